@@ -1,0 +1,99 @@
+"""MLIR's quantization dialect for xDSL. The passes are in `quantdialect.passes`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from quantdialect.dialect import (
+        AnyQuantizedType,
+        CalibratedQuantizedType,
+        ConstFakeQuantOp,
+        ConstFakeQuantPerAxisOp,
+        DequantizeCastOp,
+        DequantizeOp,
+        DequantizePackedOp,
+        PackOp,
+        Quant,
+        QuantizeAndDequantizeOp,
+        QuantizeCastOp,
+        QuantizedType,
+        QuantizeOp,
+        StatisticsOp,
+        StorageCastOp,
+        UniformQuantizedPerAxisType,
+        UniformQuantizedSubChannelType,
+        UniformQuantizedType,
+    )
+    from quantdialect.params import (
+        Multiplier,
+        Nudged,
+        Rounding,
+        Storage,
+        nudge,
+        nudge_tensorflow,
+        pack,
+        quantize_multiplier,
+        scale_tensorflow_qdq,
+        unpack,
+    )
+    from quantdialect.text import QuantError, QuantWarning, print_module
+    from quantdialect.tools.loading import load, make_context, parse
+    from quantdialect.tools.program import Program
+    from quantdialect.tools.report import QuantizationCost, report
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AnyQuantizedType",
+    "CalibratedQuantizedType",
+    "ConstFakeQuantOp",
+    "ConstFakeQuantPerAxisOp",
+    "DequantizeCastOp",
+    "DequantizeOp",
+    "DequantizePackedOp",
+    "Multiplier",
+    "Nudged",
+    "PackOp",
+    "Program",
+    "Quant",
+    "QuantError",
+    "QuantWarning",
+    "QuantizationCost",
+    "QuantizeAndDequantizeOp",
+    "QuantizeCastOp",
+    "QuantizeOp",
+    "QuantizedType",
+    "Rounding",
+    "StatisticsOp",
+    "Storage",
+    "StorageCastOp",
+    "UniformQuantizedPerAxisType",
+    "UniformQuantizedSubChannelType",
+    "UniformQuantizedType",
+    "load",
+    "make_context",
+    "nudge",
+    "nudge_tensorflow",
+    "pack",
+    "parse",
+    "print_module",
+    "quantize_multiplier",
+    "report",
+    "scale_tensorflow_qdq",
+    "unpack",
+]
+
+_HOMES = ("params", "text", "dialect", "tools.loading", "tools.program", "tools.report")
+
+
+def __getattr__(name: str) -> Any:
+    # Every run of xdsl-opt imports this package, so nothing is loaded until it is asked for.
+    for home in _HOMES if name in __all__ else ():
+        module = import_module(f"{__name__}.{home}")
+        if name in module.__all__:
+            return globals().setdefault(name, getattr(module, name))
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

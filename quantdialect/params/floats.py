@@ -1,0 +1,49 @@
+"""What each float format can hold."""
+
+from functools import cache
+from typing import Any, NamedTuple, cast
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+
+F16: DType = np.dtype(np.float16)
+BF16: DType = np.dtype(ml_dtypes.bfloat16)
+F32: DType = np.dtype(np.float32)
+F64: DType = np.dtype(np.float64)
+
+
+class Limits(NamedTuple):
+    smallest: float
+    smallest_normal: float
+    largest: float
+    significant_bits: int
+
+
+@cache
+def limits(dtype: DType) -> Limits:
+    info = cast(Any, ml_dtypes).finfo(dtype)
+    return Limits(float(info.smallest_subnormal), float(info.tiny), float(info.max), info.nmant + 1)
+
+
+def round_to(values: ArrayLike, dtype: DTypeLike) -> Array:
+    """The nearest values of `dtype`, ties to even, overflowing to infinity."""
+    with np.errstate(over="ignore"):
+        return np.asarray(values, np.float64).astype(dtype)
+
+
+def all_normal(values: ArrayLike, dtype: DType) -> bool:
+    """Whether every value rounds to a positive normal number."""
+    rounded = round_to(values, dtype).astype(np.float64)
+    return bool(np.all((rounded >= limits(dtype).smallest_normal) & np.isfinite(rounded)))
+
+
+def round_away(value: float) -> int:
+    """The nearest integer, ties away from zero."""
+    whole = int(value)
+    if abs(value - whole) < 0.5:
+        return whole
+    return whole + (1 if value > 0 else -1)

@@ -1,0 +1,25 @@
+"""The rounding modes."""
+
+from enum import StrEnum
+
+
+class Rounding(StrEnum):
+    """How a quotient becomes a whole number. The `nearest` modes differ only on ties."""
+
+    NEAREST_EVEN = "nearest_even"
+    NEAREST_AWAY = "nearest_away"
+    NEAREST_TOWARD_ZERO = "nearest_toward_zero"
+    NEAREST_UP = "nearest_up"
+    NEAREST_DOWN = "nearest_down"
+    AWAY = "away"
+    TOWARD_ZERO = "toward_zero"
+    UP = "up"
+    DOWN = "down"
+
+    @classmethod
+    def _missing_(cls, value: object) -> None:
+        raise ValueError(f"unknown rounding mode {value!r}; the modes are {', '.join(cls)}")
+
+    @property
+    def is_nearest(self) -> bool:
+        return self.startswith("nearest")
