@@ -1,0 +1,149 @@
+"""Reading constants, resources and types without changing a bit, and each type only once."""
+
+# pyright: reportPrivateUsage=false
+import math
+import re
+import struct
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import (
+    AnyDenseElement,
+    DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
+    FloatAttr,
+    FloatData,
+    IntegerAttr,
+    RankedStructure,
+    ShapedType,
+)
+from xdsl.ir import TypeAttribute
+from xdsl.parser import Parser
+from xdsl.utils.lexer import Input
+from xdsl.utils.mlir_lexer import MLIRTokenKind
+
+from quantdialect.text.diagnostics import Source
+from quantdialect.text.lexer import BLANK, Lexer
+from quantdialect.text.limits import MAX_INTEGER_BITS
+
+_BLANK = re.compile(BLANK, re.ASCII)
+_UP_TO_CLOSING_ANGLE = re.compile(r"(?:[^>/]++|//[^\n]*+|/)*+")
+_BLOB = re.compile(r"0x[0-9a-fA-F]{8,}+")
+_MAX_CACHED_ANGLES = 8
+
+FRACTION_BITS = {"f16": 10, "bf16": 7, "f32": 23}
+"""The float types whose NaN payloads a conversion to Python's float would change."""
+
+
+class AttributeReader(Parser):
+    def __init__(self, ctx: Context, source: Source):
+        super().__init__(ctx, "", source.name)
+        self._parser_state.lexer = Lexer(Input(source.text, source.name))
+        self.source = source
+        self._types: dict[str, TypeAttribute] = {}
+        self._blobs: dict[str, str] = {}
+
+    def _after_blanks(self, offset: int) -> int:
+        blanks = _BLANK.match(self.source.text, offset)
+        return blanks.end() if blanks else offset
+
+    def parse_optional_type(self) -> TypeAttribute | None:
+        span = self._current_token.span
+        end = self._end_of_brackets(span.end) if span.len > 1 else None
+        if end is None:
+            return super().parse_optional_type()
+        spelling = self.source.text[span.start : end]
+        if (known := self._types.get(spelling)) is not None:
+            self._resume_from(end)
+            return known
+        parsed = super().parse_optional_type()
+        if parsed is not None and self.pos == self._after_blanks(end):
+            self._types[spelling] = parsed
+        return parsed
+
+    def _end_of_brackets(self, start: int) -> int | None:
+        """A guess at the end of the `<...>` at `start`. It is only trusted once a parse agrees."""
+        text = self.source.text
+        if not text.startswith("<", start) or self._current_token.text == "dense":
+            return None
+        end = start
+        for closed in range(1, _MAX_CACHED_ANGLES):
+            end = text.find(">", end) + 1
+            if end and text.count("<", start, end) == closed:
+                return end
+        return None
+
+    def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
+        start = self.pos
+        parsed = super()._parse_optional_integer_or_float_type()
+        if getattr(parsed, "bitwidth", 0) > MAX_INTEGER_BITS:
+            self.raise_error(f"an integer type may have at most {MAX_INTEGER_BITS} bits", start)
+        return parsed
+
+    def parse_optional_builtin_int_or_float_attr(self) -> IntegerAttr | FloatAttr | None:
+        token = self._current_token
+        attr = super().parse_optional_builtin_int_or_float_attr()
+        if not isinstance(attr, FloatAttr) or not math.isnan(attr.value.data):
+            return attr
+        fraction_bits = FRACTION_BITS.get(attr.type.name)
+        if fraction_bits is None or not token.text.startswith("0x"):
+            return attr
+        bits = int(token.text, 16)
+        sign, payload = bits >> (attr.type.bitwidth - 1), bits % (1 << fraction_bits)
+        wide = sign << 63 | 0x7FF << 52 | payload << (52 - fraction_bits)
+        (value,) = struct.unpack(">d", wide.to_bytes(8))
+        return type(attr).new([FloatData(value), attr.type])
+
+    def parse_dense_int_or_fp_elements_attr(
+        self, type: RankedStructure[AnyDenseElement] | None
+    ) -> DenseIntOrFPElementsAttr:
+        # Imported here so that a module without constants does not pay for NumPy.
+        from quantdialect.text.dense import dense_from_bytes
+        from quantdialect.text.dense_literal import LiteralError, read_literal
+
+        if self._current_token.kind != MLIRTokenKind.LESS:
+            self.raise_error("expected '<' after 'dense'")
+        text = self.source.text
+        start = self._after_blanks(self._current_token.span.end)
+        if text.startswith('"', start):
+            end = text.find('"', start + 1) + 1 or len(text)
+        else:
+            inside = _UP_TO_CLOSING_ANGLE.match(text, start)
+            end = inside.end() if inside else start
+        if end == len(text):
+            self.raise_error("the file ends inside this constant; is it truncated?", start)
+        self._resume_from(end)
+        self.parse_punctuation(">", " after a dense constant")
+        if type is None:
+            self.parse_punctuation(":", " and a type after a dense constant")
+            type = self._parse_dense_literal_type()
+        try:
+            return dense_from_bytes(type, read_literal(text, start, end, type))
+        except LiteralError as error:
+            self.raise_error(str(error), error.offset)
+
+    def _parse_builtin_dense_resource_attr(self) -> DenseResourceAttr:
+        with self.in_angle_brackets():
+            key = self.parse_identifier_or_str_literal(" as the name of a resource")
+        self.parse_punctuation(":")
+        start = self.pos
+        if not isinstance(shaped := self.parse_type(), ShapedType):
+            self.raise_error(f"a resource needs a shaped type, not {shaped}", start)
+        attr = DenseResourceAttr.from_params(key, shaped)
+        # xDSL keeps blobs in one table for the whole process. These stay with their file.
+        object.__setattr__(attr, "blobs", self._blobs)
+        return attr
+
+    def _parse_single_dialect_resources(self) -> None:
+        if self.parse_optional_keyword("builtin") is None:
+            self.raise_error("only the builtin dialect's resources are supported")
+        self.parse_punctuation(":")
+        self.parse_comma_separated_list(self.Delimiter.BRACES, self._parse_blob)
+
+    def _parse_blob(self) -> None:
+        key = self.parse_identifier_or_str_literal(" as the name of a resource")
+        self.parse_punctuation(":")
+        token = self._parse_token(MLIRTokenKind.STRING_LIT, "expected a hex string")
+        blob = self.source.text[token.span.start + 1 : token.span.end - 1]
+        if len(blob) % 2 or not _BLOB.fullmatch(blob):
+            self.raise_error("a resource must be 0x and at least four pairs of digits", token.span)
+        self._blobs[key] = blob

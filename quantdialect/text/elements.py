@@ -1,0 +1,99 @@
+"""How the elements of MLIR's types are held in NumPy."""
+
+from functools import cache
+from typing import Any, TypeGuard
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, Signedness
+from xdsl.ir import Attribute
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+
+_FLOATS: dict[AnyFloat, DType] = {
+    builtin.f16: np.dtype(np.float16),
+    builtin.f32: np.dtype(np.float32),
+    builtin.f64: np.dtype(np.float64),
+    builtin.bf16: np.dtype(ml_dtypes.bfloat16),
+    builtin.f8E4M3FN: np.dtype(ml_dtypes.float8_e4m3fn),
+    builtin.f8E5M2: np.dtype(ml_dtypes.float8_e5m2),
+    builtin.f8E4M3: np.dtype(ml_dtypes.float8_e4m3),
+    builtin.f8E3M4: np.dtype(ml_dtypes.float8_e3m4),
+    builtin.f8E4M3FNUZ: np.dtype(ml_dtypes.float8_e4m3fnuz),
+    builtin.f8E5M2FNUZ: np.dtype(ml_dtypes.float8_e5m2fnuz),
+    builtin.f8E4M3B11FNUZ: np.dtype(ml_dtypes.float8_e4m3b11fnuz),
+    builtin.f8E8M0FNU: np.dtype(ml_dtypes.float8_e8m0fnu),
+    builtin.f6E2M3FN: np.dtype(ml_dtypes.float6_e2m3fn),
+    builtin.f6E3M2FN: np.dtype(ml_dtypes.float6_e3m2fn),
+    builtin.f4E2M1FN: np.dtype(ml_dtypes.float4_e2m1fn),
+}
+_FLOAT_TYPES = {dtype: type for type, dtype in _FLOATS.items()}
+
+
+def is_integer(type: Attribute) -> TypeGuard[IntegerType]:
+    return isinstance(type, IntegerType)
+
+
+def container_bits(bits: int) -> int:
+    """The width of the smallest machine integer with at least `bits` bits."""
+    return max(8, 1 << (bits - 1).bit_length())
+
+
+@cache
+def optional_dtype(element: Attribute) -> DType | None:
+    """Signless integers are held sign-extended in a machine integer, and i1 as bool."""
+    if isinstance(element, IndexType):
+        return np.dtype(np.int64)
+    if element == builtin.i1:
+        return np.dtype(np.bool_)
+    if is_integer(element) and 0 < element.bitwidth <= 64:
+        kind = "u" if element.signedness.data == Signedness.UNSIGNED else "i"
+        return np.dtype(f"{kind}{container_bits(element.bitwidth) // 8}")
+    return _FLOATS.get(element) if isinstance(element, AnyFloat) else None
+
+
+def dtype_of(element: Attribute) -> DType:
+    if (dtype := optional_dtype(element)) is None:
+        raise ValueError(f"there is no arithmetic for {element}")
+    return dtype
+
+
+def is_float(dtype: DType) -> bool:
+    return dtype in _FLOAT_TYPES
+
+
+def float_type_of(dtype: DType) -> AnyFloat:
+    return _FLOAT_TYPES[dtype]
+
+
+def bit_width(element: Attribute) -> int:
+    return element.bitwidth if isinstance(element, builtin.FixedBitwidthType) else 64
+
+
+def wrap(values: Array, element: Attribute) -> Array:
+    """The low bits of integers, as the values of `element` are held."""
+    dtype = dtype_of(element)
+    if dtype == np.bool_:
+        return values if values.dtype == np.bool_ else (values & 1).astype(np.bool_)
+    values = values.astype(dtype, copy=False)
+    spare = dtype.itemsize * 8 - bit_width(element)
+    return (values << spare) >> spare if spare else values
+
+
+def as_unsigned(values: Array, bits: int) -> Array:
+    """Sign-extended integers of a given width, read as unsigned."""
+    unsigned: Array = values.view(f"u{values.itemsize}")
+    return unsigned if bits == values.itemsize * 8 else unsigned & ((1 << bits) - 1)
+
+
+def as_signed(values: Array) -> Array:
+    """Integers read as signed, where a true i1 is -1."""
+    return -values.astype(np.int8) if values.dtype == np.bool_ else values
+
+
+def without_repeats(values: Array) -> Array:
+    """A view that has size 1 along every axis that is only broadcast."""
+    return values[(*(slice(0, 1 if step == 0 else None) for step in values.strides), ...)]

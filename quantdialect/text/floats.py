@@ -1,0 +1,66 @@
+"""Float literals, spelled character for character as MLIR spells them."""
+
+import math
+import struct
+from collections.abc import Callable
+from functools import cache
+
+
+def format_float(
+    value: float, significant_bits: int = 53, rounded: Callable[[float], float] = float
+) -> str | None:
+    """
+    A decimal literal for a value of a type with that many significant bits, to which `rounded`
+    rounds. None means that MLIR would print the bits in hex.
+    """
+    if not math.isfinite(value):
+        return None
+    sign = "-" if math.copysign(1, value) < 0 else ""
+    value = abs(value)
+    if value == 0:
+        return f"{sign}0.000000e+00"
+    if rounded(float(f"{value:.5e}")) == value:
+        digits, power = _digits(value, 6)
+        short = f"{digits[0]}.{digits[1:]:0<6}e{power + len(digits) - 1:+03}"
+        if rounded(float(short)) == value:
+            return sign + short
+
+    precision = 2 + significant_bits * 59 // 196
+    digits, power = _digits(value, precision)
+    whole_digits = power + len(digits)
+    if power > 3 or (power >= 0 and whole_digits > precision) or whole_digits < -2:
+        return f"{sign}{digits[0]}.{digits[1:] or '0'}E{whole_digits - 1:+}"
+    if power >= 0:
+        return None
+    if whole_digits > 0:
+        return f"{sign}{digits[:whole_digits]}.{digits[whole_digits:]}"
+    return f"{sign}0.{'0' * -whole_digits}{digits}"
+
+
+def format_f64(value: float) -> str:
+    return format_float(value) or f"0x{struct.pack('>d', value).hex().upper()}"
+
+
+def _digits(value: float, precision: int) -> tuple[str, int]:
+    """
+    At most `precision` digits, and the power of ten that they are multiplied by.
+
+    LLVM first cuts to about that many digits and only then rounds, so the last digit is not always
+    the nearest: to six digits, 0.7 is 0.699999.
+    """
+    numerator, denominator = value.as_integer_ratio()
+    power = 1 - denominator.bit_length()
+    exact = numerator * _power(5, -power)
+    cut = max(0, (exact.bit_length() - (precision * 196 + 58) // 59) * 59 // 196)
+    digits = str(exact // _power(10, cut))
+    power += cut
+    if len(digits) > precision:
+        power += len(digits) - precision
+        digits = str(int(digits[:precision]) + (digits[precision] >= "5"))
+    significant = digits.rstrip("0")
+    return significant, power + len(digits) - len(significant)
+
+
+@cache
+def _power(base: int, exponent: int) -> int:
+    return base**exponent

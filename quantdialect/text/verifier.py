@@ -1,0 +1,77 @@
+"""Verifying a module op by op, so that an error has a position, in linear time."""
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr, UnregisteredOp
+from xdsl.ir import Block, Operation
+from xdsl.traits import IsTerminator, NoTerminator, SymbolTable
+
+from quantdialect.text.diagnostics import QuantError, op_error, op_name
+from quantdialect.text.limits import room_to_recurse
+
+
+def verify_module(module: ModuleOp) -> None:
+    with room_to_recurse():
+        _verify(module, {}, set())
+
+
+def _verify(op: Operation, symbols: dict[str, Operation], not_yet_run: set[Operation]) -> None:
+    for number, operand in enumerate(op.operands):
+        if operand.owner in not_yet_run:
+            raise op_error(op, f"uses operand {number} before it is defined")
+    if op.regions and not isinstance(op, UnregisteredOp) and op.has_trait(SymbolTable):
+        symbols = _symbols_in(op)
+    for region in op.regions:
+        for block in region.blocks:
+            # A module, and for all we know an unregistered op, holds a graph in any order.
+            if not isinstance(op, ModuleOp | UnregisteredOp):
+                not_yet_run.update(block.ops)
+            for inner in block.ops:
+                _verify(inner, symbols, not_yet_run)
+                not_yet_run.discard(inner)
+            _verify_end(op, block)
+    try:
+        if isinstance(op, func.CallOp):
+            _verify_call(op, symbols)
+        else:
+            # `verify` would print the whole module into the exception.
+            op.verify_()
+            if op.successors:
+                op.verify(verify_nested_ops=False)
+    except QuantError:
+        raise
+    except Exception as error:
+        # xDSL's verifiers meet bad input with whatever exception comes first.
+        message = " ".join(str(error).split()).removeprefix(f"'{op_name(op)}' ")
+        raise op_error(op, message or "is malformed") from None
+
+
+def _verify_end(parent: Operation, block: Block) -> None:
+    last = block.last_op
+    if parent.has_trait(NoTerminator) or (last and last.has_trait(IsTerminator)):
+        return
+    if last is None:
+        raise op_error(parent, "has an empty block, which needs a terminator")
+    raise op_error(last, f"ends a block of '{op_name(parent)}', but is not a terminator")
+
+
+def _symbols_in(table: Operation) -> dict[str, Operation]:
+    symbols: dict[str, Operation] = {}
+    for block in table.regions[0].blocks:
+        for op in block.ops:
+            name = op.get_attr_or_prop("sym_name")
+            if isinstance(name, StringAttr) and symbols.setdefault(name.data, op) is not op:
+                raise op_error(op, f"defines @{name.data} a second time")
+    return symbols
+
+
+def _verify_call(call: func.CallOp, symbols: dict[str, Operation]) -> None:
+    """xDSL searches the whole module for every callee."""
+    name = call.properties.get("callee")
+    if not isinstance(name, SymbolRefAttr) or name.nested_references:
+        raise op_error(call, "needs the name of a function as its 'callee'")
+    callee = symbols.get(name.root_reference.data)
+    if not isinstance(callee, func.FuncOp):
+        raise op_error(call, f"calls {name}, which is not a function in this module")
+    used = type(callee.function_type).from_lists(call.operand_types, call.result_types)
+    if used != callee.function_type:
+        raise op_error(call, f"calls {name} as {used}, but its type is {callee.function_type}")

@@ -1,0 +1,107 @@
+"""Printing a module, with exact constants and its resources."""
+
+import io
+import math
+import struct
+from typing import IO, Any, cast
+
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
+    ModuleOp,
+    TensorType,
+)
+from xdsl.ir import Attribute, Operation
+from xdsl.printer import Printer
+
+from quantdialect.text.attribute_reader import FRACTION_BITS
+from quantdialect.text.limits import room_to_recurse
+
+
+def print_module(module: ModuleOp, *, generic: bool = False, debuginfo: bool = False) -> str:
+    """The text of a module, which reads back with the same bits here and in mlir-opt."""
+    stream = io.StringIO(newline="")
+    with room_to_recurse():
+        _Writer(stream, generic, debuginfo).print_file(module)
+    return stream.getvalue()
+
+
+class _Writer(Printer):
+    def __init__(self, stream: IO[str], generic: bool, debuginfo: bool):
+        super().__init__(stream, print_generic_format=generic, print_debuginfo=debuginfo)
+        # By identity: hashing a type costs more than printing it. The module keeps them alive.
+        self._spellings: dict[int, tuple[Attribute, str]] = {}
+        self._blobs: dict[str, str] = {}
+
+    def print_file(self, module: ModuleOp) -> None:
+        self.print_op(module)
+        write = self.stream.write
+        write("\n")
+        if not self._blobs:
+            return
+        write("\n{-#\n  dialect_resources: {\n    builtin: {")
+        for number, (key, blob) in enumerate(self._blobs.items()):
+            write(",\n      " if number else "\n      ")
+            self.print_identifier_or_string_literal(key)
+            write(f': "{blob}"')
+        write("\n    }\n  }\n#-}\n")
+
+    def print_string(self, text: str, *, indent: int | None = None) -> None:
+        if "\n" in text:
+            super().print_string(text, indent=indent)
+        else:
+            self.stream.write(text)
+
+    def print_op(self, op: Operation) -> None:
+        before = self.print_generic_format
+        self.print_generic_format = before or _custom_form_loses_something(op)
+        super().print_op(op)
+        self.print_generic_format = before
+
+    def print_attribute(self, attribute: Attribute) -> None:
+        kind = type(attribute)
+        if kind is TensorType:
+            if id(attribute) not in self._spellings:
+                self._spellings[id(attribute)] = attribute, str(attribute)
+            self.print_string(self._spellings[id(attribute)][1])
+        elif kind is DenseIntOrFPElementsAttr or kind is DenseResourceAttr:
+            self._print_constant(cast(Any, attribute))
+        else:
+            super().print_attribute(attribute)
+
+    def _print_constant(self, attr: DenseIntOrFPElementsAttr | DenseResourceAttr) -> None:
+        # Imported here so that a module without constants does not pay for NumPy.
+        from quantdialect.text.dense import print_dense, resource_blob
+
+        if isinstance(attr, DenseIntOrFPElementsAttr):
+            print_dense(attr.type, attr.data.data, self)
+        else:
+            self.print_string("dense_resource")
+            with self.in_angle_brackets():
+                self.print_identifier_or_string_literal(attr.resource_handle)
+            if blob := resource_blob(attr):
+                self._blobs[attr.resource_handle.data] = blob
+        self.print_string(" : ")
+        self.print_attribute(attr.type)
+
+    def print_float(self, value: float, type: AnyFloat) -> None:
+        fraction_bits = FRACTION_BITS.get(type.name)
+        if fraction_bits is None or not math.isnan(value):
+            super().print_float(value, type)
+            return
+        wide = int.from_bytes(struct.pack(">d", value))
+        payload = wide % (1 << 52) >> (52 - fraction_bits) or 1 << (fraction_bits - 1)
+        sign_bit = 1 << (type.bitwidth - 1)
+        exponent = sign_bit - (1 << fraction_bits)
+        self.print_string(f"0x{(wide >> 63) * sign_bit | exponent | payload:X}")
+
+
+def _custom_form_loses_something(op: Operation) -> bool:
+    """xDSL's custom forms omit a matmul's own indexing maps and a declaration's attributes."""
+    if op.name == "linalg.matmul":
+        default = cast(Any, op).get_irdl_definition().properties["indexing_maps"].default_value
+        return op.properties.get("indexing_maps", default) != default
+    if op.name == "func.func" and not op.regions[0].blocks:
+        return "arg_attrs" in op.properties or "res_attrs" in op.properties
+    return False
