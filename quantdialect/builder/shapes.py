@@ -1,0 +1,55 @@
+"""One view of scalar, ranked and unranked types."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType, UnrankedTensorType
+from xdsl.ir import Attribute
+
+DYNAMIC = DYNAMIC_INDEX
+Shape = tuple[int, ...]
+
+
+def is_tensor(type: Attribute) -> bool:
+    return isinstance(type, (TensorType, UnrankedTensorType))
+
+
+def is_unranked(type: Attribute) -> bool:
+    return isinstance(type, UnrankedTensorType)
+
+
+def element_of(type: Attribute) -> Attribute:
+    return cast(TensorType, type).element_type if is_tensor(type) else type
+
+
+def shape_of(type: Attribute) -> Shape:
+    """The sizes of a ranked tensor, or () for a scalar."""
+    if is_unranked(type):
+        raise ValueError(f"{type} is unranked")
+    return cast(TensorType, type).get_shape() if is_tensor(type) else ()
+
+
+def with_element(type: Attribute, element: Attribute) -> Attribute:
+    if is_unranked(type):
+        return UnrankedTensorType(element)
+    if is_tensor(type):
+        ranked = cast(TensorType, type)
+        return TensorType(element, ranked.shape, ranked.encoding)
+    return element
+
+
+def have_same_shape(a: Attribute, b: Attribute) -> bool:
+    if is_unranked(a) or is_unranked(b):
+        return is_unranked(a) and is_unranked(b)
+    return is_tensor(a) == is_tensor(b) and shape_of(a) == shape_of(b)
+
+
+def merge_shapes(a: Sequence[int], b: Sequence[int]) -> Shape | None:
+    """The shape that has the static sizes of both, or None if they conflict."""
+    if len(a) != len(b) or any(x != y and DYNAMIC not in (x, y) for x, y in zip(a, b, strict=True)):
+        return None
+    return tuple(map(max, a, b))
+
+
+def format_shape(shape: Sequence[int]) -> str:
+    return f"[{', '.join('?' if size == DYNAMIC else str(size) for size in shape)}]"

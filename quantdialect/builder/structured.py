@@ -1,0 +1,71 @@
+"""Every `linalg` op seen the same way: operands, indexing maps and a scalar body."""
+
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.dialects import tensor
+from xdsl.dialects.linalg import ops as linalg
+from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
+
+from quantdialect.builder.shapes import shape_of
+
+
+@dataclass(frozen=True)
+class Structured:
+    op: Operation
+    inputs: tuple[SSAValue, ...]
+    outputs: tuple[SSAValue, ...]
+    maps: tuple[AffineMap, ...]
+    """One for each input, then one for each output."""
+    body: Block
+
+    @staticmethod
+    def of(op: Operation) -> "Structured | None":
+        if isinstance(op, LinalgStructuredOperation):
+            maps = tuple(attr.data for attr in op.get_indexing_maps())
+            return Structured(op, tuple(op.inputs), tuple(op.outputs), maps, op.body.block)
+        if isinstance(op, linalg.BroadcastOp | linalg.ReduceOp):
+            is_reduce = isinstance(op, linalg.ReduceOp)
+            rank = len(shape_of((op.input if is_reduce else op.init).type))
+            dropped = op.dimensions.get_values()
+            kept = tuple(AffineDimExpr(axis) for axis in range(rank) if axis not in dropped)
+            maps = AffineMap(rank, 0, kept), AffineMap.identity(rank)
+            maps = maps[::-1] if is_reduce else maps
+            return Structured(op, (op.input,), (op.init,), maps, op.regions[0].block)
+        return None
+
+    @property
+    def loops(self) -> int:
+        return self.maps[-1].num_dims
+
+    @property
+    def reductions(self) -> list[int]:
+        parallel = self.maps[-1].used_dims()
+        return [loop for loop in range(self.loops) if loop not in parallel]
+
+    @property
+    def yielded(self) -> tuple[SSAValue, ...]:
+        return tuple(cast(Operation, self.body.last_op).operands)
+
+    def accumulation(self) -> tuple[Operation, SSAValue] | None:
+        """The op and the `x` of a body whose result is `op(running result, x)`."""
+        running = self.body.args[-1]
+        if len(self.outputs) != 1 or not running.has_one_use():
+            return None
+        combine = self.yielded[0].owner
+        if not isinstance(combine, Operation) or len(combine.operands) != 2:
+            return None
+        others = [operand for operand in combine.operands if operand is not running]
+        return (combine, others[0]) if len(others) == 1 else None
+
+
+def plain_loop(index: AffineExpr) -> int | None:
+    """The loop that an index is, unless it is a constant or a compound expression."""
+    return index.position if isinstance(index, AffineDimExpr) else None
+
+
+def padding_of(op: tensor.PadOp) -> SSAValue:
+    *_, terminator = op.region.ops
+    return terminator.operands[0]

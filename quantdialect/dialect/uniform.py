@@ -1,0 +1,365 @@
+"""`!quant.uniform`: one grid for a whole tensor, for each channel, or for each block."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Self, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    BytesAttr,
+    DenseArrayBase,
+    IntAttr,
+    IntegerType,
+    i64,
+    tf32,
+)
+from xdsl.ir import Attribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from quantdialect.builder.shapes import DYNAMIC, is_tensor, is_unranked, shape_of
+from quantdialect.dialect import syntax
+from quantdialect.dialect.types import StorageAttr, StorageLike, StoredType, as_storage
+from quantdialect.params.floats import F64, Array, limits, round_to
+from quantdialect.params.storage import Storage
+from quantdialect.text.elements import optional_dtype
+
+
+class UniformType(StoredType, ABC):
+    """A code `q` stands for `(q - zero_point) * scale`."""
+
+    expressed_type: AnyFloat
+    # Bytes, because real types have thousands of scales and are compared and hashed all the time.
+    packed_scales: BytesAttr
+    packed_zero_points: BytesAttr
+
+    @property
+    def parameter_shape(self) -> tuple[int, ...]:
+        return (-1,)
+
+    @property
+    def scale_array(self) -> Array:
+        return np.frombuffer(self.packed_scales.data, np.float64).reshape(self.parameter_shape)
+
+    @property
+    def zero_point_array(self) -> Array:
+        return np.frombuffer(self.packed_zero_points.data, np.int64).reshape(self.parameter_shape)
+
+    @abstractmethod
+    def blocks(self) -> dict[int, tuple[int, int]]:
+        """For each axis along which the grid changes, in order: how many blocks, of what size."""
+
+    def verify_container(self, container: Attribute) -> None:
+        """Checks that a scalar or tensor type can hold elements of this type."""
+
+    def verify(self) -> None:
+        scales, zero_points = self.scale_array, self.zero_point_array
+        if not scales.size or scales.size != zero_points.size:
+            counts = f"{scales.size} scales and {zero_points.size} zero points"
+            raise VerifyException(f"expected a zero point for each of one or more scales: {counts}")
+        _check_scales(scales, self.expressed_type)
+
+    @abstractmethod
+    def spell_parameters(self) -> str: ...
+
+    def print_parameters(self, printer: Printer) -> None:
+        printer.print_string(_spelling(self))
+
+
+@lru_cache(maxsize=64)
+def _spelling(type: UniformType) -> str:
+    return f"<{type.storage}:{type.expressed_type}{type.spell_parameters()}>"
+
+
+@irdl_attr_definition
+class UniformQuantizedType(UniformType):
+    """`!quant.uniform<i8:f32, 0.5:3>`: one scale and zero point."""
+
+    name = "quant.uniform"
+
+    def __init__(
+        self, storage: StorageLike, expressed_type: AnyFloat, scale: float, zero_point: int = 0
+    ):
+        super().__init__(*_shared_parameters(storage, expressed_type, scale, zero_point))
+
+    @property
+    def parameter_shape(self) -> tuple[int, ...]:
+        return ()
+
+    @property
+    def scale(self) -> float:
+        return self.scale_array.item()
+
+    @property
+    def zero_point(self) -> int:
+        return self.zero_point_array.item()
+
+    def blocks(self) -> dict[int, tuple[int, int]]:
+        return {}
+
+    def spell_parameters(self) -> str:
+        return ", " + syntax.format_table(self.scale_array, self.zero_point_array, "")
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
+        with parser.in_angle_brackets(), syntax.errors_at(parser, parser.pos):
+            return _parse_uniform(parser).parameters
+
+    @classmethod
+    def new(cls, params: Sequence[Attribute]) -> Self:
+        # xDSL knows one class for each name, and builds what it parsed through that class.
+        for sibling in (UniformQuantizedPerAxisType, UniformQuantizedSubChannelType):
+            if len(params) == len(sibling.get_irdl_definition().parameters):
+                return cast(Self, sibling.new(params))
+        return super().new(params)
+
+
+@irdl_attr_definition
+class UniformQuantizedPerAxisType(UniformType):
+    """`!quant.uniform<i8:f32:1, {0.5:3, 0.25}>`: a grid for each index along one axis."""
+
+    name = "quant.uniform"
+
+    dimension_attr: IntAttr
+
+    def __init__(
+        self,
+        storage: StorageLike,
+        expressed_type: AnyFloat,
+        scales: ArrayLike,
+        zero_points: ArrayLike,
+        quantized_dimension: int,
+    ):
+        shared = _shared_parameters(storage, expressed_type, scales, zero_points)
+        super().__init__(*shared, IntAttr(int(quantized_dimension)))
+
+    @property
+    def scales(self) -> tuple[float, ...]:
+        return tuple(self.scale_array.tolist())
+
+    @property
+    def zero_points(self) -> tuple[int, ...]:
+        return tuple(self.zero_point_array.tolist())
+
+    @property
+    def quantized_dimension(self) -> int:
+        return self.dimension_attr.data
+
+    def blocks(self) -> dict[int, tuple[int, int]]:
+        return {self.quantized_dimension: (self.scale_array.size, 1)}
+
+    def verify(self) -> None:
+        super().verify()
+        _check_dimension(self.quantized_dimension)
+
+    def verify_container(self, container: Attribute) -> None:
+        if not is_tensor(container):
+            raise VerifyException("has a per-axis type on a scalar; it needs a tensor")
+        if is_unranked(container):
+            return
+        axis, count = self.quantized_dimension, self.scale_array.size
+        size = _size_along(axis, container)
+        if size not in (DYNAMIC, count):
+            raise VerifyException(
+                f"has {count} scales, but dimension {axis} of {container} has size {size}"
+            )
+
+    def spell_parameters(self) -> str:
+        table = syntax.format_table(self.scale_array, self.zero_point_array, ",")
+        return f":{self.quantized_dimension}, {table}"
+
+
+@irdl_attr_definition
+class UniformQuantizedSubChannelType(UniformType):
+    """
+    `!quant.uniform<i4:f32:{1:32}, {{0.5, 0.25}}>`: a grid for each block.
+
+    As in MLIR, and unlike the other two types, the scales are rounded to the expressed type.
+    """
+
+    name = "quant.uniform"
+
+    shape_attr: DenseArrayBase
+    blocks_attr: DenseArrayBase
+
+    def __init__(
+        self,
+        storage: StorageLike,
+        expressed_type: AnyFloat,
+        scales: ArrayLike,
+        zero_points: ArrayLike,
+        block_sizes: Mapping[int, int] | Iterable[tuple[int, int]],
+    ):
+        """`scales` has the rank of the tensor. `block_sizes` maps axes to the size of a block."""
+        _check_scales(np.asarray(scales, np.float64), expressed_type)
+        scales = round_to(scales, optional_dtype(expressed_type) or F64)
+        if isinstance(block_sizes, Mapping):
+            block_sizes = cast(Mapping[int, int], block_sizes).items()
+        super().__init__(
+            *_shared_parameters(storage, expressed_type, scales, zero_points),
+            DenseArrayBase.from_list(i64, scales.shape),
+            DenseArrayBase.from_list(i64, [number for pair in block_sizes for number in pair]),
+        )
+
+    @property
+    def parameter_shape(self) -> tuple[int, ...]:
+        return _integers(self.shape_attr)
+
+    @property
+    def scales(self) -> list[Any]:
+        """Nested lists of floats."""
+        return self.scale_array.tolist()
+
+    @property
+    def zero_points(self) -> list[Any]:
+        return self.zero_point_array.tolist()
+
+    @property
+    def block_sizes(self) -> dict[int, int]:
+        return dict(self._block_pairs)
+
+    @property
+    def _block_pairs(self) -> list[tuple[int, int]]:
+        numbers = _integers(self.blocks_attr)
+        return list(zip(numbers[::2], numbers[1::2], strict=True))
+
+    def blocks(self) -> dict[int, tuple[int, int]]:
+        counts = self.parameter_shape
+        return {axis: (counts[axis], size) for axis, size in sorted(self.block_sizes.items())}
+
+    def verify(self) -> None:
+        if not self.parameter_shape or len(self.packed_scales.data) != len(
+            self.packed_zero_points.data
+        ):
+            raise VerifyException("scales and zero points must be tensors of one shape")
+        super().verify()
+        for axis, size in self._block_pairs:
+            _check_dimension(axis)
+            if size <= 0:
+                raise VerifyException(f"block size {size} must be positive")
+        if _wrapped_negative(self.zero_point_array, self.storage).any():
+            raise VerifyException(
+                "MLIR's sub-channel syntax cannot spell a small negative zero point for "
+                f"{self.storage.name}"
+            )
+
+    def verify_container(self, container: Attribute) -> None:
+        if not is_tensor(container) or is_unranked(container):
+            raise VerifyException(f"needs a ranked tensor for a sub-channel type, not {container}")
+        shape = shape_of(container)
+        needed = [1] * len(shape)
+        for axis, block in self._block_pairs:
+            size = _size_along(axis, container)
+            if size != DYNAMIC and size % block:
+                raise VerifyException(
+                    f"has block size {block}, which does not divide size {size} of dimension {axis}"
+                )
+            needed[axis] = size if size == DYNAMIC else size // block
+        if 0 in shape:
+            raise VerifyException(f"has a sub-channel type on {container}, which is empty")
+        counts = self.parameter_shape
+        if len(counts) != len(shape):
+            raise VerifyException(
+                f"has scales of rank {len(counts)}, but {container} has rank {len(shape)}"
+            )
+        for axis, (count, blocks) in enumerate(zip(counts, needed, strict=True)):
+            if blocks not in (DYNAMIC, count):
+                raise VerifyException(
+                    f"has {count} scales along dimension {axis}, but {container} has {blocks} "
+                    "blocks there"
+                )
+
+    def spell_parameters(self) -> str:
+        zero_points = self.zero_point_array
+        as_signed = zero_points - (1 << self.storage.bits)
+        zero_points = np.where(_wrapped_negative(as_signed, self.storage), as_signed, zero_points)
+        blocks = ", ".join(f"{axis}:{size}" for axis, size in self._block_pairs)
+        return f":{{{blocks}}}, {syntax.format_table(self.scale_array, zero_points, ', ')}"
+
+
+def uniform_type(
+    storage: StorageLike,
+    expressed: AnyFloat,
+    scales: ArrayLike,
+    zero_points: ArrayLike,
+    axis: int | None,
+) -> UniformType:
+    """Per-axis, or per-tensor if `axis` is None."""
+    if axis is not None:
+        return UniformQuantizedPerAxisType(storage, expressed, scales, zero_points, axis)
+    scale, zero_point = np.asarray(scales).item(), np.asarray(zero_points).item()
+    return UniformQuantizedType(storage, expressed, scale, zero_point)
+
+
+def _parse_uniform(parser: AttrParser) -> UniformType:
+    storage = syntax.parse_storage(parser)
+    parser.parse_punctuation(":", " and the expressed type after the storage type")
+    expressed = syntax.parse_expressed(parser)
+    if not parser.parse_optional_punctuation(":"):
+        parser.parse_punctuation(",", " and a scale after the expressed type")
+        return uniform_type(storage, expressed, *syntax.parse_entry(parser), axis=None)
+
+    def parse_block() -> tuple[int, int]:
+        axis = syntax.parse_integer(parser, 32, "the quantized dimension")
+        parser.parse_punctuation(":", " and a block size")
+        return axis, syntax.parse_integer(parser, 64, "the block size")
+
+    blocks = parser.parse_optional_comma_separated_list(parser.Delimiter.BRACES, parse_block)
+    axis = syntax.parse_integer(parser, 32, "the quantized dimension") if blocks is None else 0
+    parser.parse_punctuation(",", " before the scales")
+    scales, zero_points = syntax.parse_table(parser)
+    if blocks is None:
+        return UniformQuantizedPerAxisType(storage, expressed, scales, zero_points, axis)
+    zero_points = zero_points + (_wrapped_negative(zero_points, storage) * (1 << storage.bits))
+    return UniformQuantizedSubChannelType(storage, expressed, scales, zero_points, blocks)
+
+
+def _wrapped_negative(zero_points: Array, storage: Storage) -> Array:
+    """MLIR prints the zero points of blocks as signed, so for u8 it writes 200 as -56."""
+    return (zero_points < 0) & (zero_points >= -(1 << (storage.bits - 1))) & (not storage.is_signed)
+
+
+def _shared_parameters(
+    storage: StorageLike, expressed: AnyFloat, scales: ArrayLike, zero_points: ArrayLike
+) -> tuple[Attribute, ...]:
+    scales, zero_points = np.asarray(scales, np.float64), np.asarray(zero_points)
+    if zero_points.size and zero_points.dtype.kind not in "iu":
+        raise VerifyException(f"zero points must be 64-bit integers, not {zero_points.dtype}")
+    if zero_points.ndim == 0:
+        zero_points = np.broadcast_to(zero_points, scales.shape)
+    packed = BytesAttr(scales.tobytes()), BytesAttr(zero_points.astype(np.int64).tobytes())
+    return StorageAttr(as_storage(storage)), expressed, *packed
+
+
+def _check_scales(scales: Array, expressed: AnyFloat) -> None:
+    if expressed == tf32:
+        smallest, largest = 2.0**-136, (2 - 2.0**-10) * 2.0**127
+    else:
+        smallest, _, largest, _ = limits(optional_dtype(expressed) or F64)
+    for scale in scales[~((smallest <= scales) & (scales <= largest))][:1]:
+        if not 0 < scale < np.inf:
+            raise VerifyException(f"scale {scale:g} must be finite and positive")
+        raise VerifyException(
+            f"scale {scale:g} is outside the range of {expressed}, {smallest:g} to {largest:g}"
+        )
+
+
+def _check_dimension(axis: int) -> None:
+    if axis < 0:
+        raise VerifyException(f"quantized dimension {axis} must not be negative")
+
+
+def _size_along(axis: int, container: Attribute) -> int:
+    shape = shape_of(container)
+    if axis >= len(shape):
+        raise VerifyException(f"quantizes dimension {axis}, but {container} has rank {len(shape)}")
+    return shape[axis]
+
+
+def _integers(attr: DenseArrayBase) -> tuple[int, ...]:
+    return cast(DenseArrayBase[IntegerType], attr).get_values()
