@@ -1,0 +1,21 @@
+"""The passes. Each is an xDSL `ModulePass` whose fields are its options."""
+
+from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
+from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
+from quantdialect.passes.fuse_quant_ops import FuseQuantOpsPass
+from quantdialect.passes.import_quant_ops import ImportQuantOpsPass
+from quantdialect.passes.lower_quant_ops import LowerQuantOpsPass
+from quantdialect.passes.normalize_quant_types import NormalizeQuantTypesPass
+from quantdialect.passes.quant_to_arith import QuantToArithPass
+from quantdialect.passes.strip_func_quant_types import StripFuncQuantTypesPass
+
+__all__ = [
+    "ConvertFakeQuantPass",
+    "FoldQuantConstantsPass",
+    "FuseQuantOpsPass",
+    "ImportQuantOpsPass",
+    "LowerQuantOpsPass",
+    "NormalizeQuantTypesPass",
+    "QuantToArithPass",
+    "StripFuncQuantTypesPass",
+]

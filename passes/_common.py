@@ -1,0 +1,90 @@
+"""Steps that several passes take."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from xdsl.dialects.builtin import AnyFloat
+from xdsl.ir import Operation, SSAValue
+
+from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.rewriting import constant_value, defining_op
+from quantdialect.builder.shapes import element_of, is_unranked, shape_of
+from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
+from quantdialect.dialect.casts import storage_of
+from quantdialect.dialect.uniform import UniformType, uniform_type
+from quantdialect.params import Nudged, Rounding
+from quantdialect.text.diagnostics import warn
+from quantdialect.text.elements import Array
+
+_Op = TypeVar("_Op", bound=Operation)
+
+_SHAPE_PRESERVING = ("tensor.cast", "quant.scast", "quant.qcast", "quant.dcast")
+
+
+def live_ops(root: Operation, kind: type[_Op] | tuple[type[_Op], ...]) -> Iterator[_Op]:
+    """The ops of a kind that are there now, less any that is erased before its turn."""
+    for op in [op for op in root.walk() if isinstance(op, kind)]:
+        if op.parent is not None:
+            yield op
+
+
+def codes_of(emit: Emitter, quantized: SSAValue) -> SSAValue:
+    """A quantized value as its storage type."""
+    source = defining_op(quantized)
+    if isinstance(source, StorageCastOp) and source.input.type == storage_of(quantized.type):
+        return source.input
+    return emit.value(StorageCastOp(quantized))
+
+
+def constant_codes(value: SSAValue) -> Array | None:
+    """The elements of a constant, or its codes if it has a quantized type."""
+    for _ in range(2):
+        if isinstance(cast := defining_op(value), StorageCastOp):
+            value = cast.input
+    return constant_value(value)
+
+
+def with_known_rank(emit: Emitter, value: SSAValue) -> SSAValue:
+    """An unranked tensor as a ranked one, if its producers tell the rank."""
+    source, seen = value, {value}
+    while is_unranked(source.type):
+        op = defining_op(source)
+        if op is None or op.name not in _SHAPE_PRESERVING or op.operands[0] in seen:
+            return value
+        seen.add(source := op.operands[0])
+    if source is value or (len(seen) == 2 and element_of(source.type) == element_of(value.type)):
+        return source
+    return emit.as_shape(value, shape_of(source.type))
+
+
+def nudged_type(grids: Sequence[Nudged], value: SSAValue, axis: int | None) -> UniformType:
+    expressed = element_of(value.type)
+    if not isinstance(expressed, AnyFloat):
+        raise ValueError(f"its input must be floats, not {expressed}")
+    scales, zero_points = [g.scale for g in grids], [g.zero_point for g in grids]
+    quantized = uniform_type(grids[0].storage, expressed, scales, zero_points, axis)
+    quantized.verify_container(value.type)
+    return quantized
+
+
+def cast_pair(
+    emit: Emitter, value: SSAValue, quantized: UniformType, rounding: Rounding | None = None
+) -> SSAValue:
+    qcast = emit.insert(QuantizeCastOp(value, quantized, rounding=rounding))
+    return emit.value(DequantizeCastOp(qcast))
+
+
+def warn_if_slid(
+    op: Operation, ranges: Sequence[tuple[float, float]], grids: Sequence[Nudged]
+) -> None:
+    slid = [channel for channel, (low, high) in enumerate(ranges) if low > 0 or high < 0]
+    if not slid:
+        return
+    (low, high), grid = ranges[slid[0]], grids[slid[0]]
+    where = f" in channel {slid[0]}" if len(ranges) > 1 else ""
+    others = f" (and likewise in {len(slid) - 1} more)" if len(slid) > 1 else ""
+    warn(
+        op,
+        f"has the range [{low:g}, {high:g}]{where}, which misses zero, so it is slid to "
+        f"[{grid.min:g}, {grid.max:g}] and values outside that are clipped{others}",
+    )

@@ -1,0 +1,59 @@
+"""`convert-fake-quant`."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.rewriting import replace
+from quantdialect.dialect import ConstFakeQuantOp, ConstFakeQuantPerAxisOp, QuantizeAndDequantizeOp
+from quantdialect.dialect.base import is_set
+from quantdialect.params import nudge
+from quantdialect.passes._common import cast_pair, live_ops, nudged_type, warn_if_slid
+from quantdialect.text.diagnostics import blame, warn
+
+
+@dataclass(frozen=True)
+class ConvertFakeQuantPass(ModulePass):
+    """Turn fake-quant ops into typed qcast and dcast pairs by the nudging rules."""
+
+    name = "convert-fake-quant"
+
+    full_storage: bool = False
+    """Use all levels of the 8-, 16- or 32-bit container whatever `num_bits` is, as MLIR 15 does."""
+
+    float_only: bool = False
+    """Produce `quant.quantize_and_dequantize`, for targets with no integer storage."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for fake_quant in live_ops(op, (ConstFakeQuantOp, ConstFakeQuantPerAxisOp)):
+            with blame(fake_quant, "cannot be converted"):
+                self._convert(fake_quant)
+
+    def _convert(self, op: ConstFakeQuantOp | ConstFakeQuantPerAxisOp) -> None:
+        ranges = op.ranges()
+        grids = [
+            nudge(
+                low,
+                high,
+                op.num_bits.value.data,
+                narrow_range=is_set(op.narrow_range),
+                is_signed=is_set(op.is_signed),
+                full_storage=self.full_storage,
+            )
+            for low, high in ranges
+        ]
+        warn_if_slid(op, ranges, grids)
+        emit = Emitter.before(op)
+        if self.float_only and len(set(grids)) == 1:
+            grid = grids[0]
+            kernel = QuantizeAndDequantizeOp(op.input, grid.min, grid.max, grid.scale)
+            kernel.verify_()
+            replace(op, emit.value(kernel))
+            return
+        if self.float_only:
+            warn(op, "becomes casts, since 'quant.quantize_and_dequantize' has only one range")
+        axis = op.axis.value.data if isinstance(op, ConstFakeQuantPerAxisOp) else None
+        replace(op, cast_pair(emit, op.input, nudged_type(grids, op.input, axis)))

@@ -1,0 +1,32 @@
+"""`lower-quant-ops`."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from quantdialect.params import Rounding
+from quantdialect.passes._common import live_ops
+from quantdialect.passes._retyping import cancel_storage_casts
+from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
+from quantdialect.passes.lowering import LOWERED_OPS, lower_op
+
+
+@dataclass(frozen=True)
+class LowerQuantOpsPass(ModulePass):
+    """Lower quant ops to arith, math, linalg and tensor; scast stays at the borders."""
+
+    name = "lower-quant-ops"
+
+    rounding: str = Rounding.NEAREST_EVEN.value
+    """The mode of the ops that do not name one."""
+
+    def __post_init__(self) -> None:
+        Rounding(self.rounding)
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        ConvertFakeQuantPass().apply(ctx, op)
+        for quant_op in live_ops(op, LOWERED_OPS):
+            lower_op(quant_op, Rounding(self.rounding))
+        cancel_storage_casts(op)

@@ -1,0 +1,45 @@
+"""`quant-to-arith`."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from quantdialect.builder.rewriting import defined_values, erase_dead_ops
+from quantdialect.dialect import StorageCastOp
+from quantdialect.params import Rounding
+from quantdialect.passes._common import live_ops
+from quantdialect.passes._retyping import cancel_storage_casts, use_storage_types
+from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
+from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
+from quantdialect.passes.import_quant_ops import ImportQuantOpsPass
+from quantdialect.passes.lower_quant_ops import LowerQuantOpsPass
+
+
+@dataclass(frozen=True)
+class QuantToArithPass(ModulePass):
+    """Import, convert, fold, lower, strip and clean up, so that no quant is left."""
+
+    name = "quant-to-arith"
+
+    rounding: str = Rounding.NEAREST_EVEN.value
+    """The mode of the ops that do not name one."""
+
+    def __post_init__(self) -> None:
+        Rounding(self.rounding)
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        ImportQuantOpsPass().apply(ctx, op)
+        ConvertFakeQuantPass().apply(ctx, op)
+        # Quantized and packed weights stay small.
+        FoldQuantConstantsPass(self.rounding, dequantize=False).apply(ctx, op)
+        erase_dead_ops(op)
+        LowerQuantOpsPass(self.rounding).apply(ctx, op)
+        # Signatures, and also ops that only pass values along, such as scf.for and tensor.cast.
+        for inner in live_ops(op, Operation):
+            # To an op that is not understood, the scale in a type may matter.
+            if not isinstance(inner, StorageCastOp | UnregisteredOp):
+                use_storage_types(inner, list(defined_values(inner)))
+        cancel_storage_casts(op)
