@@ -1,0 +1,85 @@
+"""Pass pipelines, as xDSL and as MLIR spell them."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import fields
+from difflib import get_close_matches
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
+from xdsl.utils.exceptions import ArgSpecParseError
+
+from quantdialect.text.diagnostics import QuantError, shorten
+from quantdialect.text.verifier import verify_module
+from quantdialect.tools.loading import multiverse
+from quantdialect.tools.plugin import UNIVERSE
+
+MLIR_15_NAMES = {
+    "quant-convert-simulated-quantization": ArgSpec(
+        "convert-fake-quant", {"full_storage": (True,)}
+    ),
+    "quant-convert-const": ArgSpec("fold-quant-constants", {}),
+}
+
+# Options are kept as they are. Anchors such as `func.func(...)` go: every pass takes the module.
+_OPTIONS_OR_NESTING = re.compile(r'(\{(?:"[^"]*"|[^}"])*\}|\[[^\]]*\])|(?:\w+\.\w+|any)\s*\(|[)\s]')
+
+
+def _passes() -> Mapping[str, Callable[[], type[ModulePass]]]:
+    return multiverse().all_passes | UNIVERSE.all_passes
+
+
+def pass_names() -> list[str]:
+    return [*_passes(), *MLIR_15_NAMES]
+
+
+def suggestion(word: str, known: Iterable[str], prefix: str = "") -> str:
+    close = get_close_matches(word, list(known), 1)
+    return f"; did you mean '{prefix}{close[0]}'?" if close else ""
+
+
+def parse_passes(text: str) -> list[ModulePass]:
+    if text.count("(") != text.count(")"):
+        raise QuantError(f"the parentheses in the pipeline '{text}' do not match")
+    flat = _OPTIONS_OR_NESTING.sub(lambda match: match[1] or "", text)
+    try:
+        return [_instantiate(spec) for spec in parse_pipeline(flat)]
+    except ArgSpecParseError as error:
+        raise QuantError(f"cannot read the pipeline '{text}': {error.msg}") from None
+
+
+def _instantiate(spec: ArgSpec) -> ModulePass:
+    if spec.name not in pass_names():
+        raise QuantError(f"unknown pass '{spec.name}'{suggestion(spec.name, pass_names())}")
+    base = MLIR_15_NAMES.get(spec.name, ArgSpec(spec.name, {}))
+    kind = _passes()[base.name]()
+    options = {field.name: field.type for field in fields(kind)}
+    given = dict(base.parameters)
+    for name, value in spec.normalize_parameter_names().parameters.items():
+        if name not in options:
+            advice = f"its options are {', '.join(options)}" if options else "it takes none"
+            raise QuantError(f"pass '{spec.name}' has no option '{name}'; {advice}")
+        if options[name] is bool:
+            # MLIR's switches may be bare, or 0 or 1.
+            value = {(): (True,), (1,): (True,), (0,): (False,)}.get(value, value)
+            if value not in ((True,), (False,)):
+                raise QuantError(f"option '{name}' of pass '{spec.name}' must be true or false")
+        given[name] = value
+    try:
+        return kind.from_spec(ArgSpec(base.name, given))
+    except ValueError as error:
+        raise QuantError(f"pass '{spec.name}' has a bad option: {error}") from None
+
+
+def apply_pass(ctx: Context, module: ModuleOp, step: ModulePass) -> None:
+    try:
+        step.apply(ctx, module)
+    except (QuantError, MemoryError):
+        raise
+    except Exception as error:
+        # xDSL's passes meet IR that they do not expect with whatever exception comes first.
+        cause = shorten(" ".join(str(error).split()) or type(error).__name__)
+        raise QuantError(f"pass '{step.name}' failed: {cause}") from None
+    verify_module(module)

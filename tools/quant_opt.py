@@ -1,0 +1,168 @@
+"""`quant-opt`: reads MLIR or ONNX, runs passes and prints MLIR."""
+
+import argparse
+import re
+import sys
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from typing import IO
+
+from xdsl.passes import ModulePass
+
+from quantdialect.text.diagnostics import Diagnostic, QuantError, Source
+from quantdialect.text.writer import print_module
+from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
+from quantdialect.tools.expectations import mismatches
+from quantdialect.tools.files import replacing
+from quantdialect.tools.loading import is_onnx, load, make_context, parse_source, read_source
+from quantdialect.tools.pipeline import (
+    MLIR_15_NAMES,
+    apply_pass,
+    parse_passes,
+    pass_names,
+    suggestion,
+)
+from quantdialect.tools.plugin import UNIVERSE
+from quantdialect.tools.progress import progress
+
+__all__ = ["main"]
+
+_SEPARATOR = "// -----\n"
+_SWITCHES = {
+    "split-input-file": "treat each part between `// -----` lines as a file of its own",
+    "verify-diagnostics": "check diagnostics against expected-error and expected-warning comments",
+    "allow-unregistered-dialect": "pass through generic ops of any unknown dialect",
+    "mlir-print-op-generic": "print every op in generic form",
+    "mlir-print-debuginfo": "print locations",
+    "mlir-print-ir-after-all": "print the IR to standard error after each pass",
+}
+_LONG_OPTIONS = (*_SWITCHES, "pass-pipeline", "passes", "output", "version", "help")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_command("quant-opt", lambda: _run(sys.argv[1:] if argv is None else argv))
+
+
+def _run(argv: Sequence[str]) -> int:
+    options = _Options().parse_args(list(_normalized(argv)))
+    passes = [step for text in options.pipelines for step in parse_passes(text)]
+    source = Source(options.file, "") if is_onnx(options.file) else _read(options.file)
+    chunks = _split(source) if options.split_input_file else [source]
+    results = [_process(chunk, passes, options) for chunk in chunks]
+    has_failed = not all(is_ok for _, is_ok in results)
+    texts = [text for text, _ in results]
+    if options.output == "-":
+        _write(sys.stdout.buffer, texts)
+    elif not has_failed:
+        with replacing(options.output) as file:
+            _write(file, texts)
+    return int(has_failed)
+
+
+def _read(path: str) -> Source:
+    if path == "-" and sys.stdin.isatty():
+        print("quant-opt: reading standard input; end it with Ctrl-D", file=sys.stderr)
+    return read_source(path)
+
+
+def _split(source: Source) -> Iterator[Source]:
+    line = 1
+    for text in re.split(r"(?m)^[ \t]*// -----[ \t]*$", source.text):
+        yield Source(source.name, text, line)
+        line += text.count("\n")
+
+
+def _process(
+    source: Source, passes: Sequence[ModulePass], options: argparse.Namespace
+) -> tuple[str, bool]:
+    """The output for one chunk, and whether all went as it should."""
+    ctx = make_context(options.allow_unregistered_dialect)
+    style = {"generic": options.mlir_print_op_generic, "debuginfo": options.mlir_print_debuginfo}
+    text, diagnostics = "", list[Diagnostic]()
+
+    def handle(diagnostic: Diagnostic) -> None:
+        diagnostics.append(diagnostic)
+        if not options.verify_diagnostics:
+            show(diagnostic, source.name)
+
+    with diagnostics_to(handle):
+        with progress("reading"):
+            module = load(source.name, ctx) if is_onnx(source.name) else parse_source(ctx, source)
+        for step in passes:
+            with progress(step.name):
+                apply_pass(ctx, module, step)
+            if options.mlir_print_ir_after_all:
+                heading = f"// -----// IR Dump After {step.name} //----- //"
+                print(heading, print_module(module, **style), sep="\n", file=sys.stderr)
+        with progress("printing"):
+            text = print_module(module, **style)
+    if not options.verify_diagnostics:
+        return text, bool(text)
+    errors = mismatches(source, diagnostics)
+    for error in errors:
+        show(error, source.name)
+    return text, not errors
+
+
+def _write(file: IO[bytes], texts: Sequence[str]) -> None:
+    file.write(_SEPARATOR.join(texts).encode(errors="surrogateescape"))
+
+
+def _normalized(argv: Sequence[str]) -> Iterator[str]:
+    """Long options get two dashes, and a pass flag becomes a pipeline of that pass."""
+    for number, word in enumerate(argv):
+        if word == "--":
+            yield from argv[number:]
+            return
+        name, equals, value = word.lstrip("-").partition("=")
+        if not word.startswith("-") or len(name) <= 1:
+            yield word
+        elif name in _LONG_OPTIONS:
+            yield f"--{name}{equals}{value}"
+        elif name in pass_names():
+            yield f"--passes={name}{{{value.strip().removeprefix('{').removesuffix('}')}}}"
+        else:
+            advice = suggestion(name, [*pass_names(), *_LONG_OPTIONS], "--")
+            raise QuantError(f"unknown pass or option '{word}'{advice}")
+
+
+class _Options(OptionParser):
+    def __init__(self) -> None:
+        super().__init__(
+            "quant-opt",
+            "Runs passes, in the order given, on MLIR text or an ONNX model.",
+            usage="quant-opt [FILE] [-o OUT] [--PASS[='OPTION=VALUE ...']]... [options]",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        add = self.add_argument
+        add("file", metavar="FILE", nargs="?", default="-", help="the input; - is standard input")
+        add(
+            "-o", "--output", metavar="OUT", default="-", help="the output, written only on success"
+        )
+        add(
+            *("-p", "--passes", "--pass-pipeline"),
+            dest="pipelines",
+            metavar="LIST",
+            action="append",
+            default=[],
+            help="passes, as a,b{k=v} or builtin.module(a,b{k=v})",
+        )
+        for name, description in _SWITCHES.items():
+            add(f"--{name}", action="store_true", help=description)
+
+    def format_help(self) -> str:
+        # Built on demand, since it imports every pass of ours.
+        lines = [self.description or "", "", "quantization passes:"]
+        for name, factory in UNIVERSE.all_passes.items():
+            kind = factory()
+            lines += [f"  --{name}", f"      {kind.__doc__}"]
+            if defaults := [f"{f.name}={str(f.default).lower()}" for f in fields(kind)]:
+                lines.append(f"      Options: {' '.join(defaults)}")
+        for name, spec in MLIR_15_NAMES.items():
+            lines += [f"  --{name}", f"      MLIR 15's name for {spec}."]
+        others = sorted({*pass_names()} - {*UNIVERSE.all_passes, *MLIR_15_NAMES})
+        listed = textwrap.wrap(", ".join(others), 96, break_on_hyphens=False)
+        self.description = "\n".join(lines)
+        self.epilog = "\n  ".join(["other passes, from xDSL:", *listed])
+        return super().format_help()
