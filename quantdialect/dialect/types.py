@@ -2,6 +2,7 @@
 
 from abc import ABC
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import AnyFloat, FloatData, IntegerType, NoneAttr, Signedness
@@ -53,6 +54,8 @@ class QuantizedType(ParametrizedAttribute, TypeAttribute, ABC):
     """Any type of the dialect."""
 
 
+# Equality only sees the parameters of a base class that is a dataclass itself.
+@dataclass(frozen=True, init=False)
 class StoredType(QuantizedType, ABC):
     """A type whose values are codes in a known container."""
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self, cast
 
@@ -30,6 +31,7 @@ from quantdialect.params.storage import Storage
 from quantdialect.text.elements import optional_dtype
 
 
+@dataclass(frozen=True, init=False)
 class UniformType(StoredType, ABC):
     """A code `q` stands for `(q - zero_point) * scale`."""
 

@@ -1,7 +1,6 @@
 """The IREE engine: a compiled function, called on NumPy's own memory."""
 
 import ctypes
-import math
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, cast
@@ -42,19 +41,26 @@ class IreeFunction:
         self._function = module.lookup_function(ENTRY)
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
-        runtime = self._runtime
-        arguments = runtime.VmVariantList(len(arrays))
-        results = runtime.VmVariantList(len(self._result_dtypes))
         try:
-            for array in arrays:
-                arguments.push_ref(self._to_device(array))
-            self._context.invoke(self._function, arguments, results)
+            results = self.invoke(self.upload(arrays))
             return [
-                self._to_host(results.get_as_object(number, runtime.HalBufferView), dtype)
+                self._to_host(results.get_as_object(number, self._runtime.HalBufferView), dtype)
                 for number, dtype in enumerate(self._result_dtypes)
             ]
         except (RuntimeError, ValueError, IndexError) as error:
             raise QuantError(f"IREE cannot run this function: {_first_line(error)}") from None
+
+    def upload(self, arrays: Sequence[Array]) -> Any:
+        arguments = self._runtime.VmVariantList(len(arrays))
+        for array in arrays:
+            arguments.push_ref(self._to_device(array))
+        return arguments
+
+    def invoke(self, arguments: Any) -> Any:
+        """The kernels alone, from IREE's list of buffers to another."""
+        results = self._runtime.VmVariantList(len(self._result_dtypes))
+        self._context.invoke(self._function, arguments, results)
+        return results
 
     def _to_device(self, array: Array) -> Any:
         runtime, allocator = self._runtime, self._device.allocator
@@ -69,10 +75,11 @@ class IreeFunction:
         return runtime.HalBufferView(buffer, array.shape, element)
 
     def _to_host(self, view: Any, dtype: DType) -> Array:
-        if math.prod(view.shape) == 0:
-            return np.empty(view.shape, dtype)
+        shape: list[int] = view.shape
+        if 0 in shape:
+            return np.empty(shape, dtype)
         if self._shares_memory:
-            host = view.map().asarray(view.shape, np.dtype(f"u{dtype.itemsize}"))
+            host = view.map().asarray(shape, np.dtype(f"u{dtype.itemsize}"))
         else:
             host = self._runtime.DeviceArray(self._device, view).to_host()
         return cast(Array, host).view(dtype)
