@@ -11,6 +11,8 @@ from quantdialect.params.packing import codes_per_word
 from quantdialect.passes.lowering.ranks import ranked
 from quantdialect.semantics.packed import dequantize_min_combined, extract_code, place_code
 
+_VECTOR_LANES = 16
+
 
 def lower_pack(emit: Emitter, op: PackOp) -> SSAValue:
     bits, codes = op.num_bits.value.data, ranked(emit, op.input)
@@ -35,18 +37,36 @@ def lower_pack(emit: Emitter, op: PackOp) -> SSAValue:
 
 def lower_dequantize_packed(emit: Emitter, op: DequantizePackedOp) -> SSAValue:
     bits, grid, element = op.num_bits.value.data, op.grid(), element_of(op.result.type)
-    words = ranked(emit, op.input)
+    words, lanes = ranked(emit, op.input), codes_per_word(bits)
     *leading, count = emit.sizes(words)
-    rank, lanes = len(leading) + 1, codes_per_word(bits)
-    if is_set(op.transpose_output):
-        sizes, lane_loop = [count, lanes, *reversed(leading)], 1
-        indices, groups = [*range(rank, 1, -1), 0], [2] + [1] * len(leading)
-    else:
-        sizes, lane_loop = [*leading, count, lanes], rank
-        indices, groups = list(range(rank)), [1] * len(leading) + [2]
+    rank, is_transposed = len(leading) + 1, is_set(op.transpose_output)
 
-    def body(emit: Emitter, word: SSAValue) -> SSAValue:
-        code = extract_code(emit, word, emit.loop_index(lane_loop), bits, is_set(op.is_signed))
+    def value(emit: Emitter, word: SSAValue, lane: SSAValue) -> SSAValue:
+        code = extract_code(emit, word, lane, bits, is_set(op.is_signed))
         return dequantize_min_combined(emit, code, grid, element)
 
-    return emit.collapse(emit.map(sizes, element, body, Indexed(words, indices)), groups)
+    def of_one_word(emit: Emitter, word: SSAValue) -> SSAValue:
+        return value(emit, word, emit.loop_index(1 if is_transposed else rank))
+
+    if is_transposed:
+        source = Indexed(words, [*range(rank, 1, -1), 0])
+        result = emit.map([count, lanes, *reversed(leading)], element, of_one_word, source)
+        return emit.collapse(result, [2] + [1] * len(leading))
+
+    # Compilers vectorize the innermost loop, so where it can, it spans enough words to be worth it.
+    together = _VECTOR_LANES // lanes
+    if together == 1 or not isinstance(count, int) or count % together:
+        result = emit.map([*leading, count, lanes], element, of_one_word, whole(words))
+        return emit.collapse(result, [1] * len(leading) + [2])
+    groups = emit.expand(words, [*([size] for size in leading), [count // together, together]])
+
+    def of_several_words(emit: Emitter) -> SSAValue:
+        *group, lane = (emit.loop_index(loop) for loop in range(rank + 1))
+        lane = emit.convert(lane, i32)
+        word, *others = (emit.scalar(groups, *group, emit.index(i)) for i in range(together))
+        for number, other in enumerate(others, 1):
+            word = emit.select(emit.compare("sge", lane, number * lanes), other, word)
+        return value(emit, word, emit.bit_and(lane, lanes - 1))
+
+    result = emit.map([*leading, count // together, _VECTOR_LANES], element, of_several_words)
+    return emit.collapse(result, [1] * len(leading) + [2])

@@ -159,11 +159,11 @@ class Emitter(ScalarEmitter):
             return self.constant(operand.values.flat[0].item(), operand.element)
         return operand and next(inputs)
 
-    def scalar(self, value: SSAValue) -> SSAValue:
-        """The element of a rank-0 tensor. A scalar is left as it is."""
+    def scalar(self, value: SSAValue, *indices: SSAValue) -> SSAValue:
+        """An element of a tensor. A scalar is left as it is."""
         if not is_tensor(value.type):
             return value
-        return self.value(tensor.ExtractOp(value, [], element_of(value.type)))
+        return self.value(tensor.ExtractOp(value, indices, element_of(value.type)))
 
     def loop_index(self, loop: int) -> SSAValue:
         return self.value(linalg.IndexOp(loop))

@@ -1,5 +1,6 @@
 """Scalar arithmetic, written as calls."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import TypeVar, cast
 
@@ -11,6 +12,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     IntegerType,
     LocationAttr,
+    f16,
     f32,
     i1,
     i64,
@@ -108,11 +110,18 @@ class ScalarEmitter:
         for_integers = arith.MinSIOp if is_signed else arith.MinUIOp
         return self.apply(arith.MinimumfOp if is_float_type(a.type) else for_integers, a, b)
 
-    def clamp(self, value: SSAValue, low: Operand, high: Operand) -> SSAValue:
-        """A NaN gives `low`."""
-        if is_float_type(value.type):
+    def clamp(
+        self, value: SSAValue, low: Operand, high: Operand, origins: Sequence[Attribute] = ()
+    ) -> SSAValue:
+        """A NaN gives `low`. `origins` are the types that a float has come through."""
+        if not is_float_type(value.type):
+            return self.min(self.max(value, low), high)
+        if f16 not in (value.type, *origins):
             return self.apply(arith.MinnumfOp, self.apply(arith.MaxnumfOp, value, low), high)
-        return self.min(self.max(value, low), high)
+        # LLVM narrows maxnumf to f16 if it can, and there calls a function that IREE cannot link.
+        low, high = self.operand(low, value.type), self.operand(high, value.type)
+        value = self.select(self.compare("ogt", value, low), value, low)
+        return self.select(self.compare("olt", value, high), value, high)
 
     def bit_and(self, a: SSAValue, b: Operand) -> SSAValue:
         return self.apply(arith.AndIOp, a, b)

@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntegerType, ModuleOp, f32, f64
+from xdsl.dialects.builtin import IntegerType, ModuleOp, bf16, f32, f64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from quantdialect.builder.emitter import Emitter
@@ -103,6 +103,8 @@ def _arithmetic(emit: Emitter, op: Operation, source: Attribute, result: Attribu
     else:
         copy = op.create(operands=operands, result_types=[working], properties=op.properties)
         value = emit.value(copy)
+    if result == bf16 and name.endswith("itofp") and bit_width(source) <= 8:
+        return narrow_floats.encode_exact_bf16(emit, value)
     if is_narrow:
         return narrow_floats.encode(emit, value, result, any_nan=name == "truncf")
     return _write(emit, value, result)

@@ -8,7 +8,8 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
 from quantdialect.builder.structured import Structured
-from quantdialect.execute.loops import Loop, Values
+from quantdialect.execute.body import Values
+from quantdialect.execute.loops import Loop
 from quantdialect.execute.scalar_ops import Kernel, scalar_kernel
 from quantdialect.execute.tensor_ops import run_tensor_op
 from quantdialect.text.diagnostics import QuantError, op_error, op_name

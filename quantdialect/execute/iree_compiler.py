@@ -32,6 +32,11 @@ _TARGET_FLAGS = {
 DEVICES = tuple(_TARGET_FLAGS)
 
 _KERNEL_START = re.compile(r"^ *llvm\.func @\w*dispatch_\d+.*\{\n", re.MULTILINE)
+_ELEMENTWISE_KERNEL = re.compile(r"llvm\.func @\w*dispatch_\d+_elementwise(?s:.*?)llvm\.return")
+_VECTOR_ACCESS = re.compile(
+    r"^ *(?:%\w+ = llvm\.load|llvm\.store %\w+,) (%\w+) .*\bvector<(?!1x)", re.MULTILINE
+)
+_PREFETCH_BYTES = 2048
 _ALIGNMENT_PROMISE = re.compile(r'^ *llvm\.intr\.assume .*"align".*\n', re.MULTILINE)
 # The runtime flushes subnormals to zero around each kernel, and restores the caller's mode after.
 _KEEP_SUBNORMALS = {
@@ -58,9 +63,25 @@ def compile_for(device: str, text: str, extra_flags: Sequence[str] = ()) -> byte
         machine = platform.machine().lower()
         prologue = _KEEP_SUBNORMALS.get(_MACHINE_ALIASES.get(machine, machine), "")
         kernels = _KERNEL_START.sub(lambda start: start[0] + prologue, kernels)
+        kernels = _ELEMENTWISE_KERNEL.sub(lambda kernel: _prefetching(kernel[0]), kernels)
         # Arguments are NumPy's own buffers, which are not aligned to 64 bytes.
         kernels = _ALIGNMENT_PROMISE.sub("", kernels)
     return _iree_compile(kernels, [*flags, "--compile-from=executable-targets"])
+
+
+def _prefetching(kernel: str) -> str:
+    """The processor's own prefetcher stops at the end of every page."""
+
+    def prefetch(access: re.Match[str]) -> str:
+        ahead = f"%ahead{access.start()}"
+        return (
+            f"{ahead} = llvm.getelementptr {access[1]}[{_PREFETCH_BYTES}] "
+            ": (!llvm.ptr) -> !llvm.ptr, i8\n"
+            f'"llvm.intr.prefetch"({ahead}) <{{cache = 1 : i32, hint = 3 : i32, rw = 0 : i32}}> '
+            f": (!llvm.ptr) -> ()\n{access[0]}"
+        )
+
+    return _VECTOR_ACCESS.sub(prefetch, kernel)
 
 
 def _iree_compile(text: str, flags: list[str]) -> bytes:

@@ -11,11 +11,10 @@ from xdsl.ir.affine import AffineMap
 
 from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.structured import Structured, plain_loop
+from quantdialect.execute.body import Evaluator, Step, Values, needed_for
 from quantdialect.execute.iteration import loop_indices, loop_sizes, piece_of, pieces, spread
 from quantdialect.execute.scalar_ops import Kernel, associative_ufunc
 from quantdialect.text.elements import Array, DType, dtype_of, is_float
-
-Values = dict[SSAValue, Array]
 
 
 class Loop:
@@ -26,7 +25,7 @@ class Loop:
         body = list(op.body.ops)[:-1]
         self.indices = [inner for inner in body if isinstance(inner, linalg.IndexOp)]
         self.steps = [
-            (inner.results[0], kernel_of(inner), tuple(inner.operands))
+            Step(inner.results[0], kernel_of(inner), tuple(inner.operands))
             for inner in body
             if not isinstance(inner, linalg.IndexOp)
         ]
@@ -64,35 +63,6 @@ class Loop:
     def _running(self) -> Sequence[SSAValue]:
         return self.op.body.args[len(self.op.inputs) :]
 
-    def _needed(self, wanted: Sequence[SSAValue]) -> set[SSAValue]:
-        needed = set(wanted)
-        for result, _, operands in reversed(self.steps):
-            if result in needed:
-                needed.update(operands)
-        return needed
-
-    def _evaluator(
-        self, outer: Values, wanted: Sequence[SSAValue]
-    ) -> Callable[[Values], list[Array]]:
-        """A function from the values of the body's leaves to those of `wanted`."""
-        needed = self._needed(wanted)
-        fixed = {value: outer[value] for value in needed if value in outer}
-        varying: list[tuple[SSAValue, Kernel, tuple[SSAValue, ...]]] = []
-        for step in self.steps:
-            result, kernel, operands = step
-            if result in needed and all(operand in fixed for operand in operands):
-                fixed[result] = np.asarray(kernel(*(fixed[operand] for operand in operands)))
-            elif result in needed:
-                varying.append(step)
-
-        def evaluate(leaves: Values) -> list[Array]:
-            values = fixed | leaves
-            for result, kernel, operands in varying:
-                values[result] = kernel(*[values[operand] for operand in operands])
-            return [values[value] for value in wanted]
-
-        return evaluate
-
     def _map(
         self, outer: Values, leaves: Values, initial: list[Array], sizes: list[int]
     ) -> list[Array]:
@@ -108,10 +78,13 @@ class Loop:
             for running, map in zip(self._running, maps, strict=True)
         ]
         views = [spread(result, map, varied) for result, map in zip(results, maps, strict=True)]
-        evaluate = self._evaluator(outer, self.op.yielded)
+        evaluate = Evaluator(self.steps, outer, self.op.yielded)
         for piece in pieces(varied):
-            for view, values in zip(views, evaluate(_pieces_of(leaves, piece)), strict=True):
-                piece_of(view, piece)[...] = values
+            targets = [piece_of(view, piece) for view in views]
+            computed = evaluate(_pieces_of(leaves, piece), into=targets[0])
+            for target, values in zip(targets, computed, strict=True):
+                if values is not target:
+                    target[...] = values
         return [
             result if result.shape == values.shape else np.broadcast_to(result, values.shape)
             for result, values in zip(results, initial, strict=True)
@@ -126,7 +99,7 @@ class Loop:
         combine: np.ufunc,
         term: SSAValue,
     ) -> None:
-        evaluate, axes = self._evaluator(outer, [term]), tuple(self.op.reductions)
+        evaluate, axes = Evaluator(self.steps, outer, [term]), tuple(self.op.reductions)
         space = np.broadcast_to(np.False_, sizes)
         for piece in pieces(sizes):
             (terms,) = evaluate(_pieces_of(leaves, piece))
@@ -141,9 +114,12 @@ class Loop:
         multiply = accumulation and defining_op(accumulation[1])
         if multiply is None or multiply.name not in ("arith.mulf", "arith.muli"):
             return False
-        if any(len(self._needed([factor]) & leaves.keys()) != 1 for factor in multiply.operands):
+        if any(
+            len(needed_for([factor], self.steps) & leaves.keys()) != 1
+            for factor in multiply.operands
+        ):
             return False
-        a, b = self._evaluator(outer, multiply.operands)(leaves)
+        a, b = Evaluator(self.steps, outer, multiply.operands)(leaves)
         reductions = self.op.reductions
         if any(max(a.shape[loop], b.shape[loop]) != sizes[loop] for loop in reductions):
             return False
@@ -165,7 +141,7 @@ class Loop:
     ) -> None:
         """Any other reduction: one step at a time, each over all the parallel loops at once."""
         leaves |= zip(self._running, views, strict=True)
-        evaluate, reductions = self._evaluator(outer, self.op.yielded), self.op.reductions
+        evaluate, reductions = Evaluator(self.steps, outer, self.op.yielded), self.op.reductions
         cuts = [
             [slice(i, i + 1) for i in range(size)] if loop in reductions else [slice(None)]
             for loop, size in enumerate(sizes)

@@ -97,6 +97,10 @@ def encode(emit: ScalarEmitter, value: SSAValue, type: Attribute, any_nan: bool)
     return emit.convert(emit.bit_or(code, sign), i8)
 
 
+def encode_exact_bf16(emit: ScalarEmitter, value: SSAValue) -> SSAValue:
+    return emit.convert(emit.shift_right(_as_bits(emit, value), 16, is_signed=False), i16)
+
+
 def narrow_to_odd(emit: ScalarEmitter, value: SSAValue) -> SSAValue:
     """An f64 as an f32 whose last bit records any loss, so that a second rounding is harmless."""
     nearest = emit.convert(value, f32)

@@ -13,7 +13,6 @@ from quantdialect.builder.shapes import element_of
 from quantdialect.text.diagnostics import op_name
 from quantdialect.text.elements import (
     Array,
-    DType,
     as_signed,
     as_unsigned,
     bit_width,
@@ -22,6 +21,8 @@ from quantdialect.text.elements import (
 )
 
 Kernel = Callable[..., Array]
+
+_MACHINE_WIDTHS = (8, 16, 32, 64)
 
 
 def _round_away(x: Array) -> Array:
@@ -83,9 +84,9 @@ _SIGNED: dict[str, Kernel] = {
     "arith.shli": np.left_shift,
     "arith.shrsi": np.right_shift,
     "math.absi": np.abs,
-    "arith.extsi": np.asarray,
-    "arith.trunci": np.asarray,
-    "arith.index_cast": np.asarray,
+    "arith.extsi": np.array,
+    "arith.trunci": np.array,
+    "arith.index_cast": np.array,
 }
 _UNSIGNED: dict[str, Kernel] = {
     "arith.divui": np.floor_divide,
@@ -94,7 +95,7 @@ _UNSIGNED: dict[str, Kernel] = {
     "arith.maxui": np.maximum,
     "arith.minui": np.minimum,
     "arith.shrui": np.right_shift,
-    "arith.extui": np.asarray,
+    "arith.extui": np.array,
 }
 _COMPARISONS: dict[str, Kernel] = {
     "eq": np.equal,
@@ -109,7 +110,7 @@ _COMPARISONS: dict[str, Kernel] = {
 def associative_ufunc(op: Operation) -> np.ufunc | None:
     """The ufunc of an op that can reduce a whole axis at once."""
     kernel = _FLOAT.get(op.name) or _SIGNED.get(op.name)
-    fills_its_dtype = bit_width(op.results[0].type) in (8, 16, 32, 64)
+    fills_its_dtype = bit_width(op.results[0].type) in _MACHINE_WIDTHS
     is_associative = op.name.removeprefix("arith.").startswith(
         ("add", "mul", "max", "min", "and", "or", "xor")
     )
@@ -134,6 +135,8 @@ def scalar_kernel(op: Operation) -> Kernel | None:
         return as_unsigned(values, bits)
 
     if kernel := _SIGNED.get(name) or _UNSIGNED.get(name):
+        if name in _SIGNED and isinstance(kernel, np.ufunc) and bits in _MACHINE_WIDTHS:
+            return kernel
         read = as_signed if name in _SIGNED else unsigned
         return lambda *operands: wrap(kernel(*map(read, operands)), result)
     if isinstance(op, arith.CmpiOp):
@@ -161,8 +164,6 @@ def _float_comparison(predicate: str) -> Kernel:
 
 def _conversion(name: str, source: Attribute, result: Attribute) -> Kernel | None:
     dtype, bits = dtype_of(result), bit_width(source)
-    # Wide enough for every value that is not poison, and fast.
-    whole: DType = np.dtype(np.int32 if bit_width(result) < 32 else np.int64)
 
     def from_integers(values: Array) -> Array:
         # A direct conversion to the narrow types would round twice.
@@ -173,9 +174,9 @@ def _conversion(name: str, source: Attribute, result: Attribute) -> Kernel | Non
         "arith.truncf": lambda x: x.astype(dtype),
         "arith.sitofp": lambda x: from_integers(as_signed(x)),
         "arith.uitofp": lambda x: from_integers(as_unsigned(x, bits)),
-        "arith.fptosi": lambda x: wrap(x.astype(whole), result),
-        "arith.fptoui": lambda x: wrap(
-            x.astype(np.uint64 if dtype.itemsize == 8 else whole), result
+        "arith.fptosi": lambda x: wrap(x.astype(f"i{dtype.itemsize}"), result),
+        "arith.fptoui": lambda x: _bitcast(
+            x.astype(f"u{dtype.itemsize}"), bit_width(result), result
         ),
         "arith.bitcast": lambda x: _bitcast(x, bits, result),
     }

@@ -12,9 +12,8 @@ from xdsl.ir import Operation, SSAValue
 from quantdialect.builder.emitter import reassociation_of
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_unranked, merge_shapes, shape_of
 from quantdialect.builder.structured import padding_of
+from quantdialect.execute.body import Values
 from quantdialect.text.elements import Array, dtype_of
-
-Values = dict[SSAValue, Array]
 
 
 def run_tensor_op(op: Operation, values: Values) -> Array | None:

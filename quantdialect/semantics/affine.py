@@ -59,7 +59,7 @@ def quantize(
         # Of all storage, only the 8-bit floats can keep a NaN.
         code = emit.min(emit.max(code, storage.min), storage.max)
     else:
-        code = emit.clamp(code, storage.min, storage.max)
+        code = emit.clamp(code, storage.min, storage.max, [x.type, grid.scale.type])
     return emit.convert(code, container_type(storage), storage.is_signed)
 
 

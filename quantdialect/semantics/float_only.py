@@ -13,6 +13,6 @@ def quantize_and_dequantize(
 ) -> SSAValue:
     """away((clamp(x, low, high) - low) / scale) * scale + low, with every step in `compute`."""
     start, step = emit.constant(low, compute), emit.constant(scale, compute)
-    distance = emit.sub(emit.clamp(emit.convert(x, compute), start, high), start)
+    distance = emit.sub(emit.clamp(emit.convert(x, compute), start, high, [x.type]), start)
     steps = round_to_whole(emit, emit.div(distance, step), Rounding.NEAREST_AWAY)
     return emit.convert(emit.add(emit.mul(steps, step), start), x.type)

@@ -9,23 +9,26 @@ from quantdialect.params.rounding import Rounding
 _NATIVE = {
     Rounding.NEAREST_EVEN: math.RoundEvenOp,
     Rounding.NEAREST_AWAY: math.RoundOp,
-    Rounding.TOWARD_ZERO: math.TruncOp,
     Rounding.UP: math.CeilOp,
     Rounding.DOWN: math.FloorOp,
 }
-_TIE_BREAKER = {
-    Rounding.NEAREST_TOWARD_ZERO: Rounding.TOWARD_ZERO,
-    Rounding.NEAREST_UP: Rounding.UP,
-    Rounding.NEAREST_DOWN: Rounding.DOWN,
+_OF_THE_MAGNITUDE = {
+    Rounding.AWAY: Rounding.UP,
+    Rounding.NEAREST_TOWARD_ZERO: Rounding.NEAREST_DOWN,
 }
 
 
 def round_to_whole(emit: ScalarEmitter, x: SSAValue, mode: Rounding) -> SSAValue:
     if mode in _NATIVE:
         return emit.apply(_NATIVE[mode], x)
-    if mode == Rounding.AWAY:
-        return emit.apply(math.CopySignOp, emit.apply(math.CeilOp, emit.apply(math.AbsFOp, x)), x)
-    # `x - nearest` is exact, where the usual `floor(x + 0.5)` sends 0.49999997 to 1.
-    nearest = emit.apply(math.RoundEvenOp, x)
-    is_tie = emit.compare("oeq", emit.apply(math.AbsFOp, emit.sub(x, nearest)), 0.5)
-    return emit.select(is_tie, round_to_whole(emit, x, _TIE_BREAKER[mode]), nearest)
+    if mode == Rounding.TOWARD_ZERO:
+        # Not `math.trunc`, which IREE cannot link for a generic processor.
+        up, down = emit.apply(math.CeilOp, x), emit.apply(math.FloorOp, x)
+        return emit.select(emit.compare("olt", x, 0), up, down)
+    if mode in _OF_THE_MAGNITUDE:
+        magnitude = round_to_whole(emit, emit.apply(math.AbsFOp, x), _OF_THE_MAGNITUDE[mode])
+        return emit.apply(math.CopySignOp, magnitude, x)
+    # `x - even` is exact, where the usual `floor(x + 0.5)` sends 0.49999997 to 1.
+    even, direction = emit.apply(math.RoundEvenOp, x), 1 if mode == Rounding.NEAREST_UP else -1
+    went_the_other_way = emit.compare("oeq", emit.sub(x, even), direction / 2)
+    return emit.select(went_the_other_way, emit.add(even, direction), even)

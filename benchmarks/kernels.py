@@ -1,0 +1,228 @@
+"""Single ops on 2048x2048 values."""
+
+import importlib.util
+import tracemalloc
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from xdsl.dialects.builtin import f16, f32
+
+import quantdialect
+from benchmarks.measure import Row, copier, onnx_runtime, program, race
+from quantdialect import Rounding, Storage
+from quantdialect.execute.iree_engine import IreeFunction
+from quantdialect.tools.entry import Entry
+
+SIDE = 2048
+SHAPE = f"{SIDE}x{SIDE}"
+RANDOM = np.random.default_rng(0)
+X = RANDOM.standard_normal((SIDE, SIDE), np.float32)
+
+
+@dataclass
+class Layout:
+    name: str
+    parameter_shape: tuple[int, ...]
+    axis: int | None = None
+    block: int = 0
+    real: type = np.float32
+    code: type = np.int8
+
+    def __post_init__(self) -> None:
+        self.scales = np.asarray(RANDOM.uniform(0.02, 0.04, self.parameter_shape), self.real)
+        self.zero_points = np.asarray(RANDOM.integers(1, 9, self.parameter_shape), self.code)
+
+    def quantized_type(self) -> quantdialect.QuantizedType:
+        types = Storage.signed(np.iinfo(self.code).bits), f32 if self.real == np.float32 else f16
+        parameters = self.scales, self.zero_points
+        if self.block:
+            blocks = {0: 1, 1: self.block}
+            return quantdialect.UniformQuantizedSubChannelType(*types, *parameters, blocks)
+        if self.axis is None:
+            return quantdialect.UniformQuantizedType(*types, *(p.item() for p in parameters))
+        return quantdialect.UniformQuantizedPerAxisType(*types, *parameters, self.axis)
+
+    def mlir(self, work: str, attributes: str = "") -> str:
+        element = self.quantized_type()
+        real, codes = (f"tensor<{SHAPE}x{t}>" for t in (element.expressed_type, "!q"))
+        source = codes if work == "dequantize" else real
+        result = codes if work == "quantize" else real
+        qcast = f"quant.qcast %x {attributes} : {real} to {codes}"
+        body = {
+            "quantize": f"%y = {qcast}",
+            "dequantize": f"%y = quant.dcast %x : {codes} to {real}",
+            "fake-quant": f"%q = {qcast}\n%y = quant.dcast %q : {codes} to {real}",
+        }[work]
+        return f"!q = {element}\n{function(source, result, body)}"
+
+    def onnx(self, work: str) -> onnx.ModelProto:
+        ops = ["QuantizeLinear"] * (work != "dequantize") + ["DequantizeLinear"] * (
+            work != "quantize"
+        )
+        names = ["x", *["q"] * (len(ops) - 1), "y"]
+        settings = {"axis": self.axis or 0, "block_size": self.block}
+        nodes = [
+            helper.make_node(op, [source, "s", "z"], [result], **settings)
+            for op, source, result in zip(ops, names, names[1:], strict=False)
+        ]
+        dtypes = {"x": self.input(work).dtype, "y": self.code if work == "quantize" else self.real}
+        x, y = (
+            helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(np.dtype(t)), X.shape)
+            for n, t in dtypes.items()
+        )
+        constants = map(numpy_helper.from_array, (self.scales, self.zero_points), "sz")
+        graph = helper.make_graph(nodes, work, [x], [y], list(constants))
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
+
+    def input(self, work: str) -> np.ndarray:
+        return (X * 20).astype(self.code) if work == "dequantize" else X.astype(self.real)
+
+
+PER_TENSOR = Layout("per-tensor", ())
+LAYOUTS = [
+    PER_TENSOR,
+    Layout("first axis", (SIDE,), axis=0),
+    Layout("last axis", (SIDE,), axis=1),
+    Layout("blocks of 32", (SIDE, SIDE // 32), axis=1, block=32),
+    Layout("f16 and i16", (), real=np.float16, code=np.int16),
+]
+WORKS = ("quantize", "dequantize", "fake-quant")
+
+
+def function(source: str, result: str, body: str, more_arguments: str = "") -> str:
+    signature = f"(%x: {source}{more_arguments}) -> {result}"
+    return f"func.func @main{signature} {{\n{body}\nreturn %y : {result}\n}}"
+
+
+def casts() -> Iterator[Row]:
+    for work in WORKS:
+        for layout in LAYOUTS:
+            x = layout.input(work)
+            ours = partial(program(layout.mlir(work)), x)
+            peer = onnx_runtime(layout.onnx(work), x, optimize=False)
+            if layout.real == np.float32:
+                np.testing.assert_array_equal(ours(), peer())
+            copy = copier(x.nbytes + ours().nbytes)
+            times = race({"ours": ours, "ONNX Runtime": peer, "a copy": copy})
+            for name, target in (("ONNX Runtime", 1.1), ("a copy", 2)):
+                yield Row(f"{work}, {layout.name}", times["ours"], name, times[name], target)
+
+
+def beside_tensorflow() -> Iterator[Row]:
+    if importlib.util.find_spec("tensorflow") is None:
+        print("TensorFlow is not installed, so its row is left out.")
+        return
+    import tensorflow as tf
+
+    tf.config.threading.set_intra_op_parallelism_threads(1)
+    tf.config.threading.set_inter_op_parallelism_threads(1)
+    real = f"tensor<{SHAPE}xf32>"
+    op = '"tf.FakeQuantWithMinMaxArgs"(%x) {min = -3.0 : f32, max = 4.0 : f32}'
+    ours = program(function(real, real, f"%y = {op} : ({real}) -> {real}"))
+    peer = partial(tf.raw_ops.FakeQuantWithMinMaxArgs, inputs=tf.constant(X), min=-3, max=4)
+    times = race({"ours": partial(ours, X), "peer": peer})
+    yield Row("tf.FakeQuantWithMinMaxArgs", times["ours"], "TensorFlow", times["peer"], None)
+
+
+def other_quantizers() -> Iterator[Row]:
+    def beside_a_copy(
+        name: str, text: str, *inputs: np.ndarray, target: float | None = None
+    ) -> Row:
+        # The kernel's own bf16, without the widening that `Program` adds for NumPy's sake.
+        ours = partial(compiled(text), inputs)
+        times = race({"ours": ours, "copy": copier(inputs[0].nbytes + ours()[0].nbytes)})
+        return Row(name, times["ours"], "a copy", times["copy"], target)
+
+    real, codes = f"tensor<{SHAPE}xf32>", f"tensor<{SHAPE}xi8>"
+    layout, scales, zeros = LAYOUTS[1], f"tensor<{SIDE}xf32>", f"tensor<{SIDE}xi8>"
+    for work, source, result in (("quantize", real, codes), ("dequantize", codes, real)):
+        op = f"%y = quant.{work} %x, %s, %z {{axes = array<i64: 0>, is_signed = true}}"
+        op += f" : ({source}, {scales}, {zeros}) -> {result}"
+        text = function(source, result, op, f", %s: {scales}, %z: {zeros}")
+        inputs = layout.input(work), layout.scales, layout.zero_points
+        yield beside_a_copy(f"quant.{work}, first axis", text, *inputs)
+
+    grid = "{min = -4.0 : f32, max = 3.96875 : f32, scale = 0.03125 : f32}"
+    op = f"%y = quant.quantize_and_dequantize %x {grid} : {real}"
+    yield beside_a_copy("quant.quantize_and_dequantize", function(real, real, op), X)
+
+    for bits, element in ((8, "f32"), (8, "bf16"), (8, "f16"), (4, "f32"), (4, "bf16")):
+        words = quantdialect.pack(RANDOM.integers(0, 1 << bits, X.shape), bits).view(np.int32)
+        source, result = f"tensor<{SIDE}x{words.shape[1]}xi32>", f"tensor<{SHAPE}x{element}>"
+        grid = f"{{min = -3.0 : f32, max = 4.0 : f32, num_bits = {bits}}}"
+        text = function(
+            source, result, f"%y = quant.dequantize_packed %x {grid} : {source} to {result}"
+        )
+        yield beside_a_copy(f"packed dequantize, {bits} bits to {element}", text, words, target=2)
+
+
+def rounding_modes() -> Iterator[Row]:
+    texts = {
+        mode.value: PER_TENSOR.mlir("quantize", f'{{rounding = "{mode}"}}') for mode in Rounding
+    }
+    times = race({mode: partial(program(text), X) for mode, text in texts.items()})
+    even = times.pop("nearest_even")
+    return (
+        Row(f"quantize, {mode}", time, "nearest_even", even, 1.5) for mode, time in times.items()
+    )
+
+
+def compiled(text: str) -> IreeFunction:
+    entry = Entry(quantdialect.parse(text), None)
+    entry.lower()
+    return IreeFunction(entry.function, entry.functions, threads=1)
+
+
+def overheads() -> Iterator[Row]:
+    text = PER_TENSOR.mlir("quantize")
+    kernel = compiled(text)
+    times = race(
+        {"call": partial(program(text), X), "kernel": partial(kernel.invoke, kernel.upload([X]))}
+    )
+    yield Row(
+        "quantize, called from Python", times["call"], "the kernel alone", times["kernel"], 1.25
+    )
+
+    # 32-bit codes need an f64 division, which is bound by arithmetic and not by memory.
+    text = Layout("i32", (), code=np.int32).mlir("fake-quant", '{rounding = "nearest_up"}')
+    times = race({str(count): partial(program(text, threads=count), X) for count in (1, 2)})
+    yield Row("fake-quant to i32, two threads", times["2"], "one thread", times["1"], 0.625)
+
+
+def numpy_engine() -> Iterator[Row]:
+    scale, zero = PER_TENSOR.scales, PER_TENSOR.zero_points.astype(np.float32)
+    one_liners: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+        "quantize": lambda x: np.clip(np.rint(x / scale) + zero, -128, 127).astype(np.int8),
+        "dequantize": lambda q: (q.astype(np.float32) - zero) * scale,
+        "fake-quant": lambda x: (np.clip(np.rint(x / scale) + zero, -128, 127) - zero) * scale,
+    }
+    for work, one_liner in one_liners.items():
+        x = PER_TENSOR.input(work)
+        ours = partial(program(PER_TENSOR.mlir(work), "numpy"), x)
+        peer = onnx_runtime(PER_TENSOR.onnx(work), x, optimize=False)
+        times = race(
+            {"ours": ours, "a NumPy one-liner": partial(one_liner, x), "ONNX Runtime": peer}
+        )
+        for name, target in (("a NumPy one-liner", 1), ("ONNX Runtime", None)):
+            yield Row(f"NumPy engine, {work}", times["ours"], name, times[name], target)
+        tracemalloc.start()
+        held = x.nbytes + ours().nbytes
+        peak = x.nbytes + tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        yield Row(f"NumPy engine, {work}", peak / 1e6, "input plus output", held / 1e6, 1.1, "MB")
+
+
+def rows() -> Iterator[Row]:
+    for part in (
+        casts,
+        beside_tensorflow,
+        other_quantizers,
+        rounding_modes,
+        overheads,
+        numpy_engine,
+    ):
+        yield from part()

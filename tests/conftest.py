@@ -1,0 +1,32 @@
+import os
+
+import hypothesis
+import pytest
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+pytest.register_assert_rewrite("support")
+
+
+@pytest.fixture(params=["numpy", "iree"])
+def engine(request):
+    if request.param == "iree":
+        pytest.importorskip("iree.compiler")
+    return request.param
+
+
+def _fail_instead_of_skipping(report):
+    if report.skipped and os.environ.get("QUANTDIALECT_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"skipping is not allowed here: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_instead_of_skipping((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_instead_of_skipping((yield))
