@@ -1,5 +1,6 @@
 """Whole runs of `quant-opt`, start-up included, beside the C++ tools and stock xDSL."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -99,6 +100,9 @@ def calls(times: int) -> Iterator[str]:
 
 
 def rows() -> Iterator[Row]:
+    # As pip does when it installs a wheel. An editable install may have no bytecode.
+    for package in ("quantdialect", "passes", "tools"):
+        compileall.compile_dir(package, quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         yield from _rows(Path(folder))
 

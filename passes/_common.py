@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
+from xdsl.dialects import tensor
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.rewriting import constant_value, defining_op
+from quantdialect.builder.rewriting import constant_value, defining_op, same_shaped_source
 from quantdialect.builder.shapes import element_of, is_unranked, shape_of
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
 from quantdialect.dialect.casts import storage_of
@@ -17,8 +18,6 @@ from quantdialect.text.diagnostics import warn
 from quantdialect.text.elements import Array
 
 _Op = TypeVar("_Op", bound=Operation)
-
-_SHAPE_PRESERVING = ("tensor.cast", "quant.scast", "quant.qcast", "quant.dcast")
 
 
 def live_ops(root: Operation, kind: type[_Op] | tuple[type[_Op], ...]) -> Iterator[_Op]:
@@ -48,13 +47,12 @@ def with_known_rank(emit: Emitter, value: SSAValue) -> SSAValue:
     """An unranked tensor as a ranked one, if its producers tell the rank."""
     source, seen = value, {value}
     while is_unranked(source.type):
-        op = defining_op(source)
-        if op is None or op.name not in _SHAPE_PRESERVING or op.operands[0] in seen:
+        if (source := same_shaped_source(source)) is None or source in seen:
             return value
-        seen.add(source := op.operands[0])
-    if source is value or (len(seen) == 2 and element_of(source.type) == element_of(value.type)):
+        seen.add(source)
+    if isinstance(cast := defining_op(value), tensor.CastOp) and cast.source is source:
         return source
-    return emit.as_shape(value, shape_of(source.type))
+    return value if source is value else emit.as_shape(value, shape_of(source.type))
 
 
 def nudged_type(grids: Sequence[Nudged], value: SSAValue, axis: int | None) -> UniformType:

@@ -57,6 +57,13 @@ class FuseQuantOpsPass(ModulePass):
             fuser.explain(op)
 
 
+def _measure_further_up(op: tensor.DimOp) -> None:
+    """Otherwise the float tensor would be computed just for its size."""
+    if (axis := constant_value(op.index)) is not None:
+        emit = Emitter.before(op)
+        op.result.replace_all_uses_with(emit.index(emit.size(op.source, int(axis))))
+
+
 class _Fuser:
     """Emits an integer twin beside each float op. Whichever of the two is not needed then dies."""
 
@@ -67,6 +74,8 @@ class _Fuser:
         self._reasons: dict[Operation, str] = {}
 
     def visit(self, op: Operation) -> None:
+        if isinstance(op, tensor.DimOp) and op.source in self._sums:
+            _measure_further_up(op)
         if len(op.results) != 1 or not is_tensor((result := op.results[0]).type):
             return
         is_downstream = any(operand in self._after_a_dcast for operand in op.operands)

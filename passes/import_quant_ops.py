@@ -33,7 +33,9 @@ class ImportQuantOpsPass(ModulePass):
 
 def _import(op: Operation, operand_count: int, importer: casts.Importer) -> None:
     if len(op.operands) != operand_count or len(op.results) != 1:
-        raise ValueError(f"it must have {operand_count} operands and one result")
+        raise ValueError(
+            f"it must have one result, and {operand_count} operand{'s' * (operand_count != 1)}"
+        )
     emit = Emitter.before(op)
     if (result := importer(emit, op)) is None:
         return

@@ -43,11 +43,12 @@ def suggestion(word: str, known: Iterable[str], prefix: str = "") -> str:
 def parse_passes(text: str) -> list[ModulePass]:
     if text.count("(") != text.count(")"):
         raise QuantError(f"the parentheses in the pipeline '{text}' do not match")
-    flat = _OPTIONS_OR_NESTING.sub(lambda match: match[1] or "", text)
+    flat = _OPTIONS_OR_NESTING.sub(lambda match: re.sub(r"^\{\s+", "{", match[1] or ""), text)
     try:
         return [_instantiate(spec) for spec in parse_pipeline(flat)]
     except ArgSpecParseError as error:
-        raise QuantError(f"cannot read the pipeline '{text}': {error.msg}") from None
+        cause = str(error).strip().rpartition("\n")[2].strip()
+        raise QuantError(f"cannot read the pipeline '{text}': {cause}") from None
 
 
 def _instantiate(spec: ArgSpec) -> ModulePass:

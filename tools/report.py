@@ -16,6 +16,7 @@ from quantdialect.dialect.types import container_type
 from quantdialect.execute.interpreter import Interpreter
 from quantdialect.params import Rounding, Storage
 from quantdialect.passes import ConvertFakeQuantPass
+from quantdialect.passes._common import live_ops
 from quantdialect.passes.lowering import casts, operands
 from quantdialect.passes.lowering.ranks import ranked
 from quantdialect.semantics.affine import is_clipped
@@ -27,6 +28,7 @@ from quantdialect.tools.loading import Path
 
 __all__ = ["QuantizationCost", "report"]
 
+_QUANTIZING = (dialect.QuantizeCastOp, dialect.QuantizeOp, dialect.QuantizeAndDequantizeOp)
 _Probe = UnregisteredOp.with_name("report.probe")
 
 
@@ -56,11 +58,10 @@ def report(
         entry = Entry(source, function)
         ConvertFakeQuantPass().apply(entry.ctx, entry.module)
         tallies: dict[Operation, _Tally] = {}
-        for op in list(entry.module.walk()):
+        for op in live_ops(entry.module, _QUANTIZING):
             with blame(op, "cannot be measured"):
-                if probed := _probed(emit := Emitter.after(op), op):
-                    tally, values = probed
-                    tallies[emit.insert(_Probe.create(operands=[op.operands[0], *values]))] = tally
+                tally, values = _probed(emit := Emitter.after(op), op)
+            tallies[emit.insert(_Probe.create(operands=[op.input, *values]))] = tally
         entry.lower()
         observers = {probe: tally.add for probe, tally in tallies.items()}
         interpreter = Interpreter(entry.functions, observers=observers)
@@ -123,8 +124,10 @@ def _decibels(signal: float, noise: float) -> float:
     return 10 * math.log10(signal / noise) if signal / noise > 0 else -math.inf
 
 
-def _probed(emit: Emitter, op: Operation) -> tuple[_Tally, list[SSAValue]] | None:
-    """For an op that quantizes: its restored values, its codes, and where it clips."""
+def _probed(
+    emit: Emitter, op: dialect.QuantizeCastOp | dialect.QuantizeOp | dialect.QuantizeAndDequantizeOp
+) -> tuple[_Tally, list[SSAValue]]:
+    """An empty tally, and the op's restored values, its codes, and where it clips."""
     mode = Rounding.NEAREST_EVEN
     match op:
         case dialect.QuantizeCastOp():
@@ -158,8 +161,6 @@ def _probed(emit: Emitter, op: Operation) -> tuple[_Tally, list[SSAValue]] | Non
                 op.result,
                 clipped,
             ]
-        case _:
-            return None
 
 
 def _levels(storage: Storage) -> int:

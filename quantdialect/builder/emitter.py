@@ -21,6 +21,7 @@ from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 
+from quantdialect.builder.rewriting import defining_op, same_shaped_source
 from quantdialect.builder.scalars import Operand, ScalarEmitter
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_tensor, is_unranked, shape_of
 from quantdialect.text.dense import dense_from_array
@@ -81,8 +82,29 @@ class Emitter(ScalarEmitter):
         return self.value(arith.ConstantOp(dense_from_array(values, element)))
 
     def size(self, value: SSAValue, axis: int) -> Size:
-        size = shape_of(value.type)[axis]
-        return size if size != DYNAMIC else self.value(tensor.DimOp(value, self.index(axis)))
+        """A dynamic size is taken from as far up as possible, so as not to keep a tensor alive."""
+        if (size := shape_of(value.type)[axis]) != DYNAMIC:
+            return size
+        while (source := same_shaped_source(value)) and not is_unranked(source.type):
+            value = source
+        op, shape = defining_op(value), shape_of(value.type)
+        place = shape[:axis].count(DYNAMIC)
+        match op:
+            case _ if shape[axis] != DYNAMIC:
+                return self.index(shape[axis])
+            case tensor.EmptyOp():
+                return op.dynamic_sizes[place]
+            case tensor.ExpandShapeOp() if op.static_output_shape.get_values() == shape:
+                return op.dynamic_output_shape[place]
+            case tensor.CollapseShapeOp():
+                group = reassociation_of(op)[axis]
+                return self.index(self.size_product([self.size(op.src, part) for part in group]))
+            case tensor.PadOp() if not op.low and not op.high:
+                added = op.static_low.get_values()[axis] + op.static_high.get_values()[axis]
+                inner = self.index(self.size(op.source, axis))
+                return self.add(inner, added) if added else inner
+            case _:
+                return self.value(tensor.DimOp(value, self.index(axis)))
 
     def sizes(self, value: SSAValue) -> list[Size]:
         return [self.size(value, axis) for axis in range(len(shape_of(value.type)))]
@@ -127,15 +149,7 @@ class Emitter(ScalarEmitter):
         self, sizes: Sequence[Size], element: Attribute, body: Body, *operands: LoopOperand
     ) -> SSAValue:
         """A tensor of `body(operands)` at each index."""
-        firsts = [next(i for i, b in enumerate(operands) if _is_same(a, b)) for a in operands]
-        distinct = {first: self._as_input(operands[first]) for first in sorted({*firsts})}
-
-        def with_constants(emit: Emitter, *scalars: SSAValue) -> SSAValue:
-            inputs = iter(scalars)
-            values = {first: emit._argument(operand, inputs) for first, operand in distinct.items()}
-            return body(emit, *(values[first] for first in firsts))
-
-        inputs = [operand for operand in distinct.values() if isinstance(operand, Indexed)]
+        inputs, with_constants = self._with_constants(body, operands)
         output = Indexed(self.empty(sizes, element), range(len(sizes)))
         return self.loop(inputs, output, with_constants)
 
@@ -145,8 +159,22 @@ class Emitter(ScalarEmitter):
         """`body` of a scalar, or of each element of a tensor. `others` are indexed by its axes."""
         if is_tensor(value.type):
             return self.map(self.sizes(value), element, body, whole(value), *others)
-        scalars = (self.scalar(other.value) for other in others if isinstance(other, Indexed))
-        return body(self, value, *(self._argument(other, scalars) for other in others))
+        inputs, with_constants = self._with_constants(body, (whole(value), *others))
+        return with_constants(self, *(self.scalar(operand.value) for operand in inputs))
+
+    def _with_constants(
+        self, body: Body, operands: Sequence[LoopOperand]
+    ) -> tuple[list[Indexed], Body]:
+        """The distinct operands that vary, and `body` as a function of those alone."""
+        firsts = [next(i for i, b in enumerate(operands) if _is_same(a, b)) for a in operands]
+        distinct = {first: self._as_input(operands[first]) for first in sorted({*firsts})}
+
+        def of_inputs(emit: Emitter, *scalars: SSAValue) -> SSAValue:
+            inputs = iter(scalars)
+            values = {first: emit._argument(operand, inputs) for first, operand in distinct.items()}
+            return body(emit, *(values[first] for first in firsts))
+
+        return [operand for operand in distinct.values() if isinstance(operand, Indexed)], of_inputs
 
     def _as_input(self, operand: LoopOperand) -> LoopOperand:
         if not isinstance(operand, Table) or (operand.values == operand.values.flat[0]).all():

@@ -10,7 +10,7 @@ from xdsl.rewriter import Rewriter
 from xdsl.traits import IsTerminator
 from xdsl.transforms.dead_code_elimination import would_be_trivially_dead
 
-from quantdialect.builder.shapes import is_tensor
+from quantdialect.builder.shapes import KeepsShape, is_tensor
 from quantdialect.text.dense import dense_to_array
 from quantdialect.text.diagnostics import op_name
 from quantdialect.text.elements import Array, is_float, optional_dtype, wrap
@@ -20,6 +20,18 @@ _CONSTANTS = {"arith.constant", "tf.Const", "tfl.pseudo_const", "stablehlo.const
 
 def defining_op(value: SSAValue) -> Operation | None:
     return value.op if isinstance(value, OpResult) else None
+
+
+def same_shaped_source(value: SSAValue) -> SSAValue | None:
+    """An operand of the value's producer that has the same sizes at run time."""
+    if not isinstance(value, OpResult) or not (op := value.op).operands:
+        return None
+    if op.name.startswith("linalg."):
+        return op.operands[value.index - len(op.results)]
+    if op.name.startswith(("arith.", "math.")):
+        return op.operands[-1]
+    keeps_shape = op.name == "tensor.cast" or op.has_trait(KeepsShape, value_if_unregistered=False)
+    return op.operands[0] if keeps_shape else None
 
 
 def constant_value(value: SSAValue) -> Array | None:

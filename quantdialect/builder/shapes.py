@@ -5,9 +5,14 @@ from typing import cast
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType, UnrankedTensorType
 from xdsl.ir import Attribute
+from xdsl.traits import OpTrait
 
 DYNAMIC = DYNAMIC_INDEX
 Shape = tuple[int, ...]
+
+
+class KeepsShape(OpTrait):
+    """The op's result has the shape of its first operand."""
 
 
 def is_tensor(type: Attribute) -> bool:

@@ -16,7 +16,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.traits import HasCanonicalizationPatternsTrait, Pure
 from xdsl.utils.exceptions import VerifyException
 
-from quantdialect.builder.shapes import element_of, with_element
+from quantdialect.builder.shapes import KeepsShape, element_of, with_element
 from quantdialect.dialect.base import (
     RoundingOp,
     flag,
@@ -67,7 +67,7 @@ class QuantizeCastOp(RoundingOp):
     add_before_rounding = opt_attr_def(BoolAttr)
     """StableHLO's order: `round(x / scale + zero_point)`."""
 
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), KeepsShape())
     assembly_format = _FORMAT
 
     def __init__(
@@ -115,7 +115,7 @@ class DequantizeCastOp(IRDLOperation):
     input = operand_def()
     result = result_def()
 
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), KeepsShape())
     assembly_format = _FORMAT
 
     def __init__(self, input: SSAValue | Operation):
@@ -137,7 +137,7 @@ class StorageCastOp(IRDLOperation):
     input = operand_def()
     result = result_def()
 
-    traits = traits_def(Pure(), _StorageCastPatterns())
+    traits = traits_def(Pure(), KeepsShape(), _StorageCastPatterns())
     assembly_format = _FORMAT
 
     def __init__(self, input: SSAValue | Operation, type: Attribute | None = None):

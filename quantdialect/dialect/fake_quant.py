@@ -36,7 +36,7 @@ from xdsl.irdl import (
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from quantdialect.builder.shapes import DYNAMIC, is_tensor, is_unranked, shape_of
+from quantdialect.builder.shapes import DYNAMIC, KeepsShape, is_tensor, is_unranked, shape_of
 from quantdialect.dialect.base import flag, float_element, invalid_because, is_set
 from quantdialect.params.nudging import check_range, fake_quant_storage
 from quantdialect.text.dense import dense_from_array
@@ -50,7 +50,7 @@ class _SameTypeOp(IRDLOperation, ABC):
     input = operand_def(T)
     result = result_def(T)
 
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), KeepsShape())
     irdl_options = (ParsePropInAttrDict(),)
     assembly_format = "$input attr-dict `:` type($input)"
 

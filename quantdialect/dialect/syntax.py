@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from xdsl.dialects.builtin import AnyFloat
+from xdsl.dialects.builtin import AnyFloat, f64
 from xdsl.parser import AttrParser
 from xdsl.utils.exceptions import VerifyException
 
@@ -125,9 +125,11 @@ def _read_row(text: str) -> Parameters:
     return Parameters(np.array(scales), np.array(zero_points, np.int64))
 
 
-def format_table(scales: Array, zero_points: Array, separator: str) -> str:
+def format_table(
+    scales: Array, zero_points: Array, separator: str, precision: AnyFloat = f64
+) -> str:
     entries = [
-        f"{format_f64(scale)}:{zero_point}" if zero_point else format_f64(scale)
+        format_f64(scale, precision) + (f":{zero_point}" if zero_point else "")
         for scale, zero_point in zip(
             scales.ravel().tolist(), zero_points.ravel().tolist(), strict=True
         )

@@ -281,7 +281,8 @@ class UniformQuantizedSubChannelType(UniformType):
         as_signed = zero_points - (1 << self.storage.bits)
         zero_points = np.where(_wrapped_negative(as_signed, self.storage), as_signed, zero_points)
         blocks = ", ".join(f"{axis}:{size}" for axis, size in self._block_pairs)
-        return f":{{{blocks}}}, {syntax.format_table(self.scale_array, zero_points, ', ')}"
+        table = syntax.format_table(self.scale_array, zero_points, ", ", self.expressed_type)
+        return f":{{{blocks}}}, {table}"
 
 
 def uniform_type(

@@ -7,6 +7,7 @@ from xdsl.dialects import cf, func, scf, tensor
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
+from quantdialect.builder.shapes import format_shape
 from quantdialect.builder.structured import Structured
 from quantdialect.execute.body import Values
 from quantdialect.execute.loops import Loop
@@ -89,6 +90,9 @@ class Interpreter:
             self._loops[op] = structured and Loop(structured, self._body_kernel)
             self._kernels[op] = scalar_kernel(op)
         if kernel := self._kernels[op]:
+            if len(shapes := {array.shape for array in operands} - {()}) > 1:
+                listed = " and ".join(sorted(map(format_shape, shapes)))
+                raise ValueError(f"its operands have shapes {listed}")
             return [np.asarray(kernel(*operands))]
         if loop := self._loops[op]:
             if not self._shapes_only:

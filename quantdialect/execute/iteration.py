@@ -17,7 +17,7 @@ from xdsl.ir.affine import (
 from quantdialect.builder.structured import plain_loop
 from quantdialect.text.elements import Array, without_repeats
 
-PIECE_ELEMENTS = 1 << 15
+PIECE_ELEMENTS = 1 << 16
 """Small enough that a body's temporaries stay in the L2 cache."""
 
 _BINARY = {

@@ -78,10 +78,10 @@ class Loop:
             for running, map in zip(self._running, maps, strict=True)
         ]
         views = [spread(result, map, varied) for result, map in zip(results, maps, strict=True)]
-        evaluate = Evaluator(self.steps, outer, self.op.yielded)
+        evaluate = Evaluator(self.steps, outer, leaves, self.op.yielded)
         for piece in pieces(varied):
             targets = [piece_of(view, piece) for view in views]
-            computed = evaluate(_pieces_of(leaves, piece), into=targets[0])
+            computed = evaluate(_pieces_of(leaves, piece), targets[0])
             for target, values in zip(targets, computed, strict=True):
                 if values is not target:
                     target[...] = values
@@ -99,7 +99,7 @@ class Loop:
         combine: np.ufunc,
         term: SSAValue,
     ) -> None:
-        evaluate, axes = Evaluator(self.steps, outer, [term]), tuple(self.op.reductions)
+        evaluate, axes = Evaluator(self.steps, outer, leaves, [term]), tuple(self.op.reductions)
         space = np.broadcast_to(np.False_, sizes)
         for piece in pieces(sizes):
             (terms,) = evaluate(_pieces_of(leaves, piece))
@@ -119,7 +119,7 @@ class Loop:
             for factor in multiply.operands
         ):
             return False
-        a, b = Evaluator(self.steps, outer, multiply.operands)(leaves)
+        a, b = Evaluator(self.steps, outer, leaves, multiply.operands)(leaves.values())
         reductions = self.op.reductions
         if any(max(a.shape[loop], b.shape[loop]) != sizes[loop] for loop in reductions):
             return False
@@ -141,7 +141,10 @@ class Loop:
     ) -> None:
         """Any other reduction: one step at a time, each over all the parallel loops at once."""
         leaves |= zip(self._running, views, strict=True)
-        evaluate, reductions = Evaluator(self.steps, outer, self.op.yielded), self.op.reductions
+        evaluate, reductions = (
+            Evaluator(self.steps, outer, leaves, self.op.yielded),
+            self.op.reductions,
+        )
         cuts = [
             [slice(i, i + 1) for i in range(size)] if loop in reductions else [slice(None)]
             for loop, size in enumerate(sizes)
@@ -152,8 +155,8 @@ class Loop:
                 view[...] = values
 
 
-def _pieces_of(leaves: Values, piece: Sequence[slice]) -> Values:
-    return {value: piece_of(values, piece) for value, values in leaves.items()}
+def _pieces_of(leaves: Values, piece: Sequence[slice]) -> list[Array]:
+    return [piece_of(values, piece) for values in leaves.values()]
 
 
 def _accumulator(values: Array) -> DType:

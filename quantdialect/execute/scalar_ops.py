@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects import arith
@@ -13,6 +14,7 @@ from quantdialect.builder.shapes import element_of
 from quantdialect.text.diagnostics import op_name
 from quantdialect.text.elements import (
     Array,
+    DType,
     as_signed,
     as_unsigned,
     bit_width,
@@ -162,25 +164,38 @@ def _float_comparison(predicate: str) -> Kernel:
     return compare
 
 
+class Conversion(NamedTuple):
+    """Reads bits as `source`, converts to `target`, and holds those bits as `result`."""
+
+    source: DType
+    target: DType
+    result: DType
+
+    def __call__(self, values: Array, out: Array | None = None) -> Array:
+        values = values.view(self.source)
+        out = np.empty(values.shape, self.result) if out is None else out
+        np.copyto(out.view(self.target), values, casting="unsafe")
+        return out
+
+
 def _conversion(name: str, source: Attribute, result: Attribute) -> Kernel | None:
-    dtype, bits = dtype_of(result), bit_width(source)
-
-    def from_integers(values: Array) -> Array:
-        # A direct conversion to the narrow types would round twice.
-        return (values if dtype.itemsize >= 4 or bits <= 24 else values.astype(float)).astype(dtype)
-
-    conversions: dict[str, Callable[[Array], Any]] = {
-        "arith.extf": lambda x: x.astype(dtype),
-        "arith.truncf": lambda x: x.astype(dtype),
-        "arith.sitofp": lambda x: from_integers(as_signed(x)),
-        "arith.uitofp": lambda x: from_integers(as_unsigned(x, bits)),
-        "arith.fptosi": lambda x: wrap(x.astype(f"i{dtype.itemsize}"), result),
-        "arith.fptoui": lambda x: _bitcast(
-            x.astype(f"u{dtype.itemsize}"), bit_width(result), result
-        ),
-        "arith.bitcast": lambda x: _bitcast(x, bits, result),
-    }
-    return conversions.get(name)
+    before, after, bits = dtype_of(source), dtype_of(result), bit_width(source)
+    kind = "u" if "ui" in name else "i"
+    if name in ("arith.extf", "arith.truncf"):
+        return Conversion(before, after, after)
+    if name in ("arith.fptosi", "arith.fptoui"):
+        whole = np.dtype(f"{kind}{after.itemsize}")
+        if bit_width(result) in _MACHINE_WIDTHS:
+            return Conversion(before, whole, after)
+        return lambda *operands: wrap(operands[0].astype(whole), result)
+    if name in ("arith.sitofp", "arith.uitofp"):
+        # A direct conversion of many bits to a narrow float would round twice.
+        via = after if after.itemsize >= 4 or bits <= 24 else np.dtype(np.float64)
+        if bits in _MACHINE_WIDTHS and via == after:
+            return Conversion(np.dtype(f"{kind}{before.itemsize}"), after, after)
+        read = as_signed if kind == "i" else partial(as_unsigned, bits=bits)
+        return lambda *operands: read(*operands).astype(via).astype(after)
+    return partial(_bitcast, bits=bits, result=result) if name == "arith.bitcast" else None
 
 
 def _bitcast(values: Array, bits: int, result: Attribute) -> Array:

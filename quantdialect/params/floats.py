@@ -1,9 +1,9 @@
 """What each float format can hold."""
 
 from functools import cache
-from typing import Any, NamedTuple, cast
+from importlib import import_module
+from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
@@ -11,7 +11,6 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 
 F16: DType = np.dtype(np.float16)
-BF16: DType = np.dtype(ml_dtypes.bfloat16)
 F32: DType = np.dtype(np.float32)
 F64: DType = np.dtype(np.float64)
 
@@ -25,7 +24,7 @@ class Limits(NamedTuple):
 
 @cache
 def limits(dtype: DType) -> Limits:
-    info = cast(Any, ml_dtypes).finfo(dtype)
+    info = (np if dtype in (F16, F32, F64) else import_module("ml_dtypes")).finfo(dtype)
     return Limits(float(info.smallest_subnormal), float(info.tiny), float(info.max), info.nmant + 1)
 
 

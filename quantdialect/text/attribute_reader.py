@@ -30,7 +30,7 @@ _UP_TO_CLOSING_ANGLE = re.compile(r"(?:[^>/]++|//[^\n]*+|/)*+")
 _BLOB = re.compile(r"0x[0-9a-fA-F]{8,}+")
 _MAX_CACHED_ANGLES = 8
 
-FRACTION_BITS = {"f16": 10, "bf16": 7, "f32": 23}
+FRACTION_BITS = {"f16": 10, "bf16": 7, "f32": 23, "f8E4M3FN": 3, "f8E5M2": 2}
 """The float types whose NaN payloads a conversion to Python's float would change."""
 
 

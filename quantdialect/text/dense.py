@@ -38,7 +38,6 @@ from quantdialect.text.limits import MAX_EXPANDED_SPLAT
 DenseType = RankedStructure[AnyDenseElement]
 
 _MAX_LISTED = 100
-_SIGNIFICANT_BITS = {"f64": 53, "f32": 24}
 
 
 def dense_from_bytes(type: DenseType, data: bytes) -> DenseIntOrFPElementsAttr:
@@ -148,8 +147,7 @@ def _words(part: AnyDenseElement, data: bytes) -> list[str] | None:
     values = list(part.iter_unpack(data))
     if not all(map(math.isfinite, values)):
         return None
-    bits = _SIGNIFICANT_BITS.get(part.name, 11)
-    return [format_float(value, bits, part.round) or f"{value:.1f}" for value in values]
+    return [format_float(value, part) or f"{value:.1f}" for value in values]
 
 
 def _hex(part: AnyDenseElement, data: bytes) -> str:

@@ -118,7 +118,9 @@ def warn(op: Operation, message: str) -> None:
 
 def _about(op: Operation, message: str) -> str:
     name = location_name(op.location)
-    return f"'{op_name(op)}' {f'({shorten(name, 100)}) ' if name else ''}{shorten(message)}"
+    return (
+        f"'{op_name(op)}' {f'({printable(shorten(name, 100))}) ' if name else ''}{shorten(message)}"
+    )
 
 
 @contextmanager

@@ -1,9 +1,9 @@
 """How the elements of MLIR's types are held in NumPy."""
 
 from functools import cache
+from importlib import import_module
 from typing import Any, TypeGuard
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects import builtin
@@ -13,24 +13,24 @@ from xdsl.ir import Attribute
 Array = NDArray[Any]
 DType = np.dtype[Any]
 
-_FLOATS: dict[AnyFloat, DType] = {
-    builtin.f16: np.dtype(np.float16),
-    builtin.f32: np.dtype(np.float32),
-    builtin.f64: np.dtype(np.float64),
-    builtin.bf16: np.dtype(ml_dtypes.bfloat16),
-    builtin.f8E4M3FN: np.dtype(ml_dtypes.float8_e4m3fn),
-    builtin.f8E5M2: np.dtype(ml_dtypes.float8_e5m2),
-    builtin.f8E4M3: np.dtype(ml_dtypes.float8_e4m3),
-    builtin.f8E3M4: np.dtype(ml_dtypes.float8_e3m4),
-    builtin.f8E4M3FNUZ: np.dtype(ml_dtypes.float8_e4m3fnuz),
-    builtin.f8E5M2FNUZ: np.dtype(ml_dtypes.float8_e5m2fnuz),
-    builtin.f8E4M3B11FNUZ: np.dtype(ml_dtypes.float8_e4m3b11fnuz),
-    builtin.f8E8M0FNU: np.dtype(ml_dtypes.float8_e8m0fnu),
-    builtin.f6E2M3FN: np.dtype(ml_dtypes.float6_e2m3fn),
-    builtin.f6E3M2FN: np.dtype(ml_dtypes.float6_e3m2fn),
-    builtin.f4E2M1FN: np.dtype(ml_dtypes.float4_e2m1fn),
+_FLOAT_NAMES: dict[AnyFloat, str] = {
+    builtin.f16: "float16",
+    builtin.f32: "float32",
+    builtin.f64: "float64",
+    builtin.bf16: "bfloat16",
+    builtin.f8E4M3FN: "float8_e4m3fn",
+    builtin.f8E5M2: "float8_e5m2",
+    builtin.f8E4M3: "float8_e4m3",
+    builtin.f8E3M4: "float8_e3m4",
+    builtin.f8E4M3FNUZ: "float8_e4m3fnuz",
+    builtin.f8E5M2FNUZ: "float8_e5m2fnuz",
+    builtin.f8E4M3B11FNUZ: "float8_e4m3b11fnuz",
+    builtin.f8E8M0FNU: "float8_e8m0fnu",
+    builtin.f6E2M3FN: "float6_e2m3fn",
+    builtin.f6E3M2FN: "float6_e3m2fn",
+    builtin.f4E2M1FN: "float4_e2m1fn",
 }
-_FLOAT_TYPES = {dtype: type for type, dtype in _FLOATS.items()}
+_FLOAT_TYPES = {name: type for type, name in _FLOAT_NAMES.items()}
 
 
 def is_integer(type: Attribute) -> TypeGuard[IntegerType]:
@@ -52,7 +52,10 @@ def optional_dtype(element: Attribute) -> DType | None:
     if is_integer(element) and 0 < element.bitwidth <= 64:
         kind = "u" if element.signedness.data == Signedness.UNSIGNED else "i"
         return np.dtype(f"{kind}{container_bits(element.bitwidth) // 8}")
-    return _FLOATS.get(element) if isinstance(element, AnyFloat) else None
+    if not isinstance(element, AnyFloat) or (name := _FLOAT_NAMES.get(element)) is None:
+        return None
+    # Importing ml_dtypes takes longer than most runs do, so it waits for a type that needs it.
+    return np.dtype(getattr(np if hasattr(np, name) else import_module("ml_dtypes"), name))
 
 
 def dtype_of(element: Attribute) -> DType:
@@ -62,11 +65,11 @@ def dtype_of(element: Attribute) -> DType:
 
 
 def is_float(dtype: DType) -> bool:
-    return dtype in _FLOAT_TYPES
+    return dtype.type.__name__ in _FLOAT_TYPES
 
 
 def float_type_of(dtype: DType) -> AnyFloat:
-    return _FLOAT_TYPES[dtype]
+    return _FLOAT_TYPES[dtype.type.__name__]
 
 
 def bit_width(element: Attribute) -> int:

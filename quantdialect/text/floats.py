@@ -2,17 +2,16 @@
 
 import math
 import struct
-from collections.abc import Callable
 from functools import cache
 
+from xdsl.dialects.builtin import AnyFloat, f64
 
-def format_float(
-    value: float, significant_bits: int = 53, rounded: Callable[[float], float] = float
-) -> str | None:
-    """
-    A decimal literal for a value of a type with that many significant bits, to which `rounded`
-    rounds. None means that MLIR would print the bits in hex.
-    """
+_SIGNIFICANT_BITS = {"f64": 53, "f32": 24}
+
+
+def format_float(value: float, type: AnyFloat = f64) -> str | None:
+    """A decimal literal for a value of `type`, or None if MLIR would print its bits in hex."""
+    rounded = float if type is f64 else type.round
     if not math.isfinite(value):
         return None
     sign = "-" if math.copysign(1, value) < 0 else ""
@@ -25,7 +24,7 @@ def format_float(
         if rounded(float(short)) == value:
             return sign + short
 
-    precision = 2 + significant_bits * 59 // 196
+    precision = 2 + _SIGNIFICANT_BITS.get(type.name, 11) * 59 // 196
     digits, power = _digits(value, precision)
     whole_digits = power + len(digits)
     if power > 3 or (power >= 0 and whole_digits > precision) or whole_digits < -2:
@@ -37,8 +36,9 @@ def format_float(
     return f"{sign}0.{'0' * -whole_digits}{digits}"
 
 
-def format_f64(value: float) -> str:
-    return format_float(value) or f"0x{struct.pack('>d', value).hex().upper()}"
+def format_f64(value: float, precision: AnyFloat = f64) -> str:
+    """For syntax that reads an f64, and may then round it to `precision`."""
+    return format_float(value, precision) or f"0x{struct.pack('>d', value).hex().upper()}"
 
 
 def _digits(value: float, precision: int) -> tuple[str, int]:

@@ -92,6 +92,8 @@ class _Writer(Printer):
             return
         wide = int.from_bytes(struct.pack(">d", value))
         payload = wide % (1 << 52) >> (52 - fraction_bits) or 1 << (fraction_bits - 1)
+        # This type has only one NaN of each sign.
+        payload = 0b111 if type.name == "f8E4M3FN" else payload
         sign_bit = 1 << (type.bitwidth - 1)
         exponent = sign_bit - (1 << fraction_bits)
         self.print_string(f"0x{(wide >> 63) * sign_bit | exponent | payload:X}")

@@ -90,12 +90,16 @@ def _matmul(node: Node) -> SSAValue:
 
 def _gemm(node: Node) -> SSAValue:
     emit, alpha, beta = node.emit, node.attribute("alpha", 1.0), node.attribute("beta", 1.0)
-    a = Indexed(node.input(0), (2, 0) if node.attribute("transA", 0) else (0, 2))
-    b = Indexed(node.input(1), (1, 2) if node.attribute("transB", 0) else (2, 1))
+    rank = len(shape_of(node.input(0).type))
+    a_loops, b_loops = [*range(rank - 1), rank], [rank, rank - 1]
+    for loops, flag in ((a_loops, "transA"), (b_loops, "transB")):
+        if node.attribute(flag, 0):
+            loops[-2:] = reversed(loops[-2:])
+    a, b = Indexed(node.input(0), a_loops), Indexed(node.input(1), b_loops)
     if not is_float_type(element_of(a.value.type)) and (alpha % 1 or beta % 1):
         raise ValueError("it scales integers by a fraction")
-    sizes = [emit.size(a.value, a.indices.index(0)), emit.size(b.value, b.indices.index(1))]
-    product = sum_of_products(emit, a, b, sizes, 1)
+    rows = [emit.size(a.value, a_loops.index(loop)) for loop in range(rank - 1)]
+    product = sum_of_products(emit, a, b, [*rows, emit.size(b.value, b_loops.index(rank - 1))], 1)
 
     def body(emit: Emitter, x: SSAValue, bias: SSAValue | None = None) -> SSAValue:
         x = x if alpha == 1 else emit.mul(x, alpha)
