@@ -115,8 +115,9 @@ def test_every_width_sign_rank_and_result(engine, source):
         sizes = ["?"] * len(shape) if source == "dynamic" else words.shape
         type = tensor(sizes, f"i{held.itemsize * 8}") if source == "dynamic" else None
         value = f.constant(held) if source == "constant" else f.argument(held, type)
-        op = f"quant.pack {value.name} {{num_bits = {bits}}} : {value.type} to {tensor(sizes, 'i32')}"
-        f.expect(packed := f.op(op, tensor(sizes, "i32")), words)
+        packed_type = tensor(sizes, "i32")
+        op = f"quant.pack {value.name} {{num_bits = {bits}}} : {value.type} to {packed_type}"
+        f.expect(packed := f.op(op, packed_type), words)
         expected = expected_values(codes, -1.7, 3.3, bits, element, signed)
         result = dequantize(f, packed, sizes, -1.7, 3.3, bits, element, signed, transposed)
         f.expect(result, expected.T if transposed else expected)

@@ -1,0 +1,29 @@
+# Everything runs in .venv, which is made on first use.
+PYTHON ?= python3
+EXTRAS ?= test
+BIN := .venv/bin
+EXAMPLE := examples/tf_fq_perchannel
+
+.PHONY: demo test lint benchmark
+
+demo: .venv/has-$(EXTRAS)
+	$(BIN)/quant-opt $(EXAMPLE).mlir --quant-to-arith
+	$(BIN)/quant-run $(EXAMPLE).mlir --input $(EXAMPLE).npz --expect $(EXAMPLE).npz
+
+test: .venv/has-$(EXTRAS)
+	$(BIN)/lit --verbose tests/filecheck
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8
+
+lint: .venv/has-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/pyright
+	$(BIN)/lint-imports
+
+benchmark: .venv/has-resnet
+	$(BIN)/python -m benchmarks
+
+.venv/has-%: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
