@@ -254,3 +254,17 @@ def test_casts_inside_regions_and_callees(engine):
     }"""
     program = quantdialect.Program(quantdialect.parse(text), engine=engine)
     assert_same(program(np.int8([2, 41]), 3), [4, 63])
+
+
+def test_a_product_in_f64_is_rounded_once_to_16_bits(engine):
+    function = Function()
+    for expressed, bits in [("f16", 11), ("bf16", 8)]:
+        # Just beside a tie, by less than f32 can tell.
+        tie = 2**29 + 2 ** (29 - bits)
+        codes = [tie + offset for offset in (-1, 0, 1)]
+        value = function.argument(np.int32(codes), "tensor<3xi31>")
+        quantized = function.cast("scast", value, uniform("i31", expressed, 2**-20, 0))
+        expected = [oracle.dequantize(code, 2**-20, 0, "f64", expressed) for code in codes]
+        assert expected[1] < expected[2]
+        function.expect(function.cast("dcast", quantized, expressed), expected)
+    function.check(engine)

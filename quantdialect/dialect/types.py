@@ -3,6 +3,7 @@
 from abc import ABC
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import AnyFloat, FloatData, IntegerType, NoneAttr, Signedness
@@ -28,6 +29,7 @@ def as_storage(storage: StorageLike) -> Storage:
     return Storage.floating(storage.name)
 
 
+@lru_cache(maxsize=256)
 def container_type(storage: Storage) -> IntegerType | AnyFloat:
     """The signless integer or float type that holds the codes in IR."""
     return (

@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntegerType, ModuleOp, bf16, f32, f64
+from xdsl.dialects.builtin import IntegerType, ModuleOp, bf16, f16, f32, f64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from quantdialect.builder.emitter import Emitter
@@ -42,8 +42,10 @@ def carrier_of(element: Attribute) -> Attribute:
 
 
 def needs_carrier(op: Operation) -> bool:
-    elements = (element_of(value.type) for value in (*op.operands, *op.results))
-    return any(carrier_of(element) != element for element in elements)
+    elements = [element_of(value.type) for value in (*op.operands, *op.results)]
+    # IREE's own conversion from f64 to f16 goes through f32, and so rounds twice.
+    is_f64_to_f16 = isinstance(op, arith.TruncFOp) and elements == [f64, f16]
+    return is_f64_to_f16 or any(carrier_of(element) != element for element in elements)
 
 
 def is_arithmetic(op: Operation) -> bool:
@@ -91,6 +93,8 @@ def _arithmetic(emit: Emitter, op: Operation, source: Attribute, result: Attribu
     if name == "bitcast":
         bits = _read(emit, op.operands[0], IntegerType(bit_width(source)), is_signed=False)
         return bits if is_float_type(result) else _write(emit, bits, result)
+    if (source, result) == (f64, f16):
+        return emit.convert(narrow_floats.narrow_to_odd(emit, op.operands[0]), f16)
     is_signed = name not in _UNSIGNED
     operands = [_read(emit, operand, source, is_signed) for operand in op.operands]
     is_narrow = result in narrow_floats.CARRIERS

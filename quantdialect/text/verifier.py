@@ -1,7 +1,6 @@
 """Verifying a module op by op, so that an error has a position, in linear time."""
 
-from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr, UnregisteredOp
+from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr, SymbolRefAttr, UnregisteredOp
 from xdsl.ir import Block, Operation
 from xdsl.traits import IsTerminator, NoTerminator, SymbolTable
 
@@ -30,7 +29,7 @@ def _verify(op: Operation, symbols: dict[str, Operation], not_yet_run: set[Opera
                 not_yet_run.discard(inner)
             _verify_end(op, block)
     try:
-        if isinstance(op, func.CallOp):
+        if op.name == "func.call":
             _verify_call(op, symbols)
         else:
             # `verify` would print the whole module into the exception.
@@ -64,14 +63,14 @@ def _symbols_in(table: Operation) -> dict[str, Operation]:
     return symbols
 
 
-def _verify_call(call: func.CallOp, symbols: dict[str, Operation]) -> None:
+def _verify_call(call: Operation, symbols: dict[str, Operation]) -> None:
     """xDSL searches the whole module for every callee."""
     name = call.properties.get("callee")
     if not isinstance(name, SymbolRefAttr) or name.nested_references:
         raise op_error(call, "needs the name of a function as its 'callee'")
     callee = symbols.get(name.root_reference.data)
-    if not isinstance(callee, func.FuncOp):
+    if callee is None or callee.name != "func.func":
         raise op_error(call, f"calls {name}, which is not a function in this module")
-    used = type(callee.function_type).from_lists(call.operand_types, call.result_types)
-    if used != callee.function_type:
-        raise op_error(call, f"calls {name} as {used}, but its type is {callee.function_type}")
+    used = FunctionType.from_lists(call.operand_types, call.result_types)
+    if used != (declared := callee.properties.get("function_type")):
+        raise op_error(call, f"calls {name} as {used}, but its type is {declared}")
