@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, bf16, f16, f32
 from xdsl.passes import ModulePass
 
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.rewriting import replace
+from quantdialect.builder.shapes import element_of
 from quantdialect.dialect import ConstFakeQuantOp, ConstFakeQuantPerAxisOp, QuantizeAndDequantizeOp
 from quantdialect.dialect.base import is_set
 from quantdialect.params import nudge
@@ -49,7 +50,12 @@ class ConvertFakeQuantPass(ModulePass):
         emit = Emitter.before(op)
         if self.float_only and len(set(grids)) == 1:
             grid = grids[0]
-            kernel = QuantizeAndDequantizeOp(op.input, grid.min, grid.max, grid.scale)
+            # In 16 bits, rounding the minimum and the scale apart would move the whole grid.
+            is_coarse = element_of(op.input.type) in (f16, bf16) and grid.storage.bits <= 16
+            numbers = grid.min, grid.max, grid.scale
+            kernel = QuantizeAndDequantizeOp(
+                op.input, *numbers, precision=f32 if is_coarse else None
+            )
             kernel.verify_()
             replace(op, emit.value(kernel))
             return

@@ -124,7 +124,7 @@ class _Fuser:
         raise Unfusable("it has an operand that is neither dequantized nor constant")
 
     def _sum(self, value: SSAValue) -> Linear:
-        if (linear := self._padded_sum(value)).is_padded_for_max:
+        if (linear := self._padded_sum(value)).padding_for_max:
             raise Unfusable("it reads padding of -infinity")
         return linear
 

@@ -89,6 +89,14 @@ def test_dense_constants_keep_their_bits():
             assert line == wanted
 
 
+def test_strings_sparse_constants_and_arrays_pass_through():
+    text = r"""
+    "tf.Op"() {a = dense<["x>", "\22"]> : tensor<2x!tf_type.string>,
+      b = array<f32: 16777216.0, 0x7F800000>,
+      c = sparse<[[0, 1]], [1.5]> : tensor<2x2xf32>} : () -> ()"""
+    assert as_mlir_prints(opt(opt(text))) == as_mlir_prints(text)
+
+
 def with_resource(data):
     return f"""
     func.func @main() -> tensor<2xi8> {{
@@ -187,6 +195,20 @@ def test_xdsl_still_renames_a_resource_that_it_has_seen():
         Parser(quantdialect.make_context(), text).parse_module()
     )
     assert "<canary>" not in stream.getvalue()
+
+
+def test_xdsl_still_pools_the_input_with_the_window():
+    text = """func.func @f(%x: tensor<1x1x1x1xf32>, %w: tensor<1x1xf32>) {
+      %y = linalg.pooling_nchw_max ins(%x, %w : tensor<1x1x1x1xf32>, tensor<1x1xf32>)
+        outs(%x : tensor<1x1x1x1xf32>) -> tensor<1x1x1x1xf32>
+      return
+    }"""
+    for module, read in [
+        (quantdialect.parse(text), {0, 2}),
+        (Parser(quantdialect.make_context(), text).parse_module(), {0, 1}),
+    ]:
+        (maximum,) = (op for op in module.walk() if op.name == "arith.maximumf")
+        assert {operand.index for operand in maximum.operands} == read
 
 
 def test_xdsl_still_hangs_on_an_unterminated_string():

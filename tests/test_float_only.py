@@ -82,4 +82,10 @@ def test_convert_fake_quant_can_produce_it_nudged():
     op = f"quant.const_fake_quant {x.name} {{min = -2.25 : f32, max = 12.75 : f32, num_bits = 4}}"
     f.expect(f.op(f"{op} : {x.type}", x.type), [-2, 0, 0, 4, 13])
     assert "qcast" not in opt(str(f), "--convert-fake-quant=float_only")
-    f.check("numpy", "--convert-fake-quant=float_only")
+    x = f.argument(np.zeros(1, FLOATS["bf16"]))
+    op = f"quant.const_fake_quant {x.name} {{min = -1.3 : f32, max = 2.9 : f32, num_bits = 8}}"
+    f.expect(f.op(f"{op} : {x.type}", x.type))
+    grid, (near_zero,) = f.run("numpy", "--convert-fake-quant=float_only")
+    assert grid.tolist() == f.expected[0]
+    # One rounding of the minimum in f32.
+    assert abs(near_zero) <= 2**-23

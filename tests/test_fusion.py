@@ -172,6 +172,7 @@ def layers(storage, batch):
         "add": [("Add", "a b", {}), ("Relu", "_", {})],
         "add_constant": [("Add", "a float", {})],
         "mul": [("Mul", "a b", {})],
+        "mul_broadcast": [("MaxPool", "b", {"kernel_shape": [6, 7]}), ("Mul", "a _", {})],
         "mul_constant": [("Mul", "a float", {})],
         "clip": [("Clip", "a minus six", {})],
         "max_pool": [
@@ -244,7 +245,7 @@ def test_a_fake_quantized_matmul_written_by_hand():
 
 
 def test_what_cannot_be_fused_stays_correct_and_is_explained(tmp_path):
-    x = integers(np.random.default_rng(4), "i8", (3, 4))
+    x = integers(np.random.default_rng(4), "i8", (1, 3, 4))
     constants = {"s": np.float32(0.02), "z": np.int8(1), "w": np.eye(4, dtype=np.float32)}
     nodes = [
         ("DequantizeLinear", "x s z", "a", {}),
@@ -252,14 +253,18 @@ def test_what_cannot_be_fused_stays_correct_and_is_explained(tmp_path):
         ("QuantizeLinear", "softmax s z", "y", {}),
         ("MatMul", "a w", "floats", {}),
         ("QuantizeLinear", "floats s z", "y2", {}),
+        ("MaxPool", "a", "pool", {"kernel_shape": [2], "dilations": [5], "pads": [1, 1]}),
+        ("QuantizeLinear", "pool s z", "y3", {}),
     ]
     path = tmp_path / "model.onnx"
-    path.write_bytes(onnx_model(nodes, {"x": x}, ["y", "y2"], constants).SerializeToString())
+    path.write_bytes(onnx_model(nodes, {"x": x}, ["y", "y2", "y3"], constants).SerializeToString())
     with pytest.warns(quantdialect.QuantWarning) as caught:
         FuseQuantOpsPass(explain=True).apply(quantdialect.make_context(), quantdialect.load(path))
     assert [str(warning.message) for warning in caught] == [
         "'linalg.generic' (softmax) is not fused: 'math.exp' has no integer form",
         "'linalg.generic' (floats) is not fused: "
         "it has a float constant as an operand, which is not quantized",
+        "'linalg.generic' (pool) is not fused: one of its windows may lie wholly in the padding",
     ]
-    assert_same(Program(path, fuse=True)(x), Program(path)(x))
+    for fused, unfused in zip(Program(path, fuse=True)(x), Program(path)(x), strict=True):
+        assert_same(fused, unfused)

@@ -14,7 +14,6 @@ from quantdialect import Program, QuantError
 from support import DATA, assert_same, onnx_model, opt, opt_command, outside, run_in_onnx_runtime
 
 onnx = pytest.importorskip("onnx")
-RANDOM = np.random.default_rng(0)
 
 
 @pytest.fixture
@@ -118,11 +117,11 @@ def test_the_node_tests_of_onnx(saved):
     assert tally == {"total": 160, "as_given": 150, "with_constants": 156}
 
 
-def network(batch):
+def network(random, batch):
     """Every supported op but the quantizers."""
 
     def weights(*shape):
-        return RANDOM.normal(0, 0.3, shape).astype(np.float32)
+        return random.normal(0, 0.3, shape).astype(np.float32)
 
     window = {"strides": [2, 1], "pads": [1, 0, 2, 1], "dilations": [1, 2]}
     nodes = [
@@ -151,8 +150,9 @@ def network(batch):
 
 
 def test_dynamic_batch_and_external_weights(saved, engine):
-    model = network("batch")
-    inputs = [RANDOM.normal(0, 1, (batch, 4, 9, 9)).astype(np.float32) for batch in (1, 3)]
+    random = np.random.default_rng(0)
+    model = network(random, "batch")
+    inputs = [random.normal(0, 1, (batch, 4, 9, 9)).astype(np.float32) for batch in (1, 3)]
     expected = [run_in_onnx_runtime(model, {"x": x})[0] for x in inputs]
     path = saved(model, save_as_external_data=True, location="weights.bin", size_threshold=0)
     program = Program(path, engine=engine)
@@ -165,7 +165,7 @@ def test_dynamic_batch_and_external_weights(saved, engine):
 
 @pytest.mark.parametrize("known", [True, False], ids=["constant", "run-time"])
 def test_quantizers_give_the_bits_of_onnx_runtime(saved, engine, known):
-    nodes, inputs, constants, outputs = [], {}, {}, []
+    random, nodes, inputs, constants, outputs = np.random.default_rng(0), [], {}, {}, []
     for i, (real, code, shape, layout) in enumerate(
         [
             (np.float32, np.uint8, (), {}),
@@ -176,14 +176,15 @@ def test_quantizers_give_the_bits_of_onnx_runtime(saved, engine, known):
             (np.float16, np.int8, (), {}),
         ]
     ):
-        inputs[f"x{i}"] = RANDOM.normal(0, 4, (4, 7)).astype(real)
-        scales = RANDOM.uniform(0.2, 1, shape) * RANDOM.choice([-1, 1], shape)
+        inputs[f"x{i}"] = random.normal(0, 4, (4, 7)).astype(real)
+        scales = random.uniform(0.2, 1, shape) * random.choice([-1, 1], shape)
         (constants if known else inputs)[f"s{i}"] = np.asarray(scales, real)
-        constants[f"z{i}"] = np.asarray(RANDOM.integers(0, 1 if i == 4 else 4, shape)).astype(code)
+        constants[f"z{i}"] = np.asarray(random.integers(0, 1 if i == 4 else 4, shape)).astype(code)
         nodes.append(("QuantizeLinear", f"x{i} s{i} z{i}", f"q{i}", layout))
         nodes.append(("DequantizeLinear", f"q{i} s{i} z{i}", f"y{i}", layout))
         outputs.append(f"y{i}")
-    model = onnx_model(nodes, inputs, outputs, constants)
+    # Before opset 23, ONNX Runtime divides f16 in f32.
+    model = onnx_model(nodes, inputs, outputs, constants, opset=23)
     text = quantdialect.print_module(quantdialect.load(path := saved(model)))
     assert ("quant.quantize" in text) != known
     results = Program(path, engine=engine)(*inputs.values())

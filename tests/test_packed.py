@@ -58,6 +58,7 @@ def test_unpack_undoes_pack(data, bits, signed):
         (lambda: pack([1], 3), "num_bits must be 2, 4, 8 or 16"),
         (lambda: pack([1.5]), "codes must be integers"),
         (lambda: pack(1), "at least one axis"),
+        (lambda: unpack([2**32]), "word 4294967296 does not fit 32 bits"),
         (lambda: unpack([1], count=5), "count 5 is outside the 4 codes"),
     ],
 )

@@ -133,6 +133,11 @@ def test_splitting_goes_on_after_a_bad_chunk():
         (BAD, "expected-error @+2 {{not 40}}", []),
         (BAD, r"expected-error-re@+2 {{1 to {{\d+}}, not}}", []),
         (SLID, "expected-warning @+2 {{misses zero}}", []),
+        (
+            BAD + BAD.replace("@f", "@g"),
+            "expected-error @+6 {{not 40}}",
+            ["3:8: error: unexpected"],
+        ),
         (BAD, "", ["unexpected error"]),
         (SLID, "", ["unexpected warning"]),
         (FAKE_QUANT, "expected-error @+2 {{x}}", ['expected error "x" was not produced']),

@@ -109,6 +109,21 @@ def test_dynamic_sizes_that_disagree_are_refused(engine):
         program(X[:1], CODES)
 
 
+def test_scalars_of_index_and_i1(engine):
+    text = """func.func @f(%i: index, %x: f32) -> (index, i1) {
+      %twice = arith.addi %i, %i : index
+      %is_nan = arith.cmpf uno, %x, %x : f32
+      return %twice, %is_nan : index, i1
+    }"""
+    program = Program(quantdialect.parse(text), engine=engine)
+    assert (program(3, np.nan), program(-1, 0.5)) == ((6, True), (-2, False))
+
+
+def test_endless_recursion_is_an_error():
+    text = "func.func @f() {\nfunc.call @f() : () -> ()\nreturn\n}"
+    assert "its calls go too deep" in run_command("-", stdin=text).err
+
+
 def test_an_op_that_cannot_run_is_named():
     text = 'func.func @f(%x: f32) -> f32 {\n%y = "tf.Relu"(%x) : (f32) -> f32\nreturn %y : f32\n}'
     assert run_command("-", stdin=text).err.startswith("<stdin>:2:6: error: 'tf.Relu' cannot run")

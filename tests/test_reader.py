@@ -75,6 +75,8 @@ DAMAGED = {
     "300 is not a value of i8": constant("[1, 300]", "2xi8"),
     "1.5 is not a value of i8": constant("1.5", "2xi8"),
     "whole pairs of hex digits": constant('"0xABC"', "2xi8"),
+    "constants of f80 are not supported": '"tf.op"() {a = 0.1 : f80} : () -> ()',
+    "1:6: error: this op cannot be read": "%y = linalg.matmul indexing_maps = []",
     "the limit is 64 bits": constant("1", "2xi128"),
     "%y is used but never defined": "func.func @f() -> f32 { return %y : f32 }",
     "did you mean 'quant.qcast'?": "%y = quant.qcats %x",

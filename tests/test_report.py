@@ -58,7 +58,7 @@ def test_table_json_and_chart(tmp_path):
     np.savez(tmp_path / "in.npz", X[0], np.float32(2**-6), np.int8(0))
     arguments = "-", "--input", tmp_path / "in.npz"
     table = run_command(*arguments, "--report", "--plot", tmp_path / "chart.svg", stdin=MODEL)
-    rows = json.loads(run_command(*arguments, "--report=json", stdin=MODEL).out)
+    rows = json.loads(run_command(*arguments, "--report", "--json", stdin=MODEL).out)
     assert (table.code, table.err.count("warning"), rows[-1]["snr_db"]) == (0, 1, None)
     for line, row in zip(table.out.splitlines()[1:], rows, strict=True):
         assert row["name"] in line

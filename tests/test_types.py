@@ -79,6 +79,8 @@ def test_every_parameter_counts_in_equality():
 
 
 def test_constructors_verify():
+    with pytest.raises(VerifyException, match="fit 64 bits"):
+        UniformQuantizedType(i8, f32, 1, 2**63)
     with pytest.raises(VerifyException, match="scale 0 must be finite and positive"):
         UniformQuantizedType(i8, f32, 0)
     with pytest.raises(VerifyException, match="2 scales and 3 zero points"):

@@ -71,4 +71,5 @@ def diagnostics_to(handle: Callable[[Diagnostic], None]) -> Generator[None]:
         try:
             yield
         except QuantError as error:
-            handle(error)
+            for each in (error, *error.others):
+                handle(each)

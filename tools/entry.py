@@ -9,6 +9,7 @@ from xdsl.ir import SSAValue
 
 from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.shapes import element_of
+from quantdialect.builder.structured import Structured
 from quantdialect.dialect import PackOp, QuantizeOp, StorageCastOp
 from quantdialect.dialect.types import StoredType
 from quantdialect.execute.arguments import to_engine
@@ -32,7 +33,8 @@ class Entry:
         self.ctx = make_context(allow_unregistered=True)
         ImportQuantOpsPass().apply(self.ctx, self.module)
         for op in self.module.walk():
-            if isinstance(op, UnregisteredOp) and (not op.results or op.results[0].first_use):
+            is_unknown = isinstance(op, UnregisteredOp) and Structured.of(op) is None
+            if is_unknown and (not op.results or op.results[0].first_use):
                 raise op_error(op, "cannot run, since it has no lowering to standard dialects")
         self.unsigned = _unsigned_results(self.function)
 

@@ -40,7 +40,8 @@ def make_context(allow_unregistered: bool = False) -> Context:
     dialects = multiverse().all_dialects | UNIVERSE.all_dialects
     ctx = SelectiveContext(
         allow_unregistered=allow_unregistered,
-        opaque_dialects=_PRODUCERS,
+        # xDSL lacks most named linalg ops, but their generic form says all there is to know.
+        opaque_dialects=_PRODUCERS | {"linalg"},
         closed_dialects=frozenset({"quant"}),
     )
     for name in dialects.keys() - _PRODUCERS:

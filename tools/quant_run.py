@@ -49,13 +49,8 @@ def _options() -> OptionParser:
     add("--engine", choices=ENGINES, default="numpy", help="default: numpy")
     add("--device", choices=DEVICES, default="cpu", help="for the iree engine; default: cpu")
     add("--threads", type=int, metavar="N", help="for the iree engine; default: every core")
-    add(
-        "--report",
-        nargs="?",
-        const="table",
-        choices=("table", "json"),
-        help="print what each quantize costs on these inputs, worst first",
-    )
+    add("--report", action="store_true", help="print what each quantize costs, worst first")
+    add("--json", action="store_true", help="print the report as JSON")
     add("--plot", metavar="FILE", help="draw the report, as .png, .svg or .pdf")
     return parser
 
@@ -89,14 +84,14 @@ def _run(options: argparse.Namespace) -> int:
     if not options.samples:
         _notice_samples(program, inputs)
 
-    is_reporting = options.report or options.plot
+    is_reporting = options.report or options.json or options.plot
     if is_reporting:
         with progress("measuring"):
             costs = report(module, calls, options.function)
         if options.plot:
             report_formats.plot(costs, options.plot)
-        if options.report:
-            print(report_formats.FORMATS[options.report](costs))
+        if options.report or options.json:
+            print((report_formats.as_json if options.json else report_formats.as_table)(costs))
     if is_reporting and not (options.output or options.expect):
         return 0
 
@@ -134,7 +129,7 @@ def _check(
     if len(expected) != len(results):
         raise QuantError(f"there are {len(results)} results, but --expect gives {len(expected)}")
     # Standard output stays valid JSON.
-    stream = sys.stderr if options.report == "json" else sys.stdout
+    stream = sys.stderr if options.json else sys.stdout
     code = 0
     for number, type in enumerate(program.result_types):
         bits = bit_width(element_of(type))

@@ -38,9 +38,6 @@ def as_json(costs: Costs) -> str:
     return json.dumps(rows, indent=2)
 
 
-FORMATS = {"table": as_table, "json": as_json}
-
-
 def check_plot_file(path: str) -> None:
     import_extra("matplotlib", "plot", "--plot")
     if not path.lower().endswith(_PLOT_FORMATS):

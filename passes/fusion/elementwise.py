@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 
 import numpy as np
-from xdsl.dialects import arith
+from xdsl.dialects import arith, tensor
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineMap
 
@@ -40,6 +40,8 @@ def fuse_elementwise(emit: Emitter, op: Structured, lookup: Lookup) -> Linear:
     def in_body(value: SSAValue) -> Linear:
         if value in known:
             return known[value]
+        if isinstance(source := defining_op(value), tensor.ExtractOp) and not source.indices:
+            return lookup(source.tensor).moved([], rank)
         if (constant := constant_value(value)) is None:
             raise Unfusable("it uses a float that is only known at run time")
         return Linear.of_constant(constant.reshape([1] * rank))
@@ -63,7 +65,7 @@ def fuse_arithmetic(emit: Emitter, op: Operation, lookup: Lookup, sizes: Sequenc
         if b.terms or not b.offset.all():
             raise Unfusable("it divides by something other than a non-zero constant")
         return a.times(1 / b.offset.astype(np.float64))
-    a, b = (a, b) if a.terms else (b, a)
+    a, b = (a, b) if a.terms and a.scalar is None else (b, a)
     if name == "mulf":
         return _product(emit, a, b, sizes) if b.terms else a.times(b.offset)
     if (bound := b.scalar) is None or np.isnan(bound):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Attribute, SSAValue
+from xdsl.ir.affine import AffineConstantExpr
 
 from quantdialect.builder.emitter import Emitter, Indexed, Size, Table
 from quantdialect.builder.shapes import element_of
@@ -43,8 +44,8 @@ class Term:
 
     codes: SSAValue | Array
     """An array if they are constant."""
-    axes: tuple[int, ...]
-    """For each axis of the codes, the axis of the sum that it is."""
+    axes: tuple[int | None, ...]
+    """For each axis of the codes, the axis of the sum that it is, or None if it is read at 0."""
     is_signed: bool
     low: int
     high: int
@@ -66,18 +67,16 @@ class Term:
         return moved(self.codes, self.axes, self.rank)
 
     def moved(self, targets: Sequence[int | None], rank: int) -> "Term":
-        axes = [targets[axis] for axis in self.axes]
-        if None in axes:
-            raise Unfusable("it reads one row of a quantized tensor")
+        axes = tuple(None if axis is None else targets[axis] for axis in self.axes)
         zero_point, scale = (moved(a, targets, rank) for a in (self.zero_point, self.scale))
-        return replace(self, axes=tuple(a or 0 for a in axes), zero_point=zero_point, scale=scale)
+        return replace(self, axes=axes, zero_point=zero_point, scale=scale)
 
     def tensor(self, emit: Emitter, sizes: Sequence[Size]) -> SSAValue:
         """The codes as one tensor whose axes are those of the sum."""
         if isinstance(self.codes, SSAValue):
             if self.axes == tuple(range(self.rank)):
                 return self.codes
-            codes = Indexed(self.codes, self.axes)
+            codes = self._indexed(self.codes)
             return emit.map(sizes, element_of(self.codes.type), lambda _, code: code, codes)
         shape = [size for size in sizes if isinstance(size, int)]
         if len(shape) != self.rank:
@@ -91,7 +90,12 @@ class Term:
             return Table(constant.astype(np.int64) - self.zero_point, type), None
         assert isinstance(self.codes, SSAValue)
         zero_point = Table(self.zero_point, type) if self.zero_point.any() else None
-        return Indexed(self.codes, self.axes), zero_point
+        return self._indexed(self.codes), zero_point
+
+    def _indexed(self, codes: SSAValue) -> Indexed:
+        return Indexed(
+            codes, [AffineConstantExpr(0) if axis is None else axis for axis in self.axes]
+        )
 
     def centered(
         self, emit: Emitter, code: SSAValue, zero_point: SSAValue | None, type: Attribute
@@ -115,8 +119,8 @@ class Linear:
     offset: Array
     low: float = -math.inf
     high: float = math.inf
-    is_padded_for_max: bool = False
-    """Padding of -infinity is held as the lowest code, which is only right under a maximum."""
+    padding_for_max: tuple[tuple[int, int], ...] = ()
+    """Padding of -infinity on each axis. It is held as the lowest code, so it needs a maximum."""
 
     @staticmethod
     def of(term: Term) -> "Linear":
@@ -133,9 +137,20 @@ class Linear:
     @property
     def scalar(self) -> float | None:
         """The value of a constant whose elements are all equal."""
-        if self.terms or (offset := compact(self.offset)).size != 1:
+        terms, offset = self.without_constant_terms()
+        if terms or (offset := compact(offset)).size != 1:
             return None
-        return float(offset.item())
+        return min(max(offset.item(), self.low), self.high) if self.is_clamped else offset.item()
+
+    def without_constant_terms(self) -> tuple[list[Term], Array]:
+        """The terms that vary, and the offset with the others in it."""
+        terms, offset = list[Term](), self.offset.astype(np.float64)
+        for term in self.terms:
+            if (codes := term.constant()) is None:
+                terms.append(term)
+            else:
+                offset = offset + (compact(codes).astype(np.int64) - term.zero_point) * term.scale
+        return terms, np.asarray(offset)
 
     def moved(self, targets: Sequence[int | None], rank: int) -> "Linear":
         """The same sum, where axis `i` has become axis `targets[i]`, or is read at 0 for None."""

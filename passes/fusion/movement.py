@@ -61,6 +61,8 @@ def _table_mover(
         groups = [(group, [axis]) for axis, group in enumerate(reassociation_of(op))]
     elif isinstance(op, tensor.ExpandShapeOp) and before:
         groups = [([axis], group) for axis, group in enumerate(reassociation_of(op))]
+    elif isinstance(op, tensor.ExtractSliceOp) and len(before) == len(after):
+        groups = [([axis], [axis]) for axis in range(len(after))]
 
     def move(table: Array) -> Array:
         if isinstance(op, tensor.CastOp):
@@ -70,7 +72,8 @@ def _table_mover(
             if all(table.shape[axis] == 1 for axis in old):
                 continue
             sizes = [before[axis] for axis in old] + [after[axis] for axis in new]
-            if DYNAMIC in sizes or isinstance(op, tensor.ExtractSliceOp):
+            is_cut = isinstance(op, tensor.ExtractSliceOp) and (len(sizes) > 2 or len({*sizes}) > 1)
+            if DYNAMIC in sizes or is_cut:
                 raise Unfusable(
                     "it slices, or merges with a dynamic axis, an axis whose scale varies"
                 )
@@ -97,7 +100,10 @@ def fuse_pad(emit: Emitter, op: tensor.PadOp, linear: Linear) -> Linear:
         code, linear = term.zero_point.item(), Linear.of(term)
     elif value <= -limits(padding.dtype).largest and len(linear.terms) == 1:
         term = signed(emit, linear.terms[0], sizes)
-        code, linear = term.low, replace(linear, is_padded_for_max=True)
+        code, linear = (
+            term.low,
+            replace(linear, padding_for_max=tuple(zip(lows, highs, strict=True))),
+        )
     else:
         raise Unfusable(f"it pads with {value:g}, which is neither zero nor the lowest float")
     tables = (term.scale, term.zero_point, linear.offset)

@@ -1,6 +1,7 @@
 """Matmul, convolution, and sum and max pooling, recognized by their bodies and maps."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineMap
 
-from quantdialect.builder.emitter import Body, Emitter, Indexed
+from quantdialect.builder.emitter import Body, Emitter, Indexed, static_shape
 from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.shapes import DYNAMIC, element_of, shape_of
 from quantdialect.builder.structured import Structured, plain_loop
@@ -57,6 +58,7 @@ def _dot(emit: Emitter, op: Structured, numbers: list[int], terms: list[Term]) -
         or a.zero_point.size > 1
         or not {*op.reductions} <= {*b_loops}
         or None in b_loops
+        or DYNAMIC in static_shape(b_sizes)
     ):
         a = centered(emit, a, a_sizes)
         ends = product_range((a.low, a.high), (b.low, b.high))
@@ -107,6 +109,7 @@ def _maximum(emit: Emitter, op: Structured, number: int, lookup: Lookup) -> Line
         raise Unfusable("it takes the maximum of a sum that is not quantized first")
     if start is None:
         raise Unfusable("its maximum does not start from one constant")
+    _check_windows_reach_the_input(op, number, linear.padding_for_max)
     term = signed(emit, linear.terms[0], sizes := emit.sizes(op.inputs[number]))
     tables = (term.scale, term.zero_point, linear.offset)
     scale, zero_point, offset = (_on_result(op, map, table) for table in tables)
@@ -122,6 +125,26 @@ def _maximum(emit: Emitter, op: Structured, number: int, lookup: Lookup) -> Line
         term, codes=codes, axes=tuple(range(scale.ndim)), zero_point=zero_point, scale=scale
     )
     return Linear((term,), offset, linear.low, linear.high).clamped(low=start)
+
+
+def _check_windows_reach_the_input(
+    op: Structured, number: int, padding: Sequence[tuple[int, int]]
+) -> None:
+    """A window that sees only padding gives -infinity, which no code stands for."""
+    map, shape = op.maps[number], shape_of(op.inputs[number].type)
+    sizes = _reduction_sizes(op)
+
+    def offsets(at: Mapping[int, int]) -> list[int]:
+        origin = map.eval([0] * op.loops, [])
+        moved = map.eval([at.get(loop, 0) for loop in range(op.loops)], [])
+        return [b - a for a, b in zip(origin, moved, strict=True)]
+
+    reaches = offsets({loop: size - 1 for loop, size in sizes.items()})
+    dilations = offsets(dict.fromkeys(sizes, 1))
+    for (low, high), size, reach, dilation in zip(padding, shape, reaches, dilations, strict=False):
+        inner = 1 if size == DYNAMIC else size - low - high
+        if (low or high) and (max(low, high) > reach or inner < dilation):
+            raise Unfusable("one of its windows may lie wholly in the padding")
 
 
 def _integer_loop(
@@ -155,12 +178,17 @@ def _on_result(op: Structured, map: AffineMap, table: Array) -> Array:
     return moved(table, targets, len(loops))
 
 
-def _length(op: Structured) -> int:
-    """How many elements go into one result."""
+def _reduction_sizes(op: Structured) -> dict[int, int]:
     sizes = dict.fromkeys(op.reductions, DYNAMIC)
     for operand, map in zip(op.op.operands, op.maps, strict=True):
         for index, size in zip(map.results, shape_of(operand.type), strict=True):
             if (loop := plain_loop(index)) is not None and loop in sizes:
                 sizes[loop] = max(sizes[loop], size)
+    return sizes
+
+
+def _length(op: Structured) -> int:
+    """How many elements go into one result."""
+    sizes = _reduction_sizes(op)
     length = math.prod(size for size in sizes.values() if size != DYNAMIC)
     return max(length, MAX_DYNAMIC_REDUCTION) if DYNAMIC in sizes.values() else length

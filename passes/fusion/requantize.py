@@ -80,7 +80,7 @@ def requantize(
         raise Unfusable(f"it rounds {op.rounding_mode()}, and fixed point rounds to nearest")
     if storage.bits > _MAX_OUTPUT_BITS:
         raise Unfusable(f"its codes have more than {_MAX_OUTPUT_BITS} bits")
-    terms, offset = _fold_constant_terms(linear)
+    terms, offset = linear.without_constant_terms()
     if not terms:
         raise Unfusable("it quantizes a constant")
     if not (np.abs(offset / scale) < 2**40).all():
@@ -115,16 +115,6 @@ def requantize(
     operands += [operand for part in parts for operand in part.operands()]
     codes = emit.map(emit.sizes(op.input), quantized.storage_type, body, *operands)
     return emit.value(StorageCastOp(codes, op.result.type))
-
-
-def _fold_constant_terms(linear: Linear) -> tuple[list[Term], Array]:
-    terms, offset = list[Term](), linear.offset.astype(np.float64)
-    for term in linear.terms:
-        if (codes := term.constant()) is None:
-            terms.append(term)
-        else:
-            offset = offset + (compact(codes).astype(np.int64) - term.zero_point) * term.scale
-    return terms, np.asarray(offset)
 
 
 def _with_bias(terms: Sequence[Term], offset: Array, scale: Array) -> Term | None:

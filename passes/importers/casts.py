@@ -17,8 +17,9 @@ from quantdialect.dialect import (
 )
 from quantdialect.dialect.types import StoredType
 from quantdialect.params import Rounding
+from quantdialect.params.packing import check_fits
 from quantdialect.passes._common import with_known_rank
-from quantdialect.text.elements import is_float
+from quantdialect.text.elements import is_float, without_repeats
 
 Importer = Callable[[Emitter, Operation], SSAValue | None]
 """Gives the value that replaces the op's result, or None to leave the op."""
@@ -72,14 +73,21 @@ def _quantized_constant(emit: Emitter, op: Operation) -> SSAValue:
     codes = None if attr is None else attribute_value(attr)
     if codes is None or is_float(codes.dtype) != bool(quantized.storage.float_format):
         raise ValueError(f"its 'value' must be a dense constant of {quantized.storage_type} codes")
+    if not quantized.storage.float_format:
+        check_fits(without_repeats(codes), quantized.storage.bits, "code")
     constant = emit.tensor_constant(codes, quantized.storage_type)
     return _checked(emit, StorageCastOp(constant, quantized))
+
+
+def _constant_if_quantized(emit: Emitter, op: Operation) -> SSAValue | None:
+    return _quantized_constant(emit, op) if _is_quantized(op.results[0]) else None
 
 
 IMPORTERS: dict[str, tuple[int, Importer]] = {
     "tfl.quantize": (1, partial(_quantize, rounding=Rounding.NEAREST_AWAY)),
     "tfl.dequantize": (1, _dequantize),
     "tfl.pseudo_qconst": (0, _quantized_constant),
+    "stablehlo.constant": (0, _constant_if_quantized),
     "stablehlo.uniform_quantize": (
         1,
         partial(_quantize, rounding=Rounding.NEAREST_EVEN, add_first=True),

@@ -26,7 +26,7 @@ def same_shaped_source(value: SSAValue) -> SSAValue | None:
     """An operand of the value's producer that has the same sizes at run time."""
     if not isinstance(value, OpResult) or not (op := value.op).operands:
         return None
-    if op.name.startswith("linalg."):
+    if op_name(op).startswith("linalg."):
         return op.operands[value.index - len(op.results)]
     if op.name.startswith(("arith.", "math.")):
         return op.operands[-1]
@@ -113,7 +113,7 @@ def _is_dead(op: Operation) -> bool:
 
 def _is_pure(op: Operation) -> bool:
     """xDSL leaves the trait off `linalg` ops on tensors and several `arith` ops."""
-    if op.name.startswith("linalg.") and all(is_tensor(type) for type in op.result_types):
+    if op_name(op).startswith("linalg.") and all(is_tensor(type) for type in op.result_types):
         body = (inner for region in op.regions for inner in region.ops)
         return all(inner.has_trait(IsTerminator) or _is_pure(inner) for inner in body)
     return (

@@ -4,12 +4,18 @@ from dataclasses import dataclass
 from typing import cast
 
 from xdsl.dialects import tensor
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, UnregisteredOp
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
+from xdsl.utils.hints import isa
 
 from quantdialect.builder.shapes import shape_of
+from quantdialect.text.diagnostics import op_name
+from quantdialect.text.op_repairs import repair_implied_body
+
+_MEMOIZED_MAPS = "linalg.memoized_indexing_maps"
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,10 @@ class Structured:
 
     @staticmethod
     def of(op: Operation) -> "Structured | None":
+        if isinstance(op, UnregisteredOp):
+            return Structured._of_unregistered(op)
         if isinstance(op, LinalgStructuredOperation):
+            repair_implied_body(op)
             maps = tuple(attr.data for attr in op.get_indexing_maps())
             return Structured(op, tuple(op.inputs), tuple(op.outputs), maps, op.body.block)
         if isinstance(op, linalg.BroadcastOp | linalg.ReduceOp):
@@ -35,6 +44,19 @@ class Structured:
             maps = maps[::-1] if is_reduce else maps
             return Structured(op, (op.input,), (op.init,), maps, op.regions[0].block)
         return None
+
+    @staticmethod
+    def _of_unregistered(op: UnregisteredOp) -> "Structured | None":
+        """A named op that xDSL lacks. In generic form, MLIR prints its maps and its body."""
+        attr = op.properties.get("indexing_maps") or op.attributes.get(_MEMOIZED_MAPS)
+        is_linalg = op_name(op).startswith("linalg.") and len(op.regions) == len(op.results) == 1
+        if not is_linalg or not isa(attr, ArrayAttr[AffineMapAttr]):
+            return None
+        body = op.regions[0].first_block
+        if body is None or not len(body.args) == len(attr) == len(op.operands):
+            return None
+        *inputs, output = op.operands
+        return Structured(op, tuple(inputs), (output,), tuple(map.data for map in attr), body)
 
     @property
     def loops(self) -> int:

@@ -1,12 +1,15 @@
 """What the ops share: flags, type checks and the attributes that tune rounding."""
 
+import operator
 from abc import ABC
 from collections.abc import Generator
 from contextlib import contextmanager
 
 from xdsl.dialects.builtin import (
+    I64,
     AnyFloat,
     BoolAttr,
+    IntegerAttr,
     IntegerType,
     Signedness,
     StringAttr,
@@ -14,6 +17,7 @@ from xdsl.dialects.builtin import (
     f16,
     f32,
     f64,
+    i64,
 )
 from xdsl.ir import Attribute
 from xdsl.irdl import IRDLOperation, opt_attr_def
@@ -36,6 +40,11 @@ ARITHMETIC_TYPES = (f16, bf16, f32, f64)
 def flag(value: bool) -> BoolAttr | None:
     """A flag is left out when it is false."""
     return BoolAttr.from_bool(True) if value else None
+
+
+def integer_attr(value: int) -> IntegerAttr[I64]:
+    """NumPy's integers are welcome too."""
+    return IntegerAttr(operator.index(value), i64)
 
 
 def is_set(attr: BoolAttr | None) -> bool:

@@ -18,7 +18,6 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     f16,
     f32,
-    i64,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
@@ -37,7 +36,7 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from quantdialect.builder.shapes import DYNAMIC, KeepsShape, is_tensor, is_unranked, shape_of
-from quantdialect.dialect.base import flag, float_element, invalid_because, is_set
+from quantdialect.dialect.base import flag, float_element, integer_attr, invalid_because, is_set
 from quantdialect.params.nudging import check_range, fake_quant_storage
 from quantdialect.text.dense import dense_from_array
 
@@ -86,7 +85,7 @@ class FakeQuantOp(_SameTypeOp, ABC):
 
 
 def _grid_properties(num_bits: int, narrow: bool, signed: bool) -> dict[str, Attribute | None]:
-    bits = IntegerAttr(num_bits, i64)
+    bits = integer_attr(num_bits)
     return {"num_bits": bits, "narrow_range": flag(narrow), "is_signed": flag(signed)}
 
 
@@ -109,7 +108,7 @@ class ConstFakeQuantOp(FakeQuantOp):
         narrow_range: bool = False,
         is_signed: bool = False,
     ):
-        bounds = {"min": FloatAttr(min, f32), "max": FloatAttr(max, f32)}
+        bounds = {"min": FloatAttr(float(min), f32), "max": FloatAttr(float(max), f32)}
         super().__init__(input, {**bounds, **_grid_properties(num_bits, narrow_range, is_signed)})
 
     def ranges(self) -> list[tuple[float, float]]:
@@ -144,7 +143,7 @@ class ConstFakeQuantPerAxisOp(FakeQuantOp):
         properties: dict[str, Attribute | None] = {
             "min": ArrayAttr([FloatAttr(float(value), f32) for value in min]),
             "max": ArrayAttr([FloatAttr(float(value), f32) for value in max]),
-            "axis": IntegerAttr(axis, i64),
+            "axis": integer_attr(axis),
         }
         super().__init__(input, properties | _grid_properties(num_bits, narrow_range, is_signed))
 
@@ -186,7 +185,7 @@ class QuantizeAndDequantizeOp(_SameTypeOp):
         precision: AnyFloat | None = None,
     ):
         numbers = {"min": min, "max": max, "scale": scale}
-        properties = {name: FloatAttr(number, f32) for name, number in numbers.items()}
+        properties = {name: FloatAttr(float(number), f32) for name, number in numbers.items()}
         super().__init__(input, {**properties, "precision": precision})
 
     def verify_(self) -> None:
@@ -218,7 +217,7 @@ class StatisticsOp(_SameTypeOp):
     ):
         given = {"layerStats": layer_stats, "axisStats": axis_stats}
         stats = {k: dense_from_array(np.asarray(v), f32) for k, v in given.items() if v is not None}
-        super().__init__(input, {**stats, "axis": None if axis is None else IntegerAttr(axis, i64)})
+        super().__init__(input, {**stats, "axis": None if axis is None else integer_attr(axis)})
 
     def verify_(self) -> None:
         super().verify_()

@@ -15,7 +15,6 @@ from xdsl.dialects.builtin import (
     f16,
     f32,
     i32,
-    i64,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
@@ -40,6 +39,7 @@ from quantdialect.builder.shapes import (
 from quantdialect.dialect.base import (
     flag,
     float_element,
+    integer_attr,
     integer_element,
     invalid_because,
     is_set,
@@ -70,7 +70,7 @@ class PackOp(_PackingOp):
         super().__init__(
             operands=[input],
             result_types=[_packed_type(input.type, num_bits)],
-            properties={"num_bits": IntegerAttr(num_bits, i64)},
+            properties={"num_bits": integer_attr(num_bits)},
         )
 
     def verify_(self) -> None:
@@ -107,9 +107,9 @@ class DequantizePackedOp(_PackingOp):
             operands=[input],
             result_types=[_unpacked_type(input.type, num_bits, element_type, transpose_output)],
             properties={
-                "min": FloatAttr(min, f32),
-                "max": FloatAttr(max, f32),
-                "num_bits": IntegerAttr(num_bits, i64),
+                "min": FloatAttr(float(min), f32),
+                "max": FloatAttr(float(max), f32),
+                "num_bits": integer_attr(num_bits),
                 "is_signed": flag(is_signed),
                 "transpose_output": flag(transpose_output),
             },

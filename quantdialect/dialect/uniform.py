@@ -331,8 +331,8 @@ def _shared_parameters(
     storage: StorageLike, expressed: AnyFloat, scales: ArrayLike, zero_points: ArrayLike
 ) -> tuple[Attribute, ...]:
     scales, zero_points = np.asarray(scales, np.float64), np.asarray(zero_points)
-    if zero_points.size and zero_points.dtype.kind not in "iu":
-        raise VerifyException(f"zero points must be 64-bit integers, not {zero_points.dtype}")
+    if zero_points.size and (zero_points.dtype.kind not in "iu" or zero_points.max() >= 2**63):
+        raise VerifyException("zero points must be integers that fit 64 bits, signed")
     if zero_points.ndim == 0:
         zero_points = np.broadcast_to(zero_points, scales.shape)
     packed = BytesAttr(scales.tobytes()), BytesAttr(zero_points.astype(np.int64).tobytes())

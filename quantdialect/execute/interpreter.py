@@ -74,6 +74,8 @@ class Interpreter:
                 results = self._op(op, values)
             except (ValueError, IndexError) as error:
                 raise op_error(op, f"cannot run: {error}") from None
+            except RecursionError:
+                raise op_error(op, "cannot run: its calls go too deep") from None
             except MemoryError as error:
                 raise op_error(op, f"needs more memory than there is: {error}") from None
             values.update(zip(op.results, results, strict=True))

@@ -1,6 +1,7 @@
 """A function and its callees, rewritten as a module that IREE compiles exactly."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from xdsl.dialects import arith, func, tensor
 from xdsl.dialects.builtin import (
@@ -11,6 +12,10 @@ from xdsl.dialects.builtin import (
     ModuleOp,
     SymbolRefAttr,
     TensorType,
+    UnregisteredOp,
+    i1,
+    i8,
+    i64,
 )
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
@@ -67,7 +72,9 @@ def _box_signature(main: func.FuncOp) -> None:
     for argument in main.args:
         if not is_tensor(argument.type):
             uses = list(argument.uses)
-            scalar = Emitter.before(first).scalar(retype(argument, TensorType(argument.type, [])))
+            emit, type = Emitter.before(first), argument.type
+            boxed = retype(argument, TensorType(i64 if type == IndexType() else type, []))
+            scalar = emit.convert(emit.scalar(boxed), type)
             for use in uses:
                 use.operation.operands[use.index] = scalar
     results = main.function_type.outputs.data
@@ -90,6 +97,11 @@ def _boxed(emit: Emitter, value: SSAValue) -> SSAValue:
         return value
     if isinstance(source := defining_op(value), tensor.ExtractOp) and not source.indices:
         return source.tensor
+    if value.type == i1:
+        # IREE fails on `from_elements` of i1.
+        byte = _boxed(emit, emit.convert(value, i8, is_signed=False))
+        return emit.elementwise(byte, i1, partial(Emitter.convert, to=i1))
+    value = emit.convert(value, i64) if value.type == IndexType() else value
     return emit.value(tensor.FromElementsOp(value, result_type=TensorType(value.type, [])))
 
 
@@ -103,7 +115,7 @@ def _legalize(op: Operation) -> None:
     elif (
         (named := Structured.of(op))
         and not isinstance(op, linalg.GenericOp | linalg.FillOp | linalg.TransposeOp)
-        and needs_carrier(op)
+        and (needs_carrier(op) or isinstance(op, UnregisteredOp))
     ):
         _generalize(named)
 

@@ -17,13 +17,18 @@ def codes_per_word(num_bits: int) -> int:
     return WORD_BITS // num_bits
 
 
+def check_fits(values: Array, bits: int, role: str) -> None:
+    """As signed or as unsigned integers."""
+    for extreme in (int(values.min(initial=0)), int(values.max(initial=0))):
+        if not -(1 << (bits - 1)) <= extreme < 1 << bits:
+            raise ValueError(f"{role} {extreme} does not fit {bits} bits")
+
+
 def pack(codes: ArrayLike, num_bits: int = 8) -> Array:
     """Packs the last axis of signed or unsigned codes into uint32 words, padding with zeros."""
     lanes = codes_per_word(num_bits)
     codes = _integers(codes, "codes")
-    for extreme in (int(codes.min(initial=0)), int(codes.max(initial=0))):
-        if not -(1 << (num_bits - 1)) <= extreme < 1 << num_bits:
-            raise ValueError(f"code {extreme} does not fit {num_bits} bits")
+    check_fits(codes, num_bits, "code")
     words = np.zeros((*codes.shape[:-1], -(-codes.shape[-1] // lanes)), np.uint32)
     for lane in range(lanes):
         field = codes[..., lane::lanes].astype(np.uint32) & ((1 << num_bits) - 1)
@@ -36,7 +41,8 @@ def unpack(
 ) -> Array:
     """The codes in `words`. `count` is the length of the last axis without its padding."""
     lanes = codes_per_word(num_bits)
-    words = _integers(words, "words").astype(np.uint32)
+    check_fits(words := _integers(words, "words"), WORD_BITS, "word")
+    words = words.astype(np.uint32)
     held = words.shape[-1] * lanes
     if count is not None and not 0 <= count <= held:
         raise ValueError(f"count {count} is outside the {held} codes that a row holds")

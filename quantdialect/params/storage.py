@@ -1,5 +1,6 @@
 """The codes that a quantized value may take."""
 
+import operator
 from dataclasses import dataclass
 
 MAX_BITS = 32
@@ -10,7 +11,7 @@ FLOAT_FORMATS = {"f8E4M3FN": (8, 448), "f8E5M2": (8, 57344), "f4E2M1FN": (4, 6)}
 
 def integer_range(bits: int, is_signed: bool) -> tuple[int, int]:
     """The lowest and highest integer of a width."""
-    if not 1 <= bits <= MAX_BITS:
+    if not 1 <= (bits := operator.index(bits)) <= MAX_BITS:
         raise ValueError(f"storage must have 1 to {MAX_BITS} bits, not {bits}")
     return (-(1 << (bits - 1)), (1 << (bits - 1)) - 1) if is_signed else (0, (1 << bits) - 1)
 
@@ -27,6 +28,8 @@ class Storage:
     """The MLIR name of the float type that holds the codes, or None for integers."""
 
     def __post_init__(self) -> None:
+        for field in ("bits", "min", "max"):
+            object.__setattr__(self, field, operator.index(getattr(self, field)))
         lowest, highest = self.full_range
         if self.min < lowest:
             raise ValueError(f"storage minimum {self.min} is below {lowest}, {self.name}'s lowest")

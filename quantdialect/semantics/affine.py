@@ -66,9 +66,9 @@ def quantize(
 def is_clipped(
     emit: ScalarEmitter, x: SSAValue, grid: Grid, rounding: Rounding, add_first: bool
 ) -> SSAValue:
-    """Whether `quantize` has to clamp."""
+    """Whether `quantize` has to clamp, as it does for NaN."""
     code = unclamped_code(emit, x, grid, rounding, add_first)
-    return emit.compare("one", code, emit.clamp(code, grid.storage.min, grid.storage.max))
+    return emit.compare("une", code, emit.clamp(code, grid.storage.min, grid.storage.max))
 
 
 def dequantize(emit: ScalarEmitter, code: SSAValue, grid: Grid, expressed: AnyFloat) -> SSAValue:

@@ -4,10 +4,14 @@
 import math
 import re
 import struct
+from typing import Any, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
     AnyDenseElement,
+    AnyFloat,
+    BytesAttr,
+    DenseArrayBase,
     DenseIntOrFPElementsAttr,
     DenseResourceAttr,
     FloatAttr,
@@ -15,23 +19,46 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     RankedStructure,
     ShapedType,
+    TensorType,
 )
-from xdsl.ir import TypeAttribute
-from xdsl.parser import Parser
+from xdsl.ir import Attribute, BuiltinAttribute, Data, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from quantdialect.text.diagnostics import Source
-from quantdialect.text.lexer import BLANK, Lexer
+from quantdialect.text.lexer import BLANK, STRING, Lexer
 from quantdialect.text.limits import MAX_INTEGER_BITS
 
 _BLANK = re.compile(BLANK, re.ASCII)
 _UP_TO_CLOSING_ANGLE = re.compile(r"(?:[^>/]++|//[^\n]*+|/)*+")
 _BLOB = re.compile(r"0x[0-9a-fA-F]{8,}+")
+_ARRAY_WITH_HEX = re.compile(r"<\s*+b?f\d++\s*+:((?=[^>]*0x)[^>]*+)>")
+_KEPT_AS_TEXT = re.compile(
+    rf'sparse<[^>]*+>|dense<(?!"0x)(?:[\s\[\],]|{STRING})*+>(?=\s*+:\s*+tensor<[\dx]*+!)'
+)
 _MAX_CACHED_ANGLES = 8
 
 FRACTION_BITS = {"f16": 10, "bf16": 7, "f32": 23, "f8E4M3FN": 3, "f8E5M2": 2}
 """The float types whose NaN payloads a conversion to Python's float would change."""
+
+
+@irdl_attr_definition
+class VerbatimAttr(Data[str], BuiltinAttribute):
+    """Sparse constants and constants of strings, which xDSL lacks. They pass through as text."""
+
+    name = "verbatim"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> str:
+        parser.raise_error("this attribute has no syntax of its own")
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(self.data, indent=0)
+
+    print_builtin = print_parameter
 
 
 class AttributeReader(Parser):
@@ -82,6 +109,8 @@ class AttributeReader(Parser):
     def parse_optional_builtin_int_or_float_attr(self) -> IntegerAttr | FloatAttr | None:
         token = self._current_token
         attr = super().parse_optional_builtin_int_or_float_attr()
+        if isinstance(attr, FloatAttr) and attr.type.bitwidth > 64:
+            self.raise_error(f"constants of {attr.type} are not supported", token.span)
         if not isinstance(attr, FloatAttr) or not math.isnan(attr.value.data):
             return attr
         fraction_bits = FRACTION_BITS.get(attr.type.name)
@@ -92,6 +121,31 @@ class AttributeReader(Parser):
         wide = sign << 63 | 0x7FF << 52 | payload << (52 - fraction_bits)
         (value,) = struct.unpack(">d", wide.to_bytes(8))
         return type(attr).new([FloatData(value), attr.type])
+
+    def parse_optional_attribute(self) -> Attribute | None:
+        is_word = self._current_token.kind == MLIRTokenKind.BARE_IDENT
+        if not is_word or not (literal := _KEPT_AS_TEXT.match(self.source.text, self.pos)):
+            return super().parse_optional_attribute()
+        self._resume_from(literal.end())
+        self.parse_punctuation(":")
+        return VerbatimAttr(f"{literal[0]} : {self.parse_type()}")
+
+    def _parse_builtin_densearray_attr(self) -> DenseArrayBase[Any] | None:
+        """xDSL prints some floats in hex, and does not read them."""
+        if not (hex := _ARRAY_WITH_HEX.match(self.source.text, self.pos)):
+            return super()._parse_builtin_densearray_attr()
+        from quantdialect.text.dense_literal import LiteralError, read_literal
+
+        self.parse_punctuation("<")
+        element, listed = cast(AnyFloat, self.parse_type()), f"[{hex[1]}]"
+        try:
+            data = read_literal(
+                listed, 0, len(listed), TensorType(element, [listed.count(",") + 1])
+            )
+        except LiteralError as error:
+            self.raise_error(str(error), hex.start(1) + error.offset - 1)
+        self._resume_from(hex.end())
+        return DenseArrayBase(element, BytesAttr(data))
 
     def parse_dense_int_or_fp_elements_attr(
         self, type: RankedStructure[AnyDenseElement] | None

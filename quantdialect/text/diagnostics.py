@@ -3,7 +3,7 @@
 import copy
 import re
 import warnings
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import cast
@@ -96,6 +96,8 @@ class QuantError(Diagnostic, DiagnosticException):
     """Input that cannot be read, transformed or run."""
 
     severity = "error"
+    others: Sequence["QuantError"] = ()
+    """Further errors that were found together with this one."""
 
 
 class QuantWarning(Diagnostic, UserWarning):

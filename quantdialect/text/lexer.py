@@ -15,18 +15,18 @@ from xdsl.utils.mlir_lexer import (
 BLANK = r"(?:\s++|//[^\n]*+)*+"
 _BARE = r"[a-zA-Z_][\w$.]*+"
 _SUFFIX = r"(?:\d++|[a-zA-Z$._-][\w$.-]*+)"
-_STRING = r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"'
+STRING = r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"'
 _PATTERNS = {
     "BARE_IDENT": _BARE,
     "punctuation": r"\{-\#|\#-\}|->|\.\.\.|[-:,()\[\]{}<>=+*?|/]",
     "PERCENT_IDENT": f"%{_SUFFIX}",
     "FLOAT_LIT": r"\d++\.\d*+(?:[eE][+-]?\d++)?+",
     "INTEGER_LIT": r"0x[0-9a-fA-F]++|\d++",
-    "STRING_LIT": _STRING,
+    "STRING_LIT": STRING,
     "EXCLAMATION_IDENT": f"!{_SUFFIX}",
     "HASH_IDENT": rf"\#{_SUFFIX}",
     "CARET_IDENT": rf"\^{_SUFFIX}",
-    "AT_IDENT": f"@(?:{_BARE}|{_STRING})",
+    "AT_IDENT": f"@(?:{_BARE}|{STRING})",
     "EOF": r"\Z",
     "invalid": r"[\s\S]",
 }

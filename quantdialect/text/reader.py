@@ -26,9 +26,13 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 from quantdialect.text.attribute_reader import AttributeReader
 from quantdialect.text.diagnostics import Position, QuantError, Source, shorten, with_position
 from quantdialect.text.limits import MAX_ALIAS_GROWTH, MAX_NESTING, room_to_recurse
+from quantdialect.text.op_repairs import repair
 
 _Parsed = TypeVar("_Parsed")
 _LOCATION_ALIAS = re.compile(r"^[ \t]*+(#[\w$.-]++)\s*+=\s*+loc\b", re.MULTILINE)
+_GENERIC_ADVICE = (
+    "print the file in generic form, by passing --mlir-print-op-generic to the tool that wrote it"
+)
 _TOO_DEEP = f"the input is nested more than {MAX_NESTING} levels deep"
 
 
@@ -47,8 +51,7 @@ def read_module(ctx: Context, source: Source) -> ModuleOp:
     except RecursionError:
         message, offset = _TOO_DEEP, reader.pos
     except Exception as error:
-        # xDSL's custom parsers meet bad input with whatever exception comes first.
-        message, offset = str(error) or "this op is malformed", reader.pos
+        message, offset = str(error) or "this cannot be read", reader.pos
     if offset >= len(source.text):
         message, offset = f"unexpected end of file: {message}", len(source.text.rstrip())
     raise QuantError(shorten(message), Position(source, offset))
@@ -110,7 +113,17 @@ class _Reader(AttributeReader):
         if self._current_token.kind == MLIRTokenKind.PERCENT_IDENT:
             start = self._after_blanks(self.source.text.find("=", start) + 1 or start)
         here = self._location_at(start)
-        op = super().parse_operation()
+        try:
+            op = super().parse_operation()
+        except (ParseError, RecursionError, MemoryError):
+            raise
+        except Exception as error:
+            # xDSL's custom parsers meet the unexpected with whatever exception comes first.
+            cause = f" ({error})" if str(error) else ""
+            is_generic = self.source.text.startswith('"', start)
+            advice = "" if is_generic else f". If it is valid MLIR: {_GENERIC_ADVICE}"
+            self.raise_error(f"this op cannot be read{cause}{advice}", start)
+        repair(op)
         location = here if isinstance(op.location, UnknownLoc) else op.location
         op.location = with_position(location, Position(self.source, start))
         for region in op.regions:
@@ -143,10 +156,7 @@ class _Reader(AttributeReader):
         elif is_generic:
             advice = "--allow-unregistered-dialect passes the ops of other dialects through"
         else:
-            advice = (
-                "its custom syntax cannot be read. Print the file in generic form, by passing "
-                "--mlir-print-op-generic to the tool that wrote it"
-            )
+            advice = f"its custom syntax cannot be read, so {_GENERIC_ADVICE}"
         self.raise_error(f"op '{name}' is not registered; {advice}", start - is_generic)
 
     def _nested(self, parse: Callable[[], _Parsed]) -> _Parsed:

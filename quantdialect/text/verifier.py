@@ -24,9 +24,19 @@ def _verify(op: Operation, symbols: dict[str, Operation], not_yet_run: set[Opera
             # A module, and for all we know an unregistered op, holds a graph in any order.
             if not isinstance(op, ModuleOp | UnregisteredOp):
                 not_yet_run.update(block.ops)
+            errors: list[QuantError] = []
             for inner in block.ops:
-                _verify(inner, symbols, not_yet_run)
+                try:
+                    _verify(inner, symbols, not_yet_run)
+                except QuantError as error:
+                    errors += [error, *error.others]
+                    # As in MLIR, one bad function does not hide the next.
+                    if not (isinstance(op, ModuleOp) and inner.regions):
+                        break
                 not_yet_run.discard(inner)
+            if errors:
+                errors[0].others = errors[1:]
+                raise errors[0]
             _verify_end(op, block)
     try:
         if op.name == "func.call":

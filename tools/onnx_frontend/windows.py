@@ -74,9 +74,15 @@ def _conv(node: Node) -> SSAValue:
     filters, channels, *kernel = shape_of(weights.type)
     axes = _window_axes(node, kernel)
     value = _padded(node, axes, 0)
-    batch, depth, *space = emit.sizes(value)
-    if DYNAMIC in (filters, channels) or depth != channels * groups or filters % groups:
+    batch, depth, *space = shape_of(value.type)
+    if (
+        DYNAMIC in (filters, channels)
+        or depth not in (DYNAMIC, channels * groups)
+        or filters % groups
+    ):
         raise ValueError(f"{weights.type} in {groups} groups does not fit {node.input(0).type}")
+    value = emit.as_shape(value, [batch, channels * groups, *space])
+    batch, _, *space = emit.sizes(value)
     # The loops are batch, (group,) filter, positions, and then channel and offsets.
     group, outputs = ([1], [groups, filters // groups]) if groups > 1 else ([], [filters])
     if group:

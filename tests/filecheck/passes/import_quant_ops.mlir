@@ -57,3 +57,13 @@ func.func @too_many_bits(%x: tensor<2xf32>) {
   %0 = "tf.FakeQuantWithMinMaxArgs"(%x) {num_bits = 17} : (tensor<2xf32>) -> tensor<2xf32>
   return
 }
+
+// -----
+
+!q = tensor<1x!quant.uniform<i8:f32, 0.5>>
+
+func.func @codes_that_do_not_fit() {
+  // expected-error @below {{code 1000 does not fit 8 bits}}
+  %0 = "stablehlo.constant"() {value = dense<1000> : tensor<1xi32>} : () -> !q
+  return
+}
