@@ -29,7 +29,7 @@ def draw(suites: Mapping[str, Sequence[Row]], path: str) -> None:
         row
         for rows in suites.values()
         for row in rows
-        if row.peer_name in peers and row.target and row.unit != "MB"
+        if row.peer_name in peers and "NumPy" not in row.work and row.unit != "MB"
     ]
     works = list(dict.fromkeys(row.work for row in rows))
     figure = Figure(figsize=(8.5, 1.4 + 0.24 * len(works)), layout="constrained")

@@ -68,10 +68,11 @@ def weight(times: int) -> Iterator[str]:
     yield f"return %q : tensor<{shape}x!q>\n}}\n"
 
 
-def many_scales(times: int) -> Iterator[str]:
-    real, element = "tensor<4096x8xf32>", per_axis_type(4096)
+def many_scales(times: int, types: int = 1) -> Iterator[str]:
+    real, elements = "tensor<4096x8xf32>", [per_axis_type(4096) for _ in range(types)]
     yield f"func.func @main(%x: {real}) {{\n"
     for number in range(50 * times):
+        element = elements[number % types]
         yield f"%{number} = quant.qcast %x : {real} to tensor<4096x8x{element}>\n"
     yield "return\n}\n"
 
@@ -123,9 +124,14 @@ def _rows(folder: Path) -> Iterator[Row]:
     yield Row("xdsl-opt with this package", installed.seconds, "without", alone.seconds, 1.05, "s")
 
     mlir_15, mlir_22 = ["mlir-opt-15", "--quant-convert-const", small], ["mlir-opt-22", small]
+    write(small, many_scales(1, types=50))
+    ours, peer = costs([QUANT_OPT, small], mlir_22)
+    work = "50 casts, each with 4,096 scales of its own"
+    yield Row(work, ours.seconds, "mlir-opt-22", peer.seconds, None, "s")
+
     cases: list[tuple[str, Callable[[int], Iterator[str]], list[str], list[object], float]] = [
         ("fold a 4096x4096 weight", weight, ["--fold-quant-constants"], mlir_15, 0.75),
-        ("50 casts with 4,096 scales", many_scales, [], mlir_22, 1),
+        ("50 casts to one type of 4,096 scales", many_scales, [], mlir_22, 1),
         ("1M decimal elements", decimals, [], mlir_22, 1),
         ("lower 1,000 fake-quant ops", fake_quants, ["--quant-to-arith"], [XDSL_OPT, lowered], 1),
         ("1,000 functions that call each other", calls, ["--quant-to-arith"], [], 1),
