@@ -12,7 +12,7 @@ demo: .venv/has-$(EXTRAS)
 
 test: .venv/has-$(EXTRAS)
 	$(BIN)/lit --verbose tests/filecheck
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 lint: .venv/has-dev
 	$(BIN)/ruff check

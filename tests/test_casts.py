@@ -17,6 +17,8 @@ import oracle
 from oracle import Codes
 from support import FLOATS, Function, assert_same, uniform
 
+# NumPy warns when it meets a signalling NaN, and these tests use every bit pattern.
+pytestmark = pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning:test_casts")
 SPECIAL = [0.0, -0.0, math.inf, -math.inf, math.nan, 1e30, -1e30, 1e-42, 6e-8]
 
 
