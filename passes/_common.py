@@ -11,7 +11,7 @@ from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.rewriting import constant_value, defining_op, same_shaped_source
 from quantdialect.builder.shapes import element_of, is_unranked, shape_of
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
-from quantdialect.dialect.casts import storage_of
+from quantdialect.dialect.casts import before_storage_cast, storage_of
 from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.params import Nudged, Rounding
 from quantdialect.text.diagnostics import warn
@@ -29,10 +29,8 @@ def live_ops(root: Operation, kind: type[_Op] | tuple[type[_Op], ...]) -> Iterat
 
 def codes_of(emit: Emitter, quantized: SSAValue) -> SSAValue:
     """A quantized value as its storage type."""
-    source = defining_op(quantized)
-    if isinstance(source, StorageCastOp) and source.input.type == storage_of(quantized.type):
-        return source.input
-    return emit.value(StorageCastOp(quantized))
+    codes = before_storage_cast(quantized, storage_of(quantized.type))
+    return codes or emit.value(StorageCastOp(quantized))
 
 
 def constant_codes(value: SSAValue) -> Array | None:

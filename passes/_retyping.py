@@ -5,14 +5,13 @@ from xdsl.rewriter import InsertPoint
 
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.rewriting import (
-    defining_op,
     erase_unused,
     replace,
     retype,
     retype_signature,
 )
 from quantdialect.dialect import StorageCastOp
-from quantdialect.dialect.casts import storage_of
+from quantdialect.dialect.casts import before_storage_cast, storage_of
 from quantdialect.passes._common import codes_of, live_ops
 
 
@@ -39,6 +38,5 @@ def use_storage_types(op: Operation, values: list[SSAValue]) -> None:
 
 def cancel_storage_casts(root: Operation) -> None:
     for cast in live_ops(root, StorageCastOp):
-        first = defining_op(cast.input)
-        if isinstance(first, StorageCastOp) and first.input.type == cast.result.type:
-            replace(cast, first.input)
+        if original := before_storage_cast(cast.input, cast.result.type):
+            replace(cast, original)

@@ -40,9 +40,8 @@ _FORMAT = "$input attr-dict `:` type($input) `to` type($result)"
 
 class _UndoStorageCast(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        first = op.operands[0].owner
-        if isinstance(first, StorageCastOp) and first.input.type == op.results[0].type:
-            rewriter.replace(op, [], [first.input])
+        if original := before_storage_cast(op.operands[0], op.results[0].type):
+            rewriter.replace(op, [], [original])
 
 
 class _StorageCastPatterns(HasCanonicalizationPatternsTrait):
@@ -163,6 +162,12 @@ class StorageCastOp(IRDLOperation):
         verify_same_shape(*sides)
         if isinstance(element, UniformType):
             element.verify_container(with_element(quantized, element.storage_type))
+
+
+def before_storage_cast(value: SSAValue, type: Attribute) -> SSAValue | None:
+    """The value of `type` that an `scast` made `value` from, if there is one."""
+    cast = value.owner
+    return cast.input if isinstance(cast, StorageCastOp) and cast.input.type == type else None
 
 
 def storage_of(type: Attribute) -> Attribute:

@@ -2,7 +2,6 @@
 
 import platform
 import re
-from collections.abc import Sequence
 from types import ModuleType
 
 from quantdialect.text.diagnostics import QuantError, shorten
@@ -53,9 +52,9 @@ def import_iree(name: str) -> ModuleType:
     return import_extra(f"iree.{name}", "iree", "the IREE engine")
 
 
-def compile_for(device: str, text: str, extra_flags: Sequence[str] = ()) -> bytes:
+def compile_for(device: str, text: str) -> bytes:
     """The bytecode of a module. Compiling for a GPU does not need one."""
-    flags = [*_COMMON_FLAGS, *_TARGET_FLAGS[device], *extra_flags]
+    flags = [*_COMMON_FLAGS, *_TARGET_FLAGS[device]]
     kernels = _iree_compile(text, [*flags, "--compile-to=executable-targets"]).decode()
     # No flag stops IREE from fusing a multiply and an add, which skips a rounding.
     kernels = kernels.replace(" fastmath<contract>", "")

@@ -23,14 +23,13 @@ class IreeFunction:
         functions: Mapping[str, func.FuncOp],
         device: str = "cpu",
         threads: int | None = None,
-        flags: Sequence[str] = (),
     ):
         if device not in DEVICES:
             raise QuantError(f"unknown device '{device}'; the devices are {', '.join(DEVICES)}")
         self._runtime = runtime = import_iree("runtime")
         self._device, self._shares_memory = _open_device(device, threads), device == "cpu"
         self._result_dtypes = [dtype_of(element_of(type)) for type in entry.function_type.outputs]
-        bytecode = compile_for(device, print_module(iree_module(entry, functions)), flags)
+        bytecode = compile_for(device, print_module(iree_module(entry, functions)))
         instance = _instance()
         try:
             module = runtime.VmModule.copy_buffer(instance, bytecode)

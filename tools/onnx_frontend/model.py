@@ -25,6 +25,7 @@ from quantdialect.builder.rewriting import erase_dead_ops
 from quantdialect.builder.shapes import is_unranked, merge_shapes, shape_of
 from quantdialect.passes._retyping import cancel_storage_casts
 from quantdialect.text.diagnostics import QuantError, shorten
+from quantdialect.text.elements import Array
 from quantdialect.text.verifier import verify_module
 from quantdialect.tools.entry import UNSIGNED_MARK
 from quantdialect.tools.onnx_frontend import arithmetic, layout, quantization, windows
@@ -54,7 +55,7 @@ def import_model(data: bytes, folder: str) -> ModuleOp:
         raise QuantError(f"the model has opset {opset}; the oldest supported is {_OLDEST_OPSET}")
     with _errors_about("the model"):
         constants = {t.name: read_tensor(t, folder) for t in model.graph.initializer}
-        graph = Graph(opset, folder, _inferred_types(model, folder), constants)
+        graph = Graph(opset, folder, _inferred_types(model, constants), constants)
     module = ModuleOp([_function(model.graph, graph)])
     cancel_storage_casts(module)
     erase_dead_ops(module)
@@ -94,13 +95,15 @@ def _check_ops(graph: onnx.GraphProto) -> None:
         raise QuantError("\n".join(lines))
 
 
-def _inferred_types(model: onnx.ModelProto, folder: str) -> dict[str, onnx.TypeProto]:
+def _inferred_types(
+    model: onnx.ModelProto, constants: dict[str, Array]
+) -> dict[str, onnx.TypeProto]:
     """Empties the large weights of `model`, which inference would copy but does not read."""
     for tensor in model.graph.initializer:
         if math.prod(tensor.dims) > _MAX_SHAPE_ELEMENTS:
             tensor.ClearField("raw_data")
         else:
-            tensor.CopyFrom(onnx.numpy_helper.from_array(read_tensor(tensor, folder), tensor.name))
+            tensor.CopyFrom(onnx.numpy_helper.from_array(constants[tensor.name], tensor.name))
     if any(node.domain == "com.microsoft" for node in model.graph.node):
         _adopt_microsoft_ops(model)
     try:
