@@ -14,8 +14,8 @@ from xdsl.dialects.builtin import f16, f32
 import quantdialect
 from benchmarks.measure import Row, copier, onnx_runtime, program, race
 from quantdialect import Rounding, Storage
-from quantdialect.execute.iree_engine import IreeFunction
-from quantdialect.tools.entry import Entry
+from quantdialect.api.entry import Entry
+from quantdialect.backends.iree.engine import IreeFunction
 
 SIDE = 2048
 SHAPE = f"{SIDE}x{SIDE}"

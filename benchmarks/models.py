@@ -13,9 +13,9 @@ from onnx import TensorProto, helper, numpy_helper
 import quantdialect
 from benchmarks.measure import Row, onnx_runtime, race
 from examples import resnet18
-from quantdialect.execute.iree_compiler import compile_for
-from quantdialect.execute.iree_input import iree_module
-from quantdialect.tools.entry import Entry
+from quantdialect.api.entry import Entry
+from quantdialect.backends.iree.compiler import compile_for
+from quantdialect.backends.iree.input import iree_module
 
 RANDOM = np.random.default_rng(0)
 

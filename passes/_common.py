@@ -14,8 +14,8 @@ from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
 from quantdialect.dialect.casts import before_storage_cast, storage_of
 from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.params import Nudged, Rounding
-from quantdialect.text.diagnostics import warn
-from quantdialect.text.elements import Array
+from quantdialect.support.diagnostics import warn
+from quantdialect.support.elements import Array
 
 _Op = TypeVar("_Op", bound=Operation)
 

@@ -13,7 +13,7 @@ from quantdialect.dialect import ConstFakeQuantOp, ConstFakeQuantPerAxisOp, Quan
 from quantdialect.dialect.base import is_set
 from quantdialect.params import nudge
 from quantdialect.passes._common import cast_pair, live_ops, nudged_type, warn_if_slid
-from quantdialect.text.diagnostics import blame, warn
+from quantdialect.support.diagnostics import blame, warn
 
 
 @dataclass(frozen=True)

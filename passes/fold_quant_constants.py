@@ -15,14 +15,14 @@ from quantdialect.builder.rewriting import replace
 from quantdialect.builder.shapes import element_of, is_tensor
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.quantize import OperandGridOp
-from quantdialect.execute.interpreter import Interpreter
 from quantdialect.params import Rounding
 from quantdialect.passes._common import constant_codes, live_ops
+from quantdialect.passes._evaluation import evaluate
 from quantdialect.passes._retyping import cancel_storage_casts
 from quantdialect.passes.lowering import lower_op
 from quantdialect.passes.lowering.operands import check_constant_scale
-from quantdialect.text.diagnostics import blame
-from quantdialect.text.elements import Array, without_repeats
+from quantdialect.support.diagnostics import blame
+from quantdialect.support.elements import Array, without_repeats
 
 _MAX_EXPANDED_ELEMENTS = 2**24
 _QUANTIZING = (
@@ -68,7 +68,7 @@ class FoldQuantConstantsPass(ModulePass):
             return
         if isinstance(op, OperandGridOp):
             check_constant_scale(op.scale)
-        (values,) = Interpreter().call(_lowered_alone(op, arrays, Rounding(self.rounding)), arrays)
+        (values,) = evaluate(_lowered_alone(op, arrays, Rounding(self.rounding)), arrays)
         if _is_huge_splat(arrays[0]) and without_repeats(values).size > 1:
             return
         emit, type = Emitter.before(op), op.results[0].type

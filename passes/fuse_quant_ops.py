@@ -26,7 +26,7 @@ from quantdialect.passes.fusion.movement import RESHAPES, fuse_pad, fuse_reshape
 from quantdialect.passes.fusion.reductions import fuse_reduction
 from quantdialect.passes.fusion.requantize import requantize
 from quantdialect.passes.fusion.terms import from_dcast
-from quantdialect.text.diagnostics import blame, warn
+from quantdialect.support.diagnostics import blame, warn
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from quantdialect.builder.rewriting import replace
 from quantdialect.builder.shapes import element_of, is_tensor
 from quantdialect.passes._common import live_ops
 from quantdialect.passes.importers import casts, tensorflow
-from quantdialect.text.diagnostics import blame, op_name
+from quantdialect.support.diagnostics import blame, op_name
 
 _IMPORTERS = casts.IMPORTERS | tensorflow.IMPORTERS
 

@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from quantdialect.api.loading import load, make_context, parse
+    from quantdialect.api.program import Program
+    from quantdialect.api.report import QuantizationCost, report
     from quantdialect.dialect import (
         AnyQuantizedType,
         CalibratedQuantizedType,
@@ -37,9 +40,6 @@ if TYPE_CHECKING:
         unpack,
     )
     from quantdialect.text import QuantError, QuantWarning, print_module
-    from quantdialect.tools.loading import load, make_context, parse
-    from quantdialect.tools.program import Program
-    from quantdialect.tools.report import QuantizationCost, report
 
 __version__ = "0.1.0"
 
@@ -83,7 +83,7 @@ __all__ = [
     "unpack",
 ]
 
-_HOMES = ("params", "text", "dialect", "tools.loading", "tools.program", "tools.report")
+_HOMES = ("params", "text", "dialect", "api.loading", "api.program", "api.report")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,3 +1,3 @@
-"""`quant-opt`, `quant-run`, the ONNX frontend and the xDSL plug-in."""
+"""The commands and the xDSL plug-in: arguments in, exit code out."""
 
 __all__: list[str] = []

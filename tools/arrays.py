@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantdialect.text.diagnostics import QuantError, shorten
-from quantdialect.text.elements import Array
-from quantdialect.tools.files import file_errors, replacing
+from quantdialect.support.diagnostics import QuantError, shorten
+from quantdialect.support.elements import Array
+from quantdialect.support.files import file_errors, replacing
 
 
 def read_arrays(spec: str, default_key: str) -> list[Array]:

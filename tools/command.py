@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from quantdialect import __version__
-from quantdialect.text.diagnostics import Diagnostic, QuantError, QuantWarning
-from quantdialect.text.limits import room_to_recurse
+from quantdialect.support.diagnostics import Diagnostic, QuantError, QuantWarning
+from quantdialect.support.limits import room_to_recurse
 
 
 class OptionParser(argparse.ArgumentParser):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from quantdialect.text.diagnostics import Diagnostic, Position, QuantError, Source
+from quantdialect.support.diagnostics import Diagnostic, Position, QuantError, Source
 
 _EXPECTATION = re.compile(
     r"expected-(?P<severity>error|warning|note|remark)(?P<regex>-re)? *"

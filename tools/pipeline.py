@@ -11,10 +11,10 @@ from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
-from quantdialect.text.diagnostics import QuantError, shorten
+from quantdialect.api.loading import multiverse
+from quantdialect.api.universe import UNIVERSE
+from quantdialect.support.diagnostics import QuantError, shorten
 from quantdialect.text.verifier import verify_module
-from quantdialect.tools.loading import multiverse
-from quantdialect.tools.plugin import UNIVERSE
 
 MLIR_15_NAMES = {
     "quant-convert-simulated-quantization": ArgSpec(

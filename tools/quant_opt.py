@@ -10,12 +10,13 @@ from typing import IO
 
 from xdsl.passes import ModulePass
 
-from quantdialect.text.diagnostics import Diagnostic, QuantError, Source
+from quantdialect.api.loading import is_onnx, load, make_context, parse_source, read_source
+from quantdialect.api.universe import UNIVERSE
+from quantdialect.support.diagnostics import Diagnostic, QuantError, Source
+from quantdialect.support.files import replacing
 from quantdialect.text.writer import print_module
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
 from quantdialect.tools.expectations import mismatches
-from quantdialect.tools.files import replacing
-from quantdialect.tools.loading import is_onnx, load, make_context, parse_source, read_source
 from quantdialect.tools.pipeline import (
     MLIR_15_NAMES,
     apply_pass,
@@ -23,7 +24,6 @@ from quantdialect.tools.pipeline import (
     pass_names,
     suggestion,
 )
-from quantdialect.tools.plugin import UNIVERSE
 from quantdialect.tools.progress import progress
 
 __all__ = ["main"]

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from quantdialect.api.loading import display_name, load
+from quantdialect.api.program import ENGINES, Program
+from quantdialect.api.report import report
+from quantdialect.backends.iree.compiler import DEVICES
 from quantdialect.builder.shapes import element_of, is_unranked, merge_shapes, shape_of
-from quantdialect.execute.iree_compiler import DEVICES
-from quantdialect.text.diagnostics import Diagnostic, QuantError
-from quantdialect.text.elements import Array, bit_width
+from quantdialect.support.diagnostics import Diagnostic, QuantError
+from quantdialect.support.elements import Array, bit_width
 from quantdialect.tools import report_formats
 from quantdialect.tools.arrays import compare, read_arrays, write_arrays
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
-from quantdialect.tools.loading import display_name, load
-from quantdialect.tools.program import ENGINES, Program
 from quantdialect.tools.progress import progress
-from quantdialect.tools.report import report
 
 __all__ = ["main"]
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from quantdialect.text.diagnostics import QuantError, printable, shorten
-from quantdialect.text.extras import import_extra
-from quantdialect.tools.files import replacing
-from quantdialect.tools.report import QuantizationCost
+from quantdialect.api.report import QuantizationCost
+from quantdialect.support.diagnostics import QuantError, printable, shorten
+from quantdialect.support.extras import import_extra
+from quantdialect.support.files import replacing
 
 Costs = Sequence[QuantizationCost]
 

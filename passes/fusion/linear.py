@@ -11,7 +11,7 @@ from xdsl.ir.affine import AffineConstantExpr
 
 from quantdialect.builder.emitter import Emitter, Indexed, Size, Table
 from quantdialect.builder.shapes import element_of
-from quantdialect.text.elements import Array, bit_width, without_repeats
+from quantdialect.support.elements import Array, bit_width, without_repeats
 
 _MAX_TERMS = 8
 _MAX_TABLE_ELEMENTS = 2**26

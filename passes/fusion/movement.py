@@ -14,7 +14,7 @@ from quantdialect.builder.structured import padding_of
 from quantdialect.params.floats import limits
 from quantdialect.passes.fusion.linear import Linear, Term, Unfusable, compact
 from quantdialect.passes.fusion.terms import centered, signed, single_term
-from quantdialect.text.elements import Array
+from quantdialect.support.elements import Array
 
 RESHAPES = (
     tensor.CollapseShapeOp,

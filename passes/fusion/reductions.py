@@ -17,7 +17,7 @@ from quantdialect.builder.structured import Structured, plain_loop
 from quantdialect.passes.fusion.elementwise import Lookup, product_range
 from quantdialect.passes.fusion.linear import Linear, Term, Unfusable, integer_type, moved
 from quantdialect.passes.fusion.terms import centered, signed, single_term
-from quantdialect.text.elements import Array, bit_width
+from quantdialect.support.elements import Array, bit_width
 
 MAX_DYNAMIC_REDUCTION = 2**24
 """A reduction of dynamic length gets an accumulator that is safe for this many elements."""

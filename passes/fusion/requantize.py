@@ -14,7 +14,7 @@ from quantdialect.params import quantize_multiplier
 from quantdialect.passes.fusion.linear import Linear, Term, Unfusable, compact, integer_type
 from quantdialect.passes.fusion.terms import parameters_of
 from quantdialect.semantics.fixed_point import apply_scale
-from quantdialect.text.elements import Array
+from quantdialect.support.elements import Array
 
 # Several terms are summed in units of 2^-12 of a code, and rounded once.
 _FRACTION_BITS = 12

@@ -15,7 +15,7 @@ from quantdialect.dialect import DequantizeCastOp
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.passes._common import codes_of, constant_codes
 from quantdialect.passes.fusion.linear import Linear, Term, Unfusable, compact, integer_type
-from quantdialect.text.elements import Array, as_signed, as_unsigned, dtype_of, without_repeats
+from quantdialect.support.elements import Array, as_signed, as_unsigned, dtype_of, without_repeats
 
 
 def parameters_of(value: SSAValue) -> tuple[UniformType, Array, Array]:

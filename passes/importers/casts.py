@@ -19,7 +19,7 @@ from quantdialect.dialect.types import StoredType
 from quantdialect.params import Rounding
 from quantdialect.params.packing import check_fits
 from quantdialect.passes._common import with_known_rank
-from quantdialect.text.elements import is_float, without_repeats
+from quantdialect.support.elements import is_float, without_repeats
 
 Importer = Callable[[Emitter, Operation], SSAValue | None]
 """Gives the value that replaces the op's result, or None to leave the op."""

@@ -22,8 +22,8 @@ from quantdialect.builder.shapes import element_of, is_unranked, shape_of
 from quantdialect.params import Nudged, Rounding, nudge_tensorflow, scale_tensorflow_qdq
 from quantdialect.passes._common import cast_pair, nudged_type, warn_if_slid, with_known_rank
 from quantdialect.passes.importers.casts import Importer
-from quantdialect.text.diagnostics import warn
-from quantdialect.text.elements import dtype_of
+from quantdialect.support.diagnostics import warn
+from quantdialect.support.elements import dtype_of
 
 Ranges = list[tuple[float, float]]
 _Plain = TypeVar("_Plain", int, float, bool, str)

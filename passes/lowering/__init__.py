@@ -7,7 +7,7 @@ from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.rewriting import replace
 from quantdialect.params import Rounding
 from quantdialect.passes.lowering import casts, float_only, operands, packed
-from quantdialect.text.diagnostics import blame
+from quantdialect.support.diagnostics import blame
 
 __all__: list[str] = []
 

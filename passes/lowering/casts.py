@@ -20,7 +20,7 @@ from quantdialect.passes._common import codes_of
 from quantdialect.passes.lowering.ranks import ranked
 from quantdialect.semantics import affine
 from quantdialect.semantics.affine import Grid
-from quantdialect.text.elements import dtype_of, float_type_of
+from quantdialect.support.elements import dtype_of, float_type_of
 
 
 class Step(NamedTuple):

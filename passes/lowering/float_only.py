@@ -10,8 +10,8 @@ from quantdialect.dialect import QuantizeAndDequantizeOp
 from quantdialect.params.promotion import float_grid_compute_type
 from quantdialect.passes.lowering.ranks import ranked
 from quantdialect.semantics.float_only import quantize_and_dequantize
-from quantdialect.text.diagnostics import warn
-from quantdialect.text.elements import dtype_of, float_type_of
+from quantdialect.support.diagnostics import warn
+from quantdialect.support.elements import dtype_of, float_type_of
 
 # TFLite's GPU kernel keeps an f16 scale just above the smallest normal number.
 _F16_SCALE_FLOOR = float(np.float32(0.000062))

@@ -15,7 +15,7 @@ from quantdialect.params import Rounding
 from quantdialect.passes.lowering.ranks import ranked
 from quantdialect.semantics import affine
 from quantdialect.semantics.affine import Grid
-from quantdialect.text.elements import float_type_of, without_repeats
+from quantdialect.support.elements import float_type_of, without_repeats
 
 
 def lower_quantize(

@@ -24,8 +24,8 @@ from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 from quantdialect.builder.rewriting import defining_op, same_shaped_source
 from quantdialect.builder.scalars import Operand, ScalarEmitter
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_tensor, is_unranked, shape_of
+from quantdialect.support.elements import Array
 from quantdialect.text.dense import dense_from_array
-from quantdialect.text.elements import Array
 
 Size = int | SSAValue
 """A static size, or the value that holds a dynamic one."""

@@ -11,9 +11,9 @@ from xdsl.traits import IsTerminator
 from xdsl.transforms.dead_code_elimination import would_be_trivially_dead
 
 from quantdialect.builder.shapes import KeepsShape, is_tensor
+from quantdialect.support.diagnostics import op_name
+from quantdialect.support.elements import Array, is_float, optional_dtype, wrap
 from quantdialect.text.dense import dense_to_array
-from quantdialect.text.diagnostics import op_name
-from quantdialect.text.elements import Array, is_float, optional_dtype, wrap
 
 _CONSTANTS = {"arith.constant", "tf.Const", "tfl.pseudo_const", "stablehlo.constant"}
 

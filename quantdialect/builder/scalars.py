@@ -20,7 +20,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from quantdialect.text.elements import bit_width
+from quantdialect.support.elements import bit_width
 
 Operand = SSAValue | int | float
 """A plain number becomes a constant of the type of the value beside it."""

@@ -12,7 +12,7 @@ from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 from xdsl.utils.hints import isa
 
 from quantdialect.builder.shapes import shape_of
-from quantdialect.text.diagnostics import op_name
+from quantdialect.support.diagnostics import op_name
 from quantdialect.text.op_repairs import repair_implied_body
 
 _MEMOIZED_MAPS = "linalg.memoized_indexing_maps"

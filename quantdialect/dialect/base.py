@@ -32,7 +32,7 @@ from quantdialect.builder.shapes import (
     shape_of,
 )
 from quantdialect.params.rounding import Rounding
-from quantdialect.text.elements import is_integer
+from quantdialect.support.elements import is_integer
 
 ARITHMETIC_TYPES = (f16, bf16, f32, f64)
 

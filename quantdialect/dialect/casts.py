@@ -33,7 +33,7 @@ from quantdialect.dialect.types import (
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params.floats import Array, round_to
 from quantdialect.params.rounding import Rounding
-from quantdialect.text.elements import dtype_of
+from quantdialect.support.elements import dtype_of
 
 _FORMAT = "$input attr-dict `:` type($input) `to` type($result)"
 

@@ -46,7 +46,7 @@ from quantdialect.dialect.base import (
     verify_result,
 )
 from quantdialect.params.packing import PackedGrid, codes_per_word, packed_grid
-from quantdialect.text.elements import dtype_of
+from quantdialect.support.elements import dtype_of
 
 
 class _PackingOp(IRDLOperation, ABC):

@@ -59,7 +59,7 @@ from quantdialect.params.floats import DType
 from quantdialect.params.promotion import compute_type
 from quantdialect.params.rounding import Rounding
 from quantdialect.params.storage import MAX_BITS, Storage
-from quantdialect.text.elements import as_unsigned, dtype_of, float_type_of
+from quantdialect.support.elements import as_unsigned, dtype_of, float_type_of
 
 
 class _ToTypedCasts(RewritePattern):

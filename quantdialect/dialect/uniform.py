@@ -28,7 +28,7 @@ from quantdialect.dialect import syntax
 from quantdialect.dialect.types import StorageAttr, StorageLike, StoredType, as_storage
 from quantdialect.params.floats import F64, Array, limits, round_to
 from quantdialect.params.storage import Storage
-from quantdialect.text.elements import optional_dtype
+from quantdialect.support.elements import optional_dtype
 
 
 @dataclass(frozen=True, init=False)

@@ -11,7 +11,7 @@ from quantdialect.params.promotion import subtracts_as_integers
 from quantdialect.params.rounding import Rounding
 from quantdialect.params.storage import Storage
 from quantdialect.semantics.rounding import round_to_whole
-from quantdialect.text.elements import bit_width
+from quantdialect.support.elements import bit_width
 
 
 @dataclass(frozen=True)

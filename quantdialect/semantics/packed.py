@@ -5,7 +5,7 @@ from xdsl.ir import Attribute, SSAValue
 
 from quantdialect.builder.scalars import ScalarEmitter
 from quantdialect.params.packing import WORD_BITS, PackedGrid
-from quantdialect.text.elements import float_type_of
+from quantdialect.support.elements import float_type_of
 
 
 def place_code(emit: ScalarEmitter, code: SSAValue, lane: SSAValue, bits: int) -> SSAValue:

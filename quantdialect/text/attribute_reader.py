@@ -28,9 +28,9 @@ from xdsl.printer import Printer
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
-from quantdialect.text.diagnostics import Source
+from quantdialect.support.diagnostics import Source
+from quantdialect.support.limits import MAX_INTEGER_BITS
 from quantdialect.text.lexer import BLANK, STRING, Lexer
-from quantdialect.text.limits import MAX_INTEGER_BITS
 
 _BLANK = re.compile(BLANK, re.ASCII)
 _UP_TO_CLOSING_ANGLE = re.compile(r"(?:[^>/]++|//[^\n]*+|/)*+")

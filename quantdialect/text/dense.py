@@ -22,7 +22,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute
 from xdsl.printer import Printer
 
-from quantdialect.text.elements import (
+from quantdialect.support.elements import (
     Array,
     as_unsigned,
     bit_width,
@@ -32,8 +32,8 @@ from quantdialect.text.elements import (
     without_repeats,
     wrap,
 )
+from quantdialect.support.limits import MAX_EXPANDED_SPLAT
 from quantdialect.text.floats import format_float
-from quantdialect.text.limits import MAX_EXPANDED_SPLAT
 
 DenseType = RankedStructure[AnyDenseElement]
 

@@ -23,9 +23,9 @@ from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
+from quantdialect.support.diagnostics import Position, QuantError, Source, shorten, with_position
+from quantdialect.support.limits import MAX_ALIAS_GROWTH, MAX_NESTING, room_to_recurse
 from quantdialect.text.attribute_reader import AttributeReader
-from quantdialect.text.diagnostics import Position, QuantError, Source, shorten, with_position
-from quantdialect.text.limits import MAX_ALIAS_GROWTH, MAX_NESTING, room_to_recurse
 from quantdialect.text.op_repairs import repair
 
 _Parsed = TypeVar("_Parsed")

@@ -4,8 +4,8 @@ from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr, SymbolRefA
 from xdsl.ir import Block, Operation
 from xdsl.traits import IsTerminator, NoTerminator, SymbolTable
 
-from quantdialect.text.diagnostics import QuantError, op_error, op_name
-from quantdialect.text.limits import room_to_recurse
+from quantdialect.support.diagnostics import QuantError, op_error, op_name
+from quantdialect.support.limits import room_to_recurse
 
 
 def verify_module(module: ModuleOp) -> None:

@@ -15,8 +15,8 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation
 from xdsl.printer import Printer
 
+from quantdialect.support.limits import room_to_recurse
 from quantdialect.text.attribute_reader import FRACTION_BITS
-from quantdialect.text.limits import room_to_recurse
 
 
 def print_module(module: ModuleOp, *, generic: bool = False, debuginfo: bool = False) -> str:

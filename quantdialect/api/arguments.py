@@ -1,0 +1,50 @@
+"""Between the arrays that users hold and the arrays that the engines hold."""
+
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import AnyFloat, f16, f32, f64
+from xdsl.ir import Attribute
+
+from quantdialect.builder.shapes import element_of, is_unranked, merge_shapes, shape_of
+from quantdialect.support.elements import Array, as_unsigned, bit_width, dtype_of, wrap
+
+
+def travels_as_f32(element: Attribute) -> bool:
+    """NumPy's files have no bf16 or 8-bit floats."""
+    return isinstance(element, AnyFloat) and element not in (f16, f32, f64)
+
+
+def to_engine(given: Any, type: Attribute) -> Array:
+    """Raises ValueError, saying what `given` has that does not fit `type`."""
+    element = element_of(type)
+    dtype, array = dtype_of(element), np.asarray(given)
+    if not is_unranked(type) and merge_shapes(shape_of(type), array.shape) is None:
+        raise ValueError(f"has shape {list(array.shape)}")
+    # Python's own numbers have no width of their own, so they take the argument's.
+    is_untyped = not isinstance(given, np.ndarray | np.generic)
+    array = array.astype(array.dtype.newbyteorder("="), copy=False)
+    if isinstance(element, AnyFloat):
+        is_carrier = travels_as_f32(element) and array.dtype == np.float32
+        if array.dtype == dtype or is_carrier or (is_untyped and array.dtype.kind in "fiu"):
+            with np.errstate(all="ignore"):
+                return array.astype(dtype, copy=False)
+    elif array.dtype == dtype == np.bool_:
+        return array
+    elif array.dtype.kind in "iu" and (is_untyped or array.itemsize == dtype.itemsize):
+        bits = bit_width(element)
+        if array.itemsize * 8 == bits and array.itemsize == dtype.itemsize:
+            return array.view(dtype)
+        for extreme in (int(array.min(initial=0)), int(array.max(initial=0))):
+            if not -(1 << (bits - 1)) <= extreme < 1 << bits:
+                raise ValueError(f"has the value {extreme}")
+        return np.asarray(wrap(array, element))
+    raise ValueError(f"has dtype {array.dtype}")
+
+
+def from_engine(array: Array, element: Attribute, is_unsigned: bool) -> Array:
+    if travels_as_f32(element):
+        return array.astype(np.float32)
+    if is_unsigned:
+        return np.asarray(as_unsigned(array, bit_width(element)))
+    return array

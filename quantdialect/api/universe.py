@@ -1,0 +1,31 @@
+"""What stock `xdsl-opt` finds once this package is installed. Each part loads on first use."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from xdsl.universe import Universe
+
+
+def _lazy(module: str, name: str) -> Callable[[], Any]:
+    return lambda: getattr(import_module(f"quantdialect.{module}"), name)
+
+
+PASS_NAMES = (
+    "quant-to-arith",
+    "import-quant-ops",
+    "convert-fake-quant",
+    "fold-quant-constants",
+    "fuse-quant-ops",
+    "lower-quant-ops",
+    "strip-func-quant-types",
+    "normalize-quant-types",
+)
+
+UNIVERSE = Universe(
+    all_dialects={"quant": _lazy("dialect", "Quant")},
+    all_passes={
+        name: _lazy("passes", f"{name.title().replace('-', '')}Pass") for name in PASS_NAMES
+    },
+    all_frontends={"onnx": _lazy("api.loading", "OnnxFrontend")},
+)

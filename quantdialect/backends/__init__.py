@@ -1,0 +1,3 @@
+"""What runs or prints lowered IR."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Compiles and runs lowered IR with IREE."""
+
+__all__: list[str] = []

@@ -1,0 +1,157 @@
+"""A function and its callees, rewritten as a module that IREE compiles exactly."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from xdsl.dialects import arith, func, tensor
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    DenseResourceAttr,
+    FunctionType,
+    IndexType,
+    ModuleOp,
+    SymbolRefAttr,
+    TensorType,
+    UnregisteredOp,
+    i1,
+    i8,
+    i64,
+)
+from xdsl.dialects.linalg import ops as linalg
+from xdsl.dialects.linalg.attrs import IteratorTypeAttr
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from quantdialect.backends.iree.carriers import is_arithmetic, needs_carrier, use_carriers
+from quantdialect.builder.emitter import Emitter, Indexed, whole
+from quantdialect.builder.rewriting import constant_value, defining_op, replace, retype
+from quantdialect.builder.scalars import is_float_type
+from quantdialect.builder.shapes import element_of, is_tensor, is_unranked
+from quantdialect.builder.structured import Structured
+from quantdialect.support.diagnostics import op_error
+
+ENTRY = "main"
+
+
+def iree_module(entry: func.FuncOp, functions: Mapping[str, func.FuncOp]) -> ModuleOp:
+    """`entry` becomes ENTRY, with a rank-0 tensor for each scalar argument and result."""
+    module = ModuleOp(_reachable_copies(entry, functions))
+    main = module.ops.first
+    assert isinstance(main, func.FuncOp)
+    _box_signature(main)
+    for op in list(module.walk()):
+        if op.parent is not None:
+            _legalize(op)
+    use_carriers(module)
+    return module
+
+
+def _reachable_copies(entry: func.FuncOp, functions: Mapping[str, func.FuncOp]) -> list[Operation]:
+    """The copies have plain names and no attributes, since producers put anything there."""
+    names, pending = {entry: ENTRY}, [entry]
+    copies: list[Operation] = []
+    for function in pending:
+        visibility = None if function is entry else "private"
+        body = function.body.clone()
+        copies.append(func.FuncOp(names[function], function.function_type, body, visibility))
+        for call in body.walk():
+            if not isinstance(call, func.CallOp):
+                continue
+            callee = functions[call.callee.string_value()]
+            if callee.is_declaration:
+                raise op_error(call, f"cannot run: {call.callee} has no body")
+            if callee not in names:
+                names[callee] = f"callee{len(names)}"
+                pending.append(callee)
+            call.callee = SymbolRefAttr(names[callee])
+    return copies
+
+
+def _box_signature(main: func.FuncOp) -> None:
+    first = main.body.blocks[0].first_op
+    assert first is not None
+    for argument in main.args:
+        if not is_tensor(argument.type):
+            uses = list(argument.uses)
+            emit, type = Emitter.before(first), argument.type
+            boxed = retype(argument, TensorType(i64 if type == IndexType() else type, []))
+            scalar = emit.convert(emit.scalar(boxed), type)
+            for use in uses:
+                use.operation.operands[use.index] = scalar
+    results = main.function_type.outputs.data
+    for end in [op for op in main.walk() if isinstance(op, func.ReturnOp)]:
+        end.operands = [_boxed(Emitter.before(end), _ranked(value, end)) for value in end.operands]
+        results = end.operand_types
+    main.function_type = FunctionType.from_lists([arg.type for arg in main.args], results)
+
+
+def _ranked(value: SSAValue, user: Operation) -> SSAValue:
+    while is_unranked(value.type):
+        if not isinstance(cast := defining_op(value), tensor.CastOp):
+            raise op_error(user, "cannot return a tensor of unknown rank on the IREE engine")
+        value = cast.source
+    return value
+
+
+def _boxed(emit: Emitter, value: SSAValue) -> SSAValue:
+    if is_tensor(value.type):
+        return value
+    if isinstance(source := defining_op(value), tensor.ExtractOp) and not source.indices:
+        return source.tensor
+    if value.type == i1:
+        # IREE fails on `from_elements` of i1.
+        byte = _boxed(emit, emit.convert(value, i8, is_signed=False))
+        return emit.elementwise(byte, i1, partial(Emitter.convert, to=i1))
+    value = emit.convert(value, i64) if value.type == IndexType() else value
+    return emit.value(tensor.FromElementsOp(value, result_type=TensorType(value.type, [])))
+
+
+def _legalize(op: Operation) -> None:
+    if isinstance(op, arith.ConstantOp) and isinstance(op.value, DenseResourceAttr):
+        if (values := constant_value(op.result)) is None:
+            raise op_error(op, "cannot run: its data is missing")
+        replace(op, Emitter.before(op).tensor_constant(values, element_of(op.result.type)))
+    elif is_arithmetic(op) and _must_be_a_loop(op):
+        _to_loop(op)
+    elif (
+        (named := Structured.of(op))
+        and not isinstance(op, linalg.GenericOp | linalg.FillOp | linalg.TransposeOp)
+        and (needs_carrier(op) or isinstance(op, UnregisteredOp))
+    ):
+        _generalize(named)
+
+
+def _must_be_a_loop(op: Operation) -> bool:
+    """Outside a loop, scalar floats would run on IREE's host VM, which has other arithmetic."""
+    parent = op.parent_op()
+    if parent is None or parent.name.startswith(("linalg.", "tensor.")) or len(op.results) != 1:
+        return False
+    types: list[Attribute] = [*op.operand_types, *op.result_types]
+    if is_tensor(types[-1]):
+        return needs_carrier(op) and not isinstance(op, arith.SelectOp)
+    return any(map(is_float_type, types)) and IndexType() not in types
+
+
+def _to_loop(op: Operation) -> None:
+    emit, type = Emitter.before(op), op.results[0].type
+    element = element_of(type)
+
+    def body(emit: Emitter, *scalars: SSAValue) -> SSAValue:
+        return emit.value(
+            op.create(operands=scalars, result_types=[element], properties=op.properties)
+        )
+
+    inputs: list[Indexed] = [whole(_boxed(emit, operand)) for operand in op.operands]
+    result = emit.map(emit.sizes(inputs[0].value), element, body, *inputs)
+    replace(op, result if is_tensor(type) else emit.scalar(result))
+
+
+def _generalize(named: Structured) -> None:
+    op, reductions = named.op, named.reductions
+    kinds = [
+        IteratorTypeAttr.reduction() if loop in reductions else IteratorTypeAttr.parallel()
+        for loop in range(named.loops)
+    ]
+    maps = [AffineMapAttr(map) for map in named.maps]
+    body = op.detach_region(0)
+    generic = linalg.GenericOp(named.inputs, named.outputs, body, maps, kinds, op.result_types)
+    replace(op, *Emitter.before(op).insert(generic).results)

@@ -1,0 +1,3 @@
+"""Runs the standard dialects on NumPy. Nothing here is about quantization."""
+
+__all__: list[str] = []

@@ -1,0 +1,167 @@
+"""The NumPy engine: functions and control flow."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+from xdsl.dialects import cf, func, scf, tensor
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.traits import IsTerminator
+
+from quantdialect.backends.numpy.body import Values
+from quantdialect.backends.numpy.loops import Loop
+from quantdialect.backends.numpy.scalar_ops import Kernel, scalar_kernel
+from quantdialect.backends.numpy.tensor_ops import run_tensor_op
+from quantdialect.builder.shapes import format_shape
+from quantdialect.builder.structured import Structured
+from quantdialect.support.diagnostics import QuantError, op_error, op_name
+from quantdialect.support.elements import Array
+
+_UNKNOWN = "cannot run on the NumPy engine"
+
+
+class UnsupportedOpError(QuantError):
+    pass
+
+
+class Interpreter:
+    def __init__(
+        self,
+        functions: Mapping[str, func.FuncOp] | None = None,
+        *,
+        observers: Mapping[Operation, Callable[..., None]] | None = None,
+        shapes_only: bool = False,
+    ):
+        """
+        An op in `observers` does nothing but show its operands to that function. With
+        `shapes_only`, loops check the shapes of their operands and compute nothing.
+        """
+        self._functions = functions or {}
+        self._observers = observers or {}
+        self._shapes_only = shapes_only
+        self._kernels: dict[Operation, Kernel | None] = {}
+        self._loops: dict[Operation, Loop | None] = {}
+        self._last_uses: dict[Block, dict[Operation, list[SSAValue]]] = {}
+
+    def call(self, body: Region, arguments: Sequence[Array]) -> list[Array]:
+        with np.errstate(all="ignore"):
+            return self._region(body, arguments, {})
+
+    def _region(self, region: Region, arguments: Sequence[Array], values: Values) -> list[Array]:
+        block = region.blocks[0]
+        while True:
+            values.update(zip(block.args, arguments, strict=True))
+            end = self._block(block, values)
+            match end:
+                case cf.BranchOp():
+                    block, passed = end.successor, end.arguments
+                case cf.ConditionalBranchOp() if values[end.cond]:
+                    block, passed = end.then_block, end.then_arguments
+                case cf.ConditionalBranchOp():
+                    block, passed = end.else_block, end.else_arguments
+                case _ if end.successors:
+                    raise UnsupportedOpError(f"'{op_name(end)}' {_UNKNOWN}", end)
+                case _:
+                    return [values[operand] for operand in end.operands]
+            arguments = [values[operand] for operand in passed]
+
+    def _block(self, block: Block, values: Values) -> Operation:
+        if block not in self._last_uses:
+            self._last_uses[block] = _last_uses(block)
+        last_uses = self._last_uses[block]
+        *ops, end = block.ops
+        for op in ops:
+            try:
+                results = self._op(op, values)
+            except (ValueError, IndexError) as error:
+                raise op_error(op, f"cannot run: {error}") from None
+            except RecursionError:
+                raise op_error(op, "cannot run: its calls go too deep") from None
+            except MemoryError as error:
+                raise op_error(op, f"needs more memory than there is: {error}") from None
+            values.update(zip(op.results, results, strict=True))
+            for value in last_uses.get(op, ()):
+                del values[value]
+        if not end.has_trait(IsTerminator, value_if_unregistered=False):
+            raise UnsupportedOpError(f"'{op_name(end)}' {_UNKNOWN}", end)
+        return end
+
+    def _op(self, op: Operation, values: Values) -> Sequence[Array]:
+        operands = [values[operand] for operand in op.operands]
+        if op not in self._kernels:
+            structured = Structured.of(op) if op.results else None
+            self._loops[op] = structured and Loop(structured, self._body_kernel)
+            self._kernels[op] = scalar_kernel(op)
+        if kernel := self._kernels[op]:
+            if len(shapes := {array.shape for array in operands} - {()}) > 1:
+                listed = " and ".join(sorted(map(format_shape, shapes)))
+                raise ValueError(f"its operands have shapes {listed}")
+            return [np.asarray(kernel(*operands))]
+        if loop := self._loops[op]:
+            if not self._shapes_only:
+                return loop.run(values)
+            loop.sizes(values)
+            return [values[output] for output in loop.op.outputs]
+        if observer := self._observers.get(op):
+            observer(*operands)
+            return []
+        if isinstance(op, tensor.PadOp):
+            if any(index.first_use for index in op.region.block.args):
+                raise UnsupportedOpError(f"'tensor.pad' with varying padding {_UNKNOWN}", op)
+            self._block(op.region.block, values)
+        if (result := run_tensor_op(op, values)) is not None:
+            return [result]
+        return self._control_flow(op, operands, values)
+
+    def _control_flow(self, op: Operation, operands: list[Array], values: Values) -> list[Array]:
+        match op:
+            case func.CallOp():
+                callee = self._functions.get(op.callee.string_value())
+                if callee is None or callee.is_declaration:
+                    raise ValueError(f"{op.callee} has no body")
+                return self._region(callee.body, operands, {})
+            case scf.IfOp():
+                region = op.true_region if operands[0] else op.false_region
+                return self._region(region, [], values) if region.blocks else []
+            case scf.ForOp():
+                carried = [values[operand] for operand in op.iter_args]
+                start, stop, step = values[op.lb], values[op.ub], values[op.step]
+                for index in range(int(start), int(stop), int(step)):
+                    carried = self._region(
+                        op.body, [np.array(index, start.dtype), *carried], values
+                    )
+                return carried
+            case scf.WhileOp():
+                while True:
+                    condition, *passed = self._region(op.before_region, operands, values)
+                    if not condition:
+                        return passed
+                    operands = self._region(op.after_region, passed, values)
+            case _:
+                raise UnsupportedOpError(f"'{op_name(op)}' {_UNKNOWN}", op)
+
+    def _body_kernel(self, op: Operation) -> Kernel:
+        if isinstance(op, tensor.ExtractOp):
+            return _gather
+        if (kernel := scalar_kernel(op)) is None:
+            raise UnsupportedOpError(f"'{op_name(op)}' inside a linalg op {_UNKNOWN}", op)
+        return kernel
+
+
+def _gather(source: Array, *indices: Array) -> Array:
+    return np.asarray(source[indices])
+
+
+def _last_uses(block: Block) -> dict[Operation, list[SSAValue]]:
+    """For each op, the block's values that can be freed after it."""
+    if block.parent is None or len(block.parent.blocks) > 1:
+        return {}
+    last: dict[SSAValue, Operation] = {}
+    for op in block.ops:
+        for inner in op.walk():
+            last.update(
+                (operand, op) for operand in inner.operands if operand.owner.parent is block
+            )
+    freed: dict[Operation, list[SSAValue]] = {}
+    for value, op in last.items():
+        freed.setdefault(op, []).append(value)
+    return freed

@@ -1,0 +1,168 @@
+"""A `linalg` op on NumPy: its scalar body, applied to cache-sized pieces of its operands."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
+
+import numpy as np
+from xdsl.dialects.linalg import ops as linalg
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineMap
+
+from quantdialect.backends.numpy.body import Evaluator, Step, Values, needed_for
+from quantdialect.backends.numpy.iteration import loop_indices, loop_sizes, piece_of, pieces, spread
+from quantdialect.backends.numpy.scalar_ops import Kernel, associative_ufunc
+from quantdialect.builder.rewriting import defining_op
+from quantdialect.builder.structured import Structured, plain_loop
+from quantdialect.support.elements import Array, DType, dtype_of, is_float
+
+
+class Loop:
+    def __init__(self, op: Structured, kernel_of: Callable[[Operation], Kernel]):
+        self.op = op
+        if any(plain_loop(index) is None for map in self._output_maps for index in map.results):
+            raise ValueError("it indexes an output by an expression")
+        body = list(op.body.ops)[:-1]
+        self.indices = [inner for inner in body if isinstance(inner, linalg.IndexOp)]
+        self.steps = [
+            Step(inner.results[0], kernel_of(inner), tuple(inner.operands))
+            for inner in body
+            if not isinstance(inner, linalg.IndexOp)
+        ]
+
+    def sizes(self, outer: Mapping[SSAValue, Array]) -> list[int]:
+        operands = (*self.op.inputs, *self.op.outputs)
+        return loop_sizes(self.op.maps, [outer[operand].shape for operand in operands])
+
+    def run(self, outer: Values) -> list[Array]:
+        op, sizes = self.op, self.sizes(outer)
+        initial = [outer[output] for output in op.outputs]
+        if 0 in sizes:
+            return initial
+        leaves: Values = {i.result: loop_indices(sizes, i.dim.value.data) for i in self.indices}
+        for argument, operand, map in zip(op.body.args, op.inputs, op.maps, strict=False):
+            leaves[argument] = spread(outer[operand], map, sizes)
+        if not op.reductions:
+            return self._map(outer, leaves, initial, sizes)
+
+        results = [np.array(values) for values in initial]
+        views = [spread(r, map, sizes) for r, map in zip(results, self._output_maps, strict=True)]
+        accumulation = op.accumulation()
+        combine = accumulation and associative_ufunc(accumulation[0])
+        if accumulation is None or combine is None:
+            self._run_in_order(outer, leaves, views, sizes)
+        elif combine is not np.add or not self._contract(outer, leaves, views[0], sizes):
+            self._reduce(outer, leaves, views[0], sizes, combine, accumulation[1])
+        return results
+
+    @property
+    def _output_maps(self) -> Sequence[AffineMap]:
+        return self.op.maps[len(self.op.inputs) :]
+
+    @property
+    def _running(self) -> Sequence[SSAValue]:
+        return self.op.body.args[len(self.op.inputs) :]
+
+    def _map(
+        self, outer: Values, leaves: Values, initial: list[Array], sizes: list[int]
+    ) -> list[Array]:
+        maps = self._output_maps
+        for running, values, map in zip(self._running, initial, maps, strict=True):
+            if running.first_use is not None:
+                leaves[running] = spread(values, map, sizes)
+        # Where no input varies, neither does the result: a splat is never expanded.
+        varied = np.broadcast_shapes([1] * len(sizes), *(leaf.shape for leaf in leaves.values()))
+        last = [size - 1 for size in varied]
+        results = [
+            np.empty([index + 1 for index in map.eval(last, [])], dtype_of(running.type))
+            for running, map in zip(self._running, maps, strict=True)
+        ]
+        views = [spread(result, map, varied) for result, map in zip(results, maps, strict=True)]
+        evaluate = Evaluator(self.steps, outer, leaves, self.op.yielded)
+        for piece in pieces(varied):
+            targets = [piece_of(view, piece) for view in views]
+            computed = evaluate(_pieces_of(leaves, piece), targets[0])
+            for target, values in zip(targets, computed, strict=True):
+                if values is not target:
+                    target[...] = values
+        return [
+            result if result.shape == values.shape else np.broadcast_to(result, values.shape)
+            for result, values in zip(results, initial, strict=True)
+        ]
+
+    def _reduce(
+        self,
+        outer: Values,
+        leaves: Values,
+        view: Array,
+        sizes: list[int],
+        combine: np.ufunc,
+        term: SSAValue,
+    ) -> None:
+        evaluate, axes = Evaluator(self.steps, outer, leaves, [term]), tuple(self.op.reductions)
+        space = np.broadcast_to(np.False_, sizes)
+        for piece in pieces(sizes):
+            (terms,) = evaluate(_pieces_of(leaves, piece))
+            terms = np.broadcast_to(terms, space[piece].shape)
+            reduced = combine.reduce(terms, axes, _accumulator(view), keepdims=True)
+            target = piece_of(view, piece)
+            target[...] = combine(target, reduced)
+
+    def _contract(self, outer: Values, leaves: Values, view: Array, sizes: list[int]) -> bool:
+        """Runs a sum of products of one input with another as a matrix product, if it is one."""
+        accumulation = self.op.accumulation()
+        multiply = accumulation and defining_op(accumulation[1])
+        if multiply is None or multiply.name not in ("arith.mulf", "arith.muli"):
+            return False
+        if any(
+            len(needed_for([factor], self.steps) & leaves.keys()) != 1
+            for factor in multiply.operands
+        ):
+            return False
+        a, b = Evaluator(self.steps, outer, leaves, multiply.operands)(leaves.values())
+        reductions = self.op.reductions
+        if any(max(a.shape[loop], b.shape[loop]) != sizes[loop] for loop in reductions):
+            return False
+        dtype = _accumulator(view)
+        if not is_float(dtype):
+            # BLAS has no integers, but floats are exact while the sums stay small.
+            bound = _magnitude(a) * _magnitude(b) * math.prod(sizes[loop] for loop in reductions)
+            dtype = np.dtype("f4" if bound <= 2**24 else "f8" if bound <= 2**53 else "i8")
+        a_loops, b_loops = ([i for i, size in enumerate(x.shape) if size != 1] for x in (a, b))
+        kept = sorted({*a_loops, *b_loops} - {*reductions})
+        a, b = np.squeeze(a).astype(dtype, copy=False), np.squeeze(b).astype(dtype, copy=False)
+        sums = np.einsum(a, a_loops, b, b_loops, kept, optimize=True)
+        sums = sums.reshape([size if loop in kept else 1 for loop, size in enumerate(sizes)])
+        view[...] = view + (sums if is_float(view.dtype) else sums.astype(np.int64))
+        return True
+
+    def _run_in_order(
+        self, outer: Values, leaves: Values, views: list[Array], sizes: list[int]
+    ) -> None:
+        """Any other reduction: one step at a time, each over all the parallel loops at once."""
+        leaves |= zip(self._running, views, strict=True)
+        evaluate, reductions = (
+            Evaluator(self.steps, outer, leaves, self.op.yielded),
+            self.op.reductions,
+        )
+        cuts = [
+            [slice(i, i + 1) for i in range(size)] if loop in reductions else [slice(None)]
+            for loop, size in enumerate(sizes)
+        ]
+        for piece in product(*cuts):
+            updated = [np.array(values) for values in evaluate(_pieces_of(leaves, piece))]
+            for view, values in zip(views, updated, strict=True):
+                view[...] = values
+
+
+def _pieces_of(leaves: Values, piece: Sequence[slice]) -> list[Array]:
+    return [piece_of(values, piece) for values in leaves.values()]
+
+
+def _accumulator(values: Array) -> DType:
+    is_narrow_float = is_float(values.dtype) and values.itemsize < 4
+    return np.dtype(np.float32) if is_narrow_float else values.dtype
+
+
+def _magnitude(values: Array) -> int:
+    return max(int(values.max()), -int(values.min()))

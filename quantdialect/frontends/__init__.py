@@ -1,0 +1,3 @@
+"""Readers of other formats. Each is optional, and none is imported until a file needs it."""
+
+__all__: list[str] = []

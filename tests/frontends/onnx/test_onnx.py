@@ -1,0 +1,221 @@
+"""The ONNX frontend, against ONNX Runtime and the onnx package's own node tests."""
+
+import functools
+import warnings
+from collections import Counter
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import quantdialect
+from quantdialect import Program, QuantError
+
+from support import DATA, assert_same, onnx_model, opt, opt_command, outside, run_in_onnx_runtime
+
+onnx = pytest.importorskip("onnx")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(model, **settings):
+        onnx.save(model, tmp_path / "model.onnx", **settings)
+        return tmp_path / "model.onnx"
+
+    return save
+
+
+@pytest.mark.parametrize("fuse", [False, True], ids=["unfused", "fused"])
+@pytest.mark.parametrize("path", sorted(DATA.glob("onnx/*.onnx")), ids=lambda path: path.stem)
+def test_models_give_the_outputs_of_onnx_runtime(path, fuse, engine):
+    data, graph = np.load(path.with_suffix(".npz")), onnx.load(path).graph
+    program = Program(path, engine=engine, fuse=fuse)
+    outputs = np.stack([program(x) for x in data["inputs"]])
+    if (last := graph.node[-1]).op_type != "DequantizeLinear":
+        # Only the weights are quantized, so there is no step, just the order of a float sum.
+        np.testing.assert_allclose(outputs, data["outputs"], rtol=0, atol=1e-5)
+        return
+    (step,) = (onnx.numpy_helper.to_array(t) for t in graph.initializer if t.name == last.input[1])
+    assert np.rint(np.abs(outputs - data["outputs"]) / step).max() <= (
+        4 if "16" in path.stem else 1
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["cnn_int8", "cnn_int16", "mlp_int8", "mlp_int8_pairs", "mlp_uint8"]
+)
+def test_no_float_is_left_between_the_first_and_last_cast(name):
+    outcome = opt_command(DATA / f"onnx/onnx_{name}.onnx", "--fuse-quant-ops=explain")
+    with_floats = [
+        line.split()[2]
+        for line in outcome.out.split("\n")
+        if "xf32>" in line and " = " in line[:12]
+    ]
+    assert (with_floats, outcome.err) == (["quant.qcast", "quant.dcast"], "")
+    assert (
+        "linalg.generic" in outside("mlir-opt-22", stdin=opt(outcome.out, "--quant-to-arith")).out
+    )
+
+
+def test_stock_xdsl_opt_has_the_frontend():
+    path = DATA / "onnx/onnx_cnn_int8.onnx"
+    assert opt(outside("xdsl-opt", path).out) == opt_command(path).out
+
+
+@functools.cache
+def node_cases():
+    from onnx.backend.test.case.node import collect_testcases
+
+    from quantdialect.frontends.onnx.model import CONVERTERS
+
+    with warnings.catch_warnings(action="ignore"):
+        graphs = [(case, case.model.graph.node) for case in collect_testcases(None)]
+    return [case for case, nodes in graphs if len(nodes) == 1 and nodes[0].op_type in CONVERTERS]
+
+
+def as_array(value):
+    is_proto = isinstance(value, onnx.TensorProto)
+    return onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
+
+
+def passes(case, constant_from, saved, engine):
+    """Inputs from `constant_from` on are made initializers, as they are in real models."""
+    model, (inputs, outputs) = onnx.ModelProto(), case.data_sets[0]
+    model.CopyFrom(case.model)
+    for info, value in list(zip(model.graph.input, inputs, strict=True))[constant_from:]:
+        model.graph.initializer.append(onnx.numpy_helper.from_array(as_array(value), info.name))
+    try:
+        program = Program(saved(model), engine=engine)
+    except QuantError:
+        return False
+    arrays = [as_array(value) for value in inputs[:constant_from]]
+    actual = program(
+        *(a.astype(np.int8) if "int" in a.dtype.name and a.dtype.kind == "V" else a for a in arrays)
+    )
+    expected = as_array(outputs[0])
+    assert actual.shape == expected.shape, case.name
+    tolerance = (0, 0) if "quantizelinear" in case.name else (case.rtol, case.atol)
+    np.testing.assert_allclose(
+        actual.astype(float), expected.astype(float), *tolerance, err_msg=case.name
+    )
+    return True
+
+
+def test_the_node_tests_of_onnx(saved):
+    tally, refused = Counter(), []
+    for case in node_cases():
+        as_given, with_constants = (passes(case, first, saved, "numpy") for first in (99, 1))
+        tally.update(total=1, as_given=as_given, with_constants=with_constants)
+        refused += [case.name] * (not with_constants)
+    assert sorted(refused) == [
+        "test_identity_opt",
+        "test_identity_sequence",
+        "test_maxpool_with_argmax_2d_precomputed_pads",
+        "test_maxpool_with_argmax_2d_precomputed_strides",
+    ]
+    # docs/onnx.md states these counts.
+    assert tally == {"total": 160, "as_given": 150, "with_constants": 156}
+
+
+def network(random, batch):
+    """Every supported op but the quantizers."""
+
+    def weights(*shape):
+        return random.normal(0, 0.3, shape).astype(np.float32)
+
+    window = {"strides": [2, 1], "pads": [1, 0, 2, 1], "dilations": [1, 2]}
+    nodes = [
+        ("Conv", "x w1 b1", "conv", {"group": 2, **window}),
+        ("Relu", "conv", "relu", {}),
+        ("Conv", "relu w2", "depthwise", {"group": 6, "auto_pad": "SAME_LOWER"}),
+        ("Constant", "", "low", {"value_float": -0.2}),
+        ("Clip", "depthwise low", "clip", {}),
+        ("MaxPool", "clip", "pool", {"kernel_shape": [2, 3], "strides": [2, 2], "ceil_mode": 1}),
+        ("GlobalAveragePool", "pool", "average", {}),
+        ("Mul", "pool average", "gated", {}),
+        ("Transpose", "gated", "moved", {"perm": [0, 2, 3, 1]}),
+        ("Reshape", "moved shape", "rows", {}),
+        ("MatMul", "rows w3", "mixed", {}),
+        ("ReduceMean", "mixed axes", "mean", {}),
+        ("Add", "mixed mean", "sum", {}),
+        ("Flatten", "sum", "flat", {}),
+        ("Identity", "flat", "same", {}),
+        ("Gemm", "same w4 b4", "logits", {"transB": 1, "alpha": 0.5, "beta": 2.0}),
+        ("Softmax", "logits", "y", {}),
+    ]
+    constants = {"w1": weights(6, 2, 3, 3), "b1": weights(6), "w2": weights(6, 1, 2, 2)}
+    constants |= {"shape": [0, -1, 6], "w3": weights(6, 5), "axes": [1]}
+    constants |= {"w4": weights(4, 45), "b4": weights(4)}
+    return onnx_model(nodes, {"x": (np.float32, [batch, 4, 9, 9])}, ["y"], constants)
+
+
+def test_dynamic_batch_and_external_weights(saved, engine):
+    random = np.random.default_rng(0)
+    model = network(random, "batch")
+    inputs = [random.normal(0, 1, (batch, 4, 9, 9)).astype(np.float32) for batch in (1, 3)]
+    expected = [run_in_onnx_runtime(model, {"x": x})[0] for x in inputs]
+    path = saved(model, save_as_external_data=True, location="weights.bin", size_threshold=0)
+    program = Program(path, engine=engine)
+    for x, y in zip(inputs, expected, strict=True):
+        np.testing.assert_allclose(program(x), y, rtol=1e-5)
+    assert "linalg.generic" in outside("mlir-opt-22", stdin=opt_command(path).out).out
+    (path.parent / "weights.bin").unlink()
+    assert "the data of tensor 'w1' cannot be read" in opt_command(path).err
+
+
+@pytest.mark.parametrize("known", [True, False], ids=["constant", "run-time"])
+def test_quantizers_give_the_bits_of_onnx_runtime(saved, engine, known):
+    random, nodes, inputs, constants, outputs = np.random.default_rng(0), [], {}, {}, []
+    for i, (real, code, shape, layout) in enumerate(
+        [
+            (np.float32, np.uint8, (), {}),
+            (np.float32, np.int16, (7,), {"axis": -1}),
+            (np.float32, ml_dtypes.int4, (4, 3), {"axis": 1, "block_size": 3}),
+            (np.float32, ml_dtypes.uint4, (2, 7), {"axis": 0, "block_size": 2}),
+            (np.float32, ml_dtypes.float8_e4m3fn, (4,), {"axis": 0}),
+            (np.float16, np.int8, (), {}),
+        ]
+    ):
+        inputs[f"x{i}"] = random.normal(0, 4, (4, 7)).astype(real)
+        scales = random.uniform(0.2, 1, shape) * random.choice([-1, 1], shape)
+        (constants if known else inputs)[f"s{i}"] = np.asarray(scales, real)
+        constants[f"z{i}"] = np.asarray(random.integers(0, 1 if i == 4 else 4, shape)).astype(code)
+        nodes.append(("QuantizeLinear", f"x{i} s{i} z{i}", f"q{i}", layout))
+        nodes.append(("DequantizeLinear", f"q{i} s{i} z{i}", f"y{i}", layout))
+        outputs.append(f"y{i}")
+    # Before opset 23, ONNX Runtime divides f16 in f32.
+    model = onnx_model(nodes, inputs, outputs, constants, opset=23)
+    text = quantdialect.print_module(quantdialect.load(path := saved(model)))
+    assert ("quant.quantize" in text) != known
+    results = Program(path, engine=engine)(*inputs.values())
+    for actual, expected in zip(results, run_in_onnx_runtime(model, inputs), strict=True):
+        assert_same(actual, expected)
+
+
+def test_the_division_is_in_the_type_of_the_scale(saved):
+    x, constants = np.float16([1000]), {"s": np.float16(0.3), "z": np.int16(0)}
+    model = onnx_model([("QuantizeLinear", "x s z", "y", {})], {"x": x}, ["y"], constants)
+    assert Program(saved(model))(x) == 3332
+
+
+def test_one_error_lists_every_unsupported_op(saved):
+    nodes = [("Tanh", "x", "a", {}), ("Erf", "a", "b", {}), ("Tanh", "b", "c\x1b", {})]
+    path = saved(onnx_model(nodes, {"x": np.float32([1])}, ["c\x1b"], {}))
+    assert opt_command(path).err == (
+        f"{path}: error: the model has ops that are not supported:\n"
+        "  Tanh: 'a', 'c\\x1b'\n  Erf: 'b'\n"
+    )
+
+
+def test_a_damaged_model_is_one_line(tmp_path):
+    data = (DATA / "onnx/onnx_cnn_int8.onnx").read_bytes()
+    random, refused = np.random.default_rng(1), 0
+    flipped = [bytearray(data) for _ in range(150)]
+    for copy in flipped:
+        copy[random.integers(len(data))] = random.integers(256)
+    for damaged in (b"", b"module {}", data[: len(data) // 2], *flipped):
+        (tmp_path / "model.onnx").write_bytes(damaged)
+        code, _, err = opt_command(tmp_path / "model.onnx")
+        refused += code
+        assert len(err) < 900
+    assert refused > 20

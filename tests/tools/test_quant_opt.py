@@ -1,0 +1,174 @@
+"""`quant-opt` as a command, and the passes in other pipelines."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from xdsl.passes import ModulePass
+
+import quantdialect
+from quantdialect import passes
+
+from support import DATA, SCRIPTS, opt, opt_command, outside
+
+FAKE_QUANT = """func.func @f(%x: f32) -> f32 {
+  %y = quant.const_fake_quant %x {min = 0.0 : f32, max = 15.0 : f32, num_bits = 4} : f32
+  return %y : f32
+}
+"""
+BAD = FAKE_QUANT.replace("num_bits = 4", "num_bits = 40")
+SLID = FAKE_QUANT.replace("min = 0.0", "min = 1.0")
+
+
+def test_an_error_has_its_position_and_line(tmp_path):
+    (path := tmp_path / "model.mlir").write_text(BAD)
+    assert outside("quant-opt", path, check=False) == (
+        1,
+        "",
+        f"{path}:2:8: error: 'quant.const_fake_quant' has no grid: "
+        "num_bits must be 1 to 32, not 40\n"
+        f"{BAD.splitlines()[1]}\n       ^\n",
+    )
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["-convert-fake-quant=full_storage=true", "-lower-quant-ops=rounding=up"],
+        ["--convert-fake-quant=full-storage", "--lower-quant-ops={rounding=up}"],
+        ["-p", "convert-fake-quant{full_storage=1},lower-quant-ops{rounding=up}"],
+        ["-p=quant-convert-simulated-quantization", "--lower-quant-ops=rounding=up"],
+        [
+            "--pass-pipeline=builtin.module(func.func(quant-convert-simulated-quantization),"
+            " lower-quant-ops{rounding=up})"
+        ],
+        [
+            "-pass-pipeline",
+            "builtin.module(\n convert-fake-quant{ full_storage },\n"
+            " lower-quant-ops{rounding=up}\n)",
+        ],
+    ],
+)
+def test_every_spelling_of_a_pipeline(flags):
+    printed = opt(FAKE_QUANT, *flags)
+    assert "math.ceil" in printed
+    assert "2.550000e+02" in printed
+
+
+def test_passes_run_in_the_order_given():
+    flags = "--lower-quant-ops", "--mlir-print-ir-after-all", "-p", "cse", "--convert-fake-quant"
+    err = opt_command(*flags, stdin=FAKE_QUANT).err
+    headings = [line.split()[5] for line in err.split("\n") if "IR Dump After" in line]
+    assert headings == ["lower-quant-ops", "cse", "convert-fake-quant"]
+    assert err.count("math.roundeven") == 3
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--lower-quant-op"], "did you mean '--lower-quant-ops'?"),
+        (["-p", "fuse-qaunt-ops"], "did you mean 'fuse-quant-ops'?"),
+        (["--split-input-files"], "did you mean '--split-input-file'?"),
+        (["--lower-quant-ops=round=up"], "no option 'round'; its options are rounding"),
+        (
+            ["--lower-quant-ops=rounding=sideways"],
+            "unknown rounding mode 'sideways'; the modes are",
+        ),
+        (["--fuse-quant-ops=explain=maybe"], "must be true or false"),
+        (["-p", "cse{"], "cannot read the pipeline"),
+        (["-p", "builtin.module(cse"], "parentheses"),
+        (["missing.mlir"], "cannot read 'missing.mlir': No such file or directory"),
+        (["."], "cannot read '.': Is a directory"),
+        (["-o", "missing/out.mlir"], "cannot write 'missing/out.mlir': No such file or directory"),
+        (["a.mlir", "b.mlir"], "unrecognized arguments: b.mlir"),
+    ],
+)
+def test_a_mistake_on_the_command_line_is_one_line(flags, message):
+    code, out, err = opt_command(*flags, stdin=FAKE_QUANT)
+    assert (code, out, err.count("\n")) == (1, "", 1)
+    assert message in err
+
+
+def test_help_starts_with_our_passes():
+    text = opt_command("-help").out
+    for name in passes.__all__:
+        kind = getattr(passes, name)
+        assert issubclass(kind, ModulePass)
+        assert text.index(f"--{kind.name}\n      {kind.__doc__}") < text.index("canonicalize")
+    assert opt_command("--version") == (0, f"quant-opt {quantdialect.__version__}\n", "")
+
+
+def test_the_output_may_be_the_input(tmp_path):
+    (path := tmp_path / "model.mlir").write_text(FAKE_QUANT)
+    path.chmod(0o640)
+    (link := tmp_path / "link.mlir").symlink_to(path)
+    assert opt_command(link, "-o", link, "--quant-to-arith") == (0, "", "")
+    assert path.read_text() == opt(FAKE_QUANT, "--quant-to-arith")
+    assert (link.is_symlink(), path.stat().st_mode & 0o777, len(os.listdir(tmp_path))) == (
+        True,
+        0o640,
+        2,
+    )
+
+
+@pytest.mark.parametrize("text", [BAD, "func.func @", f"{FAKE_QUANT}// -----\n{BAD}"])
+def test_a_failed_run_leaves_the_output_alone(tmp_path, text):
+    (path := tmp_path / "out.mlir").write_text("precious")
+    assert opt_command("-o", path, "--split-input-file", stdin=text).code == 1
+    assert (path.read_text(), os.listdir(tmp_path)) == ("precious", ["out.mlir"])
+
+
+def test_splitting_goes_on_after_a_bad_chunk():
+    code, out, err = opt_command(
+        "--split-input-file", stdin="// -----\n".join([BAD, FAKE_QUANT, BAD])
+    )
+    assert (code, out) == (1, f"// -----\n{opt(FAKE_QUANT)}// -----\n")
+    assert [line[:13] for line in err.split("\n")[::3]] == ["<stdin>:2:8: ", "<stdin>:12:8:", ""]
+
+
+@pytest.mark.parametrize(
+    ("text", "comment", "complaints"),
+    [
+        (BAD, "expected-error @+2 {{not 40}}", []),
+        (BAD, r"expected-error-re@+2 {{1 to {{\d+}}, not}}", []),
+        (SLID, "expected-warning @+2 {{misses zero}}", []),
+        (
+            BAD + BAD.replace("@f", "@g"),
+            "expected-error @+6 {{not 40}}",
+            ["3:8: error: unexpected"],
+        ),
+        (BAD, "", ["unexpected error"]),
+        (SLID, "", ["unexpected warning"]),
+        (FAKE_QUANT, "expected-error @+2 {{x}}", ['expected error "x" was not produced']),
+        (BAD, "expected-error @below {{not 40}}", ["unexpected error", "was not produced"]),
+        (BAD, "expected-error @+2 {{not 41}}", ["unexpected error", "was not produced"]),
+        (BAD, "expected-warning @+2 {{not 40}}", ["unexpected error", "was not produced"]),
+    ],
+)
+def test_verify_diagnostics(text, comment, complaints):
+    flags = "--verify-diagnostics", "--convert-fake-quant"
+    code, _, err = opt_command(*flags, stdin=f"// {comment}\n{text}")
+    assert (code, err.count("<stdin>:")) == (bool(complaints), len(complaints))
+    assert all(complaint in err for complaint in complaints)
+
+
+def test_a_closed_pipe_is_quiet():
+    read, write = os.pipe()
+    os.close(read)
+    command = [SCRIPTS / "quant-opt", DATA / "every_op.mlir"]
+    done = subprocess.run(command, stdout=write, stderr=subprocess.PIPE, check=False)
+    os.close(write)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_stock_xdsl_opt_has_the_dialect_and_the_passes():
+    pipeline = ",".join(getattr(passes, name).name for name in passes.__all__)
+    printed = outside("xdsl-opt", "-p", pipeline, stdin=FAKE_QUANT).out
+    assert opt(printed) == opt(FAKE_QUANT, "--quant-to-arith")
+
+
+def test_the_plug_in_loads_nothing_until_it_is_used():
+    code = "import sys, quantdialect.api.universe; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numpy", "quantdialect.dialect", "quantdialect.passes"} & {*loaded}
