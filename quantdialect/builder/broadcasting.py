@@ -1,0 +1,61 @@
+"""Elementwise ops on tensors whose shapes broadcast as NumPy's do."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import Attribute, SSAValue
+from xdsl.ir.affine import AffineConstantExpr, AffineExpr
+
+from quantdialect.builder.emitter import Body, Emitter, Indexed, Size, static_shape
+from quantdialect.builder.shapes import element_of, format_shape
+
+Indices = list[int | AffineExpr]
+
+
+def broadcast_sizes(*shapes: Sequence[Size]) -> tuple[list[Size], list[Indices]]:
+    """The common sizes, and how each shape is indexed. A dynamic size is never stretched."""
+    rank = max(map(len, shapes))
+    sizes: list[Size] = [1] * rank
+    for shape in shapes:
+        for axis, size in enumerate(shape, rank - len(shape)):
+            if size == 1:
+                continue
+            are_static = isinstance(size, int) and isinstance(sizes[axis], int)
+            if are_static and sizes[axis] not in (1, size):
+                listed = " and ".join(format_shape(static_shape(s)) for s in shapes)
+                raise ValueError(f"shapes {listed} do not broadcast")
+            if sizes[axis] == 1 or isinstance(size, int):
+                sizes[axis] = size
+    return sizes, [
+        [
+            AffineConstantExpr(0) if size == 1 and sizes[axis] != 1 else axis
+            for axis, size in enumerate(shape, rank - len(shape))
+        ]
+        for shape in shapes
+    ]
+
+
+def broadcasting(
+    emit: Emitter, body: Body, *values: SSAValue, element: Attribute | None = None
+) -> SSAValue:
+    """`body` of one element of each value. `element` defaults to that of the first."""
+    sizes, indices = broadcast_sizes(*map(emit.sizes, values))
+    element = element or element_of(values[0].type)
+    return emit.map(sizes, element, body, *map(Indexed, values, indices))
+
+
+def broadcast_to(emit: Emitter, value: SSAValue, sizes: Sequence[Size]) -> SSAValue:
+    """`value`, repeated to the shape that its own and `sizes` broadcast to."""
+    own = emit.sizes(value)
+    common, (indices, _) = broadcast_sizes(own, sizes)
+    if common == own:
+        return value
+    return emit.map(common, element_of(value.type), lambda _, x: x, Indexed(value, indices))
+
+
+def converted(
+    emit: Emitter, value: SSAValue, element: Attribute, is_signed: bool = True
+) -> SSAValue:
+    """The same numbers in another type. `is_signed` describes whichever side is an integer."""
+    if element_of(value.type) == element:
+        return value
+    return emit.elementwise(value, element, lambda emit, x: emit.convert(x, element, is_signed))

@@ -1,0 +1,136 @@
+"""Sums, maxima, means and softmax along axes."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from xdsl.dialects import math as math_ops
+from xdsl.dialects.builtin import f32, i64
+from xdsl.ir import Attribute, SSAValue
+
+from quantdialect.builder.emitter import Body, Emitter, Indexed, whole
+from quantdialect.builder.scalars import Operand, is_float_type
+from quantdialect.builder.shapes import element_of, shape_of
+from quantdialect.support.elements import bit_width
+
+
+def promoted(element: Attribute) -> Attribute:
+    """The type that sums and counts are kept in: f32 for the floats that are narrower."""
+    return f32 if is_float_type(element) and bit_width(element) < 32 else element
+
+
+class Accumulator(NamedTuple):
+    """How the elements that meet in one result are combined."""
+
+    element: Attribute
+    start: int | float
+    body: Body
+    """Takes an emitter, one scalar of each input and the running result, and gives the next."""
+
+    @staticmethod
+    def sum(element: Attribute, is_signed: bool = True) -> "Accumulator":
+        """Adds in `promoted(element)`, to which it first converts each input."""
+        wide = promoted(element)
+
+        def body(emit: Emitter, x: SSAValue, total: SSAValue) -> SSAValue:
+            return emit.add(total, emit.convert(x, wide, is_signed))
+
+        return Accumulator(wide, 0, body)
+
+    @staticmethod
+    def products(
+        element: Attribute, lhs_is_signed: bool = True, rhs_is_signed: bool = True
+    ) -> "Accumulator":
+        """Multiplies and adds in `promoted(element)`, to which it first converts both inputs."""
+        wide = promoted(element)
+
+        def body(emit: Emitter, x: SSAValue, y: SSAValue, total: SSAValue) -> SSAValue:
+            x, y = emit.convert(x, wide, lhs_is_signed), emit.convert(y, wide, rhs_is_signed)
+            return emit.add(total, emit.mul(x, y))
+
+        return Accumulator(wide, 0, body)
+
+    @staticmethod
+    def maximum(element: Attribute, is_signed: bool = True) -> "Accumulator":
+        lowest, _ = value_range(element, is_signed)
+        return Accumulator(element, lowest, lambda emit, x, best: emit.max(best, x, is_signed))
+
+    @staticmethod
+    def minimum(element: Attribute, is_signed: bool = True) -> "Accumulator":
+        _, highest = value_range(element, is_signed)
+        return Accumulator(element, highest, lambda emit, x, best: emit.min(best, x, is_signed))
+
+
+def value_range(element: Attribute, is_signed: bool = True) -> tuple[int | float, int | float]:
+    if is_float_type(element):
+        return -math.inf, math.inf
+    count = 1 << bit_width(element)
+    return (-count // 2, count // 2 - 1) if is_signed else (0, count - 1)
+
+
+def reduce(
+    emit: Emitter, value: SSAValue, axes: Sequence[int], accumulator: Accumulator
+) -> Indexed:
+    """The result without `axes`, indexed by the axes of `value` that are left."""
+    rank = len(shape_of(value.type))
+    kept = [axis for axis in range(rank) if axis not in axes]
+    sizes = [emit.size(value, axis) for axis in kept]
+    output = Indexed(emit.filled(sizes, accumulator.start, accumulator.element), kept)
+    return Indexed(emit.loop([whole(value)], output, accumulator.body, rank), kept)
+
+
+def with_unit_axes(emit: Emitter, reduced: SSAValue, axes: Sequence[int]) -> SSAValue:
+    """`reduced` with an axis of size 1 at each of the result's `axes`."""
+    sizes = emit.sizes(reduced)
+    if not sizes:
+        return emit.expand(reduced, [[1] * len(axes)])
+    groups = [[size] for size in sizes]
+    for done, axis in enumerate(sorted(axes)):
+        if (axes_before := axis - done) == 0:
+            groups[0].insert(0, 1)
+        else:
+            groups[axes_before - 1].append(1)
+    return emit.expand(reduced, groups)
+
+
+def mean(emit: Emitter, value: SSAValue, axes: Sequence[int], keeps_axes: bool) -> SSAValue:
+    """Of floats: a sum, and then a division by the count."""
+    element, sizes = element_of(value.type), emit.sizes(value)
+    wide = promoted(element)
+    count: Operand = emit.size_product([sizes[axis] for axis in axes])
+    if isinstance(count, SSAValue):
+        count = emit.convert(emit.convert(count, i64), wide)
+    total = reduce(emit, value, axes, Accumulator.sum(element))
+
+    def body(emit: Emitter, x: SSAValue) -> SSAValue:
+        return emit.convert(emit.div(x, count), element)
+
+    if not keeps_axes:
+        return emit.elementwise(total.value, element, body)
+    sizes = [1 if axis in axes else size for axis, size in enumerate(sizes)]
+    return emit.map(sizes, element, body, total)
+
+
+def softmax(emit: Emitter, value: SSAValue, axes: Sequence[int], is_log: bool = False) -> SSAValue:
+    element = element_of(value.type)
+    wide = promoted(element)
+
+    def shifted(emit: Emitter, x: SSAValue, largest: SSAValue) -> SSAValue:
+        return emit.sub(emit.convert(x, wide), emit.convert(largest, wide))
+
+    def power(emit: Emitter, x: SSAValue, largest: SSAValue) -> SSAValue:
+        return emit.apply(math_ops.ExpOp, shifted(emit, x, largest))
+
+    def share(emit: Emitter, power: SSAValue, total: SSAValue) -> SSAValue:
+        return emit.convert(emit.div(power, total), element)
+
+    def log_share(emit: Emitter, x: SSAValue, largest: SSAValue, total: SSAValue) -> SSAValue:
+        logarithm = emit.sub(shifted(emit, x, largest), emit.apply(math_ops.LogOp, total))
+        return emit.convert(logarithm, element)
+
+    largest = reduce(emit, value, axes, Accumulator.maximum(element))
+    powers = emit.elementwise(value, wide, power, largest)
+    total = reduce(emit, powers, axes, Accumulator.sum(wide))
+    if is_log:
+        return emit.elementwise(value, element, log_share, largest, total)
+    return emit.elementwise(powers, element, share, total)
