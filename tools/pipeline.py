@@ -1,8 +1,8 @@
 """Pass pipelines, as xDSL and as MLIR spell them."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import fields
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import fields, replace
 from difflib import get_close_matches
 
 from xdsl.context import Context
@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
-from quantdialect.api.loading import multiverse
+from quantdialect.api.loading import forming_passes, multiverse
 from quantdialect.api.universe import UNIVERSE
 from quantdialect.support.diagnostics import QuantError, shorten
 from quantdialect.text.verifier import verify_module
@@ -22,6 +22,8 @@ MLIR_15_NAMES = {
     ),
     "quant-convert-const": ArgSpec("fold-quant-constants", {}),
 }
+
+_FORMING = ("form-qnn-ops", "fuse-quant-ops")
 
 # Options are kept as they are. Anchors such as `func.func(...)` go: every pass takes the module.
 _OPTIONS_OR_NESTING = re.compile(r'(\{(?:"[^"]*"|[^}"])*\}|\[[^\]]*\])|(?:\w+\.\w+|any)\s*\(|[)\s]')
@@ -72,6 +74,21 @@ def _instantiate(spec: ArgSpec) -> ModulePass:
         return kind.from_spec(ArgSpec(base.name, given))
     except ValueError as error:
         raise QuantError(f"pass '{spec.name}' has a bad option: {error}") from None
+
+
+def for_runtime(passes: Sequence[ModulePass], runtime: str) -> list[ModulePass]:
+    """The pipeline with its fusion set to `runtime`. If it has none, forming comes first."""
+    if not any(step.name in _FORMING for step in passes):
+        modes = (getattr(step, "rounding", None) for step in passes)
+        return [*forming_passes(runtime, next(filter(None, modes), None)), *passes]
+    steps: list[ModulePass] = []
+    for step in passes:
+        if step.name in _FORMING:
+            if (own := getattr(step, "runtime", None)) not in (None, "", runtime):
+                raise QuantError(f"--runtime is {runtime}, but pass '{step.name}' names {own}")
+            step = replace(step, runtime=runtime)
+        steps.append(step)
+    return [*parse_passes("import-quant-ops"), *steps]
 
 
 def apply_pass(ctx: Context, module: ModuleOp, step: ModulePass) -> None:

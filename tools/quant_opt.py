@@ -1,4 +1,4 @@
-"""`quant-opt`: reads MLIR or ONNX, runs passes and prints MLIR."""
+"""`quant-opt`: reads MLIR or a model, runs passes and prints MLIR."""
 
 import argparse
 import re
@@ -10,16 +10,18 @@ from typing import IO
 
 from xdsl.passes import ModulePass
 
-from quantdialect.api.loading import is_onnx, load, make_context, parse_source, read_source
+from quantdialect.api.loading import make_context, model_format, parse_source, read, read_source
 from quantdialect.api.universe import UNIVERSE
 from quantdialect.support.diagnostics import Diagnostic, QuantError, Source
 from quantdialect.support.files import replacing
 from quantdialect.text.writer import print_module
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
 from quantdialect.tools.expectations import mismatches
+from quantdialect.tools.options import add_model_options, check_output_name
 from quantdialect.tools.pipeline import (
     MLIR_15_NAMES,
     apply_pass,
+    for_runtime,
     parse_passes,
     pass_names,
     suggestion,
@@ -37,7 +39,16 @@ _SWITCHES = {
     "mlir-print-debuginfo": "print locations",
     "mlir-print-ir-after-all": "print the IR to standard error after each pass",
 }
-_LONG_OPTIONS = (*_SWITCHES, "pass-pipeline", "passes", "output", "version", "help")
+_LONG_OPTIONS = (
+    *_SWITCHES,
+    "pass-pipeline",
+    "passes",
+    "output",
+    "runtime",
+    "shape",
+    "version",
+    "help",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -47,7 +58,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str]) -> int:
     options = _Options().parse_args(list(_normalized(argv)))
     passes = [step for text in options.pipelines for step in parse_passes(text)]
-    source = Source(options.file, "") if is_onnx(options.file) else _read(options.file)
+    if options.runtime:
+        passes = for_runtime(passes, options.runtime)
+    check_output_name(options.output, [".mlir"])
+    source = Source(options.file, "") if model_format(options.file) else _read(options.file)
     chunks = _split(source) if options.split_input_file else [source]
     results = [_process(chunk, passes, options) for chunk in chunks]
     has_failed = not all(is_ok for _, is_ok in results)
@@ -88,7 +102,10 @@ def _process(
 
     with diagnostics_to(handle):
         with progress("reading"):
-            module = load(source.name, ctx) if is_onnx(source.name) else parse_source(ctx, source)
+            if model_format(source.name):
+                module = read(source.name, ctx, runtime=options.runtime, shapes=options.shapes)
+            else:
+                module = parse_source(ctx, source, options.shapes)
         for step in passes:
             with progress(step.name):
                 apply_pass(ctx, module, step)
@@ -131,7 +148,7 @@ class _Options(OptionParser):
     def __init__(self) -> None:
         super().__init__(
             "quant-opt",
-            "Runs passes, in the order given, on MLIR text or an ONNX model.",
+            "Runs passes, in the order given, on MLIR text or an .onnx or .tflite model.",
             usage="quant-opt [FILE] [-o OUT] [--PASS[='OPTION=VALUE ...']]... [options]",
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
@@ -148,6 +165,7 @@ class _Options(OptionParser):
             default=[],
             help="passes, as a,b{k=v} or builtin.module(a,b{k=v})",
         )
+        add_model_options(self)
         for name, description in _SWITCHES.items():
             add(f"--{name}", action="store_true", help=description)
 

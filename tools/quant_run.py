@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from quantdialect.api.loading import display_name, load
+from quantdialect.api.loading import display_name, make_context, read
 from quantdialect.api.program import ENGINES, Program
 from quantdialect.api.report import report
 from quantdialect.backends.iree.compiler import DEVICES
@@ -16,6 +16,7 @@ from quantdialect.support.elements import Array, bit_width
 from quantdialect.tools import report_formats
 from quantdialect.tools.arrays import compare, read_arrays, write_arrays
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
+from quantdialect.tools.options import add_model_options
 from quantdialect.tools.progress import progress
 
 __all__ = ["main"]
@@ -46,6 +47,7 @@ def _options() -> OptionParser:
     add("--samples", action="store_true", help="run once for each index of the arrays' first axis")
     add("--function", metavar="NAME", help="default: main, or the only public function")
     add("--fuse", action="store_true", help="run fuse-quant-ops first")
+    add_model_options(parser)
     add("--engine", choices=ENGINES, default="numpy", help="default: numpy")
     add("--device", choices=DEVICES, default="cpu", help="for the iree engine; default: cpu")
     add("--threads", type=int, metavar="N", help="for the iree engine; default: every core")
@@ -75,10 +77,13 @@ def _run(options: argparse.Namespace) -> int:
     expected = [array for spec in options.expect for array in read_arrays(spec, "outputs")]
     calls = _samples(inputs) if options.samples else [inputs]
     with progress("reading"):
-        module = load(options.file)
+        module = read(
+            options.file, make_context(True), runtime=options.runtime, shapes=options.shapes
+        )
     with progress("compiling"):
         settings = {
-            name: getattr(options, name) for name in ("engine", "fuse", "device", "threads")
+            name: getattr(options, name)
+            for name in ("engine", "fuse", "device", "threads", "runtime")
         }
         program = Program(module, options.function, **settings)
     if not options.samples:

@@ -1,34 +1,51 @@
 """The function to run, with its callees, in a module of its own."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
 from xdsl.dialects import func, tensor
-from xdsl.dialects.builtin import ModuleOp, StringAttr, UnregisteredOp
+from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
 from xdsl.ir import SSAValue
 
 from quantdialect.api.arguments import to_engine
-from quantdialect.api.loading import Path, load, make_context
+from quantdialect.api.functions import choose_function, reachable_copies
+from quantdialect.api.loading import Path, check_runtime, make_context, model_format, read
+from quantdialect.api.shapes import fix_shapes
 from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.shapes import element_of
 from quantdialect.builder.structured import Structured
 from quantdialect.dialect import PackOp, QuantizeOp, StorageCastOp
 from quantdialect.dialect.types import StoredType
-from quantdialect.frontends.marks import UNSIGNED_MARK
+from quantdialect.frontends.marks import UNSIGNED_MARK, Shapes, input_names
 from quantdialect.passes import FuseQuantOpsPass, ImportQuantOpsPass, QuantToArithPass
-from quantdialect.support.diagnostics import QuantError, op_error, shorten
+from quantdialect.support.diagnostics import QuantError, op_error
 from quantdialect.support.elements import Array, optional_dtype
 
 
 class Entry:
-    def __init__(self, source: ModuleOp | Path, name: str | None):
-        module = source if isinstance(source, ModuleOp) else load(source)
-        everything = {op.sym_name.data: op for op in module.walk() if isinstance(op, func.FuncOp)}
-        name = _choose(everything, name)
-        self.functions = _reachable_copies(everything, name)
-        self.function = self.functions[name]
-        self.module = ModuleOp(list(self.functions.values()))
+    def __init__(
+        self,
+        source: ModuleOp | Path,
+        name: str | None,
+        *,
+        runtime: str | None = None,
+        shapes: Shapes | None = None,
+    ):
+        """`source` is left as it is. `runtime` takes effect in `lower`."""
+        check_runtime(runtime)
+        self.runtime = runtime
         self.ctx = make_context(allow_unregistered=True)
+        if not isinstance(source, ModuleOp):
+            is_model = model_format(os.fspath(source)) is not None
+            source = read(source, self.ctx, runtime=runtime, shapes=shapes if is_model else None)
+        original = choose_function(source, name)
+        self.input_names = input_names(original)
+        self.functions = reachable_copies(original)
+        self.function = self.functions[original.sym_name.data]
+        self.module = ModuleOp(list(self.functions.values()))
+        if shapes:
+            fix_shapes(self.function, shapes)
         ImportQuantOpsPass().apply(self.ctx, self.module)
         for op in self.module.walk():
             is_unknown = isinstance(op, UnregisteredOp) and Structured.of(op) is None
@@ -36,10 +53,14 @@ class Entry:
                 raise op_error(op, "cannot run, since it has no lowering to standard dialects")
         self.unsigned = _unsigned_results(self.function)
 
-    def lower(self, fuse: bool = False) -> None:
-        if fuse:
-            FuseQuantOpsPass().apply(self.ctx, self.module)
-        QuantToArithPass().apply(self.ctx, self.module)
+    def lower(self, fuse: bool = False, rounding: str | None = None) -> None:
+        """A runtime implies `fuse`. `rounding` is for the ops that do not name a mode."""
+        options = {} if rounding is None else {"rounding": rounding}
+        if self.runtime is not None:
+            FuseQuantOpsPass(runtime=self.runtime, **options).apply(self.ctx, self.module)
+        elif fuse:
+            FuseQuantOpsPass(**options).apply(self.ctx, self.module)
+        QuantToArithPass(**options).apply(self.ctx, self.module)
         signature = self.function.function_type
         for type in (*signature.inputs, *signature.outputs):
             if optional_dtype(element_of(type)) is None:
@@ -57,32 +78,6 @@ class Entry:
             except ValueError as error:
                 raise QuantError(f"input {number} {error}, but @{name} needs {type}") from None
         return arrays
-
-
-def _choose(functions: dict[str, func.FuncOp], name: str | None) -> str:
-    defined = [key for key, function in functions.items() if not function.is_declaration]
-    public = [key for key in defined if functions[key].sym_visibility != StringAttr("private")]
-    listed = shorten(", ".join(defined))
-    if not defined:
-        raise QuantError("there is no function to run")
-    if name is None and "main" not in defined and len(public or defined) > 1:
-        raise QuantError(f"there are several functions, so name the one to run: {listed}")
-    if name is None:
-        return "main" if "main" in defined else (public or defined)[0]
-    if (name := name.removeprefix("@")) not in defined:
-        raise QuantError(f"there is no function @{name}; the functions are {listed}")
-    return name
-
-
-def _reachable_copies(functions: dict[str, func.FuncOp], name: str) -> dict[str, func.FuncOp]:
-    copies: dict[str, func.FuncOp] = {}
-    pending = [name]
-    while pending:
-        if (name := pending.pop()) not in copies:
-            copies[name] = functions[name].clone()
-            calls = (op for op in copies[name].walk() if isinstance(op, func.CallOp))
-            pending += [call.callee.string_value() for call in calls]
-    return copies
 
 
 def _unsigned_results(function: func.FuncOp) -> list[bool]:

@@ -1,24 +1,29 @@
-"""From MLIR text, an MLIR file or an ONNX file to a verified module."""
+"""From MLIR text, an MLIR file or a model to a verified module."""
 
 import io
 import os
 import sys
 from dataclasses import dataclass
 from functools import cache
-from typing import IO
+from importlib import import_module
+from typing import IO, TYPE_CHECKING
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 from xdsl.universe import Universe
 from xdsl.utils.frontend import Frontend
 
 from quantdialect.api.universe import UNIVERSE
-from quantdialect.support.diagnostics import Source
+from quantdialect.support.diagnostics import QuantError, Source
 from quantdialect.support.extras import import_extra
 from quantdialect.support.files import file_errors
 from quantdialect.text.context import SelectiveContext
 from quantdialect.text.reader import read_module
 from quantdialect.text.verifier import verify_module
+
+if TYPE_CHECKING:
+    from quantdialect.frontends.marks import Shapes
 
 __all__ = ["load", "make_context", "parse"]
 
@@ -27,6 +32,29 @@ Path = str | os.PathLike[str]
 _PRODUCERS = frozenset(
     {"tf", "tf_type", "tf_saved_model", "tfl", "stablehlo", "chlo", "quantization", "quantfork"}
 )
+
+RUNTIMES = ("tflite-micro", "litert", "onnxruntime")
+
+
+@dataclass(frozen=True)
+class ModelFormat:
+    name: str
+    """Of the package under `frontends`, of the extra, and of the library that it installs."""
+    description: str
+
+    def import_model(
+        self, data: bytes, folder: str, runtime: str | None = None, shapes: "Shapes | None" = None
+    ) -> ModuleOp:
+        import_extra(self.name, self.name, f"reading {self.description}")
+        frontend = import_module(f"quantdialect.frontends.{self.name}")
+        options = {"runtime": runtime, "shapes": shapes}
+        return frontend.import_model(data, folder, **{k: v for k, v in options.items() if v})
+
+
+MODEL_FORMATS = {
+    ".onnx": ModelFormat("onnx", "an ONNX model"),
+    ".tflite": ModelFormat("tflite", "a TFLite model"),
+}
 
 
 @cache
@@ -54,17 +82,53 @@ def parse(text: str, name: str = "<string>", ctx: Context | None = None) -> Modu
     return parse_source(ctx or make_context(allow_unregistered=True), Source(name, text))
 
 
-def load(path: Path, ctx: Context | None = None) -> ModuleOp:
-    """Reads and verifies an ONNX model if the name ends in `.onnx`, and otherwise MLIR."""
-    name, ctx = os.fspath(path), ctx or make_context(allow_unregistered=True)
-    if not is_onnx(name):
-        return parse_source(ctx, read_source(name))
+def load(
+    path: Path,
+    ctx: Context | None = None,
+    *,
+    runtime: str | None = None,
+    shapes: "Shapes | None" = None,
+) -> ModuleOp:
+    """
+    Reads and verifies a model if the name ends as one does, and otherwise MLIR. With `runtime`,
+    the result has `qnn` ops with that runtime's bits. `shapes` fixes the sizes of named inputs.
+    """
+    ctx = ctx or make_context(allow_unregistered=True)
+    module = read(path, ctx, runtime=runtime, shapes=shapes)
+    if runtime is not None:
+        for step in forming_passes(runtime):
+            step.apply(ctx, module)
+    return module
+
+
+def read(
+    path: Path, ctx: Context, *, runtime: str | None = None, shapes: "Shapes | None" = None
+) -> ModuleOp:
+    """What the file says. Here `runtime` reaches only the ops that are already integer."""
+    name = os.fspath(path)
+    check_runtime(runtime)
+    if (format := model_format(name)) is None:
+        return parse_source(ctx, read_source(name), shapes)
     with file_errors("read", name), open(name, "rb") as file:
-        return OnnxFrontend().parse(ctx, file, name)
+        data = file.read()
+    return format.import_model(data, os.path.dirname(name), runtime, shapes)
 
 
-def is_onnx(path: str) -> bool:
-    return path.lower().endswith(".onnx")
+def check_runtime(runtime: str | None) -> None:
+    if runtime is not None and runtime not in RUNTIMES:
+        raise QuantError(f"unknown runtime '{runtime}'; the runtimes are {', '.join(RUNTIMES)}")
+
+
+def forming_passes(runtime: str, rounding: str | None = None) -> list[ModulePass]:
+    """What gives a module the bits of a runtime."""
+    from quantdialect import passes
+
+    options = {} if rounding is None else {"rounding": rounding}
+    return [passes.ImportQuantOpsPass(), passes.FormQnnOpsPass(runtime=runtime, **options)]
+
+
+def model_format(path: str) -> ModelFormat | None:
+    return MODEL_FORMATS.get(os.path.splitext(path)[1].lower())
 
 
 def display_name(path: str) -> str:
@@ -78,9 +142,15 @@ def read_source(path: str) -> Source:
     return Source(display_name(path), text)
 
 
-def parse_source(ctx: Context, source: Source) -> ModuleOp:
+def parse_source(ctx: Context, source: Source, shapes: "Shapes | None" = None) -> ModuleOp:
     module = read_module(ctx, source)
     verify_module(module)
+    if shapes:
+        from quantdialect.api.functions import choose_function
+        from quantdialect.api.shapes import fix_shapes
+
+        fix_shapes(choose_function(module, None), shapes)
+        verify_module(module)
     return module
 
 
@@ -89,7 +159,6 @@ class OnnxFrontend(Frontend):
     name = "onnx"
 
     def parse(self, ctx: Context, input: IO[bytes], input_name: str) -> ModuleOp:
-        import_extra("onnx", "onnx", "reading an ONNX model")
-        from quantdialect.frontends.onnx import import_model
-
-        return import_model(input.read(), os.path.dirname(input_name))
+        return MODEL_FORMATS[f".{self.name}"].import_model(
+            input.read(), os.path.dirname(input_name)
+        )

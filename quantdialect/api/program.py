@@ -16,6 +16,7 @@ from quantdialect.api.loading import Path
 from quantdialect.backends.iree.engine import IreeFunction
 from quantdialect.backends.numpy.interpreter import Interpreter, UnsupportedOpError
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_unranked, shape_of
+from quantdialect.frontends.marks import Shapes
 from quantdialect.support.diagnostics import QuantError
 from quantdialect.support.elements import Array, dtype_of
 from quantdialect.support.limits import room_to_recurse
@@ -35,6 +36,9 @@ class Program:
         fuse: bool = False,
         device: Literal["cpu", "cuda", "vulkan"] = "cpu",
         threads: int | None = None,
+        runtime: str | None = None,
+        rounding: str | None = None,
+        shapes: Shapes | None = None,
     ):
         """
         `source` is a module, which is left as it is, or the path of an MLIR or ONNX file.
@@ -49,8 +53,8 @@ class Program:
             raise QuantError(f"the number of threads must be at least 1, not {threads}")
         self._run: Callable[[Sequence[Array]], list[Array]]
         with room_to_recurse():
-            self._entry = entry = Entry(source, function)
-            entry.lower(fuse)
+            self._entry = entry = Entry(source, function, runtime=runtime, shapes=shapes)
+            entry.lower(fuse, rounding)
             if engine == "numpy":
                 self._run = partial(Interpreter(entry.functions).call, entry.function.body)
             else:
