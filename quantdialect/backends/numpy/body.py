@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.ir import SSAValue
 
-from quantdialect.backends.numpy.scalar_ops import Conversion, Kernel
+from quantdialect.backends.numpy.functions import MAXIMUM, MINIMUM, Conversion, Extremum
+from quantdialect.backends.numpy.scalar_ops import Kernel
 from quantdialect.support.elements import Array
 
 Values = dict[SSAValue, Array]
 
 # NumPy runs these five times slower against a scalar than against an array.
-_SLOW_ON_SCALARS = (np.fmax, np.fmin, np.maximum, np.minimum)
+_SLOW_ON_SCALARS = (np.fmax, np.fmin, np.maximum, np.minimum, MAXIMUM, MINIMUM)
 
 
 class Step(NamedTuple):
@@ -96,14 +97,15 @@ class Evaluator:
 
 def _consumes_its_operand(step: Step, steps: Mapping[SSAValue, Step]) -> bool:
     first = step.operands[0]
-    return isinstance(step.kernel, np.ufunc) and first in steps and first.has_one_use()
+    is_in_place = isinstance(step.kernel, np.ufunc | Extremum) and first.type == step.result.type
+    return is_in_place and first in steps and first.has_one_use()
 
 
 def _chain_to(result: SSAValue, steps: Mapping[SSAValue, Step]) -> set[SSAValue]:
     """The values that can each replace the one before, in the memory of `result`."""
     chain: set[SSAValue] = set()
     step = steps.get(result)
-    while step and isinstance(step.kernel, np.ufunc | Conversion):
+    while step and isinstance(step.kernel, np.ufunc | Extremum | Conversion):
         chain.add(step.result)
         step = steps[step.operands[0]] if _consumes_its_operand(step, steps) else None
     return chain

@@ -1,26 +1,33 @@
 """The NumPy engine: functions and control flow."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from xdsl.dialects import cf, func, scf, tensor
+from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
 from quantdialect.backends.numpy.body import Values
-from quantdialect.backends.numpy.loops import Loop
+from quantdialect.backends.numpy.functions import element_at
+from quantdialect.backends.numpy.loops import Loop, check_assertion
 from quantdialect.backends.numpy.scalar_ops import Kernel, scalar_kernel
 from quantdialect.backends.numpy.tensor_ops import run_tensor_op
-from quantdialect.builder.shapes import format_shape
+from quantdialect.builder.shapes import format_shape, is_tensor
 from quantdialect.builder.structured import Structured
 from quantdialect.support.diagnostics import QuantError, op_error, op_name
-from quantdialect.support.elements import Array
+from quantdialect.support.elements import Array, dtype_of
 
 _UNKNOWN = "cannot run on the NumPy engine"
 
 
 class UnsupportedOpError(QuantError):
     pass
+
+
+class _Blank(np.ndarray[Any, Any]):
+    """In a dry run, an array of which only the shape is known."""
 
 
 class Interpreter:
@@ -33,7 +40,8 @@ class Interpreter:
     ):
         """
         An op in `observers` does nothing but show its operands to that function. With
-        `shapes_only`, loops check the shapes of their operands and compute nothing.
+        `shapes_only`, the arguments' values are ignored, loops check the shapes of their operands
+        and compute nothing, and only the assertions that sizes alone decide are checked.
         """
         self._functions = functions or {}
         self._observers = observers or {}
@@ -43,6 +51,8 @@ class Interpreter:
         self._last_uses: dict[Block, dict[Operation, list[SSAValue]]] = {}
 
     def call(self, body: Region, arguments: Sequence[Array]) -> list[Array]:
+        if self._shapes_only:
+            arguments = [np.asarray(argument).view(_Blank) for argument in arguments]
         with np.errstate(all="ignore"):
             return self._region(body, arguments, {})
 
@@ -71,7 +81,7 @@ class Interpreter:
         *ops, end = block.ops
         for op in ops:
             try:
-                results = self._op(op, values)
+                results = self._dry_op(op, values) if self._shapes_only else self._op(op, values)
             except (ValueError, IndexError) as error:
                 raise op_error(op, f"cannot run: {error}") from None
             except RecursionError:
@@ -84,6 +94,23 @@ class Interpreter:
         if not end.has_trait(IsTerminator, value_if_unregistered=False):
             raise UnsupportedOpError(f"'{op_name(end)}' {_UNKNOWN}", end)
         return end
+
+    def _dry_op(self, op: Operation, values: Values) -> Sequence[Array]:
+        blank = [operand for operand in op.operands if _is_blank(values[operand])]
+        is_loop = op_name(op).startswith("linalg.")
+        if not (blank or is_loop) or isinstance(op, func.CallOp | tensor.DimOp):
+            return self._op(op, values)
+        match op:
+            case cf.AssertOp():
+                return []
+            case tensor.ExtractOp():
+                return [np.zeros((), dtype_of(op.result.type)).view(_Blank)]
+            case tensor.InsertOp():
+                return [values[op.dest].view(_Blank)]
+            case _ if _is_steered_by(op, blank):
+                raise UnsupportedOpError(f"'{op_name(op)}' depends on more than sizes", op)
+            case _:
+                return [result.view(_Blank) for result in self._op(op, values)]
 
     def _op(self, op: Operation, values: Values) -> Sequence[Array]:
         operands = [values[operand] for operand in op.operands]
@@ -101,6 +128,9 @@ class Interpreter:
                 return loop.run(values)
             loop.sizes(values)
             return [values[output] for output in loop.op.outputs]
+        if isinstance(op, cf.AssertOp):
+            check_assertion(op, *operands)
+            return []
         if observer := self._observers.get(op):
             observer(*operands)
             return []
@@ -141,14 +171,24 @@ class Interpreter:
 
     def _body_kernel(self, op: Operation) -> Kernel:
         if isinstance(op, tensor.ExtractOp):
-            return _gather
+            return element_at
         if (kernel := scalar_kernel(op)) is None:
             raise UnsupportedOpError(f"'{op_name(op)}' inside a linalg op {_UNKNOWN}", op)
         return kernel
 
 
-def _gather(source: Array, *indices: Array) -> Array:
-    return np.asarray(source[indices])
+def _is_blank(values: Array) -> bool:
+    return isinstance(values, _Blank)
+
+
+def _is_steered_by(op: Operation, data: Sequence[SSAValue]) -> bool:
+    """Whether `data` decide a size, or whether an assertion is reached."""
+    if isinstance(op, tensor.ReshapeOp):
+        return op.shape in data
+    if op.name.startswith("tensor.") and not isinstance(op, tensor.FromElementsOp):
+        return any(isinstance(value.type, IndexType) for value in data)
+    is_branch_on_data = op.regions and not all(is_tensor(value.type) for value in data)
+    return bool(is_branch_on_data) and any(isinstance(inner, cf.AssertOp) for inner in op.walk())
 
 
 def _last_uses(block: Block) -> dict[Operation, list[SSAValue]]:

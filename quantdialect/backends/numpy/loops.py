@@ -1,20 +1,28 @@
 """A `linalg` op on NumPy: its scalar body, applied to cache-sized pieces of its operands."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 
 import numpy as np
+from xdsl.dialects import cf
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 
 from quantdialect.backends.numpy.body import Evaluator, Step, Values, needed_for
+from quantdialect.backends.numpy.contraction import Factor, contract
+from quantdialect.backends.numpy.functions import Extremum
 from quantdialect.backends.numpy.iteration import loop_indices, loop_sizes, piece_of, pieces, spread
-from quantdialect.backends.numpy.scalar_ops import Kernel, associative_ufunc
+from quantdialect.backends.numpy.scalar_ops import Kernel, associative_kernel
 from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.structured import Structured, plain_loop
-from quantdialect.support.elements import Array, DType, dtype_of, is_float
+from quantdialect.support.diagnostics import QuantError, shorten
+from quantdialect.support.elements import Array, dtype_of
+
+
+def check_assertion(op: cf.AssertOp, holds: Array) -> None:
+    if not holds.all():
+        raise QuantError(shorten(" ".join(op.msg.data.split())) or "an assertion failed", op)
 
 
 class Loop:
@@ -24,11 +32,19 @@ class Loop:
             raise ValueError("it indexes an output by an expression")
         body = list(op.body.ops)[:-1]
         self.indices = [inner for inner in body if isinstance(inner, linalg.IndexOp)]
-        self.steps = [
-            Step(inner.results[0], kernel_of(inner), tuple(inner.operands))
+        self.assertions = [inner for inner in body if isinstance(inner, cf.AssertOp)]
+        kernels = {
+            inner: kernel_of(inner)
             for inner in body
-            if not isinstance(inner, linalg.IndexOp)
+            if not isinstance(inner, linalg.IndexOp | cf.AssertOp)
+        }
+        self.steps = [
+            Step(inner.results[0], kernel, tuple(inner.operands))
+            for inner, kernel in kernels.items()
         ]
+        conditions = needed_for([assertion.arg for assertion in self.assertions], self.steps)
+        if conditions.intersection(self._running):
+            raise ValueError("it asserts something of its own output")
 
     def sizes(self, outer: Mapping[SSAValue, Array]) -> list[int]:
         operands = (*self.op.inputs, *self.op.outputs)
@@ -42,13 +58,17 @@ class Loop:
         leaves: Values = {i.result: loop_indices(sizes, i.dim.value.data) for i in self.indices}
         for argument, operand, map in zip(op.body.args, op.inputs, op.maps, strict=False):
             leaves[argument] = spread(outer[operand], map, sizes)
+        for assertion in self.assertions:
+            evaluate = Evaluator(self.steps, outer, leaves, [assertion.arg])
+            for piece in pieces(sizes):
+                check_assertion(assertion, *evaluate(_pieces_of(leaves, piece)))
         if not op.reductions:
             return self._map(outer, leaves, initial, sizes)
 
         results = [np.array(values) for values in initial]
         views = [spread(r, map, sizes) for r, map in zip(results, self._output_maps, strict=True)]
         accumulation = op.accumulation()
-        combine = accumulation and associative_ufunc(accumulation[0])
+        combine = accumulation and associative_kernel(accumulation[0])
         if accumulation is None or combine is None:
             self._run_in_order(outer, leaves, views, sizes)
         elif combine is not np.add or not self._contract(outer, leaves, views[0], sizes):
@@ -96,7 +116,7 @@ class Loop:
         leaves: Values,
         view: Array,
         sizes: list[int],
-        combine: np.ufunc,
+        combine: np.ufunc | Extremum,
         term: SSAValue,
     ) -> None:
         evaluate, axes = Evaluator(self.steps, outer, leaves, [term]), tuple(self.op.reductions)
@@ -104,7 +124,7 @@ class Loop:
         for piece in pieces(sizes):
             (terms,) = evaluate(_pieces_of(leaves, piece))
             terms = np.broadcast_to(terms, space[piece].shape)
-            reduced = combine.reduce(terms, axes, _accumulator(view), keepdims=True)
+            reduced = combine.reduce(terms, axes, view.dtype, keepdims=True)
             target = piece_of(view, piece)
             target[...] = combine(target, reduced)
 
@@ -114,27 +134,8 @@ class Loop:
         multiply = accumulation and defining_op(accumulation[1])
         if multiply is None or multiply.name not in ("arith.mulf", "arith.muli"):
             return False
-        if any(
-            len(needed_for([factor], self.steps) & leaves.keys()) != 1
-            for factor in multiply.operands
-        ):
-            return False
-        a, b = Evaluator(self.steps, outer, leaves, multiply.operands)(leaves.values())
-        reductions = self.op.reductions
-        if any(max(a.shape[loop], b.shape[loop]) != sizes[loop] for loop in reductions):
-            return False
-        dtype = _accumulator(view)
-        if not is_float(dtype):
-            # BLAS has no integers, but floats are exact while the sums stay small.
-            bound = _magnitude(a) * _magnitude(b) * math.prod(sizes[loop] for loop in reductions)
-            dtype = np.dtype("f4" if bound <= 2**24 else "f8" if bound <= 2**53 else "i8")
-        a_loops, b_loops = ([i for i, size in enumerate(x.shape) if size != 1] for x in (a, b))
-        kept = sorted({*a_loops, *b_loops} - {*reductions})
-        a, b = np.squeeze(a).astype(dtype, copy=False), np.squeeze(b).astype(dtype, copy=False)
-        sums = np.einsum(a, a_loops, b, b_loops, kept, optimize=True)
-        sums = sums.reshape([size if loop in kept else 1 for loop, size in enumerate(sizes)])
-        view[...] = view + (sums if is_float(view.dtype) else sums.astype(np.int64))
-        return True
+        factors = [Factor(value, self.steps, outer, leaves) for value in multiply.operands]
+        return contract(factors, view, sizes, self.op.reductions)
 
     def _run_in_order(
         self, outer: Values, leaves: Values, views: list[Array], sizes: list[int]
@@ -157,12 +158,3 @@ class Loop:
 
 def _pieces_of(leaves: Values, piece: Sequence[slice]) -> list[Array]:
     return [piece_of(values, piece) for values in leaves.values()]
-
-
-def _accumulator(values: Array) -> DType:
-    is_narrow_float = is_float(values.dtype) and values.itemsize < 4
-    return np.dtype(np.float32) if is_narrow_float else values.dtype
-
-
-def _magnitude(values: Array) -> int:
-    return max(int(values.max()), -int(values.min()))

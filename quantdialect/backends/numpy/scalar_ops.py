@@ -1,20 +1,19 @@
 """Each `arith` and `math` op as one NumPy operation on arrays of its operands."""
 
-import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects import arith
 from xdsl.ir import Attribute, Operation
 
+from quantdialect.backends.numpy import functions
+from quantdialect.backends.numpy.functions import Conversion, Extremum
 from quantdialect.builder.rewriting import attribute_value
 from quantdialect.builder.shapes import element_of
 from quantdialect.support.diagnostics import op_name
 from quantdialect.support.elements import (
     Array,
-    DType,
     as_signed,
     as_unsigned,
     bit_width,
@@ -27,56 +26,39 @@ Kernel = Callable[..., Array]
 _MACHINE_WIDTHS = (8, 16, 32, 64)
 
 
-def _round_away(x: Array) -> Array:
-    whole = np.trunc(x)
-    return whole + np.copysign((np.abs(x - whole) >= 0.5).astype(x.dtype), x)
-
-
-def _divide_toward_zero(a: Array, b: Array) -> Array:
-    return (a - np.fmod(a, b)) // b
-
-
-def _divide_up(a: Array, b: Array) -> Array:
-    return a // b + (a % b != 0)
-
-
-def _reciprocal_root(x: Array) -> Array:
-    return np.reciprocal(np.sqrt(x))
-
-
-def _erf(x: Array) -> Array:
-    return np.vectorize(math.erf, [np.float64])(x.astype(np.float64)).astype(x.dtype)
-
-
 _NAMED_AS_IN_NUMPY = (
-    "ceil floor trunc copysign sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan tanh"
+    "ceil floor trunc copysign sqrt cbrt exp exp2 expm1 log log2 log10 log1p isnan isinf isfinite "
+    "sin cos tan sinh cosh tanh asin acos atan atan2 asinh acosh atanh"
 )
 _FLOAT: dict[str, Kernel] = {
     "arith.addf": np.add,
     "arith.subf": np.subtract,
     "arith.mulf": np.multiply,
     "arith.divf": np.divide,
+    "arith.remf": np.fmod,
     "arith.negf": np.negative,
-    "arith.maximumf": np.maximum,
-    "arith.minimumf": np.minimum,
+    "arith.maximumf": functions.MAXIMUM,
+    "arith.minimumf": functions.MINIMUM,
     "arith.maxnumf": np.fmax,
     "arith.minnumf": np.fmin,
     "arith.select": np.where,
     "math.absf": np.abs,
     "math.roundeven": np.rint,
-    "math.round": _round_away,
+    "math.round": functions.round_away,
     "math.powf": np.power,
-    "math.rsqrt": _reciprocal_root,
-    "math.erf": _erf,
+    "math.rsqrt": functions.reciprocal_root,
+    "math.erf": functions.erf,
+    "math.fma": functions.multiply_add,
+    "math.fpowi": functions.float_power,
     **{f"math.{name}": getattr(np, name) for name in _NAMED_AS_IN_NUMPY.split()},
 }
 _SIGNED: dict[str, Kernel] = {
     "arith.addi": np.add,
     "arith.subi": np.subtract,
     "arith.muli": np.multiply,
-    "arith.divsi": _divide_toward_zero,
+    "arith.divsi": functions.divide_toward_zero,
     "arith.floordivsi": np.floor_divide,
-    "arith.ceildivsi": _divide_up,
+    "arith.ceildivsi": functions.divide_up,
     "arith.remsi": np.fmod,
     "arith.maxsi": np.maximum,
     "arith.minsi": np.minimum,
@@ -86,19 +68,23 @@ _SIGNED: dict[str, Kernel] = {
     "arith.shli": np.left_shift,
     "arith.shrsi": np.right_shift,
     "math.absi": np.abs,
+    "math.ipowi": functions.integer_power,
     "arith.extsi": np.array,
     "arith.trunci": np.array,
     "arith.index_cast": np.array,
 }
 _UNSIGNED: dict[str, Kernel] = {
     "arith.divui": np.floor_divide,
-    "arith.ceildivui": _divide_up,
+    "arith.ceildivui": functions.divide_up,
     "arith.remui": np.remainder,
     "arith.maxui": np.maximum,
     "arith.minui": np.minimum,
     "arith.shrui": np.right_shift,
     "arith.extui": np.array,
+    "arith.index_castui": np.array,
+    "math.ctpop": lambda *operands: np.bitwise_count(*operands),
 }
+_ZERO_COUNTS = {"math.ctlz": functions.leading_zeros, "math.cttz": functions.trailing_zeros}
 _COMPARISONS: dict[str, Kernel] = {
     "eq": np.equal,
     "ne": np.not_equal,
@@ -109,14 +95,18 @@ _COMPARISONS: dict[str, Kernel] = {
 }
 
 
-def associative_ufunc(op: Operation) -> np.ufunc | None:
-    """The ufunc of an op that can reduce a whole axis at once."""
+def associative_kernel(op: Operation) -> np.ufunc | Extremum | None:
+    """The kernel of an op that can reduce a whole axis at once."""
     kernel = _FLOAT.get(op.name) or _SIGNED.get(op.name)
-    fills_its_dtype = bit_width(op.results[0].type) in _MACHINE_WIDTHS
+    bits = bit_width(op.results[0].type)
+    if op.name in ("arith.addf", "arith.mulf") and bits < 32:
+        # NumPy would widen, and so hide the error that compiled code makes at each step.
+        return None
     is_associative = op.name.removeprefix("arith.").startswith(
         ("add", "mul", "max", "min", "and", "or", "xor")
     )
-    return kernel if isinstance(kernel, np.ufunc) and is_associative and fills_its_dtype else None
+    can_reduce = isinstance(kernel, np.ufunc | Extremum)
+    return kernel if can_reduce and is_associative and bits in _MACHINE_WIDTHS else None
 
 
 def scalar_kernel(op: Operation) -> Kernel | None:
@@ -141,6 +131,8 @@ def scalar_kernel(op: Operation) -> Kernel | None:
             return kernel
         read = as_signed if name in _SIGNED else unsigned
         return lambda *operands: wrap(kernel(*map(read, operands)), result)
+    if count := _ZERO_COUNTS.get(name):
+        return lambda *operands: wrap(count(unsigned(*operands), bits), result)
     if isinstance(op, arith.CmpiOp):
         predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
         read = unsigned if predicate.startswith("u") else as_signed
@@ -162,20 +154,6 @@ def _float_comparison(predicate: str) -> Kernel:
         return {"ord": ~unordered, "uno": unordered, "true": always, "false": ~always}[predicate]
 
     return compare
-
-
-class Conversion(NamedTuple):
-    """Reads bits as `source`, converts to `target`, and holds those bits as `result`."""
-
-    source: DType
-    target: DType
-    result: DType
-
-    def __call__(self, values: Array, out: Array | None = None) -> Array:
-        values = values.view(self.source)
-        out = np.empty(values.shape, self.result) if out is None else out
-        np.copyto(out.view(self.target), values, casting="unsafe")
-        return out
 
 
 def _conversion(name: str, source: Attribute, result: Attribute) -> Kernel | None:

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import DenseArrayBase
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.backends.numpy.body import Values
+from quantdialect.backends.numpy.functions import check_inside, element_at
 from quantdialect.builder.emitter import reassociation_of
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_unranked, merge_shapes, shape_of
 from quantdialect.builder.structured import padding_of
@@ -51,8 +52,9 @@ def run_tensor_op(op: Operation, values: Values) -> Array | None:
         case tensor.FromElementsOp():
             return np.stack(operands).reshape(shape_of(op.result.type))
         case tensor.ExtractOp():
-            return np.asarray(operands[0][tuple(operands[1:])])
+            return element_at(*operands)
         case tensor.InsertOp():
+            check_inside(*operands[1:])
             result = np.array(operands[1])
             result[tuple(operands[2:])] = operands[0]
             return result

@@ -1,0 +1,3 @@
+"""MLIR as other tools print it."""
+
+__all__: list[str] = []
