@@ -15,11 +15,10 @@ from xdsl.universe import Universe
 from xdsl.utils.frontend import Frontend
 
 from quantdialect.api.universe import UNIVERSE
+from quantdialect.frontends.mlir.reading import read_mlir, reading_context
 from quantdialect.support.diagnostics import QuantError, Source
 from quantdialect.support.extras import import_extra
 from quantdialect.support.files import file_errors
-from quantdialect.text.context import SelectiveContext
-from quantdialect.text.reader import read_module
 from quantdialect.text.verifier import verify_module
 
 if TYPE_CHECKING:
@@ -29,9 +28,6 @@ __all__ = ["load", "make_context", "parse"]
 
 Path = str | os.PathLike[str]
 
-_PRODUCERS = frozenset(
-    {"tf", "tf_type", "tf_saved_model", "tfl", "stablehlo", "chlo", "quantization", "quantfork"}
-)
 
 RUNTIMES = ("tflite-micro", "litert", "onnxruntime")
 
@@ -66,15 +62,7 @@ def multiverse() -> Universe:
 def make_context(allow_unregistered: bool = False) -> Context:
     """Every installed dialect. The producers that `import-quant-ops` knows are always allowed."""
     dialects = multiverse().all_dialects | UNIVERSE.all_dialects
-    ctx = SelectiveContext(
-        allow_unregistered=allow_unregistered,
-        # xDSL lacks most named linalg ops, but their generic form says all there is to know.
-        opaque_dialects=_PRODUCERS | {"linalg"},
-        closed_dialects=frozenset({"quant"}),
-    )
-    for name in dialects.keys() - _PRODUCERS:
-        ctx.register_dialect(name, dialects[name])
-    return ctx
+    return reading_context(dialects, allow_unregistered)
 
 
 def parse(text: str, name: str = "<string>", ctx: Context | None = None) -> ModuleOp:
@@ -143,8 +131,7 @@ def read_source(path: str) -> Source:
 
 
 def parse_source(ctx: Context, source: Source, shapes: "Shapes | None" = None) -> ModuleOp:
-    module = read_module(ctx, source)
-    verify_module(module)
+    module = read_mlir(ctx, source)
     if shapes:
         from quantdialect.api.functions import choose_function
         from quantdialect.api.shapes import fix_shapes

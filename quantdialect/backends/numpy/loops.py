@@ -16,13 +16,13 @@ from quantdialect.backends.numpy.iteration import loop_indices, loop_sizes, piec
 from quantdialect.backends.numpy.scalar_ops import Kernel, associative_kernel
 from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.structured import Structured, plain_loop
-from quantdialect.support.diagnostics import QuantError, shorten
+from quantdialect.support.diagnostics import op_error, printable
 from quantdialect.support.elements import Array, dtype_of
 
 
 def check_assertion(op: cf.AssertOp, holds: Array) -> None:
     if not holds.all():
-        raise QuantError(shorten(" ".join(op.msg.data.split())) or "an assertion failed", op)
+        raise op_error(op, f"failed: {printable(op.msg.data)}")
 
 
 class Loop:

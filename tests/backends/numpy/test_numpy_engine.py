@@ -135,9 +135,9 @@ _GATHER = """func.func @main(%x: tensor<?xf32>, %at: tensor<?xi64>) -> tensor<?x
 @pytest.mark.parametrize(
     ("size", "indices", "message"),
     [
-        (0, [1], ":5:3: the table is empty"),
-        (3, [0], ":9:3: the first index is 0"),
-        (3, [1, 100], ":18:5: an index is huge"),
+        (0, [1], ":5:3: 'cf.assert' failed: the table is empty"),
+        (3, [0], ":9:3: 'cf.assert' failed: the first index is 0"),
+        (3, [1, 100], ":18:5: 'cf.assert' failed: an index is huge"),
         (3, [1, 3], "index 3 is outside axis 0, which has size 3"),
         (3, [1, -1], "index -1 is outside axis 0, which has size 3"),
     ],
