@@ -35,11 +35,11 @@ class Interpreter:
         self,
         functions: Mapping[str, func.FuncOp] | None = None,
         *,
-        observers: Mapping[Operation, Callable[..., None]] | None = None,
+        observers: Mapping[Operation, Callable[..., Sequence[Array] | None]] | None = None,
         shapes_only: bool = False,
     ):
         """
-        An op in `observers` does nothing but show its operands to that function. With
+        An op in `observers` only shows its operands to that function, which gives its results. With
         `shapes_only`, the arguments' values are ignored, loops check the shapes of their operands
         and compute nothing, and only the assertions that sizes alone decide are checked.
         """
@@ -55,6 +55,17 @@ class Interpreter:
             arguments = [np.asarray(argument).view(_Blank) for argument in arguments]
         with np.errstate(all="ignore"):
             return self._region(body, arguments, {})
+
+    def run_op(self, op: Operation, values: Values) -> Sequence[Array]:
+        """The results of one op. `values` has its operands, which are not changed."""
+        try:
+            return self._dry_op(op, values) if self._shapes_only else self._op(op, values)
+        except (ValueError, IndexError) as error:
+            raise op_error(op, f"cannot run: {error}") from None
+        except RecursionError:
+            raise op_error(op, "cannot run: its calls go too deep") from None
+        except MemoryError as error:
+            raise op_error(op, f"needs more memory than there is: {error}") from None
 
     def _region(self, region: Region, arguments: Sequence[Array], values: Values) -> list[Array]:
         block = region.blocks[0]
@@ -80,15 +91,7 @@ class Interpreter:
         last_uses = self._last_uses[block]
         *ops, end = block.ops
         for op in ops:
-            try:
-                results = self._dry_op(op, values) if self._shapes_only else self._op(op, values)
-            except (ValueError, IndexError) as error:
-                raise op_error(op, f"cannot run: {error}") from None
-            except RecursionError:
-                raise op_error(op, "cannot run: its calls go too deep") from None
-            except MemoryError as error:
-                raise op_error(op, f"needs more memory than there is: {error}") from None
-            values.update(zip(op.results, results, strict=True))
+            values.update(zip(op.results, self.run_op(op, values), strict=True))
             for value in last_uses.get(op, ()):
                 del values[value]
         if not end.has_trait(IsTerminator, value_if_unregistered=False):
@@ -132,8 +135,7 @@ class Interpreter:
             check_assertion(op, *operands)
             return []
         if observer := self._observers.get(op):
-            observer(*operands)
-            return []
+            return observer(*operands) or []
         if isinstance(op, tensor.PadOp):
             if any(index.first_use for index in op.region.block.args):
                 raise UnsupportedOpError(f"'tensor.pad' with varying padding {_UNKNOWN}", op)
