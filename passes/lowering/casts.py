@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import AnyFloat
+from xdsl.dialects.builtin import AnyFloat, i64
 from xdsl.ir import Attribute, SSAValue
 
 from quantdialect.builder.emitter import Body, Emitter, Size, Table
@@ -11,7 +11,7 @@ from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.shapes import element_of, is_tensor, shape_of
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
 from quantdialect.dialect.base import ARITHMETIC_TYPES, is_set
-from quantdialect.dialect.casts import storage_of
+from quantdialect.dialect.casts import kernel_of, storage_of
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params import Rounding
 from quantdialect.params.floats import round_to
@@ -21,14 +21,16 @@ from quantdialect.passes.lowering.ranks import ranked
 from quantdialect.semantics import affine
 from quantdialect.semantics.affine import Grid
 from quantdialect.support.elements import dtype_of, float_type_of
+from quantdialect.text.dense import dense_to_array
 
 
 class Step(NamedTuple):
-    """A formula of an element, a scale and a zero point, with the tables of those two."""
+    """A formula of an element, a scale, a zero point and an inverse scale, with their tables."""
 
     body: Body
     scales: Table
     zero_points: Table | None
+    inverse_scales: Table | None = None
 
 
 def is_only_dequantized(op: QuantizeCastOp) -> bool:
@@ -47,9 +49,9 @@ def lower_qcast(emit: Emitter, op: QuantizeCastOp, rounding: Rounding) -> SSAVal
 def lower_dcast(emit: Emitter, op: DequantizeCastOp, rounding: Rounding) -> SSAValue:
     quantized, source = uniform_element(op.input), defining_op(op.input)
     if isinstance(source, QuantizeCastOp) and is_only_dequantized(source):
-        value, steps = source.input, [quantizer(source, rounding), _dequantizer(quantized)]
+        value, steps = source.input, [quantizer(source, rounding), _dequantizer(op)]
     else:
-        value, steps = codes_of(emit, op.input), [_dequantizer(quantized)]
+        value, steps = codes_of(emit, op.input), [_dequantizer(op)]
     return apply_steps(emit, value, quantized, quantized.expressed_type, *steps)
 
 
@@ -71,20 +73,33 @@ def quantizer(
     compute = _compute_type(quantized, dequantizing=False)
     mode, add_first = op.rounding_mode(rounding), is_set(op.add_before_rounding)
 
-    def body(emit: Emitter, x: SSAValue, scale: SSAValue, zero: SSAValue | None) -> SSAValue:
-        return formula(emit, x, Grid(quantized.storage, compute, scale, zero), mode, add_first)
+    kernel, expressed = kernel_of(op), quantized.expressed_type
 
-    return Step(body, *_tables(quantized, op.precision or compute, compute))
+    def body(
+        emit: Emitter, x: SSAValue, scale: SSAValue, zero: SSAValue | None, inverse: SSAValue | None
+    ) -> SSAValue:
+        grid = Grid(quantized.storage, compute, scale, zero, kernel, inverse)
+        return formula(emit, x, grid, mode, add_first)
+
+    tables = _tables(quantized, expressed if kernel else op.precision or compute, compute)
+    inverses = None if op.inverse_scale is None else dense_to_array(op.inverse_scale)
+    return Step(body, *tables, None if inverses is None else Table(inverses, expressed))
 
 
-def _dequantizer(quantized: UniformType) -> Step:
+def _dequantizer(op: DequantizeCastOp) -> Step:
+    quantized = uniform_element(op.input)
     storage, compute = quantized.storage, _compute_type(quantized, dequantizing=True)
+    zero_point_type = affine.zero_point_type(storage, compute, dequantizing=True)
+    if op.kernel is not None:
+        compute, zero_point_type = quantized.expressed_type, i64
 
-    def body(emit: Emitter, code: SSAValue, scale: SSAValue, zero: SSAValue | None) -> SSAValue:
+    def body(
+        emit: Emitter, code: SSAValue, scale: SSAValue, zero: SSAValue | None, _: None
+    ) -> SSAValue:
         grid = Grid(storage, compute, scale, zero)
         return affine.dequantize(emit, code, grid, quantized.expressed_type)
 
-    return Step(body, *_tables(quantized, compute, affine.zero_point_type(storage, compute, True)))
+    return Step(body, *_tables(quantized, compute, zero_point_type))
 
 
 def _compute_type(quantized: UniformType, dequantizing: bool) -> AnyFloat:
@@ -124,10 +139,10 @@ def apply_steps(
 
     def body(emit: Emitter, x: SSAValue, *parameters: SSAValue | None) -> SSAValue:
         for number, step in enumerate(steps):
-            x = step.body(emit, x, *parameters[2 * number : 2 * number + 2])
+            x = step.body(emit, x, *parameters[3 * number : 3 * number + 3])
         return x
 
-    tables = [table for step in steps for table in (step.scales, step.zero_points)]
+    tables = [table for step in steps for table in step[1:]]
     tables = [t and Table(t.values.reshape(table_shape), t.element) for t in tables]
     result = emit.elementwise(value, element, body, *tables)
     return emit.collapse(result, [1 + (axis in split) for axis in range(len(shape))])

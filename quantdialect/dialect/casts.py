@@ -2,7 +2,7 @@
 
 import math
 
-from xdsl.dialects.builtin import AnyFloat, BoolAttr
+from xdsl.dialects.builtin import AnyFloat, BoolAttr, DenseIntOrFPElementsAttr, StringAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -20,6 +20,7 @@ from quantdialect.builder.shapes import KeepsShape, element_of, with_element
 from quantdialect.dialect.base import (
     RoundingOp,
     flag,
+    invalid_because,
     is_set,
     rounding_attributes,
     verify_same_shape,
@@ -32,8 +33,9 @@ from quantdialect.dialect.types import (
 )
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params.floats import Array, round_to
-from quantdialect.params.rounding import Rounding
+from quantdialect.params.rounding import Kernel, Rounding
 from quantdialect.support.elements import dtype_of
+from quantdialect.text.dense import dense_to_array
 
 _FORMAT = "$input attr-dict `:` type($input) `to` type($result)"
 
@@ -65,6 +67,10 @@ class QuantizeCastOp(RoundingOp):
     result = result_def()
     add_before_rounding = opt_attr_def(BoolAttr)
     """StableHLO's order: `round(x / scale + zero_point)`."""
+    kernel = opt_attr_def(StringAttr)
+    """The producer's `Kernel` whose steps this follows, each in the expressed type."""
+    inverse_scale = opt_attr_def(DenseIntOrFPElementsAttr)
+    """For each scale, what TensorFlow's kernel multiplies by. It is not always `1 / scale`."""
 
     traits = traits_def(Pure(), KeepsShape())
     assembly_format = _FORMAT
@@ -77,15 +83,16 @@ class QuantizeCastOp(RoundingOp):
         rounding: Rounding | str | None = None,
         precision: AnyFloat | None = None,
         add_before_rounding: bool = False,
+        kernel: Kernel | str | None = None,
+        inverse_scale: DenseIntOrFPElementsAttr | None = None,
     ):
         """`type` is the quantized element type, or the whole result type."""
         input = SSAValue.get(input)
         attributes = rounding_attributes(rounding, precision)
-        super().__init__(
-            operands=[input],
-            result_types=[_result_type(input, type)],
-            attributes=attributes | {"add_before_rounding": flag(add_before_rounding)},
-        )
+        attributes["add_before_rounding"] = flag(add_before_rounding)
+        attributes |= {"kernel": _kernel_attr(kernel), "inverse_scale": inverse_scale}
+        result = _result_type(input, type)
+        super().__init__(operands=[input], result_types=[result], attributes=attributes)
 
     def verify_(self) -> None:
         _verify_real_cast(self.input.type, self.result.type, "an input", "a result")
@@ -98,11 +105,30 @@ class QuantizeCastOp(RoundingOp):
             self.rounding_mode() != Rounding.NEAREST_EVEN or is_set(self.add_before_rounding)
         ):
             raise VerifyException(f"can only round to nearest_even for {quantized.storage.name}")
+        self._verify_kernel(quantized)
         if self.precision is not None:
             for scale in unheld_scales(quantized, self.precision)[:1]:
                 raise VerifyException(
                     f"divides in {self.precision}, which cannot hold scale {scale:g}"
                 )
+
+    def _verify_kernel(self, quantized: UniformType) -> None:
+        kernel = kernel_of(self)
+        if kernel and (self.precision or quantized.storage.float_format):
+            raise VerifyException("cannot follow a 'kernel' with a 'precision' or float storage")
+        if self.inverse_scale is None:
+            return
+        if kernel in (None, Kernel.STABLEHLO):
+            raise VerifyException("has an 'inverse_scale', which only TensorFlow's kernels use")
+        values, count = dense_to_array(self.inverse_scale), quantized.scale_array.size
+        expressed = quantized.expressed_type
+        if values is None or (values.size, values.dtype) != (count, dtype_of(expressed)):
+            raise VerifyException(
+                f"needs an 'inverse_scale' with {count} of {expressed}, "
+                f"not {self.inverse_scale.get_type()}"
+            )
+        if not ((values > 0) & (values < math.inf)).all():
+            raise VerifyException("needs an 'inverse_scale' that is finite and positive")
 
 
 @irdl_op_definition
@@ -113,18 +139,27 @@ class DequantizeCastOp(IRDLOperation):
 
     input = operand_def()
     result = result_def()
+    kernel = opt_attr_def(StringAttr)
+    """With one, the difference and the scale are rounded to the expressed type: no promotion."""
 
     traits = traits_def(Pure(), KeepsShape())
     assembly_format = _FORMAT
 
-    def __init__(self, input: SSAValue | Operation):
+    def __init__(self, input: SSAValue | Operation, *, kernel: Kernel | str | None = None):
         input = SSAValue.get(input)
         expressed = _expressed_type(element_of(input.type), "an input")
-        super().__init__(operands=[input], result_types=[with_element(input.type, expressed)])
+        super().__init__(
+            operands=[input],
+            result_types=[with_element(input.type, expressed)],
+            attributes={"kernel": _kernel_attr(kernel)},
+        )
 
     def verify_(self) -> None:
         _verify_real_cast(self.result.type, self.input.type, "a result", "an input")
         verify_same_shape(self.input.type, self.result.type)
+        element = element_of(self.input.type)
+        if kernel_of(self) and isinstance(element, StoredType) and element.storage.float_format:
+            raise VerifyException("cannot follow a 'kernel' with float storage")
 
 
 @irdl_op_definition
@@ -162,6 +197,15 @@ class StorageCastOp(IRDLOperation):
         verify_same_shape(*sides)
         if isinstance(element, UniformType):
             element.verify_container(with_element(quantized, element.storage_type))
+
+
+def kernel_of(cast: QuantizeCastOp | DequantizeCastOp) -> Kernel | None:
+    with invalid_because("has a bad 'kernel'"):
+        return None if cast.kernel is None else Kernel(cast.kernel.data)
+
+
+def _kernel_attr(kernel: Kernel | str | None) -> StringAttr | None:
+    return None if kernel is None else StringAttr(Kernel(kernel).value)
 
 
 def before_storage_cast(value: SSAValue, type: Attribute) -> SSAValue | None:

@@ -1,4 +1,4 @@
-"""The rounding modes."""
+"""The rounding modes, and the kernels that have an order of steps of their own."""
 
 from enum import StrEnum
 
@@ -23,3 +23,15 @@ class Rounding(StrEnum):
     @property
     def is_nearest(self) -> bool:
         return self.startswith("nearest")
+
+
+class Kernel(StrEnum):
+    """A producer's kernel, whose steps round otherwise than those of a plain `qcast`."""
+
+    STABLEHLO = "stablehlo"
+    TF_FAKE_QUANT = "tf-fake-quant"
+    TF_QUANTIZE_AND_DEQUANTIZE = "tf-quantize-and-dequantize"
+
+    @classmethod
+    def _missing_(cls, value: object) -> None:
+        raise ValueError(f"unknown kernel {value!r}; the kernels are {', '.join(cls)}")

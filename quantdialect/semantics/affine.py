@@ -8,8 +8,9 @@ from xdsl.ir import Attribute, SSAValue
 from quantdialect.builder.scalars import ScalarEmitter
 from quantdialect.dialect.types import container_type
 from quantdialect.params.promotion import subtracts_as_integers
-from quantdialect.params.rounding import Rounding
+from quantdialect.params.rounding import Kernel, Rounding
 from quantdialect.params.storage import Storage
+from quantdialect.semantics import tensorflow
 from quantdialect.semantics.rounding import round_to_whole
 from quantdialect.support.elements import bit_width
 
@@ -23,6 +24,9 @@ class Grid:
     """In the type of the division, which is `compute` unless the op sets a precision."""
     zero_point: SSAValue | None
     """In `zero_point_type`, or None for zero."""
+    kernel: Kernel | None = None
+    """Whose steps to follow. They run in the type of `scale`, which is then the expressed type."""
+    inverse_scale: SSAValue | None = None
 
 
 def zero_point_type(storage: Storage, compute: AnyFloat, dequantizing: bool) -> Attribute:
@@ -33,6 +37,8 @@ def unclamped_code(
     emit: ScalarEmitter, x: SSAValue, grid: Grid, rounding: Rounding, add_first: bool
 ) -> SSAValue:
     """round(x / scale) + zero_point, as a float."""
+    if grid.kernel is not None:
+        return _code_of_kernel(emit, x, grid, rounding)
 
     def shifted(value: SSAValue) -> SSAValue:
         value = emit.convert(value, _common_type(value.type, grid.compute))
@@ -49,11 +55,28 @@ def unclamped_code(
     return shifted(round_to_whole(emit, steps, rounding))
 
 
+def _code_of_kernel(emit: ScalarEmitter, x: SSAValue, grid: Grid, rounding: Rounding) -> SSAValue:
+    zero_point = grid.zero_point or emit.constant(0, grid.compute)
+    scales = grid.scale, grid.inverse_scale
+    if grid.kernel == Kernel.STABLEHLO:
+        code = emit.add(emit.div(x, grid.scale), emit.convert(zero_point, x.type))
+        return emit.convert(round_to_whole(emit, code, rounding), grid.compute)
+    if grid.kernel == Kernel.TF_FAKE_QUANT:
+        lowest_steps = emit.sub(emit.constant(grid.storage.min, grid.compute), zero_point)
+        lowest_steps = emit.convert(lowest_steps, x.type)
+        steps = tensorflow.fake_quant_steps(emit, x, lowest_steps, *scales, rounding)
+    else:
+        steps = tensorflow.quantize_and_dequantize_steps(emit, x, *scales, rounding)
+    return emit.add(emit.convert(steps, grid.compute), zero_point)
+
+
 def quantize(
     emit: ScalarEmitter, x: SSAValue, grid: Grid, rounding: Rounding, add_first: bool
 ) -> SSAValue:
     """clamp(round(x / scale) + zero_point), in the storage type."""
     code, storage = unclamped_code(emit, x, grid, rounding, add_first), grid.storage
+    if grid.kernel == Kernel.STABLEHLO:
+        code = emit.select(emit.compare("uno", code, code), 0, code)
     # Clamp while still a float: an out-of-range fptosi is poison.
     if storage.float_format and storage.bits == 8:
         # Of all storage, only the 8-bit floats can keep a NaN.
