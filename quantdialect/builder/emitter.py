@@ -20,6 +20,7 @@ from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
+from xdsl.irdl import IRDLOperation
 
 from quantdialect.builder.rewriting import defining_op, same_shaped_source
 from quantdialect.builder.scalars import Operand, ScalarEmitter
@@ -120,8 +121,21 @@ class Emitter(ScalarEmitter):
         return self.value(tensor.EmptyOp.create(operands=dynamic_sizes(sizes), result_types=[type]))
 
     def filled(self, sizes: Sequence[Size], number: Operand, element: Attribute) -> SSAValue:
-        fill = linalg.FillOp([self.operand(number, element)], [self.empty(sizes, element)])
-        return self.value(fill)
+        return self._copy(linalg.FillOp, self.operand(number, element), self.empty(sizes, element))
+
+    def _copy(
+        self, kind: type[IRDLOperation], source: SSAValue, output: SSAValue, **properties: Attribute
+    ) -> SSAValue:
+        """A named op that moves elements. xDSL's own constructors are not safe across threads."""
+        block = Block(arg_types=[element_of(source.type), element_of(output.type)])
+        self.inside(block).insert(linalg.YieldOp.create(operands=block.args[:1]))
+        op = kind.build(
+            operands=[[source], [output]],
+            result_types=[[output.type]],
+            properties=properties,
+            regions=[Region(block)],
+        )
+        return self.value(op)
 
     def loop(
         self, inputs: Sequence[Indexed], output: Indexed, body: Body, loops: int | None = None
@@ -200,7 +214,8 @@ class Emitter(ScalarEmitter):
         if list(order) == sorted(order):
             return value
         output = self.empty([self.size(value, axis) for axis in order], element_of(value.type))
-        return self.value(linalg.TransposeOp(value, output, DenseArrayBase.from_list(i64, order)))
+        permutation = DenseArrayBase.from_list(i64, order)
+        return self._copy(linalg.TransposeOp, value, output, permutation=permutation)
 
     def as_type(self, value: SSAValue, type: Attribute) -> SSAValue:
         """The same tensor with more or less known about its shape."""

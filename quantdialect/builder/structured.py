@@ -11,9 +11,9 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 from xdsl.utils.hints import isa
 
+from quantdialect.builder.implied import corrected_body
 from quantdialect.builder.shapes import shape_of
 from quantdialect.support.diagnostics import op_name
-from quantdialect.text.op_repairs import repair_implied_body
 
 _MEMOIZED_MAPS = "linalg.memoized_indexing_maps"
 
@@ -26,15 +26,16 @@ class Structured:
     maps: tuple[AffineMap, ...]
     """One for each input, then one for each output."""
     body: Block
+    """What the op computes. It is a block apart if the op holds one that xDSL got wrong."""
 
     @staticmethod
     def of(op: Operation) -> "Structured | None":
         if isinstance(op, UnregisteredOp):
             return Structured._of_unregistered(op)
         if isinstance(op, LinalgStructuredOperation):
-            repair_implied_body(op)
+            body = corrected_body(op) or op.body.block
             maps = tuple(attr.data for attr in op.get_indexing_maps())
-            return Structured(op, tuple(op.inputs), tuple(op.outputs), maps, op.body.block)
+            return Structured(op, tuple(op.inputs), tuple(op.outputs), maps, body)
         if isinstance(op, linalg.BroadcastOp | linalg.ReduceOp):
             is_reduce = isinstance(op, linalg.ReduceOp)
             rank = len(shape_of((op.input if is_reduce else op.init).type))

@@ -1,11 +1,15 @@
 """How large an input may be. docs/tools.md states these figures."""
 
 import sys
+import threading
 from collections.abc import Generator
 from contextlib import contextmanager
 
 MAX_NESTING = 256
 """Regions, types, attributes and locations inside each other, counted together."""
+
+MAX_AFFINE_DEPTH = 2000
+"""Operators inside each other in an affine expression. A sum is as deep as it is long."""
 
 MAX_ELEMENTS = 2**31
 """Elements of a constant that is not a splat."""
@@ -23,12 +27,19 @@ MAX_INTEGER_BITS = 2**24 - 1
 _FRAMES_PER_LEVEL = 40
 
 
+_lock = threading.Lock()
+_limits_before: list[int] = []
+
+
 @contextmanager
 def room_to_recurse() -> Generator[None]:
     """Lets recursive code reach MAX_NESTING levels."""
-    before = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(before, MAX_NESTING * _FRAMES_PER_LEVEL))
+    # All threads share the limit, so whichever leaves last restores what the first one found.
+    with _lock:
+        _limits_before.append(sys.getrecursionlimit())
+        sys.setrecursionlimit(max(_limits_before[-1], MAX_NESTING * _FRAMES_PER_LEVEL))
     try:
         yield
     finally:
-        sys.setrecursionlimit(before)
+        with _lock:
+            sys.setrecursionlimit(_limits_before.pop())

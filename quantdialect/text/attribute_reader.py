@@ -4,6 +4,7 @@
 import math
 import re
 import struct
+from collections.abc import Sequence
 from typing import Any, cast
 
 from xdsl.context import Context
@@ -16,12 +17,14 @@ from xdsl.dialects.builtin import (
     DenseResourceAttr,
     FloatAttr,
     FloatData,
+    IndexType,
     IntegerAttr,
     RankedStructure,
     ShapedType,
     TensorType,
 )
-from xdsl.ir import Attribute, BuiltinAttribute, Data, TypeAttribute
+from xdsl.ir import Attribute, BuiltinAttribute, Data, SSAValue, TypeAttribute
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineExpr, AffineMap, AffineSet
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
@@ -29,7 +32,7 @@ from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from quantdialect.support.diagnostics import Source
-from quantdialect.support.limits import MAX_INTEGER_BITS
+from quantdialect.support.limits import MAX_AFFINE_DEPTH, MAX_INTEGER_BITS
 from quantdialect.text.lexer import BLANK, STRING, Lexer
 
 _BLANK = re.compile(BLANK, re.ASCII)
@@ -105,6 +108,30 @@ class AttributeReader(Parser):
         if getattr(parsed, "bitwidth", 0) > MAX_INTEGER_BITS:
             self.raise_error(f"an integer type may have at most {MAX_INTEGER_BITS} bits", start)
         return parsed
+
+    def parse_affine_map(self) -> AffineMap:
+        start, map = self.pos, super().parse_affine_map()
+        self._check_depth(map.results, start)
+        return map
+
+    def parse_affine_map_of_ssa_ids(self) -> tuple[AffineMap, Sequence[SSAValue[IndexType]]]:
+        start, (map, operands) = self.pos, super().parse_affine_map_of_ssa_ids()
+        self._check_depth(map.results, start)
+        return map, operands
+
+    def parse_affine_set(self) -> AffineSet:
+        start, affine_set = self.pos, super().parse_affine_set()
+        self._check_depth([side for c in affine_set.constraints for side in (c.lhs, c.rhs)], start)
+        return affine_set
+
+    def _check_depth(self, level: Sequence[AffineExpr], start: int) -> None:
+        """xDSL reads a long sum in a loop, but prints, compares and evaluates it by recursion."""
+        for _ in range(MAX_AFFINE_DEPTH):
+            operators = [part for part in level if isinstance(part, AffineBinaryOpExpr)]
+            level = [side for operator in operators for side in (operator.lhs, operator.rhs)]
+            if not level:
+                return
+        self.raise_error(f"an affine expression may be at most {MAX_AFFINE_DEPTH} deep", start)
 
     def parse_optional_builtin_int_or_float_attr(self) -> IntegerAttr | FloatAttr | None:
         token = self._current_token

@@ -1,8 +1,9 @@
 """Dense constants as NumPy arrays, and their exact printed form."""
 
 import math
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, repeat
+from itertools import chain
 from typing import Any, cast
 
 import numpy as np
@@ -33,31 +34,40 @@ from quantdialect.support.elements import (
     wrap,
 )
 from quantdialect.support.limits import MAX_EXPANDED_SPLAT
+from quantdialect.text.compact import CompactBytes, CompactDense, Nibbles, Splat
 from quantdialect.text.floats import format_float
 
 DenseType = RankedStructure[AnyDenseElement]
 
 _MAX_LISTED = 100
+_PIECE_ELEMENTS = 1 << 20
 
 
 def dense_from_bytes(type: DenseType, data: bytes) -> DenseIntOrFPElementsAttr:
-    """
-    A constant from the bytes of all its elements, or of one for a splat.
-
-    The attribute prints exactly under any printer, stock xDSL's too. xDSL's constraints refuse
-    subclasses, so the methods are replaced on the instance.
-    """
+    """A constant from the bytes of all its elements, or of one for a splat."""
     count = math.prod(type.get_shape())
-    element = type.element_type
-    is_splat = len(data) == element.compile_time_size
-    if is_splat and count <= MAX_EXPANDED_SPLAT:
-        data *= count
-    attr = DenseIntOrFPElementsAttr(type, BytesAttr(data))
+    if len(data) != type.element_type.compile_time_size:
+        return _dense(type, BytesAttr(data))
+    is_small = count <= MAX_EXPANDED_SPLAT
+    return _dense(type, BytesAttr(data * count) if is_small else Splat(data, count))
+
+
+def dense_from_nibbles(
+    packed: bytes, shape: Sequence[int], element: Attribute
+) -> DenseIntOrFPElementsAttr:
+    """A tensor of 4-bit elements that stay two to a byte, the first in the low bits."""
+    type, count = cast(DenseType, TensorType(element, shape)), math.prod(shape)
+    if len(packed) != -(-count // 2):
+        raise ValueError(f"{len(packed)} bytes of data do not fit {type}")
+    nibbles = Nibbles(packed, count, element)
+    return _dense(type, nibbles if count > _MAX_LISTED else BytesAttr(nibbles.data))
+
+
+def _dense(type: DenseType, data: BytesAttr) -> DenseIntOrFPElementsAttr:
+    """The attribute prints exactly under any printer, stock xDSL's too."""
+    kind = CompactDense if isinstance(data, CompactBytes) else DenseIntOrFPElementsAttr
+    attr = kind(type, data)
     object.__setattr__(attr, "print_without_type", partial(print_dense, type, data))
-    if is_splat and count > MAX_EXPANDED_SPLAT:
-        value = element.unpack(data, 1)
-        object.__setattr__(attr, "get_values", lambda: value * count)
-        object.__setattr__(attr, "iter_values", lambda: chain.from_iterable(repeat(value, count)))
     return attr
 
 
@@ -82,7 +92,7 @@ def dense_to_array(attr: Attribute) -> Array | None:
     if (dtype := optional_dtype(element)) is None:
         return None
     if isinstance(attr, DenseIntOrFPElementsAttr):
-        data = attr.data.data
+        data = _held(attr.data)
     elif blob := resource_blob(attr):
         # The first four bytes are the alignment.
         data = bytes.fromhex(blob[10:])
@@ -94,6 +104,22 @@ def dense_to_array(attr: Attribute) -> Array | None:
     if not is_float(dtype):
         values = wrap(values, element)
     return np.broadcast_to(values[0] if values.size == 1 else values.reshape(shape), shape)
+
+
+def dense_rows(attr: Attribute, start: int, stop: int) -> Array | None:
+    """A slice of a constant's first axis. Of packed elements, no others are unpacked."""
+    dense = cast(DenseIntOrFPElementsAttr, attr)
+    if not isinstance(attr, CompactDense) or not isinstance(dense.data, Nibbles):
+        values = dense_to_array(dense)
+        return None if values is None else values[start:stop]
+    _, *row = dense.get_shape()
+    values = dense.data.values(start * math.prod(row), stop * math.prod(row))
+    return values.view(dtype_of(dense.get_element_type())).reshape(-1, *row)
+
+
+def _held(data: BytesAttr) -> bytes:
+    """All elements, or one for a splat."""
+    return data.held if isinstance(data, Splat) else data.data
 
 
 def resource_blob(attr: DenseResourceAttr) -> str | None:
@@ -112,30 +138,41 @@ def part_type(element: Attribute) -> tuple[AnyDenseElement, int]:
     return cast(AnyDenseElement, element), 1
 
 
-def print_dense(type: DenseType, data: bytes, printer: Printer) -> None:
+def print_dense(type: DenseType, data: BytesAttr, printer: Printer) -> None:
     printer.print_string("dense<")
-    if data:
-        for piece in _literal(type, data):
-            printer.print_string(piece)
+    for piece in _literal(type, data):
+        printer.print_string(piece)
     printer.print_string(">")
 
 
-def _literal(type: DenseType, data: bytes) -> list[str]:
+def _literal(type: DenseType, attr: BytesAttr) -> Iterable[str]:
     part, parts = part_type(type.element_type)
     size = type.element_type.compile_time_size
     shape = type.get_shape()
-    if data[:size] == data[-size:] and data == data[:size] * (len(data) // size):
-        data, shape = data[:size], ()
+    first = next(_pieces(attr, size), b"")
+    if not first:
+        return []
+    if all(piece.count(first[:size]) * size == len(piece) for piece in _pieces(attr, size)):
+        attr, shape = BytesAttr(first[:size]), ()
     # i1 is always listed: MLIR's versions disagree on whether its hex form is bit-packed.
-    listed = part == i1 or len(data) <= _MAX_LISTED * size
-    words = _words(part, data) if listed else None
+    listed = part == i1 or math.prod(shape) <= _MAX_LISTED
+    words = _words(part, attr.data) if listed else None
     if words is None:
-        return ['"0x', _hex(part, data), '"']
+        return chain(['"0x'], (_hex(part, piece) for piece in _pieces(attr, size)), ['"'])
     if parts == 2:
         words = [f"({real},{imag})" for real, imag in zip(words[::2], words[1::2], strict=True)]
     for length in reversed(shape):
         words = [f"[{', '.join(words[i : i + length])}]" for i in range(0, len(words), length)]
     return words
+
+
+def _pieces(attr: BytesAttr, size: int) -> Iterator[bytes]:
+    """The bytes in runs of whole elements, so that printing copies little at a time."""
+    if isinstance(attr, Nibbles):
+        starts = range(0, attr.count, _PIECE_ELEMENTS)
+        return (attr.values(start, start + _PIECE_ELEMENTS).tobytes() for start in starts)
+    data, step = _held(attr), _PIECE_ELEMENTS * size
+    return (data[start : start + step] for start in range(0, len(data), step))
 
 
 def _words(part: AnyDenseElement, data: bytes) -> list[str] | None:

@@ -2,6 +2,7 @@
 
 # pyright: reportPrivateUsage=false
 import re
+import threading
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from typing import NamedTuple, TypeVar
@@ -26,6 +27,7 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 from quantdialect.support.diagnostics import Position, QuantError, Source, shorten, with_position
 from quantdialect.support.limits import MAX_ALIAS_GROWTH, MAX_NESTING, room_to_recurse
 from quantdialect.text.attribute_reader import AttributeReader
+from quantdialect.text.failures import XDSL_FAILURES, is_our_fault
 from quantdialect.text.op_repairs import repair
 
 _Parsed = TypeVar("_Parsed")
@@ -34,6 +36,8 @@ _GENERIC_ADVICE = (
     "print the file in generic form, by passing --mlir-print-op-generic to the tool that wrote it"
 )
 _TOO_DEEP = f"the input is nested more than {MAX_NESTING} levels deep"
+# xDSL builds the bodies of named ops by patching a class, and loads dialects on first use.
+_READING = threading.RLock()
 
 
 def read_module(ctx: Context, source: Source) -> ModuleOp:
@@ -44,13 +48,15 @@ def read_module(ctx: Context, source: Source) -> ModuleOp:
         raise QuantError("this is a binary or UTF-16 file; MLIR must be UTF-8 text")
     reader = _Reader(ctx, source)
     try:
-        with room_to_recurse():
+        with _READING, room_to_recurse():
             return reader.read()
     except ParseError as error:
         message, offset = error.msg, error.span.start
     except RecursionError:
         message, offset = _TOO_DEEP, reader.pos
-    except Exception as error:
+    except XDSL_FAILURES as error:
+        if is_our_fault(error):
+            raise
         message, offset = str(error) or "this cannot be read", reader.pos
     if offset >= len(source.text):
         message, offset = f"unexpected end of file: {message}", len(source.text.rstrip())
@@ -115,10 +121,9 @@ class _Reader(AttributeReader):
         here = self._location_at(start)
         try:
             op = super().parse_operation()
-        except (ParseError, RecursionError, MemoryError):
-            raise
-        except Exception as error:
-            # xDSL's custom parsers meet the unexpected with whatever exception comes first.
+        except XDSL_FAILURES as error:
+            if is_our_fault(error):
+                raise
             cause = f" ({error})" if str(error) else ""
             is_generic = self.source.text.startswith('"', start)
             advice = "" if is_generic else f". If it is valid MLIR: {_GENERIC_ADVICE}"

@@ -6,6 +6,7 @@ from xdsl.traits import IsTerminator, NoTerminator, SymbolTable
 
 from quantdialect.support.diagnostics import QuantError, op_error, op_name
 from quantdialect.support.limits import room_to_recurse
+from quantdialect.text.failures import XDSL_FAILURES, is_our_fault
 
 
 def verify_module(module: ModuleOp) -> None:
@@ -48,8 +49,9 @@ def _verify(op: Operation, symbols: dict[str, Operation], not_yet_run: set[Opera
                 op.verify(verify_nested_ops=False)
     except QuantError:
         raise
-    except Exception as error:
-        # xDSL's verifiers meet bad input with whatever exception comes first.
+    except XDSL_FAILURES as error:
+        if is_our_fault(error):
+            raise
         message = " ".join(str(error).split()).removeprefix(f"'{op_name(op)}' ")
         raise op_error(op, message or "is malformed") from None
 

@@ -22,9 +22,16 @@ from quantdialect.text.attribute_reader import FRACTION_BITS
 def print_module(module: ModuleOp, *, generic: bool = False, debuginfo: bool = False) -> str:
     """The text of a module, which reads back with the same bits here and in mlir-opt."""
     stream = io.StringIO(newline="")
+    write_module(module, stream, generic=generic, debuginfo=debuginfo)
+    return stream.getvalue()
+
+
+def write_module(
+    module: ModuleOp, stream: IO[str], *, generic: bool = False, debuginfo: bool = False
+) -> None:
+    """Writes the same text a piece at a time, and never holds the whole of it."""
     with room_to_recurse():
         _Writer(stream, generic, debuginfo).print_file(module)
-    return stream.getvalue()
 
 
 class _Writer(Printer):
@@ -60,7 +67,7 @@ class _Writer(Printer):
         self.print_generic_format = before
 
     def print_attribute(self, attribute: Attribute) -> None:
-        kind = type(attribute)
+        kind = attribute.__class__
         if kind is TensorType:
             if id(attribute) not in self._spellings:
                 self._spellings[id(attribute)] = attribute, str(attribute)
@@ -75,7 +82,7 @@ class _Writer(Printer):
         from quantdialect.text.dense import print_dense, resource_blob
 
         if isinstance(attr, DenseIntOrFPElementsAttr):
-            print_dense(attr.type, attr.data.data, self)
+            print_dense(attr.type, attr.data, self)
         else:
             self.print_string("dense_resource")
             with self.in_angle_brackets():
