@@ -4,6 +4,7 @@ from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
 from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
 from quantdialect.passes.fuse_quant_ops import FuseQuantOpsPass
 from quantdialect.passes.import_quant_ops import ImportQuantOpsPass
+from quantdialect.passes.lower_qnn_ops import LowerQnnOpsPass
 from quantdialect.passes.lower_quant_ops import LowerQuantOpsPass
 from quantdialect.passes.normalize_quant_types import NormalizeQuantTypesPass
 from quantdialect.passes.quant_to_arith import QuantToArithPass
@@ -14,6 +15,7 @@ __all__ = [
     "FoldQuantConstantsPass",
     "FuseQuantOpsPass",
     "ImportQuantOpsPass",
+    "LowerQnnOpsPass",
     "LowerQuantOpsPass",
     "NormalizeQuantTypesPass",
     "QuantToArithPass",

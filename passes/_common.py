@@ -12,10 +12,11 @@ from quantdialect.builder.rewriting import constant_value, defining_op, same_sha
 from quantdialect.builder.shapes import element_of, is_unranked, shape_of
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
 from quantdialect.dialect.casts import before_storage_cast, storage_of
+from quantdialect.dialect.types import StoredType
 from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.params import Nudged, Rounding
 from quantdialect.support.diagnostics import warn
-from quantdialect.support.elements import Array
+from quantdialect.support.elements import Array, as_signed, as_unsigned
 
 _Op = TypeVar("_Op", bound=Operation)
 
@@ -39,6 +40,14 @@ def constant_codes(value: SSAValue) -> Array | None:
         if isinstance(cast := defining_op(value), StorageCastOp):
             value = cast.input
     return constant_value(value)
+
+
+def read_codes(value: SSAValue) -> Array | None:
+    """The codes of a constant, signed or not as its type says. None if it is not a constant."""
+    codes, element = constant_codes(value), element_of(value.type)
+    if codes is None or not isinstance(element, StoredType) or element.storage.float_format:
+        return codes
+    return as_signed(codes) if element.is_signed else as_unsigned(codes, element.storage.bits)
 
 
 def with_known_rank(emit: Emitter, value: SSAValue) -> SSAValue:

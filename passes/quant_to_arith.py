@@ -3,19 +3,22 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
+from xdsl.traits import IsTerminator
 
-from quantdialect.builder.rewriting import defined_values, erase_dead_ops
-from quantdialect.dialect import StorageCastOp
+from quantdialect.builder.rewriting import defined_values
 from quantdialect.params import Rounding
 from quantdialect.passes._common import live_ops
 from quantdialect.passes._retyping import cancel_storage_casts, use_storage_types
 from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
 from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
 from quantdialect.passes.import_quant_ops import ImportQuantOpsPass
+from quantdialect.passes.lower_qnn_ops import LowerQnnOpsPass
 from quantdialect.passes.lower_quant_ops import LowerQuantOpsPass
+
+_STRUCTURAL_DIALECTS = ("func", "scf", "cf", "affine", "tensor", "linalg", "arith")
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,18 @@ class QuantToArithPass(ModulePass):
         ConvertFakeQuantPass().apply(ctx, op)
         # Quantized and packed weights stay small.
         FoldQuantConstantsPass(self.rounding, dequantize=False).apply(ctx, op)
-        erase_dead_ops(op)
+        # This also removes the ops that are dead.
+        LowerQnnOpsPass().apply(ctx, op)
         LowerQuantOpsPass(self.rounding).apply(ctx, op)
         # Signatures, and also ops that only pass values along, such as scf.for and tensor.cast.
         for inner in live_ops(op, Operation):
-            # To an op that is not understood, the scale in a type may matter.
-            if not isinstance(inner, StorageCastOp | UnregisteredOp):
+            if _only_passes_codes_along(inner):
                 use_storage_types(inner, list(defined_values(inner)))
         cancel_storage_casts(op)
+
+
+def _only_passes_codes_along(op: Operation) -> bool:
+    """To an op of any other dialect, registered or not, the scale in a type may matter."""
+    if op.has_trait(IsTerminator, value_if_unregistered=False):
+        op = op.parent_op() or op
+    return op.name.partition(".")[0] in _STRUCTURAL_DIALECTS

@@ -11,7 +11,7 @@ from xdsl.ir.affine import AffineConstantExpr
 
 from quantdialect.builder.emitter import Emitter, Indexed, Size, Table
 from quantdialect.builder.shapes import element_of
-from quantdialect.support.elements import Array, bit_width, without_repeats
+from quantdialect.support.elements import Array, bit_width, compact, without_repeats
 
 _MAX_TERMS = 8
 _MAX_TABLE_ELEMENTS = 2**26
@@ -19,15 +19,6 @@ _MAX_TABLE_ELEMENTS = 2**26
 
 class Unfusable(Exception):
     """The reason why an op has no integer form."""
-
-
-def compact(values: Array) -> Array:
-    """The same array with size 1 along every axis on which it does not vary."""
-    values = without_repeats(values)
-    for axis in range(values.ndim):
-        first = values.take([0], axis) if values.shape[axis] > 1 else values
-        values = first if (values == first).all() else values
-    return values
 
 
 def integer_type(low: int, high: int, at_least: int = 8) -> IntegerType:

@@ -17,13 +17,14 @@ PASS_NAMES = (
     "convert-fake-quant",
     "fold-quant-constants",
     "fuse-quant-ops",
+    "lower-qnn-ops",
     "lower-quant-ops",
     "strip-func-quant-types",
     "normalize-quant-types",
 )
 
 UNIVERSE = Universe(
-    all_dialects={"quant": _lazy("dialect", "Quant")},
+    all_dialects={"quant": _lazy("dialect", "Quant"), "qnn": _lazy("dialect.qnn", "Qnn")},
     all_passes={
         name: _lazy("passes", f"{name.title().replace('-', '')}Pass") for name in PASS_NAMES
     },

@@ -100,3 +100,12 @@ def as_signed(values: Array) -> Array:
 def without_repeats(values: Array) -> Array:
     """A view that has size 1 along every axis that is only broadcast."""
     return values[(*(slice(0, 1 if step == 0 else None) for step in values.strides), ...)]
+
+
+def compact(values: Array) -> Array:
+    """The same array with size 1 along every axis on which it does not vary."""
+    values = without_repeats(np.asarray(values))
+    for axis in range(values.ndim):
+        first = values.take([0], axis) if values.shape[axis] > 1 else values
+        values = first if (values == first).all() else values
+    return values

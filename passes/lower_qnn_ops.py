@@ -1,0 +1,45 @@
+"""`lower-qnn-ops`."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.rewriting import erase_dead_ops, replace
+from quantdialect.builder.shapes import element_of
+from quantdialect.dialect import StorageCastOp
+from quantdialect.dialect.casts import storage_of
+from quantdialect.dialect.qnn.base import QnnOp
+from quantdialect.passes._common import live_ops
+from quantdialect.passes._retyping import cancel_storage_casts
+from quantdialect.passes.qnn_lowering import LOWERINGS
+from quantdialect.passes.qnn_lowering.operands import Lowering, centered
+from quantdialect.semantics.codes import Codes
+from quantdialect.support.diagnostics import blame
+
+
+@dataclass(frozen=True)
+class LowerQnnOpsPass(ModulePass):
+    """Lower qnn ops to integer linalg and arith; scast stays at the borders."""
+
+    name = "lower-qnn-ops"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        # Not a pattern: a sum and its rescaling are lowered together, to share a constant.
+        sums: dict[SSAValue, Codes] = {}
+        for qnn_op in live_ops(op, QnnOp):
+            emit, type = Emitter.before(qnn_op), qnn_op.result.type
+            with blame(qnn_op, "cannot be lowered"):
+                lowered = LOWERINGS[qnn_op.__class__](Lowering(emit, sums), qnn_op)
+            stored, codes = storage_of(type), lowered
+            if isinstance(codes, Codes):
+                codes = centered(emit, codes, element_of(stored))
+            result = emit.value(StorageCastOp(emit.as_type(codes, stored), type))
+            if isinstance(lowered, Codes):
+                sums[result] = lowered
+            replace(qnn_op, result)
+        cancel_storage_casts(op)
+        erase_dead_ops(op)

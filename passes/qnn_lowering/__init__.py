@@ -1,0 +1,27 @@
+"""`qnn` ops as loops on codes. The formulas are in `semantics`, and the loops in `builder`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from xdsl.ir import Operation, SSAValue
+
+from quantdialect.dialect import qnn
+from quantdialect.passes.qnn_lowering import averages, elementwise, products
+from quantdialect.passes.qnn_lowering.operands import Lowering
+from quantdialect.semantics.codes import Codes
+
+__all__: list[str] = []
+
+LOWERINGS: dict[type[Operation], Callable[[Lowering, Any], SSAValue | Codes]] = {
+    qnn.ConvOp: products.lower_conv,
+    qnn.MatmulOp: products.lower_matmul,
+    qnn.RequantizeOp: elementwise.lower_requantize,
+    qnn.AddOp: elementwise.lower_binary,
+    qnn.SubOp: elementwise.lower_binary,
+    qnn.MulOp: elementwise.lower_binary,
+    qnn.WeightedSumOp: elementwise.lower_weighted_sum,
+    qnn.LookupOp: elementwise.lower_lookup,
+    qnn.AveragePoolOp: averages.lower_average_pool,
+    qnn.MeanOp: averages.lower_mean,
+}
+"""Each gives the result's codes, or sums whose zero point is still to be subtracted."""

@@ -1,0 +1,59 @@
+"""The ops that are one formula in one loop."""
+
+from dataclasses import replace
+
+from xdsl.dialects.builtin import i32
+from xdsl.ir import SSAValue
+
+from quantdialect.builder.formulas import FormulaEmitter
+from quantdialect.builder.shapes import element_of
+from quantdialect.dialect.casts import storage_of
+from quantdialect.dialect.qnn import AddOp, LookupOp, MulOp, RequantizeOp, SubOp, WeightedSumOp
+from quantdialect.passes.qnn_lowering.operands import Lowering, arithmetic_of, each, target_of
+from quantdialect.semantics.codes import Codes
+from quantdialect.semantics.runtimes.own import weighted_sum
+from quantdialect.support.elements import Array
+
+
+def lower_requantize(lowering: Lowering, op: RequantizeOp) -> SSAValue:
+    def formula(emit: FormulaEmitter, x: Codes) -> SSAValue:
+        return arithmetic_of(op).requantize(emit, x, target_of(op), op.kernel)
+
+    return each(lowering.emit, formula, lowering.codes(op.input))
+
+
+def lower_binary(lowering: Lowering, op: AddOp | SubOp | MulOp) -> SSAValue:
+    arithmetic = arithmetic_of(op)
+    method = {AddOp: arithmetic.add, SubOp: arithmetic.sub, MulOp: arithmetic.mul}[type(op)]
+
+    def formula(emit: FormulaEmitter, a: Codes, b: Codes) -> SSAValue:
+        return method(emit, a, b, target_of(op))
+
+    return each(lowering.emit, formula, lowering.codes(op.lhs), lowering.codes(op.rhs))
+
+
+def lower_weighted_sum(lowering: Lowering, op: WeightedSumOp) -> SSAValue:
+    weights, offset = op.weights, op.offset
+
+    def formula(emit: FormulaEmitter, *inputs: Codes) -> SSAValue:
+        pairs = zip(inputs, weights, strict=True)
+        terms = [replace(input, scale=input.scale * weight) for input, weight in pairs]
+        return weighted_sum(emit, terms, target_of(op), offset)
+
+    shapes = [table.shape for table in (*weights, offset)]
+    return each(lowering.emit, formula, *map(lowering.codes, op.inputs), shapes=shapes)
+
+
+def lower_lookup(lowering: Lowering, op: LookupOp) -> SSAValue:
+    return look_up(lowering, op.input, op.table, op.result)
+
+
+def look_up(lowering: Lowering, input: SSAValue, table: Array, result: SSAValue) -> SSAValue:
+    """`table` has a code of `result`'s type for each code of the input's, from the lowest on."""
+
+    def formula(emit: FormulaEmitter, x: Codes) -> SSAValue:
+        lowest, _ = x.storage.full_range
+        index = emit.sub(x.raw(emit, i32), lowest) if lowest else x.raw(emit, i32)
+        return emit.look_up(table, element_of(storage_of(result.type)), index)
+
+    return each(lowering.emit, formula, lowering.codes(input))

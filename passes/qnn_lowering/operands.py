@@ -1,0 +1,96 @@
+"""From an op's operands and result type to what its formula takes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from xdsl.ir import Attribute, SSAValue
+
+from quantdialect.builder.broadcasting import broadcast_sizes
+from quantdialect.builder.emitter import Emitter, Indexed, Size
+from quantdialect.builder.formulas import FormulaEmitter, apply_formula
+from quantdialect.builder.shapes import element_of, is_tensor
+from quantdialect.dialect.base import is_set
+from quantdialect.dialect.qnn import AccumulatorType
+from quantdialect.dialect.qnn.base import RescalingOp
+from quantdialect.dialect.qnn.types import grids_of
+from quantdialect.passes._common import codes_of, read_codes
+from quantdialect.semantics.codes import Codes, Target, integer_type
+from quantdialect.semantics.runtimes import ARITHMETICS
+from quantdialect.semantics.runtimes.own import Arithmetic
+from quantdialect.support.elements import Array, without_repeats
+
+
+@dataclass(frozen=True)
+class Lowering:
+    emit: Emitter
+    sums: Mapping[SSAValue, Codes]
+    """The accumulators lowered so far, as they were before their zero points were subtracted."""
+
+    def codes(self, operand: SSAValue) -> Codes:
+        """The whole tensor."""
+        if operand in self.sums:
+            return self.sums[operand]
+        storage, scale, zero_point = grids_of(operand.type)
+        codes, constant = codes_of(self.emit, operand), read_codes(operand)
+        if constant is not None and constant.size:
+            constant = _centered(constant, zero_point)
+            distinct = without_repeats(constant)
+            low, high = int(distinct.min()), int(distinct.max())
+            return Codes(codes, storage, scale, zero_point, low, high, constant)
+        # An scast can put any code into a narrowed `quant` type.
+        is_sum = isinstance(element_of(operand.type), AccumulatorType)
+        low, high = (storage.min, storage.max) if is_sum else storage.full_range
+        low, high = low - int(zero_point.max()), high - int(zero_point.min())
+        return Codes(codes, storage, scale, zero_point, low, high)
+
+
+def _centered(codes: Array, zero_point: Array) -> Array:
+    if not zero_point.any():
+        return codes
+    is_small = codes.itemsize < 4 and np.abs(zero_point).max() < 2**30
+    wide = np.int32 if is_small else np.int64
+    return np.broadcast_to(
+        without_repeats(codes).astype(wide) - zero_point.astype(wide), codes.shape
+    )
+
+
+def each(
+    emit: Emitter,
+    formula: Callable[..., SSAValue],
+    *operands: Codes,
+    shapes: Sequence[Sequence[Size]] = (),
+) -> SSAValue:
+    """
+    `formula(a FormulaEmitter, the Codes of one element of each operand)`. The operands broadcast
+    with each other and with `shapes`.
+    """
+    values = [operand.value for operand in operands]
+    sizes, indices = broadcast_sizes(*map(emit.sizes, values), *shapes)
+
+    def of_scalars(emit: FormulaEmitter, *scalars: SSAValue) -> SSAValue:
+        pairs = zip(operands, scalars, strict=True)
+        return formula(emit, *(replace(operand, value=scalar) for operand, scalar in pairs))
+
+    inputs = map(Indexed, values, indices)
+    return apply_formula(emit, sizes if is_tensor(values[0].type) else None, of_scalars, *inputs)
+
+
+def centered(emit: Emitter, codes: Codes, type: Attribute | None = None) -> SSAValue:
+    """The tensor of `value - zero_point`, by default in the narrowest signed type."""
+    type = type or integer_type(codes.low, codes.high)
+    if (
+        codes.storage.is_signed
+        and not codes.zero_point.any()
+        and element_of(codes.value.type) == type
+    ):
+        return codes.value
+    return each(emit, lambda emit, x: x.centered(emit, type), codes)
+
+
+def target_of(op: RescalingOp) -> Target:
+    return Target(*grids_of(op.result.type), op.clamp, is_set(op.double_rounding))
+
+
+def arithmetic_of(op: RescalingOp) -> Arithmetic:
+    return ARITHMETICS[op.runtime]

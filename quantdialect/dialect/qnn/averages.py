@@ -1,0 +1,131 @@
+"""Averages over windows and over whole axes."""
+
+from collections.abc import Sequence
+from typing import Unpack
+
+from xdsl.dialects.builtin import BoolAttr
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
+from xdsl.utils.exceptions import VerifyException
+
+from quantdialect.builder.shapes import DYNAMIC, is_tensor, shape_of
+from quantdialect.builder.windows import WindowAxis, window_counts, window_of
+from quantdialect.dialect.base import flag, invalid_because, is_set
+from quantdialect.dialect.qnn.base import (
+    Integers,
+    Operand,
+    Properties,
+    Rescaling,
+    RescalingOp,
+    WindowOp,
+    check_grid_varies_along,
+    check_layout,
+    integer_array,
+    result_type,
+    slid_shape,
+    window_properties,
+)
+from quantdialect.dialect.qnn.types import integers_of
+from quantdialect.support.elements import Array, compact
+
+
+@irdl_op_definition
+class AveragePoolOp(RescalingOp, WindowOp):
+    """The mean of each window. Padding is left out of it, or with `counts_padding` is zeros."""
+
+    name = "qnn.average_pool"
+
+    input = operand_def()
+    sizes = prop_def(Integers, prop_name="window")
+    counts_padding = opt_prop_def(BoolAttr)
+
+    def __init__(
+        self,
+        input: Operand,
+        type: Attribute,
+        *,
+        window: Sequence[int],
+        layout: str = "NHWC",
+        strides: Sequence[int] | None = None,
+        dilations: Sequence[int] | None = None,
+        padding: Sequence[Sequence[int]] | None = None,
+        counts_padding: bool = False,
+        **rescaling: Unpack[Rescaling],
+    ):
+        """`type` is the quantized element type, or the whole result type."""
+        input = SSAValue.get(input)
+        check_layout(layout, "NC", input.type)
+        moves = window_of(window, strides, dilations, padding)
+        result = result_type(type, slid_shape(shape_of(input.type), layout, moves), input)
+        properties = window_properties(layout, strides, dilations, padding)
+        properties |= {"window": integer_array(window), "counts_padding": flag(counts_padding)}
+        self._build([input], result, properties, **rescaling)
+
+    @property
+    def window(self) -> list[WindowAxis]:
+        return self._window(integers_of(self.sizes))
+
+    @property
+    def counts(self) -> Array:
+        """What each sum is divided by, as a table along the result's axes."""
+        window = window_of(integers_of(self.sizes)) if is_set(self.counts_padding) else self.window
+        return compact(window_counts(shape_of(self.input.type), window, self.layout))
+
+    def verify_(self) -> None:
+        super().verify_()
+        check_layout(self.layout, "NC", self.input.type)
+        check_grid_varies_along(self.input.type, [], "an input")
+        if len(self.sizes) != len(self.layout) - 2:
+            raise VerifyException(f"has a window of {len(self.sizes)} axes for {self.layout}")
+        with invalid_because("has a bad window"):
+            self.verify_shape(slid_shape(shape_of(self.input.type), self.layout, self.window))
+            if not self.counts.all():
+                raise ValueError("one of its positions lies wholly in the padding")
+
+
+@irdl_op_definition
+class MeanOp(RescalingOp):
+    """The mean along some axes, which have static sizes."""
+
+    name = "qnn.mean"
+
+    input = operand_def()
+    axes_attr = prop_def(Integers, prop_name="axes")
+    keep_axes = opt_prop_def(BoolAttr)
+
+    def __init__(
+        self,
+        input: Operand,
+        type: Attribute,
+        *,
+        axes: Sequence[int],
+        keep_axes: bool = False,
+        **rescaling: Unpack[Rescaling],
+    ):
+        """`type` is the quantized element type, or the whole result type."""
+        input = SSAValue.get(input)
+        result = result_type(type, _reduced(shape_of(input.type), axes, keep_axes), input)
+        properties: Properties = {"axes": integer_array(sorted(axes)), "keep_axes": flag(keep_axes)}
+        self._build([input], result, properties, **rescaling)
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return integers_of(self.axes_attr)
+
+    def verify_(self) -> None:
+        super().verify_()
+        if not (is_tensor(self.input.type) and is_tensor(self.result.type)):
+            raise VerifyException("needs tensors, not scalars")
+        shape, axes = shape_of(self.input.type), self.axes
+        if len({*axes}) != len(axes) or not {*axes} <= {*range(len(shape))}:
+            raise VerifyException(f"needs distinct axes below {len(shape)}, not {list(axes)}")
+        if any(shape[axis] in (0, DYNAMIC) for axis in axes):
+            raise VerifyException("needs static sizes above 0 along its axes")
+        check_grid_varies_along(self.input.type, {*range(len(shape))} - {*axes}, "an input")
+        self.verify_shape(_reduced(shape, axes, is_set(self.keep_axes)))
+
+
+def _reduced(shape: Sequence[int], axes: Sequence[int], keep_axes: bool) -> list[int]:
+    if keep_axes:
+        return [1 if axis in axes else size for axis, size in enumerate(shape)]
+    return [size for axis, size in enumerate(shape) if axis not in axes]

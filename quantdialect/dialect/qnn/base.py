@@ -1,0 +1,210 @@
+"""What the ops share: their syntax, whose arithmetic they mean, and windows."""
+
+import math
+from abc import ABC
+from collections.abc import Iterable, Sequence
+from typing import TypedDict, Unpack
+
+from xdsl.dialects.builtin import BoolAttr, DenseArrayBase, StringAttr, TensorType, f64, i64
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    ParsePropInAttrDict,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    traits_def,
+)
+from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
+
+from quantdialect.builder.shapes import (
+    DYNAMIC,
+    Shape,
+    element_of,
+    format_shape,
+    is_tensor,
+    merge_shapes,
+    shape_of,
+)
+from quantdialect.builder.windows import WindowAxis, spatial_axes, window_of
+from quantdialect.dialect.base import flag, invalid_because, is_set
+from quantdialect.dialect.qnn.types import check_integer_grid, grids_of, integers_of
+from quantdialect.dialect.uniform import UniformType
+from quantdialect.params.runtime import Runtime
+
+Operand = SSAValue | Operation
+Properties = dict[str, Attribute | None]
+Integers = DenseArrayBase.constr(i64)
+
+UNCLAMPED = (-math.inf, math.inf)
+
+
+class QnnOp(IRDLOperation, ABC):
+    result = result_def()
+
+    traits = traits_def(Pure())
+    irdl_options = (ParsePropInAttrDict(),)
+    assembly_format = "operands attr-dict `:` functional-type(operands, results)"
+
+    def verify_shape(self, inferred: Sequence[int]) -> None:
+        if merge_shapes(declared := shape_of(self.result.type), inferred) is None:
+            raise VerifyException(
+                f"gives the shape {format_shape(inferred)}, but its result is declared with "
+                f"{format_shape(declared)}"
+            )
+
+
+class Rescaling(TypedDict, total=False):
+    """The keyword arguments of every op that rounds."""
+
+    runtime: Runtime | str | None
+    clamp: tuple[float, float] | None
+    double_rounding: bool
+
+
+class RescalingOp(QnnOp, ABC):
+    """An op that rounds a real result to the codes of its result type."""
+
+    runtime_attr = opt_prop_def(StringAttr, prop_name="runtime")
+    clamp_attr = opt_prop_def(DenseArrayBase.constr(f64), prop_name="clamp")
+    double_rounding = opt_prop_def(BoolAttr)
+
+    def _build(
+        self,
+        operands: Sequence[SSAValue | Sequence[SSAValue]],
+        result: Attribute,
+        properties: Properties,
+        **rescaling: Unpack[Rescaling],
+    ) -> None:
+        runtime, clamp = rescaling.get("runtime"), rescaling.get("clamp") or UNCLAMPED
+        properties |= {
+            "runtime": None if runtime is None else StringAttr(Runtime(runtime).value),
+            "clamp": None if tuple(clamp) == UNCLAMPED else DenseArrayBase.from_list(f64, clamp),
+            "double_rounding": flag(rescaling.get("double_rounding", False)),
+        }
+        super().__init__(operands=operands, result_types=[result], properties=properties)
+
+    @property
+    def runtime(self) -> Runtime | None:
+        """Whose arithmetic the op means. None is this project's own."""
+        return None if self.runtime_attr is None else Runtime(self.runtime_attr.data)
+
+    @property
+    def clamp(self) -> tuple[float, float]:
+        """The real bounds of an activation that is fused in."""
+        low, high = UNCLAMPED if self.clamp_attr is None else self.clamp_attr.get_values()
+        return low, high
+
+    def verify_(self) -> None:
+        for operand in self.operands:
+            check_integer_grid(operand.type, "operands")
+        check_integer_grid(self.result.type, "a result")
+        if not isinstance(element := element_of(self.result.type), UniformType):
+            raise VerifyException(f"needs a result of !quant.uniform, not {element}")
+        with invalid_because("has a bad 'runtime'"):
+            if self.runtime is not None and is_set(self.double_rounding):
+                raise ValueError("a runtime rounds in its own way, so drop 'double_rounding'")
+        bounds = UNCLAMPED if self.clamp_attr is None else self.clamp_attr.get_values()
+        if len(bounds) != 2 or not bounds[0] <= bounds[1]:
+            raise VerifyException(f"needs a 'clamp' of a low and a high bound, not {list(bounds)}")
+
+
+class WindowOp(QnnOp, ABC):
+    """An op that slides a window over the axes of its `layout` other than N and C."""
+
+    layout_attr = prop_def(StringAttr, prop_name="layout")
+    strides = opt_prop_def(Integers)
+    dilations = opt_prop_def(Integers)
+    padding = opt_prop_def(Integers)
+    """Before and after the first spatial axis, then the second, and so on."""
+
+    @property
+    def layout(self) -> str:
+        return self.layout_attr.data
+
+    def _window(
+        self, sizes: Sequence[int], input_dilations: DenseArrayBase | None = None
+    ) -> list[WindowAxis]:
+        strides, dilations, amounts, spacing = (
+            () if attr is None else integers_of(attr)
+            for attr in (self.strides, self.dilations, self.padding, input_dilations)
+        )
+        if len(amounts) % 2:
+            raise ValueError(f"padding needs two numbers for each axis, not {len(amounts)} in all")
+        padding = list(zip(amounts[::2], amounts[1::2], strict=True))
+        return window_of(sizes, strides, dilations, padding, spacing)
+
+
+def window_properties(
+    layout: str,
+    strides: Sequence[int] | None,
+    dilations: Sequence[int] | None,
+    padding: Sequence[Sequence[int]] | None,
+) -> Properties:
+    return {
+        "layout": StringAttr(layout),
+        "strides": unless_all(1, strides),
+        "dilations": unless_all(1, dilations),
+        "padding": unless_all(0, [amount for pair in padding or () for amount in pair]),
+    }
+
+
+def unless_all(default: int, numbers: Sequence[int] | None) -> DenseArrayBase | None:
+    """An array is left out when it holds only the default."""
+    if numbers is None or all(number == default for number in numbers):
+        return None
+    return integer_array(numbers)
+
+
+def integer_array(numbers: Iterable[int]) -> DenseArrayBase:
+    return DenseArrayBase.from_list(i64, [int(number) for number in numbers])
+
+
+def check_layout(layout: str, letters: str, type: Attribute) -> None:
+    """`letters` are the two that are not spatial."""
+    is_valid = layout.isascii() and layout.isalpha() and layout.isupper() and "G" not in layout
+    reserved = sorted(letter for letter in layout if letter in "NCOI")
+    if not is_valid or len(set(layout)) != len(layout) or reserved != sorted(letters):
+        raise VerifyException(
+            f"needs a layout of {letters[0]}, {letters[1]} and a capital letter such as H or W "
+            f"for each spatial axis, not {layout!r}"
+        )
+    if (rank := len(shape_of(type))) != len(layout):
+        raise VerifyException(f"has the layout {layout} for a tensor of rank {rank}")
+
+
+def slid_shape(shape: Sequence[int], layout: str, window: Sequence[WindowAxis]) -> list[int]:
+    result = list(shape)
+    for axis, moves in zip(spatial_axes(layout), window, strict=True):
+        result[axis] = moves.positions(shape[axis])
+    return result
+
+
+def broadcast_shape(*shapes: Sequence[int]) -> Shape:
+    """NumPy's rule, where a dynamic size is never stretched."""
+    rank = max(map(len, shapes))
+    result = [1] * rank
+    for shape in shapes:
+        for axis, size in enumerate(shape, rank - len(shape)):
+            if size != 1 and result[axis] in (1, DYNAMIC):
+                result[axis] = size
+            elif size not in (1, DYNAMIC, result[axis]):
+                listed = " and ".join(map(format_shape, shapes))
+                raise VerifyException(f"has the shapes {listed}, which do not broadcast")
+    return tuple(result)
+
+
+def result_type(type: Attribute, shape: Sequence[int], like: SSAValue) -> Attribute:
+    """`type` is a whole type, or the element of a result that is a scalar if `like` is one."""
+    if is_tensor(type) or not (shape or is_tensor(like.type)):
+        return type
+    return TensorType(type, shape)
+
+
+def check_grid_varies_along(type: Attribute, axes: Iterable[int], problem: str) -> None:
+    """Refuses a scale or zero point that changes along any other axis."""
+    _, scale, zero_point = grids_of(type)
+    for axis in sorted({*range(scale.ndim)} - {*axes}):
+        if max(scale.shape[axis], zero_point.shape[axis]) > 1:
+            raise VerifyException(f"has {problem} whose grid changes along dimension {axis}")

@@ -1,0 +1,153 @@
+"""Our own arithmetic: within one code of the real result, in integers alone."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from xdsl.dialects.builtin import i32, i64
+from xdsl.ir import SSAValue
+
+from quantdialect.builder.formulas import FormulaEmitter
+from quantdialect.dialect.qnn.types import SumStorage
+from quantdialect.params import quantize_multiplier
+from quantdialect.semantics.codes import Codes, Target, integer_type
+from quantdialect.semantics.fixed_point import apply_scale
+from quantdialect.support.elements import Array, compact
+
+# Several terms are summed in units of 2^-12 of a code, and rounded once.
+_FRACTION_BITS = 12
+
+
+@dataclass(frozen=True)
+class Average:
+    """What a mean is made from."""
+
+    total: Codes
+    """Its `centered` is the sum of the centered codes, and its scale that of one of them."""
+    count: Array
+    input: Codes
+    """The whole tensor that was summed."""
+    axes: tuple[int, ...]
+
+
+class Arithmetic:
+    """
+    A method for each op, which emits one element of the result. A runtime overrides them, and
+    raises ValueError for operands that it has no kernel for.
+    """
+
+    falls_back_to_floats = False
+    """Whether the runtime computes in floats what it has no integer kernel for."""
+
+    def requantize(
+        self, emit: FormulaEmitter, x: Codes, to: Target, kernel: str | None
+    ) -> SSAValue:
+        return weighted_sum(emit, [x], to)
+
+    def add(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
+        return weighted_sum(emit, [a, b], to)
+
+    def sub(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
+        return weighted_sum(emit, [a, replace(b, scale=-b.scale)], to)
+
+    def mul(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
+        return weighted_sum(emit, [product(emit, a, b)], to)
+
+    def average_pool(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
+        return weighted_sum(emit, [replace(of.total, scale=of.total.scale * (1 / of.count))], to)
+
+    def mean(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
+        return Arithmetic.average_pool(self, emit, of, to)
+
+
+def product_range(a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:
+    corners = [x * y for x in a for y in b]
+    return min(corners), max(corners)
+
+
+def product(emit: FormulaEmitter, a: Codes, b: Codes) -> Codes:
+    """The exact product."""
+    low, high = product_range((a.low, a.high), (b.low, b.high))
+    type = integer_type(low, high, at_least=32)
+    value = emit.mul(a.centered(emit, type), b.centered(emit, type))
+    storage = SumStorage.of(type.bitwidth)
+    return Codes(value, storage, a.scale * b.scale, np.zeros((), np.int64), low, high)
+
+
+def weighted_sum(
+    emit: FormulaEmitter, terms: Sequence[Codes], to: Target, offset: Array | None = None
+) -> SSAValue:
+    """The codes of `sum(terms) + offset`. A term's scale may be negative or zero."""
+    offset = np.zeros(()) if offset is None else offset
+    varying = [term for term in terms if term.constant is None] or list(terms[:1])
+    for term in terms:
+        if term.constant is not None and not any(term is other for other in varying):
+            offset = offset + compact(term.constant) * term.scale
+    if not (np.abs(offset / to.scale) < 2**40).all():
+        raise ValueError("its bias is not finite, or is beyond 2^40 codes")
+
+    if len(varying) == 1 and (lone := _with_bias(varying[0], offset, to.scale)) is not None:
+        parts, fraction_bits, constant = [_Scaled.of(lone, to.scale)], 0, to.zero_point
+    else:
+        fraction_bits, unit = _FRACTION_BITS, to.scale / 2**_FRACTION_BITS
+        parts = [_Scaled.of(term, unit) for term in varying]
+        half = 1 << (fraction_bits - 1)
+        constant = np.rint(offset / unit).astype(np.int64) + (to.zero_point << fraction_bits) + half
+    reach = sum(part.bound for part in parts) + int(np.abs(constant).max())
+    type = integer_type(-reach, max(reach, to.storage.max), at_least=32)
+
+    total = emit.table(constant, type) if constant.any() else None
+    for part in parts:
+        value = emit.convert(part.value(emit, to.double_rounding), type)
+        total = value if total is None else emit.add(value, total)
+    assert total is not None
+    return to.saturate(emit, emit.shift_right(total, fraction_bits) if fraction_bits else total)
+
+
+def _with_bias(term: Codes, offset: Array, scale: Array) -> Codes | None:
+    """The term with the offset as part of its zero point, if that moves it by under 1/4 code."""
+    if not term.scale.all():
+        return None
+    bias = np.rint(offset / term.scale)
+    if (np.abs(bias) >= 2**53).any() or (np.abs(bias * term.scale - offset) > scale / 4).any():
+        return None
+    low, high = term.low + int(bias.min()), term.high + int(bias.max())
+    zero_point = compact(term.zero_point - bias.astype(np.int64))
+    return replace(term, zero_point=zero_point, low=low, high=high)
+
+
+@dataclass(frozen=True)
+class _Scaled:
+    """A term in another unit, by fixed-point multipliers."""
+
+    term: Codes
+    mantissas: Array
+    shifts: Array
+    excess_bits: int
+    bound: int
+
+    @staticmethod
+    def of(term: Codes, unit: Array) -> "_Scaled":
+        factors = np.asarray(term.scale / unit)
+        distinct, places = np.unique(np.abs(factors), return_inverse=True)
+        table = np.array([quantize_multiplier(factor) for factor in distinct.tolist()])
+        mantissas, shifts = (column[places].reshape(factors.shape) for column in table.T)
+        excess_bits = max(0, max(-term.low - 1, term.high).bit_length() - 31)
+        bound = math.ceil(max(-term.low, term.high) * distinct[-1]) + 1
+        if excess_bits > min(shifts.min(), 31) or bound > 2**59:
+            raise ValueError("its scaled sums could overflow 64 bits")
+        mantissas = np.where(factors < 0, -mantissas, mantissas)
+        return _Scaled(term, mantissas, shifts, excess_bits, bound)
+
+    def value(self, emit: FormulaEmitter, double_rounding: bool) -> SSAValue:
+        x = self.term.centered(emit, i64 if self.excess_bits else i32)
+        if ((self.mantissas == 1 << 30) & (self.shifts == 30)).all():
+            return x
+        x, mantissa, shift = (
+            emit.convert(value, i64)
+            for value in (x, emit.table(self.mantissas, i32), emit.table(self.shifts, i32))
+        )
+        return apply_scale(
+            emit, x, mantissa, shift, double_rounding=double_rounding, excess_bits=self.excess_bits
+        )
