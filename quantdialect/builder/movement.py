@@ -8,6 +8,7 @@ from xdsl.dialects import tensor
 from xdsl.dialects.builtin import IndexType, TensorType, i32
 from xdsl.ir import SSAValue
 
+from quantdialect.builder.broadcasting import broadcast_to
 from quantdialect.builder.emitter import (
     Emitter,
     Indexed,
@@ -39,9 +40,11 @@ def reshape(emit: Emitter, value: SSAValue, sizes: Sequence[Size]) -> SSAValue:
     after = [_quotient(emit, before, others) if size == -1 else size for size in sizes]
     if not dynamic_sizes([*before, *after]) and _static_product(before) != _static_product(after):
         raise ValueError(f"shape {before} cannot become {after}")
-    if not (before and after):
-        value = emit.as_shape(value, [1] * len(before))
-        return emit.expand(value, [after]) if after else emit.collapse(value, [])
+    if not after:
+        return emit.collapse(emit.as_shape(value, [1] * len(before)), [])
+    if not before:
+        # xDSL's verifier refuses to expand a tensor of rank 0.
+        return broadcast_to(emit, value, after)
 
     runs = _matching_runs(before, after)
     value = emit.collapse(value, [len(old) for old, _ in runs])

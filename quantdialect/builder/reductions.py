@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import f32, i64
 from xdsl.ir import Attribute, SSAValue
 
 from quantdialect.builder.emitter import Body, Emitter, Indexed, whole
+from quantdialect.builder.movement import reshape
 from quantdialect.builder.scalars import Operand, is_float_type
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.support.elements import bit_width
@@ -83,7 +84,7 @@ def with_unit_axes(emit: Emitter, reduced: SSAValue, axes: Sequence[int]) -> SSA
     """`reduced` with an axis of size 1 at each of the result's `axes`."""
     sizes = emit.sizes(reduced)
     if not sizes:
-        return emit.expand(reduced, [[1] * len(axes)])
+        return reshape(emit, reduced, [1] * len(axes))
     groups = [[size] for size in sizes]
     for done, axis in enumerate(sorted(axes)):
         if (axes_before := axis - done) == 0:

@@ -1,8 +1,9 @@
 """Resizing, given where each element of the result lies in the input."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -14,41 +15,52 @@ from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.support.elements import Array, dtype_of
 
 
+class Tap(NamedTuple):
+    """For each place along an axis of the result, an index into the input and its weight."""
+
+    indices: Array
+    weights: Array
+
+
 def resize_nearest(emit: Emitter, value: SSAValue, places: Mapping[int, Array]) -> SSAValue:
     """`places` has whole numbers for each resized axis. Those outside the input read its edge."""
     return take(emit, value, _clamped(value, places))
 
 
 def resize_linear(emit: Emitter, value: SSAValue, places: Mapping[int, Array]) -> SSAValue:
-    """Of floats: the weighted sum of the corners around each place, in one or more axes."""
-    if not places:
+    """Of floats: the weighted sum of the corners around each place."""
+    taps = {
+        axis: [Tap(np.floor(at), 1 - at % 1), Tap(np.ceil(at), at % 1)]
+        for axis, at in _clamped(value, places).items()
+    }
+    return resample(emit, value, taps)
+
+
+def resample(emit: Emitter, value: SSAValue, taps: Mapping[int, Sequence[Tap]]) -> SSAValue:
+    """Of floats: a sum with one term for each choice of a tap along every axis."""
+    if not taps:
         return value
     element, rank = element_of(value.type), len(shape_of(value.type))
     wide = promoted(element)
-    places = _clamped(value, places)
-
-    def sides(axis: int) -> list[tuple[Array, Table]]:
-        below = np.floor(places[axis])
-        along_axis = [-1 if other == axis else 1 for other in range(rank)]
-        fraction = (places[axis] - below).astype(dtype_of(wide)).reshape(along_axis)
-        return [(below, Table(1 - fraction, wide)), (np.ceil(places[axis]), Table(fraction, wide))]
-
-    corners: list[SSAValue] = []
+    gathered: list[SSAValue] = []
     operands: list[LoopOperand] = []
-    for corner in product(*map(sides, places)):
-        indices, weights = zip(*corner, strict=True)
-        corners.append(take(emit, value, dict(zip(places, indices, strict=True))))
-        operands += [whole(corners[-1]), *weights]
+    for choice in product(*taps.values()):
+        chosen = dict(zip(taps, choice, strict=True))
+        gathered.append(resize_nearest(emit, value, {a: tap.indices for a, tap in chosen.items()}))
+        operands.append(whole(gathered[-1]))
+        for axis, tap in chosen.items():
+            along_axis = [-1 if other == axis else 1 for other in range(rank)]
+            operands.append(Table(tap.weights.astype(dtype_of(wide)).reshape(along_axis), wide))
 
     def body(emit: Emitter, *scalars: SSAValue) -> SSAValue:
-        step = 1 + len(places)
+        step = 1 + len(taps)
         terms = [
             reduce(emit.mul, scalars[first + 1 : first + step], emit.convert(scalars[first], wide))
             for first in range(0, len(scalars), step)
         ]
         return emit.convert(reduce(emit.add, terms), element)
 
-    return emit.map(emit.sizes(corners[0]), element, body, *operands)
+    return emit.map(emit.sizes(gathered[0]), element, body, *operands)
 
 
 def _clamped(value: SSAValue, places: Mapping[int, Array]) -> dict[int, Array]:

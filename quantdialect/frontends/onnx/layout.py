@@ -1,101 +1,240 @@
-"""Constants, and ops that only move elements."""
+"""Constants and shapes, and ops that rearrange, join or repeat whole tensors."""
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
-import onnx
+from xdsl.dialects import cf
+from xdsl.dialects.builtin import i64
 from xdsl.ir import SSAValue
 
-from quantdialect.builder.emitter import Emitter, Size, dynamic_sizes, static_shape
-from quantdialect.builder.shapes import DYNAMIC, shape_of
-from quantdialect.frontends.onnx.node import Converter, Node, read_tensor, tensor_type
+from quantdialect.builder.broadcasting import broadcast_to
+from quantdialect.builder.emitter import Size
+from quantdialect.builder.movement import (
+    DynamicSizeError,
+    concatenate,
+    reshape,
+    sliced,
+    static_size,
+)
+from quantdialect.builder.reductions import with_unit_axes
+from quantdialect.builder.shapes import DYNAMIC, format_shape, is_unranked, shape_of
+from quantdialect.frontends.onnx.node import Converter, Node, Result
+from quantdialect.frontends.onnx.tensors import Constant, Tensor, TensorSequence
 from quantdialect.support.elements import Array
+from quantdialect.support.limits import MAX_ELEMENTS, MAX_SPLAT_ELEMENTS
 
 
-def _constant(node: Node) -> Array:
-    name = node.proto.attribute[0].name
-    if name == "value":
-        return read_tensor(node.attribute(name, onnx.TensorProto()), node.graph.folder)
-    if not name.startswith(("value_float", "value_int")):
+def _constant(node: Node) -> Result:
+    if len(node.attributes) != 1:
+        raise ValueError("it must have one attribute")
+    ((name, value),) = node.attributes.items()
+    if isinstance(value, Tensor):
+        return value
+    if name not in ("value_float", "value_floats", "value_int", "value_ints"):
         raise ValueError(f"'{name}' is not supported")
-    return np.array(node.attribute(name, 0), np.float32 if "float" in name else np.int64)
+    return np.array(value, np.float32 if "float" in name else np.int64)
 
 
-def _identity(node: Node) -> SSAValue | Array:
-    return node.input(0) if (constant := node.constant(0)) is None else constant
+def _sizes(node: Node, number: int, what: str) -> list[int]:
+    sizes: list[int] = node.known(number, what).ravel().tolist()
+    if min(sizes, default=0) < 0 or math.prod(sizes) > MAX_SPLAT_ELEMENTS:
+        raise ValueError(f"its input '{what}' is {sizes}, which is negative or too large")
+    return sizes
 
 
-def _transpose(node: Node) -> SSAValue | Array:
-    value = node.input(0)
-    order = node.attribute("perm", list(reversed(range(len(shape_of(value.type))))))
-    constant = node.constant(0)
-    return node.emit.transpose(value, order) if constant is None else constant.transpose(order)
+def _constant_of_shape(node: Node) -> Array:
+    value = node.attribute("value", Constant(np.zeros((), np.float32)))
+    return np.broadcast_to(value.array().reshape(()), _sizes(node, 0, "shape"))
 
 
-def _flatten(node: Node) -> SSAValue | Array:
-    sizes, axis = node.emit.sizes(node.input(0)), node.attribute("axis", 1)
-    return _reshaped(node, sizes, [node.emit.size_product(s) for s in (sizes[:axis], sizes[axis:])])
+def _shape(node: Node) -> Array:
+    sizes = node.shape()[node.attribute("start", 0) : node.attribute("end", node.rank)]
+    if DYNAMIC in sizes:
+        raise DynamicSizeError(f"the graph computes with the shape {format_shape(node.shape())}")
+    return np.array(sizes, np.int64)
 
 
-def _reshape(node: Node) -> SSAValue | Array:
-    before = node.emit.sizes(node.input(0))
-    if (shape := node.constant(1)) is None:
-        declared = shape_of(tensor_type(node.graph.types[node.proto.output[0]]))
-        if declared.count(DYNAMIC) > 1:
-            raise ValueError("its shape is only known at run time")
-        stated: list[Size] = [-1 if size == DYNAMIC else size for size in declared]
-    else:
-        copies = not node.attribute("allowzero", 0)
-        stated = [before[i] if s == 0 and copies else s for i, s in enumerate(shape.tolist())]
-    others = [size for size in stated if size != -1]
-    after = [_quotient(node.emit, before, others) if size == -1 else size for size in stated]
-    return _reshaped(node, before, after)
-
-
-def _quotient(emit: Emitter, sizes: Sequence[Size], divisors: Sequence[Size]) -> Size:
-    common = math.gcd(_static_product(sizes), _static_product(divisors)) or 1
-    above, below = (
-        emit.size_product(
-            [_static_product(own) // common, *(s for s in dynamic_sizes(own) if s not in other)]
-        )
-        for own, other in ((sizes, divisors), (divisors, sizes))
+def _range(node: Node) -> Array:
+    start, limit, step = (
+        node.known(number, what).reshape(())
+        for number, what in enumerate(("start", "limit", "delta"))
     )
-    if below == 1:
-        return above
-    if isinstance(above, int) and isinstance(below, int):
-        raise ValueError(f"no size for -1 makes a tensor of shape {static_shape(sizes)}")
-    return emit.div(emit.index(above), below)
+    if step == 0:
+        raise ValueError("its step is 0")
+    count = max(int(-((start.item() - limit.item()) // step.item())), 0)
+    if start.dtype.kind != "i":
+        count = max(math.ceil((limit.item() - start.item()) / step.item()), 0)
+    if count > MAX_ELEMENTS:
+        raise ValueError(f"it has {count} elements, and a constant may have {MAX_ELEMENTS}")
+    return (start.item() + np.arange(count) * step.item()).astype(start.dtype)
 
 
-def _static_product(sizes: Sequence[Size]) -> int:
-    return math.prod(size for size in sizes if isinstance(size, int))
+def _transpose(node: Node) -> SSAValue:
+    order = node.attribute("perm", list(reversed(range(node.rank))))
+    if sorted(order) != list(range(node.rank)):
+        raise ValueError(f"{order} is not an order of {node.rank} axes")
+    return node.emit.transpose(node.input(0), order)
 
 
-def _reshaped(node: Node, before: Sequence[Size], after: Sequence[Size]) -> SSAValue | Array:
-    if (constant := node.constant(0)) is not None:
-        return constant.reshape(static_shape(after))
-    emit, value = node.emit, node.input(0)
-    if not (before and after):
-        value = emit.as_shape(value, [1] * len(before))
-        return emit.expand(value, [after]) if after else emit.collapse(value, [])
-    # The leading axes that stay, such as the batch, take no part.
-    kept = 0
-    while kept < min(len(before), len(after)) - 1 and before[kept] == after[kept]:
-        kept += 1
-    value = emit.collapse(value, [1] * kept + [len(before) - kept])
-    *leading, flat = shape_of(value.type)
-    needed = DYNAMIC if dynamic_sizes(after[kept:]) else _static_product(after[kept:])
-    if flat != needed and DYNAMIC not in (flat, needed):
-        raise ValueError(f"shape {static_shape(before)} cannot become {static_shape(after)}")
-    value = emit.as_shape(value, [*leading, needed])
-    return emit.expand(value, [*([size] for size in after[:kept]), after[kept:]])
+def _flatten(node: Node) -> SSAValue:
+    emit, value, axis = node.emit, node.input(0), node.attribute("axis", 1)
+    sizes, axis = emit.sizes(value), axis if axis == node.rank else node.axis(axis)
+    return reshape(emit, value, [emit.size_product(part) for part in (sizes[:axis], sizes[axis:])])
+
+
+def _reshape(node: Node) -> SSAValue:
+    before = node.emit.sizes(node.input(0))
+    if not node.tensor(1).is_constant:
+        return _reshape_as_declared(node, before)
+    after: list[Size] = node.known(1, "shape").ravel().tolist()
+    for axis, size in enumerate(after):
+        if size == 0 and not node.attribute("allowzero", 0):
+            after[axis] = before[node.axis(axis)]
+    return reshape(node.emit, node.input(0), after)
+
+
+def _reshape_as_declared(node: Node, before: Sequence[Size]) -> SSAValue:
+    """The result has the shape that the model declares, and any other is refused at run time."""
+    emit, declared = node.emit, node.declared_type
+    if declared is None or is_unranked(declared) or shape_of(declared).count(DYNAMIC) > 1:
+        raise ValueError("its shape is only known at run time")
+    shape = shape_of(declared)
+    result = reshape(emit, node.input(0), [-1 if size == DYNAMIC else size for size in shape])
+    asked = emit.as_shape(node.input(1), [len(shape)])
+    complaint = f"its shape input differs from the declared shape {format_shape(shape)}"
+    for axis, size in enumerate(emit.sizes(result)):
+        wanted = emit.scalar(asked, emit.index(axis))
+        if axis < len(before) and not node.attribute("allowzero", 0):
+            copied = emit.convert(emit.index(before[axis]), i64)
+            wanted = emit.select(emit.compare("eq", wanted, 0), copied, wanted)
+        is_equal = emit.compare("eq", wanted, emit.convert(emit.index(size), i64))
+        emit.insert(cf.AssertOp(emit.bit_or(is_equal, emit.compare("eq", wanted, -1)), complaint))
+    return result
+
+
+def without_axes(node: Node, value: SSAValue, axes: Sequence[int]) -> SSAValue:
+    shape = shape_of(value.type)
+    if any(shape[axis] not in (1, DYNAMIC) for axis in axes):
+        raise ValueError(f"axes {list(axes)} of shape {format_shape(shape)} do not have size 1")
+    value = node.emit.as_shape(value, [1 if a in axes else size for a, size in enumerate(shape)])
+    kept = [size for axis, size in enumerate(node.emit.sizes(value)) if axis not in axes]
+    return reshape(node.emit, value, kept)
+
+
+def _squeeze(node: Node) -> SSAValue:
+    axes = node.integers(1, "axes")
+    axes = axes or [axis for axis, size in enumerate(node.shape()) if static_size(size) == 1]
+    return without_axes(node, node.input(0), node.axes(axes))
+
+
+def _unsqueeze(node: Node) -> SSAValue:
+    axes = node.integers(1, "axes") or []
+    return with_unit_axes(node.emit, node.input(0), node.axes(axes, node.rank + len(axes)))
+
+
+def _expand(node: Node) -> SSAValue:
+    sizes = _sizes(node, 1, "shape")
+    for own, asked in zip(reversed(node.shape()), reversed(sizes), strict=False):
+        if asked != 1:
+            static_size(own)
+    return broadcast_to(node.emit, node.input(0), sizes)
+
+
+def _tile(node: Node) -> SSAValue:
+    emit, value, repeats = node.emit, node.input(0), _sizes(node, 1, "repeats")
+    if len(repeats) != node.rank:
+        raise ValueError(f"it has {len(repeats)} repeats for {node.rank} axes")
+    if all(count == 1 for count in repeats):
+        return value
+    groups = [
+        [n] if count == 1 else [count, n]
+        for count, n in zip(repeats, emit.sizes(value), strict=True)
+    ]
+    spread = emit.expand(value, [[*[1] * (len(group) - 1), group[-1]] for group in groups])
+    repeated = broadcast_to(emit, spread, [size for group in groups for size in group])
+    return emit.collapse(repeated, [len(group) for group in groups])
+
+
+def _concat(node: Node) -> SSAValue:
+    return concatenate(node.emit, node.all_inputs(), node.axis(node.attributes["axis"]))
+
+
+def _parts(node: Node, lengths: Sequence[int]) -> list[SSAValue]:
+    axis = node.axis(node.attribute("axis", 0))
+    if sum(lengths) != (size := static_size(node.shape()[axis])) or min(lengths, default=0) < 0:
+        raise ValueError(f"parts of {list(lengths)} do not make up an axis of size {size}")
+    ends = pairwise([0, *accumulate(lengths)])
+    return [sliced(node.emit, node.input(0), {axis: range(start, stop)}) for start, stop in ends]
+
+
+def _split_size(node: Node) -> int:
+    return static_size(node.shape()[node.axis(node.attribute("axis", 0))])
+
+
+def _split(node: Node) -> list[SSAValue]:
+    size, count = _split_size(node), node.output_count
+    most = -(-size // count)
+    even = [min(most, max(size - most * part, 0)) for part in range(count)]
+    return _parts(node, node.integers(1, "split") or even)
+
+
+def _split_to_sequence(node: Node) -> Result:
+    lengths, size = node.integers(1, "split") or [1], _split_size(node)
+    if not node.has(1) or not node.shape(1):
+        most = max(lengths[0], 1)
+        lengths = [min(most, size - start) for start in range(0, size, most)]
+
+    def parts(node: Node) -> list[SSAValue]:
+        if node.has(1) or node.attribute("keepdims", 1):
+            return _parts(node, lengths)
+        axes = [node.axis(node.attribute("axis", 0))]
+        return [without_axes(node, part, axes) for part in _parts(node, lengths)]
+
+    return TensorSequence(node.evaluate(parts))
+
+
+def _items(node: Node) -> list[Tensor]:
+    sequence = node.tensor(0)
+    assert isinstance(sequence, TensorSequence)
+    return sequence.items
+
+
+def _sequence_at(node: Node) -> Result:
+    items, position = _items(node), node.known(1, "position").item()
+    if not -len(items) <= position < len(items):
+        raise ValueError(f"a sequence of {len(items)} has no position {position}")
+    return items[position]
+
+
+def _concat_sequence(node: Node) -> Sequence[Result]:
+    def stack(node: Node) -> SSAValue:
+        axis = node.axis(node.attributes["axis"], node.rank + 1)
+        slices = [with_unit_axes(node.emit, value, [axis]) for value in node.all_inputs()]
+        return concatenate(node.emit, slices, axis)
+
+    return node.on(*_items(node)).evaluate(stack if node.attribute("new_axis", 0) else _concat)
 
 
 CONVERTERS: dict[str, Converter] = {
     "Constant": _constant,
-    "Identity": _identity,
+    "ConstantOfShape": _constant_of_shape,
+    "Identity": lambda node: node.tensor(0),
+    "Shape": _shape,
+    "Size": lambda node: np.array(_shape(node).prod(), np.int64),
+    "Range": _range,
     "Transpose": _transpose,
     "Flatten": _flatten,
     "Reshape": _reshape,
+    "Squeeze": _squeeze,
+    "Unsqueeze": _unsqueeze,
+    "Expand": _expand,
+    "Tile": _tile,
+    "Concat": _concat,
+    "Split": _split,
+    "SplitToSequence": _split_to_sequence,
+    "SequenceConstruct": lambda node: TensorSequence(list(filter(None, node.inputs))),
+    "SequenceAt": _sequence_at,
+    "ConcatFromSequence": _concat_sequence,
 }

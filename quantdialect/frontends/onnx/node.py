@@ -1,136 +1,192 @@
-"""One node of a graph, with its inputs as values or as constants."""
+"""One node of a graph, and its conversion to IR or, if its inputs are known, to constants."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
-import onnx
-from onnx import TensorProto
-from xdsl.dialects import builtin
-from xdsl.dialects.builtin import IntegerType, TensorType, UnrankedTensorType
-from xdsl.ir import Attribute, SSAValue
+from xdsl.dialects import cf, func
+from xdsl.dialects.builtin import TensorType, i1, i8
+from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.rewriter import InsertPoint
 
-from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.shapes import DYNAMIC, shape_of
-from quantdialect.support.elements import Array, dtype_of, is_integer
+from quantdialect.builder.emitter import Body, Emitter
+from quantdialect.builder.movement import reshape
+from quantdialect.builder.reductions import Accumulator, reduce
+from quantdialect.builder.scalars import Operand
+from quantdialect.builder.shapes import DYNAMIC, Shape, element_of, shape_of
+from quantdialect.frontends.onnx.tensors import Computed, Constant, Tensor, is_unsigned
+from quantdialect.passes._evaluation import evaluate
+from quantdialect.support.elements import Array, dtype_of
 
 _Default = TypeVar("_Default")
 
-_FLOATS: dict[str, Attribute] = {
-    "FLOAT": builtin.f32,
-    "DOUBLE": builtin.f64,
-    "FLOAT16": builtin.f16,
-    "BFLOAT16": builtin.bf16,
-    "FLOAT8E4M3FN": builtin.f8E4M3FN,
-    "FLOAT8E5M2": builtin.f8E5M2,
-    "FLOAT4E2M1": builtin.f4E2M1FN,
-}
+Result = SSAValue | Array | Tensor
+"""A bare value has the data type of the first input with the same element type, if there is one."""
 
+Converter = Callable[["Node"], Result | Sequence[Result]]
 
-def element_type(data_type: int) -> Attribute:
-    name = TensorProto.DataType.Name(data_type)
-    if (bits := name.removeprefix("U").removeprefix("INT")).isdigit():
-        return IntegerType(int(bits))
-    if name == "BOOL":
-        return builtin.i1
-    if name not in _FLOATS:
-        raise ValueError(f"tensors of {name} are not supported")
-    return _FLOATS[name]
-
-
-def is_unsigned(data_type: int) -> bool:
-    return TensorProto.DataType.Name(data_type).startswith("UINT")
-
-
-def tensor_type(type: onnx.TypeProto) -> Attribute:
-    if not type.HasField("tensor_type"):
-        raise ValueError("only tensors are supported, not sequences, maps or optionals")
-    tensor = type.tensor_type
-    if not tensor.HasField("shape"):
-        return UnrankedTensorType(element_type(tensor.elem_type))
-    sizes = [dim.dim_value if dim.HasField("dim_value") else DYNAMIC for dim in tensor.shape.dim]
-    return TensorType(element_type(tensor.elem_type), [s if s >= 0 else DYNAMIC for s in sizes])
-
-
-@dataclass
-class Graph:
-    """What is known about each name so far."""
-
-    opset: int
-    folder: str
-    """Where external weights are."""
-    types: dict[str, onnx.TypeProto]
-    constants: dict[str, Array] = field(default_factory=dict[str, Array])
-    values: dict[str, SSAValue] = field(default_factory=dict[str, SSAValue])
-
-    def data_type(self, name: str) -> int:
-        if name in self.constants:
-            return onnx.helper.np_dtype_to_tensor_dtype(self.constants[name].dtype)
-        if name not in self.types:
-            raise ValueError(f"'{name}' is not defined, or its type cannot be inferred")
-        return self.types[name].tensor_type.elem_type
-
-    def value(self, emit: Emitter, name: str) -> SSAValue:
-        """A constant gets its op when it is first used as a value."""
-        if name not in self.values:
-            if name not in self.constants:
-                raise ValueError(f"'{name}' is used before it is defined")
-            element = element_type(self.data_type(name))
-            values = self.constants[name]
-            held = values.astype(dtype_of(element), copy=False) if is_integer(element) else values
-            self.values[name] = emit.tensor_constant(held, element)
-        return self.values[name]
+MAX_FOLDED_GROWTH = 2**16
+"""A node is left for run time if its results have this many more elements than its inputs."""
 
 
 @dataclass
 class Node:
-    proto: onnx.NodeProto
-    graph: Graph
+    inputs: Sequence[Tensor | None]
+    attributes: Mapping[str, Any]
+    opset: int
+    runtime: str | None
     emit: Emitter
+    output_count: int = 1
+    declared_type: Attribute | None = None
+    """What the model says of the first result. It may be stale."""
+    consumers: Sequence[str] = ()
+    """The kinds of op that use the first result."""
+    _arguments: dict[Tensor, SSAValue] | None = field(default=None, repr=False)
+    """While the node is being folded, the values that stand for its constants."""
 
     def has(self, number: int) -> bool:
-        return number < len(self.proto.input) and bool(self.proto.input[number])
+        return number < len(self.inputs) and self.inputs[number] is not None
+
+    def tensor(self, number: int) -> Tensor:
+        if number >= len(self.inputs) or (tensor := self.inputs[number]) is None:
+            raise ValueError(f"its input {number} is missing")
+        return tensor
 
     def input(self, number: int) -> SSAValue:
-        return self.graph.value(self.emit, self.proto.input[number])
+        tensor = self.tensor(number)
+        if self._arguments is None or not tensor.is_constant:
+            return tensor.value(self.emit)
+        if tensor not in self._arguments:
+            block, type = self.emit.point.block, TensorType(tensor.element, tensor.shape)
+            self._arguments[tensor] = block.insert_arg(type, len(block.args))
+        return self._arguments[tensor]
+
+    def all_inputs(self) -> list[SSAValue]:
+        return [self.input(number) for number in range(len(self.inputs))]
 
     def constant(self, number: int) -> Array | None:
-        return self.graph.constants.get(self.proto.input[number])
+        return self.tensor(number).array()
+
+    def raw(self, number: int) -> Array | None:
+        """A constant's bytes as ONNX stores them, with narrow elements packed."""
+        tensor = self.tensor(number)
+        return tensor.raw() if isinstance(tensor, Constant) else None
+
+    def known(self, number: int, what: str) -> Array:
+        """An input that decides a shape."""
+        if 0 in self.shape(number):
+            return np.zeros(self.shape(number), np.int64)
+        if (values := self.constant(number)) is None:
+            raise ValueError(f"its input '{what}' is only known at run time")
+        return values
+
+    def integers(self, number: int, name: str) -> list[int] | None:
+        """A list that older opsets give as an attribute, and newer ones as an input."""
+        if self.has(number):
+            return self.known(number, name).ravel().tolist()
+        return self.attributes.get(name)
+
+    def scalar(self, number: int) -> Operand:
+        """An input of one element, as a number if it is known."""
+        if math.prod(size for size in self.shape(number) if size != DYNAMIC) != 1:
+            raise ValueError(f"its input {number} must have one element")
+        if (values := self.constant(number)) is not None:
+            return values.item()
+        return self.emit.scalar(reshape(self.emit, self.input(number), []))
+
+    def shape(self, number: int = 0) -> Shape:
+        return self.tensor(number).shape
+
+    def element(self, number: int = 0) -> Attribute:
+        return self.tensor(number).element
 
     def data_type(self, number: int) -> int:
-        return self.graph.data_type(self.proto.input[number])
+        return self.tensor(number).data_type
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape())
 
     @property
     def is_signed(self) -> bool:
-        return not is_unsigned(self.data_type(0))
-
-    @property
-    def result_data_type(self) -> int:
-        return self.graph.data_type(self.proto.output[0])
+        return not is_unsigned(self.data_type(0)) and self.element() != i1
 
     def attribute(self, name: str, default: _Default) -> _Default:
-        for attribute in self.proto.attribute:
-            if attribute.name == name:
-                value: Any = onnx.helper.get_attribute_value(attribute)
-                return value.decode() if attribute.type == attribute.STRING else value
-        return default
+        return self.attributes.get(name, default)
 
-    def axis(self, axis: int) -> int:
-        """An axis of the first input, counted from the front."""
-        rank = len(shape_of(self.input(0).type))
+    def axis(self, axis: int, rank: int | None = None) -> int:
+        """Counted from the front. `rank` defaults to that of the first input."""
+        rank = self.rank if rank is None else rank
         if not -rank <= axis < rank:
             raise ValueError(f"axis {axis} is outside a tensor of rank {rank}")
         return axis % rank
 
+    def axes(self, axes: Sequence[int], rank: int | None = None) -> list[int]:
+        counted = [self.axis(axis, rank) for axis in axes]
+        if len(set(counted)) != len(counted):
+            raise ValueError(f"its axes {list(axes)} name one axis twice")
+        return counted
 
-Converter = Callable[[Node], SSAValue | Array]
-"""Gives the node's result, as an array if it is a constant."""
+    def on(self, *inputs: Tensor | None) -> "Node":
+        """The same node with other inputs."""
+        return replace(self, inputs=inputs)
+
+    def convert(self, converter: Converter) -> list[Tensor]:
+        """Emits the node as it is."""
+        results = converter(self)
+        several = results if isinstance(results, Sequence) else [results]
+        return [self._as_tensor(result) for result in several]
+
+    def evaluate(self, converter: Converter) -> list[Tensor]:
+        """If all inputs are constants, runs the node's IR on the NumPy engine. Else emits it."""
+        given = [tensor for tensor in self.inputs if tensor is not None]
+        if self._arguments is not None or not all(tensor.is_constant for tensor in given):
+            return self.convert(converter)
+        block, arguments = Block(), dict[Tensor, SSAValue]()
+        emit = Emitter(InsertPoint.at_end(block), self.emit.location)
+        results = replace(self, emit=emit, _arguments=arguments).convert(converter)
+        computed = [result for result in results if isinstance(result, Computed)]
+        if _elements(computed) > _elements(given) + MAX_FOLDED_GROWTH:
+            return self.convert(converter)
+        emit.insert(func.ReturnOp(*(result.value(emit) for result in computed)))
+        arrays = iter(evaluate(Region(block), [tensor.signless_array() for tensor in arguments]))
+        return [
+            Constant.of_signless(next(arrays), result.data_type) if result in computed else result
+            for result in results
+        ]
+
+    def require(self, number: int, holds: Body, complaint: str) -> None:
+        """Refuses an input unless `holds` of each element: now if it is known, or at run time."""
+
+        def is_met(node: Node) -> SSAValue:
+            def body(emit: Emitter, x: SSAValue, so_far: SSAValue) -> SSAValue:
+                return emit.min(so_far, emit.convert(holds(emit, x), i8, is_signed=False))
+
+            return reduce(
+                node.emit, node.input(0), range(node.rank), Accumulator(i8, 1, body)
+            ).value
+
+        (verdict,) = self.on(self.tensor(number)).evaluate(is_met)
+        if (known := verdict.array()) is None:
+            flag = self.emit.scalar(verdict.value(self.emit))
+            self.emit.insert(cf.AssertOp(self.emit.compare("ne", flag, 0), complaint))
+        elif not known:
+            raise ValueError(complaint)
+
+    def _as_tensor(self, result: Result) -> Tensor:
+        if isinstance(result, Tensor):
+            return result
+        if not isinstance(result, SSAValue):
+            return Constant(np.asarray(result))
+        element, shape = element_of(result.type), shape_of(result.type)
+        alike = (t.data_type for t in self.inputs if t is not None and t.element == element)
+        tensor = Computed(result, next(alike, None))
+        if 0 in shape and DYNAMIC not in shape:
+            return Constant.of_signless(np.zeros(shape, dtype_of(element)), tensor.data_type)
+        return tensor
 
 
-def read_tensor(tensor: TensorProto, folder: str) -> Array:
-    try:
-        return np.asarray(onnx.numpy_helper.to_array(tensor, folder))
-    except Exception as error:
-        # A missing or short file of external weights surfaces as any of several exceptions.
-        raise ValueError(f"the data of tensor '{tensor.name}' cannot be read: {error}") from None
+def _elements(tensors: Sequence[Tensor]) -> int:
+    return sum(math.prod(tensor.shape) for tensor in tensors)

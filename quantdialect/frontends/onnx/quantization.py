@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
+from onnx import TensorProto
 from xdsl.dialects.builtin import AnyFloat, IntegerType, f32
 from xdsl.ir import Attribute, SSAValue
 
@@ -12,7 +13,8 @@ from quantdialect import dialect
 from quantdialect.builder.emitter import Emitter, Indexed, Size, Table
 from quantdialect.builder.shapes import DYNAMIC, element_of, merge_shapes, shape_of
 from quantdialect.dialect.uniform import UniformType, uniform_type
-from quantdialect.frontends.onnx.node import Converter, Node, element_type, is_unsigned
+from quantdialect.frontends.onnx.node import Converter, Node
+from quantdialect.frontends.onnx.tensors import Computed, element_type, is_unsigned
 from quantdialect.params import Storage
 from quantdialect.params.floats import round_to
 from quantdialect.params.promotion import compute_type
@@ -114,10 +116,12 @@ def _operands(node: Node, axes: Sequence[int], real: Attribute, code: Attribute)
     return [value if axes else emit.collapse(value, []) for value in (scale, zero_point)]
 
 
-def _quantize(node: Node) -> SSAValue:
-    emit, layout, storage = node.emit, _Layout.of(node), _storage(node.result_data_type)
+def _quantize(node: Node) -> Computed:
+    stated = node.attribute("output_dtype", 0) or TensorProto.UINT8
+    data_type = node.data_type(2) if node.has(2) else stated
+    emit, layout, storage = node.emit, _Layout.of(node), _storage(data_type)
     real = cast(AnyFloat, element_type(node.attribute("precision", 0) or node.data_type(1)))
-    code = element_type(node.result_data_type)
+    code = element_type(data_type)
     saturates = node.attribute("saturate", 1) or storage.bits != 8 or not storage.float_format
     known = _constant_parameters(node, real) if saturates else None
 
@@ -152,12 +156,13 @@ def _quantize(node: Node) -> SSAValue:
     def convert(value: SSAValue) -> SSAValue:
         return with_type(value, *known) if known else layout.on_axes(emit, value, with_operands)
 
-    return layout.in_whole_blocks(emit, _converted(emit, node.input(0), real), convert)
+    codes = layout.in_whole_blocks(emit, _converted(emit, node.input(0), real), convert)
+    return Computed(codes, data_type)
 
 
 def _dequantize(node: Node) -> SSAValue:
     emit, layout, storage = node.emit, _Layout.of(node), _storage(node.data_type(0))
-    result = element_type(node.result_data_type)
+    result = element_type(node.attribute("output_dtype", 0) or node.data_type(1))
     real = cast(AnyFloat, result if result == element_of(node.input(1).type) else f32)
     known = _constant_parameters(node, real)
 
@@ -184,4 +189,10 @@ def _dequantize(node: Node) -> SSAValue:
     return _converted(emit, layout.in_whole_blocks(emit, node.input(0), convert), result)
 
 
-CONVERTERS: dict[str, Converter] = {"QuantizeLinear": _quantize, "DequantizeLinear": _dequantize}
+CONVERTERS: dict[str, Converter] = {
+    "QuantizeLinear": _quantize,
+    "DequantizeLinear": _dequantize,
+    # ONNX Runtime's own copies of these two add 4 and 16 bits to older opsets.
+    "com.microsoft.QuantizeLinear": _quantize,
+    "com.microsoft.DequantizeLinear": _dequantize,
+}

@@ -1,120 +1,188 @@
-"""Convolution and pooling, over any number of spatial axes."""
+"""Convolution and pooling."""
 
-import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
-from xdsl.ir import SSAValue
-from xdsl.ir.affine import AffineDimExpr, AffineExpr
+import numpy as np
+from xdsl.ir import Attribute, Operation, SSAValue
 
-from quantdialect.builder.emitter import Emitter, Indexed, Size, whole
-from quantdialect.builder.scalars import is_float_type
+from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.movement import sliced, static_size
+from quantdialect.builder.reductions import Accumulator
+from quantdialect.builder.rewriting import constant_value, defining_op
 from quantdialect.builder.shapes import DYNAMIC, element_of, shape_of
-from quantdialect.frontends.onnx.arithmetic import sum_of_products
+from quantdialect.builder.windows import (
+    WindowAxis,
+    add_bias,
+    average_pool,
+    convolution,
+    pool,
+    window_counts,
+    window_of,
+)
+from quantdialect.dialect import (
+    DequantizeCastOp,
+    QuantizeCastOp,
+    StorageCastOp,
+)
+from quantdialect.dialect.uniform import UniformType
 from quantdialect.frontends.onnx.node import Converter, Node
-from quantdialect.support.elements import bit_width
+from quantdialect.support.elements import Array
+
+_SPATIAL_LETTERS = "TUVXYZDHW"
 
 
-class _Axis(NamedTuple):
-    stride: int
-    dilation: int
-    before: int
-    after: int
-    positions: Size
+def layouts(rank: int) -> tuple[str, str]:
+    """Those of an image and of a convolution's filter."""
+    if not 2 < rank <= 2 + len(_SPATIAL_LETTERS):
+        raise ValueError(f"a tensor of rank {rank} is not a batch of images")
+    spatial = _SPATIAL_LETTERS[2 - rank :]
+    return f"NC{spatial}", f"OI{spatial}"
 
 
-def _window_axes(node: Node, kernel: Sequence[int]) -> list[_Axis]:
+def _stated_window(node: Node, kernel: Sequence[int]) -> list[WindowAxis]:
     rank = len(kernel)
-    strides, dilations = (node.attribute(name, [1] * rank) for name in ("strides", "dilations"))
-    pads, auto_pad = node.attribute("pads", [0] * 2 * rank), node.attribute("auto_pad", "NOTSET")
-    is_same, rounds_up = auto_pad.startswith("SAME"), node.attribute("ceil_mode", 0)
-    if DYNAMIC in kernel or min(*strides, *dilations, *kernel) < 1 or min(pads) < 0:
-        raise ValueError("its window must be static and positive, and its padding not negative")
-    emit, axes = node.emit, list[_Axis]()
-    for axis, size in enumerate(emit.sizes(node.input(0))[2:]):
-        stride, extent = strides[axis], (kernel[axis] - 1) * dilations[axis] + 1
-        before, after = pads[axis], pads[axis + rank]
-        if isinstance(size, SSAValue):
-            if rounds_up or is_same:
-                raise ValueError("ceil_mode and auto_pad need static spatial sizes")
-            positions = emit.div(emit.add(size, before + after - extent + stride), stride)
-            axes.append(_Axis(stride, dilations[axis], before, after, positions))
-            continue
-        positions = (size + before + after - extent) // stride + 1
-        if is_same:
-            positions = -(-size // stride)
-            total = max((positions - 1) * stride + extent - size, 0)
-            before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
-        elif rounds_up and auto_pad != "VALID":
-            positions = -(-(size + before + after - extent) // stride) + 1
-            # A window that would start in the padding after the input does not count.
-            positions -= (positions - 1) * stride >= size + before
-        if positions < 1:
-            raise ValueError(f"its window of {extent} does not fit an axis of size {size}")
-        after = max((positions - 1) * stride + extent - size - before, after)
-        axes.append(_Axis(stride, dilations[axis], before, after, positions))
-    return axes
+    pads = node.attribute("pads", [0] * 2 * rank)
+    if rank != node.rank - 2 or len(pads) != 2 * rank:
+        raise ValueError(f"its window or its pads do not fit a tensor of rank {node.rank}")
+    if (mode := _auto_pad(node)) not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
+        raise ValueError(f"auto_pad cannot be {mode!r}")
+    padding = None if mode == "VALID" else list(zip(pads[:rank], pads[rank:], strict=True))
+    strides, dilations = node.attributes.get("strides"), node.attributes.get("dilations")
+    return window_of(kernel, strides, dilations, padding)
 
 
-def _padded(node: Node, axes: Sequence[_Axis], number: float) -> SSAValue:
-    before, after = [0, 0, *(a.before for a in axes)], [0, 0, *(a.after for a in axes)]
-    return node.emit.pad(node.input(0), before, after, number)
+def _auto_pad(node: Node) -> str:
+    return node.attribute("auto_pad", "") or "NOTSET"
 
 
-def _sliding(axes: Sequence[_Axis], first_position: int, first_offset: int) -> list[AffineExpr]:
-    return [
-        AffineDimExpr(first_position + i) * axis.stride
-        + AffineDimExpr(first_offset + i) * axis.dilation
-        for i, axis in enumerate(axes)
-    ]
+def _padded_window(node: Node, kernel: Sequence[int]) -> list[WindowAxis]:
+    window, mode = _stated_window(node, kernel), _auto_pad(node)
+    if not mode.startswith("SAME"):
+        return window
+    lengths = zip(window, node.shape()[2:], strict=True)
+    return [axis.with_same_padding(n, extra_before=mode == "SAME_LOWER") for axis, n in lengths]
+
+
+def sliding_window(node: Node, kernel: Sequence[int]) -> list[WindowAxis]:
+    """Over the node's first input, by its strides, dilations, pads, auto_pad and ceil_mode."""
+    window = _padded_window(node, kernel)
+    if not node.attribute("ceil_mode", 0) or _auto_pad(node) != "NOTSET":
+        return window
+    return list(map(_rounded_up, window, node.shape()[2:]))
+
+
+def _rounded_up(axis: WindowAxis, length: int) -> WindowAxis:
+    if axis.stride == 1 and axis.after < axis.extent:
+        return axis
+    inside = static_size(length) + axis.before
+    steps = -(-(inside + axis.after - axis.extent) // axis.stride)
+    # A window that would start in the padding after the input does not count.
+    if steps * axis.stride >= inside:
+        steps -= 1
+    return replace(axis, after=max(steps * axis.stride + axis.extent - inside, 0))
+
+
+def average_counts(node: Node, window: Sequence[WindowAxis]) -> Array:
+    """What AveragePool divides by. The padding that ceil_mode adds never counts."""
+    layout, _ = layouts(node.rank)
+    shape = list(node.shape())
+    if node.attribute("count_include_pad", 0):
+        stated = _padded_window(node, [axis.size for axis in window])
+        for number, axis in enumerate(stated, 2):
+            if shape[number] != DYNAMIC:
+                shape[number] += axis.before + axis.after
+        window = [
+            replace(axis, before=0, after=axis.after - own.after)
+            for axis, own in zip(window, stated, strict=True)
+        ]
+    return window_counts(shape, window, layout)
+
+
+def _with_bias(node: Node, total: SSAValue) -> SSAValue:
+    return add_bias(node.emit, total, node.input(2) if node.has(2) else None, 1, node.element())
 
 
 def _conv(node: Node) -> SSAValue:
-    emit, weights, groups = node.emit, node.input(1), node.attribute("group", 1)
-    filters, channels, *kernel = shape_of(weights.type)
-    axes = _window_axes(node, kernel)
-    value = _padded(node, axes, 0)
-    batch, depth, *space = shape_of(value.type)
-    if (
-        DYNAMIC in (filters, channels)
-        or depth not in (DYNAMIC, channels * groups)
-        or filters % groups
-    ):
-        raise ValueError(f"{weights.type} in {groups} groups does not fit {node.input(0).type}")
-    value = emit.as_shape(value, [batch, channels * groups, *space])
-    batch, _, *space = emit.sizes(value)
-    # The loops are batch, (group,) filter, positions, and then channel and offsets.
-    group, outputs = ([1], [groups, filters // groups]) if groups > 1 else ([], [filters])
-    if group:
-        value = emit.expand(value, [[batch], [groups, channels], *([size] for size in space)])
-        weights = emit.expand(weights, [outputs, [channels], *([size] for size in kernel)])
-    sizes = [batch, *outputs, *(axis.positions for axis in axes)]
-    channel = len(sizes)
-    image = Indexed(value, [0, *group, channel, *_sliding(axes, 1 + len(outputs), channel + 1)])
-    taps = Indexed(weights, [*group, len(outputs), *range(channel, channel + 1 + len(axes))])
-    result = sum_of_products(emit, image, taps, sizes, 1 + len(axes))
-    result = emit.collapse(result, [1, len(outputs), *[1] * len(axes)])
-    if not node.has(2):
-        return result
-    return emit.elementwise(
-        result, element_of(result.type), Emitter.add, Indexed(node.input(2), [1])
+    window, groups = sliding_window(node, node.shape(1)[2:]), node.attribute("group", 1)
+    operands = node.input(0), node.input(1)
+    total = convolution(node.emit, *operands, window, *layouts(node.rank), groups=groups)
+    return _with_bias(node, total)
+
+
+def _conv_transpose(node: Node) -> SSAValue:
+    stated, mode = _stated_window(node, node.shape(1)[2:]), _auto_pad(node)
+    extras = node.attribute("output_padding", [0] * len(stated))
+    wanted = node.attribute("output_shape", list[int]())[-len(stated) :]
+    if len(extras) != len(stated) or len(wanted) not in (0, len(stated)):
+        raise ValueError(f"its output_padding or output_shape does not have {len(stated)} axes")
+    window: list[WindowAxis] = []
+    for number, (axis, extra) in enumerate(zip(stated, extras, strict=True)):
+        before, after = axis.before, axis.after
+        if wanted or mode.startswith("SAME"):
+            cut = axis.extent + extra - axis.stride
+            if wanted:
+                cut += static_size(node.shape()[2 + number]) * axis.stride - wanted[number]
+            before = max(cut // 2 if mode == "SAME_UPPER" else cut - cut // 2, 0)
+            after = cut - before if wanted else max(cut - before, 0)
+        reach = axis.extent - 1
+        window.append(
+            WindowAxis(
+                axis.size, 1, axis.dilation, reach - before, reach - after + extra, axis.stride
+            )
+        )
+    layout, _ = layouts(node.rank)
+    total = convolution(
+        node.emit,
+        node.input(0),
+        _flipped(node.emit, node.input(1)),
+        window,
+        layout,
+        f"IO{layout[2:]}",
+        groups=node.attribute("group", 1),
+        grouped_axis="I",
     )
+    return _with_bias(node, total)
+
+
+def _flipped(emit: Emitter, filter: SSAValue) -> SSAValue:
+    """Reversed along its spatial axes. Constant weights stay constants, also behind casts."""
+    shape, op = shape_of(filter.type), defining_op(filter)
+    spatial = tuple(range(2, len(shape)))
+    if (values := constant_value(filter)) is not None:
+        return emit.tensor_constant(np.flip(values, spatial), element_of(filter.type))
+    casts: list[Operation] = []
+    while isinstance(op, DequantizeCastOp | QuantizeCastOp | StorageCastOp):
+        casts.append(op)
+        op = defining_op(op.input)
+    elements = [element_of(type) for cast in casts for type in cast.result_types]
+    if not casts or any(_varies_along(element, spatial) for element in elements):
+        return sliced(emit, filter, {axis: range(shape[axis])[::-1] for axis in spatial})
+    value = _flipped(emit, casts[-1].operands[0])
+    for cast in reversed(casts):
+        value = emit.value(cast.clone({cast.operands[0]: value}))
+    return value
+
+
+def _varies_along(element: Attribute, axes: Sequence[int]) -> bool:
+    return isinstance(element, UniformType) and any(axis in element.blocks for axis in axes)
 
 
 def _max_pool(node: Node) -> SSAValue:
-    emit, kernel = node.emit, node.attribute("kernel_shape", list[int]())
-    axes, element = _window_axes(node, kernel), element_of(node.input(0).type)
-    lowest = -math.inf if is_float_type(element) else -node.is_signed << (bit_width(element) - 1)
-    value = _padded(node, axes, lowest)
-    sizes = [emit.size(value, 0), emit.size(value, 1), *(axis.positions for axis in axes)]
-    loops = len(sizes) + len(axes)
-    image = Indexed(value, [0, 1, *_sliding(axes, 2, len(sizes))])
-    window = Indexed(emit.empty(kernel, element), range(len(sizes), loops))
-
-    def body(emit: Emitter, x: SSAValue, _: SSAValue, largest: SSAValue) -> SSAValue:
-        return emit.max(largest, x, node.is_signed)
-
-    return emit.loop([image, window], whole(emit.filled(sizes, lowest, element)), body, loops)
+    window = sliding_window(node, node.attributes["kernel_shape"])
+    largest = Accumulator.maximum(node.element(), node.is_signed)
+    return pool(node.emit, node.input(0), window, layouts(node.rank)[0], largest)
 
 
-CONVERTERS: dict[str, Converter] = {"Conv": _conv, "MaxPool": _max_pool}
+def _average_pool(node: Node) -> SSAValue:
+    window = sliding_window(node, node.attributes["kernel_shape"])
+    counts = average_counts(node, window)
+    return average_pool(node.emit, node.input(0), window, layouts(node.rank)[0], counts)
+
+
+CONVERTERS: dict[str, Converter] = {
+    "Conv": _conv,
+    "ConvTranspose": _conv_transpose,
+    "MaxPool": _max_pool,
+    "AveragePool": _average_pool,
+}

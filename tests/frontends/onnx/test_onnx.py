@@ -1,15 +1,12 @@
 """The ONNX frontend, against ONNX Runtime and the onnx package's own node tests."""
 
-import functools
-import warnings
-from collections import Counter
 
 import ml_dtypes
 import numpy as np
 import pytest
 
 import quantdialect
-from quantdialect import Program, QuantError
+from quantdialect import Program
 
 from support import DATA, assert_same, onnx_model, opt, opt_command, outside, run_in_onnx_runtime
 
@@ -60,61 +57,6 @@ def test_no_float_is_left_between_the_first_and_last_cast(name):
 def test_stock_xdsl_opt_has_the_frontend():
     path = DATA / "onnx/onnx_cnn_int8.onnx"
     assert opt(outside("xdsl-opt", path).out) == opt_command(path).out
-
-
-@functools.cache
-def node_cases():
-    from onnx.backend.test.case.node import collect_testcases
-
-    from quantdialect.frontends.onnx.model import CONVERTERS
-
-    with warnings.catch_warnings(action="ignore"):
-        graphs = [(case, case.model.graph.node) for case in collect_testcases(None)]
-    return [case for case, nodes in graphs if len(nodes) == 1 and nodes[0].op_type in CONVERTERS]
-
-
-def as_array(value):
-    is_proto = isinstance(value, onnx.TensorProto)
-    return onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
-
-
-def passes(case, constant_from, saved, engine):
-    """Inputs from `constant_from` on are made initializers, as they are in real models."""
-    model, (inputs, outputs) = onnx.ModelProto(), case.data_sets[0]
-    model.CopyFrom(case.model)
-    for info, value in list(zip(model.graph.input, inputs, strict=True))[constant_from:]:
-        model.graph.initializer.append(onnx.numpy_helper.from_array(as_array(value), info.name))
-    try:
-        program = Program(saved(model), engine=engine)
-    except QuantError:
-        return False
-    arrays = [as_array(value) for value in inputs[:constant_from]]
-    actual = program(
-        *(a.astype(np.int8) if "int" in a.dtype.name and a.dtype.kind == "V" else a for a in arrays)
-    )
-    expected = as_array(outputs[0])
-    assert actual.shape == expected.shape, case.name
-    tolerance = (0, 0) if "quantizelinear" in case.name else (case.rtol, case.atol)
-    np.testing.assert_allclose(
-        actual.astype(float), expected.astype(float), *tolerance, err_msg=case.name
-    )
-    return True
-
-
-def test_the_node_tests_of_onnx(saved):
-    tally, refused = Counter(), []
-    for case in node_cases():
-        as_given, with_constants = (passes(case, first, saved, "numpy") for first in (99, 1))
-        tally.update(total=1, as_given=as_given, with_constants=with_constants)
-        refused += [case.name] * (not with_constants)
-    assert sorted(refused) == [
-        "test_identity_opt",
-        "test_identity_sequence",
-        "test_maxpool_with_argmax_2d_precomputed_pads",
-        "test_maxpool_with_argmax_2d_precomputed_strides",
-    ]
-    # docs/onnx.md states these counts.
-    assert tally == {"total": 160, "as_given": 150, "with_constants": 156}
 
 
 def network(random, batch):

@@ -1,0 +1,172 @@
+"""Walking a graph, and the functions and branches in it, which are all inlined."""
+
+from collections import ChainMap
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import onnx
+from xdsl.dialects.builtin import NameLoc, NoneAttr, StringAttr
+from xdsl.ir import Attribute, Block
+from xdsl.rewriter import InsertPoint
+from xdsl.utils.exceptions import VerifyException
+
+from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.movement import DynamicSizeError
+from quantdialect.frontends.onnx import schemas
+from quantdialect.frontends.onnx.node import Node
+from quantdialect.frontends.onnx.ops import CONVERTERS, DEFAULT_DOMAINS, QUANTIZED, kind_of
+from quantdialect.frontends.onnx.order import name_of, needed_nodes, used_names
+from quantdialect.frontends.onnx.tensors import Stored, Tensor, tensor_type
+from quantdialect.support.diagnostics import QuantError, printable, shorten
+
+MAX_CALL_DEPTH = 64
+
+FunctionKey = tuple[str, str]
+"""The kind of op that a function defines, and its overload."""
+
+
+class DependsOnSizes(QuantError):
+    """A node that could be imported if all sizes were static."""
+
+
+@contextmanager
+def errors_about(subject: str) -> Generator[None]:
+    try:
+        yield
+    except DynamicSizeError as error:
+        raise DependsOnSizes(f"{subject} needs static sizes: {error}") from None
+    except (ValueError, OverflowError, VerifyException) as error:
+        cause = printable(shorten(str(error)))
+        raise QuantError(f"{subject} cannot be imported: {cause}") from None
+
+
+def default_opset(imports: Iterable[onnx.OperatorSetIdProto]) -> int:
+    return max((entry.version for entry in imports if entry.domain in DEFAULT_DOMAINS), default=0)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """A graph, or one call of a function."""
+
+    block: Block
+    folder: str
+    """Where external weights are."""
+    functions: Mapping[FunctionKey, onnx.FunctionProto]
+    opset: int
+    runtime: str | None
+    tensors: ChainMap[str, Tensor | None] = field(default_factory=ChainMap[str, Tensor | None])
+    """None stands for an optional input that a function was not given."""
+    declared: Mapping[str, onnx.TypeProto] = field(default_factory=dict[str, onnx.TypeProto])
+    attributes: schemas.Attributes = field(default_factory=dict[str, onnx.AttributeProto])
+    callers: tuple[str, ...] = ()
+
+    def run_graph(self, graph: onnx.GraphProto) -> list[Tensor | None]:
+        weights: dict[str, Tensor | None] = {
+            proto.name: Stored(proto, self.folder) for proto in graph.initializer
+        }
+        declared = {info.name: info.type for info in (*graph.value_info, *graph.output)}
+        inner = replace(self, tensors=self.tensors.new_child(weights), declared=declared)
+        return inner._run(graph.node, [info.name for info in graph.output])
+
+    def _run(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[Tensor | None]:
+        nodes = needed_nodes(nodes, outputs)
+        consumers: dict[str, list[str]] = {name: [] for name in outputs}
+        for node in nodes:
+            for name in used_names(node):
+                consumers.setdefault(name, []).append(kind_of(node))
+        for node in nodes:
+            path = (*self.callers, name_of(node))
+            with errors_about(f"node {shorten('/'.join(path), 200)!r} ({kind_of(node)})"):
+                results = self._node(node, path, consumers.get(node.output[0], []))
+                for number, name in enumerate(node.output):
+                    if number < len(results):
+                        self.tensors[name] = results[number]
+                    elif name in consumers:
+                        raise ValueError(f"its output {number} is not supported")
+        return [self._tensor(name) for name in outputs]
+
+    def _tensor(self, name: str) -> Tensor | None:
+        if name and name not in self.tensors:
+            raise ValueError(f"{name!r} is not defined")
+        return self.tensors[name] if name else None
+
+    def _node(
+        self, proto: onnx.NodeProto, path: tuple[str, ...], consumers: Sequence[str]
+    ) -> Sequence[Tensor | None]:
+        kind, attributes = kind_of(proto), self._attributes_of(proto)
+        inputs = [self._tensor(name) for name in proto.input]
+        if function := self.functions.get((kind, proto.overload)):
+            return self._call(function, proto, path, inputs, attributes)
+        if schema := schemas.schema_of(kind, self.opset):
+            schemas.check_node(schema, inputs, attributes)
+        node = Node(
+            inputs,
+            {name: self._value_of(attribute) for name, attribute in attributes.items()},
+            self.opset,
+            self.runtime,
+            Emitter(
+                InsertPoint.at_end(self.block), NameLoc(StringAttr("/".join(path)), NoneAttr())
+            ),
+            len(proto.output),
+            self._declared_type(proto.output[0]),
+            consumers,
+        )
+        if kind == "If":
+            holds = node.known(0, "cond").item()
+            return self.run_graph(attributes["then_branch" if holds else "else_branch"].g)
+        if converter := CONVERTERS.get(kind):
+            return node.convert(converter) if kind in QUANTIZED else node.evaluate(converter)
+        if (schema := schemas.defining_schema(kind, self.opset)) is None:
+            raise ValueError("this op is not supported")
+        function = schemas.definition(schema, proto, inputs, attributes)
+        return self._call(function, proto, path, inputs, attributes)
+
+    def _call(
+        self,
+        function: onnx.FunctionProto,
+        call: onnx.NodeProto,
+        path: tuple[str, ...],
+        inputs: Sequence[Tensor | None],
+        attributes: schemas.Attributes,
+    ) -> list[Tensor | None]:
+        if len(path) > MAX_CALL_DEPTH:
+            raise ValueError(f"functions call each other more than {MAX_CALL_DEPTH} deep")
+        arguments: dict[str, Tensor | None] = dict.fromkeys(function.input)
+        arguments.update(zip(function.input, inputs, strict=False))
+        inner = replace(
+            self,
+            opset=default_opset(function.opset_import) or self.opset,
+            tensors=ChainMap(arguments),
+            declared={},
+            attributes={**{a.name: a for a in function.attribute_proto}, **attributes},
+            callers=path,
+        )
+        wanted = [name and own for name, own in zip(call.output, function.output, strict=False)]
+        return inner._run(function.node, wanted)
+
+    def _attributes_of(self, node: onnx.NodeProto) -> schemas.Attributes:
+        """In a function, an attribute may stand for one of the call's."""
+        attributes: dict[str, onnx.AttributeProto] = {}
+        for attribute in node.attribute:
+            if not attribute.ref_attr_name:
+                attributes[attribute.name] = attribute
+            elif given := self.attributes.get(attribute.ref_attr_name):
+                attributes[attribute.name] = renamed = onnx.AttributeProto()
+                renamed.CopyFrom(given)
+                renamed.name = attribute.name
+        return attributes
+
+    def _value_of(self, attribute: onnx.AttributeProto) -> Any:
+        if attribute.type == attribute.TENSOR:
+            return Stored(attribute.t, self.folder)
+        if attribute.type == attribute.STRING:
+            return attribute.s.decode(errors="replace")
+        return onnx.helper.get_attribute_value(attribute)
+
+    def _declared_type(self, name: str) -> Attribute | None:
+        try:
+            return tensor_type(self.declared[name]) if name in self.declared else None
+        except ValueError:
+            return None

@@ -1,0 +1,210 @@
+"""Ops that pick elements by their indices: slices, gathers, scatters, padding and triangles."""
+
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import i32, i64
+from xdsl.ir import SSAValue
+
+from quantdialect.builder.emitter import Emitter, whole
+from quantdialect.builder.movement import (
+    bounded_index,
+    gather,
+    lookup,
+    reshape,
+    sliced,
+    static_size,
+    take,
+)
+from quantdialect.builder.shapes import format_shape
+from quantdialect.frontends.onnx.layout import without_axes
+from quantdialect.frontends.onnx.node import Converter, Node
+from quantdialect.support.elements import Array
+
+_TO_THE_END = 2**31 - 1
+"""Exporters write this, or more, for a slice that has no end."""
+
+
+def _slice(node: Node) -> SSAValue:
+    starts, ends = node.integers(1, "starts") or [], node.integers(2, "ends") or []
+    axes = node.axes(node.integers(3, "axes") or range(len(starts)))
+    steps = node.integers(4, "steps") or [1] * len(starts)
+    if not len(starts) == len(ends) == len(axes) == len(steps) or 0 in steps:
+        raise ValueError("its starts, ends, axes and steps differ in length, or a step is 0")
+    ranges: dict[int, range] = {}
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        if (start, step) != (0, 1) or end < _TO_THE_END:
+            size = static_size(node.shape()[axis])
+            # Going backwards, ONNX moves a start before the first element onto it.
+            ranges[axis] = range(size)[max(start, -size) : end : step]
+    return sliced(node.emit, node.input(0), ranges)
+
+
+def _check_indices(node: Node, number: int, size: int) -> None:
+    size = static_size(size)
+
+    def is_inside(emit: Emitter, index: SSAValue) -> SSAValue:
+        return emit.bit_and(emit.compare("sge", index, -size), emit.compare("slt", index, size))
+
+    node.require(number, is_inside, f"an index is outside an axis of size {size}")
+
+
+def _gather(node: Node) -> SSAValue:
+    axis = node.axis(node.attribute("axis", 0))
+    _check_indices(node, 1, size := node.shape()[axis])
+    if node.shape(1) or (index := node.constant(1)) is None:
+        return gather(node.emit, node.input(0), node.input(1), axis)
+    start = int(index) % size
+    row = sliced(node.emit, node.input(0), {axis: range(start, start + 1)})
+    return without_axes(node, row, [axis])
+
+
+def _check_elements(node: Node, axis: int) -> None:
+    """The indices of GatherElements or ScatterElements must stay inside the data."""
+    shape, own = node.shape(), node.shape(1)
+    pairs = [pair for other, pair in enumerate(zip(own, shape, strict=False)) if other != axis]
+    if len(own) != len(shape) or any(static_size(a) > static_size(b) for a, b in pairs):
+        raise ValueError(f"indices of shape {format_shape(own)} do not fit {format_shape(shape)}")
+    _check_indices(node, 1, shape[axis])
+
+
+def _gather_elements(node: Node) -> SSAValue:
+    axis, indices = node.axis(node.attribute("axis", 0)), node.input(1)
+    _check_elements(node, axis)
+
+    def place(emit: Emitter, index: SSAValue) -> list[SSAValue]:
+        chosen = bounded_index(emit, index, node.shape()[axis])
+        return [chosen if loop == axis else emit.loop_index(loop) for loop in range(node.rank)]
+
+    return lookup(node.emit, node.input(0), node.emit.sizes(indices), place, whole(indices))
+
+
+def _coordinates(node: Node, batch_axes: int) -> Node:
+    """A node with one input for each axis that the last axis of the indices addresses."""
+    shape, own = node.shape(), node.shape(1)
+    count = static_size(own[-1]) if own else 0
+    are_batches_equal = all(
+        static_size(a) == static_size(b) for a, b in zip(own[:batch_axes], shape, strict=False)
+    )
+    if not (
+        0 <= batch_axes < len(own) and 0 < count <= node.rank - batch_axes and are_batches_equal
+    ):
+        raise ValueError(f"indices of shape {format_shape(own)} do not fit {format_shape(shape)}")
+
+    def columns(node: Node) -> list[SSAValue]:
+        last = node.rank - 1
+        parts = (sliced(node.emit, node.input(0), {last: range(n, n + 1)}) for n in range(count))
+        return [without_axes(node, part, [last]) for part in parts]
+
+    coordinates = node.on(*node.on(node.tensor(1)).evaluate(columns))
+    for number in range(count):
+        _check_indices(coordinates, number, shape[batch_axes + number])
+    return coordinates
+
+
+def _gather_nd(node: Node) -> SSAValue:
+    emit, value, batch_axes = node.emit, node.input(0), node.attribute("batch_dims", 0)
+    columns = _coordinates(node, batch_axes).all_inputs()
+    outer = emit.sizes(columns[0])
+    sizes = [*outer, *emit.sizes(value)[batch_axes + len(columns) :]]
+
+    def place(emit: Emitter, *indices: SSAValue) -> list[SSAValue]:
+        limits = node.shape()[batch_axes:]
+        return [
+            *(emit.loop_index(loop) for loop in range(batch_axes)),
+            *(bounded_index(emit, i, size) for i, size in zip(indices, limits, strict=False)),
+            *(emit.loop_index(loop) for loop in range(len(outer), len(sizes))),
+        ]
+
+    return lookup(emit, value, sizes, place, *map(whole, columns))
+
+
+def _scatter(node: Node, places: tuple[Array, ...]) -> SSAValue:
+    """With constant places along the leading axes, a scatter is a gather and a choice."""
+    if node.attribute("reduction", "none") != "none":
+        raise ValueError("a scatter with a reduction is not supported")
+    emit, value, count = node.emit, node.input(0), places[0].size
+    leading = [static_size(size) for size in node.shape()[: len(places)]]
+    if not count:
+        return value
+    sources = np.full(leading, -1, np.int32)
+    sources[places] = np.arange(count).reshape(places[0].shape)
+    table = emit.tensor_constant(sources, i32)
+    updates = reshape(emit, node.input(2), [count, *emit.sizes(value)[len(places) :]])
+
+    def body(emit: Emitter, old: SSAValue, new: SSAValue, source: SSAValue) -> SSAValue:
+        return emit.select(emit.compare("sge", source, 0), new, old)
+
+    new = gather(emit, updates, table, 0)
+    return emit.elementwise(value, node.element(), body, whole(new), whole(table))
+
+
+def _scatter_nd(node: Node) -> SSAValue:
+    coordinates = _coordinates(node, 0)
+    count = len(coordinates.inputs)
+    return _scatter(node, tuple(coordinates.known(n, "indices") for n in range(count)))
+
+
+def _scatter_elements(node: Node) -> SSAValue:
+    axis, indices = node.axis(node.attribute("axis", 0)), node.known(1, "indices")
+    _check_elements(node, axis)
+    places: list[Array] = list(np.indices(indices.shape))
+    places[axis] = indices
+    return _scatter(node, tuple(places))
+
+
+def _pad(node: Node) -> SSAValue:
+    emit, pads = node.emit, node.integers(1, "pads") or []
+    axes = node.axes(node.integers(3, "axes") or range(node.rank))
+    if len(pads) != 2 * len(axes):
+        raise ValueError(f"it has {len(pads)} pads for {len(axes)} axes")
+    before, after, kept = [0] * node.rank, [0] * node.rank, dict[int, range]()
+    for axis, low, high in zip(axes, pads, pads[len(axes) :], strict=False):
+        before[axis], after[axis] = max(low, 0), max(high, 0)
+        if min(low, high) < 0:
+            size = static_size(node.shape()[axis])
+            kept[axis] = range(max(-low, 0), size + min(high, 0))
+            if kept[axis].start > kept[axis].stop:
+                raise ValueError(f"pads of {low} and {high} remove more than an axis of {size}")
+    value = sliced(emit, node.input(0), kept)
+    mode: Any = node.attribute("mode", "constant")
+    if mode == "constant":
+        is_given = node.has(2) and 0 not in node.shape(2)
+        filler = node.scalar(2) if is_given else node.attribute("value", 0.0)
+        return emit.pad(value, before, after, filler)
+    if mode not in ("edge", "reflect", "wrap"):
+        raise ValueError(f"mode {mode!r} is not supported")
+    places = {
+        axis: np.pad(
+            np.arange(static_size(emit.size(value, axis))), (before[axis], after[axis]), mode
+        )
+        for axis in axes
+        if before[axis] or after[axis]
+    }
+    return take(emit, value, places)
+
+
+def _triangle(node: Node) -> SSAValue:
+    if node.rank < 2:
+        raise ValueError("its input must have at least two axes")
+    offset = node.scalar(1) if node.has(1) else 0
+
+    def body(emit: Emitter, x: SSAValue) -> SSAValue:
+        row, column = (emit.convert(emit.loop_index(node.rank - n), i64) for n in (2, 1))
+        relation = "sge" if node.attribute("upper", 1) else "sle"
+        is_kept = emit.compare(relation, emit.sub(column, row), offset)
+        return emit.select(is_kept, x, emit.constant(0, x.type))
+
+    return node.emit.elementwise(node.input(0), node.element(), body)
+
+
+CONVERTERS: dict[str, Converter] = {
+    "Slice": _slice,
+    "Gather": _gather,
+    "GatherElements": _gather_elements,
+    "GatherND": _gather_nd,
+    "ScatterND": _scatter_nd,
+    "ScatterElements": _scatter_elements,
+    "Pad": _pad,
+    "Trilu": _triangle,
+}

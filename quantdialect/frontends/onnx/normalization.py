@@ -1,0 +1,109 @@
+"""Normalizations. Their statistics are in f32 at least, and the result is rounded once."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import math as math_ops
+from xdsl.ir import SSAValue
+
+from quantdialect.builder.broadcasting import broadcasting, converted
+from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.movement import reshape
+from quantdialect.builder.reductions import mean, promoted
+from quantdialect.frontends.onnx.node import Converter, Node
+from quantdialect.frontends.onnx.tensors import element_type
+
+
+def _wide(node: Node, number: int = 0) -> SSAValue:
+    return converted(node.emit, node.input(number), promoted(node.element(number)))
+
+
+def _inverse_deviation(node: Node, variance: SSAValue) -> SSAValue:
+    def body(emit: Emitter, x: SSAValue) -> SSAValue:
+        deviation = emit.apply(math_ops.SqrtOp, emit.add(x, node.attribute("epsilon", 1e-5)))
+        return emit.div(emit.constant(1, x.type), deviation)
+
+    return broadcasting(node.emit, body, variance)
+
+
+def _mean_square(emit: Emitter, value: SSAValue, axes: Sequence[int]) -> SSAValue:
+    return mean(emit, broadcasting(emit, lambda emit, x: emit.mul(x, x), value), axes, True)
+
+
+def _scaled(node: Node, value: SSAValue, *factors: SSAValue, bias: SSAValue | None) -> SSAValue:
+    def body(emit: Emitter, x: SSAValue, *others: SSAValue) -> SSAValue:
+        for factor in others[: len(factors)]:
+            x = emit.mul(x, emit.convert(factor, x.type))
+        if bias is not None:
+            x = emit.add(x, emit.convert(others[-1], x.type))
+        return emit.convert(x, node.element())
+
+    operands = [*factors] if bias is None else [*factors, bias]
+    return broadcasting(node.emit, body, value, *operands, element=node.element())
+
+
+def _standardized(
+    node: Node, axes: Sequence[int], scale: SSAValue, bias: SSAValue | None
+) -> list[SSAValue]:
+    """The result, the mean, and one over the standard deviation."""
+    emit, value = node.emit, _wide(node)
+    center = mean(emit, value, axes, True)
+    centered = broadcasting(emit, Emitter.sub, value, center)
+    inverse = _inverse_deviation(node, _mean_square(emit, centered, axes))
+    return [_scaled(node, centered, inverse, scale, bias=bias), center, inverse]
+
+
+def _trailing_axes(node: Node) -> Sequence[int]:
+    return range(node.axis(node.attribute("axis", -1)), node.rank)
+
+
+def _layer(node: Node) -> list[SSAValue]:
+    bias = node.input(2) if node.has(2) else None
+    result, *statistics = _standardized(node, _trailing_axes(node), node.input(1), bias)
+    stash = element_type(node.attribute("stash_type", 1))
+    return [result, *(converted(node.emit, value, stash) for value in statistics)]
+
+
+def _root_mean_square(node: Node) -> SSAValue:
+    value = _wide(node)
+    inverse = _inverse_deviation(node, _mean_square(node.emit, value, _trailing_axes(node)))
+    return _scaled(node, value, inverse, node.input(1), bias=None)
+
+
+def _per_channel(node: Node, value: SSAValue, rank: int) -> SSAValue:
+    """A parameter that is indexed from axis 1 on, shaped to broadcast that way."""
+    sizes = node.emit.sizes(value)
+    return reshape(node.emit, value, [*sizes, *[1] * (rank - 1 - len(sizes))])
+
+
+def _instance(node: Node) -> SSAValue:
+    scale, bias = (_per_channel(node, node.input(number), node.rank) for number in (1, 2))
+    return _standardized(node, range(2, node.rank), scale, bias)[0]
+
+
+def _batch(node: Node) -> SSAValue:
+    """One multiplication and one addition, by tables that are constants in any real model."""
+    if node.attribute("training_mode", 0):
+        raise ValueError("training mode is not supported")
+    wide = promoted(node.element())
+
+    def tables(own: Node) -> list[SSAValue]:
+        emit = own.emit
+        scale, bias, center, variance = (converted(emit, v, wide) for v in own.all_inputs())
+        factor = broadcasting(emit, Emitter.mul, _inverse_deviation(own, variance), scale)
+        shift = broadcasting(
+            emit, Emitter.sub, bias, broadcasting(emit, Emitter.mul, center, factor)
+        )
+        return [_per_channel(own, table, node.rank) for table in (factor, shift)]
+
+    factor, shift = node.on(*node.on(*node.inputs[1:]).evaluate(tables)).all_inputs()
+    return _scaled(node, _wide(node), factor, bias=shift)
+
+
+CONVERTERS: dict[str, Converter] = {
+    "LayerNormalization": _layer,
+    "RMSNormalization": _root_mean_square,
+    # ONNX Runtime's optimizer writes this name into the default domain.
+    "SimplifiedLayerNormalization": _root_mean_square,
+    "InstanceNormalization": _instance,
+    "BatchNormalization": _batch,
+}

@@ -1,0 +1,38 @@
+"""Every op that has a converter. One outside the default domain is named `domain.Op`."""
+
+import onnx
+
+from quantdialect.frontends.onnx import (
+    elementwise,
+    indexing,
+    layout,
+    normalization,
+    products,
+    quantization,
+    reductions,
+    resize,
+    windows,
+)
+from quantdialect.frontends.onnx.node import Converter
+
+DEFAULT_DOMAINS = ("", "ai.onnx")
+
+QUANTIZED: dict[str, Converter] = {**quantization.CONVERTERS}
+"""These are never folded, since that would turn quantized weights into floats."""
+
+CONVERTERS: dict[str, Converter] = {
+    **QUANTIZED,
+    **elementwise.CONVERTERS,
+    **indexing.CONVERTERS,
+    **layout.CONVERTERS,
+    **normalization.CONVERTERS,
+    **products.CONVERTERS,
+    **reductions.CONVERTERS,
+    **resize.CONVERTERS,
+    **windows.CONVERTERS,
+}
+
+
+def kind_of(node: onnx.NodeProto) -> str:
+    kind = str(node.op_type)
+    return kind if node.domain in DEFAULT_DOMAINS else f"{node.domain}.{kind}"

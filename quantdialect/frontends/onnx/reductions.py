@@ -1,0 +1,190 @@
+"""Reductions, running sums and softmax."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from onnx import TensorProto
+from xdsl.dialects import arith
+from xdsl.dialects import math as math_ops
+from xdsl.dialects.builtin import f64, i64
+from xdsl.ir import Operation, SSAValue
+
+from quantdialect.builder.broadcasting import broadcasting, converted
+from quantdialect.builder.emitter import Emitter, Indexed
+from quantdialect.builder.movement import sliced, static_size
+from quantdialect.builder.reductions import (
+    Accumulator,
+    mean,
+    promoted,
+    reduce,
+    softmax,
+    with_unit_axes,
+)
+from quantdialect.builder.scalars import is_float_type
+from quantdialect.frontends.onnx.elementwise import compare, magnitude
+from quantdialect.frontends.onnx.node import Converter, Node, Result
+from quantdialect.frontends.onnx.tensors import Computed
+
+Reduction = Callable[[Node, Sequence[int]], SSAValue]
+"""Gives the result without the axes, perhaps in a wider type."""
+
+
+def _chosen_axes(node: Node) -> Sequence[int]:
+    axes = sorted({node.axis(axis) for axis in node.integers(1, "axes") or ()})
+    return axes if axes or node.attribute("noop_with_empty_axes", 0) else range(node.rank)
+
+
+def _shaped(node: Node, reduced: SSAValue, axes: Sequence[int]) -> SSAValue:
+    return with_unit_axes(node.emit, reduced, axes) if node.attribute("keepdims", 1) else reduced
+
+
+def _reducing(reduction: Reduction, axes_of: Callable[[Node], Sequence[int]] = _chosen_axes):
+    def convert(node: Node) -> SSAValue:
+        axes = axes_of(node)
+        result = converted(node.emit, reduction(node, axes), node.element(), node.is_signed)
+        return _shaped(node, result, axes)
+
+    return convert
+
+
+def _largest(node: Node, axes: Sequence[int]) -> SSAValue:
+    accumulator = Accumulator.maximum(node.element(), node.is_signed)
+    return reduce(node.emit, node.input(0), axes, accumulator).value
+
+
+def _smallest(node: Node, axes: Sequence[int]) -> SSAValue:
+    accumulator = Accumulator.minimum(node.element(), node.is_signed)
+    return reduce(node.emit, node.input(0), axes, accumulator).value
+
+
+def _product(node: Node, axes: Sequence[int]) -> SSAValue:
+    wide = promoted(node.element())
+    accumulator = Accumulator(wide, 1, lambda e, x, so_far: e.mul(so_far, e.convert(x, wide)))
+    return reduce(node.emit, node.input(0), axes, accumulator).value
+
+
+def _sum_of(
+    term: Callable[[Emitter, Node, SSAValue], SSAValue] | None = None,
+    then: type[Operation] | None = None,
+) -> Reduction:
+    def reduction(node: Node, axes: Sequence[int]) -> SSAValue:
+        wide = promoted(node.element())
+
+        def body(emit: Emitter, x: SSAValue, total: SSAValue) -> SSAValue:
+            x = emit.convert(x, wide)
+            return emit.add(total, term(emit, node, x) if term else x)
+
+        total = reduce(node.emit, node.input(0), axes, Accumulator(wide, 0, body)).value
+        if then is None:
+            return total
+        real = converted(node.emit, total, wide if is_float_type(wide) else f64, node.is_signed)
+        return broadcasting(node.emit, lambda emit, x: emit.apply(then, x), real)
+
+    return reduction
+
+
+def _square(emit: Emitter, _: Node, x: SSAValue) -> SSAValue:
+    return emit.mul(x, x)
+
+
+def _log_sum_exp(node: Node, axes: Sequence[int]) -> SSAValue:
+    emit, element = node.emit, node.element()
+    wide = promoted(element) if is_float_type(element) else f64
+    value = converted(emit, node.input(0), wide, node.is_signed)
+    largest = reduce(emit, value, axes, Accumulator.maximum(wide))
+
+    def shift(emit: Emitter, largest: SSAValue) -> SSAValue:
+        is_finite = emit.compare("oeq", emit.sub(largest, largest), 0)
+        return emit.select(is_finite, largest, emit.constant(0, wide))
+
+    def power(emit: Emitter, x: SSAValue, largest: SSAValue) -> SSAValue:
+        return emit.apply(math_ops.ExpOp, emit.sub(x, shift(emit, largest)))
+
+    def logarithm(emit: Emitter, total: SSAValue, largest: SSAValue) -> SSAValue:
+        return emit.add(emit.apply(math_ops.LogOp, total), shift(emit, largest))
+
+    total = reduce(emit, emit.elementwise(value, wide, power, largest), axes, Accumulator.sum(wide))
+    return broadcasting(emit, logarithm, total.value, largest.value)
+
+
+def _mean(node: Node, axes: Sequence[int]) -> Result:
+    if not axes:
+        return node.tensor(0)
+    if is_float_type(node.element()):
+        return mean(node.emit, node.input(0), axes, bool(node.attribute("keepdims", 1)))
+    count = max(math.prod(static_size(node.shape()[axis]) for axis in axes), 1)
+    divide = arith.DivSIOp if node.is_signed else arith.DivUIOp
+    total = _shaped(node, _sum_of()(node, axes), axes)
+    return broadcasting(node.emit, lambda emit, x: emit.apply(divide, x, count), total)
+
+
+def _place_of(extremum: Reduction) -> Converter:
+    def convert(node: Node) -> Result:
+        emit, axis = node.emit, node.axis(node.attribute("axis", 0))
+        kept = [other for other in range(node.rank) if other != axis]
+        wants_last = node.attribute("select_last_index", 0)
+        choice = (Accumulator.maximum if wants_last else Accumulator.minimum)(i64)
+
+        def candidate(emit: Emitter, x: SSAValue, best: SSAValue) -> SSAValue:
+            is_best = compare(emit, "eq", x, best)
+            if is_float_type(x.type):
+                is_best = emit.bit_or(is_best, emit.compare("uno", x, x))
+            place = emit.convert(emit.loop_index(axis), i64)
+            return emit.select(is_best, place, emit.constant(choice.start, i64))
+
+        best = Indexed(extremum(node, [axis]), kept)
+        places = reduce(emit, emit.elementwise(node.input(0), i64, candidate, best), [axis], choice)
+        return Computed(_shaped(node, places.value, [axis]), TensorProto.INT64)
+
+    return convert
+
+
+def _cumulative_sum(node: Node) -> SSAValue:
+    """Each step adds the tensor to itself at twice the distance, so there are log2(n) of them."""
+    emit, axis = node.emit, node.axis(node.known(1, "axis").item())
+    length, is_reversed = static_size(node.shape()[axis]), node.attribute("reverse", 0)
+
+    def shifted(value: SSAValue, distance: int) -> SSAValue:
+        kept = range(distance, length) if is_reversed else range(length - distance)
+        none = [0] * node.rank
+        gap = [length - len(kept) if other == axis else 0 for other in range(node.rank)]
+        before, after = (none, gap) if is_reversed else (gap, none)
+        return emit.pad(sliced(emit, value, {axis: kept}), before, after, 0)
+
+    total = converted(emit, node.input(0), promoted(node.element()))
+    if node.attribute("exclusive", 0):
+        total = shifted(total, 1)
+    for step in range(max(length - 1, 0).bit_length()):
+        total = broadcasting(emit, Emitter.add, total, shifted(total, 1 << step))
+    return converted(emit, total, node.element())
+
+
+def softmax_axes(node: Node) -> Sequence[int]:
+    if node.opset >= 13:
+        return [node.axis(node.attribute("axis", -1))]
+    return range(node.axis(node.attribute("axis", 1)), node.rank)
+
+
+def _spatial_axes(node: Node) -> Sequence[int]:
+    return range(2, node.rank)
+
+
+CONVERTERS: dict[str, Converter] = {
+    "ReduceMax": _reducing(_largest),
+    "ReduceMin": _reducing(_smallest),
+    "ReduceProd": _reducing(_product),
+    "ReduceSum": _reducing(_sum_of()),
+    "ReduceSumSquare": _reducing(_sum_of(_square)),
+    "ReduceL1": _reducing(_sum_of(magnitude)),
+    "ReduceL2": _reducing(_sum_of(_square, then=math_ops.SqrtOp)),
+    "ReduceLogSum": _reducing(_sum_of(then=math_ops.LogOp)),
+    "ReduceLogSumExp": _reducing(_log_sum_exp),
+    "ReduceMean": lambda node: _mean(node, _chosen_axes(node)),
+    "GlobalAveragePool": lambda node: _mean(node, _spatial_axes(node)),
+    "GlobalMaxPool": _reducing(_largest, _spatial_axes),
+    "ArgMax": _place_of(_largest),
+    "ArgMin": _place_of(_smallest),
+    "CumSum": _cumulative_sum,
+    "Softmax": lambda node: softmax(node.emit, node.input(0), softmax_axes(node)),
+    "LogSoftmax": lambda node: softmax(node.emit, node.input(0), softmax_axes(node), is_log=True),
+}

@@ -1,0 +1,90 @@
+"""What the ONNX standard says about an op: its inputs, its attributes, and any definition."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import onnx
+from onnx.defs import OpSchema
+
+from quantdialect.frontends.onnx.tensors import Tensor, TensorSequence, data_type_name
+
+_NEWEST_OPSET = onnx.defs.onnx_opset_version()
+
+Attributes = Mapping[str, onnx.AttributeProto]
+
+
+@cache
+def schema_of(op: str, opset: int = _NEWEST_OPSET) -> OpSchema | None:
+    """An op that is newer than the model's opset gets its newest schema."""
+    if not op.isidentifier() or not onnx.defs.has(op):
+        return None
+    opset = min(opset, _NEWEST_OPSET)
+    return onnx.defs.get_schema(op, opset if onnx.defs.has(op, opset) else _NEWEST_OPSET)
+
+
+def check_node(schema: OpSchema, inputs: Sequence[Tensor | None], attributes: Attributes) -> None:
+    if not schema.min_input <= len(inputs) <= schema.max_input:
+        raise ValueError(f"it cannot take {len(inputs)} inputs")
+    for name, formal in schema.attributes.items():
+        if formal.required and name not in attributes:
+            raise ValueError(f"its attribute '{name}' is missing")
+        if name in attributes and attributes[name].type != int(formal.type):
+            raise ValueError(f"its attribute '{name}' must be of type {formal.type.name}")
+    formals, bound = schema.inputs, dict[str, str]()
+    for number, tensor in enumerate(inputs):
+        if tensor is None:
+            continue
+        formal, type = formals[min(number, len(formals) - 1)], _type_text(tensor)
+        if type not in formal.types and type not in _newest_types(schema.name, formal.name):
+            raise ValueError(f"its input '{formal.name}' cannot be a {type}")
+        if formal.is_homogeneous and bound.setdefault(formal.type_str, type) != type:
+            raise ValueError(f"its inputs are a {bound[formal.type_str]} and a {type}")
+
+
+def _type_text(tensor: Tensor) -> str:
+    text = f"tensor({data_type_name(tensor.data_type).lower()})"
+    return f"seq({text})" if isinstance(tensor, TensorSequence) else text
+
+
+def _newest_types(op: str, input_name: str) -> set[str]:
+    """Producers use the types that later opsets add, and they mean the same."""
+    newest = schema_of(op)
+    formals = newest.inputs if newest else []
+    return {type for formal in formals if formal.name == input_name for type in formal.types}
+
+
+def defining_schema(op: str, opset: int) -> OpSchema | None:
+    """A schema that defines the op as a function of others, which older ones may not do."""
+    schemas: list[Any] = [schema_of(op, opset), schema_of(op)]
+    defining = (s for s in schemas if s and (s.has_function or s.has_context_dependent_function))
+    return next(defining, None)
+
+
+def definition(
+    schema: Any, node: onnx.NodeProto, inputs: Sequence[Tensor | None], attributes: Attributes
+) -> onnx.FunctionProto:
+    """The function for one node. Its own attributes are the op's defaults."""
+    if schema.has_function:
+        data = schema.get_function_with_opset_version(min(schema.function_opset_versions))
+    else:
+        call = onnx.helper.make_node(node.op_type, node.input, node.output)
+        call.attribute.extend(attributes.values())
+        data = schema.get_context_dependent_function_with_opset_version(
+            min(schema.context_dependent_function_opset_versions),
+            call.SerializeToString(),
+            [_type_proto(tensor).SerializeToString() for tensor in inputs],
+        )
+    function = onnx.FunctionProto.FromString(data)
+    if not function.node:
+        raise ValueError("its attributes or types are not supported")
+    defaults = (formal.default_value for formal in schema.attributes.values())
+    function.attribute_proto.extend(default for default in defaults if default.type)
+    return function
+
+
+def _type_proto(tensor: Tensor | None) -> onnx.TypeProto:
+    if tensor is None:
+        return onnx.TypeProto()
+    sizes = [size if size >= 0 else None for size in tensor.shape]
+    return onnx.helper.make_tensor_type_proto(tensor.data_type, sizes)

@@ -1,0 +1,167 @@
+"""What a name in a graph stands for: a computed value, a constant, or weights not yet decoded."""
+
+import math
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
+from functools import cache
+
+import numpy as np
+import onnx
+from onnx import TensorProto, external_data_helper, numpy_helper
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import IntegerType, TensorType, UnrankedTensorType
+from xdsl.ir import Attribute, SSAValue
+
+from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.shapes import DYNAMIC, Shape, element_of, shape_of
+from quantdialect.support.elements import Array, as_unsigned, bit_width, dtype_of, is_integer, wrap
+
+_SIGNLESS: dict[str, Attribute] = {
+    "FLOAT": builtin.f32,
+    "DOUBLE": builtin.f64,
+    "FLOAT16": builtin.f16,
+    "BFLOAT16": builtin.bf16,
+    "FLOAT8E4M3FN": builtin.f8E4M3FN,
+    "FLOAT8E5M2": builtin.f8E5M2,
+    "FLOAT8E8M0": builtin.f8E8M0FNU,
+    "FLOAT4E2M1": builtin.f4E2M1FN,
+    "BOOL": builtin.i1,
+    **{f"INT{bits}": IntegerType(bits) for bits in (2, 4, 8, 16, 32, 64)},
+}
+_NAMES = {element: name for name, element in _SIGNLESS.items()}
+
+
+@cache
+def data_type_name(data_type: int) -> str:
+    if data_type not in TensorProto.DataType.values():
+        raise ValueError(f"{data_type} is not a data type")
+    return TensorProto.DataType.Name(data_type)
+
+
+def element_type(data_type: int) -> Attribute:
+    name = data_type_name(data_type)
+    if (element := _SIGNLESS.get(name.removeprefix("U"))) is None:
+        raise ValueError(f"tensors of {name} are not supported")
+    return element
+
+
+def is_unsigned(data_type: int) -> bool:
+    return data_type_name(data_type).startswith("UINT")
+
+
+def signed_data_type(element: Attribute) -> int:
+    return TensorProto.DataType.Value(_NAMES[element])
+
+
+def tensor_type(type: onnx.TypeProto) -> Attribute:
+    if not type.HasField("tensor_type"):
+        raise ValueError("only tensors are supported, not sequences, maps or optionals")
+    tensor = type.tensor_type
+    if not tensor.HasField("shape"):
+        return UnrankedTensorType(element_type(tensor.elem_type))
+    sizes = [dim.dim_value if dim.HasField("dim_value") else DYNAMIC for dim in tensor.shape.dim]
+    return TensorType(element_type(tensor.elem_type), [s if s >= 0 else DYNAMIC for s in sizes])
+
+
+class Tensor:
+    """Integers are signless in the IR, so the ONNX data type goes with each value."""
+
+    is_constant = False
+
+    def __init__(self, data_type: int, shape: Sequence[int]):
+        self.data_type = data_type
+        self.shape: Shape = tuple(shape)
+        self._value: SSAValue | None = None
+
+    @property
+    def element(self) -> Attribute:
+        return element_type(self.data_type)
+
+    def array(self) -> Array | None:
+        """The elements, if they are known at import."""
+        return None
+
+    def value(self, emit: Emitter) -> SSAValue:
+        """A constant gets its op when it is first used as a value."""
+        if self._value is None:
+            self._value = emit.tensor_constant(self.signless_array(), self.element)
+        return self._value
+
+    def signless_array(self) -> Array:
+        """A constant's elements as the IR and the NumPy engine hold them."""
+        if (values := self.array()) is None:
+            raise ValueError("it is given a sequence in place of a tensor")
+        return wrap(values, self.element) if is_integer(self.element) else values
+
+
+class Computed(Tensor):
+    def __init__(self, value: SSAValue, data_type: int | None = None):
+        """Without a `data_type`, integers are signed."""
+        data_type = data_type or signed_data_type(element_of(value.type))
+        super().__init__(data_type, shape_of(value.type))
+        self._value = value
+
+
+class Constant(Tensor):
+    is_constant = True
+
+    def __init__(self, values: Array):
+        super().__init__(onnx.helper.np_dtype_to_tensor_dtype(values.dtype), values.shape)
+        self._values = values
+
+    @staticmethod
+    def of_signless(values: Array, data_type: int) -> "Constant":
+        if is_unsigned(data_type):
+            values = as_unsigned(values, bit_width(element_type(data_type)))
+        return Constant(values.astype(onnx.helper.tensor_dtype_to_np_dtype(data_type), copy=False))
+
+    def array(self) -> Array:
+        return self._values
+
+    def raw(self) -> Array:
+        return np.frombuffer(numpy_helper.from_array(self.array()).raw_data, np.uint8)
+
+
+class Stored(Constant):
+    """Decoded each time that it is read, so that no second copy of the weights is kept."""
+
+    def __init__(self, proto: TensorProto, folder: str):
+        Tensor.__init__(self, proto.data_type, proto.dims)
+        self._proto, self._folder = proto, folder
+
+    def array(self) -> Array:
+        with self._reading() as proto:
+            return np.asarray(numpy_helper.to_array(proto))
+
+    def raw(self) -> Array:
+        with self._reading() as proto:
+            if not proto.HasField("raw_data"):
+                return super().raw()
+            data = np.frombuffer(proto.raw_data, np.uint8)
+            if data.size != -(-math.prod(self.shape) * bit_width(self.element) // 8):
+                raise ValueError(f"{data.size} bytes do not fit the shape {list(self.shape)}")
+            return data
+
+    @contextmanager
+    def _reading(self) -> Generator[TensorProto]:
+        proto = self._proto
+        try:
+            dtype_of(self.element)
+            if min(self.shape, default=0) < 0:
+                raise ValueError("it has a negative size")
+            if external_data_helper.uses_external_data(proto):
+                proto = TensorProto()
+                proto.CopyFrom(self._proto)
+                external_data_helper.load_external_data_for_tensor(proto, self._folder)
+                proto.data_location = TensorProto.DEFAULT
+            yield proto
+        except (ValueError, TypeError, OSError, onnx.checker.ValidationError) as error:
+            raise ValueError(f"the data of tensor '{proto.name}' cannot be read: {error}") from None
+
+
+class TensorSequence(Tensor):
+    """A list whose length is known at import. It leaves no trace in the IR."""
+
+    def __init__(self, items: Sequence[Tensor]):
+        super().__init__(items[0].data_type if items else TensorProto.FLOAT, ())
+        self.items = list(items)
