@@ -1,10 +1,10 @@
 """The pieces that the types' syntax is made of."""
 
+import math
 import re
 import struct
 from collections.abc import Generator
 from contextlib import contextmanager
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,14 +15,18 @@ from xdsl.utils.exceptions import VerifyException
 from quantdialect.params.floats import Array
 from quantdialect.params.storage import FLOAT_FORMATS, Storage
 from quantdialect.text.cursor import next_word, skip_to, text_of
+from quantdialect.text.float_columns import column_of, float_column, text_of_columns
 from quantdialect.text.floats import format_f64
 
 QUANTILE_IS_UNSUPPORTED = "!quant.quantile (lookup-table storage) is not supported"
 MAX_PARAMETER_RANK = 32
 
 _INTEGER_STORAGE = re.compile(r"(i|si|u|ui)(\d{1,9})")
-_ENTRY = r"\s*+\d++\.\d*+(?:[eE][+-]?\d++)?+(?::-?\d{1,18}+)?+\s*+"
-_PLAIN_ROW = re.compile(rf"\{{(?:{_ENTRY},)*+{_ENTRY}\}}", re.ASCII)
+_ENTRY = r"\d++\.\d*+(?:[eE][+-]?\d++)?+(?::-?\d{1,18}+)?+"
+_PLAIN_TABLE = re.compile(rf"(?:[{{\s]*+{_ENTRY}[}}\s]*+(?:,|(?=>)))++(?<!,)", re.ASCII)
+_ONLY_PUNCTUATION = {code: None for code in range(128) if chr(code) not in "{},"}
+_NO_BRACES = str.maketrans("{}", "  ")
+_PIECE_ENTRIES = 1 << 14
 
 
 class Parameters(NamedTuple):
@@ -101,9 +105,10 @@ def parse_entry(parser: AttrParser) -> Parameters:
 def parse_table(parser: AttrParser, rank: int = 1) -> Parameters:
     """Entries in nested braces."""
     start = parser.pos
-    if row := _PLAIN_ROW.match(text_of(parser), start):
-        skip_to(parser, row.end())
-        return _read_row(row[0])
+    plain = rank == 1 and _PLAIN_TABLE.match(text_of(parser), start)
+    if plain and (table := _read_plain(plain[0])):
+        skip_to(parser, plain.end())
+        return table
     if rank > MAX_PARAMETER_RANK:
         parser.raise_error(f"scales may be nested at most {MAX_PARAMETER_RANK} deep")
     parser.parse_punctuation("{", " before the scales")
@@ -117,24 +122,51 @@ def parse_table(parser: AttrParser, rank: int = 1) -> Parameters:
     return Parameters(*(np.stack(column) for column in zip(*rows, strict=True)))
 
 
-@lru_cache(maxsize=8)
-def _read_row(text: str) -> Parameters:
-    entries = [entry.partition(":") for entry in text[1:-1].split(",")]
-    scales = [float(scale) for scale, _, _ in entries]
-    zero_points = [int(zero_point or 0) for _, _, zero_point in entries]
-    return Parameters(np.array(scales), np.array(zero_points, np.int64))
+def _read_plain(text: str) -> Parameters | None:
+    """A table of decimal entries, read in bulk. None if its braces are not regular."""
+    punctuation = text.translate(_ONLY_PUNCTUATION)
+    rank = len(punctuation) - len(punctuation.lstrip("{"))
+    if not 0 < rank <= MAX_PARAMETER_RANK:
+        return None
+    shape: list[int] = []
+    expected = ""
+    for depth in range(1, rank + 1):
+        count = punctuation.count(",", 0, punctuation.find("}" * depth)) + 1
+        shape.insert(0, max(count // math.prod(shape), 1))
+        expected = "{" + ",".join([expected] * shape[0]) + "}"
+    if punctuation != expected:
+        return None
+    entries = text.translate(_NO_BRACES).split(",")
+    if ":" not in text:
+        return Parameters(np.reshape(list(map(float, entries)), shape), np.zeros(shape, np.int64))
+    pairs = [entry.partition(":") for entry in entries]
+    scales = [float(scale) for scale, _, _ in pairs]
+    zero_points = [int(zero_point or 0) for _, _, zero_point in pairs]
+    return Parameters(np.reshape(scales, shape), np.array(zero_points, np.int64).reshape(shape))
 
 
 def format_table(
     scales: Array, zero_points: Array, separator: str, precision: AnyFloat = f64
 ) -> str:
-    entries = [
-        format_f64(scale, precision) + (f":{zero_point}" if zero_point else "")
-        for scale, zero_point in zip(
-            scales.ravel().tolist(), zero_points.ravel().tolist(), strict=True
+    def spell_zero_point(zero_point: int) -> str:
+        return f":{zero_point}" if zero_point else ""
+
+    def spell_gap(rows_ended: int) -> str:
+        is_last = rows_ended == scales.ndim
+        return "}" * rows_ended + ("" if is_last else separator + "{" * rows_ended)
+
+    if not scales.ndim:
+        return format_f64(scales.item(), precision) + spell_zero_point(zero_points.item())
+    row_sizes = np.cumprod(scales.shape[::-1])[:, None]
+    pieces = ["{" * scales.ndim]
+    for start in range(0, scales.size, _PIECE_ENTRIES):
+        stop = min(start + _PIECE_ENTRIES, scales.size)
+        rows_ended = (np.arange(start + 1, stop + 1) % row_sizes == 0).sum(axis=0)
+        pieces.append(
+            text_of_columns(
+                float_column(scales.flat[start:stop].astype(np.float64), precision),
+                column_of(zero_points.flat[start:stop], spell_zero_point),
+                column_of(rows_ended, spell_gap),
+            )
         )
-    ]
-    for length in reversed(scales.shape):
-        rows = range(0, len(entries), length)
-        entries = ["{" + separator.join(entries[i : i + length]) + "}" for i in rows]
-    return entries[0]
+    return "".join(pieces)

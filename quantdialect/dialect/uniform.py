@@ -26,7 +26,7 @@ from xdsl.utils.exceptions import VerifyException
 from quantdialect.builder.shapes import DYNAMIC, is_tensor, is_unranked, shape_of
 from quantdialect.dialect import syntax
 from quantdialect.dialect.types import StorageAttr, StorageLike, StoredType, as_storage
-from quantdialect.params.floats import F64, Array, limits, round_to
+from quantdialect.params.floats import F64, Array, DType, limits, round_to
 from quantdialect.params.storage import Storage
 from quantdialect.support.elements import optional_dtype
 
@@ -45,12 +45,21 @@ class UniformType(StoredType, ABC):
         return (-1,)
 
     @property
-    def scale_array(self) -> Array:
+    def held_scales(self) -> Array:
+        """A view of the scales, in whichever float type holds them."""
         return np.frombuffer(self.packed_scales.data, np.float64).reshape(self.parameter_shape)
 
     @property
-    def zero_point_array(self) -> Array:
+    def held_zero_points(self) -> Array:
         return np.frombuffer(self.packed_zero_points.data, np.int64).reshape(self.parameter_shape)
+
+    @property
+    def scale_array(self) -> Array:
+        return self.held_scales.astype(np.float64, copy=False)
+
+    @property
+    def zero_point_array(self) -> Array:
+        return self.held_zero_points.astype(np.int64, copy=False)
 
     @abstractmethod
     def blocks(self) -> dict[int, tuple[int, int]]:
@@ -60,7 +69,7 @@ class UniformType(StoredType, ABC):
         """Checks that a scalar or tensor type can hold elements of this type."""
 
     def verify(self) -> None:
-        scales, zero_points = self.scale_array, self.zero_point_array
+        scales, zero_points = self.held_scales, self.held_zero_points
         if not scales.size or scales.size != zero_points.size:
             counts = f"{scales.size} scales and {zero_points.size} zero points"
             raise VerifyException(f"expected a zero point for each of one or more scales: {counts}")
@@ -73,7 +82,7 @@ class UniformType(StoredType, ABC):
         printer.print_string(_spelling(self))
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=2)
 def _spelling(type: UniformType) -> str:
     return f"<{type.storage}:{type.expressed_type}{type.spell_parameters()}>"
 
@@ -182,6 +191,7 @@ class UniformQuantizedSubChannelType(UniformType):
     `!quant.uniform<i4:f32:{1:32}, {{0.5, 0.25}}>`: a grid for each block.
 
     As in MLIR, and unlike the other two types, the scales are rounded to the expressed type.
+    There may be millions, so they are held in that type, and zero points in as few bytes as do.
     """
 
     name = "quant.uniform"
@@ -198,12 +208,20 @@ class UniformQuantizedSubChannelType(UniformType):
         block_sizes: Mapping[int, int] | Iterable[tuple[int, int]],
     ):
         """`scales` has the rank of the tensor. `block_sizes` maps axes to the size of a block."""
-        _check_scales(np.asarray(scales, np.float64), expressed_type)
-        scales = round_to(scales, optional_dtype(expressed_type) or F64)
+        scales, dtype = np.asarray(scales), _held_dtype(expressed_type)
+        if scales.dtype != dtype:
+            _check_scales(scales.astype(np.float64), expressed_type)
+            scales = round_to(scales, dtype)
+        zero_points = _checked_zero_points(zero_points, scales)
+        if zero_points.size != scales.size:
+            raise VerifyException("scales and zero points must be tensors of one shape")
         if isinstance(block_sizes, Mapping):
             block_sizes = cast(Mapping[int, int], block_sizes).items()
         super().__init__(
-            *_shared_parameters(storage, expressed_type, scales, zero_points),
+            StorageAttr(as_storage(storage)),
+            expressed_type,
+            BytesAttr(scales.tobytes()),
+            BytesAttr(_narrowest(zero_points).tobytes()),
             DenseArrayBase.from_list(i64, scales.shape),
             DenseArrayBase.from_list(i64, [number for pair in block_sizes for number in pair]),
         )
@@ -211,6 +229,16 @@ class UniformQuantizedSubChannelType(UniformType):
     @property
     def parameter_shape(self) -> tuple[int, ...]:
         return _integers(self.shape_attr)
+
+    @property
+    def held_scales(self) -> Array:
+        scales = np.frombuffer(self.packed_scales.data, _held_dtype(self.expressed_type))
+        return scales.reshape(self.parameter_shape)
+
+    @property
+    def held_zero_points(self) -> Array:
+        size = len(self.packed_zero_points.data) // max(self.held_scales.size, 1) or 1
+        return np.frombuffer(self.packed_zero_points.data, f"i{size}").reshape(self.parameter_shape)
 
     @property
     def scales(self) -> list[Any]:
@@ -235,16 +263,14 @@ class UniformQuantizedSubChannelType(UniformType):
         return {axis: (counts[axis], size) for axis, size in sorted(self.block_sizes.items())}
 
     def verify(self) -> None:
-        if not self.parameter_shape or len(self.packed_scales.data) != len(
-            self.packed_zero_points.data
-        ):
+        if not self.parameter_shape:
             raise VerifyException("scales and zero points must be tensors of one shape")
         super().verify()
         for axis, size in self._block_pairs:
             _check_dimension(axis)
             if size <= 0:
                 raise VerifyException(f"block size {size} must be positive")
-        if _wrapped_negative(self.zero_point_array, self.storage).any():
+        if _wrapped_negative(self.held_zero_points, self.storage).any():
             raise VerifyException(
                 "MLIR's sub-channel syntax cannot spell a small negative zero point for "
                 f"{self.storage.name}"
@@ -277,11 +303,12 @@ class UniformQuantizedSubChannelType(UniformType):
                 )
 
     def spell_parameters(self) -> str:
-        zero_points = self.zero_point_array
-        as_signed = zero_points - (1 << self.storage.bits)
-        zero_points = np.where(_wrapped_negative(as_signed, self.storage), as_signed, zero_points)
+        zero_points, span = self.held_zero_points, 1 << self.storage.bits
+        is_wrapped = (zero_points >= span // 2) & (zero_points < span) & (not self.is_signed)
+        wide = np.promote_types(zero_points.dtype, np.min_scalar_type(-span - 1))
+        zero_points = zero_points - is_wrapped.astype(wide) * span
         blocks = ", ".join(f"{axis}:{size}" for axis, size in self._block_pairs)
-        table = syntax.format_table(self.scale_array, zero_points, ", ", self.expressed_type)
+        table = syntax.format_table(self.held_scales, zero_points, ", ", self.expressed_type)
         return f":{{{blocks}}}, {table}"
 
 
@@ -330,26 +357,42 @@ def _wrapped_negative(zero_points: Array, storage: Storage) -> Array:
 def _shared_parameters(
     storage: StorageLike, expressed: AnyFloat, scales: ArrayLike, zero_points: ArrayLike
 ) -> tuple[Attribute, ...]:
-    scales, zero_points = np.asarray(scales, np.float64), np.asarray(zero_points)
+    scales = np.asarray(scales, np.float64)
+    zero_points = _checked_zero_points(zero_points, scales).astype(np.int64)
+    packed = BytesAttr(scales.tobytes()), BytesAttr(zero_points.tobytes())
+    return StorageAttr(as_storage(storage)), expressed, *packed
+
+
+def _checked_zero_points(zero_points: ArrayLike, scales: Array) -> Array:
+    zero_points = np.asarray(zero_points)
     if zero_points.size and (zero_points.dtype.kind not in "iu" or zero_points.max() >= 2**63):
         raise VerifyException("zero points must be integers that fit 64 bits, signed")
-    if zero_points.ndim == 0:
-        zero_points = np.broadcast_to(zero_points, scales.shape)
-    packed = BytesAttr(scales.tobytes()), BytesAttr(zero_points.astype(np.int64).tobytes())
-    return StorageAttr(as_storage(storage)), expressed, *packed
+    return zero_points if zero_points.ndim else np.broadcast_to(zero_points, scales.shape)
+
+
+def _narrowest(integers: Array) -> Array:
+    reach = max(int(integers.max(initial=0)), -1 - int(integers.min(initial=0)))
+    return integers.astype(np.min_scalar_type(-1 - reach), copy=False)
+
+
+def _held_dtype(expressed: AnyFloat) -> DType:
+    return optional_dtype(expressed) or F64
 
 
 def _check_scales(scales: Array, expressed: AnyFloat) -> None:
     if expressed == tf32:
         smallest, largest = 2.0**-136, (2 - 2.0**-10) * 2.0**127
     else:
-        smallest, _, largest, _ = limits(optional_dtype(expressed) or F64)
-    for scale in scales[~((smallest <= scales) & (scales <= largest))][:1]:
-        if not 0 < scale < np.inf:
-            raise VerifyException(f"scale {scale:g} must be finite and positive")
-        raise VerifyException(
-            f"scale {scale:g} is outside the range of {expressed}, {smallest:g} to {largest:g}"
-        )
+        smallest, _, largest, _ = limits(_held_dtype(expressed))
+    is_held = (smallest <= scales) & (scales <= largest)
+    if is_held.all():
+        return
+    scale = float(scales[~is_held][0])
+    if not 0 < scale < np.inf:
+        raise VerifyException(f"scale {scale:g} must be finite and positive")
+    raise VerifyException(
+        f"scale {scale:g} is outside the range of {expressed}, {smallest:g} to {largest:g}"
+    )
 
 
 def _check_dimension(axis: int) -> None:

@@ -3,10 +3,24 @@
 import math
 import struct
 from functools import cache
+from typing import Any, TypeVar, cast
 
 from xdsl.dialects.builtin import AnyFloat, f64
 
 _SIGNIFICANT_BITS = {"f64": 53, "f32": 24}
+SHORT_DIGITS = 6
+
+_Integers = TypeVar("_Integers")
+
+
+def full_digits(type: AnyFloat) -> int:
+    """Enough to tell any two values of `type` apart."""
+    return 2 + _SIGNIFICANT_BITS.get(type.name, 11) * 59 // 196
+
+
+def digits_to_cut(bits: _Integers, precision: int) -> _Integers:
+    """How many digits LLVM drops from an integer of `bits` bits, before it rounds the rest."""
+    return (cast(Any, bits) - (precision * 196 + 58) // 59) * 59 // 196
 
 
 def format_float(value: float, type: AnyFloat = f64) -> str | None:
@@ -19,12 +33,12 @@ def format_float(value: float, type: AnyFloat = f64) -> str | None:
     if value == 0:
         return f"{sign}0.000000e+00"
     if rounded(float(f"{value:.5e}")) == value:
-        digits, power = _digits(value, 6)
+        digits, power = _digits(value, SHORT_DIGITS)
         short = f"{digits[0]}.{digits[1:]:0<6}e{power + len(digits) - 1:+03}"
         if rounded(float(short)) == value:
             return sign + short
 
-    precision = 2 + _SIGNIFICANT_BITS.get(type.name, 11) * 59 // 196
+    precision = full_digits(type)
     digits, power = _digits(value, precision)
     whole_digits = power + len(digits)
     if power > 3 or (power >= 0 and whole_digits > precision) or whole_digits < -2:
@@ -51,7 +65,7 @@ def _digits(value: float, precision: int) -> tuple[str, int]:
     numerator, denominator = value.as_integer_ratio()
     power = 1 - denominator.bit_length()
     exact = numerator * _power(5, -power)
-    cut = max(0, (exact.bit_length() - (precision * 196 + 58) // 59) * 59 // 196)
+    cut = max(0, digits_to_cut(exact.bit_length(), precision))
     digits = str(exact // _power(10, cut))
     power += cut
     if len(digits) > precision:

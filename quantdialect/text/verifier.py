@@ -7,14 +7,17 @@ from xdsl.traits import IsTerminator, NoTerminator, SymbolTable
 from quantdialect.support.diagnostics import QuantError, op_error, op_name
 from quantdialect.support.limits import room_to_recurse
 from quantdialect.text.failures import XDSL_FAILURES, is_our_fault
+from quantdialect.text.forms import Form, form_of
 
 
 def verify_module(module: ModuleOp) -> None:
     with room_to_recurse():
-        _verify(module, {}, set())
+        _verify(module, {}, set(), set())
 
 
-def _verify(op: Operation, symbols: dict[str, Operation], not_yet_run: set[Operation]) -> None:
+def _verify(
+    op: Operation, symbols: dict[str, Operation], not_yet_run: set[Operation], valid: set[Form]
+) -> None:
     for number, operand in enumerate(op.operands):
         if operand.owner in not_yet_run:
             raise op_error(op, f"uses operand {number} before it is defined")
@@ -28,7 +31,7 @@ def _verify(op: Operation, symbols: dict[str, Operation], not_yet_run: set[Opera
             errors: list[QuantError] = []
             for inner in block.ops:
                 try:
-                    _verify(inner, symbols, not_yet_run)
+                    _verify(inner, symbols, not_yet_run, valid)
                 except QuantError as error:
                     errors += [error, *error.others]
                     # As in MLIR, one bad function does not hide the next.
@@ -39,6 +42,14 @@ def _verify(op: Operation, symbols: dict[str, Operation], not_yet_run: set[Opera
                 errors[0].others = errors[1:]
                 raise errors[0]
             _verify_end(op, block)
+    form = form_of(op)
+    if form not in valid:
+        _verify_alone(op, symbols)
+    if form is not None:
+        valid.add(form)
+
+
+def _verify_alone(op: Operation, symbols: dict[str, Operation]) -> None:
     try:
         if op.name == "func.call":
             _verify_call(op, symbols)

@@ -3,20 +3,28 @@
 import io
 import math
 import struct
+from collections.abc import Sequence
 from typing import IO, Any, cast
 
 from xdsl.dialects.builtin import (
+    AffineMapAttr,
     AnyFloat,
     DenseIntOrFPElementsAttr,
     DenseResourceAttr,
     ModuleOp,
     TensorType,
 )
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.printer import Printer
 
 from quantdialect.support.limits import room_to_recurse
 from quantdialect.text.attribute_reader import FRACTION_BITS
+from quantdialect.text.forms import Form, form_of
+
+# No text that was read has these characters.
+_OPEN, _CLOSE = "\ud800", "\ud801"
+_AS_FORMAT = str.maketrans({"{": "{{", "}": "}}", _OPEN: "{", _CLOSE: "}"})
+_LONGEST_KEPT = 1 << 18
 
 
 def print_module(module: ModuleOp, *, generic: bool = False, debuginfo: bool = False) -> str:
@@ -40,6 +48,8 @@ class _Writer(Printer):
         # By identity: hashing a type costs more than printing it. The module keeps them alive.
         self._spellings: dict[int, tuple[Attribute, str]] = {}
         self._blobs: dict[str, str] = {}
+        self._templates: dict[Form, str] = {}
+        self._unread = io.StringIO()
 
     def print_file(self, module: ModuleOp) -> None:
         self.print_op(module)
@@ -61,6 +71,34 @@ class _Writer(Printer):
             self.stream.write(text)
 
     def print_op(self, op: Operation) -> None:
+        form = None if op.regions or self.print_debuginfo else form_of(op)
+        if form is None or len(set(op.operands)) < len(op.operands):
+            self._print_anew(op)
+            return
+        values = (*op.results, *op.operands)
+        if form not in self._templates:
+            self._templates[form] = self._template(op, values)
+        self.stream.write(self._templates[form].format(*map(self._name_of, values)))
+
+    def _template(self, op: Operation, values: Sequence[SSAValue]) -> str:
+        """The op's text, with a numbered field in the place of each value's name."""
+        stream, names = self.stream, self._ssa_values
+        self.stream = text = io.StringIO()
+        self._ssa_values = {
+            value: f"{_OPEN}{number}{_CLOSE}" for number, value in enumerate(values)
+        }
+        self._print_anew(op)
+        self.stream, self._ssa_values = stream, names
+        return text.getvalue().translate(_AS_FORMAT)
+
+    def _name_of(self, value: SSAValue) -> str:
+        if value not in self._ssa_values:
+            stream, self.stream = self.stream, self._unread
+            self.print_ssa_value(value)
+            self.stream = stream
+        return self._ssa_values[value]
+
+    def _print_anew(self, op: Operation) -> None:
         before = self.print_generic_format
         self.print_generic_format = before or _custom_form_loses_something(op)
         super().print_op(op)
@@ -68,14 +106,19 @@ class _Writer(Printer):
 
     def print_attribute(self, attribute: Attribute) -> None:
         kind = attribute.__class__
-        if kind is TensorType:
-            if id(attribute) not in self._spellings:
-                self._spellings[id(attribute)] = attribute, str(attribute)
-            self.print_string(self._spellings[id(attribute)][1])
+        if kind is AffineMapAttr or kind is TensorType:
+            self.print_string(self._spelling(attribute))
         elif kind is DenseIntOrFPElementsAttr or kind is DenseResourceAttr:
             self._print_constant(cast(Any, attribute))
         else:
             super().print_attribute(attribute)
+
+    def _spelling(self, attribute: Attribute) -> str:
+        if id(attribute) in self._spellings:
+            return self._spellings[id(attribute)][1]
+        if len(text := str(attribute)) <= _LONGEST_KEPT:
+            self._spellings[id(attribute)] = attribute, text
+        return text
 
     def _print_constant(self, attr: DenseIntOrFPElementsAttr | DenseResourceAttr) -> None:
         # Imported here so that a module without constants does not pay for NumPy.
