@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from quantdialect.api.compile import Footprint, compile_model
     from quantdialect.api.loading import load, make_context, parse
     from quantdialect.api.program import Program
     from quantdialect.api.report import QuantizationCost, report
@@ -51,6 +52,7 @@ __all__ = [
     "DequantizeCastOp",
     "DequantizeOp",
     "DequantizePackedOp",
+    "Footprint",
     "Multiplier",
     "Nudged",
     "PackOp",
@@ -70,6 +72,7 @@ __all__ = [
     "UniformQuantizedPerAxisType",
     "UniformQuantizedSubChannelType",
     "UniformQuantizedType",
+    "compile_model",
     "load",
     "make_context",
     "nudge",
@@ -83,7 +86,7 @@ __all__ = [
     "unpack",
 ]
 
-_HOMES = ("params", "text", "dialect", "api.loading", "api.program", "api.report")
+_HOMES = ("params", "text", "dialect", "api.loading", "api.program", "api.report", "api.compile")
 
 
 def __getattr__(name: str) -> Any:

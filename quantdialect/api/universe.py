@@ -19,6 +19,7 @@ PASS_NAMES = (
     "fuse-quant-ops",
     "lower-qnn-ops",
     "lower-quant-ops",
+    "integer-io",
     "strip-func-quant-types",
     "normalize-quant-types",
 )

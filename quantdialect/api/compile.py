@@ -1,0 +1,175 @@
+"""From a model to a file that can be shipped."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from xdsl.dialects import func, tensor
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from quantdialect.api.entry import Entry
+from quantdialect.api.loading import Path
+from quantdialect.backends.c.arena import plan_arena
+from quantdialect.backends.c.interface import Interface, Port, identifier
+from quantdialect.backends.c.reading import read_function
+from quantdialect.backends.c.source import Source
+from quantdialect.builder.rewriting import defining_op
+from quantdialect.builder.shapes import DYNAMIC, element_of, is_unranked, shape_of
+from quantdialect.dialect import StorageCastOp
+from quantdialect.dialect.casts import storage_of
+from quantdialect.dialect.types import StoredType
+from quantdialect.dialect.uniform import UniformType
+from quantdialect.frontends.marks import UNSIGNED_MARK, Shapes, marked_name
+from quantdialect.passes import ConvertFakeQuantPass, IntegerIoPass
+from quantdialect.support.diagnostics import QuantError, op_error
+from quantdialect.support.files import replacing
+from quantdialect.support.limits import room_to_recurse
+
+__all__ = ["Footprint", "compile_model"]
+
+_ORIGIN = "/* Written by quant-compile. */"
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """The memory that compiled C needs, beside its code and its stack."""
+
+    arena_bytes: int
+    input_bytes: int
+    output_bytes: int
+    constant_bytes: int
+    peak_layers: tuple[str, ...]
+    """The layers of the function during which the arena is fullest."""
+
+    @property
+    def ram_bytes(self) -> int:
+        return self.arena_bytes + self.input_bytes + self.output_bytes
+
+
+def compile_model(
+    source: ModuleOp | Path,
+    output: Path,
+    function: str | None = None,
+    *,
+    runtime: str | None = None,
+    shapes: Shapes | None = None,
+    integer_io: bool = False,
+    target_triple: str | None = None,
+    target_cpu: str | None = None,
+) -> Footprint | None:
+    """
+    Writes `NAME.c` with `NAME.h` beside it, and gives their footprint, or writes `NAME.vmfb`.
+
+    `source` is a module, which is left as it is, or a path. The targets are for a `.vmfb`, which
+    by default is for this machine. If it fails, no file is changed.
+    """
+    path = os.fspath(output)
+    stem, suffix = os.path.splitext(path)
+    if suffix.lower() not in (".c", ".vmfb"):
+        raise QuantError(f"cannot write '{path}': the name must end in .c or .vmfb")
+    is_c = suffix.lower() == ".c"
+    if is_c and (target_triple or target_cpu):
+        raise QuantError("a target is for a .vmfb; C is the same for every processor")
+    with room_to_recurse():
+        entry = Entry(source, function, runtime=runtime, shapes=shapes)
+        ConvertFakeQuantPass().apply(entry.ctx, entry.module)
+        if integer_io:
+            IntegerIoPass().apply(entry.ctx, entry.module)
+            entry = Entry(entry.module, entry.function.sym_name.data, runtime=runtime)
+        if is_c:
+            text, header, footprint = _as_c(entry, identifier(os.path.basename(stem)))
+            files = {path: text.encode(), f"{stem}.h": header.encode()}
+        else:
+            from quantdialect.api.bytecode import compile_bytecode
+
+            entry.lower(fuse=True)
+            footprint = None
+            files = {path: compile_bytecode(entry, triple=target_triple, cpu=target_cpu)}
+    with ExitStack() as drafts:
+        for name, data in files.items():
+            draft = drafts.enter_context(replacing(name))
+            draft.write(data)
+            draft.flush()
+    return footprint
+
+
+def _as_c(entry: Entry, prefix: str) -> tuple[str, str, Footprint]:
+    function = entry.function
+    for name, argument in zip(entry.input_names, function.args, strict=True):
+        if is_unranked(argument.type) or DYNAMIC in shape_of(argument.type):
+            raise op_error(
+                function,
+                f"cannot be compiled to C, since input '{name}' is a {storage_of(argument.type)}; "
+                f"fix its sizes with --shape {name}={_example_shape(argument)}",
+            )
+    interface = Interface(prefix, _inputs(entry), _outputs(entry))
+    entry.lower(fuse=True)
+    unsigned = [port.is_unsigned for port in interface.outputs]
+    procedure, result_shapes = read_function(function, entry.functions, unsigned)
+    arena = plan_arena(procedure)
+    source = Source(procedure, arena, interface, _ORIGIN)
+    # C has no empty arrays.
+    arena_bytes = max(arena.bytes, 1)
+    shapes = [*(shape_of(argument.type) for argument in function.args), *result_shapes]
+    footprint = Footprint(
+        arena_bytes,
+        sum(buffer.bytes for buffer in procedure.inputs),
+        sum(buffer.bytes for buffer in procedure.outputs),
+        source.constant_bytes,
+        arena.peak.names if arena.peak else (),
+    )
+    return source.text, interface.header(shapes, arena_bytes, _ORIGIN), footprint
+
+
+def _example_shape(value: SSAValue) -> str:
+    sizes = [1, 128] if is_unranked(value.type) else shape_of(value.type)
+    return "x".join(str(1 if size == DYNAMIC else size) for size in sizes)
+
+
+def _inputs(entry: Entry) -> list[Port]:
+    ports: list[Port] = []
+    marks = _marks(entry.function.arg_attrs, len(entry.input_names))
+    for name, value, marked in zip(entry.input_names, entry.function.args, marks, strict=True):
+        ports.append(_port(name, value, _as_first_read(value), UNSIGNED_MARK in marked.data))
+    return ports
+
+
+def _outputs(entry: Entry) -> list[Port]:
+    end = next(op for op in entry.function.walk() if isinstance(op, func.ReturnOp))
+    marks = _marks(entry.function.res_attrs, len(end.operands))
+    return [
+        _port(marked_name(marked), value, _as_last_made(value), is_unsigned)
+        for value, marked, is_unsigned in zip(end.operands, marks, entry.unsigned, strict=True)
+    ]
+
+
+def _marks(stated: ArrayAttr[DictionaryAttr] | None, count: int) -> Sequence[DictionaryAttr]:
+    return stated.data if stated else [DictionaryAttr({})] * count
+
+
+def _port(name: str | None, value: SSAValue, typed: SSAValue, is_unsigned: bool) -> Port:
+    """`typed` has the same codes as `value`, perhaps with a quantized type."""
+    element = element_of(typed.type)
+    if isinstance(element, StoredType):
+        is_unsigned = not element.is_signed
+    quantized = element if isinstance(element, UniformType) else None
+    return Port(name, element_of(storage_of(value.type)), is_unsigned, quantized)
+
+
+def _keeps_codes(op: Operation | None, value: SSAValue) -> bool:
+    is_bare = not isinstance(element_of(value.type), StoredType)
+    return is_bare and isinstance(op, StorageCastOp | tensor.CastOp)
+
+
+def _as_first_read(value: SSAValue) -> SSAValue:
+    users = (use.operation for use in value.uses)
+    readings = [_as_first_read(op.results[0]) for op in users if _keeps_codes(op, value)]
+    return readings[0] if len({element_of(each.type) for each in readings}) == 1 else value
+
+
+def _as_last_made(value: SSAValue) -> SSAValue:
+    while (op := defining_op(value)) and _keeps_codes(op, value):
+        value = op.operands[0]
+    return value

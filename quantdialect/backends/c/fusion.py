@@ -1,0 +1,130 @@
+"""Which tensors are stored, and which are computed where they are read."""
+
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from xdsl.ir import Operation, SSAValue
+
+from quantdialect.backends.c.expressions import Expr, Formula, Reduction, nodes, nodes_of
+from quantdialect.backends.c.indices import Quotient, flatten, index_of
+from quantdialect.backends.c.memory import Buffer, Load, buffers_in
+from quantdialect.backends.c.scalars import held_as
+from quantdialect.backends.c.steps import Layer, Step
+from quantdialect.backends.c.tensors import Tensor, in_memory, new_buffer
+from quantdialect.builder.shapes import Shape
+from quantdialect.support.diagnostics import location_name, op_name
+
+_MAX_NODES = 200
+_MAX_QUOTIENTS = 8
+_MAX_REDUCTIONS = 3
+_MAX_WORK_TO_WIDEN = 4
+_MAX_WORK_ON_CONSTANTS = 24
+
+
+class Tensors:
+    """
+    The tensor of each value, and the steps that store some of them.
+
+    A view, or something as cheap, is never stored. Anything else waits for its only reader, which
+    computes it in place unless it would then do so more than once for an element.
+    """
+
+    def __init__(self, op: Operation):
+        self.op = op
+        """The op that is being read."""
+        self.steps: list[Step] = []
+        self._tensors: dict[SSAValue, Tensor] = {}
+        self._waiting: dict[SSAValue, None] = {}
+
+    def define(self, value: SSAValue, tensor: Tensor) -> None:
+        self._tensors[value] = tensor
+        if _is_cheap(tensor):
+            return
+        # To wait longer keeps the sources alive, which pays only if they are the smaller.
+        self._store_waiting([old for old in self._waiting if not _widens(self._tensors[old])])
+        user = value.get_user_of_unique_use()
+        block = value.owner.parent if isinstance(value.owner, Operation) else value.owner
+        if user is None or user.parent is not block or _is_large(tensor):
+            self._tensors[value] = self.stored(tensor)
+        else:
+            self._waiting[value] = None
+
+    def once(self, value: SSAValue) -> Tensor:
+        """For a reader that needs each element once at most."""
+        self._waiting.pop(value, None)
+        return self._tensors[value]
+
+    def often(self, value: SSAValue) -> Tensor:
+        if value in self._waiting:
+            self._store_waiting([value])
+        return self._tensors[value]
+
+    def shape(self, value: SSAValue) -> Shape:
+        return self._tensors[value].shape
+
+    def scalar(self, value: SSAValue) -> Expr:
+        return self.often(value).at([])
+
+    def stored(self, tensor: Tensor) -> Tensor:
+        buffer = new_buffer(tensor.shape, tensor.element)
+        self.write(tensor, buffer)
+        return in_memory(buffer, tensor.shape, tensor.element)
+
+    def write(self, tensor: Tensor, target: Buffer, address: Expr | None = None) -> None:
+        """`address` is in terms of the tensor's axes. By default the tensor fills the buffer."""
+        if address is None:
+            address = flatten([index_of(axis) for axis in tensor.axes], tensor.shape)
+        if tensor.size:
+            names = tensor.layers or (self.layer_name,)
+            self.steps.append(Layer(names, tensor.axes, target, address, tensor.value))
+
+    def computed(self, tensor: Tensor, sources: Sequence[Tensor]) -> Tensor:
+        """`tensor` with the names of all that is computed in it."""
+        names = [name for source in sources if buffers_in(source.value) for name in source.layers]
+        return replace(tensor, layers=tuple(dict.fromkeys([*names, self.layer_name])))
+
+    @property
+    def layer_name(self) -> str:
+        return location_name(self.op.location) or op_name(self.op)
+
+    @contextmanager
+    def inside(self, steps: list[Step]) -> Generator[None]:
+        """Sends what is stored to the steps of a branch or a loop."""
+        outer, waiting = self.steps, self._waiting
+        self.steps, self._waiting = steps, {}
+        yield
+        self.steps, self._waiting = outer, waiting
+
+    def _store_waiting(self, values: Sequence[SSAValue]) -> None:
+        for value in values:
+            self._tensors[value] = self.stored(self.once(value))
+
+
+def _widens(tensor: Tensor) -> bool:
+    size = held_as(tensor.element)[0].itemsize
+    read = buffers_in(tensor.value)
+    return all(buffer.dtype.itemsize < size or buffer.size < tensor.size / 4 for buffer in read)
+
+
+def _is_large(tensor: Tensor) -> bool:
+    parts = nodes([tensor.value])
+    return (
+        len(parts) > _MAX_NODES
+        or sum(isinstance(part, Quotient) for part in parts) > _MAX_QUOTIENTS
+        or sum(isinstance(part, Reduction) for part in parts) > _MAX_REDUCTIONS
+    )
+
+
+def _is_cheap(tensor: Tensor) -> bool:
+    value = tensor.value
+    if nodes_of(Reduction, value) or _is_large(tensor):
+        return False
+    loads = nodes_of(Load, value)
+    work = sum(isinstance(part, Formula) for part in nodes([value], set(loads)))
+    if not buffers_in(value):
+        return work <= _MAX_WORK_ON_CONSTANTS
+    if len(loads) == 1 and work == 0:
+        return True
+    is_gather = any(nodes_of(Load, node.address) for node in loads)
+    return work <= _MAX_WORK_TO_WIDEN and not is_gather and _widens(tensor)

@@ -1,0 +1,129 @@
+"""The header: what a caller of the compiled function needs to know."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.dialects.builtin import AnyFloat
+from xdsl.ir import Attribute
+
+from quantdialect.backends.c.expressions import INT32, c_type, spell
+from quantdialect.backends.c.floats import FLOAT, is_native
+from quantdialect.backends.c.integers import container
+from quantdialect.backends.c.scalars import held_as
+from quantdialect.builder.shapes import Shape
+from quantdialect.dialect.uniform import UniformType
+from quantdialect.support.elements import DType, bit_width, dtype_of
+
+_MAX_NAME = 160
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output, as the model had it before lowering."""
+
+    name: str | None
+    element: Attribute
+    is_unsigned: bool
+    quantized: UniformType | None
+
+    @property
+    def dtype(self) -> DType:
+        """A narrow float travels as its bits, and an i1 as 0 or 1."""
+        dtype = held_as(self.element)[0]
+        is_signed = dtype_of(self.element).kind == "i" and not self.is_unsigned
+        return dtype if is_signed or is_native(dtype) else container(dtype.itemsize * 8, "u")
+
+
+@dataclass(frozen=True)
+class Interface:
+    prefix: str
+    inputs: Sequence[Port]
+    outputs: Sequence[Port]
+
+    @property
+    def parameters(self) -> dict[str, Port]:
+        return {
+            kind + (str(number) if len(ports) > 1 else ""): port
+            for kind, ports in (("input", self.inputs), ("output", self.outputs))
+            for number, port in enumerate(ports)
+        }
+
+    @property
+    def signature(self) -> str:
+        declared = [
+            f"{'const ' if name.startswith('input') else ''}{c_type(port.dtype)} *{name}"
+            for name, port in self.parameters.items()
+        ]
+        return f"void {self.prefix}_run({', '.join([*declared, 'void *arena'])})"
+
+    @property
+    def declaration(self) -> str:
+        return f'#ifdef __cplusplus\nextern "C"\n#endif\n{self.signature};'
+
+    def header(self, shapes: Sequence[Shape], arena_bytes: int, origin: str) -> str:
+        macro = self.prefix.upper()
+        lines = [origin, f"#ifndef {macro}_RUN_H", f"#define {macro}_RUN_H", ""]
+        lines += ["#include <stdint.h>", ""]
+        for (name, port), shape in zip(self.parameters.items(), shapes, strict=True):
+            lines.append(f"/* {_described(name, port, shape)} */")
+            lines += [f"#define {macro}_{name.upper()}_{k} {v}" for k, v in _facts(port, shape)]
+            lines.append("")
+        lines += [
+            "/* Scratch memory, at any alignment. It holds nothing between calls. */",
+            f"#define {macro}_ARENA_BYTES {arena_bytes}",
+            "",
+            "/* Arrays are in row-major order, and no output may overlap another argument. */",
+            self.declaration,
+            "",
+            "#endif",
+        ]
+        return "\n".join(lines) + "\n"
+
+
+def identifier(stem: str) -> str:
+    """A file's name as the start of C names."""
+    name = re.sub(r"[^A-Za-z0-9]+", "_", stem).strip("_")
+    return name if name[:1].isalpha() else f"net_{name}".rstrip("_")
+
+
+def quoted(text: str) -> str:
+    """As a JSON string in ASCII, which neither ends a comment nor starts a trigraph."""
+    if len(text) > _MAX_NAME:
+        text = f"{text[: _MAX_NAME // 2]} ... {text[-_MAX_NAME // 2 :]}"
+    return json.dumps(text).replace("*", "\\u002a").replace("??", "?\\u003f")
+
+
+def _described(name: str, port: Port, shape: Shape) -> str:
+    element = port.element
+    spelled = f"u{bit_width(element)}" if port.is_unsigned else str(element)
+    text = name + (f" {quoted(port.name)}" if port.name else "")
+    text += f": {'x'.join([*map(str, shape), spelled])}"
+    if isinstance(element, AnyFloat) and not is_native(dtype_of(element)):
+        text += ", as bits"
+    if port.quantized is not None:
+        text += ". A code q stands for (q - ZERO_POINT) * SCALE"
+        for axis, (_, size) in port.quantized.blocks().items():
+            text += f", by {'index' if size == 1 else f'block of {size}'} along axis {axis}"
+    return text + "."
+
+
+def _facts(port: Port, shape: Shape) -> Iterator[tuple[str, object]]:
+    yield "RANK", len(shape)
+    if shape:
+        yield "SHAPE", f"{{{', '.join(map(str, shape))}}}"
+    yield "SIZE", math.prod(shape)
+    if (quantized := port.quantized) is None:
+        return
+    scales = quantized.scale_array
+    with np.errstate(all="ignore"):
+        is_float = bool(np.allclose(scales.astype(FLOAT), scales, rtol=1e-7, atol=0))
+    for key, numbers, dtype in (
+        ("SCALE", scales, FLOAT if is_float else scales.dtype),
+        ("ZERO_POINT", quantized.zero_point_array, INT32),
+    ):
+        listed = ", ".join(spell(number, dtype) for number in numbers.ravel().tolist())
+        yield key, f"{{{listed}}}" if numbers.ndim else f"({listed})" if "-" in listed else listed

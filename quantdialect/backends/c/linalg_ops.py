@@ -1,0 +1,155 @@
+"""A `linalg` op as an expression for each element of its results."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from xdsl.dialects import cf, scf, tensor
+from xdsl.dialects.linalg import ops as linalg
+from xdsl.ir import Block, Operation, SSAValue
+
+from quantdialect.backends.c import integers, tensors
+from quantdialect.backends.c.expressions import (
+    INT32,
+    Counter,
+    Expr,
+    Reduction,
+    Variable,
+    counter,
+    limits,
+    literal,
+    shared,
+)
+from quantdialect.backends.c.fusion import Tensors
+from quantdialect.backends.c.indices import from_affine, index_of
+from quantdialect.backends.c.scalars import held_as, scalar_op
+from quantdialect.backends.c.tensors import Tensor
+from quantdialect.backends.numpy.iteration import loop_sizes
+from quantdialect.builder.rewriting import constant_value
+from quantdialect.builder.shapes import element_of
+from quantdialect.builder.structured import Structured, plain_loop
+
+
+class Body:
+    """Reads the scalar ops inside a loop."""
+
+    def __init__(self, outer: Tensors, indices: Sequence[Expr] = ()):
+        self._outer = outer
+        self._indices = indices
+        self._scalars: dict[SSAValue, Expr] = {}
+
+    def results(self, block: Block, arguments: Sequence[Expr]) -> list[Expr]:
+        self._scalars.update(zip(block.args, arguments, strict=True))
+        *ops, end = block.ops
+        for op in ops:
+            self._scalars.update(zip(op.results, self._op(op), strict=True))
+        return [self.scalar(operand) for operand in end.operands]
+
+    def scalar(self, value: SSAValue) -> Expr:
+        return self._scalars[value] if value in self._scalars else self._outer.scalar(value)
+
+    def _op(self, op: Operation) -> list[Expr]:
+        match op:
+            case linalg.IndexOp():
+                return [self._indices[op.dim.value.data]]
+            case tensor.ExtractOp():
+                source = self._outer.often(op.tensor)
+                return [source.at_nearest([self.scalar(index) for index in op.indices])]
+            case tensor.DimOp():
+                return [literal(self._outer.shape(op.source)[self.scalar(op.index).low])]
+            case cf.AssertOp():
+                return []
+            case scf.IfOp():
+                # No expression can fail, so both sides may be computed.
+                sides = [self.results(side.block, []) for side in op.regions if side.blocks]
+                condition = self.scalar(op.cond)
+                return [integers.select(condition, *pair) for pair in zip(*sides, strict=True)]
+            case _ if op.name == "arith.constant":
+                return [constant_of(op.results[0]).at([])]
+            case _:
+                return [scalar_op(op, [self.scalar(operand) for operand in op.operands])]
+
+
+def constant_of(value: SSAValue) -> Tensor:
+    if (values := constant_value(value)) is None:
+        raise ValueError("its data is missing, or of a type without arithmetic")
+    return tensors.constant(values, element_of(value.type))
+
+
+def structured_results(op: Structured, outer: Tensors) -> list[Tensor]:
+    operands = (*op.inputs, *op.outputs)
+    loops = [counter(size) for size in loop_sizes(op.maps, list(map(outer.shape, operands)))]
+    steps = math.prod(loop.extent for loop in loops)
+    sources = [
+        outer.often(value) if steps > math.prod(outer.shape(value)) else outer.once(value)
+        for value in op.inputs
+    ]
+    initial = [outer.once(value) for value in op.outputs]
+    if not steps:
+        return initial
+    elements = [
+        source.at([from_affine(index, loops) for index in indexing.results])
+        for source, indexing in zip((*sources, *initial), op.maps, strict=True)
+    ]
+    body = Body(outer, [index_of(loop) for loop in loops])
+    reduced = tuple(loops[loop] for loop in op.reductions if loops[loop].extent > 1)
+    values = (
+        _reductions(op, body, reduced, elements) if reduced else body.results(op.body, elements)
+    )
+    results: list[Tensor] = []
+    for value, start, indexing in zip(values, initial, op.maps[len(sources) :], strict=True):
+        axes = [plain_loop(index) for index in indexing.results]
+        kept = tuple(loops[loop] for loop in axes if loop is not None)
+        if len(set(kept)) != len(axes) or not value.free <= set(kept):
+            raise ValueError("it indexes an output by an expression")
+        result = Tensor(kept, start.element, value)
+        is_view = value in elements[: len(sources)]
+        if is_view:
+            results.append(replace(result, layers=sources[elements.index(value)].layers))
+        else:
+            results.append(outer.computed(result, [*sources, *initial]))
+    return results
+
+
+def _reductions(
+    op: Structured, body: Body, loops: tuple[Counter, ...], elements: Sequence[Expr]
+) -> list[Expr]:
+    inputs, starts = elements[: len(op.inputs)], elements[len(op.inputs) :]
+    held = [held_as(argument.type) for argument in op.body.args[len(inputs) :]]
+    running = [Variable("", (), dtype, *bounds) for dtype, bounds in held]
+    steps = body.results(op.body, [*inputs, *running])
+    accumulation = op.accumulation()
+    if accumulation and accumulation[0].name == "arith.addi":
+        # A sum that provably cannot wrap is printed as plain C, and in 32 bits if it fits them.
+        term, count = body.scalar(accumulation[1]), math.prod(loop.extent for loop in loops)
+        low, high = (
+            min(term.low, 0) * count + starts[0].low,
+            max(term.high, 0) * count + starts[0].high,
+        )
+        dtype, bounds = held[0]
+        if integers.lies_within((low, high), bounds) and low < high:
+            dtype = INT32 if integers.lies_within((low, high), limits(INT32)) else dtype
+            running = [Variable("", (), dtype, low, high)]
+            steps = body.results(op.body, [*inputs, *running])
+    step_of, start_of = (
+        dict(zip(running, steps, strict=True)),
+        dict(zip(running, starts, strict=True)),
+    )
+    return [_last_value(variable, loops, start_of, step_of) for variable in running]
+
+
+def _last_value(
+    wanted: Variable,
+    loops: tuple[Counter, ...],
+    start_of: Mapping[Variable, Expr],
+    step_of: Mapping[Variable, Expr],
+) -> Expr:
+    needed = [wanted]
+    for variable in needed:
+        needed += [
+            each for each in step_of if each in step_of[variable].free and each not in needed
+        ]
+    operands = (*(start_of[each] for each in needed), *(step_of[each] for each in needed))
+    return shared(
+        Reduction("", operands, wanted.dtype, wanted.low, wanted.high, loops, tuple(needed))
+    )

@@ -1,0 +1,223 @@
+"""From a lowered function to the steps that compute it."""
+
+from collections.abc import Mapping, Sequence
+
+from xdsl.dialects import cf, func, scf
+from xdsl.dialects.builtin import i1
+from xdsl.ir import Operation, Region, SSAValue
+
+from quantdialect.backends.c import integers
+from quantdialect.backends.c.expressions import limits
+from quantdialect.backends.c.fusion import Tensors
+from quantdialect.backends.c.linalg_ops import constant_of, structured_results
+from quantdialect.backends.c.memory import Buffer
+from quantdialect.backends.c.scalars import held_as, is_scalar_op, scalar_op
+from quantdialect.backends.c.steps import Branch, Procedure, Repeat, drop_unread_layers
+from quantdialect.backends.c.tensor_ops import tensor_result
+from quantdialect.backends.c.tensors import Tensor, in_memory, new_buffer, splat
+from quantdialect.builder.shapes import element_of, format_shape, shape_of
+from quantdialect.builder.structured import Structured
+from quantdialect.support.diagnostics import blame, op_error
+from quantdialect.support.elements import bit_width, dtype_of
+
+MAX_OPS = 200_000
+"""Outside loop bodies, after calls are inlined."""
+
+_FAILED = "cannot be compiled to C"
+
+
+def read_function(
+    function: func.FuncOp, functions: Mapping[str, func.FuncOp], unsigned: Sequence[bool]
+) -> tuple[Procedure, list[tuple[int, ...]]]:
+    """The procedure and its results' shapes. `unsigned` tells which results are unsigned."""
+    reader = _Reader(function, functions)
+    with blame(function, _FAILED):
+        inputs = [_input(value) for value in function.body.blocks[0].args]
+        results = reader.region(function.body, [tensor for _, tensor in inputs])
+        taken = {buffer for buffer, _ in inputs}
+        outputs: list[Buffer] = []
+        for result, is_unsigned in zip(results, unsigned, strict=True):
+            if is_unsigned and _has_spare_bits(result):
+                value = integers.unsigned(result.value, bit_width(result.element))
+                result = Tensor(result.axes, result.element, value, result.layers)
+            buffer = result.buffer
+            if buffer is None or buffer in taken:
+                buffer = new_buffer(result.shape, result.element)
+                reader.known.write(result, buffer)
+            taken.add(buffer)
+            outputs.append(buffer)
+    procedure = Procedure([buffer for buffer, _ in inputs], outputs, reader.known.steps)
+    drop_unread_layers(procedure)
+    return procedure, [result.shape for result in results]
+
+
+def _has_spare_bits(tensor: Tensor) -> bool:
+    dtype = dtype_of(tensor.element)
+    return dtype.kind in "iub" and bit_width(tensor.element) < dtype.itemsize * 8
+
+
+def _input(value: SSAValue) -> tuple[Buffer, Tensor]:
+    """The bits that a narrow integer leaves spare may hold anything."""
+    shape, element = shape_of(value.type), element_of(value.type)
+    dtype = held_as(element)[0]
+    buffer = Buffer(dtype, new_buffer(shape, element).size, limits(dtype))
+    tensor = in_memory(buffer, shape, element)
+    if _has_spare_bits(tensor):
+        tensor = Tensor(tensor.axes, element, integers.wrapped(tensor.value, bit_width(element)))
+    return buffer, tensor
+
+
+class _Reader:
+    def __init__(self, function: func.FuncOp, functions: Mapping[str, func.FuncOp]):
+        self.known = Tensors(function)
+        self._functions = functions
+        self._callers = [function]
+        self._count = 0
+
+    def region(self, region: Region, arguments: Sequence[Tensor]) -> list[Tensor]:
+        block = region.blocks[0]
+        *ops, end = block.ops
+        if end.successors:
+            raise op_error(end, f"{_FAILED}, which takes the control flow of scf but no branches")
+        self._define(block.args, arguments)
+        for op in ops:
+            self.known.op, self._count = op, self._count + 1
+            with blame(op, _FAILED):
+                if self._count > MAX_OPS:
+                    raise ValueError(
+                        f"with its calls inlined, the function has over {MAX_OPS:,} ops"
+                    )
+                self._define(op.results, self._results(op))
+        return [self.known.once(operand) for operand in end.operands]
+
+    def _define(self, values: Sequence[SSAValue], tensors: Sequence[Tensor]) -> None:
+        for value, tensor in zip(values, tensors, strict=True):
+            self.known.define(value, tensor)
+
+    def _results(self, op: Operation) -> Sequence[Tensor]:
+        if op.name == "arith.constant":
+            return [constant_of(op.results[0])]
+        if is_scalar_op(op):
+            return [self._elementwise(op)]
+        if op.results and (structured := Structured.of(op)):
+            return structured_results(structured, self.known)
+        if result := tensor_result(op, self.known):
+            return [result]
+        match op:
+            case cf.AssertOp():
+                if self.known.once(op.arg).value.high == 0 and self._is_always_run(op):
+                    raise op_error(op, f"always fails: {op.msg.data}")
+                return []
+            case func.CallOp():
+                return self._call(op)
+            case scf.IfOp():
+                return self._if(op)
+            case scf.ForOp():
+                return self._for(op)
+            case scf.WhileOp():
+                return self._while(op)
+            case _:
+                raise op_error(op, _FAILED)
+
+    def _is_always_run(self, op: Operation) -> bool:
+        return op.parent_op() is self._callers[0]
+
+    def _elementwise(self, op: Operation) -> Tensor:
+        shapes = {self.known.shape(operand) for operand in op.operands}
+        if len(shapes - {()}) > 1:
+            listed = " and ".join(sorted(map(format_shape, shapes)))
+            raise ValueError(f"its operands have shapes {listed}")
+        shape = max(shapes, key=len, default=())
+        sources = [
+            self.known.once(x) if self.known.shape(x) == shape else self.known.often(x)
+            for x in op.operands
+        ]
+        result = Tensor.of(
+            shape,
+            element_of(op.results[0].type),
+            lambda place: scalar_op(op, [x.at(place if x.axes else []) for x in sources]),
+        )
+        return self.known.computed(result, sources)
+
+    def _call(self, op: func.CallOp) -> list[Tensor]:
+        callee = self._functions.get(op.callee.string_value())
+        if callee is None or callee.is_declaration:
+            raise ValueError(f"{op.callee} has no body")
+        if callee in self._callers:
+            raise ValueError(f"{op.callee} calls itself")
+        self._callers.append(callee)
+        results = self.region(callee.body, [self.known.once(operand) for operand in op.operands])
+        self._callers.pop()
+        return results
+
+    def _variables(self, tensors: Sequence[Tensor]) -> list[Buffer]:
+        """New buffers, which hold the tensors at first."""
+        buffers = [new_buffer(tensor.shape, tensor.element) for tensor in tensors]
+        for tensor, buffer in zip(tensors, buffers, strict=True):
+            self.known.write(tensor, buffer)
+        return buffers
+
+    def _assign(
+        self, buffers: Sequence[Buffer], old: Sequence[Tensor], new: Sequence[Tensor]
+    ) -> None:
+        for buffer, before, after in zip(buffers, old, new, strict=True):
+            if before.shape != after.shape:
+                shapes = f"{format_shape(before.shape)} or {format_shape(after.shape)}"
+                raise ValueError(f"it has a tensor whose shape may be {shapes}")
+            self.known.write(after, buffer)
+
+    def _update(
+        self, buffers: Sequence[Buffer], old: Sequence[Tensor], new: Sequence[Tensor]
+    ) -> None:
+        """Through copies, since each new value may read all the old ones."""
+        self._assign(buffers, old, [self.known.stored(tensor) for tensor in new])
+
+    def _if(self, op: scf.IfOp) -> list[Tensor]:
+        condition = self.known.once(op.cond)
+        if condition.value.low == condition.value.high:
+            region = op.true_region if condition.value.low else op.false_region
+            return self.region(region, []) if region.blocks else []
+        if not op.results:
+            return []
+        branch = Branch(*self._variables([condition]))
+        self.known.steps.append(branch)
+        with self.known.inside(branch.if_true):
+            results = self.region(op.true_region, [])
+            buffers = self._variables(results)
+        with self.known.inside(branch.if_false):
+            self._assign(buffers, results, self.region(op.false_region, []))
+        return _held(buffers, results)
+
+    def _for(self, op: scf.ForOp) -> list[Tensor]:
+        stop, step = self.known.scalar(op.ub), self.known.scalar(op.step)
+        first = [self.known.once(value) for value in (op.lb, *op.iter_args)]
+        buffers = self._variables(first)
+        index, *carried = _held(buffers, first)
+        bits = bit_width(index.element)
+        with self.known.inside(before := []):
+            goes_on = splat([], i1, integers.compare("<", index.value, stop))
+            repeat = Repeat(*self._variables([goes_on]), before)
+        self.known.steps.append(repeat)
+        with self.known.inside(repeat.after):
+            following = integers.wrapped(integers.add(bits, index.value, step), bits)
+            results = self.region(op.body, [index, *carried])
+            self._update(buffers, first, [splat([], index.element, following), *results])
+        return carried
+
+    def _while(self, op: scf.WhileOp) -> list[Tensor]:
+        first = [self.known.once(value) for value in op.operands]
+        buffers = self._variables(first)
+        with self.known.inside(before := []):
+            passed = self.region(op.before_region, _held(buffers, first))
+            condition, *others = self._variables(passed)
+        results = _held(others, passed[1:])
+        repeat = Repeat(condition, before)
+        self.known.steps.append(repeat)
+        with self.known.inside(repeat.after):
+            self._assign(buffers, first, self.region(op.after_region, results))
+        return results
+
+
+def _held(buffers: Sequence[Buffer], like: Sequence[Tensor]) -> list[Tensor]:
+    pairs = zip(buffers, like, strict=True)
+    return [in_memory(buffer, tensor.shape, tensor.element) for buffer, tensor in pairs]

@@ -1,0 +1,85 @@
+"""What a compiled function does, in order."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from quantdialect.backends.c.expressions import Counter, Expr
+from quantdialect.backends.c.memory import Buffer, buffers_in
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """`target[address] = value`, at each step of `loops`."""
+
+    names: tuple[str, ...]
+    loops: tuple[Counter, ...]
+    target: Buffer
+    address: Expr
+    value: Expr
+
+    @property
+    def sources(self) -> list[Buffer]:
+        return buffers_in(self.value, self.address)
+
+
+@dataclass(frozen=True, eq=False)
+class Branch:
+    condition: Buffer
+    if_true: list["Step"] = field(default_factory=list["Step"])
+    if_false: list["Step"] = field(default_factory=list["Step"])
+
+
+@dataclass(frozen=True, eq=False)
+class Repeat:
+    """Runs `before`, stops unless the condition holds, runs `after`, and starts again."""
+
+    condition: Buffer
+    before: list["Step"] = field(default_factory=list["Step"])
+    after: list["Step"] = field(default_factory=list["Step"])
+
+
+Step = Layer | Branch | Repeat
+
+
+@dataclass(frozen=True)
+class Procedure:
+    inputs: Sequence[Buffer]
+    outputs: Sequence[Buffer]
+    steps: list[Step]
+
+
+def inner_steps(step: Step) -> tuple[list[Step], ...]:
+    match step:
+        case Layer():
+            return ()
+        case Branch():
+            return step.if_true, step.if_false
+        case Repeat():
+            return step.before, step.after
+
+
+def walk(steps: Sequence[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        for inner in inner_steps(step):
+            yield from walk(inner)
+
+
+def layers_of(steps: Sequence[Step]) -> list[Layer]:
+    return [step for step in walk(steps) if isinstance(step, Layer)]
+
+
+def drop_unread_layers(procedure: Procedure) -> None:
+    everything = list(walk(procedure.steps))
+    writers: dict[Buffer, list[Layer]] = {}
+    for layer in layers_of(procedure.steps):
+        writers.setdefault(layer.target, []).append(layer)
+    controls = [step for step in everything if not isinstance(step, Layer)]
+    needed: set[Step] = set(controls)
+    pending = [*procedure.outputs, *(step.condition for step in controls)]
+    while pending:
+        for layer in writers.pop(pending.pop(), ()):
+            needed.add(layer)
+            pending += layer.sources
+    for steps in (procedure.steps, *(inner for step in controls for inner in inner_steps(step))):
+        steps[:] = [step for step in steps if step in needed]

@@ -1,0 +1,191 @@
+"""The `tensor` dialect as views and as stores into windows."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import tensor
+from xdsl.dialects.builtin import DenseArrayBase
+from xdsl.ir import Operation, SSAValue
+
+from quantdialect.backends.c import integers, tensors
+from quantdialect.backends.c.expressions import Expr, Literal, literal
+from quantdialect.backends.c.fusion import Tensors
+from quantdialect.backends.c.indices import flatten, index_of
+from quantdialect.backends.c.linalg_ops import Body
+from quantdialect.backends.c.memory import Buffer
+from quantdialect.backends.c.tensors import Tensor, Window, in_memory, new_buffer, splat
+from quantdialect.backends.numpy.tensor_ops import _without_unit_axes as without_unit_axes
+from quantdialect.builder.emitter import reassociation_of
+from quantdialect.builder.rewriting import defining_op
+from quantdialect.builder.shapes import (
+    DYNAMIC,
+    element_of,
+    format_shape,
+    is_unranked,
+    merge_shapes,
+    shape_of,
+)
+from quantdialect.support.elements import dtype_of
+
+_Insert = tensor.InsertSliceOp | tensor.InsertOp
+
+
+def tensor_result(op: Operation, known: Tensors) -> Tensor | None:
+    """None if `op` is not known here."""
+    if len(op.results) != 1:
+        return None
+    type = op.results[0].type
+    element = element_of(type)
+    match op:
+        case tensor.CastOp():
+            shape = known.shape(op.source)
+            if not is_unranked(type) and merge_shapes(shape_of(type), shape) is None:
+                raise ValueError(f"it needs a {type}, but has the shape {format_shape(shape)}")
+            return known.once(op.source)
+        case tensor.DimOp():
+            axis, shape = _static(known.scalar(op.index)), known.shape(op.source)
+            if not 0 <= axis < len(shape):
+                raise ValueError(f"a tensor of shape {format_shape(shape)} has no axis {axis}")
+            return splat([], element, literal(shape[axis]))
+        case tensor.EmptyOp():
+            shape = _sizes(known, shape_of(type), op.dynamic_sizes)
+            return splat(shape, element, tensors.zero(element))
+        case tensor.SplatOp():
+            shape = _sizes(known, shape_of(type), op.dynamicSizes)
+            return splat(shape, element, known.scalar(op.input))
+        case tensor.FromElementsOp():
+            return _from_elements(op, known).reshaped(shape_of(type))
+        case tensor.ExtractOp():
+            place = [known.scalar(index) for index in op.indices]
+            source = known.once(op.tensor)
+            return Tensor((), element, source.at_nearest(place), source.layers)
+        case tensor.ExpandShapeOp():
+            shape = _sizes(known, op.static_output_shape, op.dynamic_output_shape)
+            return known.once(op.src).reshaped(shape)
+        case tensor.CollapseShapeOp():
+            source = known.once(op.src)
+            groups = reassociation_of(op)
+            return source.reshaped([math.prod(source.shape[i] for i in group) for group in groups])
+        case tensor.ReshapeOp():
+            sizes = known.often(op.shape)
+            shape = [_static(sizes.at([literal(axis)])) for axis in range(sizes.size)]
+            is_static = not is_unranked(type) and DYNAMIC not in shape_of(type)
+            return known.once(op.source).reshaped(shape_of(type) if is_static else shape)
+        case tensor.ConcatOp():
+            return _concatenated(known, op.operands, op.dim.value.data)
+        case tensor.ExtractSliceOp():
+            window, sizes = _window(known, op, known.shape(op.source))
+            part = known.once(op.source).view(sizes, window)
+            return part.reshaped(without_unit_axes(sizes, shape_of(type)))
+        case tensor.InsertSliceOp():
+            window, sizes = _window(known, op, known.shape(op.dest))
+            return _inserted(known, op, op.source, window, sizes)
+        case tensor.InsertOp():
+            ends = zip(op.indices, known.shape(op.dest), strict=True)
+            starts = [integers.clamped(known.scalar(index), 0, size - 1) for index, size in ends]
+            ones = [1] * len(starts)
+            return _inserted(known, op, op.scalar, Window(starts, ones), ones)
+        case tensor.PadOp():
+            return _padded(known, op)
+        case _:
+            return None
+
+
+def _static(size: Expr) -> int:
+    if not isinstance(size, Literal):
+        raise ValueError("it has a size that depends on data, and C needs every size beforehand")
+    return size.low
+
+
+def _numbers(
+    known: Tensors, static: DenseArrayBase[Any] | Sequence[int], dynamic: Sequence[SSAValue]
+) -> list[Expr]:
+    given = (known.scalar(value) for value in dynamic)
+    stated = static.get_values() if isinstance(static, DenseArrayBase) else static
+    return [next(given) if each == DYNAMIC else integers.number(int(each)) for each in stated]
+
+
+def _sizes(
+    known: Tensors, static: DenseArrayBase[Any] | Sequence[int], dynamic: Sequence[SSAValue]
+) -> list[int]:
+    return [_static(size) for size in _numbers(known, static, dynamic)]
+
+
+def _window(
+    known: Tensors, op: tensor.ExtractSliceOp | tensor.InsertSliceOp, shape: Sequence[int]
+) -> tuple[Window, list[int]]:
+    sizes = _sizes(known, op.static_sizes, op.sizes)
+    steps = _sizes(known, op.static_strides, op.strides)
+    offsets = _numbers(known, op.static_offsets, op.offsets)
+    starts: list[Expr] = []
+    for offset, step, size, length in zip(offsets, steps, sizes, shape, strict=True):
+        reach = (size - 1) * step
+        first, last = max(-reach, 0), length - 1 - max(reach, 0)
+        if size and max(first, offset.low) > min(last, offset.high):
+            raise ValueError(f"its slice does not lie inside a tensor of shape {list(shape)}")
+        starts.append(integers.clamped(offset, first, last))
+    return Window(starts, steps), sizes
+
+
+def _write_window(
+    known: Tensors, part: Tensor, window: Window, target: Buffer, shape: Sequence[int]
+) -> None:
+    known.write(part, target, flatten(window([index_of(axis) for axis in part.axes]), shape))
+
+
+def _joined(known: Tensors, parts: Sequence[Tensor], axis: int) -> Tensor:
+    """Each part is computed straight into its place."""
+    shape, element = list(parts[0].shape), parts[0].element
+    shape[axis] = sum(part.shape[axis] for part in parts)
+    target, start = new_buffer(shape, element), 0
+    for part in parts:
+        if any(size != shape[i] for i, size in enumerate(part.shape) if i != axis):
+            raise ValueError(f"a part of shape {format_shape(part.shape)} does not fit the others")
+        starts = [literal(start if i == axis else 0) for i in range(len(shape))]
+        _write_window(known, part, Window(starts, [1] * len(shape)), target, shape)
+        start += part.shape[axis]
+    return in_memory(target, shape, element)
+
+
+def _concatenated(known: Tensors, values: Sequence[SSAValue], axis: int) -> Tensor:
+    return _joined(known, [known.once(value) for value in values], axis)
+
+
+def _from_elements(op: tensor.FromElementsOp, known: Tensors) -> Tensor:
+    parts, element = [known.once(value) for value in op.operands], element_of(op.result.type)
+    if dtype_of(element).kind == "i" and all(isinstance(part.value, Literal) for part in parts):
+        numbers = np.array([part.value.low for part in parts], dtype_of(element))
+        return tensors.constant(numbers, element)
+    return _joined(known, [part.reshaped([1]) for part in parts], 0)
+
+
+def _inserted(
+    known: Tensors, op: _Insert, value: SSAValue, window: Window, sizes: Sequence[int]
+) -> Tensor:
+    around, result = known.once(op.dest), op.results[0]
+    is_uniform, shape = isinstance(around.value, Literal), around.shape
+    is_first_of_many = isinstance(result.get_user_of_unique_use(), _Insert)
+    is_fixed = all(isinstance(start, Literal) for start in window.starts)
+    if is_uniform and is_fixed and not is_first_of_many and min(window.steps, default=1) > 0:
+        return tensors.surrounded(known.often(value).reshaped(sizes), window, shape, around.value)
+    previous = defining_op(op.dest)
+    is_own = isinstance(previous, _Insert) and previous.parent is op.parent
+    target = around.buffer if is_own and op.dest.has_one_use() else None
+    if target is None:
+        target = new_buffer(shape, around.element)
+        known.write(around, target)
+    _write_window(known, known.once(value).reshaped(sizes), window, target, shape)
+    return in_memory(target, shape, around.element)
+
+
+def _padded(known: Tensors, op: tensor.PadOp) -> Tensor:
+    if any(index.first_use for index in op.region.block.args):
+        raise ValueError("its padding varies from place to place")
+    source = known.often(op.source)
+    before, after = _sizes(known, op.static_low, op.low), _sizes(known, op.static_high, op.high)
+    (padding,) = Body(known).results(op.region.block, [literal(0)] * len(before))
+    shape = [sum(sizes) for sizes in zip(before, source.shape, after, strict=True)]
+    window = Window([literal(size) for size in before], [1] * len(before))
+    return tensors.surrounded(source, window, shape, padding)

@@ -1,0 +1,55 @@
+"""`quant-compile`: writes a model as C or as an IREE module."""
+
+import argparse
+from collections.abc import Sequence
+
+from quantdialect.api.compile import Footprint, compile_model
+from quantdialect.api.loading import display_name
+from quantdialect.support.diagnostics import printable, shorten
+from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
+from quantdialect.tools.options import add_model_options
+from quantdialect.tools.progress import progress
+
+__all__ = ["main"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_command("quant-compile", lambda: _compile_file(_options().parse_args(argv)))
+
+
+def _options() -> OptionParser:
+    parser = OptionParser(
+        "quant-compile", "Compiles a model to C99 for a microcontroller, or to an IREE module."
+    )
+    add = parser.add_argument
+    add("file", metavar="MODEL", help="MLIR text, .onnx, .tflite, or - for standard input")
+    add("-o", "--output", required=True, metavar="FILE", help="NAME.c, with NAME.h, or NAME.vmfb")
+    add_model_options(parser)
+    add("--function", metavar="NAME", help="default: main, or the only public function")
+    add("--integer-io", action="store_true", help="drop the first quantize and last dequantize")
+    add("--target-triple", metavar="TRIPLE", help="for a .vmfb; default: this machine's")
+    add("--target-cpu", metavar="CPU", help="for a .vmfb; default: this machine's")
+    return parser
+
+
+def _compile_file(options: argparse.Namespace) -> int:
+    with diagnostics_to(lambda diagnostic: show(diagnostic, display_name(options.file))):
+        names = ("runtime", "shapes", "integer_io", "target_triple", "target_cpu")
+        settings = {name: getattr(options, name) for name in names}
+        with progress("compiling"):
+            footprint = compile_model(options.file, options.output, options.function, **settings)
+        if footprint is not None:
+            print(_summary(footprint))
+        return 0
+    return 1
+
+
+def _summary(footprint: Footprint) -> str:
+    lines = [
+        f"RAM: {footprint.ram_bytes} bytes (arena {footprint.arena_bytes}, "
+        f"inputs {footprint.input_bytes}, outputs {footprint.output_bytes})",
+        f"constants: {footprint.constant_bytes} bytes",
+    ]
+    if footprint.peak_layers:
+        lines.append(f"peak at: {printable(shorten(', '.join(footprint.peak_layers)))}")
+    return "\n".join(lines)
