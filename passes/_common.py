@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.rewriting import constant_value, defining_op, same_shaped_source
+from quantdialect.builder.rewriting import all_ops, constant_value, defining_op, same_shaped_source
 from quantdialect.builder.shapes import element_of, is_unranked, shape_of
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
 from quantdialect.dialect.casts import before_storage_cast, storage_of
@@ -23,7 +23,7 @@ _Op = TypeVar("_Op", bound=Operation)
 
 def live_ops(root: Operation, kind: type[_Op] | tuple[type[_Op], ...]) -> Iterator[_Op]:
     """The ops of a kind that are there now, less any that is erased before its turn."""
-    for op in [op for op in root.walk() if isinstance(op, kind)]:
+    for op in [op for op in all_ops(root) if isinstance(op, kind)]:
         if op.parent is not None:
             yield op
 

@@ -1,8 +1,8 @@
 """Tensor ops and loops, written as calls."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, lru_cache
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     TensorType,
+    i32,
     i64,
 )
 from xdsl.dialects.linalg import ops as linalg
@@ -72,6 +73,24 @@ def dynamic_sizes(sizes: Sequence[Size]) -> list[SSAValue]:
     return [size for size in sizes if not isinstance(size, int)]
 
 
+@lru_cache(maxsize=1024)
+def _plain_tensor(element: Attribute, shape: tuple[int, ...]) -> TensorType[Attribute]:
+    return TensorType(element, shape)
+
+
+@cache
+def _loop_properties(loops: int, *indices: tuple[int | AffineExpr, ...]) -> Mapping[str, Attribute]:
+    """Loops that share these very attributes are verified once. The output's indices are last."""
+    maps = [_map(loops, operand) for operand in indices]
+    parallel = maps[-1].data.used_dims()
+    kinds = [_PARALLEL if loop in parallel else _REDUCTION for loop in range(loops)]
+    return {
+        "indexing_maps": ArrayAttr(maps),
+        "iterator_types": ArrayAttr(kinds),
+        "operandSegmentSizes": DenseArrayBase.from_list(i32, [len(indices) - 1, 1]),
+    }
+
+
 @cache
 def _map(loops: int, indices: tuple[int | AffineExpr, ...]) -> AffineMapAttr:
     results = tuple(AffineDimExpr(i) if isinstance(i, int) else i for i in indices)
@@ -117,7 +136,7 @@ class Emitter(ScalarEmitter):
         return product
 
     def empty(self, sizes: Sequence[Size], element: Attribute) -> SSAValue:
-        type = TensorType(element, static_shape(sizes))
+        type = _plain_tensor(element, tuple(static_shape(sizes)))
         return self.value(tensor.EmptyOp.create(operands=dynamic_sizes(sizes), result_types=[type]))
 
     def filled(self, sizes: Sequence[Size], number: Operand, element: Attribute) -> SSAValue:
@@ -150,14 +169,13 @@ class Emitter(ScalarEmitter):
         arguments = block.args[:-1] if loops is None else block.args
         inner.insert(linalg.YieldOp.create(operands=[body(inner, *arguments)]))
         loops = len(output.indices) if loops is None else loops
-        maps = [_map(loops, tuple(operand.indices)) for operand in operands]
-        parallel = maps[-1].data.used_dims()
-        kinds = [_PARALLEL if loop in parallel else _REDUCTION for loop in range(loops)]
-        values = [operand.value for operand in inputs]
-        result = output.value
-        return self.value(
-            linalg.GenericOp(values, [result], Region(block), maps, kinds, [result.type])
+        op = linalg.GenericOp.create(
+            operands=[operand.value for operand in operands],
+            result_types=[output.value.type],
+            properties=_loop_properties(loops, *(tuple(operand.indices) for operand in operands)),
+            regions=[Region(block)],
         )
+        return self.value(op)
 
     def map(
         self, sizes: Sequence[Size], element: Attribute, body: Body, *operands: LoopOperand

@@ -18,6 +18,18 @@ from quantdialect.text.dense import dense_to_array
 _CONSTANTS = {"arith.constant", "tf.Const", "tfl.pseudo_const", "stablehlo.constant"}
 
 
+def all_ops(root: Operation) -> list[Operation]:
+    """As `list(root.walk())`, without a generator for every op, block and region."""
+    ops = [root]
+    for region in root.regions:
+        for block in region.blocks:
+            op = block.first_op
+            while op is not None:
+                ops += all_ops(op) if op.regions else (op,)
+                op = op.next_op
+    return ops
+
+
 def defining_op(value: SSAValue) -> Operation | None:
     return value.op if isinstance(value, OpResult) else None
 
@@ -95,7 +107,7 @@ def erase_unused(values: Iterable[SSAValue]) -> None:
 
 
 def erase_dead_ops(root: Operation) -> None:
-    for op in list(root.walk(reverse=True, region_first=True)):
+    for op in reversed(all_ops(root)):
         if op is not root and op.parent is not None and _is_dead(op):
             _erase(op)
 

@@ -22,6 +22,8 @@ from xdsl.dialects.builtin import (
     RankedStructure,
     ShapedType,
     TensorType,
+    f32,
+    f64,
 )
 from xdsl.ir import Attribute, BuiltinAttribute, Data, SSAValue, TypeAttribute
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineExpr, AffineMap, AffineSet
@@ -42,6 +44,7 @@ _ARRAY_WITH_HEX = re.compile(r"<\s*+b?f\d++\s*+:((?=[^>]*0x)[^>]*+)>")
 _KEPT_AS_TEXT = re.compile(
     rf'sparse<[^>]*+>|dense<(?!"0x)(?:[\s\[\],]|{STRING})*+>(?=\s*+:\s*+tensor<[\dx]*+!)'
 )
+_PLAIN_FLOAT = re.compile(r"(-?\d++\.\d*+(?:[eE][+-]?\d++)?+) : f(32|64)(?![\w$.])", re.ASCII)
 _MAX_CACHED_ANGLES = 8
 
 FRACTION_BITS = {"f16": 10, "bf16": 7, "f32": 23, "f8E4M3FN": 3, "f8E5M2": 2}
@@ -150,6 +153,9 @@ class AttributeReader(Parser):
         return type(attr).new([FloatData(value), attr.type])
 
     def parse_optional_attribute(self) -> Attribute | None:
+        if number := _PLAIN_FLOAT.match(self.source.text, self.pos):
+            self._resume_from(number.end())
+            return FloatAttr(float(number[1]), f32 if number[2] == "32" else f64)
         is_word = self._current_token.kind == MLIRTokenKind.BARE_IDENT
         if not is_word or not (literal := _KEPT_AS_TEXT.match(self.source.text, self.pos)):
             return super().parse_optional_attribute()

@@ -21,16 +21,10 @@ def form_of(op: Operation) -> Form | None:
         return None
     if op.name == "arith.constant" and type(op.properties.get("value")) not in _SCALARS:
         return None
-    bodies = [
-        [(*(id(argument.type) for argument in block.args),) for block in region.blocks]
-        for region in op.regions
-    ]
-    return (
-        type(op),
-        op.next_op is None,
-        len(op.results),
-        *[id(value.type) for value in (*op.results, *op.operands)],
-        *op.properties,
-        *map(id, op.properties.values()),
-        *map(tuple, bodies),
-    )
+    form: list[object] = [type(op), op.next_op is None, len(op.results), *op.properties]
+    form += map(id, op.properties.values())
+    for value in (*op.results, *op.operands):
+        form.append(id(value.type))
+    for region in op.regions:
+        form.append(tuple(tuple(map(id, block.arg_types)) for block in region.blocks))
+    return tuple(form)

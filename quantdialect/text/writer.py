@@ -72,10 +72,10 @@ class _Writer(Printer):
 
     def print_op(self, op: Operation) -> None:
         form = None if op.regions or self.print_debuginfo else form_of(op)
-        if form is None or len(set(op.operands)) < len(op.operands):
+        values = (*op.results, *op.operands)
+        if form is None or len(set(values)) < len(values):
             self._print_anew(op)
             return
-        values = (*op.results, *op.operands)
         if form not in self._templates:
             self._templates[form] = self._template(op, values)
         self.stream.write(self._templates[form].format(*map(self._name_of, values)))
