@@ -1,3 +1,3 @@
-"""Other producers' quantization ops, read in generic form, as quant ops."""
+"""Other producers' ops, read in generic form, as quant ops and linalg."""
 
 __all__: list[str] = []

@@ -1,13 +1,16 @@
-"""Ops whose parameters are already in quantized types: LiteRT, StableHLO and the quant forks."""
+"""Constants, and casts whose parameters are in their types: LiteRT, StableHLO, the quant forks."""
 
-from collections.abc import Callable
 from functools import partial
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DenseResourceAttr
+from xdsl.ir import Attribute, Operation, SSAValue
 
+from quantdialect.builder.broadcasting import converted
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.rewriting import attribute_value
-from quantdialect.builder.shapes import element_of
+from quantdialect.builder.scalars import is_float_type
+from quantdialect.builder.shapes import element_of, is_unranked
 from quantdialect.dialect import (
     DequantizeCastOp,
     QuantizeCastOp,
@@ -16,13 +19,13 @@ from quantdialect.dialect import (
     StorageCastOp,
 )
 from quantdialect.dialect.types import StoredType
+from quantdialect.dialect.uniform import UniformType
 from quantdialect.params import Rounding
 from quantdialect.params.packing import check_fits
-from quantdialect.passes._common import with_known_rank
-from quantdialect.support.elements import is_float, without_repeats
-
-Importer = Callable[[Emitter, Operation], SSAValue | None]
-"""Gives the value that replaces the op's result, or None to leave the op."""
+from quantdialect.params.promotion import compute_type
+from quantdialect.params.rounding import Kernel
+from quantdialect.passes.importers.pattern import Importers, most_shaped
+from quantdialect.support.elements import dtype_of, is_float, without_repeats
 
 
 def _checked(emit: Emitter, op: Operation) -> SSAValue:
@@ -34,23 +37,53 @@ def _is_quantized(value: SSAValue) -> bool:
     return isinstance(element_of(value.type), QuantizedType)
 
 
-def _quantize(
-    emit: Emitter, op: Operation, rounding: Rounding | None = None, add_first: bool = False
+def quantize(
+    emit: Emitter,
+    value: SSAValue,
+    quantized: Attribute,
+    rounding: Rounding | None,
+    kernel: Kernel | None,
 ) -> SSAValue:
-    value, quantized = with_known_rank(emit, op.operands[0]), element_of(op.results[0].type)
+    """From real values, or through them from another quantized type."""
     if _is_quantized(value):
-        value = _checked(emit, DequantizeCastOp(value))
+        value = dequantize(emit, value, kernel)
     if isinstance(quantized, StoredType) and quantized.storage.float_format:
-        rounding, add_first = None, False
-    qcast = QuantizeCastOp(value, quantized, rounding=rounding, add_before_rounding=add_first)
+        rounding = kernel = None
+    is_stablehlo = kernel == Kernel.STABLEHLO
+    qcast = QuantizeCastOp(
+        value, quantized, rounding=rounding, add_before_rounding=is_stablehlo, kernel=kernel
+    )
     return _checked(emit, qcast)
 
 
-def _dequantize(emit: Emitter, op: Operation) -> SSAValue | None:
+def dequantize(emit: Emitter, value: SSAValue, kernel: Kernel | None) -> SSAValue:
+    needs_kernel = kernel is not None and _is_promoted(element_of(value.type))
+    return _checked(emit, DequantizeCastOp(value, kernel=kernel if needs_kernel else None))
+
+
+def _is_promoted(quantized: Attribute) -> bool:
+    """Whether a plain `dcast` computes in a wider type than the expressed one."""
+    if not isinstance(quantized, UniformType) or quantized.storage.float_format:
+        return False
+    expressed = dtype_of(quantized.expressed_type)
+    parameters = quantized.storage, quantized.scale_array, quantized.zero_point_array
+    return compute_type(expressed, *parameters, dequantizing=True) != expressed
+
+
+def _quantize(
+    emit: Emitter, op: Operation, rounding: Rounding | None = None, kernel: Kernel | None = None
+) -> SSAValue:
+    value = most_shaped(emit, op.operands[0])
+    return quantize(emit, value, element_of(op.results[0].type), rounding, kernel)
+
+
+def _dequantize(emit: Emitter, op: Operation, kernel: Kernel | None = None) -> SSAValue | None:
+    value, real = most_shaped(emit, op.operands[0]), element_of(op.results[0].type)
+    if _is_quantized(value):
+        return dequantize(emit, value, kernel)
     # LiteRT also uses this op to widen f16 weights.
-    if not _is_quantized(op.operands[0]):
-        return None
-    return _checked(emit, DequantizeCastOp(with_known_rank(emit, op.operands[0])))
+    is_widening = is_float_type(element_of(value.type)) and is_float_type(real)
+    return converted(emit, value, real) if is_widening and not is_unranked(value.type) else None
 
 
 def _storage_cast(emit: Emitter, op: Operation) -> SSAValue:
@@ -83,16 +116,40 @@ def _constant_if_quantized(emit: Emitter, op: Operation) -> SSAValue | None:
     return _quantized_constant(emit, op) if _is_quantized(op.results[0]) else None
 
 
-IMPORTERS: dict[str, tuple[int, Importer]] = {
+def _constant(emit: Emitter, op: Operation) -> SSAValue | None:
+    value = op.get_attr_or_prop("value")
+    if not isinstance(value, DenseIntOrFPElementsAttr | DenseResourceAttr):
+        return None
+    # arith has no signed or unsigned types, and no quantized constants.
+    element = element_of(value.get_type())
+    if str(element).startswith(("si", "ui")) or element != element_of(op.results[0].type):
+        return None
+    return emit.value(arith.ConstantOp(value))
+
+
+def _identity(emit: Emitter, op: Operation) -> SSAValue | None:
+    is_plain = element_of(op.operands[0].type) == element_of(op.results[0].type)
+    return most_shaped(emit, op.operands[0]) if is_plain else None
+
+
+IMPORTERS: Importers = {
+    "tf.Const": (0, _constant),
+    "tf.Identity": (1, _identity),
     "tfl.quantize": (1, partial(_quantize, rounding=Rounding.NEAREST_AWAY)),
     "tfl.dequantize": (1, _dequantize),
     "tfl.pseudo_qconst": (0, _quantized_constant),
-    "stablehlo.constant": (0, _constant_if_quantized),
-    "stablehlo.uniform_quantize": (
-        1,
-        partial(_quantize, rounding=Rounding.NEAREST_EVEN, add_first=True),
-    ),
-    "stablehlo.uniform_dequantize": (1, _dequantize),
+    **{
+        f"{dialect}.{name}": entry
+        for dialect in ("stablehlo", "mhlo")
+        for name, entry in {
+            "constant": (0, _constant_if_quantized),
+            "uniform_quantize": (
+                1,
+                partial(_quantize, rounding=Rounding.NEAREST_EVEN, kernel=Kernel.STABLEHLO),
+            ),
+            "uniform_dequantize": (1, partial(_dequantize, kernel=Kernel.STABLEHLO)),
+        }.items()
+    },
     # These two are copies of MLIR's dialect. They have no kernels, and so no rounding of their own.
     **{
         f"{dialect}.{name}": (1, importer)
@@ -105,4 +162,3 @@ IMPORTERS: dict[str, tuple[int, Importer]] = {
         ]
     },
 }
-"""For each op: how many operands it has, and its importer."""

@@ -1,7 +1,7 @@
 """From a real range to a grid on which zero is exact, by each producer's rule."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,6 +17,8 @@ class Nudged:
     storage: Storage
     scale: float
     zero_point: int
+    inverse_scale: float | None = field(default=None, compare=False, repr=False)
+    """What TensorFlow multiplies by. It is rounded on its own, so it may not be `1 / scale`."""
 
     @property
     def min(self) -> float:
@@ -87,12 +89,13 @@ def nudge_tensorflow(
     low, high = round_to([min, max], F32)
     check_range(float(low), float(high))
     storage = fake_quant_storage(num_bits, narrow_range, is_signed=False)
-    with np.errstate(over="ignore"):
-        scale = (high - low) / np.float32(storage.max - storage.min)
+    steps = np.float32(storage.max - storage.min)
+    with np.errstate(all="ignore"):
+        scale, inverse_scale = (high - low) / steps, steps / (high - low)
     if not 0 < scale < math.inf:
         raise ValueError(f"range [{low:g}, {high:g}] gives the scale {scale:g}")
     zero = np.float32(storage.min) - low / scale
-    return Nudged(storage, float(scale), _nearest_code(float(zero), storage))
+    return Nudged(storage, float(scale), _nearest_code(float(zero), storage), float(inverse_scale))
 
 
 def scale_tensorflow_qdq(
@@ -119,7 +122,8 @@ def scale_tensorflow_qdq(
         scale = low / lowest if codes_per_unit_below < codes_per_unit_above else high / highest
     if not 0 < scale < math.inf:
         raise ValueError(f"range [{min:g}, {max:g}] gives the scale {float(scale):g}")
-    return Nudged(storage, float(scale), 0)
+    sides = float(codes_per_unit_below), float(codes_per_unit_above)
+    return Nudged(storage, float(scale), 0, sorted(sides)[0])
 
 
 def _nearest_code(value: float, storage: Storage) -> int:

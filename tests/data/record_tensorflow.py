@@ -15,7 +15,7 @@ def record(op, inputs, attributes, outputs):
     name = f"case{len(cases)}"
     cases.append({"name": name, "op": op, "operands": len(inputs), "attributes": attributes})
     arrays.update({f"{name}_in{i}": np.asarray(value) for i, value in enumerate(inputs)})
-    arrays[f"{name}_out"] = outputs.numpy().astype(np.float32)
+    arrays[f"{name}_out"] = outputs.numpy().astype("f8" if outputs.dtype == tf.float64 else "f4")
 
 
 every_code = np.arange(256, dtype=np.uint8).view(">u4").astype(np.uint32).reshape(4, 16)
@@ -57,6 +57,48 @@ for signed, narrow, mode in [
             input=x, input_min=low, input_max=high, num_bits=5, **grid
         )
         record("QuantizeAndDequantizeV3", [x, low, high, np.int32(5)], grid, outputs)
+
+
+def around_ties(low, high, step, dtype=np.float32):
+    """Some ties of a grid with their neighbours, the ends of its range, and special values."""
+    ties = ((np.floor(random.uniform(low, high, 40) / step) + 0.5) * step).astype(dtype)
+    near = [np.nextafter(ties, dtype(end)) for end in (-np.inf, np.inf)]
+    special = [low, high, 2 * low, 2 * high, step / 2, -step / 2, -np.inf, np.inf]
+    return np.concatenate([ties, *near, np.array(special).astype(dtype)])
+
+
+RANGES = [(-1, 1), (-10, 10), (0, 6), (-0.7, 3.3)]
+for bits, narrow in [(8, False), (8, True), (16, False)]:
+    grid = {"num_bits": bits, "narrow_range": narrow}
+    rows = [around_ties(a, b, (b - a) / (2**bits - 1 - narrow)) for a, b in RANGES]
+    for x, (low, high) in zip(rows, np.float32(RANGES), strict=True):
+        settings = {"min": float(low), "max": float(high), **grid}
+        outputs = tf.raw_ops.FakeQuantWithMinMaxArgs(inputs=x, **settings)
+        record("FakeQuantWithMinMaxArgs", [x], settings, outputs)
+        outputs = tf.raw_ops.FakeQuantWithMinMaxVars(inputs=x, min=low, max=high, **grid)
+        record("FakeQuantWithMinMaxVars", [x, low, high], grid, outputs)
+    x, (lows, highs) = np.stack([*rows, rows[0]], 1), np.float32([*RANGES, (0, 0)]).T
+    outputs = tf.raw_ops.FakeQuantWithMinMaxVarsPerChannel(inputs=x, min=lows, max=highs, **grid)
+    record("FakeQuantWithMinMaxVarsPerChannel", [x, lows, highs], grid, outputs)
+
+for dtype, bits in [(np.float32, 8), (np.float32, 24), (np.float32, 32), (np.float64, 8)]:
+    for (low, high), mode in zip([(-6, 6), (-3.3, 0.7)], ["HALF_UP", "HALF_TO_EVEN"], strict=True):
+        step = max(-low / 2 ** (bits - 1), high / (2 ** (bits - 1) - 1))
+        x, low, high = around_ties(low, high, step, dtype), dtype(low), dtype(high)
+        for is_given, values in [(True, x), (False, x[:-6])]:
+            settings = {"range_given": is_given, "round_mode": mode, "num_bits": bits}
+            outputs = tf.raw_ops.QuantizeAndDequantizeV2(
+                input=values, input_min=low, input_max=high, **settings
+            )
+            record("QuantizeAndDequantizeV2", [values, low, high], settings, outputs)
+
+x, unused = np.float32(random.normal(0, 2, (3, 16))), np.zeros(3, np.float32)
+for signed in (True, False):
+    settings = {"range_given": False, "signed_input": signed, "axis": 0}
+    outputs = tf.raw_ops.QuantizeAndDequantizeV3(
+        input=x, input_min=unused, input_max=unused, num_bits=6, **settings
+    )
+    record("QuantizeAndDequantizeV3", [x, unused, unused, np.int32(6)], settings, outputs)
 
 path = Path(__file__).with_name("tensorflow_kernels.npz")
 np.savez_compressed(path, cases=json.dumps(cases), **arrays)

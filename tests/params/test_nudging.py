@@ -103,18 +103,3 @@ def test_files_give_the_outputs_of_tensorflow(path, engine):
     data = f"{path}.npz"
     outcome = run_command(f"{path}.mlir", "--input", data, "--expect", data, "--engine", engine)
     assert (outcome.code, outcome.out) == (0, "result 0: 0 of 4096 values differ\n")
-
-
-def test_recorded_kernels(engine):
-    f, data = Function(), np.load(DATA / "tensorflow_kernels.npz")
-    cases = [case for case in json.loads(data["cases"].item()) if case["op"] != "XlaDequantize"]
-    assert len(cases) == 58
-    for case in cases:
-        x, *parameters = (data[f"{case['name']}_in{i}"] for i in range(case["operands"]))
-        names, types = zip(f.argument(x), *map(f.constant, parameters), strict=True)
-        attributes = ", ".join(f"{k} = {json.dumps(v)}" for k, v in case["attributes"].items())
-        signature = f"({', '.join(types)}) -> {type_of(x)}"
-        op = f'"tf.{case["op"]}"({", ".join(names)}) {{{attributes}}} : {signature}'
-        # Adding 0 drops the sign that TensorFlow keeps on a zero, which no code can carry.
-        f.expect(f.op(op, type_of(x)), data[f"{case['name']}_out"] + 0)
-    f.check(engine)

@@ -26,7 +26,7 @@ def reading_context(
         allow_unregistered=allow_unregistered,
         # xDSL lacks most named linalg ops, but their generic form says all there is to know.
         opaque_dialects=_PRODUCERS | {"linalg"},
-        closed_dialects=frozenset({"quant"}),
+        closed_dialects=frozenset({"quant", "qnn"}),
     )
     for name in dialects.keys() - _PRODUCERS:
         is_incomplete = name in ("arith", "math")

@@ -1,7 +1,7 @@
 // RUN: quant-opt %s --import-quant-ops --split-input-file --verify-diagnostics | filecheck %s
 
 // CHECK-LABEL: @tensorflow
-// CHECK-NEXT: quant.qcast %x {rounding = "nearest_up"} : tensor<2xf32> to tensor<2x!quant.uniform<u8:f32, 0.0078431377187371254:127>>
+// CHECK-NEXT: quant.qcast %x {rounding = "nearest_up", kernel = "tf-fake-quant", inverse_scale = dense<1.275000e+02> : tensor<f32>} : tensor<2xf32> to tensor<2x!quant.uniform<u8:f32, 0.0078431377187371254:127>>
 // CHECK-NEXT: quant.dcast
 // CHECK-NEXT: quant.qcast {{.*}}!quant.uniform<u8<1:15>:f32:0, {1.000000e+00:1,5.000000e-01:15}>
 // CHECK-NEXT: quant.dcast
@@ -38,7 +38,7 @@ func.func @unknown_ranges(%x: tensor<f32>) {
 // CHECK-NEXT: quant.qcast %{{.*}} {rounding = "nearest_away"}
 // CHECK-NEXT: quant.dcast
 // CHECK-NEXT: quant.stats
-// CHECK-NEXT: quant.qcast %{{.*}} {rounding = "nearest_even", add_before_rounding = true}
+// CHECK-NEXT: quant.qcast %{{.*}} {rounding = "nearest_even", add_before_rounding = true, kernel = "stablehlo"}
 // CHECK-NEXT: quant.scast
 func.func @typed() -> tensor<2xi8> {
   %0 = "tfl.pseudo_qconst"() {qtype = !a, value = dense<[1, -2]> : tensor<2xi8>} : () -> !a

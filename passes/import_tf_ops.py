@@ -1,0 +1,107 @@
+"""`import-tf-ops`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import (
+    FunctionType,
+    ModuleOp,
+    SymbolRefAttr,
+)
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.rewriting import constant_value, erase_unused, replace, retype
+from quantdialect.passes._common import live_ops
+from quantdialect.passes._evaluation import folded
+from quantdialect.passes.importers import casts, tf_fake_quant, tf_layers, tf_tensors
+from quantdialect.passes.importers.pattern import (
+    Importer,
+    ImportPattern,
+    most_shaped,
+    warn_that_left,
+)
+from quantdialect.support.diagnostics import op_name
+
+
+@dataclass(frozen=True)
+class ImportTfOpsPass(ModulePass):
+    """Turn a TensorFlow graph into linalg, and do all that import-quant-ops does."""
+
+    name = "import-tf-ops"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        import_tensorflow(op)
+
+
+def import_tensorflow(
+    module: ModuleOp, on_left: Callable[[Operation, str], None] = warn_that_left
+) -> None:
+    graphs = [f for f in live_ops(module, func.FuncOp) if any(map(_is_tensorflow, f.body.ops))]
+    callees = _referenced_names(module) if graphs else set[str]()
+    entries = [graph for graph in graphs if graph.sym_name.data not in callees]
+    for graph in entries:
+        _pass_variables_by_value(graph)
+    importers = {
+        **casts.IMPORTERS,
+        **tf_fake_quant.importers(takes_any_range=True),
+        **tf_layers.IMPORTERS,
+        **{name: (n, _folding(importer)) for name, (n, importer) in tf_tensors.IMPORTERS.items()},
+        "tf.StopGradient": casts.IMPORTERS["tf.Identity"],
+        "tfl.pseudo_const": casts.IMPORTERS["tf.Const"],
+    }
+    ImportPattern(importers, on_left).apply(module)
+    for graph in entries:
+        _state_result_shapes(graph)
+    for op in live_ops(module, Operation):
+        # It only orders side effects, and the reads of variables were the last of those.
+        if op_name(op) == "tf.NoOp" and not op.results:
+            replace(op)
+
+
+def _is_tensorflow(op: Operation) -> bool:
+    return op_name(op).startswith("tf.")
+
+
+def _referenced_names(module: ModuleOp) -> set[str]:
+    attributes = (a for op in module.walk() for a in (op.properties | op.attributes).values())
+    return {attr.root_reference.data for attr in attributes if isinstance(attr, SymbolRefAttr)}
+
+
+def _folding(importer: Importer) -> Importer:
+    """Weights that are scaled or transposed before their fake-quant are still constants."""
+
+    def fold(emit: Emitter, op: Operation) -> SSAValue | None:
+        result = importer(emit, op)
+        is_constant = all(constant_value(operand) is not None for operand in op.operands)
+        return folded(emit, result) if result is not None and is_constant else result
+
+    return fold
+
+
+def _pass_variables_by_value(function: func.FuncOp) -> None:
+    """A variable that is only read becomes an input."""
+    for argument in function.args:
+        reads = [use.operation for use in argument.uses]
+        types = {type for read in reads for type in read.result_types}
+        if {*map(op_name, reads)} == {"tf.ReadVariableOp"} and len(types) == 1:
+            value = retype(argument, types.pop())
+            for read in reads:
+                replace(read, value)
+    inputs = [argument.type for argument in function.args]
+    function.function_type = FunctionType.from_lists(inputs, function.function_type.outputs.data)
+
+
+def _state_result_shapes(function: func.FuncOp) -> None:
+    """TensorFlow declares most results as `tensor<*xf32>`."""
+    end = function.body.blocks[0].last_op
+    if not isinstance(end, func.ReturnOp) or len(function.body.blocks) > 1:
+        return
+    declared = list(end.operands)
+    end.operands = [most_shaped(Emitter.before(end), value) for value in declared]
+    erase_unused(declared)
+    inputs = function.function_type.inputs.data
+    function.function_type = FunctionType.from_lists(inputs, end.operand_types)

@@ -1,0 +1,144 @@
+"""TensorFlow's ops and graphs, against its recorded outputs."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+import quantdialect
+from quantdialect import Program, QuantError
+
+from support import DATA, Function, assert_same, opt, opt_command, type_of
+
+pytestmark = pytest.mark.filterwarnings("ignore::quantdialect.QuantWarning")
+GRAPHS = DATA / "tensorflow_graphs"
+
+
+def recorded_kernels(input_as, range_as, chosen=slice(None)):
+    """`input_as` and `range_as` are `Function.argument` or `Function.constant`."""
+    f, data = Function(), np.load(DATA / "tensorflow_kernels.npz")
+    cases = [case for case in json.loads(data["cases"].item()) if case["op"] != "XlaDequantize"]
+    assert len(cases) == 103
+    for case in cases[chosen]:
+        x, *parameters = (data[f"{case['name']}_in{i}"] for i in range(case["operands"]))
+        operands = input_as(f, x), *(range_as(f, parameter) for parameter in parameters)
+        names, types = zip(*operands, strict=True)
+        attributes = ", ".join(f"{k} = {json.dumps(v)}" for k, v in case["attributes"].items())
+        signature = f"({', '.join(types)}) -> {type_of(x)}"
+        op = f'"tf.{case["op"]}"({", ".join(names)}) {{{attributes}}} : {signature}'
+        f.expect(f.op(op, type_of(x)), data[f"{case['name']}_out"])
+    return f
+
+
+def check_but_for_the_sign_of_zero(f, engine):
+    for value, actual, expected in zip(f.results, f.run(engine), f.expected, strict=True):
+        assert_same(actual + 0, expected + 0, f.lines[int(value.name[2:])])
+
+
+def test_ties_and_end_points_have_the_bits_of_the_kernels(engine):
+    chosen = slice(None, None, 1 if engine == "numpy" else 2)
+    f = recorded_kernels(Function.argument, Function.constant, chosen)
+    check_but_for_the_sign_of_zero(f, engine)
+
+
+def test_folding_has_those_bits_too():
+    f = recorded_kernels(Function.constant, Function.constant, slice(58, None))
+    check_but_for_the_sign_of_zero(f, "numpy")
+
+
+def test_ranges_that_arrive_at_run_time(engine):
+    chosen = slice(None, None, 1 if engine == "numpy" else 5)
+    recorded_kernels(Function.argument, Function.argument, chosen).check(engine)
+
+
+def test_variables_that_are_only_read_become_inputs():
+    data = np.load(DATA / "tensorflow/tf_fq_vars_variable.npz")
+    program = Program(DATA / "tensorflow/tf_fq_vars_variable.mlir")
+    assert_same(program(data["inputs"], np.float32(-1), np.float32(2)), data["outputs"])
+
+
+def test_every_op(engine):
+    data = np.load(GRAPHS / "every_op.npz")
+    results = Program(GRAPHS / "every_op.mlir", engine=engine)(data["inputs"])
+    assert len(results) == len(data) - 1
+    for number, result in enumerate(results):
+        expected = data[f"output{number}"]
+        assert result.shape == expected.shape
+        np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-5, err_msg=str(number))
+
+
+def assert_few_steps_off(actual, expected, step):
+    """The order of a float sum puts a few values on the other side of a tie."""
+    steps = np.rint(np.abs(actual - expected) / step)
+    assert steps.max() <= 1
+    assert np.mean(actual != expected) < 0.005
+
+
+@pytest.mark.parametrize("fuse", [False, True])
+def test_graphs_trained_with_fake_quantization(engine, fuse):
+    def program(path):
+        return Program(path.with_suffix(".mlir"), engine=engine, fuse=fuse)
+
+    data = np.load(path := DATA / "tensorflow/tf_fq_qat_conv_unfolded.npz")
+    results = np.stack(list(map(program(path), data["inputs"])))
+    assert_few_steps_off(results, data["outputs"], 6 / 255)
+
+    data = np.load(path := DATA / "tensorflow/tf_fq_qat_dense.npz")
+    assert_few_steps_off(program(path)(data["inputs"]), data["outputs"], 6 / 255)
+
+    data = np.load(path := GRAPHS / "mobile.npz")
+    assert_few_steps_off(program(path)(data["inputs"]), data["output0"], 10 / 255)
+
+
+def graph(*lines, x="tensor<1x?x4x2xf32>"):
+    body = "\n".join(lines).replace("$T", x)
+    return f"func.func @main(%x: {x}) -> tensor<*xf32> {{\n{body}\nreturn %y : tensor<*xf32>\n}}"
+
+
+def pool(attributes):
+    return f'%y = "tf.MaxPool"(%x) {{{attributes}}} : ($T) -> tensor<*xf32>'
+
+
+_STRIDED = pool('ksize = [1, 3, 3, 1], strides = [1, 2, 2, 1], padding = "SAME"')
+
+
+@pytest.mark.parametrize(
+    ("op", "reason"),
+    [
+        (_STRIDED, "its padding depends on a dynamic size; fix the inputs' sizes with --shape"),
+        (pool("ksize = [1, 1, 1, 2]"), "its 'ksize' is not 1 along the batch and the channels"),
+        (pool('data_format = "NCHW_VECT_C"'), "its data_format is NCHW_VECT_C"),
+        (
+            '%y = "tf.FusedBatchNormV3"(%x, %x, %x, %x, %x) : ($T, $T, $T, $T, $T) -> tensor<*xf32>',
+            "it is for training",
+        ),
+    ],
+)
+def test_what_cannot_be_imported_stays_and_does_not_run(op, reason):
+    outcome = opt_command("--quant-to-arith", stdin=graph(op))
+    assert (outcome.code, outcome.out) == (0, opt(graph(op)))
+    assert f"is left in place, since {reason}" in outcome.err
+    with pytest.raises(QuantError, match=f":2:6: 'tf.*' cannot run, since {re.escape(reason)}"):
+        Program(quantdialect.parse(graph(op)))
+
+
+def test_a_shape_that_the_user_fixes_flows_forward():
+    program = Program(quantdialect.parse(graph(_STRIDED)), shapes={"x": [1, 3, 4, 2]})
+    x = np.arange(24, dtype=np.float32).reshape(1, 3, 4, 2)
+    assert_same(program(x), x[:, [1, 2]][:, :, [2, 3]])
+    assert str(program.result_types[0]) == "tensor<1x2x2x2xf32>"
+
+
+@pytest.mark.parametrize(
+    ("op", "message"),
+    [
+        (pool("ksize = [1, 2]"), "its 'ksize' must be a list of 4 integers"),
+        (pool('ksize = [1, 1, 9, 1], strides = [1, 1, 1, 1], padding = "VALID"'), "does not fit"),
+        ('%y = "tf.Relu"(%x, %x) : ($T, $T) -> tensor<*xf32>', "it must have 1 operand"),
+        ('%y = "tf.MatMul"(%x, %x) : ($T, $T) -> tensor<*xf32>', "rows of 2 cannot be multiplied"),
+    ],
+)
+def test_malformed_ops(op, message):
+    with pytest.raises(QuantError, match=f":2:6: 'tf.*' cannot be imported: .*{message}"):
+        Program(quantdialect.parse(graph(op)))
