@@ -4,6 +4,7 @@ from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
 from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
 from quantdialect.passes.fuse_quant_ops import FuseQuantOpsPass
 from quantdialect.passes.import_quant_ops import ImportQuantOpsPass
+from quantdialect.passes.import_tf_ops import ImportTfOpsPass
 from quantdialect.passes.integer_io import IntegerIoPass
 from quantdialect.passes.lower_qnn_ops import LowerQnnOpsPass
 from quantdialect.passes.lower_quant_ops import LowerQuantOpsPass
@@ -16,6 +17,7 @@ __all__ = [
     "FoldQuantConstantsPass",
     "FuseQuantOpsPass",
     "ImportQuantOpsPass",
+    "ImportTfOpsPass",
     "IntegerIoPass",
     "LowerQnnOpsPass",
     "LowerQuantOpsPass",

@@ -14,6 +14,7 @@ def _lazy(module: str, name: str) -> Callable[[], Any]:
 PASS_NAMES = (
     "quant-to-arith",
     "import-quant-ops",
+    "import-tf-ops",
     "convert-fake-quant",
     "fold-quant-constants",
     "fuse-quant-ops",

@@ -1,6 +1,5 @@
 """Nudging, against MLIR 15 and against TensorFlow's recorded kernels."""
 
-import json
 import re
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 import quantdialect
 from quantdialect import QuantWarning, Storage, nudge, nudge_tensorflow
 
-from support import DATA, ROOT, Function, opt, outside, run_command, type_of
+from support import DATA, ROOT, Function, opt, outside, run_command
 
 pytestmark = pytest.mark.filterwarnings("ignore::quantdialect.QuantWarning")
 TYPE = re.compile(r"!quant\.uniform<[iu]\d+(?:<[-\d:]+>)?:[^>]*>")
