@@ -59,6 +59,11 @@ _TEMPLATES = {
         for name in _NAMED_AS_IN_C.split()
     },
 }
+_TESTS = {
+    "math.isnan": "{0} != {0}",
+    "math.isinf": "isinf({0}) != 0",
+    "math.isfinite": "isfinite({0}) != 0",
+}
 _COMPARISONS = {
     "oeq": "{0} == {1}",
     "ogt": "{0} > {1}",
@@ -83,6 +88,11 @@ def is_native(dtype: DType) -> bool:
 
 def float_op(name: str, operands: Sequence[Expr], dtype: DType) -> Expr | None:
     """None if there is no such op."""
+    if name in _TESTS:
+        return formula(_TESTS[name], [decoded(operands[0], dtype)], TRUTH)
+    if name == "math.fpowi":
+        base = encoded(decoded(operands[0], dtype), DOUBLE)
+        return encoded(formula("pow({0}, (double){1})", [base, operands[1]], DOUBLE), dtype)
     if name not in _TEMPLATES:
         return None
     operands = [decoded(x, dtype) for x in operands]
@@ -159,8 +169,13 @@ def to_integer(x: Expr, bits: int, is_signed: bool) -> Expr:
     conversion = f"({c_type(word)}){{0}}"
     if lies_within(span(x), (low, high)):
         return wrapped(formula(conversion, [x], word, span(x)), bits)
-    ends = [literal(float(end), x.dtype) for end in (low, high + 1)]
-    template = f"{{0}} >= {{1}} && {{0}} < {{2}} ? {conversion} : 0"
+    is_gap_after_low = float(x.dtype.type(low - 1)) != low - 1
+    ends = [
+        literal(float(end), x.dtype) for end in (low if is_gap_after_low else low - 1, high + 1)
+    ]
+    template = (
+        f"{{0}} {'>=' if is_gap_after_low else '>'} {{1}} && {{0}} < {{2}} ? {conversion} : 0"
+    )
     return wrapped(formula(template, [x, *ends], word, (low, high)), bits)
 
 

@@ -40,6 +40,20 @@ static inline int32_t bit_length(uint64_t x) {
   return length;
 }
 
+static inline int32_t count_ones(uint64_t x) {
+  int32_t count = 0;
+  for (; x; x >>= 1) count += (int32_t)(x & 1);
+  return count;
+}
+
+static inline uint64_t integer_power(int64_t base, int64_t exponent) {
+  uint64_t result = 1, square = (uint64_t)base;
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  for (uint64_t bits = (uint64_t)exponent; bits; bits >>= 1, square *= square)
+    if (bits & 1) result *= square;
+  return result;
+}
+
 /* An inexact sum gets an odd last bit, so that rounding it again gives what rounding once would. */
 static inline double sum_to_odd(double a, double b) {
   const double sum = a + b, part = sum - a, error = (a - (sum - part)) + (b - part);

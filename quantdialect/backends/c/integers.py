@@ -27,7 +27,8 @@ from quantdialect.support.elements import DType, container_bits
 Bounds = tuple[int, int]
 
 INT64: DType = np.dtype(np.int64)
-_ARITHMETIC_TYPES: list[DType] = [INT32, np.dtype(np.uint32), INT64, np.dtype(np.uint64)]
+UINT64: DType = np.dtype(np.uint64)
+_ARITHMETIC_TYPES: list[DType] = [INT32, np.dtype(np.uint32), INT64, UINT64]
 
 
 def bounds_of(bits: int) -> Bounds:
@@ -179,7 +180,8 @@ def _shift_right(bits: int, x: Expr, count: Expr) -> Expr:
     count = _shift_count(count, bits)
     if count.high == 0:
         return x
-    dtype = _holding(span(x), (0, 1 << count.high))
+    dtype = _holding(span(x))
+    dtype = INT64 if count.high >= dtype.itemsize * 8 else dtype
     bounds = _corners(operator.rshift, x, count)
     return formula("{0} >> {1}", [promoted(x, dtype), count], dtype, bounds)
 
@@ -254,7 +256,10 @@ def _remainder(bits: int, a: Expr, b: Expr) -> Expr:
     if isinstance(a, Literal) and isinstance(b, Literal):
         return number(a.low - _divide(bits, a, b).low * b.low)
     size = max(b.high, -b.low) - 1
-    return _exact("{0} % {1}", [a, b], (max(min(a.low, 0), -size), min(max(a.high, 0), size)))
+    bounds = max(min(a.low, 0), -size), min(max(a.high, 0), size)
+    # C requires the quotient to fit too.
+    dtype = _holding(span(a, b, _divide(bits, a, b)))
+    return formula("{0} % {1}", [promoted(a, dtype), promoted(b, dtype)], dtype, bounds)
 
 
 def _divide_rounding(direction: int, bits: int, a: Expr, b: Expr) -> Expr:
@@ -272,6 +277,15 @@ def _absolute(bits: int, x: Expr) -> Expr:
 def _leading_zeros(bits: int, x: Expr) -> Expr:
     bounds = bits - x.high.bit_length(), bits - x.low.bit_length()
     return formula(f"{bits} - bit_length({{0}})", [x], INT32, bounds)
+
+
+def _trailing_zeros(bits: int, x: Expr) -> Expr:
+    below = unsigned(_subtract(bits, x, literal(1)), bits)
+    return _ones(bits, formula("{0} & ~{1}", [cast(below, UINT64), cast(x, UINT64)], UINT64))
+
+
+def _ones(bits: int, x: Expr) -> Expr:
+    return formula("count_ones({0})", [x], INT32, (0, bits))
 
 
 _Operation = Callable[..., Expr]
@@ -297,6 +311,7 @@ _ON_SIGNED: dict[str, _Operation] = {
     "arith.extsi": lambda _, x: x,
     "arith.index_cast": lambda _, x: x,
     "math.absi": _absolute,
+    "math.ipowi": lambda _, a, b: formula("integer_power({0}, {1})", [a, b], UINT64),
 }
 _ON_UNSIGNED: dict[str, _Operation] = {
     "arith.divui": _divide,
@@ -307,6 +322,8 @@ _ON_UNSIGNED: dict[str, _Operation] = {
     "arith.minui": lambda _, a, b: minimum(a, b),
     "arith.extui": lambda _, x: x,
     "arith.index_castui": lambda _, x: x,
+    "math.ctpop": _ones,
+    "math.cttz": _trailing_zeros,
     "math.ctlz": _leading_zeros,
 }
 

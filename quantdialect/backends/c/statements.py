@@ -86,12 +86,10 @@ class Statements:
             return self._nest(loops[1:], roots, finish)
 
     def _lane_guard(self, parts: Sequence[Expr]) -> Expr | None:
-        for part in parts:
-            is_in_lanes = isinstance(part, Load) and self._lane in part.free
-            if is_in_lanes and part.condition and not self._unbound(part.condition):
-                if len(self._known.maps) < 12:
-                    return part.condition
-        return None
+        """The one condition of the loads that differ between lanes, if it is known by now."""
+        loads = [part for part in parts if isinstance(part, Load) and self._lane in part.free]
+        conditions = list({load.condition for load in loads if load.condition})
+        return conditions[0] if len(conditions) == 1 and not self._unbound(conditions[0]) else None
 
     def _hoist(self, roots: Sequence[Expr]) -> None:
         """Names what the loops that follow need, and can be computed before them."""

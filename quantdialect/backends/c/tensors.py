@@ -96,7 +96,8 @@ class Tensor:
         if not isinstance(value, Load) or not isinstance(value.memory, Buffer):
             return None
         is_whole = value.operands == (flatten(self.axes, self.shape),)
-        return value.memory if is_whole and value.memory.size == self.size else None
+        is_alike = (value.memory.size, value.dtype) == (self.size, held_as(self.element)[0])
+        return value.memory if is_whole and is_alike else None
 
 
 class Window(NamedTuple):

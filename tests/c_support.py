@@ -1,0 +1,135 @@
+"""Compiling models to C, and running that on this machine and on an emulated RV32IMAC."""
+
+import io
+import re
+import subprocess
+
+import numpy as np
+
+import quantdialect
+from support import ENVIRONMENT, assert_same, outside
+
+STRICT = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
+SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+RV32 = ["riscv64-unknown-elf-gcc", "--specs=picolibc.specs", "-march=rv32imac", "-mabi=ilp32"]
+TARGETS = {
+    "sanitized": (["gcc", *STRICT, *SANITIZERS], []),
+    # GNU C, in which GCC fuses a multiply and an add wherever it is allowed to.
+    "native": (["gcc", *STRICT[1:], "-O3", "-march=native"], []),
+    "rv32": ([*RV32, *STRICT, "-O2", "-nostartfiles", "-Wl,--no-relax", "-Tbare.ld"], ["qemu-riscv32"]),
+}
+
+_DRIVER = """
+#include <string.h>
+#ifdef __riscv
+static long system_call(long number, long first, void *second, long third) {
+  register long a7 __asm__("a7") = number, a0 __asm__("a0") = first, a2 __asm__("a2") = third;
+  register void *a1 __asm__("a1") = second;
+  __asm__ volatile("ecall" : "+r"(a0) : "r"(a1), "r"(a2), "r"(a7) : "memory");
+  return a0;
+}
+#define read(...) system_call(63, __VA_ARGS__)
+#define write(...) system_call(64, __VA_ARGS__)
+int main(void);
+void _start(void) { system_call(93, main(), 0, 0); }
+#else
+#include <unistd.h>
+#endif
+#define MOVE(how, file, array, count) \\
+  for (long done = 0, step; done < (long)((count) * sizeof *(array)); done += step) \\
+    if ((step = how(file, (char *)(array) + done, (count) * sizeof *(array) - done)) <= 0) return 1;
+"""
+_LINKER_SCRIPT = """
+ENTRY(_start)
+SECTIONS {
+  . = 0x10000;
+  .text : { *(.text* .rodata* .srodata*) }
+  . = ALIGN(4096);
+  .data : { *(.data* .sdata* .sbss* .bss*) }
+}
+"""
+_DTYPES = {"float": "float32", "double": "float64"}
+
+
+class Build:
+    """Any number of models in one program, so that it is linked and started once."""
+
+    def __init__(self, folder):
+        self.folder, self.models = folder, {}
+
+    def add(self, source, calls, **settings):
+        """`calls` has the arguments of each call."""
+        name = f"net{len(self.models)}"
+        self.models[name] = calls
+        return quantdialect.compile_model(source, self.folder / f"{name}.c", **settings)
+
+    def parameters(self, name):
+        """The C type, name and shape of each array, as the header gives them."""
+        header = (self.folder / f"{name}.h").read_text()
+        for type, array in re.findall(r"(\w+) \*((?:in|out)put\d*)", header):
+            shape = re.search(rf"_{array.upper()}_SHAPE {{(.*)}}", header)
+            yield type, array, tuple(map(int, shape[1].split(","))) if shape else ()
+
+    def _caller(self, name):
+        macro, arrays = name.upper(), list(self.parameters(name))
+        lines = [f"static unsigned char arena[{macro}_ARENA_BYTES + 1];"]
+        lines += [f"static {type} {a}[{max(np.prod(shape), 1):.0f}];" for type, a, shape in arrays]
+        moves = {array: f"{array}, {macro}_{array.upper()}_SIZE" for _, array, _ in arrays}
+        lines += [f"MOVE(read, 0, {moves[a]})" for a in moves if a.startswith("in")]
+        lines += ["memset(arena, 0xA5, sizeof arena);"]
+        lines += [f"{name}_run({', '.join([*moves, 'arena + 1'])});"]
+        lines += [f"MOVE(write, 1, {moves[a]})" for a in moves if a.startswith("out")]
+        return "\n".join([f"for (int i = 0; i < {len(self.models[name])}; i++) {{", *lines, "}"])
+
+    def run(self, target="sanitized"):
+        """For each model, for each call, its results."""
+        compiler, emulator = TARGETS[target]
+        for tool in emulator:
+            outside(tool, "--version")
+        includes = [f'#include "{name}.h"' for name in self.models]
+        main = [*includes, _DRIVER, "int main(void) {", *map(self._caller, self.models), "}"]
+        (self.folder / "main.c").write_text("\n".join(main) + "\n")
+        (self.folder / "bare.ld").write_text(_LINKER_SCRIPT)
+        sources = [self.folder / f"{name}.c" for name in ("main", *self.models)]
+        program = self.folder / target
+        outside(compiler[0], f"-L{self.folder}", *compiler[1:], *sources, "-o", program, "-lm")
+        arrays = [array for calls in self.models.values() for call in calls for array in call]
+        data = b"".join(np.asarray(array).tobytes() for array in arrays)
+        environment = {"ASAN_OPTIONS": "detect_leaks=0", "PATH": ENVIRONMENT["PATH"]}
+        done = subprocess.run(
+            [*emulator, program], input=data, capture_output=True, env=environment, check=False
+        )
+        assert done.returncode == 0, done.stderr.decode()[:2000]
+        stream = io.BytesIO(done.stdout)
+
+        def read(type, shape):
+            dtype = np.dtype(_DTYPES.get(type, type.removesuffix("_t")))
+            data = stream.read(int(np.prod(shape)) * dtype.itemsize)
+            return np.frombuffer(data, dtype).reshape(shape)
+
+        return [
+            [
+                [read(type, shape) for type, a, shape in self.parameters(name) if "out" in a]
+                for _ in calls
+            ]
+            for name, calls in self.models.items()
+        ]
+
+
+def assert_same_values(actual, expected, context=""):
+    """C gives a narrow float as its bits, and a signless integer as signed."""
+    expected = np.asarray(expected)
+    assert actual.itemsize == expected.itemsize, context
+    with np.errstate(invalid="ignore"):
+        assert_same(actual.view(expected.dtype), expected, context)
+
+
+def check_in_c(function, folder, *targets):
+    """Compares the results of a `support.Function` with those that it expects."""
+    build = Build(folder)
+    footprint = build.add(quantdialect.parse(str(function)), [function.inputs])
+    for target in targets or ["sanitized"]:
+        ((results,),) = build.run(target)
+        for value, actual, expected in zip(function.results, results, function.expected, strict=True):
+            assert_same_values(actual, expected, function.lines[int(value.name[2:])][:400])
+    return footprint
