@@ -74,10 +74,10 @@ class Build:
         macro, arrays = name.upper(), list(self.parameters(name))
         lines = [f"static unsigned char arena[{macro}_ARENA_BYTES + 1];"]
         lines += [f"static {type} {a}[{max(np.prod(shape), 1):.0f}];" for type, a, shape in arrays]
-        moves = {array: f"{array}, {macro}_{array.upper()}_SIZE" for _, array, _ in arrays}
+        moves = {a: f"{a}, {macro}_{a.upper()}_SIZE" for _, a, shape in arrays if 0 not in shape}
         lines += [f"MOVE(read, 0, {moves[a]})" for a in moves if a.startswith("in")]
         lines += ["memset(arena, 0xA5, sizeof arena);"]
-        lines += [f"{name}_run({', '.join([*moves, 'arena + 1'])});"]
+        lines += [f"{name}_run({', '.join([*(array[1] for array in arrays), 'arena + 1'])});"]
         lines += [f"MOVE(write, 1, {moves[a]})" for a in moves if a.startswith("out")]
         return "\n".join([f"for (int i = 0; i < {len(self.models[name])}; i++) {{", *lines, "}"])
 

@@ -56,5 +56,16 @@ def merge_shapes(a: Sequence[int], b: Sequence[int]) -> Shape | None:
     return tuple(map(max, a, b))
 
 
+def without_unit_axes(shape: Sequence[int], declared: Sequence[int]) -> list[int]:
+    """The shape of a slice whose type drops some axes of size 1."""
+    kept, spare = list[int](), len(shape) - len(declared)
+    for size in shape:
+        if size == 1 and spare and list(declared[len(kept) : len(kept) + 1]) != [1]:
+            spare -= 1
+        else:
+            kept.append(size)
+    return kept
+
+
 def format_shape(shape: Sequence[int]) -> str:
     return f"[{', '.join('?' if size == DYNAMIC else str(size) for size in shape)}]"

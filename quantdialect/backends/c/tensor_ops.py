@@ -16,7 +16,6 @@ from quantdialect.backends.c.indices import flatten, index_of
 from quantdialect.backends.c.linalg_ops import Body
 from quantdialect.backends.c.memory import Buffer
 from quantdialect.backends.c.tensors import Tensor, Window, in_memory, new_buffer, splat
-from quantdialect.backends.numpy.tensor_ops import _without_unit_axes as without_unit_axes
 from quantdialect.builder.emitter import reassociation_of
 from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.shapes import (
@@ -26,6 +25,7 @@ from quantdialect.builder.shapes import (
     is_unranked,
     merge_shapes,
     shape_of,
+    without_unit_axes,
 )
 from quantdialect.support.elements import dtype_of
 

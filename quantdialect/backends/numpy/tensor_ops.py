@@ -12,7 +12,14 @@ from xdsl.ir import Operation, SSAValue
 from quantdialect.backends.numpy.body import Values
 from quantdialect.backends.numpy.functions import check_inside, element_at
 from quantdialect.builder.emitter import reassociation_of
-from quantdialect.builder.shapes import DYNAMIC, element_of, is_unranked, merge_shapes, shape_of
+from quantdialect.builder.shapes import (
+    DYNAMIC,
+    element_of,
+    is_unranked,
+    merge_shapes,
+    shape_of,
+    without_unit_axes,
+)
 from quantdialect.builder.structured import padding_of
 from quantdialect.support.elements import Array, dtype_of
 
@@ -72,7 +79,7 @@ def run_tensor_op(op: Operation, values: Values) -> Array | None:
             return np.concatenate(operands, op.dim.value.data)
         case tensor.ExtractSliceOp():
             part = operands[0][window(op, operands[0].shape)]
-            return part.reshape(_without_unit_axes(part.shape, shape_of(op.result.type)))
+            return part.reshape(without_unit_axes(part.shape, shape_of(op.result.type)))
         case tensor.InsertSliceOp():
             result = np.array(operands[1])
             part = result[(*window(op, result.shape), ...)]
@@ -87,14 +94,3 @@ def run_tensor_op(op: Operation, values: Values) -> Array | None:
             return result
         case _:
             return None
-
-
-def _without_unit_axes(shape: Sequence[int], declared: Sequence[int]) -> list[int]:
-    """The shape of a slice whose type drops some axes of size 1."""
-    kept, spare = list[int](), len(shape) - len(declared)
-    for size in shape:
-        if size == 1 and spare and list(declared[len(kept) : len(kept) + 1]) != [1]:
-            spare -= 1
-        else:
-            kept.append(size)
-    return kept
