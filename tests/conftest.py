@@ -3,6 +3,10 @@ import os
 import hypothesis
 import pytest
 
+# The tests of the cache switch it on, in a folder of their own.
+os.environ["QUANTDIALECT_CACHE"] = "off"
+os.environ["QUANTDIALECT_TRACEBACK"] = "1"
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 pytest.register_assert_rewrite("support")

@@ -1,55 +1,70 @@
-"""Reading, writing and comparing NumPy's files."""
+"""Binding, writing and comparing NumPy's files."""
 
-import os
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
 
+from quantdialect.api.signature import bind
+from quantdialect.support.array_files import StoredArray, open_arrays
 from quantdialect.support.diagnostics import QuantError, shorten
 from quantdialect.support.elements import Array
-from quantdialect.support.files import file_errors, replacing
+from quantdialect.support.files import replacing
 
 
-def read_arrays(spec: str, default_key: str) -> list[Array]:
-    """`x.npy`, `data.npz:key`, or `data.npz`: its `default_key`, or else every array."""
-    path, key = spec, None
-    if not os.path.exists(spec) and ".npz:" in spec:
-        path, _, key = spec.rpartition(".npz:")
-        path += ".npz"
-    with file_errors("read", path), open(path, "rb") as file:
-        if not file.peek(6).startswith((b"\x93NUMPY", b"PK")):
-            raise QuantError(f"cannot read '{path}': it is not a .npy or .npz file")
-        try:
-            loaded = np.load(file, allow_pickle=False)
-            if isinstance(loaded, np.ndarray):
-                return [np.asarray(loaded)]
-            names: list[str] = loaded.files
-            if key is not None and key not in names:
-                raise ValueError(f"it has no array '{key}', only {', '.join(names)}")
-            key = default_key if key is None else key
-            return [np.asarray(loaded[name]) for name in ([key] if key in names else names)]
-        except Exception as error:
-            # Damage surfaces from NumPy, zipfile, zlib or the tokenizer.
-            cause = (
-                "it holds Python objects" if "pickle" in str(error) else shorten(str(error), 200)
+def bind_arrays(names: Sequence[str], specs: Sequence[str], default_key: str) -> list[StoredArray]:
+    """The arrays of `specs` in the order of `names`. A whole .npz binds by name where it can."""
+    positional: list[StoredArray] = []
+    named: dict[str, StoredArray] = {}
+    for spec in specs:
+        if not (by_name := _by_name(names, spec)):
+            positional += _in_order(names, len(positional), spec, default_key)
+        for name, array in by_name.items():
+            if named.setdefault(name, array) is not array:
+                raise QuantError(f"'{name}' is in both '{named[name].path}' and '{array.path}'")
+    return bind(names, positional, named)
+
+
+def _by_name(names: Sequence[str], spec: str) -> dict[str, StoredArray]:
+    """Nothing, unless the file has an array for every name or a name for every array."""
+    arrays = {array.name: array for array in open_arrays(spec, "") if array.path == spec}
+    matches = {name: arrays[name] for name in names if name in arrays}
+    return matches if len(matches) in (len(names), len(arrays)) else {}
+
+
+def _in_order(names: Sequence[str], first: int, spec: str, default_key: str) -> list[StoredArray]:
+    arrays = open_arrays(spec, default_key)
+    for array, name in zip(arrays, names[first:], strict=False):
+        if len(arrays) > 1 and array.name != name and array.name in names:
+            raise QuantError(
+                f"only some keys of '{spec}' are among the names {shorten(', '.join(names))}, "
+                f"and in order, '{array.name}' would be taken as '{name}'"
             )
-            raise QuantError(f"cannot read '{path}': {cause}") from None
+    return arrays
 
 
 def write_arrays(paths: Sequence[str], arrays: Sequence[Array]) -> None:
     """A file for each array, or one .npz for all."""
-    is_bundle = len(paths) == 1 and paths[0].endswith(".npz")
+    is_bundle = len(paths) == 1 and _is_archive(paths[0])
     if len(paths) != len(arrays) and not is_bundle:
         raise QuantError(f"there are {len(arrays)} results: give an --output for each, or one .npz")
-    for path, held in zip(paths, [arrays] if is_bundle else [[a] for a in arrays], strict=True):
-        with replacing(path) as file:
-            if not path.endswith(".npz"):
+    # No file takes its place until all are written.
+    with ExitStack() as stack:
+        for number, path in enumerate(paths):
+            file = stack.enter_context(replacing(path))
+            held = arrays if is_bundle else [arrays[number]]
+            if not _is_archive(path):
                 np.save(file, held[0], allow_pickle=False)
             elif len(held) == 1:
                 np.savez(file, outputs=held[0])
             else:
                 np.savez(file, *held)
+            file.flush()
+
+
+def _is_archive(path: str) -> bool:
+    return path.lower().endswith(".npz")
 
 
 class Comparison(NamedTuple):

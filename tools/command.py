@@ -1,17 +1,27 @@
-"""What both commands share: options, diagnostics and exit codes."""
+"""What the commands share: options, diagnostics and exit codes."""
 
 import argparse
 import gc
+import io
 import os
 import sys
 import warnings
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from quantdialect import __version__
-from quantdialect.support.diagnostics import Diagnostic, QuantError, QuantWarning
+from quantdialect.support.diagnostics import (
+    Diagnostic,
+    QuantError,
+    QuantWarning,
+    printable,
+    shorten,
+)
 from quantdialect.support.limits import room_to_recurse
+
+_INTERNAL_ERROR = 70
 
 
 class OptionParser(argparse.ArgumentParser):
@@ -24,10 +34,19 @@ class OptionParser(argparse.ArgumentParser):
 
 
 def run_command(name: str, body: Callable[[], int]) -> int:
-    """The exit code of `body`, with a user's mistake reported as one message."""
+    """The exit code of `body`, with whatever goes wrong reported as one message."""
+    with _InternalErrors(name):
+        return _run(name, body)
+    return _INTERNAL_ERROR
+
+
+def _run(name: str, body: Callable[[], int]) -> int:
     thresholds = gc.get_threshold()
     # IR is a large graph that lives to the end, so frequent collections find nothing.
     gc.set_threshold(200_000, 20, 100)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A model's names may hold what the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with room_to_recurse():
             code = body()
@@ -48,6 +67,25 @@ def run_command(name: str, body: Callable[[], int]) -> int:
     finally:
         gc.set_threshold(*thresholds)
     return 1
+
+
+@dataclass
+class _InternalErrors:
+    """Reports what is not a user's mistake as ours. This is the only place that sees them all."""
+
+    command: str
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
+        wants_traceback = os.environ.get("QUANTDIALECT_TRACEBACK", "0") not in ("", "0")
+        if wants_traceback or not isinstance(error, Exception):
+            return False
+        cause = printable(shorten(" ".join(f"{type(error).__name__}: {error}".split()), 300))
+        advice = "set QUANTDIALECT_TRACEBACK=1 to see where"
+        print(f"{self.command}: internal error: {cause}; {advice}", file=sys.stderr)
+        return True
 
 
 def show(diagnostic: Diagnostic, default_place: str) -> None:

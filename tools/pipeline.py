@@ -14,6 +14,7 @@ from xdsl.utils.exceptions import ArgSpecParseError
 from quantdialect.api.loading import forming_passes, multiverse
 from quantdialect.api.universe import UNIVERSE
 from quantdialect.support.diagnostics import QuantError, shorten
+from quantdialect.text.failures import XDSL_FAILURES
 from quantdialect.text.verifier import verify_module
 
 MLIR_15_NAMES = {
@@ -94,10 +95,10 @@ def for_runtime(passes: Sequence[ModulePass], runtime: str) -> list[ModulePass]:
 def apply_pass(ctx: Context, module: ModuleOp, step: ModulePass) -> None:
     try:
         step.apply(ctx, module)
-    except (QuantError, MemoryError):
-        raise
-    except Exception as error:
-        # xDSL's passes meet IR that they do not expect with whatever exception comes first.
+    except XDSL_FAILURES as error:
+        # Our own passes complain with a QuantError, so anything else from them is a slip.
+        if isinstance(error, QuantError) or step.name in UNIVERSE.all_passes:
+            raise
         cause = shorten(" ".join(str(error).split()) or type(error).__name__)
         raise QuantError(f"pass '{step.name}' failed: {cause}") from None
     verify_module(module)

@@ -1,20 +1,23 @@
 """`quant-opt`: reads MLIR or a model, runs passes and prints MLIR."""
 
 import argparse
+import io
 import re
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import fields
-from typing import IO
+from typing import IO, BinaryIO, cast
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from quantdialect.api.loading import make_context, model_format, parse_source, read, read_source
 from quantdialect.api.universe import UNIVERSE
 from quantdialect.support.diagnostics import Diagnostic, QuantError, Source
 from quantdialect.support.files import replacing
-from quantdialect.text.writer import print_module
+from quantdialect.text.writer import print_module, write_module
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
 from quantdialect.tools.expectations import mismatches
 from quantdialect.tools.options import add_model_options, check_output_name
@@ -65,12 +68,12 @@ def _run(argv: Sequence[str]) -> int:
     chunks = _split(source) if options.split_input_file else [source]
     results = [_process(chunk, passes, options) for chunk in chunks]
     has_failed = not all(is_ok for _, is_ok in results)
-    texts = [text for text, _ in results]
+    modules = [module for module, _ in results]
     if options.output == "-":
-        _write(sys.stdout.buffer, texts)
+        _write(sys.stdout.buffer, modules, options)
     elif not has_failed:
         with replacing(options.output) as file:
-            _write(file, texts)
+            _write(file, modules, options)
     return int(has_failed)
 
 
@@ -89,11 +92,11 @@ def _split(source: Source) -> Iterator[Source]:
 
 def _process(
     source: Source, passes: Sequence[ModulePass], options: argparse.Namespace
-) -> tuple[str, bool]:
+) -> tuple[ModuleOp | None, bool]:
     """The output for one chunk, and whether all went as it should."""
     ctx = make_context(options.allow_unregistered_dialect)
-    style = {"generic": options.mlir_print_op_generic, "debuginfo": options.mlir_print_debuginfo}
-    text, diagnostics = "", list[Diagnostic]()
+    result: ModuleOp | None = None
+    diagnostics: list[Diagnostic] = []
 
     def handle(diagnostic: Diagnostic) -> None:
         diagnostics.append(diagnostic)
@@ -111,19 +114,32 @@ def _process(
                 apply_pass(ctx, module, step)
             if options.mlir_print_ir_after_all:
                 heading = f"// -----// IR Dump After {step.name} //----- //"
-                print(heading, print_module(module, **style), sep="\n", file=sys.stderr)
-        with progress("printing"):
-            text = print_module(module, **style)
+                print(heading, print_module(module, **_style(options)), sep="\n", file=sys.stderr)
+        result = module
     if not options.verify_diagnostics:
-        return text, bool(text)
+        return result, result is not None
     errors = mismatches(source, diagnostics)
     for error in errors:
         show(error, source.name)
-    return text, not errors
+    return result, not errors
 
 
-def _write(file: IO[bytes], texts: Sequence[str]) -> None:
-    file.write(_SEPARATOR.join(texts).encode(errors="surrogateescape"))
+def _style(options: argparse.Namespace) -> dict[str, bool]:
+    return {"generic": options.mlir_print_op_generic, "debuginfo": options.mlir_print_debuginfo}
+
+
+def _write(
+    file: IO[bytes], modules: Sequence[ModuleOp | None], options: argparse.Namespace
+) -> None:
+    stream = io.TextIOWrapper(cast(BinaryIO, file), "utf-8", "surrogateescape", newline="")
+    with ExitStack() as stack:
+        stack.callback(stream.detach)
+        if not file.isatty():
+            stack.enter_context(progress("printing"))
+        for number, module in enumerate(modules):
+            stream.write(_SEPARATOR if number else "")
+            if module is not None:
+                write_module(module, stream, **_style(options))
 
 
 def _normalized(argv: Sequence[str]) -> Iterator[str]:

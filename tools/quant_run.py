@@ -1,27 +1,31 @@
 """`quant-run`: lowers a function and runs it on NumPy's files."""
 
 import argparse
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 
-from quantdialect.api.loading import display_name, make_context, read
-from quantdialect.api.program import ENGINES, Program
-from quantdialect.api.report import report
-from quantdialect.backends.iree.compiler import DEVICES
+from quantdialect.api.engines import ENGINES
+from quantdialect.api.loading import display_name, load, model_format
+from quantdialect.api.program import Program, is_bytecode
+from quantdialect.backends.iree.target import DEVICES
 from quantdialect.builder.shapes import element_of, is_unranked, merge_shapes, shape_of
+from quantdialect.params import Rounding
+from quantdialect.support.array_files import StoredSamples
 from quantdialect.support.diagnostics import Diagnostic, QuantError
 from quantdialect.support.elements import Array, bit_width
-from quantdialect.tools import report_formats
-from quantdialect.tools.arrays import compare, read_arrays, write_arrays
+from quantdialect.tools.arrays import bind_arrays, compare, write_arrays
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
-from quantdialect.tools.options import add_model_options
+from quantdialect.tools.options import add_model_options, check_distinct, check_output_name
 from quantdialect.tools.progress import progress
 
 __all__ = ["main"]
 
 _MAX_PRINTED = 200
+_SETTINGS = ("engine", "fuse", "device", "threads", "runtime", "rounding", "shapes", "cache")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,12 +35,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _options() -> OptionParser:
     parser = OptionParser(
         "quant-run",
-        "Lowers a function of an MLIR file or an ONNX model, and runs it.",
-        epilog="An ARRAY is x.npy, data.npz:KEY or data.npz. Without a key, --input takes 'inputs' "
-        "and --expect 'outputs' if the file has them, and otherwise all its arrays in order.",
+        "Lowers a function of an MLIR file or a model, and runs it.",
+        epilog="An ARRAY is x.npy, data.npz:KEY or data.npz. Keys that are the model's own names "
+        "bind by name. Otherwise --input takes 'inputs' and --expect 'outputs' if the file has "
+        "them, or else all its arrays in order.",
     )
     add = parser.add_argument
-    add("file", metavar="FILE", help="MLIR text, an .onnx model, or - for standard input")
+    add("file", metavar="FILE", help="MLIR text, .onnx, .tflite, .vmfb, or - for standard input")
     for flag, metavar, description in [
         ("--input", "ARRAY", "the next argument"),
         ("--output", "FILE", "a .npy for the next result, or one .npz for all"),
@@ -48,9 +53,12 @@ def _options() -> OptionParser:
     add("--function", metavar="NAME", help="default: main, or the only public function")
     add("--fuse", action="store_true", help="run fuse-quant-ops first")
     add_model_options(parser)
+    modes = [mode.value for mode in Rounding]
+    add("--rounding", choices=modes, metavar="MODE", help="for the ops that name no mode")
     add("--engine", choices=ENGINES, default="numpy", help="default: numpy")
     add("--device", choices=DEVICES, default="cpu", help="for the iree engine; default: cpu")
     add("--threads", type=int, metavar="N", help="for the iree engine; default: every core")
+    add("--no-cache", dest="cache", action="store_false", help="neither use nor keep compiled code")
     add("--report", action="store_true", help="print what each quantize costs, worst first")
     add("--json", action="store_true", help="print the report as JSON")
     add("--plot", metavar="FILE", help="draw the report, as .png, .svg or .pdf")
@@ -71,38 +79,30 @@ def _run_file(options: argparse.Namespace) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
-    if options.plot:
-        report_formats.check_plot_file(options.plot)
-    inputs = [array for spec in options.input for array in read_arrays(spec, "inputs")]
-    expected = [array for spec in options.expect for array in read_arrays(spec, "outputs")]
-    calls = _samples(inputs) if options.samples else [inputs]
-    with progress("reading"):
-        module = read(
-            options.file, make_context(True), runtime=options.runtime, shapes=options.shapes
-        )
+    _check_outputs(options)
+    # Standard input can be read only once, and a model may be imported for several sizes.
+    source: ModuleOp | str = options.file
+    if not (model_format(options.file) or is_bytecode(options.file)):
+        with progress("reading"):
+            source = load(options.file)
     with progress("compiling"):
-        settings = {
-            name: getattr(options, name)
-            for name in ("engine", "fuse", "device", "threads", "runtime")
-        }
-        program = Program(module, options.function, **settings)
+        settings = {name: getattr(options, name) for name in _SETTINGS}
+        program = Program(source, options.function, **settings)
+    stored = bind_arrays(program.input_names, options.input, "inputs")
+    calls = StoredSamples(stored) if options.samples else [[array.read() for array in stored]]
     if not options.samples:
-        _notice_samples(program, inputs)
+        _notice_samples(program, next(iter(calls)))
 
-    is_reporting = options.report or options.json or options.plot
-    if is_reporting:
-        with progress("measuring"):
-            costs = report(module, calls, options.function)
-        if options.plot:
-            report_formats.plot(costs, options.plot)
-        if options.report or options.json:
-            print((report_formats.as_json if options.json else report_formats.as_table)(costs))
-    if is_reporting and not (options.output or options.expect):
-        return 0
+    if options.report or options.json or options.plot:
+        _report(source, program, calls, options)
+        if not (options.output or options.expect):
+            return 0
 
     with progress("running"):
         outcomes = [program.run(arguments) for arguments in calls]
-    results = [np.stack(r) for r in zip(*outcomes, strict=True)] if options.samples else outcomes[0]
+    results = _stacked(outcomes) if options.samples else outcomes[0]
+    # Read first, since an output may replace one of these files.
+    expected = [a.read() for a in bind_arrays(program.result_names, options.expect, "outputs")]
     if options.output:
         write_arrays(options.output, results)
     if options.expect:
@@ -112,11 +112,51 @@ def _run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _samples(inputs: Sequence[Array]) -> list[list[Array]]:
-    counts = {len(array) if array.ndim else 0 for array in inputs}
-    if len(counts) != 1 or 0 in counts:
-        raise QuantError("--samples needs inputs with first axes of one length, which is not 0")
-    return [[array[number, ...] for array in inputs] for number in range(counts.pop())]
+def _check_outputs(options: argparse.Namespace) -> None:
+    for path in options.output:
+        check_output_name(path, [".npy", ".npz"])
+    if options.plot:
+        from quantdialect.tools import report_formats
+
+        report_formats.check_plot_file(options.plot)
+    written = [*options.output, *filter(None, [options.plot])]
+    check_distinct(written)
+    if options.file != "-" and os.path.realpath(options.file) in map(os.path.realpath, written):
+        raise QuantError("the model is also named as an output")
+
+
+def _report(
+    source: ModuleOp | str,
+    program: Program,
+    calls: Iterable[Sequence[Array]],
+    options: argparse.Namespace,
+) -> None:
+    # Imported here, so that a function from the cache does not pay for the passes.
+    from quantdialect.api.report import report
+    from quantdialect.tools import report_formats
+
+    if isinstance(source, str):
+        if is_bytecode(source):
+            raise QuantError("a report needs the model that this .vmfb was compiled from")
+        first = zip(program.input_names, next(iter(calls)), strict=False)
+        source = load(source, shapes={name: array.shape for name, array in first})
+    with progress("measuring"):
+        costs = report(source, calls, options.function)
+    if options.plot:
+        report_formats.plot(costs, options.plot)
+    if options.report or options.json:
+        print((report_formats.as_json if options.json else report_formats.as_table)(costs))
+
+
+def _stacked(outcomes: Sequence[Sequence[Array]]) -> list[Array]:
+    for sample, results in enumerate(outcomes):
+        for number, (result, first) in enumerate(zip(results, outcomes[0], strict=True)):
+            if result.shape != first.shape:
+                raise QuantError(
+                    f"--samples needs results of one shape, but result {number} has "
+                    f"{list(first.shape)} for sample 0 and {list(result.shape)} for sample {sample}"
+                )
+    return [np.stack(results) for results in zip(*outcomes, strict=True)]
 
 
 def _notice_samples(program: Program, inputs: Sequence[Array]) -> None:

@@ -8,18 +8,18 @@ from xdsl.dialects import func, tensor
 from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
 from xdsl.ir import SSAValue
 
-from quantdialect.api.arguments import to_engine
-from quantdialect.api.functions import choose_function, reachable_copies
 from quantdialect.api.loading import Path, check_runtime, make_context, model_format, read
 from quantdialect.api.shapes import fix_shapes
+from quantdialect.api.signature import Signature
+from quantdialect.builder.functions import choose_function, reachable_copies
 from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.shapes import element_of
 from quantdialect.builder.structured import Structured
 from quantdialect.dialect import PackOp, QuantizeOp, StorageCastOp
 from quantdialect.dialect.types import StoredType
-from quantdialect.frontends.marks import UNSIGNED_MARK, Shapes, input_names
+from quantdialect.frontends.marks import UNSIGNED_MARK, Shapes, input_names, result_names
 from quantdialect.passes import FuseQuantOpsPass, ImportQuantOpsPass, QuantToArithPass
-from quantdialect.support.diagnostics import QuantError, op_error
+from quantdialect.support.diagnostics import op_error
 from quantdialect.support.elements import Array, optional_dtype
 
 
@@ -66,18 +66,13 @@ class Entry:
             if optional_dtype(element_of(type)) is None:
                 raise op_error(self.function, f"cannot run, since no array holds a {type}")
 
+    @property
+    def signature(self) -> Signature:
+        name, type = self.function.sym_name.data, self.function.function_type
+        return Signature(name, type, self.input_names, result_names(self.function), self.unsigned)
+
     def checked_arguments(self, given: Sequence[Any]) -> list[Array]:
-        types, name = self.function.function_type.inputs.data, self.function.sym_name.data
-        if len(given) != len(types):
-            plural = "" if len(types) == 1 else "s"
-            raise QuantError(f"@{name} takes {len(types)} input{plural}, but got {len(given)}")
-        arrays: list[Array] = []
-        for number, (value, type) in enumerate(zip(given, types, strict=True)):
-            try:
-                arrays.append(to_engine(value, type))
-            except ValueError as error:
-                raise QuantError(f"input {number} {error}, but @{name} needs {type}") from None
-        return arrays
+        return self.signature.to_engine(given)
 
 
 def _unsigned_results(function: func.FuncOp) -> list[bool]:

@@ -16,6 +16,7 @@ from xdsl.utils.frontend import Frontend
 
 from quantdialect.api.universe import UNIVERSE
 from quantdialect.frontends.mlir.reading import read_mlir, reading_context
+from quantdialect.params.runtime import Runtime
 from quantdialect.support.diagnostics import QuantError, Source
 from quantdialect.support.extras import import_extra
 from quantdialect.support.files import file_errors
@@ -29,7 +30,7 @@ __all__ = ["load", "make_context", "parse"]
 Path = str | os.PathLike[str]
 
 
-RUNTIMES = ("tflite-micro", "litert", "onnxruntime")
+RUNTIMES = tuple(runtime.value for runtime in Runtime)
 
 
 @dataclass(frozen=True)
@@ -133,8 +134,8 @@ def read_source(path: str) -> Source:
 def parse_source(ctx: Context, source: Source, shapes: "Shapes | None" = None) -> ModuleOp:
     module = read_mlir(ctx, source)
     if shapes:
-        from quantdialect.api.functions import choose_function
         from quantdialect.api.shapes import fix_shapes
+        from quantdialect.builder.functions import choose_function
 
         fix_shapes(choose_function(module, None), shapes)
         verify_module(module)

@@ -1,29 +1,23 @@
 """A function, lowered and compiled once, to be called on NumPy arrays."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import lru_cache, partial
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-import numpy as np
-from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
-from quantdialect.api.arguments import from_engine
-from quantdialect.api.entry import Entry
-from quantdialect.api.loading import Path
-from quantdialect.backends.iree.engine import IreeFunction
-from quantdialect.backends.numpy.interpreter import Interpreter, UnsupportedOpError
-from quantdialect.builder.shapes import DYNAMIC, element_of, is_unranked, shape_of
+from quantdialect.api.bytecode import Compiled
+from quantdialect.api.engines import ENGINES, Settings
+from quantdialect.api.loading import Path, model_format
+from quantdialect.api.signature import Signature, bind
+from quantdialect.api.versions import Versions
 from quantdialect.frontends.marks import Shapes
 from quantdialect.support.diagnostics import QuantError
-from quantdialect.support.elements import Array, dtype_of
-from quantdialect.support.limits import room_to_recurse
+from quantdialect.support.elements import Array
+from quantdialect.support.files import file_errors
 
 __all__ = ["Program"]
-
-ENGINES = ("numpy", "iree")
 
 
 class Program:
@@ -39,77 +33,95 @@ class Program:
         runtime: str | None = None,
         rounding: str | None = None,
         shapes: Shapes | None = None,
+        cache: bool = True,
     ):
         """
-        `source` is a module, which is left as it is, or the path of an MLIR or ONNX file.
-        `function` defaults to `main`, or to the only public one. `fuse` runs `fuse-quant-ops`.
-        `device` and `threads` are for the IREE engine, which by default uses every core.
+        `source` is a module, which is left as it is, or the path of MLIR, a model or a .vmfb.
+        `function` defaults to `main`, or to the only public one. `fuse` runs `fuse-quant-ops`,
+        and `runtime` does so with that runtime's bits. `rounding` is the mode of the ops that
+        name none. `shapes` fixes the sizes of named inputs. `device`, `threads` and `cache` are
+        for the IREE engine, which by default uses every core.
         """
-        if engine not in ENGINES:
-            raise QuantError(f"unknown engine '{engine}'; the engines are {' and '.join(ENGINES)}")
-        if engine != "iree" and device != "cpu":
-            raise QuantError(f"only the iree engine runs on a {device} device")
-        if threads is not None and threads < 1:
-            raise QuantError(f"the number of threads must be at least 1, not {threads}")
-        self._run: Callable[[Sequence[Array]], list[Array]]
-        with room_to_recurse():
-            self._entry = entry = Entry(source, function, runtime=runtime, shapes=shapes)
-            entry.lower(fuse, rounding)
-            if engine == "numpy":
-                self._run = partial(Interpreter(entry.functions).call, entry.function.body)
-            else:
-                compiled = IreeFunction(entry.function, entry.functions, device, threads)
-                self._run = _with_shape_check(entry, compiled)
+        path = "" if isinstance(source, ModuleOp) else os.fspath(source)
+        if is_bytecode(path) and engine in ENGINES:
+            engine = "iree"
+        settings = Settings(function, engine, fuse, device, threads, runtime, rounding, cache)
+        self._versions: Versions | None = None
+        self._latest: Compiled | None
+        if format := model_format(path):
+            versions = Versions(path, format, settings, shapes)
+            self._signature, self._latest = versions.signature, versions.only
+            self._versions = None if versions.only else versions
+            return
+        if is_bytecode(path):
+            self._latest = _saved(path, settings, shapes)
+        else:
+            self._latest = settings.compiled(settings.lowered(source, shapes))
+        self._signature = self._latest.signature
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return tuple(self._signature.input_names)
 
     @property
     def argument_types(self) -> tuple[Attribute, ...]:
         """After lowering, where a quantized argument is its codes."""
-        return self._entry.function.function_type.inputs.data
+        return self._signature.type.inputs.data
+
+    @property
+    def result_names(self) -> tuple[str, ...]:
+        """Empty if the producer gave none."""
+        return tuple(self._with_results().result_names)
 
     @property
     def result_types(self) -> tuple[Attribute, ...]:
-        return self._entry.function.function_type.outputs.data
+        """Of a model that needs fixed sizes, those of the latest call."""
+        return self._with_results().type.outputs.data
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         """The result as an array, or a tuple of them if there is not exactly one."""
-        results = self.run(arguments)
+        if named:
+            for name in self.input_names[: len(arguments)]:
+                if name in named:
+                    raise QuantError(f"input '{name}' is given both by position and by name")
+        results = self.run(bind(self.input_names, arguments, named) if named else arguments)
         return results[0] if len(results) == 1 else tuple(results)
 
-    def run(self, arguments: Sequence[Any]) -> list[Array]:
+    def run(self, arguments: Sequence[Any] | Mapping[str, Any]) -> list[Array]:
         """The results, always as a list."""
-        arrays = self._entry.checked_arguments(arguments)
-        results = zip(self._run(arrays), self.result_types, self._entry.unsigned, strict=True)
-        return [
-            _owned(from_engine(array, element_of(type), is_unsigned), arrays)
-            for array, type, is_unsigned in results
-        ]
+        if isinstance(arguments, Mapping):
+            arguments = bind(self.input_names, (), arguments)
+        arrays = self._signature.to_engine(arguments)
+        version = self._latest
+        if self._versions:
+            self._latest = version = self._versions.for_shapes(_shapes_of(arrays))
+        assert version is not None
+        if version.check_shapes:
+            version.check_shapes(_shapes_of(arrays))
+        return version.signature.from_engine(version.run(arrays), arrays)
+
+    def _with_results(self) -> Signature:
+        if not self._versions or not (cause := self._versions.needs_fixed_sizes):
+            return self._signature
+        if self._latest is None:
+            raise QuantError(f"the results are not known before a call: {cause.message}")
+        return self._latest.signature
 
 
-def _owned(result: Array, arguments: Sequence[Array]) -> Array:
-    """An engine may return a constant, a broadcast or an argument itself."""
-    is_shared = any(np.may_share_memory(result, argument) for argument in arguments)
-    return np.array(result) if is_shared or not result.flags.writeable else result
+def is_bytecode(path: str) -> bool:
+    return path.lower().endswith(".vmfb")
 
 
-def _with_shape_check(
-    entry: Entry, compiled: IreeFunction
-) -> Callable[[Sequence[Array]], list[Array]]:
-    """Compiled code trusts that dynamic sizes agree, so each new set of shapes gets a dry run."""
-    types = entry.function.function_type.inputs.data
-    is_static = not any(is_unranked(type) or DYNAMIC in shape_of(type) for type in types)
-    # A dry run computes no values, so a loop that waits for one would not end.
-    if is_static or any(isinstance(op, scf.WhileOp) or op.successors for op in entry.module.walk()):
-        return compiled
-    interpreter = Interpreter(entry.functions, shapes_only=True)
+def _shapes_of(arrays: Sequence[Array]) -> tuple[tuple[int, ...], ...]:
+    return tuple(array.shape for array in arrays)
 
-    @lru_cache(maxsize=256)
-    def check(*shapes: tuple[int, ...]) -> None:
-        blanks = [np.zeros((), dtype_of(element_of(type))) for type in types]
-        with suppress(UnsupportedOpError):
-            interpreter.call(entry.function.body, list(map(np.broadcast_to, blanks, shapes)))
 
-    def run(arrays: Sequence[Array]) -> list[Array]:
-        check(*(array.shape for array in arrays))
-        return compiled(arrays)
-
-    return run
+def _saved(path: str, settings: Settings, shapes: Shapes | None) -> Compiled:
+    if settings.runtime or settings.rounding or shapes:
+        raise QuantError("a .vmfb is compiled already, so it takes no runtime, rounding or shape")
+    with file_errors("read", path), open(path, "rb") as file:
+        compiled = settings.loaded(file.read())
+    name = compiled.signature.name
+    if (settings.function or name).removeprefix("@") not in (name, "main"):
+        raise QuantError(f"there is no function @{settings.function}; this module has only @{name}")
+    return compiled

@@ -53,6 +53,12 @@ def input_names(function: func.FuncOp) -> list[str]:
     return [f"arg{number}" for number in range(len(function.args))]
 
 
+def result_names(function: func.FuncOp) -> list[str]:
+    """The producer's names, if each result has one of its own."""
+    names = dict.fromkeys(filter(None, map(marked_name, function.res_attrs or ())))
+    return list(names) if len(names) == len(function.function_type.outputs) else []
+
+
 def with_shapes(inputs: Mapping[str, Attribute], shapes: Shapes | None) -> dict[str, Attribute]:
     """The types of `inputs`, with the sizes that a user asked for."""
     types = dict(inputs)

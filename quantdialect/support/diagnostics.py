@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import cast
+from typing import ClassVar, cast
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -104,6 +104,12 @@ class QuantWarning(Diagnostic, UserWarning):
     """Input that is legal but probably not what its author wanted."""
 
     severity = "warning"
+    made: ClassVar[int] = 0
+    """How many there have been, whatever the filters did with them."""
+
+    def __init__(self, message: str, where: Operation | LocationAttr | Position | None = None):
+        super().__init__(message, where)
+        QuantWarning.made += 1
 
 
 def op_name(op: Operation) -> str:

@@ -10,6 +10,7 @@ config.test_format = lit.formats.ShTest()
 config.test_source_root = os.path.dirname(__file__)
 config.test_exec_root = os.path.join(config.test_source_root, "..", "..", "build", "lit")
 config.environment["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
+config.environment["QUANTDIALECT_CACHE"] = "off"
 config.substitutions += [
     ("%round_trip", "quant-opt --mlir-print-op-generic %s | quant-opt"),
     ("%verify", "quant-opt %s --split-input-file --verify-diagnostics"),

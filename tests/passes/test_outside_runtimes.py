@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import quantdialect
+from quantdialect.api.bytecode import bytecode_for
 from quantdialect.api.entry import Entry
-from quantdialect.backends.iree.compiler import compile_for
-from quantdialect.backends.iree.input import iree_module
+from quantdialect.backends.iree.target import find_target
 
 from support import (
     ROOT,
@@ -107,5 +107,4 @@ def test_every_op_compiles_for_gpus(device, format, fuse):
     pytest.importorskip("iree.compiler")
     entry = Entry(quantdialect.parse(EVERY_OP), "matmul" if fuse else "main")
     entry.lower(fuse)
-    text = quantdialect.print_module(iree_module(entry.function, entry.functions))
-    assert format in compile_for(device, text)
+    assert format in bytecode_for(entry, find_target(device))

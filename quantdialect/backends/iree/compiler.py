@@ -1,93 +1,101 @@
-"""Compiling with IREE, without the two liberties that it takes with floats."""
+"""Compiling with IREE in two stages, with its kernels made strict between them."""
 
-import platform
-import re
-from types import ModuleType
+import tempfile
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, cast
 
+import numpy as np
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DenseResourceAttr, ModuleOp, i1
+
+from quantdialect.backends.iree.strict import make_strict
+from quantdialect.backends.iree.target import Target
+from quantdialect.backends.iree.tool import import_iree, iree_compile
+from quantdialect.builder.shapes import element_of
 from quantdialect.support.diagnostics import QuantError, shorten
-from quantdialect.support.extras import import_extra
+from quantdialect.support.files import file_errors
+from quantdialect.text.writer import print_module
 
-_COMMON_FLAGS = [
-    "--iree-input-demote-f64-to-f32=false",
-    # Constants are evaluated when the module loads, by kernels that have been made strict.
-    "--iree-opt-const-eval=false",
-]
-_TARGET_FLAGS = {
-    "cpu": [
-        "--iree-hal-target-device=local",
-        "--iree-hal-local-target-device-backends=llvm-cpu",
-        "--iree-llvmcpu-target-cpu=host",
-        "--iree-llvmcpu-enable-ukernels=all",
-        "--iree-opt-data-tiling",
-        "--iree-opt-experimental-early-data-tiling",
-        "--iree-global-opt-use-im2col-for-convs",
-        # The default 64x64 tiles cut rows into pieces that defeat the prefetcher.
-        "--iree-llvmcpu-distribution-size=2048",
-    ],
-    "cuda": ["--iree-hal-target-device=cuda"],
-    # The default Vulkan target is a phone without 8-, 16- or 64-bit types.
-    "vulkan": ["--iree-hal-target-device=vulkan", "--iree-vulkan-target=ampere"],
-}
-DEVICES = tuple(_TARGET_FLAGS)
-
-_KERNEL_START = re.compile(r"^ *llvm\.func @\w*dispatch_\d+.*\{\n", re.MULTILINE)
-_ELEMENTWISE_KERNEL = re.compile(r"llvm\.func @\w*dispatch_\d+_elementwise(?s:.*?)llvm\.return")
-_VECTOR_ACCESS = re.compile(
-    r"^ *(?:%\w+ = llvm\.load|llvm\.store %\w+,) (%\w+) .*\bvector<(?!1x)", re.MULTILINE
-)
-_PREFETCH_BYTES = 2048
-_ALIGNMENT_PROMISE = re.compile(r'^ *llvm\.intr\.assume .*"align".*\n', re.MULTILINE)
-# The runtime flushes subnormals to zero around each kernel, and restores the caller's mode after.
-_KEEP_SUBNORMALS = {
-    "x86_64": (
-        "%ieee_mode = llvm.mlir.constant(0x1F80 : i32) : i32\n"
-        'llvm.inline_asm has_side_effects "ldmxcsr $0", "m" %ieee_mode : (i32) -> ()\n'
-    ),
-    "aarch64": 'llvm.inline_asm has_side_effects "msr fpcr, xzr", "" : () -> ()\n',
-}
-_MACHINE_ALIASES = {"amd64": "x86_64", "arm64": "aarch64"}
+_MAX_BYTES_AS_TEXT = 1024
+_STAGE = "executable-targets"
 
 
-def import_iree(name: str) -> ModuleType:
-    return import_extra(f"iree.{name}", "iree", "the IREE engine")
+class CompilerInput:
+    """A module as text, with its large constants beside it as bytes."""
+
+    def __init__(self, module: ModuleOp):
+        """Takes the constants out of `module`."""
+        self._constants: dict[str, bytes] = {}
+        for op in module.walk():
+            if isinstance(op, arith.ConstantOp) and (data := _large_data(op)):
+                name = f"constant{len(self._constants)}"
+                self._constants[name] = data
+                op.properties["value"] = DenseResourceAttr.from_params(
+                    name, cast(Any, op.result.type)
+                )
+        self._text = print_module(module)
+
+    def parts(self) -> Iterator[bytes]:
+        """All that it holds."""
+        yield self._text.encode()
+        yield from self._constants.values()
+
+    def compile(self, target: Target) -> bytes:
+        """The contents of a .vmfb file."""
+        with file_errors("write in", tempfile.gettempdir()), tempfile.TemporaryDirectory() as name:
+            source, kernels, result = (Path(name, stem) for stem in ("source", "kernels", "result"))
+            self._write(source)
+            stage = [f"--compile-to={_STAGE}", "--emit-mlir-bytecode"]
+            iree_compile([str(source), *target.flags, *stage, "-o", str(kernels)])
+            with _context() as ir:
+                module = ir.Module.parseFile(str(kernels)).operation
+                make_strict(module, target)
+                _save(module, source)
+            iree_compile(
+                [str(source), *target.flags, f"--compile-from={_STAGE}", "-o", str(result)]
+            )
+            return result.read_bytes()
+
+    def _write(self, path: Path) -> None:
+        def fill(op: Any) -> Any:
+            value = op.attributes["value"] if op.name == arith.ConstantOp.name else None
+            if isinstance(value, ir.DenseResourceElementsAttr):
+                data = np.frombuffer(next(constants), np.uint8)
+                op.attributes["value"] = ir.DenseElementsAttr.get(data, type=op.result.type)
+            return ir.WalkResult.ADVANCE
+
+        constants = iter(self._constants.values())
+        with _context() as ir:
+            try:
+                module = ir.Module.parse(self._text).operation
+            except ir.MLIRError as error:
+                cause = shorten(error.error_diagnostics[0].message, 300)
+                raise QuantError(f"IREE cannot compile this function: {cause}") from None
+            module.walk(fill)
+            _save(module, path)
 
 
-def compile_for(device: str, text: str) -> bytes:
-    """The bytecode of a module. Compiling for a GPU does not need one."""
-    flags = [*_COMMON_FLAGS, *_TARGET_FLAGS[device]]
-    kernels = _iree_compile(text, [*flags, "--compile-to=executable-targets"]).decode()
-    # No flag stops IREE from fusing a multiply and an add, which skips a rounding.
-    kernels = kernels.replace(" fastmath<contract>", "")
-    if device == "cpu":
-        machine = platform.machine().lower()
-        prologue = _KEEP_SUBNORMALS.get(_MACHINE_ALIASES.get(machine, machine), "")
-        kernels = _KERNEL_START.sub(lambda start: start[0] + prologue, kernels)
-        kernels = _ELEMENTWISE_KERNEL.sub(lambda kernel: _prefetching(kernel[0]), kernels)
-        # Arguments are NumPy's own buffers, which are not aligned to 64 bytes.
-        kernels = _ALIGNMENT_PROMISE.sub("", kernels)
-    return _iree_compile(kernels, [*flags, "--compile-from=executable-targets"])
+def _large_data(op: arith.ConstantOp) -> bytes | None:
+    # MLIR's versions disagree on whether i1 is bit-packed.
+    if not isinstance(op.value, DenseIntOrFPElementsAttr) or element_of(op.result.type) == i1:
+        return None
+    data, size = op.value.data.data, op.value.get_element_type().compile_time_size
+    # IREE fills a splat where it is used, and stores nothing.
+    is_splat = memoryview(data)[size:] == memoryview(data)[:-size]
+    return data if len(data) > _MAX_BYTES_AS_TEXT and not is_splat else None
 
 
-def _prefetching(kernel: str) -> str:
-    """The processor's own prefetcher stops at the end of every page."""
-
-    def prefetch(access: re.Match[str]) -> str:
-        ahead = f"%ahead{access.start()}"
-        return (
-            f"{ahead} = llvm.getelementptr {access[1]}[{_PREFETCH_BYTES}] "
-            ": (!llvm.ptr) -> !llvm.ptr, i8\n"
-            f'"llvm.intr.prefetch"({ahead}) <{{cache = 1 : i32, hint = 3 : i32, rw = 0 : i32}}> '
-            f": (!llvm.ptr) -> ()\n{access[0]}"
-        )
-
-    return _VECTOR_ACCESS.sub(prefetch, kernel)
+@contextmanager
+def _context() -> Generator[Any]:
+    """IREE's `ir` module, with a fresh context."""
+    ir = import_iree("compiler.ir")
+    with ir.Context() as context:
+        context.enable_multithreading(False)
+        yield ir
 
 
-def _iree_compile(text: str, flags: list[str]) -> bytes:
-    compiler = import_iree("compiler")
-    try:
-        return compiler.compile_str(text, extra_args=flags)
-    except compiler.CompilerToolError as error:
-        causes = re.findall(r"error: (.*)|^(iree-compile: .*)", str(error), re.MULTILINE)
-        cause = "".join(causes[0]) if causes else "the compiler crashed"
-        raise QuantError(f"IREE cannot compile this function: {shorten(cause)}") from None
+def _save(module: Any, path: Path) -> None:
+    with path.open("wb") as file:
+        module.write_bytecode(file)

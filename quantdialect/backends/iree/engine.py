@@ -1,43 +1,64 @@
 """The IREE engine: a compiled function, called on NumPy's own memory."""
 
 import ctypes
-from collections.abc import Mapping, Sequence
+import re
+import threading
+from collections.abc import Sequence
 from functools import cache
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-from xdsl.dialects import func
 
-from quantdialect.backends.iree.compiler import DEVICES, compile_for, import_iree
-from quantdialect.backends.iree.input import ENTRY, iree_module
-from quantdialect.builder.shapes import element_of
-from quantdialect.support.diagnostics import QuantError, shorten
-from quantdialect.support.elements import Array, DType, dtype_of
-from quantdialect.text.writer import print_module
+from quantdialect.backends.iree.tool import import_iree
+from quantdialect.support.diagnostics import QuantError, printable, shorten
+from quantdialect.support.elements import Array, DType
+
+ENTRY = "main"
+DESCRIPTION = "quantdialect"
+"""The key under which the entry's reflection data holds what its compiler had to say."""
+
+# IREE reports a failed assertion inside a longer message of its own.
+_FAILURE = re.compile(r"<<(.*)>>")
+_IREE_ERRORS = (RuntimeError, ValueError, IndexError, NotImplementedError)
+_opening = threading.Lock()
+
+
+def marked_failure(error: QuantError) -> str:
+    """The message for an assertion that is to fail with `error`."""
+    return f"<<{printable(str(error))}>>"
+
+
+class IreeModule:
+    def __init__(self, bytecode: bytes):
+        try:
+            self.module = import_iree("runtime").VmModule.copy_buffer(_instance(), bytecode)
+        except _IREE_ERRORS as error:
+            raise QuantError(f"IREE cannot load this module: {_cause(error)}") from None
+        self.entry = self.module.lookup_function(ENTRY)
+        self.description: str | None = self.entry and self.entry.reflection.get(DESCRIPTION)
 
 
 class IreeFunction:
     def __init__(
         self,
-        entry: func.FuncOp,
-        functions: Mapping[str, func.FuncOp],
+        module: IreeModule,
+        result_dtypes: Sequence[DType],
         device: str = "cpu",
         threads: int | None = None,
     ):
-        if device not in DEVICES:
-            raise QuantError(f"unknown device '{device}'; the devices are {', '.join(DEVICES)}")
         self._runtime = runtime = import_iree("runtime")
-        self._device, self._shares_memory = _open_device(device, threads), device == "cpu"
-        self._result_dtypes = [dtype_of(element_of(type)) for type in entry.function_type.outputs]
-        bytecode = compile_for(device, print_module(iree_module(entry, functions)))
-        instance = _instance()
+        self._device, self._shares_memory = open_device(device, threads), device == "cpu"
+        self._allocator, self._usage = self._device.allocator, int(runtime.BufferUsage.DEFAULT)
+        self._memory = int(runtime.MemoryType.DEVICE_LOCAL)
+        if self._shares_memory:
+            self._memory |= int(runtime.MemoryType.HOST_VISIBLE)
+        self._function, self._result_dtypes = module.entry, result_dtypes
+        self._calling = threading.Lock()
         try:
-            module = runtime.VmModule.copy_buffer(instance, bytecode)
-            hal = runtime.create_hal_module(instance, self._device)
-            self._context = runtime.VmContext(instance, [hal, module])
-        except (RuntimeError, ValueError) as error:
-            raise QuantError(f"IREE cannot load this function: {_first_line(error)}") from None
-        self._function = module.lookup_function(ENTRY)
+            hal = runtime.create_hal_module(_instance(), self._device)
+            self._context = runtime.VmContext(_instance(), [hal, module.module])
+        except _IREE_ERRORS as error:
+            raise QuantError(f"IREE cannot load this function: {_cause(error)}") from None
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
         try:
@@ -46,8 +67,10 @@ class IreeFunction:
                 self._to_host(results.get_as_object(number, self._runtime.HalBufferView), dtype)
                 for number, dtype in enumerate(self._result_dtypes)
             ]
-        except (RuntimeError, ValueError, IndexError) as error:
-            raise QuantError(f"IREE cannot run this function: {_first_line(error)}") from None
+        except _IREE_ERRORS as error:
+            if failure := _FAILURE.search(str(error)):
+                raise QuantError(failure[1]) from None
+            raise QuantError(f"IREE cannot run this function: {_cause(error)}") from None
 
     def upload(self, arrays: Sequence[Array]) -> Any:
         arguments = self._runtime.VmVariantList(len(arrays))
@@ -58,44 +81,58 @@ class IreeFunction:
     def invoke(self, arguments: Any) -> Any:
         """The kernels alone, from IREE's list of buffers to another."""
         results = self._runtime.VmVariantList(len(self._result_dtypes))
-        self._context.invoke(self._function, arguments, results)
+        # A context runs one call at a time.
+        with self._calling:
+            self._context.invoke(self._function, arguments, results)
         return results
 
     def _to_device(self, array: Array) -> Any:
-        runtime, allocator = self._runtime, self._device.allocator
-        memory, usage = int(runtime.MemoryType.DEVICE_LOCAL), int(runtime.BufferUsage.DEFAULT)
         data = _bytes_of(array)
         if self._shares_memory:
-            memory |= int(runtime.MemoryType.HOST_VISIBLE)
-            buffer = allocator.import_host_allocation(data, memory, usage)
+            buffer = self._allocator.import_host_allocation(data, self._memory, self._usage)
         else:
-            buffer = allocator.allocate_buffer_copy(memory, usage, self._device, data)
-        element = getattr(runtime.HalElementType, _element_name(array.dtype))
-        return runtime.HalBufferView(buffer, array.shape, element)
+            buffer = self._allocator.allocate_buffer_copy(
+                self._memory, self._usage, self._device, data
+            )
+        return self._runtime.HalBufferView(buffer, array.shape, _element_type(array.dtype))
 
     def _to_host(self, view: Any, dtype: DType) -> Array:
         shape: list[int] = view.shape
         if 0 in shape:
             return np.empty(shape, dtype)
-        if self._shares_memory:
-            host = view.map().asarray(shape, np.dtype(f"u{dtype.itemsize}"))
-        else:
-            host = self._runtime.DeviceArray(self._device, view).to_host()
-        return cast(Array, host).view(dtype)
+        mappable = view if self._shares_memory else self._staged(view)
+        return mappable.map().asarray(shape, _raw(dtype.itemsize)).view(dtype)
+
+    def _staged(self, view: Any) -> Any:
+        """IREE's own `to_host` has the device write into NumPy's memory, which Vulkan refuses."""
+        runtime, source = self._runtime, view.get_buffer()
+        memory = runtime.MemoryType.HOST_LOCAL | runtime.MemoryType.DEVICE_VISIBLE
+        usage = runtime.BufferUsage.TRANSFER_TARGET | runtime.BufferUsage.MAPPING_SCOPED
+        staging = self._allocator.allocate_buffer(int(memory), int(usage), source.byte_length())
+        copied = self._device.create_semaphore(0)
+        self._device.queue_copy(source, staging, [], [(copied, 1)])
+        copied.wait(1)
+        return staging
 
 
-def _element_name(dtype: DType) -> str:
-    if dtype == np.bool_:
-        return "BOOL_8"
-    is_native_float = dtype.char in "efd"
-    return f"{'FLOAT' if is_native_float else 'INT'}_{dtype.itemsize * 8}"
+@cache
+def _raw(size: int) -> DType:
+    return np.dtype(f"u{size}")
+
+
+@cache
+def _element_type(dtype: DType) -> Any:
+    kind = "BOOL" if dtype == np.bool_ else "FLOAT" if dtype.char in "efd" else "INT"
+    return getattr(import_iree("runtime").HalElementType, f"{kind}_{dtype.itemsize * 8}")
 
 
 def _bytes_of(array: Array) -> Any:
     """A writable buffer, which IREE asks for although it only reads, without a copy."""
     if array.size == 0:
         return np.zeros(1, np.uint8)
-    flat: Array = np.require(array, requirements=["C", "A"]).reshape(-1).view(np.uint8)
+    if not (array.flags.c_contiguous and array.flags.aligned):
+        array = array.copy()
+    flat: Array = array.reshape(-1).view(np.uint8)
     if flat.flags.writeable:
         return flat
     alias: Any = (ctypes.c_uint8 * flat.size).from_address(flat.ctypes.data)
@@ -103,27 +140,40 @@ def _bytes_of(array: Array) -> Any:
     return np.frombuffer(alias, np.uint8)
 
 
-@cache
 def _instance() -> Any:
+    with _opening:
+        return _the_instance()
+
+
+@cache
+def _the_instance() -> Any:
     return import_iree("runtime").VmInstance()
 
 
+def open_device(device: str, threads: int | None) -> Any:
+    # The number of threads reaches IREE through a global flag.
+    with _opening:
+        return _the_device(device, threads)
+
+
 @cache
-def _open_device(device: str, threads: int | None) -> Any:
+def _the_device(device: str, threads: int | None) -> Any:
     """Devices live as long as the process, since results keep their buffers."""
     binding = import_iree("runtime._binding")
     binding.disable_leak_checker()
     driver = device if device != "cpu" else "local-sync" if threads == 1 else "local-task"
     if driver == "local-task":
         binding.parse_flags(f"--task_topology_group_count={threads or 0}")
+    # The cache saves mapping fresh pages for every result. Vulkan cannot use its buffers.
+    allocators = [] if device == "vulkan" else ["caching"]
     try:
-        # The cache saves mapping fresh pages for every result.
-        return binding.create_hal_driver(driver).create_default_device(allocators=["caching"])
-    except (RuntimeError, ValueError):
+        return binding.create_hal_driver(driver).create_default_device(allocators=allocators)
+    except _IREE_ERRORS:
         raise QuantError(
             f"there is no {device} device on this machine, or no driver for it"
         ) from None
 
 
-def _first_line(error: Exception) -> str:
-    return shorten(str(error).partition("\n")[0], 300)
+def _cause(error: Exception) -> str:
+    line = str(error).partition("\n")[0]
+    return printable(shorten(re.sub(r"^.*?\.cc?:\d+: ", "", line).rstrip("; "), 300))

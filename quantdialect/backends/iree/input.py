@@ -1,15 +1,17 @@
 """A function and its callees, rewritten as a module that IREE compiles exactly."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from functools import partial
 
-from xdsl.dialects import arith, func, tensor
+from xdsl.dialects import arith, cf, func, tensor
 from xdsl.dialects.builtin import (
     AffineMapAttr,
     DenseResourceAttr,
+    DictionaryAttr,
     FunctionType,
     IndexType,
     ModuleOp,
+    StringAttr,
     SymbolRefAttr,
     TensorType,
     UnregisteredOp,
@@ -19,50 +21,54 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, Region, SSAValue
 
 from quantdialect.backends.iree.carriers import is_arithmetic, needs_carrier, use_carriers
+from quantdialect.backends.iree.engine import DESCRIPTION, ENTRY, marked_failure
+from quantdialect.backends.iree.repairs import repair_loops
+from quantdialect.backends.iree.target import Target
 from quantdialect.builder.emitter import Emitter, Indexed, whole
 from quantdialect.builder.rewriting import constant_value, defining_op, replace, retype
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import element_of, is_tensor, is_unranked
 from quantdialect.builder.structured import Structured
-from quantdialect.support.diagnostics import op_error
-
-ENTRY = "main"
+from quantdialect.support.diagnostics import op_error, op_name
 
 
-def iree_module(entry: func.FuncOp, functions: Mapping[str, func.FuncOp]) -> ModuleOp:
-    """`entry` becomes ENTRY, with a rank-0 tensor for each scalar argument and result."""
-    module = ModuleOp(_reachable_copies(entry, functions))
-    main = module.ops.first
-    assert isinstance(main, func.FuncOp)
+def iree_module(functions: Sequence[func.FuncOp], target: Target, description: str) -> ModuleOp:
+    """
+    The first function becomes ENTRY, with a rank-0 tensor for each scalar argument and result.
+    `description` is stored with it. The others are its callees.
+    """
+    copies = _plain_copies(functions)
+    module, main = ModuleOp([*copies]), copies[0]
+    main.attributes["iree.reflection"] = DictionaryAttr({DESCRIPTION: StringAttr(description)})
     _box_signature(main)
     for op in list(module.walk()):
         if op.parent is not None:
             _legalize(op)
     use_carriers(module)
+    repair_loops(module)
     return module
 
 
-def _reachable_copies(entry: func.FuncOp, functions: Mapping[str, func.FuncOp]) -> list[Operation]:
-    """The copies have plain names and no attributes, since producers put anything there."""
-    names, pending = {entry: ENTRY}, [entry]
-    copies: list[Operation] = []
-    for function in pending:
-        visibility = None if function is entry else "private"
-        body = function.body.clone()
-        copies.append(func.FuncOp(names[function], function.function_type, body, visibility))
-        for call in body.walk():
-            if not isinstance(call, func.CallOp):
-                continue
-            callee = functions[call.callee.string_value()]
-            if callee.is_declaration:
-                raise op_error(call, f"cannot run: {call.callee} has no body")
-            if callee not in names:
-                names[callee] = f"callee{len(names)}"
-                pending.append(callee)
-            call.callee = SymbolRefAttr(names[callee])
+def _plain_copies(functions: Sequence[func.FuncOp]) -> list[func.FuncOp]:
+    """With plain names and no attributes, since producers put anything there."""
+    names = {
+        function.sym_name.data: f"callee{number}" if number else ENTRY
+        for number, function in enumerate(functions)
+        if not function.is_declaration
+    }
+    copies: list[func.FuncOp] = []
+    for function in functions:
+        if name := names.get(function.sym_name.data):
+            visibility = None if name == ENTRY else "private"
+            body = function.body.clone()
+            copies.append(func.FuncOp(name, function.function_type, body, visibility))
+    for call in (op for copy in copies for op in copy.walk() if isinstance(op, func.CallOp)):
+        if (callee := call.callee.string_value()) not in names:
+            raise op_error(call, f"cannot run: {call.callee} has no body")
+        call.callee = SymbolRefAttr(names[callee])
     return copies
 
 
@@ -110,6 +116,8 @@ def _legalize(op: Operation) -> None:
         if (values := constant_value(op.result)) is None:
             raise op_error(op, "cannot run: its data is missing")
         replace(op, Emitter.before(op).tensor_constant(values, element_of(op.result.type)))
+    elif isinstance(op, cf.AssertOp):
+        _name_assertion(op)
     elif is_arithmetic(op) and _must_be_a_loop(op):
         _to_loop(op)
     elif (
@@ -120,10 +128,23 @@ def _legalize(op: Operation) -> None:
         _generalize(named)
 
 
+def _name_assertion(op: cf.AssertOp) -> None:
+    if _is_in_a_loop(op):
+        raise op_error(op, "cannot run inside a loop's body on the IREE engine")
+    op.msg = StringAttr(marked_failure(op_error(op, f"failed: {op.msg.data}")))
+
+
+def _is_in_a_loop(op: Operation) -> bool:
+    while (parent := op.parent_op()) is not None:
+        if op_name(parent).startswith(("linalg.", "tensor.")):
+            return True
+        op = parent
+    return False
+
+
 def _must_be_a_loop(op: Operation) -> bool:
     """Outside a loop, scalar floats would run on IREE's host VM, which has other arithmetic."""
-    parent = op.parent_op()
-    if parent is None or parent.name.startswith(("linalg.", "tensor.")) or len(op.results) != 1:
+    if _is_in_a_loop(op) or len(op.results) != 1:
         return False
     types: list[Attribute] = [*op.operand_types, *op.result_types]
     if is_tensor(types[-1]):
@@ -152,6 +173,6 @@ def _generalize(named: Structured) -> None:
         for loop in range(named.loops)
     ]
     maps = [AffineMapAttr(map) for map in named.maps]
-    body = op.detach_region(0)
+    body = Region(named.body) if named.body.parent is None else op.detach_region(0)
     generic = linalg.GenericOp(named.inputs, named.outputs, body, maps, kinds, op.result_types)
     replace(op, *Emitter.before(op).insert(generic).results)

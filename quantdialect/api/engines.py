@@ -1,0 +1,81 @@
+"""From a source to a function that is ready to run on one of the engines."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+from xdsl.dialects.builtin import ModuleOp
+
+from quantdialect.api.bytecode import Compiled, bytecode_for, load_bytecode
+from quantdialect.api.loading import Path, check_runtime
+from quantdialect.backends.iree.engine import open_device
+from quantdialect.backends.iree.target import Target, check_device, find_target
+from quantdialect.frontends.marks import Shapes
+from quantdialect.params import Rounding
+from quantdialect.support.cache import Cache
+from quantdialect.support.diagnostics import QuantError
+from quantdialect.support.limits import room_to_recurse
+
+if TYPE_CHECKING:
+    from quantdialect.api.entry import Entry
+
+ENGINES = ("numpy", "iree")
+_MAX_THREADS = 1024
+
+
+@dataclass(frozen=True)
+class Settings:
+    function: str | None
+    engine: str
+    fuse: bool
+    device: str
+    threads: int | None
+    runtime: str | None
+    rounding: str | None
+    use_cache: bool
+
+    def __post_init__(self) -> None:
+        if self.engine not in ENGINES:
+            known = " and ".join(ENGINES)
+            raise QuantError(f"unknown engine '{self.engine}'; the engines are {known}")
+        if self.engine != "iree" and self.device != "cpu":
+            raise QuantError(f"only the iree engine runs on a {self.device} device")
+        if self.threads is not None and not 1 <= self.threads <= _MAX_THREADS:
+            limits = f"at least 1 and at most {_MAX_THREADS}"
+            raise QuantError(f"the number of threads must be {limits}, not {self.threads}")
+        if self.rounding not in (None, *Rounding):
+            modes = ", ".join(Rounding)
+            raise QuantError(f"unknown rounding '{self.rounding}'; the modes are {modes}")
+        check_device(self.device)
+        check_runtime(self.runtime)
+
+    @property
+    def target(self) -> Target:
+        # Without the device, compiling would be time lost.
+        open_device(self.device, self.threads)
+        return find_target(self.device)
+
+    @property
+    def cache(self) -> Cache | None:
+        return Cache.of_user() if self.use_cache and self.engine == "iree" else None
+
+    def lowered(self, source: ModuleOp | Path, shapes: Shapes | None) -> "Entry":
+        # Imported here, so that a function from the cache does not pay for the passes.
+        from quantdialect.api.entry import Entry
+
+        with room_to_recurse():
+            entry = Entry(source, self.function, runtime=self.runtime, shapes=shapes)
+            entry.lower(self.fuse, self.rounding)
+        return entry
+
+    def compiled(self, entry: "Entry") -> Compiled:
+        if self.engine == "iree":
+            return self.loaded(bytecode_for(entry, self.target, self.cache), entry)
+        from quantdialect.backends.numpy.interpreter import Interpreter
+
+        # This engine checks sizes as it goes.
+        run = partial(Interpreter(entry.functions).call, entry.function.body)
+        return Compiled(entry.signature, run, None)
+
+    def loaded(self, bytecode: bytes, entry: "Entry | None" = None) -> Compiled:
+        return load_bytecode(bytecode, self.device, self.threads, entry)

@@ -1,0 +1,114 @@
+"""What a lowered function takes and gives, and how a caller's arrays meet it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import FunctionType
+from xdsl.parser import Parser
+
+from quantdialect.api.arguments import from_engine, to_engine, travels_as_f32
+from quantdialect.builder.shapes import DYNAMIC, Shape, element_of, is_unranked, shape_of
+from quantdialect.support.diagnostics import QuantError, shorten
+from quantdialect.support.elements import Array, DType, bit_width, dtype_of
+
+_T = TypeVar("_T")
+
+
+def bind(names: Sequence[str], positional: Sequence[_T], named: Mapping[str, _T]) -> list[_T]:
+    """The values in the order of `names`. Those without a name fill the places that are left."""
+    for name in named:
+        if name not in names:
+            raise QuantError(f"there is no input '{name}'; the inputs are {_listed(names)}")
+    unnamed = [name for name in names if name not in named]
+    if named and len(positional) < len(unnamed):
+        raise QuantError(f"there is no value for {_listed(unnamed[len(positional) :])}")
+    values = dict(zip(unnamed, positional, strict=False)) | dict(named)
+    return [*(values[name] for name in names if name in values), *positional[len(unnamed) :]]
+
+
+def _listed(names: Sequence[str]) -> str:
+    return shorten(", ".join(f"'{name}'" for name in names)) or "none"
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    type: FunctionType
+    input_names: Sequence[str]
+    result_names: Sequence[str]
+    """Empty if the producer gave none."""
+    unsigned: Sequence[bool]
+    """For each result."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "type": str(self.type),
+            "input_names": self.input_names,
+            "result_names": self.result_names,
+            "unsigned": self.unsigned,
+        }
+
+    @staticmethod
+    def from_json(fields: Mapping[str, Any]) -> "Signature":
+        type = Parser(Context(), fields["type"]).parse_function_type()
+        return Signature(**{**fields, "type": type})
+
+    @cached_property
+    def is_static(self) -> bool:
+        return not any(is_unranked(type) or DYNAMIC in shape_of(type) for type in self.type.inputs)
+
+    @cached_property
+    def result_dtypes(self) -> list[DType]:
+        return [dtype_of(element_of(type)) for type in self.type.outputs]
+
+    def to_engine(self, given: Sequence[Any]) -> list[Array]:
+        if len(given) != (count := len(self.input_names)):
+            plural = "" if count == 1 else "s"
+            raise QuantError(f"@{self.name} takes {count} input{plural}, but got {len(given)}")
+        arrays: list[Array] = []
+        for number, value in enumerate(given):
+            if (
+                value.__class__ is not np.ndarray
+                or (value.dtype, value.shape) != self._ready[number]
+            ):
+                type = self.type.inputs.data[number]
+                try:
+                    value = to_engine(value, type)
+                except ValueError as error:
+                    message = f"input {number} {error}, but @{self.name} needs {type}"
+                    raise QuantError(message) from None
+            arrays.append(value)
+        return arrays
+
+    def from_engine(self, results: Sequence[Array], arguments: Sequence[Array]) -> list[Array]:
+        """An engine may return a constant, a broadcast, an argument, or one array twice."""
+        arrays: list[Array] = []
+        for number, array in enumerate(results):
+            if self._needs_conversion[number]:
+                element = element_of(self.type.outputs.data[number])
+                array = from_engine(array, element, self.unsigned[number])
+            is_shared = any(np.may_share_memory(array, other) for other in (*arguments, *arrays))
+            arrays.append(np.array(array) if is_shared or not array.flags.writeable else array)
+        return arrays
+
+    @cached_property
+    def _ready(self) -> list[tuple[DType, Shape] | None]:
+        """For each input, the dtype and the shape of an array that needs no further look."""
+        ready: list[tuple[DType, Shape] | None] = []
+        for type in self.type.inputs:
+            dtype = dtype_of(element := element_of(type))
+            is_plain = bit_width(element) == dtype.itemsize * 8 and not is_unranked(type)
+            ready.append((dtype, shape_of(type)) if is_plain else None)
+        return ready
+
+    @cached_property
+    def _needs_conversion(self) -> list[bool]:
+        return [
+            is_unsigned or travels_as_f32(element_of(type))
+            for type, is_unsigned in zip(self.type.outputs, self.unsigned, strict=True)
+        ]

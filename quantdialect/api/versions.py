@@ -1,0 +1,165 @@
+"""A model file, compiled for whichever sizes its arguments turn out to have."""
+
+import hashlib
+import json
+import os
+import tempfile
+import threading
+import weakref
+from typing import IO, TYPE_CHECKING
+
+import numpy as np
+from xdsl.dialects.builtin import FunctionType
+
+from quantdialect.api.bytecode import Compiled, bytecode_for
+from quantdialect.api.engines import Settings
+from quantdialect.api.loading import ModelFormat
+from quantdialect.api.signature import Signature
+from quantdialect.builder.shapes import Shape, element_of
+from quantdialect.frontends.marks import NeedsStaticShapes, Shapes, with_shapes
+from quantdialect.support.cache import key_of
+from quantdialect.support.diagnostics import QuantError, QuantWarning
+from quantdialect.support.files import file_errors
+
+if TYPE_CHECKING:
+    from quantdialect.api.entry import Entry
+
+# IREE's code for fixed sizes is several times faster. Two sets are a batch and the last batch.
+_FIXED_BY_CHOICE = 2
+# Each version has its own copy of the weights.
+_MAX_VERSIONS, _MAX_BYTES = 64, 1 << 30
+# How an ONNX tensor starts to name the file that holds its data.
+_NAMES_ANOTHER_FILE = b"\x0a\x08location"
+
+
+class Versions:
+    signature: Signature
+    """If the model needs fixed sizes, it has only inputs."""
+    needs_fixed_sizes: NeedsStaticShapes | None = None
+
+    def __init__(self, path: str, format: ModelFormat, settings: Settings, shapes: Shapes | None):
+        with file_errors("read", path), open(path, "rb") as file:
+            data = file.read()
+        self._folder, self._format = os.path.dirname(os.path.abspath(path)), format
+        self._settings, self._shapes = settings, _plain(shapes)
+        self._cache = settings.cache if _NAMES_ANOTHER_FILE not in data else None
+        self._digest = hashlib.sha256(data).digest() if self._cache else b""
+        self._capacity = min(max(_MAX_BYTES // (len(data) + 1), _FIXED_BY_CHOICE), _MAX_VERSIONS)
+        self._general: Compiled | None = None
+        self._fixed: dict[tuple[Shape, ...], Compiled] = {}
+        self._lock = threading.Lock()
+        self._start(data)
+        if self.needs_fixed_sizes or not self.signature.is_static:
+            self._copy = _private_copy(data)
+            weakref.finalize(self, self._copy.close)
+
+    @property
+    def only(self) -> Compiled | None:
+        """The one version that a model with static shapes has."""
+        return self._general if self.signature.is_static else None
+
+    def for_shapes(self, shapes: tuple[Shape, ...]) -> Compiled:
+        with self._lock:
+            version = self._fixed.pop(shapes, None)
+            if version is None and (general := self._general_for(shapes)):
+                return general
+            version = version or self._fixed_for(shapes)
+            self._fixed[shapes] = version
+            if len(self._fixed) > self._capacity:
+                del self._fixed[next(iter(self._fixed))]
+            return version
+
+    def _start(self, data: bytes) -> None:
+        """Finds the signature, and compiles the model unless its sizes would help."""
+        if self._cache and (known := self._cache.get(self._key("signature", self._shapes))):
+            self.signature = Signature.from_json(json.loads(known))
+            if self.signature.is_static:
+                self._general = self._compiled(self._shapes, data)
+            return
+        try:
+            entry, is_repeatable = self._lowered(self._shapes, data)
+        except NeedsStaticShapes as error:
+            self.needs_fixed_sizes = error.with_traceback(None)
+            self.signature = _inputs_only(error, self._shapes)
+            return
+        self.signature = entry.signature
+        if self.signature.is_static or self._settings.engine != "iree":
+            self._general = self._finished(entry, self._shapes, is_repeatable)
+        if self._cache and is_repeatable:
+            known = json.dumps(self.signature.to_json()).encode()
+            self._cache.put(self._key("signature", self._shapes), known)
+
+    def _general_for(self, shapes: tuple[Shape, ...]) -> Compiled | None:
+        """The version for dynamic sizes, if it is the one to use."""
+        is_empty = any(0 in shape for shape in shapes)
+        is_early = self._settings.engine == "iree" and len(self._fixed) < _FIXED_BY_CHOICE
+        if self.needs_fixed_sizes or (is_early and not is_empty):
+            return None
+        self._general = self._general or self._compiled(self._shapes, self._data())
+        try:
+            if self._general.check_shapes:
+                self._general.check_shapes(shapes)
+        except QuantError:
+            # A dynamic size never stretches, where a fixed size of 1 does.
+            return None
+        return self._general
+
+    def _fixed_for(self, shapes: tuple[Shape, ...]) -> Compiled:
+        named = _plain(dict(zip(self.signature.input_names, shapes, strict=True)))
+        return self._compiled(named, self._data())
+
+    def _compiled(self, shapes: Shapes, data: bytes) -> Compiled:
+        if self._cache and (bytecode := self._cache.get(self._key("module", shapes))):
+            return self._settings.loaded(bytecode)
+        entry, is_repeatable = self._lowered(shapes, data)
+        return self._finished(entry, shapes, is_repeatable)
+
+    def _lowered(self, shapes: Shapes, data: bytes) -> tuple["Entry", bool]:
+        """Also whether the work may be skipped next time, which would lose any warning."""
+        warnings = QuantWarning.made
+        module = self._format.import_model(data, self._folder, self._settings.runtime, shapes)
+        return self._settings.lowered(module, None), QuantWarning.made == warnings
+
+    def _finished(self, entry: "Entry", shapes: Shapes, is_repeatable: bool) -> Compiled:
+        settings = self._settings
+        if self._cache and is_repeatable:
+            bytecode = bytecode_for(entry, settings.target)
+            self._cache.put(self._key("module", shapes), bytecode)
+            return settings.loaded(bytecode, entry)
+        version = settings.compiled(entry)
+        if version.signature.is_static or version.check_shapes:
+            return version
+        from quantdialect.api.dry_run import shape_check
+
+        return version._replace(check_shapes=shape_check(entry.module))
+
+    def _key(self, kind: str, shapes: Shapes) -> str:
+        settings = self._settings
+        choices = settings.function, settings.fuse, settings.runtime, settings.rounding
+        text = repr((kind, self._format.name, choices, sorted(shapes.items())))
+        return key_of([self._digest, settings.target.identity, text.encode()])
+
+    def _data(self) -> bytes:
+        self._copy.seek(0)
+        return self._copy.read()
+
+
+def _plain(shapes: Shapes | None) -> Shapes:
+    return {name: np.asarray(sizes).tolist() for name, sizes in (shapes or {}).items()}
+
+
+def _private_copy(data: bytes) -> IO[bytes]:
+    """The file may change or go before the next call, and memory has the weights already."""
+    with file_errors("write in", tempfile.gettempdir()):
+        copy = tempfile.TemporaryFile()  # noqa: SIM115
+        copy.write(data)
+        return copy
+
+
+def _inputs_only(error: NeedsStaticShapes, shapes: Shapes) -> Signature:
+    from quantdialect.dialect.casts import storage_of
+    from quantdialect.dialect.types import StoredType
+
+    inputs = with_shapes(error.inputs, shapes)
+    types = [storage_of(t) if isinstance(element_of(t), StoredType) else t for t in inputs.values()]
+    return Signature("main", FunctionType.from_lists(types, []), [*inputs], [], [])

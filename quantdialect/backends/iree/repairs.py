@@ -1,0 +1,124 @@
+"""Loops that IREE would get wrong, rewritten as loops that it gets right."""
+
+import math
+from functools import partial
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import ModuleOp, f32, f64
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineExpr, AffineMap
+from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
+
+from quantdialect.builder.emitter import Emitter, Indexed, Size
+from quantdialect.builder.shapes import DYNAMIC, is_tensor, shape_of
+from quantdialect.builder.structured import Structured, plain_loop
+
+# A running f32 sum of n equal terms is off by up to n / 4 units in the last place.
+_MAX_TERMS = 1 << 10
+_MAX_PRODUCTS = 1 << 14
+
+
+def repair_loops(module: ModuleOp) -> None:
+    for pattern in (CropWindows(), WidenLongSums()):
+        PatternRewriteWalker(pattern, apply_recursively=False).rewrite_module(module)
+
+
+def _tensor_loop(op: Operation) -> Structured | None:
+    return Structured.of(op) if op.results else None
+
+
+def _loop_sources(loop: Structured) -> dict[int, tuple[SSAValue, int]]:
+    """For each loop, an operand's axis that has its size, and a static one if there is one."""
+    sources: dict[int, tuple[SSAValue, int]] = {}
+    for operand, map in zip((*loop.inputs, *loop.outputs), loop.maps, strict=True):
+        for axis, index in enumerate(map.results):
+            number = plain_loop(index)
+            is_static = shape_of(operand.type)[axis] != DYNAMIC
+            if number is not None and (is_static or number not in sources):
+                sources[number] = operand, axis
+    return sources
+
+
+def _loop_sizes(loop: Structured) -> dict[int, int]:
+    return {n: shape_of(value.type)[axis] for n, (value, axis) in _loop_sources(loop).items()}
+
+
+class CropWindows(RewritePattern):
+    """
+    IREE drops loops of one step. A window's index can then become a plain loop, whose size it
+    takes from the input, so that it also reads what lies beyond the last window.
+    """
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if (loop := _tensor_loop(op)) is None:
+            return
+        sizes = _loop_sizes(loop)
+        for number, (operand, map) in enumerate(zip(loop.inputs, loop.maps, strict=False)):
+            emit = Emitter.before(op)
+            extents = {
+                axis: extent
+                for axis, index in enumerate(map.results)
+                if (extent := self._extent(emit, loop, index, sizes)) is not None
+                and extent != shape_of(operand.type)[axis]
+            }
+            if extents:
+                kept = [extents.get(axis, size) for axis, size in enumerate(emit.sizes(operand))]
+                op.operands[number] = emit.corner(operand, kept)
+                rewriter.notify_op_modified(op)
+
+    def _extent(
+        self, emit: Emitter, loop: Structured, index: AffineExpr, sizes: dict[int, int]
+    ) -> Size | None:
+        """How much is read along an axis whose index IREE would make a plain loop."""
+        used = index.used_dims()
+        if len(used) < 2 or not used <= sizes.keys():
+            return None
+        moving = [number for number in used if sizes[number] != 1]
+        if len(moving) > 1:
+            return None
+        map = AffineMap(loop.loops, 0, (index,))
+        steps = [
+            map.eval([step * (number in moving) for number in range(loop.loops)], [])[0]
+            for step in (0, 1, 2)
+        ]
+        if not moving:
+            return 1 if steps[0] == 0 else None
+        return emit.size(*_loop_sources(loop)[moving[0]]) if steps == [0, 1, 2] else None
+
+
+class WidenLongSums(RewritePattern):
+    """IREE adds terms one after another, so a long f32 sum drifts, and in the end stalls."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if (loop := _tensor_loop(op)) is None or (accumulation := loop.accumulation()) is None:
+            return
+        add, term = accumulation
+        if not isinstance(add, arith.AddfOp) or term.type != f32 or not self._is_long(loop):
+            return
+
+        def body(emit: Emitter, *scalars: SSAValue) -> SSAValue:
+            values: dict[SSAValue, SSAValue] = dict(zip(loop.body.args, scalars, strict=True))
+            for inner in loop.body.ops:
+                if inner is add:
+                    break
+                emit.insert(inner.clone(values))
+            return emit.add(scalars[-1], emit.convert(values.get(term, term), f64))
+
+        emit = Emitter.before(op)
+        start = emit.elementwise(loop.outputs[0], f64, partial(Emitter.convert, to=f64))
+        *inputs, output = map(Indexed, (*loop.inputs, start), (m.results for m in loop.maps))
+        total = emit.loop(inputs, output, body, loop.loops)
+        rewriter.replace_op(
+            op, [], [emit.elementwise(total, f32, partial(Emitter.convert, to=f32))]
+        )
+
+    def _is_long(self, loop: Structured) -> bool:
+        sizes = [_loop_sizes(loop).get(number, DYNAMIC) for number in loop.reductions]
+        streams = [
+            operand
+            for operand, map in zip(loop.inputs, loop.maps, strict=False)
+            if is_tensor(operand.type) and map.used_dims() & {*loop.reductions}
+        ]
+        # A matmul in f64 is several times slower, so it may be longer.
+        limit = _MAX_PRODUCTS if len({*streams}) > 1 else _MAX_TERMS
+        return DYNAMIC in sizes or math.prod(sizes) > limit

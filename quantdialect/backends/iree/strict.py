@@ -1,0 +1,121 @@
+"""Edits to the kernels that IREE generates, for which it has no flags."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from quantdialect.backends.iree.target import Target
+from quantdialect.backends.iree.tool import import_iree
+
+_FLOAT_ARITHMETIC = ("llvm.fadd", "llvm.fsub", "llvm.fmul")
+_PREFETCH_BYTES = 2048
+# The runtime flushes subnormals to zero around each kernel, and restores the caller's mode after.
+_KEEP_SUBNORMALS = {
+    "x86_64": """
+        %ieee_mode = llvm.mlir.constant(0x1F80 : i32) : i32
+        llvm.inline_asm has_side_effects "ldmxcsr $0", "m" %ieee_mode : (i32) -> ()""",
+    "arm_64": 'llvm.inline_asm has_side_effects "msr fpcr, xzr", "" : () -> ()',
+}
+
+
+class MissingSiteError(RuntimeError):
+    """IREE's kernels no longer look as they did, so an edit would silently do nothing."""
+
+
+def make_strict(module: Any, target: Target) -> None:
+    """`module` is IREE's own IR, with its executables translated."""
+    for name, kernel in _kernels(module):
+        ops = list(_walk(kernel))
+        _forbid_contraction(name, ops, target)
+        if target.device == "cpu":
+            _drop_alignment_promises(name, ops)
+            _prepend(kernel, _KEEP_SUBNORMALS.get(target.architecture, ""))
+            if "_dispatch_" in name and "_elementwise" in name:
+                _prefetch(list(_walk(kernel)))
+
+
+def _walk(parent: Any) -> Iterator[Any]:
+    for region in parent.regions:
+        for block in region.blocks:
+            for view in block.operations:
+                yield view.operation
+                yield from _walk(view.operation)
+
+
+def _children(parent: Any, *names: str) -> list[Any]:
+    ops = (view.operation for view in parent.regions[0].blocks[0].operations)
+    return [op for op in ops if op.name in names]
+
+
+def _kernels(module: Any) -> Iterator[tuple[str, Any]]:
+    for executable in _children(module, "hal.executable"):
+        if not (variants := _children(executable, "hal.executable.variant")):
+            raise MissingSiteError("an executable has no variant")
+        for variant in variants:
+            functions = {
+                op.attributes["sym_name"].value: op
+                for inner in _children(variant, "builtin.module")
+                for op in _walk_functions(inner)
+            }
+            for export in _children(variant, "hal.executable.export"):
+                if (name := export.attributes["sym_name"].value) not in functions:
+                    raise MissingSiteError(f"kernel {name} has no translated function")
+                yield name, functions[name]
+
+
+def _walk_functions(module: Any) -> Iterator[Any]:
+    yield from _children(module, "llvm.func", "spirv.func")
+    for inner in _children(module, "spirv.module"):
+        yield from _walk_functions(inner)
+
+
+def _forbid_contraction(name: str, ops: list[Any], target: Target) -> None:
+    """Fusing a multiply and an add skips a rounding."""
+    ir = import_iree("compiler.ir")
+    contract, exact = (ir.Attribute.parse(f"#llvm.fastmath<{f}>") for f in ("contract", "none"))
+    for op in ops:
+        if "fastmathFlags" in op.attributes:
+            if op.attributes["fastmathFlags"] == contract:
+                op.attributes["fastmathFlags"] = exact
+        elif op.name in _FLOAT_ARITHMETIC:
+            raise MissingSiteError(f"{op.name} in kernel {name} has no fast-math flags")
+
+
+def _drop_alignment_promises(name: str, ops: list[Any]) -> None:
+    """Arguments are NumPy's own buffers, which are not aligned to 64 bytes."""
+    promises = [op for op in ops if op.name == "llvm.intr.assume" and _has_align_bundle(op)]
+    if not promises and any(op.name == "llvm.store" for op in ops):
+        raise MissingSiteError(f"kernel {name} does not say how its buffers are aligned")
+    for op in promises:
+        op.erase()
+
+
+def _has_align_bundle(op: Any) -> bool:
+    tags = op.attributes["op_bundle_tags"] if "op_bundle_tags" in op.attributes else ()  # noqa: SIM401
+    return any(tag.value == "align" for tag in tags)
+
+
+def _prepend(kernel: Any, text: str) -> None:
+    holder = import_iree("compiler.ir").Module.parse(f"llvm.func @f() {{\n{text}\nllvm.return }}")
+    *ops, _ = holder.body.operations[0].regions[0].blocks[0].operations
+    first = kernel.regions[0].blocks[0].operations[0]
+    for op in ops:
+        op.move_before(first)
+
+
+def _prefetch(ops: list[Any]) -> None:
+    """The processor's own prefetcher stops at the end of every page."""
+    ir = import_iree("compiler.ir")
+    offset = {
+        "rawConstantIndices": ir.DenseI32ArrayAttr.get([_PREFETCH_BYTES]),
+        "elem_type": ir.TypeAttr.get(ir.IntegerType.get_signless(8)),
+    }
+    settings = {"cache": 1, "hint": 3, "rw": 0}
+    kind = {key: ir.Attribute.parse(f"{value} : i32") for key, value in settings.items()}
+    for op in ops:
+        if op.name not in ("llvm.load", "llvm.store"):
+            continue
+        data, address = (op.result if op.name == "llvm.load" else op.operands[0]), op.operands[-1]
+        if isinstance(data.type, ir.VectorType) and data.type.shape[0] > 1:
+            with ir.InsertionPoint(op), op.location:
+                ahead = ir.Operation.create("llvm.getelementptr", [address.type], [address], offset)
+                ir.Operation.create("llvm.intr.prefetch", [], [ahead.result], kind)

@@ -1,0 +1,81 @@
+"""What a module is compiled for."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+
+from quantdialect.backends.iree.tool import iree_compile
+from quantdialect.support.diagnostics import QuantError
+
+_COMMON_FLAGS = (
+    "--iree-input-demote-f64-to-f32=false",
+    # Constants are evaluated when the module loads, by kernels that have been made strict.
+    "--iree-opt-const-eval=false",
+)
+_DEVICE_FLAGS = {
+    "cpu": (
+        "--iree-hal-target-device=local",
+        "--iree-hal-local-target-device-backends=llvm-cpu",
+        "--iree-llvmcpu-debug-symbols=false",
+        "--iree-llvmcpu-enable-ukernels=all",
+        "--iree-opt-data-tiling",
+        "--iree-global-opt-use-im2col-for-convs",
+        # The default 64x64 tiles cut rows into pieces that defeat the prefetcher.
+        "--iree-llvmcpu-distribution-size=2048",
+    ),
+    "cuda": ("--iree-hal-target-device=cuda",),
+    # The default Vulkan target is a phone without 8-, 16- or 64-bit types.
+    "vulkan": ("--iree-hal-target-device=vulkan", "--iree-vulkan-target=ampere"),
+}
+DEVICES = tuple(_DEVICE_FLAGS)
+
+# The features that change which instructions arithmetic compiles to.
+_ARITHMETIC_FEATURES = re.compile(
+    r"avx|s?sse|fma|f16c|bmi|amx|gfni|dotprod|i8mm|s[vm]e|.*(fp|bf)16"
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    device: str
+    flags: tuple[str, ...]
+    architecture: str
+    """As IREE names it: `x86_64`, `arm_64`, `riscv_64` and so on. For a GPU, the device."""
+    cpu: str = ""
+    features: frozenset[str] = frozenset()
+    """Of a processor, as LLVM names them: `avx2`, `dotprod` and so on."""
+
+    @property
+    def identity(self) -> bytes:
+        """All that the code depends on."""
+        return repr((self.flags, self.architecture, self.cpu, sorted(self.features))).encode()
+
+    @property
+    def requirements(self) -> list[str]:
+        """What a processor needs in order to run code for this one."""
+        return [self.architecture, *sorted(filter(_ARITHMETIC_FEATURES.match, self.features))]
+
+
+def check_device(device: str) -> None:
+    if device not in DEVICES:
+        raise QuantError(f"unknown device '{device}'; the devices are {', '.join(DEVICES)}")
+
+
+@cache
+def find_target(device: str = "cpu", triple: str | None = None, cpu: str | None = None) -> Target:
+    """The host, unless a triple or a processor is named. Compiling for a GPU does not need one."""
+    flags = (*_COMMON_FLAGS, *_DEVICE_FLAGS[device])
+    if device != "cpu":
+        return Target(device, flags, device)
+    flags += (f"--iree-llvmcpu-target-cpu={cpu or ('generic' if triple else 'host')}",)
+    if triple:
+        flags += (f"--iree-llvmcpu-target-triple={triple}",)
+    subject = f"for {' '.join(filter(None, (triple, cpu))) or 'this processor'}"
+    described = iree_compile(["-", *flags, "--compile-to=preprocessing"], "module {}", subject)
+    found = re.search(
+        r'"embedded-elf-(\w+)", \{cpu = "([^"]*)", cpu_features = "([^"]*)"', described
+    )
+    if found is None:
+        raise QuantError(f"IREE cannot compile {subject}: it has no loader for that architecture")
+    features = frozenset(name[1:] for name in found[3].split(",") if name.startswith("+"))
+    return Target(device, flags, found[1], found[2], features)
