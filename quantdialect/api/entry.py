@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from xdsl.dialects import func, tensor
-from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from quantdialect.api.loading import Path, check_runtime, make_context, model_format, read
@@ -14,11 +14,11 @@ from quantdialect.api.signature import Signature
 from quantdialect.builder.functions import choose_function, reachable_copies
 from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.shapes import element_of
-from quantdialect.builder.structured import Structured
 from quantdialect.dialect import PackOp, QuantizeOp, StorageCastOp
 from quantdialect.dialect.types import StoredType
 from quantdialect.frontends.marks import UNSIGNED_MARK, Shapes, input_names, result_names
-from quantdialect.passes import FuseQuantOpsPass, ImportQuantOpsPass, QuantToArithPass
+from quantdialect.passes import FuseQuantOpsPass, QuantToArithPass
+from quantdialect.passes.importing import import_everything
 from quantdialect.support.diagnostics import op_error
 from quantdialect.support.elements import Array, optional_dtype
 
@@ -40,17 +40,13 @@ class Entry:
             is_model = model_format(os.fspath(source)) is not None
             source = read(source, self.ctx, runtime=runtime, shapes=shapes if is_model else None)
         original = choose_function(source, name)
-        self.input_names = input_names(original)
         self.functions = reachable_copies(original)
         self.function = self.functions[original.sym_name.data]
         self.module = ModuleOp(list(self.functions.values()))
         if shapes:
             fix_shapes(self.function, shapes)
-        ImportQuantOpsPass().apply(self.ctx, self.module)
-        for op in self.module.walk():
-            is_unknown = isinstance(op, UnregisteredOp) and Structured.of(op) is None
-            if is_unknown and (not op.results or op.results[0].first_use):
-                raise op_error(op, "cannot run, since it has no lowering to standard dialects")
+        import_everything(self.ctx, self.module, must_run=True)
+        self.input_names = input_names(self.function)
         self.unsigned = _unsigned_results(self.function)
 
     def lower(self, fuse: bool = False, rounding: str | None = None) -> None:
@@ -80,11 +76,8 @@ def _unsigned_results(function: func.FuncOp) -> list[bool]:
     end = next((op for op in function.walk() if isinstance(op, func.ReturnOp)), None)
     if end is None:
         raise op_error(function, "never returns")
-    marks = [UNSIGNED_MARK in attrs.data for attrs in function.res_attrs or ()]
-    return [
-        _is_unsigned(value) or marks[number : number + 1] == [True]
-        for number, value in enumerate(end.operands)
-    ]
+    marked = {n for n, attrs in enumerate(function.res_attrs or ()) if UNSIGNED_MARK in attrs.data}
+    return [n in marked or _is_unsigned(value) for n, value in enumerate(end.operands)]
 
 
 def _is_unsigned(value: SSAValue) -> bool:

@@ -1,6 +1,7 @@
 """`quant-opt` as a command, and the passes in other pipelines."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ from xdsl.passes import ModulePass
 
 import quantdialect
 from quantdialect import passes
+from quantdialect.api.universe import UNIVERSE
 
 from support import DATA, SCRIPTS, opt, opt_command, outside
 
@@ -163,7 +165,12 @@ def test_a_closed_pipe_is_quiet():
 
 
 def test_stock_xdsl_opt_has_the_dialect_and_the_passes():
-    pipeline = ",".join(getattr(passes, name).name for name in passes.__all__)
+    names = {getattr(passes, name).name for name in passes.__all__}
+    assert names == {*UNIVERSE.all_passes}
+    # The others change what a function means, or need more than the IR.
+    pipeline = ",".join(
+        sorted(name for name in names if not re.search("integer-io|stats|calib", name))
+    )
     printed = outside("xdsl-opt", "-p", pipeline, stdin=FAKE_QUANT).out
     assert opt(printed) == opt(FAKE_QUANT, "--quant-to-arith")
 
