@@ -20,6 +20,7 @@ DESCRIPTION = "quantdialect"
 # IREE reports a failed assertion inside a longer message of its own.
 _FAILURE = re.compile(r"<<(.*)>>")
 _IREE_ERRORS = (RuntimeError, ValueError, IndexError, NotImplementedError)
+_NO_BYTES = np.zeros(1, np.uint8)
 _opening = threading.Lock()
 
 
@@ -61,18 +62,26 @@ class IreeFunction:
             raise QuantError(f"IREE cannot load this function: {_cause(error)}") from None
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
+        """A result may be an argument's own memory."""
+        # IREE does not keep an array alive, so each copy is held here.
+        given, arrays = arrays, [array if _is_dense(array) else array.copy() for array in arrays]
         try:
-            results = self.invoke(self.upload(arrays))
-            return [
-                self._to_host(results.get_as_object(number, self._runtime.HalBufferView), dtype)
+            views = self.invoke(self.upload(arrays))
+            results = [
+                self._to_host(views.get_as_object(number, self._runtime.HalBufferView), dtype)
                 for number, dtype in enumerate(self._result_dtypes)
             ]
         except _IREE_ERRORS as error:
             if failure := _FAILURE.search(str(error)):
                 raise QuantError(failure[1]) from None
             raise QuantError(f"IREE cannot run this function: {_cause(error)}") from None
+        for original, array in zip(given, arrays, strict=True):
+            if array is not original:
+                results = [r.copy() if np.may_share_memory(r, array) else r for r in results]
+        return results
 
     def upload(self, arrays: Sequence[Array]) -> Any:
+        """The arrays must be in C order, and must outlive the result."""
         arguments = self._runtime.VmVariantList(len(arrays))
         for array in arrays:
             arguments.push_ref(self._to_device(array))
@@ -126,18 +135,18 @@ def _element_type(dtype: DType) -> Any:
     return getattr(import_iree("runtime").HalElementType, f"{kind}_{dtype.itemsize * 8}")
 
 
+def _is_dense(array: Array) -> bool:
+    return array.flags.c_contiguous and array.flags.aligned
+
+
 def _bytes_of(array: Array) -> Any:
     """A writable buffer, which IREE asks for although it only reads, without a copy."""
     if array.size == 0:
-        return np.zeros(1, np.uint8)
-    if not (array.flags.c_contiguous and array.flags.aligned):
-        array = array.copy()
+        return _NO_BYTES
     flat: Array = array.reshape(-1).view(np.uint8)
     if flat.flags.writeable:
         return flat
-    alias: Any = (ctypes.c_uint8 * flat.size).from_address(flat.ctypes.data)
-    alias.owner = flat
-    return np.frombuffer(alias, np.uint8)
+    return np.frombuffer((ctypes.c_uint8 * flat.size).from_address(flat.ctypes.data), np.uint8)
 
 
 def _instance() -> Any:
