@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 import quantdialect
-from quantdialect.tools import quant_opt, quant_run
+from quantdialect.tools import quant_compile, quant_opt, quant_run
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
@@ -54,6 +54,10 @@ def opt_command(*arguments, stdin=""):
 
 def run_command(*arguments, stdin=""):
     return _in_process(quant_run.main, arguments, stdin)
+
+
+def compile_command(*arguments, stdin=""):
+    return _in_process(quant_compile.main, arguments, stdin)
 
 
 def opt(text, *flags):

@@ -5,8 +5,9 @@ integer, and each operation on it runs in f32 and is rounded back.
 
 from collections.abc import Sequence
 from functools import cache
+from importlib import import_module
+from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from quantdialect.backends.c.expressions import (
@@ -129,10 +130,14 @@ def encoded(x: Expr, dtype: DType) -> Expr:
     return wrapped(formula(template, [encoded(x, DOUBLE)], container(32), (0, 0xFFFF)), bits)
 
 
+def _info(dtype: DType) -> "np.finfo[Any]":
+    return import_module("ml_dtypes").finfo(dtype)
+
+
 @cache
 def _format(dtype: DType) -> list[int]:
     """The arguments of `narrow_float`."""
-    info = ml_dtypes.finfo(dtype)
+    info = _info(dtype)
     if info.min > 0:
         raise ValueError(f"rounding to {dtype.name} is not defined")
     with np.errstate(all="ignore"):
@@ -145,7 +150,7 @@ def decoded(x: Expr, dtype: DType) -> Expr:
     """A float of any type as a C float or double."""
     if is_native(dtype):
         return x
-    bits = unsigned(x, ml_dtypes.finfo(dtype).bits)
+    bits = unsigned(x, _info(dtype).bits)
     if isinstance(bits, Literal):
         return literal(float(np.array(bits.low, f"u{dtype.itemsize}").view(dtype)), FLOAT)
     if dtype.itemsize == 1:
@@ -156,7 +161,7 @@ def decoded(x: Expr, dtype: DType) -> Expr:
 
 @cache
 def _every_value(dtype: DType) -> Constant:
-    codes = np.arange(1 << ml_dtypes.finfo(dtype).bits, dtype=np.uint8)
+    codes = np.arange(1 << _info(dtype).bits, dtype=np.uint8)
     return Constant.of(codes.view(dtype).astype(FLOAT))
 
 

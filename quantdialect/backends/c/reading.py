@@ -179,7 +179,7 @@ class _Reader:
             return self.region(region, []) if region.blocks else []
         if not op.results:
             return []
-        branch = Branch(*self._variables([condition]))
+        branch = Branch(self._variables([condition])[0])
         self.known.steps.append(branch)
         with self.known.inside(branch.if_true):
             results = self.region(op.true_region, [])
@@ -196,7 +196,7 @@ class _Reader:
         bits = bit_width(index.element)
         with self.known.inside(before := []):
             goes_on = splat([], i1, integers.compare("<", index.value, stop))
-            repeat = Repeat(*self._variables([goes_on]), before)
+            repeat = Repeat(self._variables([goes_on])[0], before)
         self.known.steps.append(repeat)
         with self.known.inside(repeat.after):
             following = integers.wrapped(integers.add(bits, index.value, step), bits)

@@ -8,6 +8,7 @@ from xdsl.ir import Attribute, Operation
 
 from quantdialect.backends.c import floats, integers
 from quantdialect.backends.c.expressions import Expr, limits
+from quantdialect.backends.c.integer_ops import integer_op
 from quantdialect.backends.c.integers import Bounds
 from quantdialect.builder.shapes import element_of
 from quantdialect.support.diagnostics import op_error, op_name
@@ -71,4 +72,4 @@ def _expression(op: Operation, operands: Sequence[Expr]) -> Expr | None:
         case _ if isinstance(source, AnyFloat):
             return floats.float_op(name, operands, before)
         case _:
-            return integers.integer_op(name, operands, bits, bit_width(target))
+            return integer_op(name, operands, bits, bit_width(target))

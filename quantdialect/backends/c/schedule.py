@@ -18,6 +18,7 @@ from quantdialect.backends.c.expressions import (
     Reduction,
     counter,
     literal,
+    nodes,
     nodes_of,
     rewrite,
     shared,
@@ -33,7 +34,7 @@ _MAX_LANE_BYTES = 512
 """Of stack, for all the running results of a layer."""
 
 _MAX_UNROLLED = 4
-_MAX_UNROLLED_NODES = 16
+_MAX_UNROLLED_NODES = 40
 
 
 def scheduled(layer: Layer) -> tuple[Layer, Counter | None]:
@@ -152,7 +153,7 @@ def _can_be_reordered(node: Load) -> bool:
 def _with_constants_in_order(layer: Layer, lane: Counter | None) -> Expr:
     """Lays out each constant in the order in which the loops read it."""
     order = [loop for nest in _nests(layer) for loop in nest if loop is not lane]
-    order = list(dict.fromkeys([*order, *([lane] if lane else [])]))
+    order = list(dict.fromkeys(order if lane is None else [*order, lane]))
 
     def change(node: Expr) -> Expr:
         if not isinstance(node, Load) or not isinstance(node.memory, Constant):
@@ -175,10 +176,10 @@ def _unrolled(node: Expr) -> Expr:
     """Takes several steps at once, so that a running result is loaded and stored less often."""
     if not isinstance(node, Reduction) or len(node.running) > 1:
         return node
-    (running,), (start,), (step,) = node.running, node.starts, node.steps
+    running, (start, step) = node.running[0], node.operands
     *others, loop = node.loops
     is_guarded = any(loop in x.condition.free for x in nodes_of(Load, step) if x.condition)
-    if is_guarded or nodes_of(Reduction, step) or len(nodes_of(Expr, step)) > 40:
+    if is_guarded or nodes_of(Reduction, step) or len(nodes([step])) > _MAX_UNROLLED_NODES:
         return node
     count = max(count for count in range(1, _MAX_UNROLLED + 1) if loop.extent % count == 0)
     outer, result = counter(loop.extent // count), running
