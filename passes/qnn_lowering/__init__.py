@@ -6,7 +6,7 @@ from typing import Any
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.dialect import qnn
-from quantdialect.passes.qnn_lowering import averages, elementwise, products
+from quantdialect.passes.qnn_lowering import averages, elementwise, functions, products
 from quantdialect.passes.qnn_lowering.operands import Lowering
 from quantdialect.semantics.codes import Codes
 
@@ -23,5 +23,9 @@ LOWERINGS: dict[type[Operation], Callable[[Lowering, Any], SSAValue | Codes]] = 
     qnn.LookupOp: elementwise.lower_lookup,
     qnn.AveragePoolOp: averages.lower_average_pool,
     qnn.MeanOp: averages.lower_mean,
+    qnn.ActivationOp: functions.lower_activation,
+    qnn.PreluOp: functions.lower_prelu,
+    qnn.SoftmaxOp: functions.lower_softmax,
+    qnn.ResizeOp: functions.lower_resize,
 }
 """Each gives the result's codes, or sums whose zero point is still to be subtracted."""

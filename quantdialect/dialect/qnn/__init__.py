@@ -11,6 +11,7 @@ from quantdialect.dialect.qnn.elementwise import (
     SubOp,
     WeightedSumOp,
 )
+from quantdialect.dialect.qnn.functions import ActivationOp, PreluOp, ResizeOp, SoftmaxOp
 from quantdialect.dialect.qnn.products import ConvOp, MatmulOp
 from quantdialect.dialect.qnn.types import AccumulatorType
 
@@ -27,12 +28,17 @@ Qnn = Dialect(
         LookupOp,
         AveragePoolOp,
         MeanOp,
+        ActivationOp,
+        PreluOp,
+        SoftmaxOp,
+        ResizeOp,
     ],
     [AccumulatorType],
 )
 
 __all__ = [
     "AccumulatorType",
+    "ActivationOp",
     "AddOp",
     "AveragePoolOp",
     "ConvOp",
@@ -40,8 +46,11 @@ __all__ = [
     "MatmulOp",
     "MeanOp",
     "MulOp",
+    "PreluOp",
     "Qnn",
     "RequantizeOp",
+    "ResizeOp",
+    "SoftmaxOp",
     "SubOp",
     "WeightedSumOp",
 ]

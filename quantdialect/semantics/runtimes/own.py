@@ -11,12 +11,17 @@ from xdsl.ir import SSAValue
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.dialect.qnn.types import SumStorage
 from quantdialect.params import quantize_multiplier
+from quantdialect.params.functions import Activation, Resizing
+from quantdialect.semantics import functions
 from quantdialect.semantics.codes import Codes, Target, integer_type
 from quantdialect.semantics.fixed_point import apply_scale
+from quantdialect.semantics.functions import Softmax, Taps
 from quantdialect.support.elements import Array, compact
 
 # Several terms are summed in units of 2^-12 of a code, and rounded once.
 _FRACTION_BITS = 12
+
+_RESIZE_WEIGHT_BITS = 30
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,41 @@ class Arithmetic:
 
     def mean(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
         return Arithmetic.average_pool(self, emit, of, to)
+
+    def prelu(self, emit: FormulaEmitter, x: Codes, alpha: Codes, to: Target) -> SSAValue:
+        is_negative = emit.compare("slt", x.centered(emit, integer_type(x.low, x.high, 32)), 0)
+        below = weighted_sum(emit, [product(emit, x, alpha)], to)
+        return emit.select(is_negative, below, weighted_sum(emit, [x], to))
+
+    def activation(
+        self, emit: FormulaEmitter, x: Codes, activation: Activation, to: Target
+    ) -> SSAValue:
+        """For a code of at most 8 bits this runs at compile time, so it may use floats."""
+        return functions.tabulated(emit, x, activation.of, to)
+
+    def softmax(self, x: Codes, beta: float, length: int, to: Target) -> Softmax:
+        return functions.OwnSoftmax(x, beta, length, to)
+
+    def resize_taps(self, x: Codes, resizing: Resizing) -> Taps:
+        below, above, weight = Taps.around(resizing.places(np.float64), resizing.before)
+        return Taps(below, above, np.rint(np.ldexp(weight, _RESIZE_WEIGHT_BITS)).astype(np.int64))
+
+    def resize(
+        self, emit: FormulaEmitter, corners: Sequence[Codes], weights: Sequence[Array], to: Target
+    ) -> SSAValue:
+        """`weights` are those of `resize_taps`, and `corners` are as `blend` takes them."""
+
+        def between(below: SSAValue, above: SSAValue, weight: SSAValue) -> SSAValue:
+            rise = emit.mul(emit.sub(above, below), weight)
+            return emit.add(below, functions.shift_to_nearest(emit, rise, _RESIZE_WEIGHT_BITS))
+
+        x = corners[0]
+        bits = 30 - x.storage.bits
+        fine = [emit.shift_left(corner.centered(emit, i64), bits) for corner in corners]
+        value = functions.blend(fine, [emit.table(weight, i64) for weight in weights], between)
+        grid = x.scale / 2**bits, np.zeros((), np.int64)
+        blended = Codes(value, SumStorage.of(64), *grid, x.low << bits, x.high << bits)
+        return weighted_sum(emit, [blended], to)
 
 
 def product_range(a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:

@@ -1,0 +1,102 @@
+"""Activations, softmax and resizing."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import TensorType, UnknownLoc, i32
+from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from quantdialect.builder.emitter import Emitter, Indexed, whole
+from quantdialect.builder.formulas import FormulaEmitter, apply_formula
+from quantdialect.builder.movement import take
+from quantdialect.builder.reductions import Accumulator, reduce
+from quantdialect.builder.shapes import element_of, shape_of
+from quantdialect.dialect.qnn import ActivationOp, PreluOp, ResizeOp, SoftmaxOp
+from quantdialect.passes._evaluation import evaluate
+from quantdialect.passes.qnn_lowering.elementwise import look_up
+from quantdialect.passes.qnn_lowering.operands import Lowering, arithmetic_of, each, target_of
+from quantdialect.semantics.codes import Codes
+from quantdialect.support.elements import Array, wrap
+
+_TABLE_BITS = 8
+"""A function of a code with at most this many bits is computed at compile time."""
+
+
+def lower_activation(lowering: Lowering, op: ActivationOp) -> SSAValue:
+    x = lowering.codes(op.input)
+
+    def formula(emit: FormulaEmitter, x: Codes) -> SSAValue:
+        return arithmetic_of(op).activation(emit, x, op.activation, target_of(op))
+
+    if x.storage.bits > _TABLE_BITS:
+        return each(lowering.emit, formula, x)
+    lowest, highest = x.storage.full_range
+    zero_point = x.zero_point.item()
+    any_code = replace(x, low=lowest - zero_point, high=highest - zero_point, constant=None)
+    table, _ = _tabulate(
+        lambda emit, code: formula(emit, replace(any_code, value=code)),
+        np.arange(lowest, highest + 1),
+        element_of(x.value.type),
+    )
+    return look_up(lowering, op.input, table, op.result)
+
+
+def lower_prelu(lowering: Lowering, op: PreluOp) -> SSAValue:
+    def formula(emit: FormulaEmitter, x: Codes, alpha: Codes) -> SSAValue:
+        return arithmetic_of(op).prelu(emit, x, alpha, target_of(op))
+
+    return each(lowering.emit, formula, lowering.codes(op.lhs), lowering.codes(op.rhs))
+
+
+def lower_softmax(lowering: Lowering, op: SoftmaxOp) -> SSAValue:
+    emit, x, axes = lowering.emit, lowering.codes(op.input), [op.axis]
+    sizes, is_signed = emit.sizes(x.value), x.storage.is_signed
+    steps = arithmetic_of(op).softmax(x, op.beta, shape_of(op.input.type)[op.axis], target_of(op))
+
+    def power(emit: FormulaEmitter, code: SSAValue, largest: SSAValue) -> SSAValue:
+        distance = emit.sub(*(emit.convert(value, i32, is_signed) for value in (largest, code)))
+        if x.storage.bits > _TABLE_BITS:
+            return steps.power(emit, distance)
+        return emit.look_up(*_tabulate(steps.power, np.arange(1 << x.storage.bits), i32), distance)
+
+    def add_term(emit: Emitter, power: SSAValue, total: SSAValue) -> SSAValue:
+        return emit.add(total, steps.term(emit, power))
+
+    largest = reduce(emit, x.value, axes, Accumulator.maximum(element_of(x.value.type), is_signed))
+    powers = apply_formula(emit, sizes, power, whole(x.value), largest)
+    total = reduce(emit, powers, axes, Accumulator(element_of(powers.type), 0, add_term))
+    reciprocal = apply_formula(emit, emit.sizes(total.value), steps.reciprocal, whole(total.value))
+    per_row = total, Indexed(reciprocal, total.indices)
+    return apply_formula(emit, sizes, steps.share, whole(powers), *per_row)
+
+
+def lower_resize(lowering: Lowering, op: ResizeOp) -> SSAValue:
+    x, arithmetic = lowering.codes(op.input), arithmetic_of(op)
+    taps = {axis: arithmetic.resize_taps(x, resizing) for axis, resizing in op.resizings.items()}
+    corners = [
+        replace(x, value=take(lowering.emit, x.value, dict(zip(taps, corner, strict=True))))
+        for corner in product(*((along.below, along.above) for along in taps.values()))
+    ]
+    rank = len(shape_of(op.input.type))
+    weights = [along.weight.reshape(-1, *[1] * (rank - 1 - axis)) for axis, along in taps.items()]
+
+    def formula(emit: FormulaEmitter, *corners: Codes) -> SSAValue:
+        return arithmetic.resize(emit, corners, weights, target_of(op))
+
+    return each(lowering.emit, formula, *corners)
+
+
+def _tabulate(
+    formula: Callable[[FormulaEmitter, SSAValue], SSAValue], inputs: Array, element: Attribute
+) -> tuple[Array, Attribute]:
+    """What a formula gives for each of some integers, and the type of that."""
+    block = Block(arg_types=[TensorType(element, inputs.shape)])
+    emit = Emitter(InsertPoint.at_end(block), UnknownLoc())
+    results = apply_formula(emit, inputs.shape, formula, whole(block.args[0]))
+    emit.insert(func.ReturnOp(results))
+    (table,) = evaluate(Region(block), [wrap(inputs, element)])
+    return table, element_of(results.type)

@@ -1,0 +1,70 @@
+"""The real functions that `qnn.activation` and `qnn.resize` stand for."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from quantdialect.params.floats import Array
+
+
+class Function(StrEnum):
+    LOGISTIC = "logistic"
+    TANH = "tanh"
+    HARD_SWISH = "hard_swish"
+    LEAKY_RELU = "leaky_relu"
+
+    @classmethod
+    def _missing_(cls, value: object) -> None:
+        raise ValueError(f"unknown function {value!r}; the functions are {', '.join(cls)}")
+
+
+class Activation(NamedTuple):
+    function: Function
+    alpha: float = 0.0
+    """The slope of a leaky ReLU below zero."""
+
+    def of(self, x: Array) -> Array:
+        match self.function:
+            case Function.LOGISTIC:
+                return (1 + np.tanh(x / 2)) / 2
+            case Function.TANH:
+                return np.tanh(x)
+            case Function.HARD_SWISH:
+                return x * np.clip(x + 3, 0, 6) / 6
+            case Function.LEAKY_RELU:
+                return np.where(x < 0, x * self.alpha, x)
+
+
+class Coordinates(StrEnum):
+    """How the elements of a resized axis lie over the input's."""
+
+    ASYMMETRIC = "asymmetric"
+    HALF_PIXEL = "half_pixel"
+    ALIGN_CORNERS = "align_corners"
+
+    @classmethod
+    def _missing_(cls, value: object) -> None:
+        raise ValueError(f"unknown coordinates {value!r}; the choices are {', '.join(cls)}")
+
+
+class Resizing(NamedTuple):
+    """What happens to one axis."""
+
+    before: int
+    after: int
+    coordinates: Coordinates
+
+    @property
+    def spacing(self) -> tuple[int, int]:
+        """How far apart the result's elements lie in the input, as a fraction."""
+        if self.coordinates == Coordinates.ALIGN_CORNERS and self.after > 1:
+            return self.before - 1, self.after - 1
+        return self.before, self.after
+
+    def places(self, dtype: DTypeLike) -> Array:
+        """Where each of them lies, with every step in `dtype`. The ends may lie outside."""
+        numerator, denominator = np.array(self.spacing, dtype)
+        half = 0.5 if self.coordinates == Coordinates.HALF_PIXEL else 0.0
+        return (np.arange(self.after, dtype=dtype) + half) * (numerator / denominator) - half

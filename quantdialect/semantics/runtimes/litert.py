@@ -1,0 +1,89 @@
+"""LiteRT's reference kernels, where they differ from TFLite Micro's."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import ClassVar
+
+import numpy as np
+from xdsl.dialects import math
+from xdsl.dialects.builtin import f32, f64, i32, i64
+from xdsl.ir import SSAValue
+
+from quantdialect.builder.formulas import FormulaEmitter
+from quantdialect.params.functions import Activation, Function, Resizing
+from quantdialect.semantics.codes import Codes, Target
+from quantdialect.semantics.functions import Taps, every_step, look_up_code
+from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
+from quantdialect.semantics.runtimes.tflite_fixed_point import away, double, single
+from quantdialect.semantics.runtimes.tflite_micro import Precision, TfliteMicro, check_kernel
+from quantdialect.support.elements import Array
+
+
+class Litert(TfliteMicro):
+    sub_precision: ClassVar[Precision] = staticmethod(double)
+    product_precision: ClassVar[Precision] = staticmethod(single)
+    softmax_table_type: ClassVar[type[np.floating]] = np.float64
+
+    def requantize(
+        self, emit: FormulaEmitter, x: Codes, to: Target, kernel: str | None
+    ) -> SSAValue:
+        """FULLY_CONNECTED rounds an f64 product, with ties away from zero."""
+        if kernel != "matmul":
+            return super().requantize(emit, x, to, kernel)
+        total = x.centered(emit, i64 if x.storage.bits > 32 else i32)
+        steps = emit.mul(emit.convert(total, f64), emit.table(self.ratio(x, to, None), f64))
+        return fixed.code_of(emit, emit.apply(math.RoundOp, steps), to)
+
+    def ratio(self, x: Codes, to: Target, kernel: str | None) -> Array:
+        # The convolutions for uint8 are older than scales for each channel.
+        if kernel in ("conv", "transpose_conv") and _is_uint8(to) and x.scale.size == 1:
+            return double(x.scale) / double(to.scale)
+        return super().ratio(x, to, kernel)
+
+    def kernel_zero_point(self, x: Codes) -> int:
+        return x.zero_point.item() if _is_uint8(x) else super().kernel_zero_point(x)
+
+    def activation(
+        self, emit: FormulaEmitter, x: Codes, activation: Activation, to: Target
+    ) -> SSAValue:
+        """For 8 bits, logistic and tanh are tables that are filled in f32."""
+        if x.storage.bits != 8 or activation.function not in (Function.LOGISTIC, Function.TANH):
+            return super().activation(emit, x, activation, to)
+        check_kernel(x, to)
+        # NumPy's f32 functions vary with the processor, so these are rounded from f64.
+        real = double(single(x.scale.item()) * single(every_step(x)))
+        with np.errstate(over="ignore"):
+            if activation.function == Function.TANH:
+                results = single(np.tanh(real))
+            else:
+                results = 1 / (1 + single(np.exp(-real)))
+            steps = away(results * (1 / single(to.scale.item())))
+        table = np.clip(steps, -(2**30), 2**30).astype(np.int32)
+        return fixed.code_of(emit, look_up_code(emit, x, table), to)
+
+    def resize_taps(self, x: Codes, resizing: Resizing) -> Taps:
+        if _is_uint8(x):
+            return Taps.around(resizing.places(np.float32), resizing.before)
+        return super().resize_taps(x, resizing)
+
+    def resize(
+        self, emit: FormulaEmitter, corners: Sequence[Codes], weights: Sequence[Array], to: Target
+    ) -> SSAValue:
+        """uint8 codes are blended in f32."""
+        if not _is_uint8(x := corners[0]):
+            return super().resize(emit, corners, weights, to)
+        check_kernel(x, to)
+        if len(weights) != 2:
+            raise ValueError(f"LiteRT resizes two axes, not {len(weights)}")
+        rows, columns = ([emit.table(side, f32) for side in (1 - w, w)] for w in weights)
+        terms = [
+            emit.mul(emit.mul(corners[2 * row + column].raw(emit, f32), rows[row]), columns[column])
+            for column in (0, 1)
+            for row in (0, 1)
+        ]
+        code = emit.convert(emit.add(reduce(emit.add, terms), 0.5), i32)
+        return fixed.regridded(emit, emit.sub(code, x.zero_point.item()), x.scale, to)
+
+
+def _is_uint8(side: Codes | Target) -> bool:
+    return side.storage.name == "u8"

@@ -1,0 +1,162 @@
+"""
+The fixed-point steps that the kernels of TFLite Micro and LiteRT are made of.
+
+Their fractions are 32-bit numbers with 31 fraction bits, less any integer bits. Here each is held
+in an i64, so that no product needs a conversion.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from xdsl.dialects.builtin import i32, i64
+from xdsl.ir import SSAValue
+
+from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.formulas import FormulaEmitter
+from quantdialect.builder.scalars import Operand
+from quantdialect.semantics.codes import Target
+from quantdialect.semantics.fixed_point import apply_scale
+from quantdialect.semantics.functions import shift_to_nearest
+from quantdialect.support.elements import Array
+
+ONE = (1 << 31) - 1
+"""The fraction that stands for 1."""
+
+
+def single(values: ArrayLike) -> Array:
+    """As a .tflite file holds a scale."""
+    return np.asarray(values, np.float32)
+
+
+def double(values: ArrayLike) -> Array:
+    """A scale as the file holds it, for arithmetic in f64."""
+    return single(values).astype(np.float64)
+
+
+def away(values: Array) -> Array:
+    """C's `round`, as an f64."""
+    fraction, whole = np.modf(np.asarray(values, np.float64))
+    return whole + np.trunc(2 * fraction)
+
+
+class Factor(NamedTuple):
+    """`mantissa * 2^(exponent - 31)`, as tables."""
+
+    mantissa: Array
+    exponent: Array
+
+    @staticmethod
+    def of(real: ArrayLike) -> "Factor":
+        """With a 31-bit mantissa. Below 2^-32 it is zero."""
+        real = np.asarray(real, np.float64)
+        if not (real < 2**31 - 0.5).all():
+            raise ValueError(f"its scales differ by a factor of {real.max():g}, which is over 2^31")
+        fraction, exponent = np.frexp(real)
+        mantissa = away(np.ldexp(fraction, 31)).astype(np.int64)
+        carry = mantissa >> 31
+        mantissa, exponent = mantissa >> carry, exponent + carry
+        vanishes = exponent < -31
+        return Factor(np.where(vanishes, 0, mantissa), np.where(vanishes, 0, exponent))
+
+    @property
+    def short_mantissa(self) -> Array:
+        """Rounded to 15 bits."""
+        return np.minimum((self.mantissa + (1 << 15)) >> 16, (1 << 15) - 1)
+
+
+def multiply(emit: FormulaEmitter, x: SSAValue, factor: Factor) -> SSAValue:
+    """An i32 times a factor, rounded twice. It wraps if `x * 2^exponent` needs more bits."""
+    if (factor.exponent > 0).any():
+        x = emit.shift_left(x, emit.table(np.maximum(factor.exponent, 0), i32))
+    shift = 31 - np.minimum(factor.exponent, 0)
+    return _scaled(emit, emit.convert(x, i64), factor.mantissa, shift, double_rounding=True)
+
+
+def multiply_wide(emit: FormulaEmitter, x: SSAValue, factor: Factor) -> SSAValue:
+    """The i32 of an i64 times a factor that is shortened to leave it room, rounded once."""
+    if (factor.exponent >= 15).any():
+        raise ValueError("its 64-bit sums are scaled up by 2^14 or more")
+    return _scaled(emit, x, factor.short_mantissa, 15 - factor.exponent, double_rounding=False)
+
+
+def _scaled(
+    emit: FormulaEmitter, x: SSAValue, mantissa: Array, shift: Array, double_rounding: bool
+) -> SSAValue:
+    parameters = [emit.convert(emit.table(table, i32), i64) for table in (mantissa, shift)]
+    return emit.convert(apply_scale(emit, x, *parameters, double_rounding=double_rounding), i32)
+
+
+def code_of(emit: FormulaEmitter, steps: SSAValue, to: Target) -> SSAValue:
+    """Adds the zero point, and clamps to the codes of the activation."""
+    if to.storage.bits > 16 and steps.type == i32:
+        steps = emit.convert(steps, i64)
+    if to.zero_point.any():
+        steps = emit.add(steps, emit.table(to.zero_point, steps.type))
+    low, high = (away(single(bound) / single(to.scale)) for bound in to.clamp)
+    return to.saturate(emit, steps, to.bounds((low, high)))
+
+
+def regridded(emit: FormulaEmitter, steps: SSAValue, scale: ArrayLike, to: Target) -> SSAValue:
+    """
+    The code for a kernel's result, which counts steps of a scale that the kernel fixes. Where the
+    target has another, a converter would put a QUANTIZE after the kernel.
+    """
+    steps, ratio = emit.convert(steps, i32), double(scale) / double(to.scale)
+    return code_of(
+        emit, steps if (ratio == 1).all() else multiply(emit, steps, Factor.of(ratio)), to
+    )
+
+
+def times(emit: Emitter, a: SSAValue, b: Operand, fraction_bits: int = 31) -> SSAValue:
+    """The product of two fractions, with ties upward. Its integer bits are the sum of theirs."""
+    return shift_to_nearest(emit, emit.mul(a, b), fraction_bits)
+
+
+def shift_away(emit: Emitter, x: SSAValue, bits: int) -> SSAValue:
+    """An i64 divided by 2^bits, with ties away from zero."""
+    return shift_to_nearest(emit, emit.add(x, emit.shift_right(x, 63)), bits) if bits else x
+
+
+def saturating_shift(emit: Emitter, x: SSAValue, bits: int, width: int = 32) -> SSAValue:
+    """x * 2^bits, clamped to a signed integer of `width` bits."""
+    return emit.clamp(emit.shift_left(x, bits), -(1 << (width - 1)), (1 << (width - 1)) - 1)
+
+
+def _fraction(real: float, integer_bits: int = 0) -> int:
+    return round(math.ldexp(real, 31 - integer_bits))
+
+
+def exp_of_negative(emit: Emitter, x: SSAValue, integer_bits: int) -> SSAValue:
+    """exp(x) for x <= 0: a polynomial for the last quarter, and a factor for each higher bit."""
+    quarter = _fraction(1 / 4, integer_bits)
+    rest = emit.sub(emit.bit_and(x, quarter - 1), quarter)
+    # Taylor's series around -1/8, to the fourth power.
+    t = emit.add(emit.shift_left(rest, integer_bits), _fraction(1 / 8))
+    square = times(emit, t, t)
+    higher = emit.add(shift_away(emit, times(emit, square, square), 2), times(emit, square, t))
+    curve = shift_away(emit, emit.add(times(emit, higher, _fraction(1 / 3)), square), 1)
+    center = _fraction(math.exp(-1 / 8))
+    result = emit.add(times(emit, emit.add(t, curve), center), center)
+
+    quarters = emit.sub(rest, x)
+    for bit in range(integer_bits + 2):
+        is_set = emit.compare("ne", emit.bit_and(quarters, quarter << bit), 0)
+        smaller = times(emit, result, _fraction(math.exp(-(1 << bit) / 4)))
+        result = emit.select(is_set, smaller, result)
+    return emit.select(emit.compare("eq", x, 0), ONE, result)
+
+
+def two_over_one_plus(emit: Emitter, x: SSAValue) -> SSAValue:
+    """2 / (1 + x) for x in [0, 1], with two integer bits: three steps of Newton's method."""
+    half = emit.shift_right(emit.add(x, 1 << 31), 1)
+    estimate = emit.add(times(emit, half, _fraction(-32 / 17, 2)), _fraction(48 / 17, 2))
+    for _ in range(3):
+        error = emit.sub(emit.constant(_fraction(1, 2), i64), times(emit, half, estimate))
+        estimate = emit.add(estimate, emit.shift_left(times(emit, estimate, error), 2))
+    return estimate
+
+
+def one_over_one_plus(emit: Emitter, x: SSAValue) -> SSAValue:
+    return saturating_shift(emit, two_over_one_plus(emit, x), 1)
