@@ -1,0 +1,172 @@
+"""Arithmetic, activations, softmax and conversions."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+from xdsl.dialects.builtin import f32
+from xdsl.ir import SSAValue
+
+from quantdialect.builder.broadcasting import broadcasting, converted
+from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.reductions import softmax
+from quantdialect.builder.shapes import element_of
+from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, UniformQuantizedType
+from quantdialect.dialect.qnn import (
+    ActivationOp,
+    AddOp,
+    MulOp,
+    PreluOp,
+    RequantizeOp,
+    SoftmaxOp,
+    SubOp,
+)
+from quantdialect.dialect.qnn.base import UNCLAMPED
+from quantdialect.dialect.qnn.elementwise import BinaryOp
+from quantdialect.frontends.tflite.node import (
+    CLAMPS,
+    Converter,
+    Node,
+    is_quantized,
+    is_real,
+    one_grid,
+    retyped,
+)
+from quantdialect.params import Rounding
+from quantdialect.params.functions import Activation, Function
+from quantdialect.params.runtime import Runtime
+from quantdialect.semantics.functions import real_activation, real_prelu
+from quantdialect.semantics.runtimes.tflite_activations import power_of_two
+
+Scalars = Callable[[Emitter, SSAValue, SSAValue], SSAValue]
+
+
+def activated(node: Node, codes: SSAValue) -> SSAValue:
+    """The fused activation of a kernel that only picks codes or plain numbers."""
+    value = retyped(node.emit, codes, node.type)
+    if not is_quantized(value) or node.clamp == UNCLAMPED:
+        return node.clamped(value)
+    return node.checked(RequantizeOp(value, node.type, kernel="relu", **node.rescaling))
+
+
+def _binary(kind: type[BinaryOp], on_plain_numbers: Scalars, node: Node) -> SSAValue:
+    lhs, rhs = node.input(0), node.input(1)
+    if not is_quantized(lhs):
+        _check_same_type(lhs, rhs)
+        if not is_real(lhs) and (kind is PreluOp or node.output.type not in ("INT32", "INT64")):
+            raise ValueError(f"its {node.output.type} tensors have no scale")
+        return node.clamped(broadcasting(node.emit, on_plain_numbers, lhs, rhs))
+    if node.option("PotScaleInt16") and node.runtime == Runtime.LITERT:
+        lhs, rhs = _shifted_to_result(node, [lhs, rhs])
+    return node.checked(kind(lhs, rhs, node.type, **node.rescaling))
+
+
+def _shifted_to_result(node: Node, operands: list[SSAValue]) -> list[SSAValue]:
+    """Where all scales are powers of two, LiteRT rounds 16-bit operands before it adds them."""
+    result = one_grid(node.type)
+    scales = [one_grid(element_of(operand.type)).scale for operand in operands]
+    if node.output.type != "INT16" or None in map(power_of_two, (*scales, result.scale)):
+        return operands
+
+    def shifted(operand: SSAValue, scale: float) -> SSAValue:
+        ratio = 2.0 ** round(math.log2(scale / result.scale))
+        exact = UniformQuantizedType(result.storage, f32, result.scale * ratio)
+        operand = retyped(node.emit, operand, exact)
+        if ratio == 1:
+            return operand
+        # This kernel rounds once, with ties away from zero.
+        return node.checked(RequantizeOp(operand, result, kernel="matmul", runtime=node.runtime))
+
+    return list(map(shifted, operands, scales))
+
+
+def _check_same_type(lhs: SSAValue, rhs: SSAValue) -> None:
+    if element_of(lhs.type) != element_of(rhs.type):
+        raise ValueError(f"its inputs are {lhs.type} and {rhs.type}, whose elements differ")
+
+
+def _extreme(pick: Callable[[Emitter, SSAValue, SSAValue, bool], SSAValue], node: Node) -> SSAValue:
+    """The kernels compare codes, whatever their scales."""
+    lhs, rhs, is_signed = node.codes(0), node.codes(1), node.output.type != "UINT8"
+    _check_same_type(lhs, rhs)
+    return broadcasting(node.emit, lambda emit, a, b: pick(emit, a, b, is_signed), lhs, rhs)
+
+
+def _relu(node: Node) -> SSAValue:
+    kind, value, type = node.operator.kind, node.input(0), node.type
+    if is_real(value):
+        return node.clamped(value, CLAMPS[kind])
+    if kind == "RELU_N1_TO_1":
+        node.borrow_kernel("")
+    if kind == "RELU6" and node.runtime == Runtime.TFLITE_MICRO:
+        # This kernel only clamps, on the input's grid.
+        type = element_of(value.type)
+    op = RequantizeOp(value, type, kernel="relu", runtime=node.runtime, clamp=CLAMPS[kind])
+    return node.checked(op)
+
+
+def _fixed_grid(node: Node, bits: int, zero_point: int) -> UniformQuantizedType:
+    """Steps of 2^-bits, which a kernel gives whatever the file says."""
+    return UniformQuantizedType(one_grid(node.type).storage, f32, 2.0**-bits, zero_point)
+
+
+def _activation(function: Function, node: Node) -> SSAValue:
+    value, type = node.input(0), node.type
+    alpha = float(node.option("Alpha")) if function == Function.LEAKY_RELU else None
+    if is_real(value):
+        formula = partial(real_activation, activation=Activation(function, alpha or 0.0))
+        return node.emit.elementwise(value, element_of(value.type), formula)
+    if function in (Function.LOGISTIC, Function.TANH):
+        if node.output.type == "INT16":
+            type = _fixed_grid(node, 15, 0)
+        elif node.runtime == Runtime.TFLITE_MICRO:
+            type = _fixed_grid(node, *((8, -128) if function == Function.LOGISTIC else (7, 0)))
+    op = ActivationOp(value, type, function=function, alpha=alpha, runtime=node.runtime)
+    return node.checked(op)
+
+
+def _softmax(node: Node) -> SSAValue:
+    emit, value, beta = node.emit, node.input(0), float(node.option("Beta"))
+    if not (rank := len(node.shape(0))):
+        raise ValueError("its input must have rank 1 or more")
+    if is_real(value):
+        if beta != 1:
+            value = emit.elementwise(value, element_of(value.type), lambda e, x: e.mul(x, beta))
+        return softmax(emit, value, [rank - 1])
+    if node.tensor(0).type == "UINT8":
+        node.borrow_kernel("uint8")
+    storage = one_grid(node.type).storage
+    is_wide = node.tensor(0).type == "INT16"
+    type = _fixed_grid(node, 15, 0) if is_wide else _fixed_grid(node, storage.bits, storage.min)
+    return node.checked(SoftmaxOp(value, type, beta=beta, runtime=node.runtime))
+
+
+def _quantize(node: Node) -> SSAValue:
+    value = node.input(0)
+    if is_real(value):
+        return node.checked(QuantizeCastOp(value, node.type, rounding=Rounding.NEAREST_AWAY))
+    return node.checked(RequantizeOp(value, node.type, runtime=node.runtime))
+
+
+def _dequantize(node: Node) -> SSAValue:
+    if not is_real(value := node.input(0)):
+        return node.checked(DequantizeCastOp(value))
+    node.borrow_kernel("f16")
+    return converted(node.emit, value, f32)
+
+
+CONVERTERS: dict[str, Converter] = {
+    "ADD": partial(_binary, AddOp, Emitter.add),
+    "SUB": partial(_binary, SubOp, Emitter.sub),
+    "MUL": partial(_binary, MulOp, Emitter.mul),
+    "PRELU": partial(_binary, PreluOp, real_prelu),
+    "MAXIMUM": partial(_extreme, Emitter.max),
+    "MINIMUM": partial(_extreme, Emitter.min),
+    "RELU": _relu,
+    "RELU6": _relu,
+    "RELU_N1_TO_1": _relu,
+    **{function.name: partial(_activation, function) for function in Function},
+    "SOFTMAX": _softmax,
+    "QUANTIZE": _quantize,
+    "DEQUANTIZE": _dequantize,
+}

@@ -1,0 +1,242 @@
+"""Convolutions and matrix products: in integers, in floats, or hybrid."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from xdsl.dialects.builtin import f32
+from xdsl.ir import SSAValue
+
+from quantdialect.builder.matmul import matmul
+from quantdialect.builder.movement import reshape, sliced
+from quantdialect.builder.reductions import Accumulator
+from quantdialect.builder.shapes import element_of, shape_of
+from quantdialect.builder.windows import WindowAxis, add_bias, convolution
+from quantdialect.dialect.qnn import ConvOp, MatmulOp, RequantizeOp
+from quantdialect.dialect.qnn.types import grids_of
+from quantdialect.dialect.uniform import UniformType, uniform_type
+from quantdialect.frontends.tflite.hybrid import HybridLayer
+from quantdialect.frontends.tflite.node import Converter, Node, is_quantized, is_real, retyped
+from quantdialect.frontends.tflite.reader import check_shape
+from quantdialect.frontends.tflite.windows import padded_window
+from quantdialect.params.runtime import Runtime
+from quantdialect.support.elements import Array
+
+
+def _conv(node: Node) -> SSAValue:
+    image, filter = node.input(0, rank=4), node.input(1, rank=4)
+    channels, per_group = shape_of(image.type)[3], shape_of(filter.type)[3]
+    if not per_group or not channels or channels % per_group:
+        raise ValueError(f"its filter has {per_group} channels, but its input has {channels}")
+    groups, scales = channels // per_group, node.tensor(1).scales
+    # LiteRT has an older hybrid kernel for one scale, which quantizes without a zero point.
+    is_symmetric = groups == 1 and np.unique(scales).size == 1
+    window = _dilated_window(node, filter)
+    return _convolved(node, image, filter, _bias(node, 2), window, "OHWI", groups, is_symmetric)
+
+
+def _depthwise_conv(node: Node) -> SSAValue:
+    image, filter = node.input(0, rank=4), node.input(1, rank=4)
+    window, groups = _dilated_window(node, filter), shape_of(image.type)[3]
+    return _convolved(node, image, filter, _bias(node, 2), window, "IHWO", groups)
+
+
+def _dilated_window(node: Node, filter: SSAValue) -> list[WindowAxis]:
+    dilations = node.option("DilationHFactor"), node.option("DilationWFactor")
+    return padded_window(node, node.shape(0)[1:3], shape_of(filter.type)[1:3], dilations)
+
+
+def _transpose_conv(node: Node) -> SSAValue:
+    """A convolution with the flipped filter, over the input with gaps between its elements."""
+    image, filter = node.input(2, rank=4), node.input(1, rank=4)
+    shape = node.integers(0, "output shape", 4) if node.is_constant(0) else node.declared_shape(2)
+    check_shape(shape)
+    if len(shape) != 4 or 0 in (*shape, *shape_of(image.type)):
+        raise ValueError(f"it cannot make the shape {shape} from {image.type}")
+    forward = padded_window(node, shape[1:3], shape_of(filter.type)[1:3])
+    window: list[WindowAxis] = []
+    for axis, length, result in zip(forward, shape_of(image.type)[1:3], shape[1:3], strict=True):
+        before, spread = axis.size - 1 - axis.before, (length - 1) * axis.stride + 1
+        after = result + axis.size - 1 - spread - before
+        window.append(
+            replace(axis, stride=1, before=before, after=after, input_dilation=axis.stride)
+        )
+    return _convolved(node, image, _flipped(node, 1), _bias(node, 3), window, "OHWI", 1)
+
+
+def _flipped(node: Node, number: int) -> SSAValue:
+    emit, codes, data = node.emit, node.codes(number), node.tensor(number).data
+    if data is not None:
+        codes = emit.tensor_constant(data[:, ::-1, ::-1], element_of(codes.type))
+    else:
+        sizes = shape_of(codes.type)
+        codes = sliced(emit, codes, {axis: range(sizes[axis])[::-1] for axis in (1, 2)})
+    return retyped(emit, codes, element_of(node.input(number).type))
+
+
+def _convolved(
+    node: Node,
+    image: SSAValue,
+    filter: SSAValue,
+    bias: SSAValue | None,
+    window: Sequence[WindowAxis],
+    filter_layout: str,
+    groups: int,
+    is_symmetric: bool = False,
+) -> SSAValue:
+    def convolve(image: SSAValue, filter: SSAValue, sums: Accumulator | None = None) -> SSAValue:
+        return convolution(
+            node.emit, image, filter, window, "NHWC", filter_layout, sums, groups=groups
+        )
+
+    if is_real(image) and is_real(filter):
+        return _real_result(node, convolve(image, filter), bias)
+    if is_real(image):
+        layer = HybridLayer(node, filter, filter_layout.index("O"), is_symmetric)
+        return _real_result(node, layer.apply(image, [1, 2, 3], convolve), bias)
+    if node.output.type == "INT16":
+        _check_symmetric(node, image)
+    sums = ConvOp(
+        image,
+        filter if node.output.type == "UINT8" else _without_zero_point(node, filter),
+        bias,
+        filter_layout=filter_layout,
+        strides=[axis.stride for axis in window],
+        dilations=[axis.dilation for axis in window],
+        padding=[(axis.before, axis.after) for axis in window],
+        input_dilations=[axis.input_dilation for axis in window],
+        groups=groups,
+        bits=_bits(node, image, bias),
+    )
+    kernel = "transpose_conv" if node.operator.kind == "TRANSPOSE_CONV" else "conv"
+    return _requantized(node, node.checked(sums), kernel)
+
+
+def _fully_connected(node: Node) -> SSAValue:
+    emit, weights, bias = node.emit, node.input(1, rank=2), _bias(node, 2)
+    if (format := node.choice("WeightsFormat", "FullyConnectedOptionsWeightsFormat")) != "DEFAULT":
+        raise ValueError(f"its weights are in the format {format}, which is not supported")
+    shape, (_, depth) = node.shape(0), shape_of(weights.type)
+    keeps_axes = node.option("KeepNumDims")
+    if not depth or math.prod(shape) % depth or (keeps_axes and shape[-1:] != (depth,)):
+        raise ValueError(f"an input of shape {list(shape)} has no rows of {depth}")
+    rows = node.input(0)
+    if not keeps_axes:
+        flat = reshape(emit, node.codes(0), [math.prod(shape) // depth, depth])
+        rows = rows if len(shape) == 2 and shape[1] == depth else _like(node, flat, rows)
+
+    scales, kernel = node.tensor(1).scales, "matmul"
+    if is_quantized(rows) and scales.size > 1:
+        weights = _without_zero_point(node, weights)
+        # Equal scales would pass for one, from which TFLite Micro forms another factor.
+        if node.runtime == Runtime.TFLITE_MICRO and np.unique(scales).size == 1:
+            kernel = "conv"
+    if node.tensor(1).type == "INT16":
+        node.borrow_kernel("16x16")
+        kernel = "batch_matmul"
+    return _multiplied(node, rows, weights, bias, False, True, kernel)
+
+
+def _batch_matmul(node: Node) -> SSAValue:
+    if min(len(node.shape(0)), len(node.shape(1))) < 2:
+        raise ValueError("its inputs must have rank 2 or more")
+    transposes = bool(node.option("AdjX")), bool(node.option("AdjY"))
+    return _multiplied(node, node.input(0), node.input(1), None, *transposes, "batch_matmul")
+
+
+def _multiplied(
+    node: Node,
+    lhs: SSAValue,
+    rhs: SSAValue,
+    bias: SSAValue | None,
+    transpose_lhs: bool,
+    transpose_rhs: bool,
+    kernel: str,
+) -> SSAValue:
+    flags = {"transpose_lhs": transpose_lhs, "transpose_rhs": transpose_rhs}
+
+    def multiply(lhs: SSAValue, rhs: SSAValue, sums: Accumulator | None = None) -> SSAValue:
+        return matmul(node.emit, lhs, rhs, sums, **flags)
+
+    if is_real(lhs) and is_real(rhs):
+        return _real_result(node, multiply(lhs, rhs), bias)
+    if is_real(lhs):
+        lhs_rank, rhs_rank = len(shape_of(lhs.type)), len(shape_of(rhs.type))
+        is_symmetric = not node.option("AsymmetricQuantizeInputs")
+        layer = HybridLayer(node, rhs, rhs_rank - 1 - transpose_rhs, is_symmetric)
+        return _real_result(node, layer.apply(lhs, [lhs_rank - 1 - transpose_lhs], multiply), bias)
+    if node.output.type == "INT32" and kernel == "batch_matmul":
+        raise ValueError("a result of INT32 is not supported")
+    bits = (
+        64 if kernel == "batch_matmul" and node.output.type == "INT16" else _bits(node, lhs, bias)
+    )
+    sums = MatmulOp(
+        lhs, rhs, bias, transpose_lhs=transpose_lhs, transpose_rhs=transpose_rhs, bits=bits
+    )
+    return _requantized(node, node.checked(sums), kernel)
+
+
+def _bias(node: Node, number: int) -> SSAValue | None:
+    """The kernels add its codes, whatever its zero point says."""
+    if not node.has(number):
+        return None
+    bias = node.input(number)
+    if len(shape := shape_of(bias.type)) != 1:
+        return reshape(node.emit, node.codes(number), [math.prod(shape)])
+    return _without_zero_point(node, bias) if is_quantized(bias) else bias
+
+
+def _bits(node: Node, input: SSAValue, bias: SSAValue | None) -> int:
+    """16x8 sums have the type of the bias."""
+    if not is_quantized(input) or grids_of(input.type).storage.bits <= 8:
+        return 32
+    kind, is_micro = node.operator.kind, node.runtime == Runtime.TFLITE_MICRO
+    if bias is None:
+        is_narrow = node.choice("QuantizedBiasType", "TensorType") == "INT32"
+        return 32 if is_narrow and not (is_micro and kind == "TRANSPOSE_CONV") else 64
+    if node.tensor(3 if kind == "TRANSPOSE_CONV" else 2).type != "INT32":
+        return 64
+    if kind == "TRANSPOSE_CONV":
+        node.borrow_kernel("16x8, 32-bit")
+    return 32
+
+
+def _like(node: Node, codes: SSAValue, model: SSAValue) -> SSAValue:
+    return retyped(node.emit, codes, element_of(model.type))
+
+
+def _without_zero_point(node: Node, weights: SSAValue) -> SSAValue:
+    """As the kernels for signed weights read them."""
+    type = element_of(weights.type)
+    if not isinstance(type, UniformType) or not type.zero_point_array.any():
+        return weights
+    scales: Array = type.scale_array
+    axis = next(iter(type.blocks()), None)
+    return retyped(node.emit, weights, uniform_type(type.storage, f32, scales, 0, axis))
+
+
+def _check_symmetric(node: Node, input: SSAValue) -> None:
+    for type in (element_of(input.type), node.type):
+        if isinstance(type, UniformType) and type.zero_point_array.any():
+            raise ValueError(f"its 16-bit codes must have the zero point 0, but are {type}")
+
+
+def _requantized(node: Node, sums: SSAValue, kernel: str) -> SSAValue:
+    return node.checked(RequantizeOp(sums, node.type, kernel=kernel, **node.rescaling))
+
+
+def _real_result(node: Node, sums: SSAValue, bias: SSAValue | None) -> SSAValue:
+    if bias is not None and not is_real(bias):
+        raise ValueError(f"its bias must be floats, as its input is, not {bias.type}")
+    last = len(shape_of(sums.type)) - 1
+    return node.clamped(add_bias(node.emit, sums, bias, last, f32))
+
+
+CONVERTERS: dict[str, Converter] = {
+    "CONV_2D": _conv,
+    "DEPTHWISE_CONV_2D": _depthwise_conv,
+    "TRANSPOSE_CONV": _transpose_conv,
+    "FULLY_CONNECTED": _fully_connected,
+    "BATCH_MATMUL": _batch_matmul,
+}

@@ -1,0 +1,286 @@
+"""Ops that move codes, which keep their values even where the file changes the scale."""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from quantdialect.builder.broadcasting import broadcast_to
+from quantdialect.builder.emitter import Size
+from quantdialect.builder.movement import concatenate, reshape, slice_of, sliced
+from quantdialect.builder.scalars import Operand
+from quantdialect.builder.shapes import element_of, shape_of
+from quantdialect.dialect.qnn import LookupOp
+from quantdialect.dialect.uniform import UniformType
+from quantdialect.frontends.tflite.elementwise import activated
+from quantdialect.frontends.tflite.node import (
+    Converter,
+    Node,
+    axis_of,
+    bare,
+    is_quantized,
+    one_grid,
+    stored_type,
+)
+from quantdialect.frontends.tflite.reader import check_shape
+from quantdialect.semantics.runtimes.tflite_fixed_point import away, single
+
+
+def _reshape(node: Node) -> SSAValue:
+    count = math.prod(node.shape(0))
+    if node.has(1) and node.is_constant(1) and len(node.tensor(1).shape) == 1:
+        shape = node.integers(1, "shape")
+    elif not node.has(1) and np.size(listed := node.option("NewShape")) and np.any(listed):
+        shape = listed.tolist()
+    else:
+        shape = node.declared_shape(0)
+    if shape and -1 not in shape and math.prod(shape) != count:
+        # A converter writes the batch that it saw into the constant.
+        shape[0] *= node.batch_factor(0) or 1
+    check_shape([1 if size == -1 else size for size in shape])
+    return reshape(node.emit, node.codes(0), shape)
+
+
+def _squeeze(node: Node) -> SSAValue:
+    shape, listed = node.shape(0), node.operator.options.get("SqueezeDims", ())
+    axes = {axis_of(int(axis), len(shape)) for axis in listed}
+    if any(shape[axis] != 1 for axis in axes):
+        raise ValueError(f"it cannot drop the axes {sorted(axes)} of shape {list(shape)}")
+    kept = [size for axis, size in enumerate(shape) if size != 1 or (axes and axis not in axes)]
+    return reshape(node.emit, node.codes(0), kept)
+
+
+def _with_unit_axis(node: Node, number: int, axis: int) -> SSAValue:
+    shape = list(node.shape(number))
+    shape.insert(axis_of(axis, len(shape) + 1), 1)
+    return reshape(node.emit, node.codes(number), shape)
+
+
+def _expand_dims(node: Node) -> SSAValue:
+    if not node.is_constant(1):
+        return reshape(node.emit, node.codes(0), node.declared_shape(0))
+    return _with_unit_axis(node, 0, *node.integers(1, "axis", 1))
+
+
+def _transpose(node: Node) -> SSAValue:
+    rank = len(node.shape(0))
+    order = [axis_of(axis, rank) for axis in node.integers(1, "permutation", rank)]
+    if len({*order}) != rank:
+        raise ValueError(f"{order} is not a permutation")
+    return node.emit.transpose(node.codes(0), order)
+
+
+def _pad(node: Node) -> SSAValue:
+    emit, codes = node.emit, node.codes(0)
+    amounts = node.integers(1, "paddings", 2 * len(node.shape(0)))
+    if min(amounts, default=0) < 0:
+        raise ValueError(f"its paddings {amounts} must not be negative")
+    check_shape(
+        [sum(sizes) for sizes in zip(node.shape(0), amounts[::2], amounts[1::2], strict=True)]
+    )
+    filler: Operand = 0
+    if node.has(2):
+        if math.prod(node.shape(2)) != 1 or stored_type(node.tensor(2)) != element_of(codes.type):
+            raise ValueError("its padding value must be one number of its input's type")
+        data = node.tensor(2).data
+        filler = emit.scalar(reshape(emit, node.codes(2), [])) if data is None else data.item()
+    elif isinstance(node.type, UniformType):
+        filler = one_grid(node.type).zero_point
+    return emit.pad(codes, amounts[::2], amounts[1::2], filler)
+
+
+def _joined(node: Node, parts: Sequence[SSAValue], axis: int) -> SSAValue:
+    if len({(element_of(part.type), len(shape_of(part.type))) for part in parts}) != 1:
+        raise ValueError("it needs one or more inputs, all of one type and rank")
+    return concatenate(node.emit, parts, axis_of(axis, len(shape_of(parts[0].type))))
+
+
+def _concatenation(node: Node) -> SSAValue:
+    parts = [_on_result_grid(node, node.input(n)) for n in range(len(node.operator.inputs))]
+    return activated(node, _joined(node, parts, node.option("Axis")))
+
+
+def _on_result_grid(node: Node, part: SSAValue) -> SSAValue:
+    """Only LiteRT's kernel for uint8 rescales, which it does in f32."""
+    if node.output.type != "UINT8" or not is_quantized(part) or element_of(part.type) == node.type:
+        return bare(node.emit, part)
+    node.borrow_kernel("uint8")
+    source, target = one_grid(element_of(part.type)), one_grid(node.type)
+    with np.errstate(all="ignore"):
+        ratio = single(source.scale) * (1 / single(target.scale))
+        steps = away(single(np.arange(256)) * ratio - single(source.zero_point) * ratio)
+    table = np.clip(np.nan_to_num(steps) + target.zero_point, 0, 255).astype(np.uint8)
+    return bare(node.emit, node.checked(LookupOp(part, table, target)))
+
+
+def _pack(node: Node) -> SSAValue:
+    axis = node.option("Axis")
+    parts = [_with_unit_axis(node, number, axis) for number in range(len(node.operator.inputs))]
+    return _joined(node, parts, axis)
+
+
+def _over_batch(node: Node, ranges: list[range]) -> dict[int, range]:
+    """A slice that took the whole of a static batch goes on doing so when the batch changes."""
+    declared = node.tensor(0)
+    is_batch = ranges and 0 not in declared.dynamic_axes and node.batch_factor(0) not in (1, None)
+    if is_batch and ranges[0] == range(declared.shape[0]):
+        ranges[0] = range(node.shape(0)[0])
+    return dict(enumerate(ranges))
+
+
+def _slice(node: Node) -> SSAValue:
+    shape = node.shape(0)
+    sizes = node.integers(2, "size", len(shape)) if node.is_constant(2) else node.declared_shape(0)
+    if not node.is_constant(1):
+        return _slice_at_run_time(node, node.declared_shape(0))
+    starts = node.integers(1, "begin", len(shape))
+    if len(sizes) != len(shape):
+        raise ValueError(f"it cannot take a slice of shape {sizes} from shape {list(shape)}")
+    ranges: list[range] = []
+    for start, size, length in zip(starts, sizes, shape, strict=True):
+        ranges.append(range(start, length if size == -1 else start + size))
+        if not 0 <= start <= ranges[-1].stop <= length:
+            raise ValueError(f"a slice of {sizes} from {starts} lies outside shape {list(shape)}")
+    return sliced(node.emit, node.codes(0), _over_batch(node, ranges))
+
+
+def _slice_at_run_time(node: Node, sizes: Sequence[int]) -> SSAValue:
+    """A start is clamped, so that no read leaves the tensor."""
+    emit, shape, begin = node.emit, node.shape(0), node.codes(1)
+    is_valid = node.tensor(1).type in ("INT32", "INT64") and node.shape(1) == (len(shape),)
+    if not is_valid or len(sizes) != len(shape) or np.greater(sizes, shape).any():
+        raise ValueError(f"it cannot take a slice of shape {sizes} from shape {list(shape)}")
+    starts: list[Size] = []
+    for axis, (size, length) in enumerate(zip(sizes, shape, strict=True)):
+        start = emit.convert(emit.scalar(begin, emit.index(axis)), emit.index(0).type)
+        starts.append(emit.clamp(start, 0, length - size) if size < length else 0)
+    return slice_of(emit, node.codes(0), starts, sizes)
+
+
+def _strided_slice(node: Node) -> SSAValue:
+    begins = node.integers(1, "begin")
+    ends, strides = node.integers(2, "end", len(begins)), node.integers(3, "strides", len(begins))
+
+    def is_marked(mask: str, entry: int) -> bool:
+        return entry < 32 and bool(node.option(f"{mask}Mask") >> entry & 1)
+
+    entries, lengths = range(len(begins)), list(node.shape(0))
+    ellipses = [entry for entry in entries if is_marked("Ellipsis", entry)]
+    new_axes = {entry for entry in entries if is_marked("NewAxis", entry)} - {*ellipses}
+    unnamed = len(lengths) - (len(begins) - len(ellipses) - len(new_axes))
+    if unnamed < 0 or len(ellipses) > 1 or 0 in strides:
+        raise ValueError(f"its begin, end, strides and masks do not fit shape {lengths}")
+    if ellipses or new_axes or node.option("Offset"):
+        node.borrow_kernel("ellipsis, new axis or offset in")
+
+    ranges: list[range] = []
+    kept: list[int | None] = []
+    """For each axis of the result, the input's axis, or None for a new one."""
+    for entry in entries:
+        axis = len(ranges)
+        if entry in new_axes:
+            kept.append(None)
+        elif entry in ellipses:
+            kept += range(axis, axis + unnamed)
+            ranges += map(range, lengths[axis : axis + unnamed])
+        else:
+            begin = None if is_marked("Begin", entry) else begins[entry]
+            start, _, stride = slice(begin, None, strides[entry]).indices(lengths[axis])
+            if is_marked("ShrinkAxis", entry):
+                if not 0 <= start < lengths[axis]:
+                    raise ValueError(f"index {begin} is outside an axis of size {lengths[axis]}")
+                ranges.append(range(start, start + 1))
+                continue
+            end = ends[entry] + (start if node.option("Offset") else 0)
+            ranges.append(
+                range(lengths[axis])[begin : None if is_marked("End", entry) else end : stride]
+            )
+            kept.append(axis)
+    kept += range(len(ranges), len(lengths))
+    ranges += map(range, lengths[len(ranges) :])
+    chosen = _over_batch(node, ranges) if 0 in kept else dict(enumerate(ranges))
+    shape = [1 if axis is None else len(chosen[axis]) for axis in kept]
+    return reshape(node.emit, sliced(node.emit, node.codes(0), chosen), shape)
+
+
+def _pieces(node: Node, number: int, axis: int, sizes: Sequence[int]) -> list[SSAValue]:
+    length = node.shape(number)[axis]
+    if sum(sizes) != length or min(sizes) < 0:
+        raise ValueError(f"it cannot cut an axis of size {length} into {list(sizes)}")
+    codes, starts = node.codes(number), accumulate(sizes, initial=0)
+    return [
+        sliced(node.emit, codes, {axis: range(start, start + size)})
+        for start, size in zip(starts, sizes, strict=False)
+    ]
+
+
+def _split(node: Node) -> list[SSAValue]:
+    shape, count = node.shape(1), len(node.operator.outputs)
+    axis = axis_of(node.integers(0, "axis", 1)[0], len(shape))
+    return _pieces(node, 1, axis, [shape[axis] // count] * count)
+
+
+def _split_v(node: Node) -> list[SSAValue]:
+    shape, count = node.shape(0), len(node.operator.outputs)
+    axis = axis_of(node.integers(2, "axis", 1)[0], len(shape))
+    if node.is_constant(1):
+        sizes = node.integers(1, "sizes", count)
+    else:
+        declared = [node.declared_shape(0, output) for output in range(count)]
+        sizes = [sizes[axis_of(axis, len(sizes))] for sizes in declared]
+    if -1 in sizes:
+        sizes[sizes.index(-1)] = shape[axis] - (sum(sizes) + 1)
+    return _pieces(node, 0, axis, sizes)
+
+
+def _unpack(node: Node) -> list[SSAValue]:
+    shape = list(node.shape(0))
+    axis = axis_of(node.option("Axis"), len(shape))
+    pieces = _pieces(node, 0, axis, [1] * len(node.operator.outputs))
+    del shape[axis]
+    return [reshape(node.emit, piece, shape) for piece in pieces]
+
+
+def _tile(node: Node) -> SSAValue:
+    node.borrow_kernel("")
+    emit, shape = node.emit, node.shape(0)
+    if node.is_constant(1):
+        counts = node.integers(1, "multiples", len(shape))
+    else:
+        counts = [
+            new // max(old, 1) for new, old in zip(node.declared_shape(0), shape, strict=True)
+        ]
+    check_shape(result := [count * size for count, size in zip(counts, shape, strict=True)])
+    # Each repeated axis gets one before it, along which the whole of it is broadcast.
+    pairs = list(zip(counts, shape, strict=True))
+    groups = [[size] if count == 1 else [1, size] for count, size in pairs]
+    repeated = [n for count, size in pairs for n in ([size] if count == 1 else [count, size])]
+    copies = broadcast_to(emit, emit.expand(node.codes(0), groups), repeated)
+    return emit.as_shape(emit.collapse(copies, [len(group) for group in groups]), result)
+
+
+def _shape(node: Node) -> SSAValue:
+    if node.output.type not in ("INT32", "INT64"):
+        raise ValueError(f"its result must be INT32 or INT64, not {node.output.type}")
+    return node.emit.tensor_constant(np.array(node.shape(0), np.int64), stored_type(node.output))
+
+
+CONVERTERS: dict[str, Converter] = {
+    "RESHAPE": _reshape,
+    "SQUEEZE": _squeeze,
+    "EXPAND_DIMS": _expand_dims,
+    "TRANSPOSE": _transpose,
+    "PAD": _pad,
+    "PADV2": _pad,
+    "CONCATENATION": _concatenation,
+    "PACK": _pack,
+    "SLICE": _slice,
+    "STRIDED_SLICE": _strided_slice,
+    "SPLIT": _split,
+    "SPLIT_V": _split_v,
+    "UNPACK": _unpack,
+    "TILE": _tile,
+    "SHAPE": _shape,
+}

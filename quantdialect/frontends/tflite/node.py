@@ -1,0 +1,231 @@
+"""What a converter sees of one operator."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import IntegerType, f32
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.scalars import is_float_type
+from quantdialect.builder.shapes import Shape, element_of, shape_of
+from quantdialect.dialect import StorageCastOp
+from quantdialect.dialect.qnn.base import UNCLAMPED, Rescaling
+from quantdialect.dialect.uniform import UniformQuantizedType, UniformType, uniform_type
+from quantdialect.frontends.tflite.reader import STORED_AS, Operator, Tensor, enum_names
+from quantdialect.params.runtime import Runtime
+from quantdialect.params.storage import Storage
+from quantdialect.passes._common import codes_of
+from quantdialect.support.diagnostics import shorten
+from quantdialect.support.elements import Array, float_type_of
+
+Converter = Callable[["Node"], SSAValue | Sequence[SSAValue]]
+"""Gives each result as its codes, or in a quantized type whose codes the file's type takes over."""
+
+CLAMPS = {"NONE": UNCLAMPED, "RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
+
+_SMALLEST_SCALE = float(np.finfo(np.float32).smallest_subnormal)
+
+
+def quoted(tensor: Tensor) -> str:
+    return shorten(repr(tensor.name), 100)
+
+
+def stored_type(tensor: Tensor) -> Attribute:
+    if tensor.refusal is not None:
+        raise ValueError(f"tensor {quoted(tensor)} {tensor.refusal}, which is not supported")
+    dtype = np.dtype(STORED_AS[tensor.type])
+    if dtype.kind == "f":
+        return float_type_of(dtype)
+    return IntegerType(4 if tensor.type == "INT4" else dtype.itemsize * 8)
+
+
+def element_type(tensor: Tensor) -> Attribute:
+    """Quantized if the file gives a scale. No `quant` type can hold an INT64 bias."""
+    stored, scales, zero_points = stored_type(tensor), tensor.scales, tensor.zero_points
+    is_constant = tensor.data is not None
+    has_scale = scales.any() or (is_constant and scales.size > 0 and tensor.type != "INT32")
+    if not isinstance(stored, IntegerType) or stored.bitwidth > 32 or not has_scale:
+        return stored
+    if is_constant:
+        # A pruned channel may have the scale 0, which rescales as the smallest one does.
+        scales = np.where(scales == 0, _SMALLEST_SCALE, scales)
+    if zero_points.size != scales.size:
+        zero_points = np.full(scales.shape, zero_points[0] if zero_points.size else 0)
+    # Old converters gave a bias the axis of its filter.
+    axis = None if scales.size == 1 else 0 if len(tensor.shape) == 1 else tensor.axis
+    storage = Storage.integer(stored.bitwidth, tensor.type != "UINT8")
+    return uniform_type(storage, f32, scales, zero_points, axis)
+
+
+def one_grid(type: Attribute) -> UniformQuantizedType:
+    if not isinstance(type, UniformQuantizedType):
+        raise ValueError(f"it needs a quantized type with one scale, not {type}")
+    return type
+
+
+def is_quantized(value: SSAValue) -> bool:
+    return isinstance(element_of(value.type), UniformType)
+
+
+def is_real(value: SSAValue) -> bool:
+    return is_float_type(element_of(value.type))
+
+
+def bare(emit: Emitter, value: SSAValue) -> SSAValue:
+    """Codes without their scale. Other tensors stay as they are."""
+    return codes_of(emit, value) if is_quantized(value) else value
+
+
+def retyped(emit: Emitter, value: SSAValue, element: Attribute) -> SSAValue:
+    """The same codes under another type, as a kernel that ignores the scales sees them."""
+    if element_of(value.type) == element:
+        return value
+    value, is_stored = bare(emit, value), isinstance(element, UniformType)
+    if element_of(value.type) != (element.storage_type if is_stored else element):
+        raise ValueError(f"it has elements of {element_of(value.type)} where {element} is needed")
+    if not is_stored:
+        return value
+    element.verify_container(value.type)
+    return emit.value(StorageCastOp(value, element))
+
+
+@dataclass
+class Scope:
+    """What the operators of a model share."""
+
+    runtime: Runtime
+    is_reshaped: bool
+    """Whether an input has other sizes than the file's."""
+    values: dict[Tensor, SSAValue] = field(default_factory=dict[Tensor, SSAValue])
+    borrowed: dict[str, None] = field(default_factory=dict[str, None])
+    """The kernels that TFLite Micro lacks, in order."""
+    _constants: dict[int, SSAValue] = field(default_factory=dict[int, SSAValue])
+
+    def value(self, emit: Emitter, tensor: Tensor) -> SSAValue:
+        if tensor not in self.values:
+            stored, data = stored_type(tensor), tensor.data
+            if data is None:
+                raise ValueError(f"tensor {quoted(tensor)} is read before anything writes it")
+            # Tensors may share their data, and then share one constant.
+            if id(data) not in self._constants:
+                self._constants[id(data)] = emit.tensor_constant(data, stored)
+            self.values[tensor] = retyped(emit, self._constants[id(data)], element_type(tensor))
+        return self.values[tensor]
+
+
+@dataclass
+class Node:
+    operator: Operator
+    scope: Scope
+    emit: Emitter
+    runtime: Runtime
+    """Whose kernel runs this operator."""
+
+    def has(self, number: int) -> bool:
+        return number < len(self.operator.inputs) and self.operator.inputs[number] is not None
+
+    def tensor(self, number: int) -> Tensor:
+        inputs = self.operator.inputs
+        if number >= len(inputs) or (tensor := inputs[number]) is None:
+            raise ValueError(f"its input {number} is missing")
+        return tensor
+
+    def input(self, number: int, rank: int | None = None) -> SSAValue:
+        value = self.scope.value(self.emit, self.tensor(number))
+        if rank is not None and (given := len(shape_of(value.type))) != rank:
+            raise ValueError(f"its input {number} must have rank {rank}, not {given}")
+        return value
+
+    def codes(self, number: int, rank: int | None = None) -> SSAValue:
+        return bare(self.emit, self.input(number, rank))
+
+    def shape(self, number: int) -> Shape:
+        return shape_of(self.input(number).type)
+
+    def is_constant(self, number: int) -> bool:
+        return self.tensor(number).data is not None
+
+    def integers(self, number: int, role: str, count: int | None = None) -> list[int]:
+        """A constant operand, flattened."""
+        data: Array | None = self.tensor(number).data
+        if data is None or data.dtype.kind != "i":
+            raise ValueError(f"its {role} must be constant integers")
+        if count is not None and data.size != count:
+            raise ValueError(f"its {role} must have {count} numbers, not {data.size}")
+        return data.ravel().tolist()
+
+    def option(self, name: str) -> Any:
+        """Zero if the operator has no options, as in the runtimes."""
+        return self.operator.options.get(name, 0)
+
+    def choice(self, name: str, enum: str) -> str:
+        number = self.option(name)
+        return enum_names(enum).get(number, f"number {number}")
+
+    @property
+    def output(self) -> Tensor:
+        return self.operator.outputs[0]
+
+    @property
+    def type(self) -> Attribute:
+        """Of the first result's elements."""
+        return element_type(self.output)
+
+    @property
+    def clamp(self) -> tuple[float, float]:
+        activation = self.choice("FusedActivationFunction", "ActivationFunctionType")
+        if activation not in CLAMPS:
+            raise ValueError(f"neither runtime fuses the activation {activation} into it")
+        return CLAMPS[activation]
+
+    @property
+    def rescaling(self) -> Rescaling:
+        return {"runtime": self.runtime, "clamp": self.clamp}
+
+    def borrow_kernel(self, form: str) -> None:
+        """Notes that TFLite Micro cannot run this form of the operator."""
+        if self.runtime == Runtime.TFLITE_MICRO:
+            self.runtime = Runtime.LITERT
+            self.scope.borrowed[f"{form} {self.operator.kind}".strip()] = None
+
+    def checked(self, op: Operation) -> SSAValue:
+        op.verify_()
+        return self.emit.value(op)
+
+    def clamped(self, value: SSAValue, bounds: tuple[float, float] | None = None) -> SSAValue:
+        """Plain numbers after an activation, which defaults to the fused one."""
+        low, high = bounds or self.clamp
+        if (low, high) == UNCLAMPED:
+            return value
+
+        def body(emit: Emitter, x: SSAValue) -> SSAValue:
+            x = emit.max(x, low)
+            return x if high == math.inf else emit.min(x, high)
+
+        return self.emit.elementwise(value, element_of(value.type), body)
+
+    def batch_factor(self, number: int) -> int | None:
+        """How many times the file's first size an input has. None if another size changed."""
+        declared, actual = self.tensor(number).shape, self.shape(number)
+        if actual == declared or not self.scope.is_reshaped:
+            return 1
+        if not (declared and actual) or declared[1:] != actual[1:] or not declared[0]:
+            return None
+        return None if actual[0] % declared[0] else actual[0] // declared[0]
+
+    def declared_shape(self, like: int, output: int = 0) -> list[int]:
+        """The file's shape for a result, with the batch of an input. For shapes given at run time."""
+        if (factor := self.batch_factor(like)) is None:
+            raise ValueError("its shape is computed at run time, so only the batch can change")
+        shape = list(self.operator.outputs[output].shape)
+        return [shape[0] * factor, *shape[1:]] if shape else shape
+
+
+def axis_of(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise ValueError(f"axis {axis} is outside a tensor of rank {rank}")
+    return axis % rank

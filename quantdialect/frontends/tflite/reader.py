@@ -1,0 +1,266 @@
+"""From the bytes of a flatbuffer to plain, checked records."""
+
+import math
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from quantdialect.builder.shapes import Shape, format_shape
+from quantdialect.support.diagnostics import QuantError, shorten
+from quantdialect.support.elements import Array
+from quantdialect.support.limits import MAX_ELEMENTS
+
+# The generated schema has no type annotations.
+_schema: Any = import_module("tflite")
+
+MAX_RANK = 16
+MAX_AXIS = 2**24
+
+_MAX_GROWTH = 32
+"""A flatbuffer may name one vector many times. Reading stops at this multiple of its size."""
+
+_TABLE_BYTES = 64
+"""What reading one table counts as, so that the limit bounds time as well as memory."""
+
+_SCHEMA_VERSION = 3
+_BUILTIN_CODE_SLOT = 10
+
+STORED_AS = {
+    "FLOAT32": np.float32,
+    "FLOAT16": np.float16,
+    "INT4": np.int8,
+    "INT8": np.int8,
+    "UINT8": np.uint8,
+    "INT16": np.int16,
+    "INT32": np.int32,
+    "INT64": np.int64,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    name: str
+    type: str
+    """The schema's name, as in "INT8"."""
+    shape: Shape
+    dynamic_axes: frozenset[int]
+    """Those whose size in `shape` is only a default."""
+    scales: Array
+    zero_points: Array
+    axis: int
+    data: Array | None
+    refusal: str | None
+    """Why the tensor cannot be used, which matters only if it is."""
+
+
+@dataclass(frozen=True)
+class Operator:
+    kind: str
+    inputs: Sequence[Tensor | None]
+    outputs: Sequence[Tensor]
+    options: Mapping[str, Any]
+    """By the schema's names, as in "StrideH"."""
+
+
+@dataclass(frozen=True)
+class Graph:
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+    operators: Sequence[Operator]
+
+
+def read_graph(data: bytes) -> Graph:
+    """The model's first subgraph, which is the one that a runtime calls."""
+    if data[4:8] != b"TFL3":
+        raise QuantError("this is not a TFLite model: it does not start as one does")
+    try:
+        return _Reader(data).graph()
+    except _Corrupt as error:
+        raise QuantError(f"the TFLite model is corrupt: {error}") from None
+    except (struct.error, IndexError, TypeError, ValueError, OverflowError):
+        # These are how the flatbuffers library and NumPy meet an offset that points nowhere.
+        raise QuantError(
+            f"the TFLite model is truncated or corrupt: it points outside its {len(data)} bytes"
+        ) from None
+
+
+@cache
+def enum_names(enum: str) -> dict[int, str]:
+    members = vars(getattr(_schema, enum)).items()
+    return {number: name for name, number in members if not name.startswith("_")}
+
+
+def check_shape(shape: Sequence[int]) -> None:
+    """Raises ValueError past the limits that docs/tflite.md states."""
+    if len(shape) > MAX_RANK:
+        raise ValueError(f"a shape of {len(shape)} axes has more than {MAX_RANK}")
+    if not all(0 <= size <= MAX_AXIS for size in shape) or math.prod(shape) > MAX_ELEMENTS:
+        raise ValueError(
+            f"shape {list(shape)} must have sizes from 0 to 2^24, and at most 2^31 elements"
+        )
+
+
+class _Corrupt(Exception):
+    pass
+
+
+@cache
+def _option_fields(table: type) -> list[str]:
+    helpers = ("Init", "HasIdentifier", "IsNone", "Length", "AsNumpy")
+    return [
+        name
+        for name in vars(table)
+        if not name.startswith(("_", "GetRootAs")) and not name.endswith(helpers)
+    ]
+
+
+class _Reader:
+    def __init__(self, data: bytes):
+        self.data = data
+        self.model = _schema.Model.GetRootAs(data)
+        self.allowance = _MAX_GROWTH * len(data)
+        self.constants: dict[tuple[int, str, Shape], Array] = {}
+
+    def graph(self) -> Graph:
+        model = self.model
+        if model.Version() != _SCHEMA_VERSION:
+            raise _Corrupt(f"its schema version is {model.Version()}, not {_SCHEMA_VERSION}")
+        if not model.SubgraphsLength():
+            raise _Corrupt("it has no graph")
+        graph = model.Subgraphs(0)
+        buffers = [self._buffer(table) for table in self._tables(model, "Buffers")]
+        kinds = [self._kind(table) for table in self._tables(model, "OperatorCodes")]
+        tensors = [self._tensor(table, buffers) for table in self._tables(graph, "Tensors")]
+        operators = [
+            self._operator(table, kinds, tensors) for table in self._tables(graph, "Operators")
+        ]
+        inputs, outputs = (self._chosen(graph, field, tensors) for field in ("Inputs", "Outputs"))
+        return Graph(inputs, outputs, operators)
+
+    def _spend(self, size: int) -> None:
+        self.allowance -= size
+        if self.allowance < 0:
+            raise _Corrupt(f"it describes more than {_MAX_GROWTH} times its own size")
+
+    def _tables(self, table: Any, field: str) -> list[Any]:
+        count: int = getattr(table, f"{field}Length")()
+        self._spend(count * _TABLE_BYTES)
+        return [getattr(table, field)(number) for number in range(count)]
+
+    def _vector(self, table: Any, field: str) -> Array:
+        if table is None or getattr(table, f"{field}IsNone")():
+            return np.zeros(0, np.int32)
+        vector: Array = getattr(table, f"{field}AsNumpy")()
+        self._spend(vector.nbytes)
+        return vector
+
+    def _text(self, raw: bytes | None) -> str:
+        self._spend(len(raw or b""))
+        return (raw or b"").decode(errors="replace")
+
+    def _buffer(self, table: Any) -> Array:
+        # Large models keep their weights after the flatbuffer.
+        if table.Offset() > 1:
+            return np.frombuffer(self.data, np.uint8, table.Size(), table.Offset())
+        return np.zeros(0, np.uint8) if table.DataIsNone() else table.DataAsNumpy()
+
+    def _kind(self, table: Any) -> str:
+        # The runtimes take the larger of two fields, but the schema package hides the newer one.
+        newer = table._tab.GetSlot(
+            _BUILTIN_CODE_SLOT, 0, import_module("flatbuffers").number_types.Int32Flags
+        )
+        code = max(table.DeprecatedBuiltinCode(), newer)
+        kind = enum_names("BuiltinOperator").get(code, f"builtin op {code}")
+        if kind == "CUSTOM":
+            return f"custom op {shorten(repr(self._text(table.CustomCode())), 100)}"
+        return kind
+
+    def _tensor(self, table: Any, buffers: Sequence[Array]) -> Tensor:
+        name, shape = self._text(table.Name()), tuple(self._vector(table, "Shape").tolist())
+        subject = f"tensor {shorten(repr(name), 100)}"
+        type = enum_names("TensorType").get(table.Type(), f"number {table.Type()}")
+        signature = self._vector(table, "ShapeSignature")
+        dynamic_axes = frozenset(np.flatnonzero(signature[: len(shape)] < 0).tolist())
+        # Some producers write the -1 of a dynamic size into the shape itself.
+        dynamic_axes |= {axis for axis, size in enumerate(shape) if size == -1}
+        shape = tuple(1 if size == -1 else size for size in shape)
+        try:
+            check_shape(shape)
+        except ValueError as error:
+            raise _Corrupt(f"{subject}: {error}") from None
+        # Buffer 0 is the empty one, and need not be there.
+        if (number := table.Buffer()) >= max(len(buffers), 1):
+            raise _Corrupt(f"{subject} names buffer {number} of {len(buffers)}")
+
+        quantization = table.Quantization()
+        refusal = _refusal(table, type, quantization)
+        data = None
+        if refusal is None and buffers and buffers[number].size:
+            if (number, type, shape) not in self.constants:
+                self._spend(buffers[number].size)
+                self.constants[number, type, shape] = _array(buffers[number], type, shape, subject)
+            data = self.constants[number, type, shape]
+        scales, zero_points = (self._vector(quantization, f) for f in ("Scale", "ZeroPoint"))
+        axis = 0 if quantization is None else quantization.QuantizedDimension()
+        return Tensor(name, type, shape, dynamic_axes, scales, zero_points, axis, data, refusal)
+
+    def _chosen(self, table: Any, field: str, tensors: Sequence[Tensor]) -> list[Tensor]:
+        return [_pick(tensors, number, "tensor") for number in self._vector(table, field).tolist()]
+
+    def _operator(self, table: Any, kinds: Sequence[str], tensors: Sequence[Tensor]) -> Operator:
+        inputs = [
+            None if number == -1 else _pick(tensors, number, "tensor")
+            for number in self._vector(table, "Inputs").tolist()
+        ]
+        kind = _pick(kinds, table.OpcodeIndex(), "op code")
+        return Operator(kind, inputs, self._chosen(table, "Outputs", tensors), self._options(table))
+
+    def _options(self, operator: Any) -> dict[str, Any]:
+        name = enum_names("BuiltinOptions").get(operator.BuiltinOptionsType(), "NONE")
+        if name == "NONE" or (place := operator.BuiltinOptions()) is None:
+            return {}
+        kind: type = getattr(_schema, name)
+        table = kind()
+        table.Init(place.Bytes, place.Pos)
+        options: dict[str, Any] = {}
+        for field in _option_fields(kind):
+            is_vector = hasattr(table, f"{field}AsNumpy")
+            options[field] = self._vector(table, field) if is_vector else getattr(table, field)()
+            if isinstance(options[field], bytes):
+                options[field] = self._text(options[field])
+        return options
+
+
+def _pick(items: Sequence[Any], number: int, what: str) -> Any:
+    if not 0 <= number < len(items):
+        raise _Corrupt(f"it names {what} {number} of {len(items)}")
+    return items[number]
+
+
+def _refusal(table: Any, type: str, quantization: Any) -> str | None:
+    if type not in STORED_AS:
+        return f"has type {type}"
+    if table.IsVariable():
+        return "is a variable"
+    if table.Sparsity() is not None:
+        return "is sparse"
+    if quantization is not None and quantization.DetailsType():
+        return "has blockwise or custom quantization"
+    return None
+
+
+def _array(raw: Array, type: str, shape: Shape, subject: str) -> Array:
+    count, dtype = math.prod(shape), np.dtype(STORED_AS[type])
+    needed = (count + 1) // 2 if type == "INT4" else count * dtype.itemsize
+    if raw.size < needed:
+        described = f"{type} {format_shape(shape)}"
+        raise _Corrupt(f"{subject} has {raw.size} bytes, but {described} needs {needed}")
+    values = raw[:needed].view(dtype)
+    if type == "INT4":
+        values = np.stack([(values << 4) >> 4, values >> 4], axis=1).ravel()[:count]
+    return values.reshape(shape)

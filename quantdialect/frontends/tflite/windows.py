@@ -1,0 +1,129 @@
+"""Pooling, means and resizing."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from quantdialect.builder.reductions import Accumulator, mean
+from quantdialect.builder.resizing import resize_linear, resize_nearest
+from quantdialect.builder.shapes import element_of
+from quantdialect.builder.windows import WindowAxis, average_pool, pool, window_of
+from quantdialect.dialect.qnn import AveragePoolOp, MeanOp, ResizeOp
+from quantdialect.frontends.tflite.elementwise import activated
+from quantdialect.frontends.tflite.node import Converter, Node, axis_of, is_real, retyped
+from quantdialect.frontends.tflite.reader import check_shape
+from quantdialect.params.functions import Coordinates, Resizing
+from quantdialect.semantics.runtimes.tflite_fixed_point import away
+
+_MAX_STEP = 2**15
+"""The kernels keep a window's strides and padding in 16 bits."""
+
+_MAX_RESIZED = 2**16
+
+
+def padded_window(
+    node: Node, lengths: Sequence[int], sizes: Sequence[int], dilations: Sequence[int] = (1, 1)
+) -> list[WindowAxis]:
+    """For an image whose height and width are `lengths`."""
+    window = window_of(sizes, [node.option("StrideH"), node.option("StrideW")], dilations)
+    if any(max(axis.stride, axis.extent // 2) >= _MAX_STEP for axis in window):
+        raise ValueError("its strides must be below 2^15, and its window's sizes below 2^16")
+    if (padding := node.choice("Padding", "Padding")) == "VALID":
+        return window
+    if padding != "SAME":
+        raise ValueError(f"its padding is {padding}, not SAME or VALID")
+    return [axis.with_same_padding(length) for axis, length in zip(window, lengths, strict=True)]
+
+
+def _pooling_window(node: Node) -> list[WindowAxis]:
+    node.input(0, rank=4)
+    sizes = node.option("FilterHeight"), node.option("FilterWidth")
+    return padded_window(node, node.shape(0)[1:3], sizes)
+
+
+def _average_pool(node: Node) -> SSAValue:
+    window, image = _pooling_window(node), node.input(0)
+    if is_real(image):
+        return node.clamped(average_pool(node.emit, image, window, "NHWC"))
+    op = AveragePoolOp(
+        # The kernel averages codes, and never reads the input's scale.
+        retyped(node.emit, image, node.type),
+        node.type,
+        window=[axis.size for axis in window],
+        strides=[axis.stride for axis in window],
+        padding=[(axis.before, axis.after) for axis in window],
+        **node.rescaling,
+    )
+    return node.checked(op)
+
+
+def _max_pool(node: Node) -> SSAValue:
+    window, codes = _pooling_window(node), node.codes(0)
+    largest = Accumulator.maximum(element_of(codes.type), node.output.type != "UINT8")
+    return activated(node, pool(node.emit, codes, window, "NHWC", largest))
+
+
+def _mean(node: Node) -> SSAValue:
+    value, keep_axes = node.input(0), bool(node.option("KeepDims"))
+    axes = sorted({axis_of(axis, len(node.shape(0))) for axis in node.integers(1, "axes")})
+    if is_real(value):
+        return mean(node.emit, value, axes, keep_axes)
+    op = MeanOp(value, node.type, axes=axes, keep_axes=keep_axes, runtime=node.runtime)
+    return node.checked(op)
+
+
+def _resizings(node: Node) -> dict[int, Resizing]:
+    node.input(0, rank=4)
+    shape = node.shape(0)
+    sizes = node.integers(1, "size", 2) if node.is_constant(1) else node.declared_shape(0)[1:3]
+    if len(sizes) != 2 or not all(0 < size <= _MAX_RESIZED for size in (*sizes, *shape[1:3])):
+        raise ValueError(f"it cannot resize {list(shape)} to {sizes}: sizes go from 1 to 2^16")
+    check_shape([shape[0], *sizes, shape[3]])
+    if node.option("AlignCorners"):
+        coordinates = Coordinates.ALIGN_CORNERS
+    else:
+        is_centered = node.option("HalfPixelCenters")
+        coordinates = Coordinates.HALF_PIXEL if is_centered else Coordinates.ASYMMETRIC
+    return {axis: Resizing(shape[axis], sizes[axis - 1], coordinates) for axis in (1, 2)}
+
+
+def _resize_bilinear(node: Node) -> SSAValue:
+    resizings, image = _resizings(node), node.input(0)
+    if node.option("AlignCorners") and node.option("HalfPixelCenters"):
+        raise ValueError("it cannot have both align_corners and half_pixel_centers")
+    if is_real(image):
+        places = {axis: resizing.places(np.float32) for axis, resizing in resizings.items()}
+        return resize_linear(node.emit, image, places)
+    if node.output.type == "INT16":
+        node.borrow_kernel("int16")
+    op = ResizeOp(
+        retyped(node.emit, image, node.type),
+        node.type,
+        sizes={axis: resizing.after for axis, resizing in resizings.items()},
+        coordinates=resizings[1].coordinates,
+        runtime=node.runtime,
+    )
+    return node.checked(op)
+
+
+def _resize_nearest(node: Node) -> SSAValue:
+    offset = 0.5 if node.option("HalfPixelCenters") else 0.0
+    to_whole = away if node.option("AlignCorners") else np.floor
+
+    def places(resizing: Resizing):
+        numerator, denominator = np.array(resizing.spacing, np.float32)
+        centers = np.arange(resizing.after, dtype=np.float32) + offset
+        return to_whole(centers * (numerator / denominator))
+
+    chosen = {axis: places(resizing) for axis, resizing in _resizings(node).items()}
+    return resize_nearest(node.emit, node.codes(0), chosen)
+
+
+CONVERTERS: dict[str, Converter] = {
+    "AVERAGE_POOL_2D": _average_pool,
+    "MAX_POOL_2D": _max_pool,
+    "MEAN": _mean,
+    "RESIZE_BILINEAR": _resize_bilinear,
+    "RESIZE_NEAREST_NEIGHBOR": _resize_nearest,
+}
