@@ -116,22 +116,34 @@ def softmax(emit: Emitter, value: SSAValue, axes: Sequence[int], is_log: bool = 
     element = element_of(value.type)
     wide = promoted(element)
 
-    def shifted(emit: Emitter, x: SSAValue, largest: SSAValue) -> SSAValue:
-        return emit.sub(emit.convert(x, wide), emit.convert(largest, wide))
-
     def power(emit: Emitter, x: SSAValue, largest: SSAValue) -> SSAValue:
-        return emit.apply(math_ops.ExpOp, shifted(emit, x, largest))
+        return emit.apply(math_ops.ExpOp, _shifted(emit, x, largest))
 
     def share(emit: Emitter, power: SSAValue, total: SSAValue) -> SSAValue:
         return emit.convert(emit.div(power, total), element)
 
-    def log_share(emit: Emitter, x: SSAValue, largest: SSAValue, total: SSAValue) -> SSAValue:
-        logarithm = emit.sub(shifted(emit, x, largest), emit.apply(math_ops.LogOp, total))
-        return emit.convert(logarithm, element)
-
     largest = reduce(emit, value, axes, Accumulator.maximum(element))
     powers = emit.elementwise(value, wide, power, largest)
-    total = reduce(emit, powers, axes, Accumulator.sum(wide))
-    if is_log:
-        return emit.elementwise(value, element, log_share, largest, total)
-    return emit.elementwise(powers, element, share, total)
+    if not is_log:
+        total = reduce(emit, powers, axes, Accumulator.sum(wide))
+        return emit.elementwise(powers, element, share, total)
+
+    # The largest power is 1. Summed apart from the others, it does not round them away.
+    def add_whole(emit: Emitter, power: SSAValue, total: SSAValue) -> SSAValue:
+        return emit.add(total, emit.apply(math_ops.FloorOp, power))
+
+    def add_fraction(emit: Emitter, power: SSAValue, total: SSAValue) -> SSAValue:
+        return emit.add(total, emit.sub(power, emit.apply(math_ops.FloorOp, power)))
+
+    def log_share(emit: Emitter, x: SSAValue, top: SSAValue, ones: SSAValue, rest: SSAValue):
+        logarithm = emit.apply(math_ops.Log1pOp, emit.add(ones, rest))
+        return emit.convert(emit.sub(_shifted(emit, x, top), logarithm), element)
+
+    other_ones = reduce(emit, powers, axes, Accumulator(wide, -1, add_whole))
+    fractions = reduce(emit, powers, axes, Accumulator(wide, 0, add_fraction))
+    return emit.elementwise(value, element, log_share, largest, other_ones, fractions)
+
+
+def _shifted(emit: Emitter, x: SSAValue, largest: SSAValue) -> SSAValue:
+    wide = promoted(x.type)
+    return emit.sub(emit.convert(x, wide), emit.convert(largest, wide))

@@ -13,7 +13,7 @@ from xdsl.ir import Operation, SSAValue
 from quantdialect.builder.broadcasting import broadcasting
 from quantdialect.builder.emitter import Body, Emitter
 from quantdialect.builder.missing_ops import RemFOp
-from quantdialect.builder.reductions import promoted
+from quantdialect.builder.reductions import promoted, value_range
 from quantdialect.builder.scalars import Operand, is_float_type
 from quantdialect.frontends.onnx.node import Converter, Node, Result
 from quantdialect.frontends.onnx.tensors import Computed, element_type, is_unsigned
@@ -248,6 +248,8 @@ def _cast(node: Node, data_type: int) -> Result:
             x = emit.min(emit.max(x, -largest), largest)
         if is_float_type(target) or not is_float_type(x.type):
             return emit.convert(x, target, node.is_signed)
+        if bit_width(target) < 8:
+            x = emit.clamp(x, *value_range(target, not is_unsigned(data_type)))
         if bit_width(target) < 32:
             # Runtimes wrap what does not fit, where a direct conversion would be poison.
             return emit.convert(emit.convert(x, i32), target)

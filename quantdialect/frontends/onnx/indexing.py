@@ -16,7 +16,7 @@ from quantdialect.builder.movement import (
     static_size,
     take,
 )
-from quantdialect.builder.shapes import format_shape
+from quantdialect.builder.shapes import format_shape, shape_of
 from quantdialect.frontends.onnx.layout import without_axes
 from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.support.elements import Array
@@ -163,14 +163,19 @@ def _pad(node: Node) -> SSAValue:
         before[axis], after[axis] = max(low, 0), max(high, 0)
         if min(low, high) < 0:
             size = static_size(node.shape()[axis])
-            kept[axis] = range(max(-low, 0), size + min(high, 0))
-            if kept[axis].start > kept[axis].stop:
+            if (length := low + size + high) < 0:
                 raise ValueError(f"pads of {low} and {high} remove more than an axis of {size}")
+            kept[axis] = range(max(-low, 0), size + min(high, 0))
+            before[axis] = min(before[axis], length)
+            after[axis] = length - before[axis] - len(kept[axis])
     value = sliced(emit, node.input(0), kept)
     mode: Any = node.attribute("mode", "constant")
     if mode == "constant":
         is_given = node.has(2) and 0 not in node.shape(2)
         filler = node.scalar(2) if is_given else node.attribute("value", 0.0)
+        if 0 in shape_of(value.type):
+            sizes = map(sum, zip(before, map(static_size, shape_of(value.type)), after, strict=True))
+            return emit.filled(list(sizes), filler, node.element())
         return emit.pad(value, before, after, filler)
     if mode not in ("edge", "reflect", "wrap"):
         raise ValueError(f"mode {mode!r} is not supported")
