@@ -1,6 +1,6 @@
 """Elementwise ops on tensors whose shapes broadcast as NumPy's do."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineExpr
@@ -49,7 +49,7 @@ def broadcast_to(emit: Emitter, value: SSAValue, sizes: Sequence[Size]) -> SSAVa
     common, (indices, _) = broadcast_sizes(own, sizes)
     if common == own:
         return value
-    return emit.map(common, element_of(value.type), lambda _, x: x, Indexed(value, indices))
+    return emit.map(common, element_of(value.type), _unchanged, Indexed(value, indices))
 
 
 def converted(
@@ -58,4 +58,18 @@ def converted(
     """The same numbers in another type. `is_signed` describes whichever side is an integer."""
     if element_of(value.type) == element:
         return value
-    return emit.elementwise(value, element, lambda emit, x: emit.convert(x, element, is_signed))
+    return mapped(emit, value, lambda emit, x: emit.convert(x, element, is_signed), element)
+
+
+def mapped(
+    emit: Emitter,
+    value: SSAValue,
+    body: Callable[[Emitter, SSAValue], SSAValue],
+    element: Attribute | None = None,
+) -> SSAValue:
+    """`body` of each element. `element` defaults to the value's own."""
+    return emit.elementwise(value, element or element_of(value.type), body)
+
+
+def _unchanged(_: Emitter, x: SSAValue) -> SSAValue:
+    return x

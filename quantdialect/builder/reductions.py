@@ -54,12 +54,20 @@ class Accumulator(NamedTuple):
     @staticmethod
     def maximum(element: Attribute, is_signed: bool = True) -> "Accumulator":
         lowest, _ = value_range(element, is_signed)
-        return Accumulator(element, lowest, lambda emit, x, best: emit.max(best, x, is_signed))
+
+        def body(emit: Emitter, x: SSAValue, best: SSAValue) -> SSAValue:
+            return emit.max(best, x, is_signed)
+
+        return Accumulator(element, lowest, body)
 
     @staticmethod
     def minimum(element: Attribute, is_signed: bool = True) -> "Accumulator":
         _, highest = value_range(element, is_signed)
-        return Accumulator(element, highest, lambda emit, x, best: emit.min(best, x, is_signed))
+
+        def body(emit: Emitter, x: SSAValue, best: SSAValue) -> SSAValue:
+            return emit.min(best, x, is_signed)
+
+        return Accumulator(element, highest, body)
 
 
 def value_range(element: Attribute, is_signed: bool = True) -> tuple[int | float, int | float]:

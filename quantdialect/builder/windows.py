@@ -218,9 +218,11 @@ def average_pool(
     total = pool(emit, image, window, layout, accumulator)
     counts = window_counts(shape_of(image.type), window, layout) if counts is None else counts
     divisors = Table(counts.astype(dtype_of(accumulator.element)), accumulator.element)
-    return emit.elementwise(
-        total, element, lambda emit, x, count: emit.convert(emit.div(x, count), element), divisors
-    )
+
+    def body(emit: Emitter, x: SSAValue, count: SSAValue) -> SSAValue:
+        return emit.convert(emit.div(x, count), element)
+
+    return emit.elementwise(total, element, body, divisors)
 
 
 def _by_letter(layout: str, sizes: Sequence[_Size]) -> dict[str, _Size]:

@@ -6,7 +6,7 @@ import numpy as np
 from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import SSAValue
 
-from quantdialect.builder.emitter import Emitter, whole
+from quantdialect.builder.emitter import Emitter, Indexed, whole
 from quantdialect.builder.movement import (
     bounded_index,
     gather,
@@ -148,7 +148,7 @@ def _scatter_nd(node: Node) -> SSAValue:
 def _scatter_elements(node: Node) -> SSAValue:
     axis, indices = node.axis(node.attribute("axis", 0)), node.known(1, "indices")
     _check_elements(node, axis)
-    places: list[Array] = list(np.indices(indices.shape))
+    places: list[Any] = list(np.indices(indices.shape))
     places[axis] = indices
     return _scatter(node, tuple(places))
 
@@ -189,6 +189,25 @@ def _pad(node: Node) -> SSAValue:
     return take(emit, value, places)
 
 
+def _one_hot(node: Node) -> SSAValue:
+    emit, depth = node.emit, int(node.known(1, "depth").item())
+    axis = node.axis(node.attribute("axis", -1), node.rank + 1)
+    if depth < 1:
+        raise ValueError(f"its depth is {depth}")
+    values = emit.as_shape(node.input(2), [2])
+    off, on = (emit.scalar(values, emit.index(number)) for number in range(2))
+
+    def body(emit: Emitter, index: SSAValue) -> SSAValue:
+        index = emit.convert(index, i64, node.is_signed)
+        distance = emit.sub(emit.convert(emit.loop_index(axis), i64), index)
+        is_on = emit.bit_or(emit.compare("eq", distance, 0), emit.compare("eq", distance, depth))
+        return emit.select(is_on, on, off)
+
+    sizes = emit.sizes(node.input(0))
+    indices = Indexed(node.input(0), [loop for loop in range(node.rank + 1) if loop != axis])
+    return emit.map([*sizes[:axis], depth, *sizes[axis:]], node.element(2), body, indices)
+
+
 def _triangle(node: Node) -> SSAValue:
     if node.rank < 2:
         raise ValueError("its input must have at least two axes")
@@ -211,5 +230,6 @@ CONVERTERS: dict[str, Converter] = {
     "ScatterND": _scatter_nd,
     "ScatterElements": _scatter_elements,
     "Pad": _pad,
+    "OneHot": _one_hot,
     "Trilu": _triangle,
 }

@@ -21,8 +21,8 @@ from quantdialect.builder.movement import (
 from quantdialect.builder.reductions import with_unit_axes
 from quantdialect.builder.shapes import DYNAMIC, format_shape, is_unranked, shape_of
 from quantdialect.frontends.onnx.node import Converter, Node, Result
-from quantdialect.frontends.onnx.tensors import Constant, Tensor, TensorSequence
-from quantdialect.support.elements import Array
+from quantdialect.frontends.onnx.tensors import Constant, Tensor, TensorSequence, element_type
+from quantdialect.support.elements import Array, dtype_of
 from quantdialect.support.limits import MAX_ELEMENTS, MAX_SPLAT_ELEMENTS
 
 
@@ -63,12 +63,19 @@ def _range(node: Node) -> Array:
     )
     if step == 0:
         raise ValueError("its step is 0")
-    count = max(int(-((start.item() - limit.item()) // step.item())), 0)
-    if start.dtype.kind != "i":
-        count = max(math.ceil((limit.item() - start.item()) / step.item()), 0)
+    count = max(math.ceil((limit.item() - start.item()) / step.item()), 0)
     if count > MAX_ELEMENTS:
         raise ValueError(f"it has {count} elements, and a constant may have {MAX_ELEMENTS}")
     return (start.item() + np.arange(count) * step.item()).astype(start.dtype)
+
+
+def _identity_matrix(node: Node) -> Array:
+    if node.rank != 2:
+        raise ValueError("its input must be a matrix")
+    rows, columns = map(static_size, node.shape())
+    element = element_type(data_type := node.attribute("dtype", node.data_type(0)))
+    ones = np.eye(rows, columns, node.attribute("k", 0), dtype_of(element))
+    return Constant.of_signless(ones, data_type).array()
 
 
 def _transpose(node: Node) -> SSAValue:
@@ -202,7 +209,7 @@ def _items(node: Node) -> list[Tensor]:
 
 
 def _sequence_at(node: Node) -> Result:
-    items, position = _items(node), node.known(1, "position").item()
+    items, position = _items(node), int(node.known(1, "position").item())
     if not -len(items) <= position < len(items):
         raise ValueError(f"a sequence of {len(items)} has no position {position}")
     return items[position]
@@ -224,6 +231,8 @@ CONVERTERS: dict[str, Converter] = {
     "Shape": _shape,
     "Size": lambda node: np.array(_shape(node).prod(), np.int64),
     "Range": _range,
+    "EyeLike": _identity_matrix,
+    "NonZero": lambda node: np.argwhere(node.known(0, "X")).T.astype(np.int64),
     "Transpose": _transpose,
     "Flatten": _flatten,
     "Reshape": _reshape,

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from xdsl.dialects import cf, func
 from xdsl.dialects.builtin import TensorType, i1, i8
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from quantdialect.builder.emitter import Body, Emitter
@@ -78,9 +78,11 @@ class Node:
         """An input that decides a shape."""
         if 0 in self.shape(number):
             return np.zeros(self.shape(number), np.int64)
-        if (values := self.constant(number)) is None:
+        if (values := self.constant(number)) is not None:
+            return values
+        if (values := _evaluated_late(self.input(number))) is None:
             raise ValueError(f"its input '{what}' is only known at run time")
-        return values
+        return Constant.of_signless(values, self.data_type(number)).array()
 
     def integers(self, number: int, name: str) -> list[int] | None:
         """A list that older opsets give as an attribute, and newer ones as an input."""
@@ -186,6 +188,22 @@ class Node:
         if 0 in shape and DYNAMIC not in shape:
             return Constant.of_signless(np.zeros(shape, dtype_of(element)), tensor.data_type)
         return tensor
+
+
+def _evaluated_late(value: SSAValue) -> Array | None:
+    """The elements of a value that was too large to fold, unless it depends on an input."""
+    needed, pending, block = set[Operation](), [value], value.owner.parent
+    while pending:
+        if isinstance(op := pending.pop().owner, Block) or op.name.startswith(("quant.", "qnn.")):
+            return None
+        if op not in needed:
+            needed.add(op)
+            pending += [v for inner in op.walk() for v in inner.operands if not op.is_ancestor(v.owner)]
+    assert isinstance(block, Block)
+    copies: dict[SSAValue, SSAValue] = {}
+    body = Block([op.clone(copies) for op in block.ops if op in needed])
+    body.add_op(func.ReturnOp(copies[value]))
+    return evaluate(Region(body), [])[0]
 
 
 def _elements(tensors: Sequence[Tensor]) -> int:

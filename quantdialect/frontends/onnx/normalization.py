@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from xdsl.dialects import math as math_ops
 from xdsl.ir import SSAValue
 
-from quantdialect.builder.broadcasting import broadcasting, converted
+from quantdialect.builder.broadcasting import broadcasting, converted, mapped
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.reductions import mean, promoted
@@ -26,7 +26,7 @@ def _inverse_deviation(node: Node, variance: SSAValue) -> SSAValue:
 
 
 def _mean_square(emit: Emitter, value: SSAValue, axes: Sequence[int]) -> SSAValue:
-    return mean(emit, broadcasting(emit, lambda emit, x: emit.mul(x, x), value), axes, True)
+    return mean(emit, mapped(emit, value, lambda emit, x: emit.mul(x, x)), axes, True)
 
 
 def _scaled(node: Node, value: SSAValue, *factors: SSAValue, bias: SSAValue | None) -> SSAValue:

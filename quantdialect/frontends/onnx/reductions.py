@@ -9,7 +9,7 @@ from xdsl.dialects import math as math_ops
 from xdsl.dialects.builtin import f64, i64
 from xdsl.ir import Operation, SSAValue
 
-from quantdialect.builder.broadcasting import broadcasting, converted
+from quantdialect.builder.broadcasting import broadcasting, converted, mapped
 from quantdialect.builder.emitter import Emitter, Indexed
 from quantdialect.builder.movement import sliced, static_size
 from quantdialect.builder.reductions import (
@@ -59,8 +59,11 @@ def _smallest(node: Node, axes: Sequence[int]) -> SSAValue:
 
 def _product(node: Node, axes: Sequence[int]) -> SSAValue:
     wide = promoted(node.element())
-    accumulator = Accumulator(wide, 1, lambda e, x, so_far: e.mul(so_far, e.convert(x, wide)))
-    return reduce(node.emit, node.input(0), axes, accumulator).value
+
+    def body(emit: Emitter, x: SSAValue, so_far: SSAValue) -> SSAValue:
+        return emit.mul(so_far, emit.convert(x, wide))
+
+    return reduce(node.emit, node.input(0), axes, Accumulator(wide, 1, body)).value
 
 
 def _sum_of(
@@ -78,7 +81,7 @@ def _sum_of(
         if then is None:
             return total
         real = converted(node.emit, total, wide if is_float_type(wide) else f64, node.is_signed)
-        return broadcasting(node.emit, lambda emit, x: emit.apply(then, x), real)
+        return mapped(node.emit, real, lambda emit, x: emit.apply(then, x))
 
     return reduction
 
@@ -115,7 +118,7 @@ def _mean(node: Node, axes: Sequence[int]) -> Result:
     count = max(math.prod(static_size(node.shape()[axis]) for axis in axes), 1)
     divide = arith.DivSIOp if node.is_signed else arith.DivUIOp
     total = _shaped(node, _sum_of()(node, axes), axes)
-    return broadcasting(node.emit, lambda emit, x: emit.apply(divide, x, count), total)
+    return mapped(node.emit, total, lambda emit, x: emit.apply(divide, x, count))
 
 
 def _place_of(extremum: Reduction) -> Converter:

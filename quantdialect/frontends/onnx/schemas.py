@@ -23,7 +23,7 @@ def schema_of(op: str, opset: int = _NEWEST_OPSET) -> OpSchema | None:
     return onnx.defs.get_schema(op, opset if onnx.defs.has(op, opset) else _NEWEST_OPSET)
 
 
-def check_node(schema: OpSchema, inputs: Sequence[Tensor | None], attributes: Attributes) -> None:
+def check_node(schema: Any, inputs: Sequence[Tensor | None], attributes: Attributes) -> None:
     if not schema.min_input <= len(inputs) <= schema.max_input:
         raise ValueError(f"it cannot take {len(inputs)} inputs")
     for name, formal in schema.attributes.items():
@@ -47,10 +47,10 @@ def _type_text(tensor: Tensor) -> str:
     return f"seq({text})" if isinstance(tensor, TensorSequence) else text
 
 
+@cache
 def _newest_types(op: str, input_name: str) -> set[str]:
     """Producers use the types that later opsets add, and they mean the same."""
-    newest = schema_of(op)
-    formals = newest.inputs if newest else []
+    formals = onnx.defs.get_schema(op).inputs
     return {type for formal in formals if formal.name == input_name for type in formal.types}
 
 

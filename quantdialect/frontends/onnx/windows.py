@@ -165,7 +165,7 @@ def _flipped(emit: Emitter, filter: SSAValue) -> SSAValue:
 
 
 def _varies_along(element: Attribute, axes: Sequence[int]) -> bool:
-    return isinstance(element, UniformType) and any(axis in element.blocks for axis in axes)
+    return isinstance(element, UniformType) and any(axis in element.blocks() for axis in axes)
 
 
 def _max_pool(node: Node) -> SSAValue:

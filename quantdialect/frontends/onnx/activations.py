@@ -1,0 +1,80 @@
+"""Activation functions. Those that are not here come from their definitions in the standard."""
+
+import math
+
+from xdsl.dialects import math as math_ops
+from xdsl.dialects.builtin import i1
+from xdsl.ir import SSAValue
+
+from quantdialect.builder.broadcasting import mapped
+from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.scalars import Operand
+from quantdialect.frontends.onnx.elementwise import compare, each, negate, real, reciprocal, whole_power
+from quantdialect.frontends.onnx.node import Converter, Node, Result
+
+
+def _clip(node: Node) -> SSAValue:
+    low, high = (
+        node.scalar(number) if node.has(number) else node.attributes.get(name)
+        for number, name in ((1, "min"), (2, "max"))
+    )
+
+    def body(emit: Emitter, x: SSAValue) -> SSAValue:
+        x = x if low is None else emit.max(x, low, node.is_signed)
+        return x if high is None else emit.min(x, high, node.is_signed)
+
+    return mapped(node.emit, node.input(0), body)
+
+
+def _sigmoid(emit: Emitter, _: Node, x: SSAValue) -> SSAValue:
+    return reciprocal(emit, emit.add(emit.apply(math_ops.ExpOp, negate(emit, x)), 1))
+
+
+def _softplus(emit: Emitter, _: Node, x: SSAValue) -> SSAValue:
+    # This form cannot overflow.
+    small = emit.apply(math_ops.ExpOp, negate(emit, emit.apply(math_ops.AbsFOp, x)))
+    return emit.add(emit.max(x, 0), emit.apply(math_ops.Log1pOp, small))
+
+
+def _ramp(emit: Emitter, x: SSAValue, slope: float, offset: float) -> SSAValue:
+    return emit.min(emit.max(emit.add(emit.mul(x, slope), offset), 0), 1)
+
+
+def _hard_sigmoid(emit: Emitter, node: Node, x: SSAValue) -> SSAValue:
+    return _ramp(emit, x, node.attribute("alpha", 0.2), node.attribute("beta", 0.5))
+
+
+def _sloped(emit: Emitter, node: Node, x: SSAValue, slope: Operand) -> SSAValue:
+    return emit.select(compare(emit, "lt", x, 0, node.is_signed), emit.mul(x, slope), x)
+
+
+def _gelu(emit: Emitter, node: Node, x: SSAValue) -> SSAValue:
+    if node.attribute("approximate", "none") == "tanh":
+        cubic = emit.add(x, emit.mul(whole_power(emit, x, 3), 0.044715))
+        step = emit.apply(math_ops.TanhOp, emit.mul(cubic, math.sqrt(2 / math.pi)))
+    else:
+        step = emit.apply(math_ops.ErfOp, emit.mul(x, math.sqrt(0.5)))
+    return emit.mul(emit.mul(x, 0.5), emit.add(step, 1))
+
+
+def _dropout(node: Node) -> list[Result]:
+    if node.has(2) and node.known(2, "training_mode").any():
+        raise ValueError("training mode is not supported")
+    if node.output_count == 1:
+        return [node.tensor(0)]
+    return [node.tensor(0), node.emit.filled(node.emit.sizes(node.input(0)), 1, i1)]
+
+
+CONVERTERS: dict[str, Converter] = {
+    "Relu": lambda node: mapped(node.emit, node.input(0), lambda emit, x: emit.max(x, 0)),
+    "Clip": _clip,
+    "LeakyRelu": real(lambda emit, node, x: _sloped(emit, node, x, node.attribute("alpha", 0.01))),
+    "PRelu": each(_sloped),
+    "Sigmoid": real(_sigmoid),
+    "Softplus": real(_softplus),
+    "HardSigmoid": real(_hard_sigmoid),
+    "HardSwish": real(lambda emit, _, x: emit.mul(x, _ramp(emit, x, 1 / 6, 0.5))),
+    "Gelu": real(_gelu),
+    "com.microsoft.Gelu": real(_gelu),
+    "Dropout": _dropout,
+}
