@@ -14,6 +14,9 @@ from unittest import mock
 import ml_dtypes
 import numpy as np
 import pytest
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp
+from xdsl.ir import Block, Region
 
 import quantdialect
 from quantdialect.tools import quant_compile, quant_opt, quant_run
@@ -216,6 +219,25 @@ def run_in_llvm(text, inputs):
     data = outside("mlir-runner-22", "-e", "run", "--entry-point-result=void", stdin=lowered).out
     assert len(data) == sum(sizes)
     return np.split(np.frombuffer(data.encode("latin-1"), np.uint8), np.cumsum(sizes)[:-1])
+
+
+def side_by_side(modules):
+    """One function with the arguments and results of each module's, to be compiled only once."""
+    body, results, argument_marks, result_marks = Block(), [], [], []
+    for module in modules:
+        function = module.ops.first.clone()
+        argument_marks += function.arg_attrs or ()
+        result_marks += function.res_attrs or ()
+        for argument in function.args:
+            argument.replace_all_uses_with(body.insert_arg(argument.type, len(body.args)))
+        *ops, end = function.body.block.ops
+        results += end.operands
+        body.add_ops([function.body.block.detach_op(op) for op in ops])
+    body.add_op(func.ReturnOp(*results))
+    signature = body.arg_types, [result.type for result in results]
+    marks = {"arg_attrs": argument_marks, "res_attrs": result_marks}
+    marks = {key: ArrayAttr(attributes) for key, attributes in marks.items() if attributes}
+    return ModuleOp([func.FuncOp("main", signature, Region(body), **marks)])
 
 
 def onnx_model(nodes, inputs, outputs, constants, opset=21):

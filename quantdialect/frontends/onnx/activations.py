@@ -9,7 +9,14 @@ from xdsl.ir import SSAValue
 from quantdialect.builder.broadcasting import mapped
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.scalars import Operand
-from quantdialect.frontends.onnx.elementwise import compare, each, negate, real, reciprocal, whole_power
+from quantdialect.frontends.onnx.elementwise import (
+    compare,
+    each,
+    negate,
+    real,
+    reciprocal,
+    whole_power,
+)
 from quantdialect.frontends.onnx.node import Converter, Node, Result
 
 

@@ -4,20 +4,18 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
-import ml_dtypes
 from xdsl.dialects import arith
 from xdsl.dialects import math as math_ops
-from xdsl.dialects.builtin import f8E8M0FNU, f32, f64, i1, i64
+from xdsl.dialects.builtin import f32, f64, i1, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from quantdialect.builder.broadcasting import broadcasting
 from quantdialect.builder.emitter import Body, Emitter
 from quantdialect.builder.missing_ops import RemFOp
-from quantdialect.builder.reductions import promoted, value_range
+from quantdialect.builder.reductions import promoted
 from quantdialect.builder.scalars import Operand, is_float_type
 from quantdialect.frontends.onnx.node import Converter, Node, Result
-from quantdialect.frontends.onnx.tensors import Computed, element_type, is_unsigned
-from quantdialect.support.elements import bit_width, dtype_of
+from quantdialect.frontends.onnx.tensors import is_unsigned
 
 _MAX_MULTIPLIED_POWER = 16
 
@@ -135,7 +133,9 @@ def _integer_power(emit: Emitter, x: SSAValue, exponent: SSAValue) -> SSAValue:
         is_set = emit.compare("ne", emit.bit_and(bits, 1 << bit), 0)
         power = emit.select(is_set, emit.mul(power, factor), power)
         factor = emit.mul(factor, factor)
-    is_fraction = emit.bit_and(emit.compare("slt", exponent, 0), emit.compare("ugt", emit.add(x, 1), 2))
+    is_fraction = emit.bit_and(
+        emit.compare("slt", exponent, 0), emit.compare("ugt", emit.add(x, 1), 2)
+    )
     return emit.select(is_fraction, 0, power)
 
 

@@ -174,7 +174,9 @@ def _pad(node: Node) -> SSAValue:
         is_given = node.has(2) and 0 not in node.shape(2)
         filler = node.scalar(2) if is_given else node.attribute("value", 0.0)
         if 0 in shape_of(value.type):
-            sizes = map(sum, zip(before, map(static_size, shape_of(value.type)), after, strict=True))
+            sizes = map(
+                sum, zip(before, map(static_size, shape_of(value.type)), after, strict=True)
+            )
             return emit.filled(list(sizes), filler, node.element())
         return emit.pad(value, before, after, filler)
     if mode not in ("edge", "reflect", "wrap"):

@@ -198,7 +198,9 @@ def _evaluated_late(value: SSAValue) -> Array | None:
             return None
         if op not in needed:
             needed.add(op)
-            pending += [v for inner in op.walk() for v in inner.operands if not op.is_ancestor(v.owner)]
+            pending += [
+                v for inner in op.walk() for v in inner.operands if not op.is_ancestor(v.owner)
+            ]
     assert isinstance(block, Block)
     copies: dict[SSAValue, SSAValue] = {}
     body = Block([op.clone(copies) for op in block.ops if op in needed])

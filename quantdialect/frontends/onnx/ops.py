@@ -3,6 +3,8 @@
 import onnx
 
 from quantdialect.frontends.onnx import (
+    activations,
+    casts,
     elementwise,
     indexing,
     layout,
@@ -22,6 +24,8 @@ QUANTIZED: dict[str, Converter] = {**quantization.CONVERTERS}
 
 CONVERTERS: dict[str, Converter] = {
     **QUANTIZED,
+    **activations.CONVERTERS,
+    **casts.CONVERTERS,
     **elementwise.CONVERTERS,
     **indexing.CONVERTERS,
     **layout.CONVERTERS,

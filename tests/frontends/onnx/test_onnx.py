@@ -1,6 +1,5 @@
 """The ONNX frontend, against ONNX Runtime and the onnx package's own node tests."""
 
-
 import ml_dtypes
 import numpy as np
 import pytest
