@@ -106,10 +106,11 @@ def _quantized_type(argument: SSAValue) -> Attribute | None:
     readers = [op for op in _readers(argument) if not isinstance(op, tensor.DimOp)]
     casts = [op for op in readers if isinstance(op, QuantizeCastOp)]
     moves = [op for op in readers if isinstance(op, _MOVES)]
-    # Casts that differ in their rounding would give different codes.
     if len(casts) + len(moves) < len(readers) or not casts:
         return None
-    if any(cast.properties != casts[0].properties for cast in casts):
+    # Casts that differ in their rounding would give different codes.
+    first, *settings = (cast.properties | cast.attributes for cast in casts)
+    if any(setting != first for setting in settings):
         return None
     element, *others = {element_of(cast.results[0].type) for cast in casts}
     return None if others or (moves and not isinstance(element, UniformQuantizedType)) else element

@@ -1,14 +1,14 @@
 """From a model to a file that can be shipped."""
 
 import os
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
 from xdsl.dialects import func, tensor
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
+from quantdialect.api.bytecode import compile_bytecode
 from quantdialect.api.entry import Entry
 from quantdialect.api.loading import Path
 from quantdialect.backends.c.arena import plan_arena
@@ -21,7 +21,7 @@ from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.types import StoredType
 from quantdialect.dialect.uniform import UniformType
-from quantdialect.frontends.marks import UNSIGNED_MARK, Shapes, marked_name
+from quantdialect.frontends.marks import UNSIGNED_MARK, Shapes, result_names
 from quantdialect.passes import ConvertFakeQuantPass, IntegerIoPass
 from quantdialect.support.diagnostics import QuantError, op_error
 from quantdialect.support.files import replacing
@@ -74,16 +74,14 @@ def compile_model(
         raise QuantError("a target is for a .vmfb; C is the same for every processor")
     with room_to_recurse():
         entry = Entry(source, function, runtime=runtime, shapes=shapes)
-        ConvertFakeQuantPass().apply(entry.ctx, entry.module)
         if integer_io:
+            ConvertFakeQuantPass().apply(entry.ctx, entry.module)
             IntegerIoPass().apply(entry.ctx, entry.module)
             entry = Entry(entry.module, entry.function.sym_name.data, runtime=runtime)
         if is_c:
             text, header, footprint = _as_c(entry, identifier(os.path.basename(stem)))
             files = {path: text.encode(), f"{stem}.h": header.encode()}
         else:
-            from quantdialect.api.bytecode import compile_bytecode
-
             entry.lower(fuse=True)
             footprint = None
             files = {path: compile_bytecode(entry, triple=target_triple, cpu=target_cpu)}
@@ -129,24 +127,22 @@ def _example_shape(value: SSAValue) -> str:
 
 
 def _inputs(entry: Entry) -> list[Port]:
-    ports: list[Port] = []
-    marks = _marks(entry.function.arg_attrs, len(entry.input_names))
-    for name, value, marked in zip(entry.input_names, entry.function.args, marks, strict=True):
-        ports.append(_port(name, value, _as_first_read(value), UNSIGNED_MARK in marked.data))
-    return ports
+    marked = {
+        n for n, marks in enumerate(entry.function.arg_attrs or ()) if UNSIGNED_MARK in marks.data
+    }
+    return [
+        _port(entry.input_names[number], value, _as_first_read(value), number in marked)
+        for number, value in enumerate(entry.function.args)
+    ]
 
 
 def _outputs(entry: Entry) -> list[Port]:
     end = next(op for op in entry.function.walk() if isinstance(op, func.ReturnOp))
-    marks = _marks(entry.function.res_attrs, len(end.operands))
+    names = dict(enumerate(result_names(entry.function)))
     return [
-        _port(marked_name(marked), value, _as_last_made(value), is_unsigned)
-        for value, marked, is_unsigned in zip(end.operands, marks, entry.unsigned, strict=True)
+        _port(names.get(number), value, _as_last_made(value), entry.unsigned[number])
+        for number, value in enumerate(end.operands)
     ]
-
-
-def _marks(stated: ArrayAttr[DictionaryAttr] | None, count: int) -> Sequence[DictionaryAttr]:
-    return stated.data if stated else [DictionaryAttr({})] * count
 
 
 def _port(name: str | None, value: SSAValue, typed: SSAValue, is_unsigned: bool) -> Port:
