@@ -143,10 +143,20 @@ def parse_source(ctx: Context, source: Source, shapes: "Shapes | None" = None) -
 
 
 @dataclass(frozen=True)
-class OnnxFrontend(Frontend):
-    name = "onnx"
+class _ModelFrontend(Frontend):
+    """How stock `xdsl-opt` reads the files whose suffix is `name`."""
 
     def parse(self, ctx: Context, input: IO[bytes], input_name: str) -> ModuleOp:
         return MODEL_FORMATS[f".{self.name}"].import_model(
             input.read(), os.path.dirname(input_name)
         )
+
+
+@dataclass(frozen=True)
+class OnnxFrontend(_ModelFrontend):
+    name = "onnx"
+
+
+@dataclass(frozen=True)
+class TfliteFrontend(_ModelFrontend):
+    name = "tflite"

@@ -30,5 +30,8 @@ UNIVERSE = Universe(
     all_passes={
         name: _lazy("passes", f"{name.title().replace('-', '')}Pass") for name in PASS_NAMES
     },
-    all_frontends={"onnx": _lazy("api.loading", "OnnxFrontend")},
+    all_frontends={
+        "onnx": _lazy("api.loading", "OnnxFrontend"),
+        "tflite": _lazy("api.loading", "TfliteFrontend"),
+    },
 )
