@@ -1,21 +1,28 @@
 """All the importing that running, fusing and `quant-to-arith` do by themselves."""
 
+from typing import Any, cast
+
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
 from xdsl.ir import Operation
+from xdsl.universe import Universe
 
 from quantdialect.builder.structured import Structured
 from quantdialect.passes.import_tf_ops import import_tensorflow
 from quantdialect.passes.importers.pattern import warn_that_left
-from quantdialect.support.diagnostics import op_error
+from quantdialect.support.diagnostics import op_error, op_name
 
 
 def import_everything(ctx: Context, module: ModuleOp, *, must_run: bool = False) -> None:
     """An op that cannot be imported stays, or with `must_run` is an error if it is needed."""
     reasons: dict[Operation, str] = {}
     import_tensorflow(module, reasons.__setitem__)
+    if any(map(is_stablehlo, module.walk())):
+        # A frontend's pass, which the core knows only as a plug-in.
+        stablehlo = Universe.get_multiverse().all_passes["import-stablehlo-ops"]()
+        cast(Any, stablehlo)(strict=must_run).apply(ctx, module)
     for op in module.walk():
-        if must_run and _is_needed_and_unknown(op):
+        if must_run and _is_unknown(op) and is_needed(op):
             reason = reasons.get(op, "it has no lowering to standard dialects")
             raise op_error(op, f"cannot run, since {reason}")
         # One op of an unknown shape leaves all those after it, and only the first is news.
@@ -24,6 +31,13 @@ def import_everything(ctx: Context, module: ModuleOp, *, must_run: bool = False)
             warn_that_left(op, reasons[op])
 
 
-def _is_needed_and_unknown(op: Operation) -> bool:
-    is_unknown = isinstance(op, UnregisteredOp) and Structured.of(op) is None
-    return is_unknown and (not op.results or any(result.first_use for result in op.results))
+def is_stablehlo(op: Operation) -> bool:
+    return op_name(op).startswith(("stablehlo.", "chlo."))
+
+
+def is_needed(op: Operation) -> bool:
+    return not op.results or any(result.first_use for result in op.results)
+
+
+def _is_unknown(op: Operation) -> bool:
+    return isinstance(op, UnregisteredOp) and Structured.of(op) is None

@@ -1,9 +1,16 @@
-"""Ops of MLIR's `arith` and `math` dialects that xDSL lacks."""
+"""Ops of MLIR's standard dialects that xDSL lacks."""
 
 from abc import ABC
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import AnyFloatConstr, IndexType, IntegerType, i1
+from xdsl.dialects.builtin import (
+    AnyFloatConstr,
+    IndexType,
+    IntegerType,
+    TensorType,
+    UnrankedTensorType,
+    i1,
+)
 from xdsl.irdl import (
     IRDLOperation,
     base,
@@ -60,4 +67,65 @@ class IsFiniteOp(FloatTestOperation):
     name = "math.isfinite"
 
 
-MISSING_OPS = (RemFOp, IndexCastUIOp, IsNaNOp, IsInfOp, IsFiniteOp)
+# MLIR's own lowering of a cast uses these four to flatten an unranked tensor.
+
+_TENSOR = base(TensorType) | base(UnrankedTensorType)
+_SHAPE = TensorType.constr(IndexType())
+
+
+@irdl_op_definition
+class UnrankedReshapeOp(IRDLOperation):
+    """xDSL's op of this name takes only ranked tensors."""
+
+    name = "tensor.reshape"
+
+    source = operand_def(_TENSOR)
+    shape = operand_def(_SHAPE)
+    result = result_def(_TENSOR)
+
+    traits = traits_def(Pure())
+
+    assembly_format = "$source `(` $shape `)` attr-dict `:` functional-type(operands, results)"
+
+
+@irdl_op_definition
+class ShapeOfOp(IRDLOperation):
+    name = "shape.shape_of"
+
+    input = operand_def(_TENSOR)
+    result = result_def(_SHAPE)
+
+    traits = traits_def(Pure())
+
+    assembly_format = "$input attr-dict `:` type($input) `->` type($result)"
+
+
+@irdl_op_definition
+class NumElementsOp(IRDLOperation):
+    name = "shape.num_elements"
+
+    shape = operand_def(_SHAPE)
+    result = result_def(IndexType)
+
+    traits = traits_def(Pure())
+
+    assembly_format = "$shape attr-dict `:` type($shape) `->` type($result)"
+
+
+@irdl_op_definition
+class SplitAtOp(IRDLOperation):
+    name = "shape.split_at"
+
+    shape = operand_def(_SHAPE)
+    index = operand_def(IndexType)
+    head = result_def(_SHAPE)
+    tail = result_def(_SHAPE)
+
+    traits = traits_def(Pure())
+
+
+MISSING_OPS = (
+    *(RemFOp, IndexCastUIOp),
+    *(IsNaNOp, IsInfOp, IsFiniteOp),
+    *(ShapeOfOp, NumElementsOp, SplitAtOp),
+)

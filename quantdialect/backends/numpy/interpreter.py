@@ -14,6 +14,7 @@ from quantdialect.backends.numpy.functions import element_at
 from quantdialect.backends.numpy.loops import Loop, check_assertion
 from quantdialect.backends.numpy.scalar_ops import Kernel, scalar_kernel
 from quantdialect.backends.numpy.tensor_ops import run_tensor_op
+from quantdialect.builder.missing_ops import ShapeOfOp, SplitAtOp
 from quantdialect.builder.shapes import format_shape, is_tensor
 from quantdialect.builder.structured import Structured
 from quantdialect.support.diagnostics import QuantError, op_error, op_name
@@ -101,7 +102,7 @@ class Interpreter:
     def _dry_op(self, op: Operation, values: Values) -> Sequence[Array]:
         blank = [operand for operand in op.operands if _is_blank(values[operand])]
         is_loop = op_name(op).startswith("linalg.")
-        if not (blank or is_loop) or isinstance(op, func.CallOp | tensor.DimOp):
+        if not (blank or is_loop) or isinstance(op, func.CallOp | tensor.DimOp | ShapeOfOp):
             return self._op(op, values)
         match op:
             case cf.AssertOp():
@@ -136,6 +137,8 @@ class Interpreter:
             return []
         if observer := self._observers.get(op):
             return observer(*operands) or []
+        if isinstance(op, SplitAtOp):
+            return np.split(operands[0], [int(operands[1])])
         if isinstance(op, tensor.PadOp):
             if any(index.first_use for index in op.region.block.args):
                 raise UnsupportedOpError(f"'tensor.pad' with varying padding {_UNKNOWN}", op)

@@ -12,6 +12,7 @@ from xdsl.ir import Operation, SSAValue
 from quantdialect.backends.numpy.body import Values
 from quantdialect.backends.numpy.functions import check_inside, element_at
 from quantdialect.builder.emitter import reassociation_of
+from quantdialect.builder.missing_ops import NumElementsOp, ShapeOfOp, UnrankedReshapeOp
 from quantdialect.builder.shapes import (
     DYNAMIC,
     element_of,
@@ -73,7 +74,11 @@ def run_tensor_op(op: Operation, values: Values) -> Array | None:
             return operands[0].reshape(
                 [math.prod(shape[axis] for axis in group) for group in groups]
             )
-        case tensor.ReshapeOp():
+        case ShapeOfOp():
+            return np.array(operands[0].shape, np.int64)
+        case NumElementsOp():
+            return np.asarray(operands[0].prod())
+        case tensor.ReshapeOp() | UnrankedReshapeOp():
             return operands[0].reshape(operands[1].tolist())
         case tensor.ConcatOp():
             return np.concatenate(operands, op.dim.value.data)

@@ -1,13 +1,15 @@
 """From MLIR text to a verified module."""
 
+import re
 from collections.abc import Callable, Mapping
 from functools import partial
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Dialect
+from xdsl.dialects.builtin import ModuleOp, TensorType, UnrankedTensorType
+from xdsl.ir import Dialect, Operation
 
-from quantdialect.support.diagnostics import Source
+from quantdialect.support.diagnostics import Position, QuantError, Source
+from quantdialect.support.limits import room_to_recurse
 from quantdialect.text.context import SelectiveContext
 from quantdialect.text.reader import read_module
 from quantdialect.text.verifier import verify_module
@@ -15,6 +17,13 @@ from quantdialect.text.verifier import verify_module
 _PRODUCERS = frozenset(
     {"tf", "tf_type", "tf_saved_model", "tfl", "quantization", "quantfork"}
     | {"stablehlo", "mhlo", "chlo"}
+)
+_MLIR_SYNTAX = re.compile(
+    r"(?<![\w.$%@#!\"])(?:stablehlo|mhlo|chlo|linalg|arith|math|tensor|shape|scf)\.[a-z]\w*"
+)
+"""Ops whose custom syntax MLIR knows, and xDSL may not."""
+_ONLY_SCALARS_IN_XDSL = frozenset(
+    ["arith.fptosi", "arith.fptoui", "arith.sitofp", "arith.uitofp", "arith.extsi", "arith.extui", "arith.trunci", "arith.index_cast", "arith.index_castui", "arith.cmpf", "arith.cmpi", "arith.select", "math.isnan", "math.isinf", "math.isfinite"]
 )
 
 
@@ -28,8 +37,9 @@ def reading_context(
         opaque_dialects=_PRODUCERS | {"linalg"},
         closed_dialects=frozenset({"quant", "qnn"}),
     )
+    dialects = {"shape": lambda: Dialect("shape"), **dialects}
     for name in dialects.keys() - _PRODUCERS:
-        is_incomplete = name in ("arith", "math")
+        is_incomplete = name in ("arith", "math", "shape")
         load = partial(_completed, dialects[name]) if is_incomplete else dialects[name]
         ctx.register_dialect(name, load)
     return ctx
@@ -44,6 +54,60 @@ def _completed(load: Callable[[], Dialect]) -> Dialect:
 
 
 def read_mlir(ctx: Context, source: Source) -> ModuleOp:
-    module = read_module(ctx, source)
+    try:
+        module = read_module(ctx, source)
+    except QuantError as error:
+        module = _read_by_mlir(ctx, source, error)
+    with room_to_recurse():
+        _adapt_whole_tensor_ops(module)
     verify_module(module)
     return module
+
+
+def _read_by_mlir(ctx: Context, source: Source, ours: QuantError) -> ModuleOp:
+    """A second opinion, if we stopped at an op whose syntax may be valid all the same."""
+    if ours.position is None or (op := _custom_op_around(ours.position)) is None:
+        raise ours
+    from quantdialect.frontends.mlir.custom_syntax import read_custom_syntax
+
+    is_beyond_us = "is not registered" in ours.message or op.startswith("linalg.")
+    try:
+        return read_custom_syntax(ctx, source)
+    except QuantError as theirs:
+        if theirs.position is None and is_beyond_us:
+            raise QuantError(f"{ours.message}. Otherwise {theirs.message}", ours.where) from None
+        is_further = theirs.position and theirs.position.line > ours.position.line
+        is_known_there = is_beyond_us and "is unknown" not in theirs.message
+        raise (theirs if theirs.position and (is_further or is_known_there) else ours) from None
+
+
+def _custom_op_around(position: Position) -> str | None:
+    """The last op of MLIR's own dialects that starts on this line or a few before it."""
+    text, offset = position.source.text, position.offset
+    start = offset
+    for _ in range(4):
+        start = max(text.rfind("\n", 0, start), 0)
+    names = [
+        op[0] for op in _MLIR_SYNTAX.finditer(text, start, offset + 64) if op.start() <= offset
+    ]
+    return names[-1] if names else None
+
+
+def _adapt_whole_tensor_ops(module: ModuleOp) -> None:
+    for op in [op for op in module.walk() if _is_beyond_xdsl(op)]:
+        from quantdialect.frontends.mlir import whole_tensors
+
+        if op.name == "tensor.reshape":
+            whole_tensors.as_unranked_reshape(op)
+        else:
+            whole_tensors.as_loop(op)
+
+
+def _is_beyond_xdsl(op: Operation) -> bool:
+    if op.name == "tensor.reshape" and len(op.results) == 1:
+        return any(
+            isinstance(value.type, UnrankedTensorType) for value in (*op.operands, *op.results)
+        )
+    if op.name not in _ONLY_SCALARS_IN_XDSL or not op.operands:
+        return False
+    return isinstance(op.operands[0].type, TensorType)

@@ -1,0 +1,133 @@
+"""Custom syntax that only MLIR's own parser knows. It prints the generic form for us to read."""
+
+import re
+from itertools import accumulate
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import FileLineColLoc, ModuleOp, StringAttr
+
+from quantdialect.frontends.mlir.iree_opt import run_iree_opt
+from quantdialect.support.diagnostics import Position, QuantError, Source, shorten, with_position
+from quantdialect.support.limits import MAX_ALIAS_GROWTH, room_to_recurse
+from quantdialect.text.reader import read_module
+
+_PURPOSE = "reading this syntax"
+_STRING_OR_COMMENT = r'"(?:[^"\\\n]++|\\.)*+"|//.*+'
+_LOCATION_START = re.compile(rf"{_STRING_OR_COMMENT}|(?P<start>(?<![\w.$%@#!])loc\s*+\()")
+_PARENTHESIS = re.compile(rf"{_STRING_OR_COMMENT}|[()]")
+_ALIAS = re.compile(r"^[ \t]*+([#!][\w$.-]++)\s*+=(.*+)", re.MULTILINE)
+_ALIAS_USE = re.compile(r"[#!][\w$.-]++")
+_PRINTED_POSITION = re.compile(r'loc\("<stdin>":(\d+):(\d+)\)$')
+_VALUE_NAME = re.compile(r"%([A-Za-z_][\w$.-]*)")
+# IREE lacks mhlo, whose ops have twins in StableHLO, and has a `check` dialect that is another one.
+_MHLO = re.compile(rf"{_STRING_OR_COMMENT}|(?P<op>(?<![\w.$%@#!])mhlo\.(?=\w++\s*+[^\s=,}}]))")
+_CHECK, _HIDDEN_CHECK = '"check.', '"chec_.'
+
+
+def read_custom_syntax(ctx: Context, source: Source) -> ModuleOp:
+    """Like `read_module`: every op and every error has its position in `source`."""
+    _check_alias_growth(source)
+    lines = _Lines(source)
+    text = source.text.replace(_CHECK, _HIDDEN_CHECK)
+    if "mhlo." in text:
+        text = _MHLO.sub(lambda match: "stablehlo." if match["op"] else match[0], text)
+
+    # MLIR tells where an op is in the file only if the op has no location of its own.
+    flags = "--mlir-print-local-scope", "--mlir-elide-elementsattrs-if-larger=0"
+    placed = _generic_form(_without_locations(text), lines, *flags)
+    found = map(_PRINTED_POSITION.search, _op_ends(placed))
+    positions = [lines.position(*(map(int, at.groups()) if at else (1, 1))) for at in found]
+
+    generic = _generic_form(text, lines).replace(_HIDDEN_CHECK, _CHECK)
+    try:
+        module = read_module(ctx, Source(source.name, generic))
+    except QuantError as error:
+        finished = generic[: generic.rfind("\n", 0, error.position.offset if error.position else 0)]
+        place = positions[min(len(_op_ends(finished)), len(positions) - 1)]
+        raise QuantError(error.message, place) from None
+    with room_to_recurse():
+        _restore_positions(module, positions, lines)
+    return module
+
+
+class _Lines:
+    """From MLIR's lines and columns, which count bytes, to positions in a source."""
+
+    def __init__(self, source: Source):
+        self.source = source
+        self._lines = source.text.split("\n")
+        self._starts = [0, *accumulate(len(line) + 1 for line in self._lines)]
+
+    def position(self, line: int, column: int) -> Position:
+        number = min(max(line, 1), len(self._lines)) - 1
+        text, before = self._lines[number], max(column - 1, 0)
+        if not text.isascii():
+            before = len(text.encode(errors="replace")[:before].decode(errors="ignore"))
+        return Position(self.source, self._starts[number] + min(before, len(text)))
+
+
+def _generic_form(text: str, lines: _Lines, *flags: str) -> str:
+    generic, failures = run_iree_opt(text, _PURPOSE, "--mlir-print-debuginfo", *flags)
+    if failures:
+        line, column, message = failures[0]
+        raise QuantError(shorten(message), lines.position(line, column))
+    return generic
+
+
+def _op_ends(generic: str) -> list[str]:
+    """The last line of each op, which ends in its location. Inner ops come first."""
+    return [line for line in generic.split("\n") if line.endswith(")") and line[0] not in "#!"]
+
+
+def _restore_positions(module: ModuleOp, positions: list[Position], lines: _Lines) -> None:
+    source = lines.source
+    name = StringAttr(source.name.encode(errors="replace").decode())
+    for op, position in zip(module.walk(region_first=True), positions, strict=True):
+        location = op.location
+        if isinstance(location, FileLineColLoc) and location.filename.data == "<stdin>":
+            line = type(location.line)(max(location.line.data, 1) + source.first_line - 1)
+            location = FileLineColLoc(name, line, location.column)
+        op.location = with_position(location, position)
+        # Inputs are known by their names, which MLIR does not keep.
+        for argument in op.args if isinstance(op, func.FuncOp) and op.body.blocks else ():
+            if (
+                isinstance(at := argument.location, FileLineColLoc)
+                and at.filename.data == "<stdin>"
+            ):
+                start = lines.position(at.line.data, at.column.data).offset
+                written = _VALUE_NAME.match(source.text, start)
+                argument.name_hint = written and written[1]
+                argument.location = op.location
+
+
+def _without_locations(text: str) -> str:
+    """Each `loc(...)` of an op or an argument as blanks, so that nothing moves."""
+    parts: list[str] = []
+    done = resume = 0
+    while match := _LOCATION_START.search(text, resume):
+        resume = match.end()
+        if (
+            not match["start"]
+            or text[max(match.start() - 8, 0) : match.start()].rstrip()[-1:] == "="
+        ):
+            continue
+        depth = 1
+        while depth and (token := _PARENTHESIS.search(text, resume)):
+            depth += {"(": 1, ")": -1}.get(token[0], 0)
+            resume = token.end()
+        parts += [text[done : match.start()], re.sub(r".", " ", text[match.start() : resume])]
+        done = resume
+    return "".join([*parts, text[done:]])
+
+
+def _check_alias_growth(source: Source) -> None:
+    """MLIR writes aliases out, and a few lines of them can double again and again."""
+    lengths: dict[str, int] = {}
+    for alias in _ALIAS.finditer(source.text):
+        name, definition = alias.groups()
+        used = _ALIAS_USE.findall(definition)
+        lengths[name] = len(definition) + sum(lengths.get(other, 0) for other in used)
+        if lengths[name] > len(source.text) + MAX_ALIAS_GROWTH:
+            message = f"alias {name} expands to over 1 MB more than the whole file"
+            raise QuantError(message, Position(source, alias.start(1)))
