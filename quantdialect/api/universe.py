@@ -28,7 +28,10 @@ PASS_NAMES = (
 UNIVERSE = Universe(
     all_dialects={"quant": _lazy("dialect", "Quant"), "qnn": _lazy("dialect.qnn", "Qnn")},
     all_passes={
-        name: _lazy("passes", f"{name.title().replace('-', '')}Pass") for name in PASS_NAMES
+        **{name: _lazy("passes", f"{name.title().replace('-', '')}Pass") for name in PASS_NAMES},
+        "import-stablehlo-ops": _lazy(
+            "frontends.mlir.import_stablehlo_ops", "ImportStablehloOpsPass"
+        ),
     },
     all_frontends={
         "onnx": _lazy("api.loading", "OnnxFrontend"),

@@ -20,18 +20,20 @@ _ALIAS = re.compile(r"^[ \t]*+([#!][\w$.-]++)\s*+=(.*+)", re.MULTILINE)
 _ALIAS_USE = re.compile(r"[#!][\w$.-]++")
 _PRINTED_POSITION = re.compile(r'loc\("<stdin>":(\d+):(\d+)\)$')
 _VALUE_NAME = re.compile(r"%([A-Za-z_][\w$.-]*)")
-# IREE lacks mhlo, whose ops have twins in StableHLO, and has a `check` dialect that is another one.
 _MHLO = re.compile(rf"{_STRING_OR_COMMENT}|(?P<op>(?<![\w.$%@#!])mhlo\.(?=\w++\s*+[^\s=,}}]))")
-_CHECK, _HIDDEN_CHECK = '"check.', '"chec_.'
+_OWN_OP = re.compile(
+    rf"{_STRING_OR_COMMENT}|(?<![\w.$%@#!])(?P<name>(?:quant|qnn)\.\w++)(?P<operands>[^{{:=]*+)"
+    r"(?P<attributes>\{[^{}]*+\}\s*+)?:(?P<types>(?:(?!//|\bloc\().)*+)"
+)
+# IREE has dialects of these names, with other ops.
+_DISGUISES = {'"quant.': '"qu_nt.', '"check.': '"ch_ck.'}
 
 
 def read_custom_syntax(ctx: Context, source: Source) -> ModuleOp:
     """Like `read_module`: every op and every error has its position in `source`."""
     _check_alias_growth(source)
     lines = _Lines(source)
-    text = source.text.replace(_CHECK, _HIDDEN_CHECK)
-    if "mhlo." in text:
-        text = _MHLO.sub(lambda match: "stablehlo." if match["op"] else match[0], text)
+    text = _for_iree(source.text)
 
     # MLIR tells where an op is in the file only if the op has no location of its own.
     flags = "--mlir-print-local-scope", "--mlir-elide-elementsattrs-if-larger=0"
@@ -39,7 +41,9 @@ def read_custom_syntax(ctx: Context, source: Source) -> ModuleOp:
     found = map(_PRINTED_POSITION.search, _op_ends(placed))
     positions = [lines.position(*(map(int, at.groups()) if at else (1, 1))) for at in found]
 
-    generic = _generic_form(text, lines).replace(_HIDDEN_CHECK, _CHECK)
+    generic = _generic_form(text, lines)
+    for name, disguise in _DISGUISES.items():
+        generic = generic.replace(disguise, name)
     try:
         module = read_module(ctx, Source(source.name, generic))
     except QuantError as error:
@@ -49,6 +53,25 @@ def read_custom_syntax(ctx: Context, source: Source) -> ModuleOp:
     with room_to_recurse():
         _restore_positions(module, positions, lines)
     return module
+
+
+def _for_iree(text: str) -> str:
+    """The same ops on the same lines, with those that IREE does not know in a form that it takes."""
+    if "mhlo." in text:
+        text = _MHLO.sub(lambda match: "stablehlo." if match["op"] else match[0], text)
+    text = _OWN_OP.sub(lambda match: _as_generic(match) if match["name"] else match[0], text)
+    for name, disguise in _DISGUISES.items():
+        text = text.replace(name, disguise)
+    return text
+
+
+def _as_generic(op: re.Match[str]) -> str:
+    """The types of our ops are written `(A, B) -> C`, `A to B`, or `A` for both."""
+    types = op["types"]
+    if "->" not in types:
+        operand, _, result = types.partition(" to ")
+        types = f"({operand}) -> {result or operand}"
+    return f'"{op["name"]}"({op["operands"]}){op["attributes"] or ""}:{types}'
 
 
 class _Lines:

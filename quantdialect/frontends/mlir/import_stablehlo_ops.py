@@ -45,7 +45,18 @@ from quantdialect.support.elements import is_float, is_integer, without_repeats
 from quantdialect.text.dense import dense_from_array
 from quantdialect.text.writer import print_module
 
-_PIPELINE = "--iree-stablehlo-input-transformation-pipeline", "--lower-affine"
+# Not IREE's whole pipeline for StableHLO, whose rewriting of a gather forgets to clamp its indices.
+_PASSES = (
+    "func.func(chlo-legalize-to-stablehlo)",
+    "func.func(iree-stablehlo-legalize-control-flow)",
+    "func.func(iree-stablehlo-preprocessing-einsum-to-dot-general)",
+    "func.func(iree-stablehlo-preprocessing-unfuse-batch-norm)",
+    "func.func(iree-stablehlo-canonicalize)",
+    "iree-stablehlo-to-iree-input",
+    "reconcile-unrealized-casts",
+    "func.func(lower-affine, canonicalize, cse)",
+)
+_FLAGS = "--split-input-file", f"--pass-pipeline=builtin.module({', '.join(_PASSES)})"
 _STANDARD_DIALECTS = ("arith", "math", "tensor", "linalg", "scf", "cf", "func", "builtin")
 _MAX_INLINED_INTEGERS = 16
 
@@ -75,11 +86,10 @@ class ImportStablehloOpsPass(ModulePass):
             elif is_needed(left):
                 raise op_error(left, f"cannot run, since {reason}")
         # The ops that are left would change their meaning without their unsigned types.
-        if not reasons:
+        if not reasons and not all(map(_is_signless, lowerings)):
             _make_signless(op)
         for foreign, function in lowerings.items():
-            is_signless = all(_signless(v.type) == v.type for v in _border_values(foreign))
-            if isinstance(function, func.FuncOp) and is_signless:
+            if isinstance(function, func.FuncOp) and _is_signless(foreign):
                 _inline(function, foreign)
 
 
@@ -96,8 +106,8 @@ def _inputs(op: Operation) -> list[SSAValue]:
     return [*op.operands, *(value for value in used if not op.is_ancestor(value.owner))]
 
 
-def _border_values(op: Operation) -> list[SSAValue]:
-    return [*_inputs(op), *op.results]
+def _is_signless(op: Operation) -> bool:
+    return all(_signless(value.type) == value.type for value in (*_inputs(op), *op.results))
 
 
 def _alone(op: Operation) -> str:
@@ -148,7 +158,7 @@ def _lower_modules(texts: list[str]) -> list[func.FuncOp | str]:
         return []
     marker = "// -----\n"
     try:
-        outcome = run_iree_opt(marker.join(texts), "its lowering", "--split-input-file", *_PIPELINE)
+        outcome = run_iree_opt(marker.join(texts), "its lowering", *_FLAGS)
     except QuantError as missing_extra:
         return [missing_extra.message] * len(texts)
     parts = outcome.text.split(marker)

@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 from quantdialect.support.extras import import_extra
 
-_ERROR = re.compile(
-    r"^(?:within split at )?<stdin>:(\d+)(?: offset )?:(\d+):(?:\d+:)? error: (.*)", re.M
-)
+_ERROR = re.compile(r"^<stdin>:(\d+):(\d+): error: (.*)", re.M)
 
 
 class Failure(NamedTuple):
@@ -21,7 +19,6 @@ class Outcome(NamedTuple):
     text: str
     """In generic form."""
     failures: list[Failure]
-    """For a split input, each line is the one at which a part starts."""
 
 
 def run_iree_opt(text: str, purpose: str, *flags: str) -> Outcome:

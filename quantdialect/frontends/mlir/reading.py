@@ -23,7 +23,9 @@ _MLIR_SYNTAX = re.compile(
 )
 """Ops whose custom syntax MLIR knows, and xDSL may not."""
 _ONLY_SCALARS_IN_XDSL = frozenset(
-    ["arith.fptosi", "arith.fptoui", "arith.sitofp", "arith.uitofp", "arith.extsi", "arith.extui", "arith.trunci", "arith.index_cast", "arith.index_castui", "arith.cmpf", "arith.cmpi", "arith.select", "math.isnan", "math.isinf", "math.isfinite"]
+    {f"arith.{name}" for name in ("fptosi", "fptoui", "sitofp", "uitofp", "extsi", "extui")}
+    | {f"arith.{name}" for name in ("trunci", "index_cast", "index_castui")}
+    | {"arith.cmpf", "arith.cmpi", "arith.select", "math.isnan", "math.isinf", "math.isfinite"}
 )
 
 
