@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from quantdialect.api.loading import Path, check_runtime, make_context, model_format, read
-from quantdialect.api.shapes import fix_shapes
+from quantdialect.api.shapes import fix_shapes, refine_shapes
 from quantdialect.api.signature import Signature
 from quantdialect.builder.functions import choose_function, reachable_copies
 from quantdialect.builder.rewriting import defining_op
@@ -57,6 +57,8 @@ class Entry:
         elif fuse:
             FuseQuantOpsPass(**options).apply(self.ctx, self.module)
         QuantToArithPass(**options).apply(self.ctx, self.module)
+        # Sizes can now pass the ops that have become loops.
+        refine_shapes(self.function)
         signature = self.function.function_type
         for type in (*signature.inputs, *signature.outputs):
             if optional_dtype(element_of(type)) is None:
