@@ -22,7 +22,9 @@ from xdsl.dialects.builtin import (
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.pattern_rewriter import PatternRewriteWalker
 
+from quantdialect.backends.iree.elementary import ExpandFunctions, has_formula
 from quantdialect.backends.iree.carriers import is_arithmetic, needs_carrier, use_carriers
 from quantdialect.backends.iree.engine import DESCRIPTION, ENTRY, marked_failure
 from quantdialect.backends.iree.repairs import repair_loops
@@ -48,6 +50,7 @@ def iree_module(functions: Sequence[func.FuncOp], target: Target, description: s
         if op.parent is not None:
             _legalize(op)
     use_carriers(module)
+    PatternRewriteWalker(ExpandFunctions(), apply_recursively=False).rewrite_module(module)
     repair_loops(module)
     return module
 
@@ -148,7 +151,8 @@ def _must_be_a_loop(op: Operation) -> bool:
         return False
     types: list[Attribute] = [*op.operand_types, *op.result_types]
     if is_tensor(types[-1]):
-        return needs_carrier(op) and not isinstance(op, arith.SelectOp)
+        is_rewritten = needs_carrier(op) or has_formula(op, element_of(types[-1]))
+        return is_rewritten and not isinstance(op, arith.SelectOp)
     return any(map(is_float_type, types)) and IndexType() not in types
 
 
