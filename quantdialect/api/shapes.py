@@ -75,7 +75,9 @@ def refine_shapes(function: func.FuncOp) -> None:
         refiner.visit(op)
     module = function.parent_op() or function
     name = function.sym_name.data
-    if not any(isinstance(op, func.CallOp) and op.callee.string_value() == name for op in module.walk()):
+    if not any(
+        isinstance(op, func.CallOp) and op.callee.string_value() == name for op in module.walk()
+    ):
         end.operands = [*map(_most_known, end.operands)]
         inputs = function.function_type.inputs.data
         function.function_type = FunctionType.from_lists(inputs, end.operand_types)
@@ -122,7 +124,9 @@ class _Refiner:
             with suppress(UnsupportedOpError), np.errstate(all="ignore"):
                 numbers = self._interpreter.run_op(op, cast(dict[SSAValue, Array], values))
                 for result, number in zip(op.results, numbers, strict=True):
-                    result.replace_all_uses_with(Emitter.before(op).constant(number.item(), result.type))
+                    result.replace_all_uses_with(
+                        Emitter.before(op).constant(number.item(), result.type)
+                    )
 
     def _result_shapes(self, op: Operation) -> list[Shape] | None:
         """None if they depend on values, or if the op is not understood."""
@@ -153,7 +157,9 @@ class _Refiner:
             stated = cast(DenseArrayBase[Any], op.properties[name]).get_values()
             op.properties[name] = DenseArrayBase.from_list(i64, _filled_in(stated, remaining))
         op.operands = [*map(_most_known, op.operands[: len(op.operands) - len(sizes)])]
-        if sizes and isinstance(segments := op.properties.get("operandSegmentSizes"), DenseArrayBase):
+        if sizes and isinstance(
+            segments := op.properties.get("operandSegmentSizes"), DenseArrayBase
+        ):
             counts = [int(n < len(op.operands)) for n in range(len(cast(Any, segments)))]
             op.properties["operandSegmentSizes"] = DenseArrayBase.from_list(i32, counts)
         for result, shape in zip(op.results, shapes, strict=True):
@@ -180,7 +186,9 @@ def _size_operands(op: Operation) -> Sequence[SSAValue]:
 
 
 def _filled_in(stated: Sequence[int], sizes: Iterator[SSAValue]) -> Shape:
-    return tuple(int(cast(Array, constant_value(next(sizes)))) if n == DYNAMIC else n for n in stated)
+    return tuple(
+        int(cast(Array, constant_value(next(sizes)))) if n == DYNAMIC else n for n in stated
+    )
 
 
 def _stand_in(value: SSAValue) -> Array:

@@ -8,7 +8,13 @@ from typing import Any, cast
 
 import numpy as np
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DenseResourceAttr, ModuleOp, i1
+from xdsl.dialects.builtin import (
+    DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
+    ModuleOp,
+    StringAttr,
+    i1,
+)
 
 from quantdialect.backends.iree.strict import make_strict
 from quantdialect.backends.iree.target import Target
@@ -19,6 +25,7 @@ from quantdialect.support.files import file_errors
 from quantdialect.text.writer import print_module
 
 _MAX_BYTES_AS_TEXT = 1024
+_PLACE = "quantdialect.constant"
 _STAGE = "executable-targets"
 
 
@@ -32,6 +39,7 @@ class CompilerInput:
             if isinstance(op, arith.ConstantOp) and (data := _large_data(op)):
                 name = f"constant{len(self._constants)}"
                 self._constants[name] = data
+                op.attributes[_PLACE] = StringAttr(name)
                 op.properties["value"] = DenseResourceAttr.from_params(
                     name, cast(Any, op.result.type)
                 )
@@ -60,13 +68,12 @@ class CompilerInput:
 
     def _write(self, path: Path) -> None:
         def fill(op: Any) -> Any:
-            value = op.attributes["value"] if op.name == arith.ConstantOp.name else None
-            if isinstance(value, ir.DenseResourceElementsAttr):
-                data = np.frombuffer(next(constants), np.uint8)
+            if _PLACE in op.attributes:
+                data = np.frombuffer(self._constants[op.attributes[_PLACE].value], np.uint8)
                 op.attributes["value"] = ir.DenseElementsAttr.get(data, type=op.result.type)
+                del op.attributes[_PLACE]
             return ir.WalkResult.ADVANCE
 
-        constants = iter(self._constants.values())
         with _context() as ir:
             try:
                 module = ir.Module.parse(self._text).operation

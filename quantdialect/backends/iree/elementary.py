@@ -172,13 +172,17 @@ def _logarithm(base: int) -> Callable[[ScalarEmitter, SSAValue], SSAValue]:
         # That of a power of the base must be whole, since it is often rounded down next.
         whole = emit.apply(ops.RoundEvenOp, value)
         gap = _abs(emit, emit.sub(value, whole))
-        return emit.select(emit.compare("olt", gap, emit.mul(_abs(emit, whole), 2.0**-51)), whole, value)
+        return emit.select(
+            emit.compare("olt", gap, emit.mul(_abs(emit, whole), 2.0**-51)), whole, value
+        )
 
     return formula
 
 
 def _exp2(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
-    x = emit.select(emit.compare("ogt", _abs(emit, x), 2000), _signed_as(emit, emit.constant(2000, f64), x), x)
+    x = emit.select(
+        emit.compare("ogt", _abs(emit, x), 2000), _signed_as(emit, emit.constant(2000, f64), x), x
+    )
     half = emit.apply(ops.FloorOp, emit.select(emit.compare("uno", x, x), 0, emit.mul(x, 0.5)))
     bits = emit.shift_left(emit.add(emit.convert(half, i64), 1023), 52)
     scale = emit.cast(arith.BitcastOp, bits, f64)

@@ -24,8 +24,8 @@ from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriteWalker
 
-from quantdialect.backends.iree.elementary import ExpandFunctions, has_formula
 from quantdialect.backends.iree.carriers import is_arithmetic, needs_carrier, use_carriers
+from quantdialect.backends.iree.elementary import ExpandFunctions, has_formula
 from quantdialect.backends.iree.engine import DESCRIPTION, ENTRY, marked_failure
 from quantdialect.backends.iree.repairs import repair_loops
 from quantdialect.backends.iree.target import Target
@@ -115,6 +115,9 @@ def _boxed(emit: Emitter, value: SSAValue) -> SSAValue:
 
 
 def _legalize(op: Operation) -> None:
+    if op.name.startswith(("arith.", "math.", "func.call")):
+        # The reader keeps here the hints that xDSL lacks, where MLIR refuses them.
+        op.attributes.clear()
     if isinstance(op, arith.ConstantOp) and isinstance(op.value, DenseResourceAttr):
         if (values := constant_value(op.result)) is None:
             raise op_error(op, "cannot run: its data is missing")

@@ -83,7 +83,12 @@ def _forbid_contraction(name: str, ops: list[Any], target: Target) -> None:
 def _drop_alignment_promises(name: str, ops: list[Any]) -> None:
     """Arguments are NumPy's own buffers, which are not aligned to 64 bytes."""
     promises = [op for op in ops if op.name == "llvm.intr.assume" and _has_align_bundle(op)]
-    if not promises and any(op.name == "llvm.store" for op in ops):
+    # A kernel that only hands its buffers to a microkernel promises nothing.
+    if (
+        not promises
+        and not any(op.name == "llvm.call" for op in ops)
+        and any(map(_is_vector_access, ops))
+    ):
         raise MissingSiteError(f"kernel {name} does not say how its buffers are aligned")
     for op in promises:
         op.erase()
@@ -102,6 +107,13 @@ def _prepend(kernel: Any, text: str) -> None:
         op.move_before(first)
 
 
+def _is_vector_access(op: Any) -> bool:
+    if op.name not in ("llvm.load", "llvm.store"):
+        return False
+    type = (op.result if op.name == "llvm.load" else op.operands[0]).type
+    return isinstance(type, import_iree("compiler.ir").VectorType) and type.shape[0] > 1
+
+
 def _prefetch(ops: list[Any]) -> None:
     """The processor's own prefetcher stops at the end of every page."""
     ir = import_iree("compiler.ir")
@@ -112,10 +124,8 @@ def _prefetch(ops: list[Any]) -> None:
     settings = {"cache": 1, "hint": 3, "rw": 0}
     kind = {key: ir.Attribute.parse(f"{value} : i32") for key, value in settings.items()}
     for op in ops:
-        if op.name not in ("llvm.load", "llvm.store"):
-            continue
-        data, address = (op.result if op.name == "llvm.load" else op.operands[0]), op.operands[-1]
-        if isinstance(data.type, ir.VectorType) and data.type.shape[0] > 1:
+        if _is_vector_access(op):
+            address = op.operands[-1]
             with ir.InsertionPoint(op), op.location:
                 ahead = ir.Operation.create("llvm.getelementptr", [address.type], [address], offset)
                 ir.Operation.create("llvm.intr.prefetch", [], [ahead.result], kind)
