@@ -6,7 +6,7 @@ from quantdialect import dialect
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.rewriting import replace
 from quantdialect.params import Rounding
-from quantdialect.passes.lowering import casts, float_only, operands, packed
+from quantdialect.passes.lowering import blocks, casts, float_only, operands, packed
 from quantdialect.support.diagnostics import blame
 
 __all__: list[str] = []
@@ -29,6 +29,10 @@ def lower_op(op: Operation, rounding: Rounding) -> None:
         return
     emit = Emitter.before(op)
     with blame(op, "cannot be lowered"):
+        if isinstance(op, dialect.DequantizeCastOp):
+            blocks.sink_block_weights(op)
+        if op.parent is None:
+            return
         result = _lowered(emit, op, rounding)
     replace(op, emit.as_type(result, op.results[0].type))
 

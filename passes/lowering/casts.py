@@ -6,7 +6,8 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import AnyFloat, i64
 from xdsl.ir import Attribute, SSAValue
 
-from quantdialect.builder.emitter import Body, Emitter, Size, Table
+from quantdialect.builder.blocks import in_blocks
+from quantdialect.builder.emitter import Body, Emitter, Table
 from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.shapes import element_of, is_tensor, shape_of
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
@@ -128,21 +129,18 @@ def apply_steps(
         shape[axis] = count * size
     value = emit.as_shape(value, shape) if is_tensor(value.type) else value
 
-    # An axis of blocks is split in two, which compiles to far faster code than a floordiv map.
-    split = {axis: block for axis, block in blocks.items() if min(block) > 1}
-    table_shape: list[int] = []
-    for axis in range(len(shape)):
-        table_shape += [blocks[axis][0] if axis in blocks else 1] + [1] * (axis in split)
-    if split:
-        groups: list[list[Size]] = [[size] for size in emit.sizes(value)]
-        value = emit.expand(value, [split.get(axis, group) for axis, group in enumerate(groups)])
-
     def body(emit: Emitter, x: SSAValue, *parameters: SSAValue | None) -> SSAValue:
         for number, step in enumerate(steps):
             x = step.body(emit, x, *parameters[3 * number : 3 * number + 3])
         return x
 
-    tables = [table for step in steps for table in step[1:]]
-    tables = [t and Table(t.values.reshape(table_shape), t.element) for t in tables]
-    result = emit.elementwise(value, element, body, *tables)
-    return emit.collapse(result, [1 + (axis in split) for axis in range(len(shape))])
+    def convert(view: SSAValue, axes: list[int]) -> SSAValue:
+        table_shape = [1] * len(shape_of(view.type))
+        for axis, (count, _) in blocks.items():
+            table_shape[axes[axis]] = count
+        tables = [table for step in steps for table in step[1:]]
+        tables = [t and Table(t.values.reshape(table_shape), t.element) for t in tables]
+        return emit.elementwise(view, element, body, *tables)
+
+    split = {axis: block for axis, block in blocks.items() if min(block) > 1}
+    return in_blocks(emit, value, split, convert)

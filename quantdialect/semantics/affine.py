@@ -1,5 +1,6 @@
 """Between real values and the codes of a grid with a zero point."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import AnyFloat, f32, i64
@@ -74,15 +75,22 @@ def quantize(
     emit: ScalarEmitter, x: SSAValue, grid: Grid, rounding: Rounding, add_first: bool
 ) -> SSAValue:
     """clamp(round(x / scale) + zero_point), in the storage type."""
-    code, storage = unclamped_code(emit, x, grid, rounding, add_first), grid.storage
+    code = unclamped_code(emit, x, grid, rounding, add_first)
     if grid.kernel == Kernel.STABLEHLO:
         code = emit.select(emit.compare("uno", code, code), 0, code)
+    return saturate(emit, code, grid.storage, [x.type, grid.scale.type])
+
+
+def saturate(
+    emit: ScalarEmitter, code: SSAValue, storage: Storage, origins: Sequence[Attribute] = ()
+) -> SSAValue:
+    """A float as the nearest code in the storage type. `origins` are as for `clamp`."""
     # Clamp while still a float: an out-of-range fptosi is poison.
     if storage.float_format and storage.bits == 8:
         # Of all storage, only the 8-bit floats can keep a NaN.
         code = emit.min(emit.max(code, storage.min), storage.max)
     else:
-        code = emit.clamp(code, storage.min, storage.max, [x.type, grid.scale.type])
+        code = emit.clamp(code, storage.min, storage.max, origins)
     return emit.convert(code, container_type(storage), storage.is_signed)
 
 

@@ -4,9 +4,11 @@ import onnx
 
 from quantdialect.frontends.onnx import (
     activations,
+    block_weights,
     casts,
     elementwise,
     indexing,
+    integers,
     layout,
     normalization,
     products,
@@ -19,7 +21,11 @@ from quantdialect.frontends.onnx.node import Converter
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
 
-QUANTIZED: dict[str, Converter] = {**quantization.CONVERTERS}
+QUANTIZED: dict[str, Converter] = {
+    **quantization.CONVERTERS,
+    **block_weights.CONVERTERS,
+    **integers.CONVERTERS,
+}
 """These are never folded, since that would turn quantized weights into floats."""
 
 CONVERTERS: dict[str, Converter] = {

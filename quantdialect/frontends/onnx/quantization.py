@@ -6,19 +6,27 @@ from typing import cast
 
 import numpy as np
 from onnx import TensorProto
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import AnyFloat, IntegerType, f32
 from xdsl.ir import Attribute, SSAValue
 
 from quantdialect import dialect
-from quantdialect.builder.emitter import Emitter, Indexed, Size, Table
-from quantdialect.builder.shapes import DYNAMIC, element_of, merge_shapes, shape_of
+from quantdialect.builder.blocks import in_blocks, times_signs
+from quantdialect.builder.broadcasting import converted
+from quantdialect.builder.emitter import Emitter, Indexed
+from quantdialect.builder.movement import static_size
+from quantdialect.builder.scalars import is_float_type
+from quantdialect.builder.shapes import Shape, element_of, format_shape, merge_shapes, shape_of
+from quantdialect.dialect.base import ARITHMETIC_TYPES
 from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.frontends.onnx.node import Converter, Node
+from quantdialect.frontends.onnx.packed import packed_constant
 from quantdialect.frontends.onnx.tensors import Computed, element_type, is_unsigned
-from quantdialect.params import Storage
-from quantdialect.params.floats import round_to
+from quantdialect.params import Rounding, Storage
 from quantdialect.params.promotion import compute_type
-from quantdialect.support.elements import Array, bit_width, dtype_of
+from quantdialect.semantics import affine
+from quantdialect.semantics.affine import Grid
+from quantdialect.support.elements import Array, bit_width, dtype_of, is_float
 
 
 @dataclass(frozen=True)
@@ -30,26 +38,33 @@ class _Layout:
 
     @staticmethod
     def of(node: Node) -> "_Layout":
-        shape, parameters = shape_of(node.input(0).type), shape_of(node.input(1).type)
-        block = node.attribute("block_size", 0)
+        shape, parameters, block = node.shape(0), node.shape(1), node.attribute("block_size", 0)
         if parameters in ((), (1,)) or (set(parameters) == {1} and not block):
             return _Layout(None)
         axis = node.axis(node.attribute("axis", 1))
-        if block and (block < 0 or DYNAMIC in (shape[axis], *parameters)):
-            raise ValueError("its blocks must have a positive size, along a static axis")
-        needed = [*shape[:axis], -(-shape[axis] // block), *shape[axis + 1 :]] if block else None
-        if merge_shapes(needed or [shape[axis]], parameters) is None:
-            raise ValueError(f"its scale of shape {list(parameters)} does not fit {list(shape)}")
-        return _Layout(axis, min(block, shape[axis]))
+        needed = [shape[axis]]
+        if block < 0:
+            raise ValueError(f"its block size {block} is negative")
+        if block:
+            needed = [*shape[:axis], -(-static_size(shape[axis]) // block), *shape[axis + 1 :]]
+            block = min(block, shape[axis])
+        if merge_shapes(needed, parameters) is None:
+            shapes = format_shape(parameters), format_shape(shape)
+            raise ValueError(f"its scale of shape {shapes[0]} does not fit {shapes[1]}")
+        return _Layout(axis, block)
 
     def in_whole_blocks(
-        self, emit: Emitter, value: SSAValue, convert: Callable[[SSAValue], SSAValue]
+        self, node: Node, convert: Callable[[SSAValue], SSAValue], element: Attribute
     ) -> SSAValue:
         """A sub-channel type has no short blocks, so the last is padded and then cut again."""
-        shape = shape_of(value.type)
-        if not self.block or not (missing := -shape[self.axis or 0] % self.block):
-            return convert(value)
+        emit, shape = node.emit, node.shape()
+        missing = -shape[self.axis or 0] % self.block if self.block else 0
         after = [missing * (axis == self.axis) for axis in range(len(shape))]
+        if self.block and (codes := packed_constant(emit, node.tensor(0), after)):
+            return emit.corner(convert(codes), shape) if missing else convert(codes)
+        value = converted(emit, node.input(0), element)
+        if not missing:
+            return convert(value)
         return emit.corner(convert(emit.pad(value, [0] * len(shape), after, 0)), emit.sizes(value))
 
     def on_axes(
@@ -58,141 +73,180 @@ class _Layout:
         """Gives `convert` a view of `value`, and the axes of it that index the parameters."""
         if self.axis is None or not self.block:
             return convert(value, [] if self.axis is None else [self.axis])
-        groups: list[list[Size]] = [[size] for size in emit.sizes(value)]
-        groups[self.axis] = [shape_of(value.type)[self.axis] // self.block, self.block]
-        axes = [axis for axis in range(len(groups) + 1) if axis != self.axis + 1]
-        return emit.collapse(convert(emit.expand(value, groups), axes), list(map(len, groups)))
+        count = shape_of(value.type)[self.axis] // self.block
+        return in_blocks(emit, value, {self.axis: (count, self.block)}, convert)
 
     def type(
         self, storage: Storage, expressed: AnyFloat, scales: Array, zeros: Array
     ) -> UniformType:
+        """A type's scales are positive. ONNX's need not be, and the caller makes up for that."""
+        scales = np.abs(scales, out=np.ones_like(scales), where=scales != 0)
         if not self.block:
             return uniform_type(storage, expressed, scales.ravel(), zeros.ravel(), self.axis)
         axes = [axis for axis, size in enumerate(scales.shape) if size > 1 or axis == self.axis]
         blocks = {axis: self.block if axis == self.axis else 1 for axis in axes}
         return dialect.UniformQuantizedSubChannelType(storage, expressed, scales, zeros, blocks)
 
-    def times(self, emit: Emitter, value: SSAValue, factors: Array) -> SSAValue:
-        if (factors == 1).all():
-            return value
-
-        def multiply(view: SSAValue, axes: list[int]) -> SSAValue:
-            sizes = iter(factors.shape)
-            shape = [next(sizes) if a in axes else 1 for a in range(len(shape_of(view.type)))]
-            table = Table(factors.reshape(shape), element := element_of(view.type))
-            return emit.elementwise(view, element, Emitter.mul, table)
-
-        return self.on_axes(emit, value, multiply)
+    def shape_of_table(self, table: Array) -> Shape:
+        return () if self.axis is None else table.shape
 
 
-def _storage(data_type: int) -> Storage:
+def storage_of_data_type(data_type: int) -> Storage:
     element = element_type(data_type)
     if isinstance(element, IntegerType):
         return Storage.integer(bit_width(element), not is_unsigned(data_type))
     return Storage.floating(element.name)
 
 
-def _converted(emit: Emitter, value: SSAValue, element: Attribute) -> SSAValue:
-    if element_of(value.type) == element:
-        return value
-    return emit.elementwise(value, element, lambda emit, x: emit.convert(x, element))
+def _constant_scales(node: Node, real: AnyFloat) -> Array | None:
+    if (scales := node.constant(1)) is None or scales.dtype == dtype_of(real):
+        return scales
+    with np.errstate(over="ignore"):
+        return scales.astype(np.float64).astype(dtype_of(real))
 
 
-def _constant_parameters(node: Node, expressed: AnyFloat) -> tuple[Array, Array] | None:
-    """The scales and zero points, if a type can hold them."""
-    scales, zeros = node.constant(1), node.constant(2) if node.has(2) else np.array(0)
-    if scales is None or zeros is None or ((zeros := zeros.astype(np.float64)) % 1 != 0).any():
+def _whole_zero_points(node: Node, shape: Shape) -> Array | None:
+    """The zero points, if a type can hold them."""
+    if not node.has(2):
+        return np.broadcast_to(np.int8(0), shape)
+    if (zeros := node.constant(2)) is None:
         return None
-    scales = round_to(scales.astype(np.float64), dtype_of(expressed)).astype(np.float64)
-    zeros = zeros.reshape(scales.shape) if node.has(2) else np.zeros(scales.shape)
-    return scales, zeros.astype(np.int64)
+    if is_float(zeros.dtype):
+        zeros = zeros.astype(np.float64)
+        zeros = (
+            zeros.astype(np.int64)
+            if (np.abs(zeros) < 2**31).all() and not (zeros % 1).any()
+            else None
+        )
+    elif zeros.dtype.kind not in "iu":
+        zeros = zeros.astype(np.int8)
+    if zeros is not None and zeros.size != np.prod(shape):
+        raise ValueError(f"it has {zeros.size} zero points for {np.prod(shape)} scales")
+    return None if zeros is None else zeros.reshape(shape)
 
 
 def _operands(node: Node, axes: Sequence[int], real: Attribute, code: Attribute) -> list[SSAValue]:
     """The scale and zero point as values, with one axis for each of `axes`."""
     emit = node.emit
-    scale = _converted(emit, node.input(1), real)
+    scale = converted(emit, node.input(1), real)
     zero_point = node.input(2) if node.has(2) else emit.filled(emit.sizes(scale), 0, code)
     return [value if axes else emit.collapse(value, []) for value in (scale, zero_point)]
+
+
+def _has_op(node: Node, storage: Storage) -> bool:
+    """`quant.quantize` and `quant.dequantize` take integer codes, and no constant scale below 0."""
+    scales = node.constant(1)
+    has_float_zero_point = node.has(2) and is_float_type(node.element(2))
+    is_positive = scales is None or bool((scales.astype(np.float64) > 0).all())
+    return not storage.float_format and not has_float_zero_point and is_positive
 
 
 def _quantize(node: Node) -> Computed:
     stated = node.attribute("output_dtype", 0) or TensorProto.UINT8
     data_type = node.data_type(2) if node.has(2) else stated
-    emit, layout, storage = node.emit, _Layout.of(node), _storage(data_type)
-    real = cast(AnyFloat, element_type(node.attribute("precision", 0) or node.data_type(1)))
-    code = element_type(data_type)
+    emit, layout, storage = node.emit, _Layout.of(node), storage_of_data_type(data_type)
+    divided_in = element_type(node.attribute("precision", 0) or node.data_type(1))
+    real = next(t for t in (divided_in, node.element(), f32) if t in ARITHMETIC_TYPES)
+    real, code = cast(AnyFloat, real), element_type(data_type)
     saturates = node.attribute("saturate", 1) or storage.bits != 8 or not storage.float_format
-    known = _constant_parameters(node, real) if saturates else None
+    scales = _constant_scales(node, real)
+    zeros = _whole_zero_points(node, scales.shape) if scales is not None and saturates else None
+
+    def without_nan(emit: Emitter, steps: SSAValue) -> SSAValue:
+        # ONNX sends NaN to the highest code of float4, and to the lowest of an integer.
+        return emit.select(emit.compare("uno", steps, steps), np.inf, steps)
 
     def with_type(value: SSAValue, scales: Array, zeros: Array) -> SSAValue:
-        # A type's scales are positive, and ONNX's need not be.
-        value = layout.times(emit, value, np.sign(scales))
-        type = layout.type(storage, real, np.abs(scales), zeros)
-        is_promoted = compute_type(dtype_of(real), storage, np.abs(scales), zeros) != dtype_of(real)
-        qcast = dialect.QuantizeCastOp(value, type, precision=real if is_promoted else None)
+        if not (scales > 0).all():
+            # x / 0 is x * inf, and x / -s is -x / s.
+            factors = np.copysign(np.where(scales == 0, np.inf, 1), scales.astype(np.float64))
+            table = emit.tensor_constant(factors.reshape(layout.shape_of_table(scales)), real)
+
+            def times(view: SSAValue, axes: list[int]) -> SSAValue:
+                return emit.elementwise(view, real, Emitter.mul, Indexed(table, axes))
+
+            value = layout.on_axes(emit, value, times)
+        if storage.float_format and storage.bits == 4:
+            value = emit.elementwise(value, real, without_nan)
+        type = layout.type(storage, real, scales, zeros)
+        compute = compute_type(dtype_of(real), storage, type.scale_array, zeros)
+        precision = None if compute == dtype_of(real) else real
+        qcast = dialect.QuantizeCastOp(value, type, precision=precision)
         return emit.value(dialect.StorageCastOp(emit.insert(qcast)))
+
+    def formula(emit: Emitter, x: SSAValue, scale: SSAValue, zero: SSAValue) -> SSAValue:
+        compute = real if storage.float_format else f32
+        # Adding -0, unlike 0, keeps the sign of a quotient of -0.
+        zero = emit.sub(emit.constant(0, compute), emit.convert(zero, compute, storage.is_signed))
+        grid = Grid(storage, compute, scale, emit.apply(arith.NegfOp, zero))
+        steps = affine.unclamped_code(emit, x, grid, Rounding.NEAREST_EVEN, add_first=False)
+        if storage.float_format and storage.bits == 4:
+            steps = without_nan(emit, steps)
+        return affine.saturate(emit, steps, storage) if saturates else emit.convert(steps, code)
 
     def with_operands(value: SSAValue, axes: list[int]) -> SSAValue:
         scale, zero_point = _operands(node, axes, real, code)
-        if not storage.float_format:
-            op = dialect.QuantizeOp(
-                value, scale, zero_point, axes, is_signed=storage.is_signed, precision=real
-            )
-            return emit.value(op)
-
-        def body(emit: Emitter, x: SSAValue, scale: SSAValue, zero: SSAValue) -> SSAValue:
-            # Subtracting 0 - zero keeps the sign of a quotient of -0.
-            return emit.sub(
-                emit.div(x, scale), emit.sub(emit.constant(0, real), emit.convert(zero, real))
-            )
-
-        steps = emit.elementwise(value, real, body, Indexed(scale, axes), Indexed(zero_point, axes))
-        if not saturates:
-            return _converted(emit, steps, code)
-        qcast = dialect.QuantizeCastOp(steps, dialect.UniformQuantizedType(storage, real, 1.0))
-        return emit.value(dialect.StorageCastOp(emit.insert(qcast)))
+        if not _has_op(node, storage):
+            parameters = Indexed(scale, axes), Indexed(zero_point, axes)
+            return emit.elementwise(value, code, formula, *parameters)
+        op = dialect.QuantizeOp(
+            value, scale, zero_point, axes, is_signed=storage.is_signed, precision=real
+        )
+        return emit.value(op)
 
     def convert(value: SSAValue) -> SSAValue:
-        return with_type(value, *known) if known else layout.on_axes(emit, value, with_operands)
+        if scales is None or zeros is None:
+            return layout.on_axes(emit, value, with_operands)
+        return with_type(value, scales, zeros)
 
-    codes = layout.in_whole_blocks(emit, _converted(emit, node.input(0), real), convert)
-    return Computed(codes, data_type)
+    return Computed(layout.in_whole_blocks(node, convert, real), data_type)
 
 
-def _dequantize(node: Node) -> SSAValue:
-    emit, layout, storage = node.emit, _Layout.of(node), _storage(node.data_type(0))
+def dequantize(node: Node) -> SSAValue:
+    emit, layout, storage = node.emit, _Layout.of(node), storage_of_data_type(node.data_type(0))
     result = element_type(node.attribute("output_dtype", 0) or node.data_type(1))
-    real = cast(AnyFloat, result if result == element_of(node.input(1).type) else f32)
-    known = _constant_parameters(node, real)
+    if result not in ARITHMETIC_TYPES:
+        raise ValueError(f"it cannot give {result}")
+    real = cast(AnyFloat, result if result == node.element(1) else f32)
+    scales = _constant_scales(node, real)
+    zeros = None if scales is None else _whole_zero_points(node, scales.shape)
 
     def with_type(codes: SSAValue, scales: Array, zeros: Array) -> SSAValue:
+        cast = emit.insert(dialect.StorageCastOp(codes, layout.type(storage, real, scales, zeros)))
+        value = emit.value(dialect.DequantizeCastOp(cast))
+        if (scales > 0).all():
+            return value
         # ONNX Runtime's weight quantizers write negative scales, and zero for a block of zeros.
-        type = layout.type(storage, real, np.where(scales == 0, 1, np.abs(scales)), zeros)
-        dcast = dialect.DequantizeCastOp(emit.insert(dialect.StorageCastOp(codes, type)))
-        return layout.times(emit, emit.value(dcast), np.sign(scales))
+        signs = np.subtract(scales > 0, scales < 0, dtype=np.int8)
+        signs = np.reshape(signs, layout.shape_of_table(scales))
+        return layout.on_axes(emit, value, lambda view, axes: times_signs(emit, view, signs, axes))
+
+    def formula(emit: Emitter, code: SSAValue, scale: SSAValue, zero: SSAValue) -> SSAValue:
+        type = affine.zero_point_type(storage, f32, dequantizing=True)
+        zero = emit.convert(zero, type, storage.is_signed)
+        grid = Grid(storage, f32, emit.convert(scale, f32), zero)
+        return affine.dequantize(emit, code, grid, real)
 
     def with_operands(codes: SSAValue, axes: list[int]) -> SSAValue:
         scale, zero_point = _operands(node, axes, real, element_of(codes.type))
-        if not storage.float_format:
-            op = dialect.DequantizeOp(codes, scale, zero_point, axes, is_signed=storage.is_signed)
-            return emit.value(op)
-
-        def body(emit: Emitter, code: SSAValue, scale: SSAValue, zero: SSAValue) -> SSAValue:
-            return emit.mul(emit.sub(emit.convert(code, real), emit.convert(zero, real)), scale)
-
-        return emit.elementwise(codes, real, body, Indexed(scale, axes), Indexed(zero_point, axes))
+        if not _has_op(node, storage):
+            parameters = Indexed(scale, axes), Indexed(zero_point, axes)
+            return emit.elementwise(codes, real, formula, *parameters)
+        op = dialect.DequantizeOp(codes, scale, zero_point, axes, is_signed=storage.is_signed)
+        return emit.value(op)
 
     def convert(codes: SSAValue) -> SSAValue:
-        return with_type(codes, *known) if known else layout.on_axes(emit, codes, with_operands)
+        if scales is None or zeros is None:
+            return layout.on_axes(emit, codes, with_operands)
+        return with_type(codes, scales, zeros)
 
-    return _converted(emit, layout.in_whole_blocks(emit, node.input(0), convert), result)
+    return converted(emit, layout.in_whole_blocks(node, convert, node.element()), result)
 
 
 CONVERTERS: dict[str, Converter] = {
     "QuantizeLinear": _quantize,
-    "DequantizeLinear": _dequantize,
+    "DequantizeLinear": dequantize,
     # ONNX Runtime's own copies of these two add 4 and 16 bits to older opsets.
     "com.microsoft.QuantizeLinear": _quantize,
-    "com.microsoft.DequantizeLinear": _dequantize,
+    "com.microsoft.DequantizeLinear": dequantize,
 }

@@ -1,0 +1,177 @@
+"""Block weights are dequantized inside the loop that reads them, so they never exist as floats."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+
+from xdsl.dialects import arith, tensor
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, f32, i8
+from xdsl.dialects.linalg import ops as linalg
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from quantdialect.builder.blocks import signs_applied_to
+from quantdialect.builder.emitter import Emitter, Indexed, whole
+from quantdialect.builder.rewriting import defining_op, replace
+from quantdialect.builder.shapes import DYNAMIC, element_of, is_tensor, shape_of
+from quantdialect.builder.structured import Structured, plain_loop
+from quantdialect.dialect import DequantizeCastOp, StorageCastOp, UniformQuantizedSubChannelType
+from quantdialect.dialect.uniform import UniformType
+from quantdialect.params import Storage
+from quantdialect.passes.lowering.casts import uniform_element
+from quantdialect.passes.lowering.packed_weights import PackedWeights, can_be_packed
+
+
+def sink_block_weights(op: DequantizeCastOp) -> None:
+    """Moves the `dcast` of a constant matrix into each product and gather that uses it."""
+    quantized, cast = element_of(op.input.type), defining_op(op.input)
+    if not isinstance(quantized, UniformQuantizedSubChannelType) or op.kernel is not None:
+        return
+    constant = defining_op(cast.input) if isinstance(cast, StorageCastOp) else None
+    if not isinstance(constant, arith.ConstantOp) or len(shape_of(op.input.type)) != 2:
+        return
+    if not isinstance(constant.value, DenseIntOrFPElementsAttr):
+        return
+    for axis in (0, 1):
+        if op.parent is not None and can_be_packed(constant.value, uniform_element(op.input), axis):
+            _sink_along(op, constant.value, quantized, axis)
+
+
+def _sink_along(
+    op: DequantizeCastOp, codes: DenseIntOrFPElementsAttr, quantized: UniformType, axis: int
+) -> None:
+    _, size = quantized.blocks()[axis]
+    matrix, signs = signs_applied_to(op.result, axis, size) or (op.result, None)
+    weights = cache(partial(PackedWeights.of, Emitter.before(op), codes, quantized, axis, signs))
+    for user, view, along in list(_readers(matrix, axis)):
+        emit = Emitter.before(user)
+        if isinstance(user, tensor.ExtractOp):
+            replace(user, _element(emit, weights(), user.indices[1 - along], user.indices[along]))
+        elif (loop := Structured.of(user)) and _is_product(loop, view, along):
+            replace(user, _product(emit, loop.inputs[0], weights(), loop.outputs[0]))
+
+
+def _readers(view: SSAValue, along: int) -> Iterator[tuple[Operation, SSAValue, int]]:
+    """Looks through transposes, and through slices that cut off the end of the last block."""
+    for user in dict.fromkeys(use.operation for use in view.uses):
+        if isinstance(user, linalg.TransposeOp) and user.inputs[0] is view:
+            yield from _readers(user.results[0], user.permutation.get_values().index(along))
+        elif isinstance(user, tensor.ExtractSliceOp) and _only_shortens(user, along):
+            yield from _readers(user.result, along)
+        else:
+            yield user, view, along
+
+
+def _only_shortens(op: tensor.ExtractSliceOp, axis: int) -> bool:
+    before, after = shape_of(op.source.type), shape_of(op.result.type)
+    is_corner = op.static_offsets.get_values() == (0, 0) and op.static_strides.get_values() == (
+        1,
+        1,
+    )
+    return (
+        is_corner
+        and len(after) == 2
+        and DYNAMIC not in after
+        and before[1 - axis] == after[1 - axis]
+    )
+
+
+def _element(emit: Emitter, weights: PackedWeights, row: SSAValue, column: SSAValue) -> SSAValue:
+    *_, run = shape_of(weights.bytes.type)
+    block, runs_before = emit.div(column, run * weights.lanes), emit.div(column, run)
+    byte = emit.scalar(weights.bytes, row, block, emit.apply(arith.RemUIOp, column, run))
+    lane = emit.bit_and(runs_before, weights.lanes - 1)
+    scale, zero = (emit.scalar(t, row, block) for t in (weights.scales, weights.zero_points))
+    return weights.weight(emit, byte, lane, scale, zero)
+
+
+def _is_product(loop: Structured, view: SSAValue, along: int) -> bool:
+    """Whether the loop is `y[..., n] += x[..., k] * view[n, k]`, with k along the blocks."""
+    if len(loop.inputs) != 2 or loop.inputs[1] is not view or loop.inputs[0] is view:
+        return False
+    *leading, n, k = range(max(loop.loops, 2))
+    indices = [list(map(plain_loop, each.results)) for each in loop.maps]
+    if indices != [[*leading, k], [n, k] if along else [k, n], [*leading, n]]:
+        return False
+    add, term = loop.accumulation() or (None, None)
+    multiply = term and defining_op(term)
+    if not isinstance(add, arith.AddfOp) or not isinstance(multiply, arith.MulfOp):
+        return False
+    factors = [
+        widen.input if isinstance(widen := defining_op(factor), arith.ExtFOp) else factor
+        for factor in multiply.operands
+    ]
+    is_static = is_tensor(loop.inputs[0].type) and shape_of(loop.inputs[0].type)[-1] != DYNAMIC
+    return is_static and set(factors) == set(loop.body.args[:2])
+
+
+def _product(emit: Emitter, x: SSAValue, weights: PackedWeights, output: SSAValue) -> SSAValue:
+    _, blocks, run = shape_of(weights.bytes.type)
+    *sizes, length = shape_of(x.type)
+    missing = blocks * weights.lanes * run - length
+    x = emit.pad(x, [0] * (len(sizes) + 1), [*[0] * len(sizes), missing], 0)
+    groups = [[emit.size(x, axis)] for axis in range(len(sizes))]
+    x = emit.expand(x, [*groups, [blocks, weights.lanes, run]])
+    return _packed_loop(emit, x, weights, output)
+
+
+def _packed_loop(emit: Emitter, x: SSAValue, weights: PackedWeights, output: SSAValue) -> SSAValue:
+    loops = len(shape_of(output.type)) + 3
+    *leading, n, block, lane, j = range(loops)
+
+    def body(
+        emit: Emitter, x: SSAValue, byte: SSAValue, scale: SSAValue, zero: SSAValue, total: SSAValue
+    ) -> SSAValue:
+        weight = weights.weight(emit, byte, emit.loop_index(lane), scale, zero)
+        return emit.add(total, emit.mul(*(emit.convert(f, total.type) for f in (x, weight))))
+
+    inputs = [
+        Indexed(x, [*leading, block, lane, j]),
+        Indexed(weights.bytes, [n, block, j]),
+        Indexed(weights.scales, [n, block]),
+        Indexed(weights.zero_points, [n, block]),
+    ]
+    return emit.loop(inputs, whole(output), body, loops)
+
+
+@dataclass(frozen=True)
+class BlockProduct:
+    """A lowered product of f32 values with packed integer weights, as a back end finds it."""
+
+    input: SSAValue
+    """Before its last axis is split into blocks, lanes and runs."""
+    bytes: SSAValue
+    scales: SSAValue
+    zero_points: SSAValue
+    output: SSAValue
+    bits: int
+    block_size: int
+
+    @staticmethod
+    def of(op: Operation) -> "BlockProduct | None":
+        if not isinstance(op, linalg.GenericOp) or len(op.inputs) != 4 or len(op.outputs) != 1:
+            return None
+        x, packed, scales, zero_points, output = op.operands
+        expand = defining_op(x)
+        is_typed = op.body.block.arg_types == (f32, i8, f32, i8, f32)
+        if not is_typed or not isinstance(expand, tensor.ExpandShapeOp):
+            return None
+        *_, blocks, lanes, run = 1, 1, *shape_of(x.type)
+        if lanes not in (1, 2, 4) or shape_of(expand.src.type)[-1:] != (blocks * lanes * run,):
+            return None
+        if not _is_packed_loop(op, 8 // lanes):
+            return None
+        return BlockProduct(
+            expand.src, packed, scales, zero_points, output, 8 // lanes, lanes * run
+        )
+
+
+def _is_packed_loop(op: linalg.GenericOp, bits: int) -> bool:
+    """Compares it with the loop that the lowering makes of such operands."""
+    block = Block(arg_types=op.operand_types)
+    x, packed, scales, zero_points, output = block.args
+    weights = PackedWeights(Storage.unsigned(bits), f32, packed, scales, zero_points)
+    _packed_loop(Emitter(InsertPoint.at_end(block), op.location), x, weights, output)
+    (expected,) = block.ops
+    is_alike = all(op.properties[name] == attr for name, attr in expected.properties.items())
+    return is_alike and op.body.is_structurally_equivalent(expected.regions[0])

@@ -1,0 +1,209 @@
+"""Dynamic quantization: grids that are found at run time, and sums of products of their codes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from onnx import TensorProto
+from xdsl.dialects import math as math_ops
+from xdsl.dialects.builtin import f32, i8, i16, i32
+from xdsl.ir import SSAValue
+
+from quantdialect import dialect
+from quantdialect.builder.broadcasting import broadcasting, converted
+from quantdialect.builder.emitter import Emitter, whole
+from quantdialect.builder.matmul import matmul
+from quantdialect.builder.movement import reshape
+from quantdialect.builder.reductions import Accumulator, reduce
+from quantdialect.builder.windows import convolution
+from quantdialect.frontends.onnx.node import Converter, Node
+from quantdialect.frontends.onnx.tensors import Computed, Tensor, is_unsigned
+from quantdialect.frontends.onnx.windows import layouts, sliding_window
+from quantdialect.support.elements import Array
+
+
+@dataclass(frozen=True)
+class Factor:
+    """8-bit codes, with a zero point that may be missing or known only at run time."""
+
+    codes: Tensor
+    zero_point: Tensor | None
+    axis: int
+    """Along which a vector of parameters lies, counted from the back as a negative number."""
+
+    @staticmethod
+    def of(node: Node, codes: int, zero_point: int, axis: int) -> "Factor":
+        check_codes(node, codes, zero_point)
+        return Factor(
+            node.tensor(codes), node.tensor(zero_point) if node.has(zero_point) else None, axis
+        )
+
+    @property
+    def is_signed(self) -> bool:
+        return not is_unsigned(self.codes.data_type)
+
+    @property
+    def has_one_zero_point(self) -> bool:
+        return self.zero_point is None or set(self.zero_point.shape) <= {1}
+
+    def aligned(self, emit: Emitter, parameter: Tensor) -> SSAValue:
+        """A scale or a zero point, in a shape that broadcasts to the codes."""
+        value = parameter.value(emit)
+        if set(parameter.shape) <= {1}:
+            return reshape(emit, value, [])
+        return reshape(emit, value, self._aligned(emit.sizes(value)))  # pyright: ignore[reportArgumentType]
+
+    def _aligned(self, shape: Sequence[int]) -> list[int]:
+        return [*shape, *[1] * (-self.axis - 1)] if len(shape) == 1 else list(shape)
+
+    def centered_constant(self) -> Array | None:
+        zero_point = np.zeros((), np.int16) if self.zero_point is None else self.zero_point.array()
+        if zero_point is None or (codes := self.codes.array()) is None:
+            return None
+        shape = [] if self.has_one_zero_point else self._aligned(zero_point.shape)
+        return np.subtract(
+            codes, np.broadcast_to(zero_point.reshape(shape), codes.shape), dtype=np.int16
+        )
+
+    def centered(self, emit: Emitter) -> SSAValue:
+        """`codes - zero_point`, as i16."""
+        codes = self.codes.value(emit)
+        if self.zero_point is None:
+            return converted(emit, codes, i16, self.is_signed)
+
+        def body(emit: Emitter, *scalars: SSAValue) -> SSAValue:
+            return emit.sub(*(emit.convert(x, i16, self.is_signed) for x in scalars))
+
+        return broadcasting(emit, body, codes, self.aligned(emit, self.zero_point), element=i16)
+
+
+def check_codes(node: Node, codes: int, zero_point: int) -> None:
+    if node.data_type(codes) not in (TensorProto.INT8, TensorProto.UINT8):
+        raise ValueError(f"its input {codes} must be int8 or uint8")
+    if node.has(zero_point) and node.data_type(zero_point) != node.data_type(codes):
+        raise ValueError(f"its input {zero_point} must have the type of its input {codes}")
+
+
+def _sums(
+    emit: Emitter,
+    a: Factor,
+    b: Factor,
+    add_up: Callable[[SSAValue, SSAValue, Accumulator, SSAValue | None], SSAValue],
+    sums_of_weights: Callable[[Array], Array] | None,
+) -> SSAValue:
+    """
+    sum((a - za) * (b - zb)). With constant weights it is sum(a * (b - zb)) - za * sum(b - zb),
+    which multiplies bytes. `add_up` also takes the rank-0 tensor that padding stands for.
+    """
+    weights = b.centered_constant() if sums_of_weights and a.has_one_zero_point else None
+    if weights is None or sums_of_weights is None:
+        return add_up(a.centered(emit), b.centered(emit), Accumulator.products(i32), None)
+    is_narrow = weights.min(initial=0) >= -128 and weights.max(initial=0) <= 127
+    constant = emit.tensor_constant(weights, i8 if is_narrow else i16)
+    zero_point = a.zero_point and a.aligned(emit, a.zero_point)
+    total = add_up(
+        a.codes.value(emit), constant, Accumulator.products(i32, a.is_signed), zero_point
+    )
+    if zero_point is None:
+        return total
+
+    def body(emit: Emitter, total: SSAValue, zero: SSAValue, weights: SSAValue) -> SSAValue:
+        return emit.sub(total, emit.mul(emit.convert(zero, i32, a.is_signed), weights))
+
+    table = emit.tensor_constant(sums_of_weights(weights), i32)
+    return broadcasting(emit, body, total, zero_point, table)
+
+
+def matmul_sums(emit: Emitter, a: Factor, b: Factor) -> SSAValue:
+    def multiply(lhs: SSAValue, rhs: SSAValue, sums: Accumulator, _: SSAValue | None) -> SSAValue:
+        return matmul(emit, lhs, rhs, sums)
+
+    def column_sums(weights: Array) -> Array:
+        return weights.sum(axis=0, dtype=np.int32)
+
+    return _sums(emit, a, b, multiply, column_sums if len(b.codes.shape) == 2 else None)
+
+
+def conv_sums(node: Node, image: Factor, filter: Factor) -> SSAValue:
+    emit, rank = node.emit, node.rank
+    window, groups = sliding_window(node, filter.codes.shape[2:]), node.attribute("group", 1)
+    if not image.has_one_zero_point:
+        raise ValueError("its input must have one zero point")
+
+    def convolve(x: SSAValue, w: SSAValue, sums: Accumulator, zero: SSAValue | None) -> SSAValue:
+        is_padded = any(axis.before or axis.after for axis in window)
+        padding = emit.scalar(zero) if zero and is_padded else 0
+        return convolution(
+            emit, x, w, window, *layouts(rank), sums, groups=groups, padding_value=padding
+        )
+
+    def filter_sums(weights: Array) -> Array:
+        sums = weights.sum(axis=tuple(range(1, rank)), dtype=np.int32)
+        return sums.reshape(-1, *[1] * (rank - 2))
+
+    return _sums(emit, image, filter, convolve, filter_sums)
+
+
+def _matmul_integer(node: Node) -> SSAValue:
+    return matmul_sums(node.emit, Factor.of(node, 0, 2, -2), Factor.of(node, 1, 3, -1))
+
+
+def _conv_integer(node: Node) -> SSAValue:
+    return conv_sums(node, Factor.of(node, 0, 2, -1), Factor.of(node, 1, 3, -node.rank))
+
+
+def _dynamic_quantize(node: Node) -> list[Tensor]:
+    """The grid spans the input and zero. As in ONNX Runtime, that of all zeros has the scale 1."""
+    emit, x = node.emit, node.input(0)
+    if node.element() != f32:
+        raise ValueError(f"its input must be f32, not {node.element()}")
+    low, high = (
+        reduce(emit, x, range(node.rank), extreme(f32)._replace(start=0)).value
+        for extreme in (Accumulator.minimum, Accumulator.maximum)
+    )
+
+    def step(emit: Emitter, low: SSAValue, high: SSAValue) -> SSAValue:
+        return emit.select(emit.compare("oeq", low, high), 1, emit.div(emit.sub(high, low), 255))
+
+    def code_of_zero(emit: Emitter, low: SSAValue, scale: SSAValue) -> SSAValue:
+        code = emit.clamp(emit.sub(emit.constant(0, f32), emit.div(low, scale)), 0, 255)
+        return emit.convert(emit.apply(math_ops.RoundEvenOp, code), i8, is_signed=False)
+
+    scale = emit.elementwise(low, f32, step, whole(high))
+    zero_point = emit.elementwise(low, i8, code_of_zero, whole(scale))
+    codes = emit.value(dialect.QuantizeOp(x, scale, zero_point))
+    return [
+        Computed(codes, TensorProto.UINT8),
+        Computed(scale),
+        Computed(zero_point, TensorProto.UINT8),
+    ]
+
+
+def _matmul_integer_to_float(node: Node) -> SSAValue:
+    emit, a, b = node.emit, Factor.of(node, 0, 4, -2), Factor.of(node, 1, 5, -1)
+    floats = [a.aligned(emit, node.tensor(2)), b.aligned(emit, node.tensor(3))]
+    floats += [node.input(6)] if node.has(6) else []
+
+    def body(emit: Emitter, *scalars: SSAValue) -> SSAValue:
+        total, a_scale, b_scale, *bias = (emit.convert(x, f32) for x in scalars)
+        real = emit.mul(total, emit.mul(a_scale, b_scale))
+        return emit.convert(emit.add(real, bias[0]) if bias else real, node.element(2))
+
+    return broadcasting(emit, body, matmul_sums(emit, a, b), *floats, element=node.element(2))
+
+
+def _dynamic_quantize_matmul(node: Node) -> SSAValue:
+    codes, scale, zero_point = _dynamic_quantize(node)
+    weights, weight_scale, *optional = node.tensor(1), node.tensor(2), *node.inputs[3:]
+    inputs = [codes, weights, scale, weight_scale, zero_point, *optional]
+    return _matmul_integer_to_float(replace(node, inputs=inputs))
+
+
+CONVERTERS: dict[str, Converter] = {
+    "DynamicQuantizeLinear": _dynamic_quantize,
+    "MatMulInteger": _matmul_integer,
+    "ConvInteger": _conv_integer,
+    # ONNX Runtime's optimizer merges those with the scaling that follows them.
+    "com.microsoft.MatMulIntegerToFloat": _matmul_integer_to_float,
+    "com.microsoft.DynamicQuantizeMatMul": _dynamic_quantize_matmul,
+}
