@@ -1,6 +1,7 @@
 """The passes. Each is an xDSL `ModulePass` whose fields are its options."""
 
 from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
+from quantdialect.passes.convert_quant_stats import ConvertQuantStatsPass
 from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
 from quantdialect.passes.fuse_quant_ops import FuseQuantOpsPass
 from quantdialect.passes.import_quant_ops import ImportQuantOpsPass
@@ -10,10 +11,12 @@ from quantdialect.passes.lower_qnn_ops import LowerQnnOpsPass
 from quantdialect.passes.lower_quant_ops import LowerQuantOpsPass
 from quantdialect.passes.normalize_quant_types import NormalizeQuantTypesPass
 from quantdialect.passes.quant_to_arith import QuantToArithPass
+from quantdialect.passes.record_quant_stats import RecordQuantStatsPass
 from quantdialect.passes.strip_func_quant_types import StripFuncQuantTypesPass
 
 __all__ = [
     "ConvertFakeQuantPass",
+    "ConvertQuantStatsPass",
     "FoldQuantConstantsPass",
     "FuseQuantOpsPass",
     "ImportQuantOpsPass",
@@ -23,5 +26,6 @@ __all__ = [
     "LowerQuantOpsPass",
     "NormalizeQuantTypesPass",
     "QuantToArithPass",
+    "RecordQuantStatsPass",
     "StripFuncQuantTypesPass",
 ]

@@ -1,7 +1,8 @@
 """Running lowered IR at compile time."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -63,3 +64,12 @@ def _ops_behind(value: SSAValue) -> list[Operation] | None:
         return True
 
     return ops if visit(value) else None
+
+
+def observed(
+    functions: Mapping[str, func.FuncOp],
+    body: Region,
+    observers: Mapping[Operation, Callable[..., Sequence[Array] | None]],
+) -> Callable[[Sequence[Array]], list[Array]]:
+    """`body` as a function of arrays, where each op in `observers` runs as that function."""
+    return partial(Interpreter(functions, observers=observers).call, body)

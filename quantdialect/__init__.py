@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from quantdialect.api.calibrate import Calibration, QuantizedTensor, calibrate
     from quantdialect.api.compile import Footprint, compile_model
     from quantdialect.api.loading import load, make_context, parse
     from quantdialect.api.program import Program
@@ -47,6 +48,7 @@ __version__ = "0.1.0"
 __all__ = [
     "AnyQuantizedType",
     "CalibratedQuantizedType",
+    "Calibration",
     "ConstFakeQuantOp",
     "ConstFakeQuantPerAxisOp",
     "DequantizeCastOp",
@@ -64,6 +66,7 @@ __all__ = [
     "QuantizeAndDequantizeOp",
     "QuantizeCastOp",
     "QuantizeOp",
+    "QuantizedTensor",
     "QuantizedType",
     "Rounding",
     "StatisticsOp",
@@ -72,6 +75,7 @@ __all__ = [
     "UniformQuantizedPerAxisType",
     "UniformQuantizedSubChannelType",
     "UniformQuantizedType",
+    "calibrate",
     "compile_model",
     "load",
     "make_context",
@@ -86,7 +90,16 @@ __all__ = [
     "unpack",
 ]
 
-_HOMES = ("params", "text", "dialect", "api.loading", "api.program", "api.report", "api.compile")
+_HOMES = (
+    "params",
+    "text",
+    "dialect",
+    "api.loading",
+    "api.program",
+    "api.report",
+    "api.compile",
+    "api.calibrate",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,7 @@
 import sys
 import threading
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 
 _QUIET_SECONDS = 1.5
@@ -11,10 +11,18 @@ CLEAR_LINE = "\r\033[K"
 
 
 @contextmanager
-def progress(step: str) -> Generator[None]:
-    """Shows `step` and the time it has taken. A quick step, or a redirected one, shows nothing."""
+def progress(step: str) -> Generator[Callable[[str], None]]:
+    """
+    Shows `step` and the time it has taken, and gives a function that names the next step. A quick
+    step, or a redirected one, shows nothing.
+    """
+
+    def set_step(text: str) -> None:
+        nonlocal step
+        step = text
+
     if not sys.stderr.isatty():
-        yield
+        yield set_step
         return
     start, done = time.monotonic(), threading.Event()
 
@@ -30,7 +38,7 @@ def progress(step: str) -> Generator[None]:
     thread = threading.Thread(target=show, daemon=True)
     thread.start()
     try:
-        yield
+        yield set_step
     finally:
         done.set()
         thread.join()

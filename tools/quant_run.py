@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -59,7 +59,8 @@ def _options() -> OptionParser:
     add("--device", choices=DEVICES, default="cpu", help="for the iree engine; default: cpu")
     add("--threads", type=int, metavar="N", help="for the iree engine; default: every core")
     add("--no-cache", dest="cache", action="store_false", help="neither use nor keep compiled code")
-    add("--report", action="store_true", help="print what each quantize costs, worst first")
+    add("--report", action="store_true", help="print what each quantizer costs, worst first")
+    add("--reference", metavar="MODEL", help="the float model, for the report to compare with")
     add("--json", action="store_true", help="print the report as JSON")
     add("--plot", metavar="FILE", help="draw the report, as .png, .svg or .pdf")
     return parser
@@ -113,6 +114,8 @@ def _run(options: argparse.Namespace) -> int:
 
 
 def _check_outputs(options: argparse.Namespace) -> None:
+    if options.reference is not None and not (options.report or options.json or options.plot):
+        raise QuantError("--reference is for the report, so add --report, --json or --plot")
     for path in options.output:
         check_output_name(path, [".npy", ".npz"])
     if options.plot:
@@ -140,12 +143,23 @@ def _report(
             raise QuantError("a report needs the model that this .vmfb was compiled from")
         first = zip(program.input_names, next(iter(calls)), strict=False)
         source = load(source, shapes={name: array.shape for name, array in first})
-    with progress("measuring"):
-        costs = report(source, calls, options.function)
+    with progress("measuring") as set_step:
+        counted = _counted(calls, set_step)
+        costs = report(source, counted, options.function, reference=options.reference)
     if options.plot:
         report_formats.plot(costs, options.plot)
     if options.report or options.json:
         print((report_formats.as_json if options.json else report_formats.as_table)(costs))
+    for note in report_formats.notes(costs, options.reference is not None):
+        print(f"note: {note}", file=sys.stderr)
+
+
+def _counted(
+    calls: Iterable[Sequence[Array]], set_step: Callable[[str], None]
+) -> Iterator[Sequence[Array]]:
+    for number, arguments in enumerate(calls, 1):
+        set_step(f"measuring sample {number}")
+        yield arguments
 
 
 def _stacked(outcomes: Sequence[Sequence[Array]]) -> list[Array]:

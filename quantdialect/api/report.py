@@ -1,35 +1,43 @@
-"""What each quantize in a program costs, measured on real inputs."""
+"""What each quantizer in a program costs, measured on real inputs."""
 
 import math
+import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from xdsl.dialects import math as math_ops
-from xdsl.dialects.builtin import ModuleOp, UnregisteredOp, f64, i1
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
+from xdsl.ir import Operation
 
-from quantdialect import dialect
+from quantdialect.api.ablation import Ablation, WeightSwitch
 from quantdialect.api.entry import Entry
 from quantdialect.api.loading import Path
+from quantdialect.api.reference import Reference
+from quantdialect.api.sampled import entry_for, peeked
+from quantdialect.api.simulation import Powers
 from quantdialect.backends.numpy.interpreter import Interpreter
 from quantdialect.builder.emitter import Emitter
-from quantdialect.dialect.types import container_type
-from quantdialect.params import Rounding, Storage
-from quantdialect.passes import ConvertFakeQuantPass
+from quantdialect.frontends.marks import Shapes
+from quantdialect.passes import ConvertFakeQuantPass, LowerQnnOpsPass
 from quantdialect.passes._common import live_ops
-from quantdialect.passes.lowering import casts, operands
-from quantdialect.passes.lowering.ranks import ranked
-from quantdialect.semantics.affine import is_clipped
-from quantdialect.support.diagnostics import blame, describe_location, location_name, shorten
-from quantdialect.support.elements import Array, dtype_of
+from quantdialect.passes.measuring.naming import LayerNames
+from quantdialect.passes.measuring.qnn_in_floats import expand_qnn_ops
+from quantdialect.passes.measuring.quantizers import QUANTIZERS, levels_of, probed, restored
+from quantdialect.support.diagnostics import (
+    QuantWarning,
+    blame,
+    describe_location,
+    location_name,
+    shorten,
+)
+from quantdialect.support.elements import Array
 from quantdialect.support.limits import room_to_recurse
 
 __all__ = ["QuantizationCost", "report"]
 
-_QUANTIZING = (dialect.QuantizeCastOp, dialect.QuantizeOp, dialect.QuantizeAndDequantizeOp)
 _Probe = UnregisteredOp.with_name("report.probe")
+_NEGLIGIBLE_DB = 10
 
 
 @dataclass(frozen=True)
@@ -48,27 +56,117 @@ class QuantizationCost:
     """The power of the finite inputs over that of their error, in decibels."""
     relu_snr_db: float | None
     """If the op sent every negative input to zero: the ratio when that is taken as intended."""
+    output_snr_db: float | None = None
+    """That of the model's output with only this quantizer applied, if that can be measured."""
+    layer: str | None = None
+    """The layer that makes the quantized tensor, or that uses the weights."""
+    is_weights: bool = False
+    """Whether the row is for weights that came quantized, which only a reference can show."""
+    total_snr_db: float | None = None
+    """That of the output with every quantizer applied, against the reference if there is one."""
 
 
 def report(
-    source: ModuleOp | Path, calls: Iterable[Sequence[Any]], function: str | None = None
+    source: ModuleOp | Path,
+    calls: Iterable[Sequence[Any]],
+    function: str | None = None,
+    *,
+    reference: ModuleOp | Path | None = None,
+    shapes: Shapes | None = None,
 ) -> list[QuantizationCost]:
-    """Runs the unfused function on each list of arguments in `calls`. The worst cost is first."""
+    """
+    Runs the unfused function on each list of arguments in `calls`. The row that costs the output
+    most is first. `reference` is the float model, without which only rounding is seen there.
+    """
     with room_to_recurse():
-        entry = Entry(source, function)
+        first, calls = peeked(calls)
+        entry = entry_for(source, function, shapes, first)
         ConvertFakeQuantPass().apply(entry.ctx, entry.module)
-        tallies: dict[Operation, _Tally] = {}
-        for op in live_ops(entry.module, _QUANTIZING):
-            with blame(op, "cannot be measured"):
-                tally, values = _probed(emit := Emitter.after(op), op)
-            tallies[emit.insert(_Probe.create(operands=[op.input, *values]))] = tally
+        expand_qnn_ops(entry.module)
+        LowerQnnOpsPass().apply(entry.ctx, entry.module)
+        exact = (
+            None if reference is None else Reference(entry_for(reference, function, None, first))
+        )
+        ablation = Ablation(entry, exact)
+        names = LayerNames(entry.function, entry.input_names)
+        layers = {switch.op: names.of(switch.op) for switch in ablation.weights}
+        layers |= {op: names.of(op) for op in live_ops(entry.module, QUANTIZERS)}
+        tallies = _insert_probes(entry)
         entry.lower()
         observers = {probe: tally.add for probe, tally in tallies.items()}
         interpreter = Interpreter(entry.functions, observers=observers)
-        for arguments in calls:
-            interpreter.call(entry.function.body, entry.checked_arguments(arguments))
-    costs = [tally.cost() for tally in tallies.values() if tally.count]
-    return sorted(costs, key=lambda cost: cost.snr_db)
+        for given in calls:
+            arguments = entry.checked_arguments(given)
+            if tallies:
+                interpreter.call(entry.function.body, arguments)
+            ablation.add(arguments)
+
+    costs = {tally.op: tally.cost() for tally in tallies.values() if tally.count}
+    rows = [(op, cost, ablation.output_snr_db(op)) for op, cost in costs.items()]
+    rows += [(w.op, _weights_cost(w), w.output.decibels) for w in ablation.weights if w.is_matched]
+    total = ablation.total.decibels if exact else None
+    if exact:
+        _warn_of_differences(ablation)
+    completed = [
+        replace(cost, output_snr_db=output, layer=layers[op], total_snr_db=total)
+        for op, cost, output in rows
+    ]
+    return sorted(completed, key=_rank)
+
+
+def _rank(cost: QuantizationCost) -> tuple[float, float]:
+    return math.inf if cost.output_snr_db is None else cost.output_snr_db, cost.snr_db
+
+
+def _warn_of_differences(ablation: Ablation) -> None:
+    rest, total = ablation.unexplained.decibels, ablation.total.decibels
+    if rest < total + _NEGLIGIBLE_DB:
+        lost = sum(not switch.is_matched for switch in (*ablation.activations, *ablation.weights))
+        message = (
+            f"with every quantizer off, the output is still {rest:.1f} dB from the reference's, so "
+            f"the rows do not explain the total; {lost} quantized tensors have no match there"
+        )
+        warnings.warn(QuantWarning(message), stacklevel=3)
+
+
+def _cost(op: Operation, **figures: Any) -> QuantizationCost:
+    place = describe_location(op.location)
+    return QuantizationCost(location_name(op.location) or place or op.name, place, **figures)
+
+
+def _weights_cost(weights: WeightSwitch) -> QuantizationCost:
+    stored = weights.stored
+    return _cost(
+        weights.op,
+        type=shorten(str(stored.type)),
+        values=weights.size,
+        clipped=weights.clipped / weights.size,
+        levels_used=stored.distinct_codes / levels_of(stored.type.storage),
+        snr_db=weights.own.decibels,
+        relu_snr_db=None,
+        is_weights=True,
+    )
+
+
+class _DistinctCodes:
+    """Merges only when as much is new as is known, so that the time stays linear."""
+
+    def __init__(self) -> None:
+        self._parts: list[Array] = []
+        self._merged = self._waiting = 0
+
+    def add(self, codes: Array) -> None:
+        distinct = np.unique(codes if codes.dtype.kind in "iub" else codes.astype(np.float64))
+        self._parts.append(distinct[np.isfinite(distinct)])
+        self._waiting += distinct.size
+        if self._waiting > self._merged:
+            self.count()
+
+    def count(self) -> int:
+        merged = np.sort(np.concatenate(self._parts))
+        self._parts = [merged[np.append(True, merged[1:] != merged[:-1])[: merged.size]]]
+        self._merged, self._waiting = self._parts[0].size, 0
+        return self._merged
 
 
 @dataclass
@@ -78,94 +176,39 @@ class _Tally:
     levels: int
     count: int = 0
     clipped: int = 0
-    signal: float = 0
-    noise: float = 0
-    negative_signal: float = 0
-    negative_noise: float = 0
+    positive: Powers = field(default_factory=Powers)
+    negative: Powers = field(default_factory=Powers)
     keeps_negatives: bool = False
-    codes: Array = field(default_factory=lambda: np.empty(0))
+    codes: _DistinctCodes = field(default_factory=_DistinctCodes)
 
     def add(self, inputs: Array, restored: Array, codes: Array, clipped: Array) -> None:
         self.count += inputs.size
         self.clipped += int(np.count_nonzero(clipped))
-        distinct = np.unique(codes if codes.dtype.kind in "iub" else codes.astype(np.float64))
-        self.codes = np.union1d(self.codes, distinct[np.isfinite(distinct)])
-        is_finite = np.isfinite(inputs)
-        x, y = inputs[is_finite].astype(np.float64), restored[is_finite].astype(np.float64)
-        error, is_negative = x - y, x < 0
-        self.signal += _power(x[~is_negative])
-        self.noise += _power(error[~is_negative])
-        self.negative_signal += _power(x[is_negative])
-        self.negative_noise += _power(error[is_negative])
-        self.keeps_negatives |= bool(y[is_negative].any())
+        self.codes.add(codes)
+        is_negative = (inputs < 0) & np.isfinite(inputs)
+        self.positive.add(inputs[~is_negative], restored[~is_negative])
+        self.negative.add(inputs[is_negative], restored[is_negative])
+        self.keeps_negatives |= bool(restored[is_negative].any())
 
     def cost(self) -> QuantizationCost:
-        place = describe_location(self.op.location)
-        is_relu = self.clipped and self.negative_signal and not self.keeps_negatives
-        return QuantizationCost(
-            name=location_name(self.op.location) or place or self.op.name,
-            location=place,
+        is_relu = self.clipped and self.negative.signal and not self.keeps_negatives
+        return _cost(
+            self.op,
             type=self.type,
             values=self.count,
             clipped=self.clipped / self.count,
-            levels_used=self.codes.size / self.levels,
-            snr_db=_decibels(self.signal + self.negative_signal, self.noise + self.negative_noise),
-            relu_snr_db=_decibels(self.signal, self.noise) if is_relu else None,
+            levels_used=self.codes.count() / self.levels,
+            snr_db=(self.positive + self.negative).decibels,
+            relu_snr_db=self.positive.decibels if is_relu else None,
         )
 
 
-def _power(values: Array) -> float:
-    return float(values @ values)
-
-
-def _decibels(signal: float, noise: float) -> float:
-    if noise == 0:
-        return math.inf
-    return 10 * math.log10(signal / noise) if signal / noise > 0 else -math.inf
-
-
-def _probed(
-    emit: Emitter, op: dialect.QuantizeCastOp | dialect.QuantizeOp | dialect.QuantizeAndDequantizeOp
-) -> tuple[_Tally, list[SSAValue]]:
-    """An empty tally, and the op's restored values, its codes, and where it clips."""
-    mode = Rounding.NEAREST_EVEN
-    match op:
-        case dialect.QuantizeCastOp():
-            type = casts.uniform_element(op.result)
-            restored = emit.value(dialect.DequantizeCastOp(op))
-            codes = emit.value(dialect.StorageCastOp(op))
-            step = casts.quantizer(op, mode, is_clipped)
-            clipped = casts.apply_steps(emit, op.input, type, i1, step)
-            return _Tally(op, shorten(str(type)), _levels(type.storage)), [restored, codes, clipped]
-        case dialect.QuantizeOp():
-            storage = op.storage
-            parameters = op.scale, op.zero_point, op.sorted_axes
-            restored = emit.value(
-                dialect.DequantizeOp(op, *parameters, is_signed=storage.is_signed)
-            )
-            clipped = operands.lower_quantize(emit, op, mode, is_clipped, i1)
-            type = f"{storage}:{op.expressed_type}, parameters as operands"
-            return _Tally(op, type, _levels(storage)), [restored, op.result, clipped]
-        case dialect.QuantizeAndDequantizeOp():
-            low, high, scale = (attr.value.data for attr in (op.min, op.max, op.scale))
-
-            def is_outside(emit: Emitter, x: SSAValue) -> SSAValue:
-                x = emit.convert(x, f64)
-                excess = emit.apply(math_ops.AbsFOp, emit.sub(x, emit.clamp(x, low, high)))
-                return emit.compare("ogt", excess, scale / 2)
-
-            clipped = emit.elementwise(ranked(emit, op.input), i1, is_outside)
-            type = f"[{low:g}, {high:g}] in steps of {scale:g}"
-            return _Tally(op, type, round((high - low) / scale) + 1), [
-                op.result,
-                op.result,
-                clipped,
-            ]
-
-
-def _levels(storage: Storage) -> int:
-    if not storage.float_format:
-        return storage.max - storage.min + 1
-    patterns = np.arange(1 << storage.bits, dtype=np.uint8)
-    values = patterns.view(dtype_of(container_type(storage))).astype(np.float64)
-    return np.unique(values[(storage.min <= values) & (values <= storage.max)]).size
+def _insert_probes(entry: Entry) -> dict[Operation, _Tally]:
+    tallies: dict[Operation, _Tally] = {}
+    for op in live_ops(entry.module, QUANTIZERS):
+        emit = Emitter.after(op)
+        with blame(op, "cannot be measured"):
+            type, levels, *seen = probed(emit, op)
+        probe = emit.insert(_Probe.create(operands=[op.input, restored(emit, op), *seen]))
+        tallies[probe] = _Tally(op, type, levels)
+    return tallies

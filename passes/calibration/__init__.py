@@ -1,0 +1,3 @@
+"""Choosing where a float function is quantized, and with what types."""
+
+__all__: list[str] = []

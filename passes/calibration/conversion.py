@@ -1,0 +1,139 @@
+"""Replacing a function's statistics, weights and biases by typed casts."""
+
+from typing import cast
+
+import numpy as np
+from xdsl.dialects import func, tensor
+from xdsl.dialects.builtin import AnyFloat
+from xdsl.ir import Operation, SSAValue
+
+from quantdialect.builder.emitter import Emitter, reassociation_of
+from quantdialect.builder.rewriting import attribute_value, defining_op, erase_unused, replace
+from quantdialect.builder.shapes import element_of, shape_of
+from quantdialect.builder.windows import add_bias
+from quantdialect.dialect import (
+    DequantizeCastOp,
+    QuantizeCastOp,
+    StatisticsOp,
+    StorageCastOp,
+    UniformQuantizedType,
+)
+from quantdialect.dialect.base import ARITHMETIC_TYPES
+from quantdialect.dialect.uniform import UniformType, uniform_type
+from quantdialect.params import Storage
+from quantdialect.params.floats import all_normal
+from quantdialect.passes.calibration.activations import activation_types, bits_of, grid_source
+from quantdialect.passes.calibration.dataflow import Dataflow, computed
+from quantdialect.passes.calibration.layers import Layer, layers_of
+from quantdialect.passes.calibration.recording import INPUT_MEANS
+from quantdialect.passes.calibration.scheme import Scheme
+from quantdialect.passes.calibration.weights import Weights, block_length, in_blocks, per_channel
+from quantdialect.support.diagnostics import blame
+from quantdialect.support.elements import Array, dtype_of
+
+_LARGEST_BIAS = 2**30
+"""Half of an i32 is left for the sum of products."""
+
+
+def convert(function: func.FuncOp, scheme: Scheme) -> dict[Operation, Operation]:
+    """Gives each new `qcast`, and `dcast` of weights, by its `quant.stats` or else by its layer."""
+    flow = Dataflow(function.body.block)
+    types = activation_types(flow, scheme)
+    made: dict[Operation, Operation] = {}
+    for layer in layers_of(flow):
+        if element_of(layer.weights.value.type) in ARITHMETIC_TYPES:
+            source, stats = grid_source(flow, layer.input.value), layer.weights.value.owner
+            with blame(layer.loop.op, "cannot be quantized"):
+                dcast = _convert_layer(layer, source and types[source], scheme)
+            made[stats if isinstance(stats, StatisticsOp) else layer.loop.op] = dcast
+    for stats, type in types.items():
+        emit = Emitter.before(stats)
+        made[stats] = qcast = emit.insert(QuantizeCastOp(stats.input, type))
+        replace(stats, emit.value(DequantizeCastOp(qcast)))
+    return made
+
+
+def _convert_layer(layer: Layer, input: UniformQuantizedType | None, scheme: Scheme) -> Operation:
+    old = view = layer.weights.value
+    stats = defining_op(old)
+    means = None
+    if isinstance(stats, StatisticsOp):
+        view, recorded = stats.input, stats.attributes.get(INPUT_MEANS)
+        means = recorded and attribute_value(recorded)
+    bits = bits_of(stats, scheme.weight_bits)
+    scheme.check_width("weights", bits, scheme.target.weight_widths)
+    expressed = cast(AnyFloat, element_of(view.type))
+    values = computed(view).astype(np.promote_types(dtype_of(expressed), np.float32))
+    bias = computed(layer.bias.value).astype(np.float64).ravel() if layer.bias else None
+    if not np.isfinite(values).all() or (bias is not None and not np.isfinite(bias).all()):
+        raise ValueError("its weights or its bias hold NaN or an infinity")
+
+    stored, channels = _stored(layer, view)
+    matrix = values.reshape(shape_of(stored.type))
+    summed = [axis for axis in range(matrix.ndim) if axis not in channels]
+    longest = max(summed, key=matrix.shape.__getitem__, default=None)
+    wanted = scheme.weight_block(bits, input is not None)
+    length = block_length(matrix.shape[longest], wanted) if wanted and longest is not None else None
+    # With 16-bit weights the sums' unit is too small for an i32, and blocks have no one unit.
+    has_unit = input is not None and not length and bits <= 8 and len(channels) <= 1
+    input_scale = input.scale if input and has_unit else None
+    if length and longest is not None:
+        weights = in_blocks(matrix, bits, expressed, longest, length)
+    else:
+        floor = np.zeros(1)
+        if input_scale and bias is not None:
+            floor = np.abs(bias) / (input_scale * _LARGEST_BIAS)
+        weights = per_channel(matrix, bits, expressed, channels[-1] if channels else None, floor)
+
+    emit = Emitter.before(layer.loop.op)
+    dcast = _dequantized(emit, weights.codes, weights.type)
+    reshape = None if stored is view else cast(Operation, view.owner).clone({stored: dcast.result})
+    layer.weights.set(emit.value(reshape) if reshape else dcast.result)
+    erase_unused([old])
+    if means is not None and layer.total_axis is not None:
+        lost = (values - weights.restored.reshape(values.shape)) * means
+        bias = lost.sum(layer.summed_axes, np.float64).ravel() + (0 if bias is None else bias)
+    if bias is not None:
+        _set_bias(layer, bias, weights, input_scale)
+    return dcast
+
+
+def _stored(layer: Layer, view: SSAValue) -> tuple[SSAValue, list[int]]:
+    """The weights before their channels are split into groups, and their axes of channels."""
+    if isinstance(split := view.owner, tensor.ExpandShapeOp):
+        shape = shape_of(view.type)
+        for axis, group in enumerate(reassociation_of(split)):
+            if layer.channel_axes and [a for a in group if shape[a] > 1] == layer.channel_axes:
+                return split.src, [axis]
+    return view, layer.channel_axes
+
+
+def _dequantized(emit: Emitter, codes: Array, type: UniformType) -> DequantizeCastOp:
+    constant = emit.tensor_constant(codes.astype(dtype_of(type.storage_type)), type.storage_type)
+    return emit.insert(DequantizeCastOp(emit.insert(StorageCastOp(constant, type))))
+
+
+def _set_bias(layer: Layer, bias: Array, weights: Weights, input_scale: float | None) -> None:
+    """As i32 codes in the unit of the sums, if there is one and the float type holds it."""
+    like = layer.bias.value if layer.bias else layer.total
+    expressed = cast(AnyFloat, element_of(like.type))
+    shape = shape_of(like.type) if layer.bias else bias.shape
+    emit = (
+        Emitter.before(layer.bias.op) if layer.bias else Emitter.after(cast(Operation, like.owner))
+    )
+    units = input_scale and input_scale * weights.type.scale_array.ravel()
+    is_held = isinstance(units, np.ndarray) and all_normal(units, dtype_of(expressed))
+    if is_held and np.abs(codes := np.rint(bias / units)).max() < 2**31:
+        axis = shape.index(bias.size) if bias.size > 1 else None
+        type = uniform_type(Storage.signed(32), expressed, units, 0, axis)
+        vector = _dequantized(emit, codes.reshape(shape), type).result
+    else:
+        vector = emit.tensor_constant(bias.reshape(shape).astype(dtype_of(expressed)), expressed)
+    if layer.bias:
+        layer.bias.set(vector)
+        erase_unused([like])
+        return
+    uses = list(like.uses)
+    biased = add_bias(emit, like, vector, cast(int, layer.total_axis), expressed)
+    for use in uses:
+        use.operation.operands[use.index] = biased

@@ -1,0 +1,91 @@
+"""The range that quantizes a tensor with the least error, from one pass over its values."""
+
+import math
+
+import numpy as np
+
+from quantdialect.support.elements import Array
+
+# A bin is the upper half of an f32, so there are 128 to an octave and no range is needed first.
+_BINS = 1 << 16
+_TAIL_SAMPLES = 8
+_TAIL_STEPS = np.arange(0.25, 12, 0.5)
+_CANDIDATES = 160
+_CLIPPING_WEIGHT = 2
+"""Clipping errors all have one sign and hit the strongest values, so they do not average out."""
+
+
+class Histogram:
+    def __init__(self) -> None:
+        self.is_finite = True
+        self._counts = np.zeros(_BINS, np.int64)
+        self._zeros = 0
+        self._peaks = np.empty((2, 0))
+        """The largest few of the samples' -minima, and of their maxima, largest first."""
+
+    def add(self, values: Array) -> None:
+        if not values.size:
+            return
+        values = np.asarray(values, np.float32).ravel()
+        peaks = [[-float(values.min())], [float(values.max())]]
+        self.is_finite &= bool(np.isfinite(peaks).all())
+        self._peaks = -np.sort(-np.hstack([self._peaks, peaks]))[:, :_TAIL_SAMPLES]
+        values = values[values != 0]
+        self._counts += np.bincount(values.view(np.uint32) >> 16, minlength=_BINS)
+
+    def best_range(self, bits: int, low: float, high: float) -> tuple[float, float]:
+        """`low` and `high` are bounds that the values are known to keep, which may be infinite."""
+        if not self._peaks.any():
+            # Nothing but zeros says nothing about a scale.
+            return max(low, -1.0), min(high, 1.0)
+        above, below = np.split(self._counts, 2)
+        lows, low_errors = _ends(below, self._peaks[0], -low)
+        highs, high_errors = _ends(above, self._peaks[1], high)
+        widths = lows[:, None] + highs
+        errors = _CLIPPING_WEIGHT * (low_errors[:, None] + high_errors)
+        errors += self._rounding_errors(widths / (2**bits - 1))
+        errors[widths == 0] = math.inf
+        best_low, best_high = np.unravel_index(np.argmin(errors), errors.shape)
+        return -float(lows[best_low]), float(highs[best_high])
+
+    def _rounding_errors(self, steps: Array) -> Array:
+        """Spread evenly over a step, except that a value near zero cannot lose more than itself."""
+        counts, magnitudes = self._counts.reshape(2, -1).sum(axis=0), _magnitudes()
+        used = np.flatnonzero(counts)
+        counts, magnitudes = counts[used], magnitudes[used]
+        small = np.searchsorted(magnitudes, steps / 2)
+        lost = np.append(0, np.cumsum(counts * magnitudes**2))[small]
+        rounded = counts.sum() - np.append(0, np.cumsum(counts))[small]
+        return lost + rounded * steps**2 / 12
+
+
+def _magnitudes() -> Array:
+    """The middle of each bin of one sign."""
+    bits = np.arange(_BINS // 2, dtype=np.uint32) << 16 | 1 << 15
+    with np.errstate(invalid="ignore"):
+        return bits.view(np.float32).astype(np.float64)
+
+
+def _ends(counts: Array, peaks: Array, bound: float) -> tuple[Array, Array]:
+    """Candidates for one end of the range, as magnitudes, and the squared error of clipping there."""
+    used = np.flatnonzero(counts)
+    if not used.size:
+        return np.zeros(1), np.zeros(1)
+    peak = float(peaks[0])
+    magnitudes, counts = np.minimum(_magnitudes()[used], peak), counts[used]
+    # Unseen inputs will pass the peak. A second set of as many samples is expected to do so once,
+    # by an exponentially distributed distance, whose mean the gaps between the peaks estimate.
+    reach = _mean_excess(peaks)
+    if len(peaks) < _TAIL_SAMPLES:
+        largest = np.repeat(magnitudes[::-1], np.minimum(counts[::-1], _TAIL_SAMPLES))
+        reach = max(reach, _mean_excess(largest[:_TAIL_SAMPLES]))
+    unseen = np.minimum(peak + reach * _TAIL_STEPS, max(bound, peak))
+    chances = np.exp(-_TAIL_STEPS) / np.exp(-_TAIL_STEPS).sum()
+    magnitudes, counts = np.append(magnitudes, unseen), np.append(counts, chances)
+
+    ends = np.append(peak * np.geomspace(1, 1 / 32, _CANDIDATES), unseen)
+    return ends, np.maximum(magnitudes - ends[:, None], 0) ** 2 @ counts
+
+
+def _mean_excess(descending: Array) -> float:
+    return float(np.mean(descending[:-1] - descending[-1])) if len(descending) > 1 else 0.0

@@ -1,0 +1,168 @@
+"""Running a float function on samples, and noting what it computes in `quant.stats` ops."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import IntegerAttr, UnregisteredOp, f32, i64
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from quantdialect.builder.emitter import Emitter, Indexed
+from quantdialect.builder.reductions import Accumulator
+from quantdialect.builder.rewriting import replace
+from quantdialect.builder.shapes import shape_of
+from quantdialect.builder.structured import plain_loop
+from quantdialect.dialect import StatisticsOp
+from quantdialect.passes._common import live_ops
+from quantdialect.passes._evaluation import observed
+from quantdialect.passes.calibration.dataflow import Dataflow, clamp_of, computed
+from quantdialect.passes.calibration.layers import Layer, layers_of
+from quantdialect.passes.calibration.placement import activations_to_quantize
+from quantdialect.passes.calibration.ranges import Histogram
+from quantdialect.passes.calibration.samples import blame_sample, check_finite
+from quantdialect.support.diagnostics import QuantError, op_error, op_name, warn
+from quantdialect.support.elements import Array
+from quantdialect.text.dense import dense_from_array
+
+BITS = "bits"
+"""On `quant.stats`: the width that this tensor is to have, whatever the others have."""
+INPUT_MEANS = "input_means"
+"""On the `quant.stats` of weights: the mean of what each is multiplied by."""
+
+_Probe = UnregisteredOp.with_name("calibration.probe")
+
+
+def check_is_float(function: func.FuncOp) -> None:
+    if len(function.body.blocks) != 1:
+        raise op_error(function, "cannot be calibrated, since it branches between blocks")
+    for op in function.walk():
+        if op_name(op).startswith(("quant.", "qnn.")) and not isinstance(op, StatisticsOp):
+            raise op_error(op, "shows that this model is quantized; calibration needs a float one")
+
+
+class Recording:
+    """Puts `quant.stats` on the function's weights, and on the activations that need a grid."""
+
+    def __init__(self, function: func.FuncOp):
+        check_is_float(function)
+        for earlier in live_ops(function, StatisticsOp):
+            replace(earlier, earlier.input)
+        self._function = function
+        flow = Dataflow(function.body.block)
+        self._layers = {_mark_weights(layer): layer for layer in layers_of(flow)}
+        self._histograms = {_mark(value): Histogram() for value in activations_to_quantize(flow)}
+
+    def run(
+        self, functions: Mapping[str, func.FuncOp], samples: Iterable[Sequence[Array]], bits: int
+    ) -> Iterator[list[Array]]:
+        """Gives the results for each sample, and after the last fills in the statistics."""
+        means = {op: _InputMeans(layer) for op, layer in self._layers.items() if _has_means(layer)}
+        observers: dict[Operation, Callable[..., Sequence[Array] | None]] = {
+            **{op: lambda values: [values] for op in self._layers},
+            **{op: _counting(histogram) for op, histogram in self._histograms.items()},
+            **{mean.probe: mean.add for mean in means.values()},
+        }
+        call, number = observed(functions, self._function.body, observers), -1
+        for number, arguments in enumerate(samples):
+            with blame_sample(number):
+                check_finite(arguments, "input")
+                results = call(arguments)
+            yield results
+        if number < 0:
+            raise QuantError("calibration needs at least one sample")
+
+        for op, mean in means.items():
+            replace(mean.probe)
+            if np.isfinite(mean.total).all() and mean.count:
+                op.attributes[INPUT_MEANS] = dense_from_array(mean.total / mean.count, f32)
+        for op, histogram in list(self._histograms.items()):
+            if histogram.is_finite:
+                self._set_range(op, bits)
+                continue
+            warn(op, "saw NaN or an infinity, so its tensor stays in floats")
+            del self._histograms[op]
+            replace(op, op.input)
+
+    def is_activation(self, op: StatisticsOp) -> bool:
+        return op in self._histograms
+
+    def set_bits(self, op: StatisticsOp, bits: int | None, default: int) -> None:
+        """Gives one tensor a width of its own, or takes that back, with the range to match."""
+        op.attributes.pop(BITS, None)
+        if bits is not None:
+            op.attributes[BITS] = IntegerAttr(bits, i64)
+        if op in self._histograms:
+            self._set_range(op, bits or default)
+
+    def _set_range(self, op: StatisticsOp, bits: int) -> None:
+        _, low, high = clamp_of(op.input)
+        best = self._histograms[op].best_range(bits, low, high)
+        op.layer_stats = dense_from_array(np.array(best), f32)
+
+
+def _mark(value: SSAValue) -> StatisticsOp:
+    owner, uses = value.owner, list(value.uses)
+    if isinstance(owner, Block):
+        emit = Emitter(InsertPoint.at_start(owner), owner.args[value.index].location)
+    else:
+        emit = Emitter.after(owner)
+    op = emit.insert(StatisticsOp(value, [0, 0]))
+    for use in uses:
+        use.operation.operands[use.index] = op.result
+    return op
+
+
+def _mark_weights(layer: Layer) -> StatisticsOp:
+    weights = computed(layer.weights.value)
+    op = StatisticsOp(layer.weights.value, [weights.min(), weights.max()])
+    layer.weights.set(Emitter.before(layer.loop.op).value(op))
+    return op
+
+
+def _counting(histogram: Histogram) -> Callable[[Array], list[Array]]:
+    def observe(values: Array) -> list[Array]:
+        histogram.add(values)
+        return [values]
+
+    return observe
+
+
+def _has_means(layer: Layer) -> bool:
+    loops = [plain_loop(index) for index in layer.loop.maps[layer.weights.number].results]
+    shape = shape_of(layer.weights.value.type)
+    used = [loop for loop, size in zip(loops, shape, strict=True) if size > 1]
+    is_plain = None not in used and len({*used}) == len(used)
+    return is_plain and layer.total_axis is not None and {*layer.loop.reductions} <= {*loops}
+
+
+class _InputMeans:
+    """Sums a layer's input over all the places where each weight meets it, padding included."""
+
+    def __init__(self, layer: Layer):
+        loop, emit = layer.loop, Emitter.before(layer.loop.op)
+        input_map, weights_map = loop.maps[layer.input.number], loop.maps[layer.weights.number]
+        read = input_map.used_dims()
+        loops = [plain_loop(index) for index in weights_map.results]
+        shape = shape_of(layer.weights.value.type)
+        self.total = np.zeros([n if i in read else 1 for i, n in zip(loops, shape, strict=True)])
+        self.count = 0
+
+        kept = {i: n for i, n in zip(loops, self.total.shape, strict=True) if i is not None}
+        outputs = zip(loop.maps[-1].results, emit.sizes(loop.outputs[0]), strict=True)
+        summed = {i: n for index, n in outputs if (i := plain_loop(index)) not in (None, *kept)}
+        # Only the shape of this operand matters: it gives the other loops their ranges.
+        places = emit.empty(list(summed.values()), f32)
+        add = Accumulator.sum(f32).body
+        sums = emit.loop(
+            [Indexed(layer.input.value, input_map.results), Indexed(places, list(summed))],
+            Indexed(emit.filled(list(kept.values()), 0, f32), list(kept)),
+            lambda emit, x, _, total: add(emit, x, total),
+            loop.loops,
+        )
+        self.probe = emit.insert(_Probe.create(operands=[sums, places]))
+
+    def add(self, sums: Array, places: Array) -> None:
+        self.total += sums.reshape(self.total.shape)
+        self.count += math.prod(places.shape)

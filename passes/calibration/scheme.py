@@ -1,0 +1,88 @@
+"""What the user asks for, and what each runtime's integer kernels allow."""
+
+from dataclasses import dataclass, field
+
+from quantdialect.params import Nudged, Storage, nudge
+from quantdialect.params.runtime import Runtime
+
+DEFAULT_BLOCK_SIZE = 32
+
+
+@dataclass(frozen=True)
+class Target:
+    activation_widths: tuple[int, ...] = (8, 16)
+    weight_widths: tuple[int, ...] = (4, 8, 16)
+    is_signed: bool = True
+    symmetric_widths: tuple[int, ...] = ()
+    """Activations of these widths must have the zero point 0."""
+    fixed_ranges: dict[str, tuple[float, float]] = field(
+        default_factory=dict[str, tuple[float, float]]
+    )
+    """The results of these functions have a given grid, which stops one step short of the top."""
+    shares_grids: bool = False
+    """Concatenation, average pooling, resizing and maxima cannot rescale."""
+
+
+_LITERT = Target(
+    weight_widths=(4, 8),
+    symmetric_widths=(16,),
+    fixed_ranges={"softmax": (0, 1), "logistic": (0, 1), "tanh": (-1, 1)},
+    shares_grids=True,
+)
+_TARGETS = {
+    Runtime.TFLITE_MICRO: _LITERT,
+    Runtime.LITERT: _LITERT,
+    # On x86-64 it leaves some groups of signed activations in floats.
+    Runtime.ONNXRUNTIME: Target((8,), (4, 8), is_signed=False, fixed_ranges={"softmax": (0, 1)}),
+}
+
+
+@dataclass(frozen=True)
+class Scheme:
+    activation_bits: int = 8
+    weight_bits: int = 8
+    block_size: int | None = None
+    runtime: str | None = None
+
+    def __post_init__(self) -> None:
+        self.check_width("activations", self.activation_bits, self.target.activation_widths)
+        self.check_width("weights", self.weight_bits, self.target.weight_widths)
+        if self.block_size is not None and self.weight_bits != 4:
+            raise ValueError("a block size needs 4-bit weights")
+        if self.block_size is not None and self.block_size < 0:
+            raise ValueError(f"the block size must not be negative, but is {self.block_size}")
+
+    def check_width(self, role: str, bits: int, widths: tuple[int, ...]) -> None:
+        if bits not in widths:
+            where = f" on {self.runtime}" if self.runtime else ""
+            listed = " or ".join(map(str, widths))
+            raise ValueError(f"{role}{where} must have {listed} bits, not {bits}")
+
+    @property
+    def target(self) -> Target:
+        return Target() if self.runtime is None else _TARGETS[Runtime(self.runtime)]
+
+    def weight_block(self, bits: int, has_quantized_input: bool) -> int:
+        """How many weights share a scale, or 0 for all those of a channel."""
+        needs_channels = self.runtime is not None and has_quantized_input
+        if bits != 4 or (needs_channels and not self.block_size):
+            return 0
+        if needs_channels:
+            raise ValueError(f"{self.runtime} has no kernel for blocks and quantized activations")
+        return DEFAULT_BLOCK_SIZE if self.block_size is None else self.block_size
+
+    def grid(self, low: float, high: float, bits: int) -> Nudged:
+        """A range that misses zero is stretched to reach it, since sliding it would clip."""
+        low, high, is_signed = min(low, 0), max(high, 0), self.target.is_signed
+        if bits not in self.target.symmetric_widths:
+            return nudge(low, high, bits, is_signed=is_signed)
+        reach = max(-low, high)
+        scale = nudge(-reach, reach, bits, narrow_range=True, is_signed=True).scale
+        return Nudged(Storage.signed(bits), scale, 0)
+
+    def fixed_grid(self, function: str | None, bits: int) -> Nudged | None:
+        if function is None or function not in self.target.fixed_ranges:
+            return None
+        low, high = self.target.fixed_ranges[function]
+        low = -high if bits in self.target.symmetric_widths else low
+        return nudge(low, high - (high - low) / 2**bits, bits, is_signed=self.target.is_signed)

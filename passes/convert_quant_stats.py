@@ -1,0 +1,39 @@
+"""`convert-quant-stats`."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from quantdialect.passes._common import live_ops
+from quantdialect.passes.calibration.conversion import convert
+from quantdialect.passes.calibration.scheme import Scheme
+
+
+@dataclass(frozen=True)
+class ConvertQuantStatsPass(ModulePass):
+    """Turn quant.stats into typed casts by the nudging rules, and quantize weights and biases."""
+
+    name = "convert-quant-stats"
+
+    activation_bits: int = 8
+    weight_bits: int = 8
+
+    block_size: int | None = None
+    """How many 4-bit weights share a scale, 32 by default. With 0, all those of a channel do."""
+
+    runtime: str | None = None
+    """Keep to the scales and zero points that this runtime's kernels take."""
+
+    def __post_init__(self) -> None:
+        self._scheme()
+
+    def _scheme(self) -> Scheme:
+        return Scheme(self.activation_bits, self.weight_bits, self.block_size, self.runtime)
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in live_ops(op, func.FuncOp):
+            if len(function.body.blocks) == 1:
+                convert(function, self._scheme())

@@ -1,0 +1,119 @@
+"""
+The float model that a quantized one came from.
+
+Tensors are matched by their values, so the two may come from different frontends and names.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import permutations
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from quantdialect.api.entry import Entry
+from quantdialect.api.simulation import Simulation
+from quantdialect.builder.inlining import inline_calls
+from quantdialect.passes.calibration.dataflow import Dataflow, Kind, clamp_of, kind_of, readers_of
+from quantdialect.passes.calibration.layers import layers_of
+from quantdialect.support.diagnostics import QuantError
+from quantdialect.support.elements import Array, is_float
+
+_COMPARED = 4096
+_MATCHING_ERROR = 0.01
+"""Of power. An activation of the same layer is far closer, and of another far further."""
+_MATCHING_SHARE = 0.8
+_MAX_PERMUTED_RANK = 5
+
+
+class Reference:
+    def __init__(self, entry: Entry):
+        """`entry` is lowered in place."""
+        inline_calls(entry.function, entry.functions)
+        entry.lower()
+        self._entry, self._simulation = entry, Simulation(entry, {})
+        self._flow = Dataflow(entry.function.body.blocks[0])
+        self._biases = {layer.weights.value: layer.bias for layer in layers_of(self._flow)}
+        self._by_size: dict[int, dict[SSAValue, Array]] = {}
+
+    def run(self, given: Sequence[Array], reals: Sequence[Array]) -> list[Array]:
+        """Takes the quantized model's arguments, and those as real numbers. Keeps every tensor."""
+        try:
+            arguments = self._entry.checked_arguments(reals)
+        except QuantError as error:
+            try:
+                arguments = self._entry.checked_arguments(given)
+            except QuantError:
+                raise QuantError(f"the reference takes other inputs: {error.message}") from None
+        trace = self._simulation.trace(arguments)
+        self._by_size = {}
+        for value, array in trace.items():
+            if is_float(array.dtype):
+                self._by_size.setdefault(array.size, {})[value] = array
+        return self._simulation.results(trace)
+
+    def activation_bounds(self, x: Array, low: Array, high: Array) -> tuple[float, float] | None:
+        """The clamp that the reference applies to what a quantizer takes as `x` and clamps so."""
+        candidates = self._by_size.get(x.size, {})
+        x, low, high = (_thinned(np.broadcast_to(array, x.shape)) for array in (x, low, high))
+        clamped, best, least = np.clip(x, low, high), None, math.inf
+        for value, array in candidates.items():
+            y = _thinned(array)
+            # The quantized model may have dropped an activation, so what counts is the clamped.
+            error = _power(np.clip(y, low, high) - clamped) + 1e-3 * _power(y - x)
+            best, least = (value, error) if error < least else (best, least)
+        return _bounds_after(best) if best and least < _MATCHING_ERROR * _power(x) else None
+
+    def constant_like(self, values: Array, steps: Array) -> tuple[SSAValue, Array] | None:
+        """The nearest constant, in the layout of `values`, if most of it is within `steps`."""
+        wanted, steps = _thinned(values), _thinned(np.broadcast_to(steps, values.shape))
+        best, least = None, math.inf
+        for value, array in self._by_size.get(values.size, {}).items():
+            for layout in _layouts(array, values.shape) if value in self._flow.constant else ():
+                errors = np.abs(_thinned(layout) - wanted)
+                if np.mean(errors <= steps) < _MATCHING_SHARE:
+                    continue
+                # Of equals, the last is the one that a layer reads.
+                if (error := _power(errors)) <= least:
+                    best, least = (value, layout), error
+        return best
+
+    def bias_beside(self, weights: SSAValue) -> Array | None:
+        """Of the layer that reads `weights`, where 0 stands for none."""
+        if weights not in self._biases:
+            return None
+        if (bias := self._biases[weights]) is None:
+            return np.zeros(())
+        return next(sized[bias.value] for sized in self._by_size.values() if bias.value in sized)
+
+
+def _thinned(array: Array) -> Array:
+    """An odd stride visits every channel of most tensors."""
+    return array.flat[:: array.size // _COMPARED | 1].astype(np.float64)
+
+
+def _power(values: Array) -> float:
+    finite = values[np.isfinite(values)]
+    return float(finite @ finite) if 2 * finite.size >= values.size else math.inf
+
+
+def _layouts(array: Array, shape: Sequence[int]) -> list[Array]:
+    array, wanted = np.squeeze(array), tuple(size for size in shape if size != 1)
+    orders = permutations(range(array.ndim)) if array.ndim <= _MAX_PERMUTED_RANK else ()
+    turned = [array.transpose(order) for order in orders]
+    fitting = [layout for layout in turned if layout.shape == wanted] or [array]
+    return [layout.reshape(shape) for layout in fitting]
+
+
+def _bounds_after(value: SSAValue) -> tuple[float, float]:
+    """Those of the value's producer, and of the clamps that alone read it."""
+    _, low, high = clamp_of(value)
+    while len(readers := readers_of(value)) == 1 and len(readers[0].results) == 1:
+        (result,) = readers[0].results
+        clamp = clamp_of(result)
+        if kind_of(readers[0]) is not Kind.MOVE:
+            if clamp.source is not value:
+                break
+            low, high = max(low, clamp.low), min(high, clamp.high)
+        value = result
+    return low, high

@@ -1,0 +1,109 @@
+"""`quant-calibrate`: quantizes a float model, given samples of its inputs."""
+
+import argparse
+import io
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import BinaryIO, cast
+
+from xdsl.dialects.builtin import ModuleOp
+
+from quantdialect.api.calibrate import Calibration, QuantizedTensor, calibrate
+from quantdialect.api.entry import Entry
+from quantdialect.api.loading import RUNTIMES, display_name
+from quantdialect.frontends.marks import NeedsStaticShapes
+from quantdialect.support.array_files import StoredSamples
+from quantdialect.support.diagnostics import QuantError, printable, shorten
+from quantdialect.support.elements import Array
+from quantdialect.support.files import replacing
+from quantdialect.text.writer import write_module
+from quantdialect.tools.arrays import bind_arrays
+from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
+from quantdialect.tools.options import add_shape_option, check_output_name
+from quantdialect.tools.progress import progress
+
+__all__ = ["main"]
+
+_SETTINGS = ("activation_bits", "weight_bits", "block_size", "min_snr", "runtime", "shapes")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_command("quant-calibrate", lambda: _calibrate_file(_options().parse_args(argv)))
+
+
+def _options() -> OptionParser:
+    parser = OptionParser(
+        "quant-calibrate",
+        "Quantizes a float model, given samples of its inputs.",
+        epilog="An ARRAY is x.npy, data.npz:KEY or data.npz, as for quant-run.",
+    )
+    add = parser.add_argument
+    add("file", metavar="MODEL", help="MLIR text, .onnx, .tflite, or - for standard input")
+    add("-o", "--output", required=True, metavar="FILE", help="MLIR text with typed casts")
+    add("--input", metavar="ARRAY", action="append", default=[], help="the next argument")
+    add("--samples", action="store_true", help="run once for each index of the arrays' first axis")
+    add("--activation-bits", type=int, choices=(8, 16), default=8, help="default: 8")
+    add("--weight-bits", type=int, choices=(4, 8, 16), default=8, help="default: 8")
+    add("--block-size", type=int, metavar="N", help="of 4-bit weights; default: 32; 0: a channel")
+    add("--min-snr", type=float, metavar="DB", help="widen the worst tensors until this is reached")
+    add("--runtime", choices=RUNTIMES, help="keep to the types that this runtime's kernels take")
+    add_shape_option(parser)
+    add("--function", metavar="NAME", help="default: main, or the only public function")
+    return parser
+
+
+def _calibrate_file(options: argparse.Namespace) -> int:
+    with diagnostics_to(lambda diagnostic: show(diagnostic, display_name(options.file))):
+        check_output_name(options.output, [".mlir"])
+        read = [options.file, *(spec.rpartition(".npz:")[0] or spec for spec in options.input)]
+        if os.path.realpath(options.output) in map(os.path.realpath, read):
+            raise QuantError(f"'{options.output}' is an input, and would be lost")
+        with progress("reading") as set_step, replacing(options.output) as file:
+            source, names = _read(options)
+            samples = _samples(names, options)
+            settings = {name: getattr(options, name) for name in _SETTINGS}
+            result = calibrate(source, samples, options.function, progress=set_step, **settings)
+            set_step("writing")
+            # The locations carry the layers' names to the report.
+            text = io.TextIOWrapper(cast(BinaryIO, file), "utf-8", "surrogateescape", newline="")
+            write_module(result.module, text, debuginfo=True)
+            text.detach()
+        print(_summary(result))
+        return 0
+    return 1
+
+
+def _read(options: argparse.Namespace) -> tuple[ModuleOp | str, Sequence[str]]:
+    """The model, unless it has to wait for the samples' sizes, and the names of its inputs."""
+    try:
+        entry = Entry(options.file, options.function, shapes=options.shapes)
+    except NeedsStaticShapes as error:
+        return options.file, list(error.inputs)
+    options.function = entry.function.sym_name.data
+    return entry.module, entry.input_names
+
+
+def _samples(names: Sequence[str], options: argparse.Namespace) -> Iterable[Sequence[Array]] | None:
+    if not options.input:
+        if options.samples:
+            raise QuantError("--samples needs --input")
+        return None
+    stored = bind_arrays(names, options.input, "inputs")
+    return StoredSamples(stored) if options.samples else [[array.read() for array in stored]]
+
+
+def _summary(result: Calibration) -> str:
+    lines = [f"widened to {tensor.bits} bits: {_label(tensor)}" for tensor in result.widened]
+    for is_weights, kind in ((False, "activations"), (True, "weights")):
+        widths = Counter(t.bits for t in result.tensors if t.is_weights == is_weights)
+        counts = ", ".join(f"{count} of {bits} bits" for bits, count in sorted(widths.items()))
+        lines.append(f"{kind}: {counts or 'left in floats'}")
+    if result.snr_db is not None:
+        lines.append(f"output SNR: {result.snr_db:.1f} dB")
+    return "\n".join(lines)
+
+
+def _label(tensor: QuantizedTensor) -> str:
+    layer = printable(shorten(tensor.layer, 100))
+    return f"the weights of {layer}" if tensor.is_weights else layer
