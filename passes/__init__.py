@@ -3,6 +3,7 @@
 from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
 from quantdialect.passes.convert_quant_stats import ConvertQuantStatsPass
 from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
+from quantdialect.passes.form_qnn_ops import FormQnnOpsPass
 from quantdialect.passes.fuse_quant_ops import FuseQuantOpsPass
 from quantdialect.passes.import_quant_ops import ImportQuantOpsPass
 from quantdialect.passes.import_tf_ops import ImportTfOpsPass
@@ -18,6 +19,7 @@ __all__ = [
     "ConvertFakeQuantPass",
     "ConvertQuantStatsPass",
     "FoldQuantConstantsPass",
+    "FormQnnOpsPass",
     "FuseQuantOpsPass",
     "ImportQuantOpsPass",
     "ImportTfOpsPass",

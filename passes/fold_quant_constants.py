@@ -3,23 +3,21 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, TensorType
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint
 
 from quantdialect import dialect
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.rewriting import replace
 from quantdialect.builder.shapes import element_of, is_tensor
+from quantdialect.dialect.base import RoundingOp
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.quantize import OperandGridOp
 from quantdialect.params import Rounding
 from quantdialect.passes._common import constant_codes, live_ops
-from quantdialect.passes._evaluation import evaluate
+from quantdialect.passes._folding import evaluate_op, settle_rounding
 from quantdialect.passes._retyping import cancel_storage_casts
-from quantdialect.passes.lowering import lower_op
 from quantdialect.passes.lowering.operands import check_constant_scale
 from quantdialect.support.diagnostics import blame
 from quantdialect.support.elements import Array, without_repeats
@@ -53,11 +51,18 @@ class FoldQuantConstantsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         kinds: list[type[Operation]] = [*_QUANTIZING]
-        kinds += [dialect.DequantizeOp, dialect.DequantizePackedOp] * self.dequantize
-        kinds += [dialect.DequantizeCastOp] * self.dcast
+        if self.dequantize:
+            kinds += [dialect.DequantizeOp, dialect.DequantizePackedOp]
+        if self.dcast:
+            kinds.append(dialect.DequantizeCastOp)
+        has_assumed_a_mode = False
         for candidate in live_ops(op, tuple(kinds)):
+            names_no_mode = isinstance(candidate, RoundingOp) and candidate.rounding is None
             with blame(candidate, "cannot be folded"):
                 self._fold(candidate)
+            has_assumed_a_mode |= names_no_mode and candidate.parent is None
+        if has_assumed_a_mode:
+            settle_rounding(op, Rounding(self.rounding))
         cancel_storage_casts(op)
 
     def _fold(self, op: Operation) -> None:
@@ -68,7 +73,7 @@ class FoldQuantConstantsPass(ModulePass):
             return
         if isinstance(op, OperandGridOp):
             check_constant_scale(op.scale)
-        (values,) = evaluate(_lowered_alone(op, arrays, Rounding(self.rounding)), arrays)
+        values = evaluate_op(op, arrays, Rounding(self.rounding))
         if _is_huge_splat(arrays[0]) and without_repeats(values).size > 1:
             return
         emit, type = Emitter.before(op), op.results[0].type
@@ -93,26 +98,3 @@ def _is_worth_folding(op: Operation, values: Array) -> bool:
     is_blocked = any(isinstance(e, dialect.UniformQuantizedSubChannelType) for e in elements)
     is_packing = isinstance(op, dialect.PackOp | dialect.DequantizePackedOp)
     return not (_is_huge_splat(values) and (is_blocked or is_packing))
-
-
-def _lowered_alone(op: Operation, arrays: list[Array], rounding: Rounding) -> Region:
-    """The op's own lowering, so that folding cannot disagree with running."""
-    block = Block()
-    emit = Emitter(InsertPoint.at_end(block), op.location)
-    operands: dict[SSAValue, SSAValue] = {}
-    for operand, array in zip(op.operands, arrays, strict=True):
-        stored = storage_of(operand.type)
-        static = TensorType(element_of(stored), array.shape) if is_tensor(stored) else stored
-        value = emit.as_type(block.insert_arg(static, len(block.args)), stored)
-        is_bare = stored is operand.type
-        operands[operand] = (
-            value if is_bare else emit.value(dialect.StorageCastOp(value, operand.type))
-        )
-    copy = emit.insert(op.clone(operands))
-    result = copy.results[0]
-    is_bare = storage_of(result.type) is result.type
-    emit.insert(func.ReturnOp(result if is_bare else emit.value(dialect.StorageCastOp(result))))
-    lower_op(copy, rounding)
-    function = func.FuncOp("folded", ([], []), Region(block))
-    cancel_storage_casts(function)
-    return function.body

@@ -14,7 +14,7 @@ from quantdialect.passes._common import live_ops
 from quantdialect.passes._retyping import cancel_storage_casts, use_storage_types
 from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
 from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
-from quantdialect.passes.import_quant_ops import ImportQuantOpsPass
+from quantdialect.passes.importing import import_everything
 from quantdialect.passes.lower_qnn_ops import LowerQnnOpsPass
 from quantdialect.passes.lower_quant_ops import LowerQuantOpsPass
 
@@ -34,7 +34,7 @@ class QuantToArithPass(ModulePass):
         Rounding(self.rounding)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        ImportQuantOpsPass().apply(ctx, op)
+        import_everything(ctx, op)
         ConvertFakeQuantPass().apply(ctx, op)
         # Quantized and packed weights stay small.
         FoldQuantConstantsPass(self.rounding, dequantize=False).apply(ctx, op)

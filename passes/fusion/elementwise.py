@@ -1,18 +1,34 @@
 """Elementwise ops: add, subtract, multiply, relu, clip, transpose and broadcast."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import product
+from dataclasses import replace
 
 import numpy as np
 from xdsl.dialects import arith, tensor
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineMap
 
+from quantdialect.builder.broadcasting import broadcasting
 from quantdialect.builder.emitter import Emitter, Size
 from quantdialect.builder.rewriting import constant_value, defining_op
+from quantdialect.builder.shapes import element_of, is_tensor
 from quantdialect.builder.structured import Structured, plain_loop
-from quantdialect.passes.fusion.linear import Linear, Term, Unfusable, integer_type
-from quantdialect.passes.fusion.terms import single_term
+from quantdialect.dialect.base import ARITHMETIC_TYPES
+from quantdialect.dialect.qnn import MulOp
+from quantdialect.dialect.qnn.base import Rescaling
+from quantdialect.passes.fusion.common_grid import on_one_grid
+from quantdialect.passes.fusion.linear import Forming, Linear, Origin, Term, Unfusable
+from quantdialect.passes.fusion.terms import (
+    as_codes,
+    single_term,
+    sum_type_bits,
+    sums_term,
+    typed,
+    unstretched,
+)
+from quantdialect.passes.qnn_lowering.operands import each
+from quantdialect.semantics.runtimes.own import product, product_range
 
 Lookup = Callable[[SSAValue], Linear]
 """The sum that a value is. Raises Unfusable if it is none."""
@@ -30,30 +46,55 @@ def result_axes(op: Structured, map: AffineMap) -> list[int | None]:
     return [axis_of.get(plain_loop(index)) for index in map.results]
 
 
-def fuse_elementwise(emit: Emitter, op: Structured, lookup: Lookup) -> Linear:
+def is_conversion(op: Operation | None) -> bool:
+    """Sums over 16-bit floats are kept in f32, which to integer arithmetic is no change."""
+    is_cast = isinstance(op, arith.ExtFOp | arith.TruncFOp)
+    return is_cast and element_of(op.results[0].type) in ARITHMETIC_TYPES
+
+
+def fuse_elementwise(emit: Emitter, op: Structured, forming: Forming) -> Linear:
     rank, sizes = len(op.maps[-1].results), emit.sizes(op.outputs[0])
     known: dict[SSAValue, Linear] = {}
+
+    def outside(value: SSAValue, axes: Sequence[int | None]) -> Linear:
+        linear = forming.sum(value)
+        return replace(linear, terms=tuple(_boxed(emit, t) for t in linear.terms)).moved(axes, rank)
+
     for argument, operand, map in zip(op.body.args, op.op.operands, op.maps, strict=True):
         if argument.first_use is not None:
-            known[argument] = lookup(operand).moved(result_axes(op, map), rank)
+            known[argument] = outside(operand, result_axes(op, map))
 
     def in_body(value: SSAValue) -> Linear:
         if value in known:
             return known[value]
         if isinstance(source := defining_op(value), tensor.ExtractOp) and not source.indices:
-            return lookup(source.tensor).moved([], rank)
-        if (constant := constant_value(value)) is None:
+            return outside(source.tensor, [])
+        if value not in forming.sums and constant_value(value) is None:
             raise Unfusable("it uses a float that is only known at run time")
-        return Linear.of_constant(constant.reshape([1] * rank))
+        return outside(value, [])
 
     for inner in list(op.body.ops)[:-1]:
-        if not isinstance(inner, arith.ConstantOp | arith.CmpfOp):
-            known[inner.results[0]] = fuse_arithmetic(emit, inner, in_body, sizes)
+        if not isinstance(inner, arith.ConstantOp | arith.CmpfOp) and inner.results:
+            known[inner.results[0]] = fuse_arithmetic(emit, inner, in_body, sizes, forming)
     return in_body(op.yielded[0])
 
 
-def fuse_arithmetic(emit: Emitter, op: Operation, lookup: Lookup, sizes: Sequence[Size]) -> Linear:
+def _boxed(emit: Emitter, term: Term) -> Term:
+    """A scalar's codes as a tensor of rank 0."""
+    codes = term.codes
+    if not isinstance(codes, SSAValue) or is_tensor(codes.type):
+        return term
+    return term.on(emit.value(tensor.FromElementsOp(codes, result_type=TensorType(codes.type, []))))
+
+
+def fuse_arithmetic(
+    emit: Emitter, op: Operation, lookup: Lookup, sizes: Sequence[Size], forming: Forming
+) -> Linear:
     name = _extremum(op) if isinstance(op, arith.SelectOp) else op.name.removeprefix("arith.")
+    if is_conversion(op):
+        return lookup(op.operands[0])
+    if isinstance(op, arith.SelectOp) and (prelu := _prelu_operands(op, lookup)):
+        return _prelu(emit, *prelu, sizes)
     if name == "negf":
         return lookup(op.operands[0]).times(np.array(-1.0))
     if name not in ("addf", "subf", "mulf", "divf", "maximumf", "maxnumf", "minimumf", "minnumf"):
@@ -65,12 +106,17 @@ def fuse_arithmetic(emit: Emitter, op: Operation, lookup: Lookup, sizes: Sequenc
         if b.terms or not b.offset.all():
             raise Unfusable("it divides by something other than a non-zero constant")
         return a.times(1 / b.offset.astype(np.float64))
+    if name == "mulf" and a.terms and b.terms:
+        return _product(emit, a, b, sizes)
     a, b = (a, b) if a.terms and a.scalar is None else (b, a)
     if name == "mulf":
-        return _product(emit, a, b, sizes) if b.terms else a.times(b.offset)
-    if (bound := b.scalar) is None or np.isnan(bound):
-        raise Unfusable("it compares with something other than one constant")
-    return a.clamped(low=bound) if name.startswith("max") else a.clamped(high=bound)
+        return a.times(b.offset) if a.terms or not b.terms else b.times(a.offset)
+    is_maximum = name.startswith("max")
+    if (bound := b.scalar) is None:
+        return _extremum_of_two(emit, [a, b], sizes, forming, is_maximum)
+    if np.isnan(bound):
+        raise Unfusable("it compares with NaN")
+    return a.clamped(low=bound) if is_maximum else a.clamped(high=bound)
 
 
 def _extremum(select: arith.SelectOp) -> str:
@@ -84,21 +130,51 @@ def _extremum(select: arith.SelectOp) -> str:
     return "select"
 
 
-def product_range(a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:
-    corners = [x * y for x, y in product(a, b)]
-    return min(corners), max(corners)
+def _prelu_operands(select: arith.SelectOp, lookup: Lookup) -> tuple[Linear, Linear] | None:
+    """The x and the slope of `x < 0 ? x * slope : x`."""
+    compare, multiply = defining_op(select.cond), defining_op(select.lhs)
+    if not isinstance(compare, arith.CmpfOp) or not isinstance(multiply, arith.MulfOp):
+        return None
+    relation = arith.CMPF_COMPARISON_OPERATIONS[compare.predicate.value.data][1:]
+    slopes = [factor for factor in multiply.operands if factor is not select.rhs]
+    if relation not in ("lt", "le") or compare.lhs is not select.rhs or len(slopes) != 1:
+        return None
+    return (lookup(select.rhs), lookup(slopes[0])) if lookup(compare.rhs).scalar == 0 else None
+
+
+def _prelu(emit: Emitter, x: Linear, slope: Linear, sizes: Sequence[Size]) -> Linear:
+    """x * slope + max(x, 0) * (1 - slope)."""
+    varying, slopes = slope.without_constant_terms()
+    if varying or slope.is_clamped:
+        raise Unfusable("its slope is not constant")
+    positive = Linear.of(single_term(emit, x.clamped(low=0), sizes))
+    return x.times(slopes).plus(positive.times(1 - slopes))
+
+
+def _extremum_of_two(
+    emit: Emitter, sides: list[Linear], sizes: Sequence[Size], forming: Forming, is_maximum: bool
+) -> Linear:
+    grid, (a, b) = on_one_grid(emit, forming, sides, [sizes, sizes])
+    pick = Emitter.max if is_maximum else Emitter.min
+
+    def body(emit: Emitter, x: SSAValue, y: SSAValue) -> SSAValue:
+        return pick(emit, x, y, grid.storage.is_signed)
+
+    if is_tensor(a.type) and is_tensor(b.type):
+        return Linear.of(grid.on(broadcasting(emit, body, a, b)))
+    return Linear.of(grid.on(body(emit, emit.scalar(a), emit.scalar(b))))
 
 
 def _product(emit: Emitter, left: Linear, right: Linear, sizes: Sequence[Size]) -> Linear:
     a, b = single_term(emit, left, sizes), single_term(emit, right, sizes)
-    low, high = product_range(a.centered_range, b.centered_range)
-    type = integer_type(low, high, at_least=32)
+    bounds = product_range(a.centered_range, b.centered_range)
+    sum_type_bits(*bounds)
+    factors = [as_codes(term, unstretched(emit, term)) for term in (a, b)]
+    codes = each(emit, lambda emit, x, y: product(emit, x, y).value, *factors, shapes=[sizes])
+    term = sums_term(codes, a, bounds, a.scale * b.scale)
 
-    def body(emit: Emitter, x: SSAValue, x0: SSAValue | None, y: SSAValue, y0: SSAValue | None):
-        return emit.mul(a.centered(emit, x, x0, type), b.centered(emit, y, y0, type))
+    def multiply(emit: Emitter, type: Attribute, options: Rescaling) -> MulOp:
+        return MulOp(typed(emit, a), typed(emit, b), type, **options)
 
-    codes = emit.map(sizes, type, body, *a.operands(type), *b.operands(type))
-    zero_point = np.zeros([1] * a.rank, int)
-    return Linear.of(
-        Term(codes, tuple(range(a.rank)), True, low, high, zero_point, a.scale * b.scale)
-    )
+    origins = (Origin(term.scale, multiply),) if a.is_plain and b.is_plain else ()
+    return Linear.of(replace(term, origins=origins))

@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
-from xdsl.dialects.builtin import IntegerType
-from xdsl.ir import Attribute, SSAValue
-from xdsl.ir.affine import AffineConstantExpr
+from xdsl.dialects.builtin import AnyFloat
+from xdsl.ir import Attribute, Operation, SSAValue
 
-from quantdialect.builder.emitter import Emitter, Indexed, Size, Table
-from quantdialect.builder.shapes import element_of
-from quantdialect.support.elements import Array, bit_width, compact, without_repeats
+from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.rewriting import constant_value
+from quantdialect.builder.shapes import is_tensor
+from quantdialect.dialect.qnn.base import Rescaling, RescalingOp
+from quantdialect.params import Storage
+from quantdialect.params.runtime import Runtime
+from quantdialect.support.elements import Array, compact, without_repeats
 
 _MAX_TERMS = 8
 _MAX_TABLE_ELEMENTS = 2**26
@@ -21,12 +25,12 @@ class Unfusable(Exception):
     """The reason why an op has no integer form."""
 
 
-def integer_type(low: int, high: int, at_least: int = 8) -> IntegerType:
-    """The narrowest signed machine integer that holds a range."""
-    if max(-low, high) >= 2**62:
-        raise Unfusable("its sums could overflow 64 bits")
-    widths = (bits for bits in (8, 16, 32, 64) if bits >= at_least)
-    return IntegerType(next(bits for bits in widths if max(-low - 1, high) < 1 << (bits - 1)))
+class Origin(NamedTuple):
+    """An op that would compute a term's codes and round them too, if the term has `scale`."""
+
+    scale: Array
+    """Along the axes of the codes."""
+    build: Callable[[Emitter, Attribute, Rescaling], RescalingOp]
 
 
 @dataclass(frozen=True)
@@ -34,14 +38,20 @@ class Term:
     """`(codes - zero_point) * scale`. The two arrays have an axis for each axis of the sum."""
 
     codes: SSAValue | Array
-    """An array if they are constant."""
+    """Plain integers, as an array if they are constant."""
     axes: tuple[int | None, ...]
     """For each axis of the codes, the axis of the sum that it is, or None if it is read at 0."""
-    is_signed: bool
+    storage: Storage
+    expressed: AnyFloat
     low: int
     high: int
     zero_point: Array
     scale: Array
+    is_plain: bool = False
+    """Whether the grid is still that of a `dcast`, but perhaps for its sign."""
+    is_rounded: bool = False
+    """Whether the codes are only within one step of the value."""
+    origins: tuple[Origin, ...] = ()
 
     @property
     def rank(self) -> int:
@@ -50,6 +60,11 @@ class Term:
     @property
     def centered_range(self) -> tuple[int, int]:
         return self.low - int(self.zero_point.max()), self.high - int(self.zero_point.min())
+
+    @property
+    def magnitude(self) -> int:
+        low, high = self.centered_range
+        return max(-low, high)
 
     def constant(self) -> Array | None:
         """Constant codes, with an axis for each axis of the sum."""
@@ -62,44 +77,16 @@ class Term:
         zero_point, scale = (moved(a, targets, rank) for a in (self.zero_point, self.scale))
         return replace(self, axes=axes, zero_point=zero_point, scale=scale)
 
-    def tensor(self, emit: Emitter, sizes: Sequence[Size]) -> SSAValue:
-        """The codes as one tensor whose axes are those of the sum."""
-        if isinstance(self.codes, SSAValue):
-            if self.axes == tuple(range(self.rank)):
-                return self.codes
-            codes = self._indexed(self.codes)
-            return emit.map(sizes, element_of(self.codes.type), lambda _, code: code, codes)
-        shape = [size for size in sizes if isinstance(size, int)]
-        if len(shape) != self.rank:
-            raise Unfusable("it broadcasts constant codes to a dynamic size")
-        values = np.broadcast_to(moved(self.codes, self.axes, self.rank), shape)
-        return emit.tensor_constant(values, IntegerType(values.itemsize * 8))
+    def on(self, codes: SSAValue | Array) -> "Term":
+        """The same grid on other codes, whose axes are those of the sum."""
+        return replace(self, codes=codes, axes=tuple(range(self.rank)), origins=())
 
-    def operands(self, type: Attribute) -> tuple[Indexed | Table, Table | None]:
-        """What a loop takes in order to call `centered`."""
-        if (constant := self.constant()) is not None:
-            return Table(constant.astype(np.int64) - self.zero_point, type), None
-        assert isinstance(self.codes, SSAValue)
-        zero_point = Table(self.zero_point, type) if self.zero_point.any() else None
-        return self._indexed(self.codes), zero_point
-
-    def _indexed(self, codes: SSAValue) -> Indexed:
-        return Indexed(
-            codes, [AffineConstantExpr(0) if axis is None else axis for axis in self.axes]
+    def has_grid_of(self, other: "Term") -> bool:
+        return (
+            self.storage.name == other.storage.name
+            and np.array_equal(self.scale, other.scale)
+            and np.array_equal(self.zero_point, other.zero_point)
         )
-
-    def centered(
-        self, emit: Emitter, code: SSAValue, zero_point: SSAValue | None, type: Attribute
-    ) -> SSAValue:
-        """code - zero_point. It may wrap on the way, since `type` holds the result."""
-        code = emit.convert(code, type, self.is_signed)
-        return code if zero_point is None else emit.sub(code, zero_point)
-
-    def fits(self, code: int) -> bool:
-        """Whether the tensor of codes can hold another code."""
-        is_value = isinstance(self.codes, SSAValue)
-        bits = bit_width(element_of(self.codes.type)) if is_value else self.codes.itemsize * 8
-        return 0 <= code + (self.is_signed << (bits - 1)) < 1 << bits
 
 
 @dataclass(frozen=True)
@@ -126,10 +113,20 @@ class Linear:
         return (self.low, self.high) != (-math.inf, math.inf)
 
     @property
+    def plain_term(self) -> Term | None:
+        """The term of a value that is only dequantized, moved and perhaps clamped."""
+        if len(self.terms) != 1 or self.offset.any():
+            return None
+        (term,) = self.terms
+        return term if term.is_plain and (term.scale > 0).all() else None
+
+    @property
     def scalar(self) -> float | None:
         """The value of a constant whose elements are all equal."""
-        terms, offset = self.without_constant_terms()
-        if terms or (offset := compact(offset)).size != 1:
+        if any(isinstance(term.codes, SSAValue) for term in self.terms):
+            return None
+        _, offset = self.without_constant_terms()
+        if (offset := compact(offset)).size != 1:
             return None
         return min(max(offset.item(), self.low), self.high) if self.is_clamped else offset.item()
 
@@ -161,7 +158,15 @@ class Linear:
     def times(self, factor: Array) -> "Linear":
         if self.is_clamped and (factor.size > 1 or factor.item() <= 0):
             raise Unfusable("it scales a clamped value that is not quantized first")
-        terms = tuple(replace(t, scale=_combined(np.multiply, t.scale, factor)) for t in self.terms)
+        is_sign = factor.size == 1 and abs(factor.item()) == 1
+        terms = tuple(
+            replace(
+                term,
+                scale=compact(_combined(np.multiply, term.scale, factor)),
+                is_plain=term.is_plain and is_sign,
+            )
+            for term in self.terms
+        )
         stretch = float(factor.item()) if self.is_clamped else 1
         offset = _combined(np.multiply, self.offset, factor)
         return Linear(terms, offset, self.low * stretch, self.high * stretch)
@@ -171,6 +176,35 @@ class Linear:
             return Linear.of_constant(np.clip(self.offset.astype(np.float64), low, high))
         new_low, new_high = (min(max(bound, low), high) for bound in (self.low, self.high))
         return replace(self, low=new_low, high=new_high)
+
+
+@dataclass
+class Forming:
+    """The pass's options, and what it has learned so far."""
+
+    runtime: Runtime | None
+    double_rounding: bool
+    sums: dict[SSAValue, Linear] = field(default_factory=dict[SSAValue, Linear])
+    ranges: dict[SSAValue, tuple[int, int]] = field(default_factory=dict[SSAValue, tuple[int, int]])
+    """The least and greatest of codes that were made here."""
+    length_checks: dict[Operation, SSAValue] = field(default_factory=dict[Operation, SSAValue])
+    """Each assertion about a loop, which must go if the loop does."""
+    biased: dict[tuple[Operation, bytes], Term] = field(
+        default_factory=dict[tuple[Operation, bytes], Term]
+    )
+    """The sums of products that have been given a bias, so that none is computed twice."""
+
+    def padded_sum(self, value: SSAValue) -> Linear:
+        if value in self.sums:
+            return self.sums[value]
+        if not is_tensor(value.type) and (constant := constant_value(value)) is not None:
+            return Linear.of_constant(constant)
+        raise Unfusable("it has an operand that is neither dequantized nor constant")
+
+    def sum(self, value: SSAValue) -> Linear:
+        if (linear := self.padded_sum(value)).padding_for_max:
+            raise Unfusable("it reads padding of -infinity")
+        return linear
 
 
 def moved(values: Array, targets: Sequence[int | None], rank: int) -> Array:

@@ -1,55 +1,66 @@
-"""Ops that move elements without changing them: reshapes, casts, slices and padding."""
+"""Ops that move elements without changing them: reshapes, gathers, padding and joining."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 from xdsl.dialects import tensor
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from quantdialect.builder.emitter import Emitter, reassociation_of
-from quantdialect.builder.rewriting import constant_value
-from quantdialect.builder.shapes import DYNAMIC, element_of, is_unranked, shape_of, with_element
+from quantdialect.builder.rewriting import constant_value, defining_op
+from quantdialect.builder.shapes import DYNAMIC, is_unranked, shape_of
 from quantdialect.builder.structured import padding_of
+from quantdialect.dialect.types import container_type
 from quantdialect.params.floats import limits
-from quantdialect.passes.fusion.linear import Linear, Term, Unfusable, compact
-from quantdialect.passes.fusion.terms import centered, signed, single_term
-from quantdialect.support.elements import Array
-
-RESHAPES = (
-    tensor.CollapseShapeOp,
-    tensor.ExpandShapeOp,
-    tensor.CastOp,
-    tensor.ReshapeOp,
-    tensor.ExtractSliceOp,
-)
+from quantdialect.passes._movement import move, moved_operands
+from quantdialect.passes.fusion.common_grid import on_one_grid
+from quantdialect.passes.fusion.linear import Forming, Linear, Term, Unfusable
+from quantdialect.passes.fusion.terms import centered, holds, single_term, tensor_of
+from quantdialect.support.elements import Array, compact
 
 
-def fuse_reshape(emit: Emitter, op: Operation, linear: Linear) -> Linear:
-    source, result = op.operands[0], op.results[0]
+def fuse_reshape(emit: Emitter, op: Operation, forming: Forming) -> Linear:
+    """Any op that takes all its elements from one tensor."""
+    (source,), result = moved_operands(op), op.results[0]
     if is_unranked(result.type):
         raise Unfusable("it forgets the rank")
-    before, after = shape_of(source.type), shape_of(result.type)
-    reshape = _table_mover(op, before, after)
+    linear, after = forming.sum(source), shape_of(result.type)
+    reshape = _table_mover(op, shape_of(source.type), after)
 
-    def move(term: Term) -> Term:
-        constant = term.constant()
-        if constant is not None and not isinstance(op, tensor.ReshapeOp | tensor.ExtractSliceOp):
-            codes = reshape(constant)
-            codes = codes if DYNAMIC in after else np.broadcast_to(codes, after)
-        else:
-            codes = term.tensor(emit, emit.sizes(source))
-            type = with_element(result.type, element_of(codes.type))
-            operands = [codes, *op.operands[1:]]
-            codes = emit.value(
-                op.create(operands=operands, result_types=[type], properties=op.properties)
-            )
+    def move_term(term: Term) -> Term:
         zero_point, scale = compact(reshape(term.zero_point)), compact(reshape(term.scale))
-        return replace(
-            term, codes=codes, axes=tuple(range(len(after))), zero_point=zero_point, scale=scale
-        )
+        result = replace(term, zero_point=zero_point, scale=scale)
+        constant = term.constant()
+        keeps_order = isinstance(op, tensor.CollapseShapeOp | tensor.ExpandShapeOp | tensor.CastOp)
+        if constant is not None and keeps_order:
+            codes = reshape(constant)
+            return result.on(codes if DYNAMIC in after else np.broadcast_to(codes, after))
+        whole = tensor_of(emit, term, emit.sizes(source))
+        whole = emit.as_shape(whole, shape_of(source.type))
+        return result.on(move(emit, op, container_type(term.storage), lambda _: whole))
 
-    return linear.reshaped(move, reshape)
+    return linear.reshaped(move_term, reshape)
+
+
+def fuse_join(
+    emit: Emitter, op: tensor.ConcatOp | tensor.InsertSliceOp, forming: Forming
+) -> Linear:
+    operands, rank = moved_operands(op), len(shape_of(op.results[0].type))
+    pieces = [
+        Linear.of_constant(np.zeros([1] * rank))
+        if isinstance(defining_op(operand), tensor.EmptyOp)
+        else forming.sum(operand)
+        for operand in operands
+    ]
+    if len({piece.offset.ndim for piece in pieces}) > 1:
+        raise Unfusable("it inserts a slice of a lower rank")
+    grid, codes = on_one_grid(emit, forming, pieces, list(map(emit.sizes, operands)))
+    substitutes = {
+        operand: emit.as_shape(piece, shape_of(operand.type))
+        for operand, piece in zip(operands, codes, strict=True)
+    }
+    return Linear.of(grid.on(move(emit, op, container_type(grid.storage), substitutes.__getitem__)))
 
 
 def _table_mover(
@@ -64,9 +75,11 @@ def _table_mover(
     elif isinstance(op, tensor.ExtractSliceOp) and len(before) == len(after):
         groups = [([axis], [axis]) for axis in range(len(after))]
 
-    def move(table: Array) -> Array:
+    def move_table(table: Array) -> Array:
         if isinstance(op, tensor.CastOp):
             return table
+        if table.size > 1 and op.regions:
+            raise Unfusable("it gathers elements whose scales differ")
         spread, shape = list(table.shape), [1] * len(after)
         for old, new in groups:
             if all(table.shape[axis] == 1 for axis in old):
@@ -83,7 +96,7 @@ def _table_mover(
                 shape[axis] = after[axis]
         return np.broadcast_to(table, spread).reshape(shape)
 
-    return move
+    return move_table
 
 
 def fuse_pad(emit: Emitter, op: tensor.PadOp, linear: Linear) -> Linear:
@@ -94,22 +107,20 @@ def fuse_pad(emit: Emitter, op: tensor.PadOp, linear: Linear) -> Linear:
     sizes, value = emit.sizes(op.source), float(padding)
     if value == 0:
         term = single_term(emit, linear, sizes)
-        if term.zero_point.size > 1 or not term.fits(term.zero_point.item()):
+        if term.zero_point.size > 1 or not holds(term, term.zero_point.item()):
             term = centered(emit, term, sizes)
-        term = signed(emit, term, sizes)
         code, linear = term.zero_point.item(), Linear.of(term)
     elif value <= -limits(padding.dtype).largest and len(linear.terms) == 1:
-        term = signed(emit, linear.terms[0], sizes)
-        code, linear = (
-            term.low,
-            replace(linear, padding_for_max=tuple(zip(lows, highs, strict=True))),
-        )
+        (term,) = linear.terms
+        code, _ = term.storage.full_range
+        linear = replace(linear, padding_for_max=tuple(zip(lows, highs, strict=True)))
     else:
         raise Unfusable(f"it pads with {value:g}, which is neither zero nor the lowest float")
     tables = (term.scale, term.zero_point, linear.offset)
     padded = [axis for axis, amounts in enumerate(zip(lows, highs, strict=True)) if any(amounts)]
     if any(table.shape[axis] > 1 for table in tables for axis in padded):
         raise Unfusable("it pads an axis along which the scale changes")
-    codes: SSAValue = emit.pad(term.tensor(emit, sizes), lows, highs, code)
-    term = replace(term, codes=codes, low=min(term.low, code), high=max(term.high, code))
+    term = term.on(emit.pad(tensor_of(emit, term, sizes), lows, highs, code))
+    if not linear.padding_for_max:
+        term = replace(term, low=min(term.low, code), high=max(term.high, code))
     return replace(linear, terms=(term,))

@@ -2,128 +2,146 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
-import numpy as np
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineMap
 
-from quantdialect.builder.emitter import Body, Emitter, Indexed, static_shape
+from quantdialect.builder.emitter import Emitter, Indexed, Size
+from quantdialect.builder.reductions import Accumulator
 from quantdialect.builder.rewriting import defining_op
-from quantdialect.builder.shapes import DYNAMIC, element_of, shape_of
+from quantdialect.builder.shapes import DYNAMIC, shape_of
 from quantdialect.builder.structured import Structured, plain_loop
-from quantdialect.passes.fusion.elementwise import Lookup, product_range
-from quantdialect.passes.fusion.linear import Linear, Term, Unfusable, integer_type, moved
-from quantdialect.passes.fusion.terms import centered, signed, single_term
-from quantdialect.support.elements import Array, bit_width
+from quantdialect.dialect.qnn.products import MAX_DYNAMIC_LENGTH
+from quantdialect.dialect.types import container_type
+from quantdialect.passes.fusion.averages import averages_of
+from quantdialect.passes.fusion.elementwise import is_conversion
+from quantdialect.passes.fusion.linear import Forming, Linear, Term, Unfusable, moved
+from quantdialect.passes.fusion.products import Factor, form_product
+from quantdialect.passes.fusion.terms import (
+    centered,
+    single_term,
+    sum_type_bits,
+    sums_term,
+    tensor_of,
+)
+from quantdialect.passes.qnn_lowering.products import check_length
+from quantdialect.support.elements import Array
 
-MAX_DYNAMIC_REDUCTION = 2**24
-"""A reduction of dynamic length gets an accumulator that is safe for this many elements."""
 
-
-def fuse_reduction(emit: Emitter, op: Structured, lookup: Lookup, padded_lookup: Lookup) -> Linear:
-    arguments: list[SSAValue] = list(op.body.args[:-1])
+def fuse_reduction(emit: Emitter, op: Structured, forming: Forming) -> Linear:
+    if (number := maximized_input(op)) is not None:
+        return _maximum(emit, op, number, forming)
     combine, operand = op.accumulation() or (None, None)
-    if isinstance(combine, arith.MaximumfOp | arith.MaxnumfOp) and operand in arguments:
-        return _maximum(emit, op, arguments.index(operand), padded_lookup)
     if isinstance(combine, arith.AddfOp) and operand is not None:
-        multiply = defining_op(operand)
+        multiply = defining_op(operand := _unconverted(operand))
         factors = list(multiply.operands) if isinstance(multiply, arith.MulfOp) else [operand]
-        if all(factor in arguments for factor in factors):
-            numbers = [arguments.index(factor) for factor in factors]
+        numbers = [number for factor in factors if (number := input_number(op, factor)) is not None]
+        if len(numbers) == len(factors):
+            numbers.sort()
             inputs = [op.inputs[number] for number in numbers]
-            terms = [single_term(emit, lookup(value), emit.sizes(value)) for value in inputs]
-            total = (
-                _sum(emit, op, *numbers, *terms)
-                if len(terms) == 1
-                else _dot(emit, op, numbers, terms)
-            )
-            return Linear.of(total).plus(lookup(op.outputs[0]))
+            terms = [single_term(emit, forming.sum(value), emit.sizes(value)) for value in inputs]
+            add_up = _sum if len(terms) == 1 else _dot
+            total = add_up(emit, op, numbers, terms, forming)
+            return Linear.of(total).plus(forming.sum(op.outputs[0]))
     raise Unfusable("it is not a sum, a sum of products or a maximum")
 
 
-def _dot(emit: Emitter, op: Structured, numbers: list[int], terms: list[Term]) -> Term:
-    """sum((a - za) * (b - zb)) is sum(a * (b - zb)) - za * sum(b - zb), and b is often constant."""
-    first, second = (1, 0) if terms[1].constant() is None else (0, 1)
-    a, b = terms[first], terms[second]
-    a_sizes, b_sizes = (emit.sizes(op.inputs[numbers[side]]) for side in (first, second))
-    a_map, b_map = (op.maps[numbers[side]] for side in (first, second))
-    scale = _on_result(op, a_map, a.scale) * _on_result(op, b_map, b.scale)
-    b = centered(emit, b, b_sizes)
-    weights, b_loops = b.constant(), [plain_loop(index) for index in b_map.results]
-    if (
-        weights is None
-        or a.zero_point.size > 1
-        or not {*op.reductions} <= {*b_loops}
-        or None in b_loops
-        or DYNAMIC in static_shape(b_sizes)
-    ):
-        a = centered(emit, a, a_sizes)
-        ends = product_range((a.low, a.high), (b.low, b.high))
-        low, high = (min(0, ends[0]) * _length(op), max(0, ends[1]) * _length(op))
-        zero_point = np.zeros([1] * scale.ndim, int)
-    else:
-        a = signed(emit, a, a_sizes)
-        axes = tuple(axis for axis, loop in enumerate(b_loops) if loop in op.reductions)
-        weights = np.broadcast_to(weights, shape_of(op.inputs[numbers[second]].type))
-        above = np.maximum(weights, 0).sum(axes, np.int64, keepdims=True)
-        below = np.minimum(weights, 0).sum(axes, np.int64, keepdims=True)
-        # The zero point counts too, since its term must fit beside the sum.
-        high = max(-a.low, a.high, abs(a.zero_point.item())) * int((above - below).max())
-        low = -high
-        zero_point = _on_result(op, b_map, a.zero_point.item() * (above + below))
-    type = integer_type(low, high, at_least=32)
+def maximized_input(op: Structured) -> int | None:
+    """Which input the op takes the maximum of, if that is what it does."""
+    combine, operand = op.accumulation() or (None, None)
+    is_maximum = isinstance(combine, arith.MaximumfOp | arith.MaxnumfOp)
+    return input_number(op, operand) if is_maximum and operand is not None else None
 
-    def body(emit: Emitter, x: SSAValue, y: SSAValue, total: SSAValue) -> SSAValue:
-        return emit.add(total, emit.mul(emit.convert(x, type), emit.convert(y, type)))
 
-    tensors = {numbers[first]: a.tensor(emit, a_sizes), numbers[second]: b.tensor(emit, b_sizes)}
-    if len(tensors) != len(op.inputs):
+def input_number(op: Structured, value: SSAValue) -> int | None:
+    arguments: list[SSAValue] = list(op.body.args[:-1])
+    return arguments.index(value) if (value := _unconverted(value)) in arguments else None
+
+
+def _unconverted(value: SSAValue) -> SSAValue:
+    while is_conversion(op := defining_op(value)) and op is not None:
+        value = op.operands[0]
+    return value
+
+
+def _dot(
+    emit: Emitter, op: Structured, numbers: list[int], terms: list[Term], forming: Forming
+) -> Term:
+    if numbers != [0, 1] or len(op.inputs) != 2:
         raise Unfusable("it does not multiply one input by the other")
-    codes = _integer_loop(emit, op, tensors, type, 0, body)
-    return Term(codes, tuple(range(scale.ndim)), True, low, high, zero_point, scale)
+    a, b = terms
+    scale = _on_result(op, op.maps[0], a.scale) * _on_result(op, op.maps[1], b.scale)
+    reach = a.magnitude * b.magnitude * _length(op)
+    sizes = [emit.sizes(input) for input in op.inputs]
+    factors = [Factor(*parts) for parts in zip(terms, sizes, op.maps, strict=False)]
+    with suppress(Unfusable):
+        codes, axes, reach = form_product(emit, op, factors, reach)
+        return replace(sums_term(codes, a, (-reach, reach), scale), axes=axes)
+
+    # No op has such loops or such scales, so the loops stay as they are, on centered codes.
+    a, b = (centered(emit, term, own) for term, own in zip(terms, sizes, strict=True))
+    type = IntegerType(sum_type_bits(-reach, reach))
+    accumulator = Accumulator.products(type, a.storage.is_signed, b.storage.is_signed)
+    tensors = {0: tensor_of(emit, a, sizes[0]), 1: tensor_of(emit, b, sizes[1])}
+    return sums_term(_summed(emit, op, tensors, accumulator, forming), a, (-reach, reach), scale)
 
 
-def _sum(emit: Emitter, op: Structured, number: int, term: Term) -> Term:
-    map, length = op.maps[number], _length(op)
-    sizes = emit.sizes(op.inputs[number])
-    if length >= MAX_DYNAMIC_REDUCTION:
+def _sum(
+    emit: Emitter, op: Structured, numbers: list[int], terms: list[Term], forming: Forming
+) -> Term:
+    (number,), (term,) = numbers, terms
+    map, length, sizes = op.maps[number], _length(op), emit.sizes(op.inputs[number])
+    if DYNAMIC in _reduction_sizes(op).values():
         term = centered(emit, term, sizes)
     scale, zero_point = (_on_result(op, map, table) for table in (term.scale, term.zero_point))
-    low, high = min(0, term.low) * length, max(0, term.high) * length
-    type = integer_type(low, high, at_least=32)
+    bounds = min(0, term.low) * length, max(0, term.high) * length
+    accumulator = Accumulator.sum(IntegerType(sum_type_bits(*bounds)), term.storage.is_signed)
+    input = tensor_of(emit, term, sizes)
+    total = sums_term(_summed(emit, op, {number: input}, accumulator, forming), term, bounds, scale)
+    origins = (
+        averages_of(emit, op, Factor(term.on(input), sizes, map), scale) if term.is_plain else ()
+    )
+    return replace(total, zero_point=zero_point * length, origins=origins)
 
-    def body(emit: Emitter, *scalars: SSAValue) -> SSAValue:
-        return emit.add(scalars[-1], emit.convert(scalars[number], type, term.is_signed))
 
-    codes = _integer_loop(emit, op, {number: term.tensor(emit, sizes)}, type, 0, body)
-    return Term(codes, tuple(range(scale.ndim)), True, low, high, zero_point * length, scale)
+def _summed(
+    emit: Emitter,
+    op: Structured,
+    tensors: dict[int, SSAValue],
+    accumulator: Accumulator,
+    forming: Forming,
+) -> SSAValue:
+    sizes: dict[int | None, Size] = {}
+    for operand, map in zip(op.inputs, op.maps, strict=False):
+        for axis, index in enumerate(map.results):
+            if plain_loop(index) in op.reductions:
+                sizes[plain_loop(index)] = emit.size(operand, axis)
+    check = check_length(emit, emit.size_product(list(sizes.values())))
+    total = integer_loop(emit, op, tensors, accumulator)
+    if check is not None:
+        forming.length_checks[check] = total
+    return total
 
 
-def _maximum(emit: Emitter, op: Structured, number: int, lookup: Lookup) -> Linear:
+def _maximum(emit: Emitter, op: Structured, number: int, forming: Forming) -> Linear:
     """A positive scale, an offset and a clamp all keep the order, so they wait until after."""
-    linear, map, start = lookup(op.inputs[number]), op.maps[number], lookup(op.outputs[0]).scalar
+    linear, start = forming.padded_sum(op.inputs[number]), forming.sum(op.outputs[0]).scalar
     if len(linear.terms) != 1 or (linear.terms[0].scale < 0).any():
         raise Unfusable("it takes the maximum of a sum that is not quantized first")
-    if start is None:
+    if start is None or math.isnan(start):
         raise Unfusable("its maximum does not start from one constant")
     _check_windows_reach_the_input(op, number, linear.padding_for_max)
-    term = signed(emit, linear.terms[0], sizes := emit.sizes(op.inputs[number]))
+    (term,) = linear.terms
     tables = (term.scale, term.zero_point, linear.offset)
-    scale, zero_point, offset = (_on_result(op, map, table) for table in tables)
-    codes = term.tensor(emit, sizes)
-    type = element_of(codes.type)
-    assert isinstance(type, IntegerType)
-
-    def body(emit: Emitter, *scalars: SSAValue) -> SSAValue:
-        return emit.max(scalars[-1], scalars[number])
-
-    codes = _integer_loop(emit, op, {number: codes}, type, -(1 << (bit_width(type) - 1)), body)
-    term = replace(
-        term, codes=codes, axes=tuple(range(scale.ndim)), zero_point=zero_point, scale=scale
-    )
+    scale, zero_point, offset = (_on_result(op, op.maps[number], table) for table in tables)
+    accumulator = Accumulator.maximum(container_type(term.storage), term.storage.is_signed)
+    tensors = {number: tensor_of(emit, term, emit.sizes(op.inputs[number]))}
+    term = replace(term, zero_point=zero_point, scale=scale)
+    term = term.on(integer_loop(emit, op, tensors, accumulator))
     return Linear((term,), offset, linear.low, linear.high).clamped(low=start)
 
 
@@ -147,15 +165,15 @@ def _check_windows_reach_the_input(
             raise Unfusable("one of its windows may lie wholly in the padding")
 
 
-def _integer_loop(
+def integer_loop(
     emit: Emitter,
     op: Structured,
     tensors: dict[int, SSAValue],
-    type: IntegerType,
-    start: int,
-    body: Body,
+    accumulator: Accumulator,
+    start: SSAValue | None = None,
 ) -> SSAValue:
     """The op's own loops over other inputs. One that is not given is only a window's shape."""
+    type = accumulator.element
     inputs = [
         Indexed(
             tensors[number] if number in tensors else emit.empty(emit.sizes(value), type),
@@ -163,7 +181,11 @@ def _integer_loop(
         )
         for number, (value, map) in enumerate(zip(op.inputs, op.maps, strict=False))
     ]
-    output = emit.filled(emit.sizes(op.outputs[0]), start, type)
+
+    def body(emit: Emitter, *scalars: SSAValue) -> SSAValue:
+        return accumulator.body(emit, *(scalars[number] for number in tensors), scalars[-1])
+
+    output = start or emit.filled(emit.sizes(op.outputs[0]), accumulator.start, type)
     return emit.loop(inputs, Indexed(output, op.maps[-1].results), body, op.loops)
 
 
@@ -191,4 +213,4 @@ def _length(op: Structured) -> int:
     """How many elements go into one result."""
     sizes = _reduction_sizes(op)
     length = math.prod(size for size in sizes.values() if size != DYNAMIC)
-    return max(length, MAX_DYNAMIC_REDUCTION) if DYNAMIC in sizes.values() else length
+    return max(length, MAX_DYNAMIC_LENGTH) if DYNAMIC in sizes.values() else length

@@ -5,103 +5,243 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntegerType
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import f64
+from xdsl.ir import Attribute, SSAValue
+from xdsl.ir.affine import AffineConstantExpr
+from xdsl.utils.exceptions import VerifyException
 
-from quantdialect.builder.emitter import Emitter, Size, Table
-from quantdialect.builder.shapes import element_of, is_tensor, is_unranked, shape_of
-from quantdialect.dialect import DequantizeCastOp
-from quantdialect.dialect.uniform import UniformType
-from quantdialect.passes._common import codes_of, constant_codes
-from quantdialect.passes.fusion.linear import Linear, Term, Unfusable, compact, integer_type
-from quantdialect.support.elements import Array, as_signed, as_unsigned, dtype_of, without_repeats
+from quantdialect.builder.emitter import Emitter, Indexed, Size, static_shape
+from quantdialect.builder.movement import reshape
+from quantdialect.builder.rewriting import defining_op
+from quantdialect.builder.shapes import DYNAMIC, element_of, is_tensor, is_unranked, shape_of
+from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
+from quantdialect.dialect.qnn import AccumulatorType
+from quantdialect.dialect.qnn.types import Grids, SumStorage, grids_of
+from quantdialect.dialect.types import container_type
+from quantdialect.dialect.uniform import UniformType, uniform_type
+from quantdialect.passes._common import codes_of, read_codes
+from quantdialect.passes._movement import collapsed
+from quantdialect.passes.fusion.linear import Forming, Linear, Term, Unfusable
+from quantdialect.passes.qnn_lowering.products import without_zero_point
+from quantdialect.semantics.codes import Codes, integer_type
+from quantdialect.support.elements import Array, compact, without_repeats
+
+# Block scales are spread out to one for each element, which weights are too large for.
+_MAX_BLOCKED_WEIGHTS = 2**18
+
+F32_STEP = 2.0**-23
+"""Producers round a product of scales to f32."""
 
 
-def parameters_of(value: SSAValue) -> tuple[UniformType, Array, Array]:
-    """The type of a quantized value, and its scales and zero points along the value's axes."""
+def grid_of(value: SSAValue) -> Grids:
     quantized = element_of(value.type)
     if not isinstance(quantized, UniformType) or quantized.storage.float_format:
         raise Unfusable(f"{quantized} has no integer grid")
-    if is_unranked(value.type) or not is_tensor(value.type):
+    if is_unranked(value.type):
         raise Unfusable(f"{value.type} is not a ranked tensor")
-    blocks = quantized.blocks()
-    shape = [blocks.get(axis, (1, 1))[0] for axis in range(len(shape_of(value.type)))]
-    tables = [table.reshape(shape) for table in (quantized.scale_array, quantized.zero_point_array)]
-    scale, zero_point = map(compact, tables)
-    if np.abs(zero_point.astype(float)).max() > 2**32:
+    if np.abs(quantized.zero_point_array.astype(float)).max() > 2**32:
         raise Unfusable("its zero point is beyond 32 bits")
-    for axis, (_, size) in blocks.items():
-        scale, zero_point = (
-            t.repeat(size, axis) if t.shape[axis] > 1 else t for t in (scale, zero_point)
-        )
-    return quantized, scale, zero_point
+    return grids_of(value.type)
 
 
-def from_dcast(emit: Emitter, op: DequantizeCastOp) -> Linear:
-    quantized, scale, zero_point = parameters_of(op.input)
-    storage, axes = quantized.storage, tuple(range(scale.ndim))
-    codes = constant_codes(op.input)
-    if codes is None or codes.size == 0:
-        # The full range, since scast can put any code into a narrowed type.
-        low, high = storage.full_range
-        codes = codes_of(emit, op.input)
+def from_dcast(emit: Emitter, op: DequantizeCastOp, forming: Forming) -> Linear:
+    quantized = element_of(op.input.type)
+    constant = read_codes(op.input) if is_tensor(op.input.type) else None
+    is_large = constant is not None and constant.size > _MAX_BLOCKED_WEIGHTS
+    if is_large and isinstance(quantized, UniformType):
+        blocks = quantized.blocks().values()
+        if any(count > 1 and size > 1 for count, size in blocks):
+            raise Unfusable("its weights have a scale for each block, and stay packed")
+    storage, scale, zero_point = grid_of(op.input)
+    assert isinstance(quantized, UniformType)
+    if constant is not None and constant.size:
+        codes, distinct = constant, without_repeats(constant)
+        low, high = int(distinct.min()), int(distinct.max())
     else:
-        codes = as_signed(codes) if storage.is_signed else as_unsigned(codes, storage.bits)
-        low, high = int(without_repeats(codes).min()), int(without_repeats(codes).max())
-    return Linear.of(Term(codes, axes, storage.is_signed, low, high, zero_point, scale))
+        codes = codes_of(emit, op.input)
+        # An scast can put any code into a narrowed type.
+        is_clamped = isinstance(defining_op(op.input), QuantizeCastOp)
+        bounds = (storage.min, storage.max) if is_clamped else storage.full_range
+        low, high = forming.ranges.get(codes, bounds)
+    axes, expressed = tuple(range(scale.ndim)), quantized.expressed_type
+    return Linear.of(Term(codes, axes, storage, expressed, low, high, zero_point, scale, True))
+
+
+def sums_term(codes: SSAValue, like: Term, bounds: tuple[int, int], scale: Array) -> Term:
+    """Exact sums or products, with no zero point."""
+    storage = SumStorage.of(sum_type_bits(*bounds))
+    axes, zero_point = tuple(range(scale.ndim)), np.zeros([1] * scale.ndim, np.int64)
+    return Term(codes, axes, storage, like.expressed, *bounds, zero_point, compact(scale))
+
+
+def sum_type_bits(low: int, high: int) -> int:
+    if max(-low, high) >= 2**62:
+        raise Unfusable("its sums could overflow 64 bits")
+    return integer_type(low, high, at_least=32).bitwidth
 
 
 def single_term(emit: Emitter, linear: Linear, sizes: Sequence[Size]) -> Term:
     """The one term that a sum consists of, with any clamp applied to its codes."""
     if not linear.terms:
         raise Unfusable("it has a float constant as an operand, which is not quantized")
-    if len(linear.terms) > 1 or linear.offset.any():
+    if len(linear.terms) > 1 or linear.offset.any() or linear.terms[0].is_rounded:
         raise Unfusable("it reads a sum that is not quantized first")
     (term,) = linear.terms
     if not linear.is_clamped:
         return term
     if (linear.low, linear.high) != (0, math.inf) or (term.scale < 0).any():
         raise Unfusable("it reads a clamped value that is not quantized first")
-    term = centered(emit, term, sizes)
-    codes = term.tensor(emit, sizes)
-    rectified = emit.elementwise(codes, element_of(codes.type), lambda emit, x: emit.max(x, 0))
-    return replace(term, codes=rectified, low=0, high=max(term.high, 0))
+    if term.zero_point.size > 1 or not holds(term, term.zero_point.item()):
+        term = centered(emit, term, sizes)
+    zero, codes = term.zero_point.item(), tensor_of(emit, term, sizes)
+    if zero > term.low:
+        codes = emit.elementwise(
+            codes, element_of(codes.type), lambda emit, x: emit.max(x, zero, term.storage.is_signed)
+        )
+    return replace(term.on(codes), low=max(term.low, zero), high=max(term.high, zero))
+
+
+def holds(term: Term, code: int) -> bool:
+    lowest, highest = term.storage.full_range
+    return lowest <= code <= highest
 
 
 def centered(emit: Emitter, term: Term, sizes: Sequence[Size]) -> Term:
-    """An equal term with signed codes and no zero point."""
-    rank, constant = term.rank, term.constant()
-    if constant is not None:
-        codes = without_repeats(constant).astype(np.int32 if constant.itemsize < 4 else np.int64)
-        codes = codes - term.zero_point if term.zero_point.any() else codes
-        low, high = int(codes.min()), int(codes.max())
-        shape = np.broadcast_shapes(constant.shape, codes.shape)
-        codes = np.broadcast_to(codes.astype(dtype_of(integer_type(low, high))), shape)
-    elif term.is_signed and not term.zero_point.any():
-        return replace(term, codes=term.tensor(emit, sizes), axes=tuple(range(rank)))
-    else:
-        low, high = term.centered_range
-        type = integer_type(low, high)
-
-        def body(emit: Emitter, code: SSAValue, zero_point: SSAValue | None) -> SSAValue:
-            return term.centered(emit, code, zero_point, type)
-
-        codes = emit.map(sizes, type, body, *term.operands(type))
-    return Term(codes, tuple(range(rank)), True, low, high, np.zeros([1] * rank, int), term.scale)
-
-
-def signed(emit: Emitter, term: Term, sizes: Sequence[Size]) -> Term:
-    """An equal term with signed codes of the same width, which is what matmul kernels take."""
-    codes, axes = term.tensor(emit, sizes), tuple(range(term.rank))
-    if term.is_signed:
-        return replace(term, codes=codes, axes=axes)
-    type = element_of(codes.type)
-    assert isinstance(type, IntegerType)
-    half = 1 << (type.bitwidth - 1)
-    sign_bit = Table(np.full([1] * term.rank, half), type)
-    codes = emit.elementwise(
-        codes, type, lambda emit, a, b: emit.apply(arith.XOrIOp, a, b), sign_bit
+    """An equal term with no zero point."""
+    before = as_codes(term, tensor_of(emit, term, sizes))
+    after = without_zero_point(emit, before)
+    if after is before:
+        return term.on(after.value)
+    centered_term = replace(
+        term.on(after.value), storage=after.storage, zero_point=after.zero_point
     )
-    zero_point = term.zero_point - half
-    return Term(codes, axes, True, term.low - half, term.high - half, zero_point, term.scale)
+    return replace(centered_term, low=after.low, high=after.high)
+
+
+def as_codes(term: Term, value: SSAValue) -> Codes:
+    """`value` holds the term's codes."""
+    return Codes(value, term.storage, term.scale, term.zero_point, *term.centered_range)
+
+
+def tensor_of(emit: Emitter, term: Term, sizes: Sequence[Size]) -> SSAValue:
+    """The codes as one tensor whose axes are those of the sum."""
+    codes, element = term.codes, container_type(term.storage)
+    if not isinstance(codes, SSAValue):
+        values = term.constant()
+        assert values is not None
+        shape = static_shape(sizes)
+        if all(size != DYNAMIC or own > 1 for size, own in zip(shape, values.shape, strict=True)):
+            return emit.tensor_constant(
+                np.broadcast_to(values, np.maximum(shape, values.shape).tolist()), element
+            )
+        axes = [axis if size > 1 else None for axis, size in enumerate(values.shape)]
+        term = replace(term, axes=tuple(axes))
+        codes = emit.tensor_constant(values, element)
+    if term.axes == tuple(range(term.rank)):
+        return codes
+    kept = [axis for axis in term.axes if axis is not None]
+    own = dict(zip(term.axes, emit.sizes(codes), strict=True))
+    unread = [
+        size for axis, size in zip(term.axes, shape_of(codes.type), strict=True) if axis is None
+    ]
+    repeated = [size for axis, size in enumerate(sizes) if axis not in kept]
+    if any(size != 1 for size in (*unread, *repeated)):
+        indices = [AffineConstantExpr(0) if axis is None else axis for axis in term.axes]
+        return emit.map(sizes, element, lambda _, code: code, Indexed(codes, indices))
+    if unread:
+        codes = reshape(emit, codes, [own[axis] for axis in kept])
+    codes = emit.transpose(codes, [kept.index(axis) for axis in sorted(kept)])
+    if repeated:
+        codes = reshape(emit, codes, [own.get(axis, 1) for axis in range(term.rank)])
+    return codes
+
+
+def unstretched(emit: Emitter, term: Term) -> SSAValue:
+    """The codes with an axis for each of the sum's, of size 1 where they are only repeated."""
+    if isinstance(term.codes, SSAValue):
+        own = dict(zip(term.axes, emit.sizes(term.codes), strict=True))
+        sizes: list[Size] = [own.get(axis, 1) for axis in range(term.rank)]
+    else:
+        values = term.constant()
+        assert values is not None
+        sizes = list(values.shape)
+    for table in (term.scale, term.zero_point):
+        sizes = [
+            count if count > 1 else size for size, count in zip(sizes, table.shape, strict=True)
+        ]
+    return tensor_of(emit, term, sizes)
+
+
+def arranged(
+    emit: Emitter, term: Term, sizes: Sequence[Size], groups: Sequence[Sequence[int]]
+) -> Term:
+    """Each group of the term's axes as one axis. An empty group gives an axis of size 1."""
+    order = [axis for group in groups for axis in group or [None]]
+    targets = [order.index(axis) if axis in order else None for axis in range(term.rank)]
+    term = term.moved(targets, len(order))
+    spread: list[Size] = [1 if axis is None else sizes[axis] for axis in order]
+    lengths, shape = [len(group) or 1 for group in groups], static_shape(spread)
+    runs = np.split(np.arange(len(order)), np.cumsum(lengths)[:-1])
+
+    def merged(table: Array) -> Array:
+        full = list(table.shape)
+        for run in runs:
+            if len(run) > 1 and any(table.shape[axis] > 1 for axis in run):
+                full[run[0] : run[-1] + 1] = shape[run[0] : run[-1] + 1]
+        if DYNAMIC in full:
+            raise Unfusable("its scale varies along axes that are merged with a dynamic one")
+        return np.broadcast_to(table, full).reshape(
+            [math.prod(full[a] for a in run) for run in runs]
+        )
+
+    tables = {"scale": compact(merged(term.scale)), "zero_point": compact(merged(term.zero_point))}
+    if (constant := term.constant()) is not None and DYNAMIC not in shape:
+        return replace(term, **tables).on(merged(np.broadcast_to(constant, shape)))
+    return replace(term, **tables).on(collapsed(emit, tensor_of(emit, term, spread), lengths))
+
+
+def typed(emit: Emitter, term: Term, codes: SSAValue | None = None) -> SSAValue:
+    """The term's `codes`, by default `unstretched`, with a type that has its grid."""
+    codes = codes or unstretched(emit, term)
+    cast = defining_op(codes)
+    if isinstance(cast, StorageCastOp) and _has_grid(cast.input, term):
+        return cast.input
+    return emit.value(StorageCastOp(codes, _type_of(term)))
+
+
+def _has_grid(value: SSAValue, term: Term) -> bool:
+    element = element_of(value.type)
+    if not isinstance(element, UniformType | AccumulatorType):
+        return False
+    storage, scale, zero_point = grids_of(value.type)
+    tolerance = F32_STEP if isinstance(element, AccumulatorType) else 0
+    return (
+        storage.name == term.storage.name
+        and np.array_equal(zero_point, term.zero_point)
+        and bool((np.abs(term.scale / scale - 1) <= tolerance).all())
+    )
+
+
+def _type_of(term: Term) -> Attribute:
+    if not (np.isfinite(term.scale) & (term.scale > 0)).all():
+        raise Unfusable("no type has its scale, which is not positive and finite")
+    if isinstance(term.storage, SumStorage):
+        if term.zero_point.any():
+            raise Unfusable("no type has both its width and its zero point")
+        return AccumulatorType(term.storage.bits, term.scale, widened(term.low, term.high))
+    scale, zero_point = np.broadcast_arrays(term.scale, term.zero_point)
+    axes = [axis for axis, count in enumerate(scale.shape) if count > 1]
+    if len(axes) > 1:
+        raise Unfusable("no type has its grid, which changes along several axes")
+    parameters = scale.ravel(), zero_point.ravel(), axes[0] if axes else None
+    try:
+        return uniform_type(term.storage, term.expressed, *parameters)
+    except VerifyException:
+        # Scaling has taken the scale out of the expressed type's range.
+        return uniform_type(term.storage, f64, *parameters)
+
+
+def widened(low: int, high: int) -> tuple[int, int]:
+    """The range of the narrowest signed integer of any width that holds this one."""
+    limit = 1 << max(-low - 1, high, 1).bit_length()
+    return -limit, limit - 1

@@ -18,6 +18,7 @@ PASS_NAMES = (
     "convert-fake-quant",
     "fold-quant-constants",
     "fuse-quant-ops",
+    "form-qnn-ops",
     "lower-qnn-ops",
     "lower-quant-ops",
     "integer-io",

@@ -1,0 +1,81 @@
+"""Running `quant` ops at compile time by their own lowering, so as to get the same bits."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import StringAttr, TensorType
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.shapes import element_of, is_tensor, with_element
+from quantdialect.dialect import StorageCastOp
+from quantdialect.dialect.base import RoundingOp
+from quantdialect.dialect.casts import storage_of
+from quantdialect.dialect.types import StoredType
+from quantdialect.params import Rounding
+from quantdialect.passes._common import live_ops
+from quantdialect.passes._evaluation import evaluate
+from quantdialect.passes._retyping import cancel_storage_casts
+from quantdialect.passes.lowering import LOWERED_OPS, lower_op
+from quantdialect.support.elements import Array
+
+
+def evaluate_block(
+    block: Block, arguments: Sequence[Array], rounding: Rounding = Rounding.NEAREST_EVEN
+) -> Array:
+    """The one result of a block of standard and `quant` ops, which takes and gives bare codes."""
+    function = func.FuncOp("folded", ([], []), Region(block))
+    for op in live_ops(function, LOWERED_OPS):
+        lower_op(op, rounding)
+    cancel_storage_casts(function)
+    (result,) = evaluate(function.body, arguments)
+    return result
+
+
+def evaluate_op(op: Operation, arrays: Sequence[Array], rounding: Rounding) -> Array:
+    """The op's result for the given operands, with codes for those of a quantized type."""
+    block = Block()
+    emit = Emitter(InsertPoint.at_end(block), op.location)
+    operands: dict[SSAValue, SSAValue] = {}
+    for operand, array in zip(op.operands, arrays, strict=True):
+        stored = storage_of(operand.type)
+        static = TensorType(element_of(stored), array.shape) if is_tensor(stored) else stored
+        value = emit.as_type(block.insert_arg(static, len(block.args)), stored)
+        is_bare = stored is operand.type
+        operands[operand] = value if is_bare else emit.value(StorageCastOp(value, operand.type))
+    result = emit.value(op.clone(operands))
+    is_bare = storage_of(result.type) is result.type
+    emit.insert(func.ReturnOp(result if is_bare else emit.value(StorageCastOp(result))))
+    return evaluate_block(block, arrays, rounding)
+
+
+def evaluate_elementwise(ops: Sequence[Operation], values: Array) -> Array:
+    """What a chain of casts, the last of which gives codes, makes of an array of any shape."""
+    source = element_of(ops[0].operands[0].type)
+    block = Block(arg_types=[TensorType(storage_of(source), values.shape)])
+    emit, value = Emitter(InsertPoint.at_end(block), ops[0].location), block.args[0]
+    if storage_of(source) is not source:
+        value = emit.value(StorageCastOp(value, source))
+    for op in ops:
+        value = repeated(emit, op, [value])
+    emit.insert(func.ReturnOp(emit.value(StorageCastOp(value))))
+    return evaluate_block(block, [values])
+
+
+def repeated(
+    emit: Emitter, op: Operation, operands: Sequence[SSAValue], element: Attribute | None = None
+) -> SSAValue:
+    """An elementwise op again, on operands of another shape."""
+    type = with_element(operands[-1].type, element or element_of(op.results[0].type))
+    attributes = {"properties": op.properties, "attributes": op.attributes}
+    return emit.value(op.create(operands=operands, result_types=[type], **attributes))
+
+
+def settle_rounding(root: Operation, default: Rounding) -> None:
+    """Writes the mode that a pass assumed onto the ops that name none, for later passes to keep."""
+    for op in live_ops(root, RoundingOp):
+        quantized = element_of(op.results[0].type)
+        has_modes = not (isinstance(quantized, StoredType) and quantized.storage.float_format)
+        if op.rounding is None and has_modes:
+            op.rounding = StringAttr(default.value)

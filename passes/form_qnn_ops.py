@@ -1,0 +1,61 @@
+"""`form-qnn-ops`."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from quantdialect.dialect.quantize import OperandGridOp
+from quantdialect.params import Rounding
+from quantdialect.params.runtime import Runtime
+from quantdialect.passes._common import live_ops
+from quantdialect.passes._folding import settle_rounding
+from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
+from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
+from quantdialect.passes.fusion.former import Former
+from quantdialect.passes.fusion.linear import Forming
+from quantdialect.passes.importing import import_everything
+from quantdialect.support.limits import room_to_recurse
+
+
+@dataclass(frozen=True)
+class FormQnnOpsPass(ModulePass):
+    """Replace the float ops between a dcast and a qcast by qnn ops."""
+
+    name = "form-qnn-ops"
+
+    double_rounding: bool = False
+    """Without a runtime, round twice when rescaling, as gemmlowp does."""
+
+    explain: bool = False
+    """Warn at each op that stays in floats, with the reason."""
+
+    rounding: str = Rounding.NEAREST_EVEN.value
+    """The mode of the ops that do not name one. It is written onto those that stay."""
+
+    runtime: str | None = None
+    """Whose arithmetic the new ops mean. None is this project's own."""
+
+    def __post_init__(self) -> None:
+        Rounding(self.rounding)
+        if self.runtime is not None:
+            Runtime(self.runtime)
+            if self.double_rounding:
+                raise ValueError("a runtime rounds in its own way, so drop double_rounding")
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        import_everything(ctx, op)
+        ConvertFakeQuantPass().apply(ctx, op)
+        for untyped in live_ops(op, OperandGridOp):
+            if casts := untyped.as_typed_casts():
+                Rewriter.replace_op(untyped, casts)
+        settle_rounding(op, Rounding(self.rounding))
+        FoldQuantConstantsPass(dequantize=False).apply(ctx, op)
+        runtime = None if self.runtime is None else Runtime(self.runtime)
+        former = Former(Forming(runtime, self.double_rounding))
+        with room_to_recurse():
+            former.form(op)
+        if self.explain:
+            former.explain(op)
