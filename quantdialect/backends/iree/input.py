@@ -27,6 +27,8 @@ from xdsl.pattern_rewriter import PatternRewriteWalker
 from quantdialect.backends.iree.carriers import is_arithmetic, needs_carrier, use_carriers
 from quantdialect.backends.iree.elementary import ExpandFunctions, has_formula
 from quantdialect.backends.iree.engine import DESCRIPTION, ENTRY, marked_failure
+from quantdialect.backends.iree.kernels.planner import use_kernels
+from quantdialect.backends.iree.kernels.processors import processor_with
 from quantdialect.backends.iree.repairs import repair_loops
 from quantdialect.backends.iree.target import Target
 from quantdialect.builder.emitter import Emitter, Indexed, whole
@@ -51,6 +53,8 @@ def iree_module(functions: Sequence[func.FuncOp], target: Target, description: s
             _legalize(op)
     use_carriers(module)
     PatternRewriteWalker(ExpandFunctions(), apply_recursively=False).rewrite_module(module)
+    if processor := processor_with(target.features):
+        use_kernels(module, processor)
     repair_loops(module)
     return module
 

@@ -1,0 +1,206 @@
+"""
+Kernels that run a loop's own body on vectors: elementwise ops, pooling, depthwise convolution,
+sums along rows, and products with weights that the body unpacks.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from quantdialect.backends.iree.kernels.code import Code, Index, Value
+from quantdialect.backends.iree.kernels.formulas import (
+    Apply,
+    Evaluation,
+    Formula,
+    Place,
+    element_in,
+    views_in,
+)
+from quantdialect.backends.iree.kernels.kernel import Kernel
+from quantdialect.backends.iree.kernels.memory import Loops, View, bits_of, even_part, parts_of
+
+_WORK_OF_A_WORKGROUP = 1 << 14
+_MAX_WORKGROUPS = 64
+_MAX_UNROLLED_TERMS = 36
+_TILE_ROWS = 4
+
+IDENTITIES: dict[str, Callable[[int], float]] = {
+    "arith.addi": lambda bits: 0,
+    "arith.addf": lambda bits: -0.0,
+    "arith.maxsi": lambda bits: -(1 << bits - 1),
+    "arith.minsi": lambda bits: (1 << bits - 1) - 1,
+    "arith.maxui": lambda bits: 0,
+    "arith.minui": lambda bits: -1,
+    "arith.maximumf": lambda bits: -math.inf,
+    "arith.minimumf": lambda bits: math.inf,
+    "arith.maxnumf": lambda bits: math.nan,
+    "arith.minnumf": lambda bits: math.nan,
+}
+"""The ops that a reduction may combine its terms with, in any order."""
+
+
+def _workgroups(kernel: Kernel) -> int:
+    return min(parts_of(math.prod(kernel.sizes), _WORK_OF_A_WORKGROUP), _MAX_WORKGROUPS)
+
+
+def _split_off_run(loops: Loops, views: Sequence[View]) -> tuple[Loops, Loops]:
+    """The outer loops, and the inner ones that every view sees as a single loop."""
+    first = 0
+    while any(len(view.runs(loops[first:])) > 1 for view in views):
+        first += 1
+    return loops[:first], loops[first:]
+
+
+@dataclass(eq=False)
+class Elementwise(Kernel):
+    @property
+    def kind(self) -> str:
+        return "map"
+
+    def write_loops(self, code: Code) -> None:
+        rows, vector = _split_off_run(self.order, self.stored_views())
+        length, workgroups = self.count(vector), _workgroups(self)
+        lanes = min(length, 2 * self.processor.lanes)
+        with (
+            code.shared_loop(self.count(rows), workgroups, 1) as row,
+            code.shared_loop(parts_of(length, lanes), workgroups // self.count(rows)) as part,
+        ):
+            start = code.tile_start(part, lanes, length)
+            self.finish(code, Place().at(rows, row).along(vector, start, lanes))
+
+
+@dataclass(eq=False)
+class Reduction(Kernel):
+    reduced: Loops
+    combine: str
+    term: Formula
+
+    def _tile(self, loops: Loops) -> tuple[Loops, Loops, int]:
+        """The outer loops, the loop along which terms share the most, and a tile's length on it."""
+        if not loops:
+            return (), (), 1
+        views = views_in(self.term)
+        tiled = max(reversed(loops), key=lambda loop: sum(not v.strides[loop] for v in views))
+        outer = tuple(loop for loop in loops if loop != tiled)
+        return outer, (tiled,), even_part(self.sizes[tiled], _TILE_ROWS)
+
+    def _lanes(self) -> int:
+        return 2 * self.processor.lanes * 32 // max(16, bits_of(element_in(self.term)))
+
+    def _identity(self, code: Code, lanes: int) -> Value:
+        element = element_in(self.term)
+        number = IDENTITIES[self.combine](bits_of(element))
+        return code.spread(code.constant(number, element), lanes)
+
+    def _combined(self, code: Code, total: Value, place: Place) -> Value:
+        evaluate, term = Evaluation(code, place), self.term
+        if self.combine == "arith.addf" and isinstance(term, Apply) and term.name == "arith.mulf":
+            return code.apply("math.fma", *map(evaluate, term.operands), total)
+        return code.apply(self.combine, total, evaluate(term))
+
+    def _over(
+        self,
+        code: Code,
+        loops: Loops,
+        terms: int,
+        inner: Callable[[list[Value], list[Place]], list[Value]],
+        totals: list[Value],
+        places: list[Place],
+    ) -> list[Value]:
+        """Runs `inner`, which adds that many `terms` to each total, at each point of `loops`."""
+        if not loops:
+            return inner(totals, places)
+
+        def step(position: Index, totals: list[Value]) -> list[Value]:
+            moved = [place.at(loops[:1], position) for place in places]
+            return self._over(code, loops[1:], terms, inner, totals, moved)
+
+        unrolled = self.count(loops) * terms * len(totals) <= _MAX_UNROLLED_TERMS
+        return code.fold(self.sizes[loops[0]], totals, step, unrolled)
+
+    def _add_terms(self, code: Code, totals: list[Value], places: list[Place]) -> list[Value]:
+        return list(map(partial(self._combined, code), totals, places))
+
+
+@dataclass(eq=False)
+class ReductionInLanes(Reduction):
+    """Each lane has a result of its own, as each channel has in a pool."""
+
+    @property
+    def kind(self) -> str:
+        return "window"
+
+    def write_loops(self, code: Code) -> None:
+        rows, vector = _split_off_run(self.order, [*self.stored_views(), *views_in(self.term)])
+        outer, tiled, height = self._tile(rows)
+        length, tiles = self.count(vector), parts_of(self.count(tiled), height)
+        lanes, workgroups = min(length, self._lanes()), _workgroups(self)
+        row_count = self.count(outer) * tiles
+        with (
+            code.shared_loop(row_count, workgroups, 1) as row,
+            code.shared_loop(parts_of(length, lanes), workgroups // row_count) as part,
+        ):
+            first = code.tile_start(code.remainder(row, tiles), height, self.count(tiled))
+            place = Place().at(outer, code.quotient(row, tiles))
+            place = place.along(vector, code.tile_start(part, lanes, length), lanes)
+            places = [place.at(tiled, first + number) for number in range(height)]
+            start = [self._identity(code, lanes)] * height
+            totals = self._over(
+                code, self.reduced, 1, partial(self._add_terms, code), start, places
+            )
+            self.finish_tile(code, place, tiled, first, [[total] for total in totals])
+
+
+@dataclass(eq=False)
+class ReductionAcrossLanes(Reduction):
+    """The lanes lie along the last reduced loop, and are combined at the end."""
+
+    @property
+    def kind(self) -> str:
+        return "rows"
+
+    def write_loops(self, code: Code) -> None:
+        reduced, vector = _split_off_run(self.reduced, views_in(self.term))
+        outer, tiled, height = self._tile(self.order)
+        length, tiles = self.count(vector), parts_of(self.count(tiled), height)
+        # A lone row has more lanes, so that no step waits for the one before.
+        most = self._lanes() * (2 if height == 1 else 1)
+        lanes = min(most, 1 << length.bit_length() - 1)
+        with code.shared_loop(self.count(outer) * tiles, _workgroups(self)) as row:
+            # Tiles side by side share the weights, which are then read from memory once.
+            first = code.tile_start(code.remainder(row, tiles), height, self.count(tiled))
+            place = Place().at(outer, code.quotient(row, tiles))
+            places = [place.at(tiled, first + number) for number in range(height)]
+            start = [self._identity(code, lanes)] * height
+            inner = partial(self._add_run, code, vector, lanes)
+            totals = self._over(code, reduced, parts_of(length, lanes), inner, start, places)
+            results = [[self._across(code, total)] for total in totals]
+            self.finish_tile(code, place, tiled, first, results)
+
+    def _add_run(
+        self, code: Code, vector: Loops, lanes: int, totals: list[Value], places: list[Place]
+    ) -> list[Value]:
+        def step(part: Index, totals: list[Value]) -> list[Value]:
+            moved = [place.along(vector, part * lanes, lanes) for place in places]
+            return self._add_terms(code, totals, moved)
+
+        length = self.count(vector)
+        parts, rest = divmod(length, lanes)
+        totals = code.fold(parts, totals, step, unrolled=parts <= 2)
+        if not rest:
+            return totals
+        # The last vector overlaps the one before, so only its new lanes count.
+        is_new = code.vector([int(lane >= lanes - rest) for lane in range(lanes)], "i1")
+        last = [place.along(vector, Index(length - lanes), lanes) for place in places]
+        with_last = self._add_terms(code, totals, last)
+        return [
+            code.apply("arith.select", is_new, *pair)
+            for pair in zip(with_last, totals, strict=True)
+        ]
+
+    def _across(self, code: Code, total: Value) -> Value:
+        while half := total.lanes // 2:
+            low, high = (code.shuffle(total, range(start, start + half)) for start in (0, half))
+            total = code.apply(self.combine, low, high)
+        return code.lane(total, 0)

@@ -1,0 +1,141 @@
+"""Tensors as flat memory, and the strides through which loops see them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from quantdialect.support.elements import Array
+
+DTYPES: dict[str, Any] = {
+    "i8": np.int8,
+    "i16": np.int16,
+    "i32": np.int32,
+    "i64": np.int64,
+    "f32": np.float32,
+    "f64": np.float64,
+}
+"""The element types that kernels read and write."""
+
+Loops = tuple[int, ...]
+"""Several loops that count as one, the outermost first."""
+
+
+def bits_of(element: str) -> int:
+    return int(element[1:])
+
+
+@dataclass(eq=False)
+class Buffer:
+    element: str
+    size: int
+    value: SSAValue | None = None
+    """The tensor in the function. What a kernel writes, or we pack, has none until dispatched."""
+    constant: Array | None = None
+    slack: int = 0
+    """Elements after the end that may be read, and are then multiplied by zero."""
+
+
+@dataclass(frozen=True)
+class View:
+    """Has an axis for each axis of a tensor, or for each loop of a kernel."""
+
+    buffer: Buffer
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int = 0
+
+    @staticmethod
+    def whole(buffer: Buffer, shape: Sequence[int], order: Sequence[int] | None = None) -> "View":
+        return View(buffer, tuple(shape), strides_of(shape, order))
+
+    @staticmethod
+    def of_array(values: Array, element: str) -> "View":
+        flat = np.ascontiguousarray(values, DTYPES[element]).reshape(-1)
+        return View.whole(Buffer(element, flat.size, constant=flat), values.shape)
+
+    def array(self) -> Array | None:
+        """A constant's elements, with size 1 along the axes that do not move."""
+        if (flat := self.buffer.constant) is None:
+            return None
+        strides = [stride * flat.strides[0] for stride in self.strides]
+        shape = [
+            size if stride else 1 for size, stride in zip(self.shape, self.strides, strict=True)
+        ]
+        return np.lib.stride_tricks.as_strided(flat[self.offset :], shape, strides)
+
+    @property
+    def order(self) -> list[int]:
+        """The axes as they lie in memory, the outermost first."""
+        axes = range(len(self.shape))
+        return sorted(axes, key=lambda axis: (self.shape[axis] > 1, -self.strides[axis]))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is all of its buffer, in the order that a tensor has."""
+        expected = zip(self.shape, self.strides, strides_of(self.shape), strict=True)
+        is_in_order = all(size == 1 or a == b for size, a, b in expected)
+        return is_in_order and math.prod(self.shape) == self.buffer.size
+
+    def indexed(self, indices: Array, sizes: Sequence[int]) -> "View":
+        """The view from loops of these `sizes`. Axis `a` is at `sum(indices[a, l] * loop l)`."""
+        strides: list[int] = (np.array(self.strides, np.int64) @ indices).tolist()
+        moving = (stride if size > 1 else 0 for stride, size in zip(strides, sizes, strict=True))
+        return replace(self, shape=tuple(sizes), strides=tuple(moving))
+
+    def transposed(self, order: Sequence[int]) -> "View":
+        return self.indexed(
+            np.eye(len(order), dtype=np.int64)[:, order], [self.shape[a] for a in order]
+        )
+
+    def sliced(self, starts: Sequence[int], sizes: Sequence[int], steps: Sequence[int]) -> "View":
+        skipped = sum(start * stride for start, stride in zip(starts, self.strides, strict=True))
+        view = self.indexed(np.diag(steps), sizes)
+        return replace(view, offset=self.offset + skipped)
+
+    def reshaped(self, shape: Sequence[int]) -> "View | None":
+        """None if the elements would have to move."""
+        runs = self.runs(tuple(range(len(self.shape))))
+        strides: list[int] = []
+        left, stride = 1, 0
+        for size in reversed(shape):
+            if left == 1 and runs:
+                left, stride = runs.pop()
+            if left % size:
+                return None
+            strides.insert(0, stride)
+            left, stride = left // size, stride * size
+        return replace(self, shape=tuple(shape), strides=tuple(strides))
+
+    def runs(self, axes: Loops) -> list[tuple[int, int]]:
+        """The size and stride of each stretch of `axes` that is evenly spaced."""
+        runs: list[tuple[int, int]] = []
+        for axis in axes:
+            size, stride = self.shape[axis], self.strides[axis]
+            if runs and runs[-1][1] == size * stride:
+                runs[-1] = (runs[-1][0] * size, stride)
+            elif size > 1:
+                runs.append((size, stride))
+        return runs
+
+
+def strides_of(shape: Sequence[int], order: Sequence[int] | None = None) -> tuple[int, ...]:
+    """Of a tensor without gaps, whose axes lie in `order`."""
+    strides, stride = [0] * len(shape), 1
+    for axis in reversed(range(len(shape)) if order is None else order):
+        strides[axis] = stride
+        stride *= shape[axis]
+    return tuple(strides)
+
+
+def parts_of(size: int, most: int) -> int:
+    """How many parts of at most `most` make up `size`."""
+    return -(-size // most)
+
+
+def even_part(size: int, most: int) -> int:
+    """The smallest part that needs no more of them than parts of `most` do."""
+    return parts_of(size, parts_of(size, most))

@@ -1,0 +1,128 @@
+"""The `linalg` ops that a kernel can run, with their loops' sizes and their maps as matrices."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineBinaryOpKind,
+    AffineConstantExpr,
+    AffineDimExpr,
+    AffineExpr,
+)
+
+from quantdialect.backends.iree.kernels.formulas import is_vectorizable, tables_in
+from quantdialect.backends.iree.kernels.memory import DTYPES, Loops, View
+from quantdialect.builder.shapes import element_of, is_tensor, is_unranked, shape_of
+from quantdialect.builder.structured import Structured, plain_loop
+from quantdialect.support.elements import Array
+
+
+def is_static(type: Attribute) -> bool:
+    return is_tensor(type) and not is_unranked(type) and all(n > 0 for n in shape_of(type))
+
+
+def fits_a_buffer(type: Attribute) -> bool:
+    return is_static(type) and str(element_of(type)) in DTYPES
+
+
+class Operand(NamedTuple):
+    value: SSAValue
+    argument: BlockArgument
+    indices: Array
+    """For each axis, how far a turn of each loop moves along it."""
+
+    def axis_of(self, loop: int) -> int | None:
+        """The axis that this loop indexes on its own."""
+        axes: list[int] = np.flatnonzero(self.indices[:, loop]).tolist()
+        return axes[0] if len(axes) == 1 and self.indices[axes[0]].sum() == 1 else None
+
+
+@dataclass(frozen=True)
+class Nest:
+    structured: Structured
+    sizes: tuple[int, ...]
+    operands: list[Operand]
+    """Those that the body reads, without the running result of a reduction."""
+    output: Operand
+
+    @staticmethod
+    def of(op: Operation) -> "Nest | None":
+        structured = Structured.of(op)
+        if structured is None or len(op.results) != 1 or not is_vectorizable(structured.body):
+            return None
+        values = [*structured.inputs, *structured.outputs]
+        if not all(is_static(value.type) for value in values):
+            return None
+        sizes: dict[int | None, int] = {}
+        for value, map in zip(values, structured.maps, strict=True):
+            sizes.update(
+                zip((plain_loop(index) for index in map.results), shape_of(value.type), strict=True)
+            )
+        if any(loop not in sizes for loop in range(structured.loops)):
+            return None
+        lengths = tuple(sizes[loop] for loop in range(structured.loops))
+        operands: list[Operand] = []
+        for value, argument, map in zip(values, structured.body.args, structured.maps, strict=True):
+            rows = [_coefficients(index, len(lengths)) for index in map.results]
+            if any(row is None or row[-1] or row.min() < 0 for row in rows):
+                return None
+            indices = np.array(rows, np.int64).reshape(len(rows), len(lengths) + 1)[:, :-1]
+            operands.append(Operand(value, argument, indices * (np.array(lengths) > 1)))
+        output = operands.pop() if structured.reductions else operands[-1]
+        nest = Nest(structured, lengths, [o for o in operands if o.argument.first_use], output)
+        return nest if nest._can_run() else None
+
+    def _can_run(self) -> bool:
+        parallel = [self.output.axis_of(loop) for loop in self.parallel]
+        tensors = [
+            self.output.value,
+            *(o.value for o in self.operands),
+            *tables_in(self.structured.body),
+        ]
+        return (
+            None not in parallel
+            and all(fits_a_buffer(tensor.type) for tensor in tensors)
+            and all(self._is_in_bounds(operand) for operand in self.operands)
+        )
+
+    def _is_in_bounds(self, operand: Operand) -> bool:
+        last = operand.indices @ (np.array(self.sizes, np.int64) - 1)
+        return bool((last < shape_of(operand.value.type)).all())
+
+    @property
+    def parallel(self) -> Loops:
+        """Those longer than 1, in the order of the result's axes."""
+        loops = (plain_loop(index) for index in self.structured.maps[-1].results)
+        used = self.structured.maps[-1].used_dims()
+        plain = [loop for loop in loops if loop is not None]
+        ordered = [*plain, *(loop for loop in used if loop not in plain)]
+        return tuple(loop for loop in ordered if self.sizes[loop] > 1)
+
+    @property
+    def reduced(self) -> Loops:
+        return tuple(loop for loop in self.structured.reductions if self.sizes[loop] > 1)
+
+    def seen(self, operand: Operand, view: View) -> View:
+        """An operand's view, as the loops see it."""
+        return view.indexed(operand.indices, self.sizes)
+
+
+def _coefficients(index: AffineExpr, loops: int) -> Array | None:
+    """Of each loop and then of 1, if the index is linear."""
+    unit = np.eye(loops + 1, dtype=np.int64)
+    if isinstance(index, AffineDimExpr):
+        return unit[index.position]
+    if isinstance(index, AffineConstantExpr):
+        return unit[-1] * index.value
+    if not isinstance(index, AffineBinaryOpExpr):
+        return None
+    left, right = _coefficients(index.lhs, loops), _coefficients(index.rhs, loops)
+    if left is None or right is None:
+        return None
+    if index.kind == AffineBinaryOpKind.Add:
+        return left + right
+    is_scaled = index.kind == AffineBinaryOpKind.Mul and not right[:-1].any()
+    return left * right[-1] if is_scaled else None

@@ -1,0 +1,158 @@
+"""Gives each loop of a function a kernel, or a place in the kernel before it."""
+
+import math
+from collections import Counter
+
+import numpy as np
+from xdsl.dialects import func, tensor
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.linalg import ops as linalg
+from xdsl.ir import Block, Operation, SSAValue
+
+from quantdialect.backends.iree.kernels.bodies import Bodies
+from quantdialect.backends.iree.kernels.dispatches import Dispatcher, Handover
+from quantdialect.backends.iree.kernels.formulas import Formula, tables_in
+from quantdialect.backends.iree.kernels.kernel import Kernel
+from quantdialect.backends.iree.kernels.loops import Elementwise
+from quantdialect.backends.iree.kernels.memory import Loops
+from quantdialect.backends.iree.kernels.nests import Nest, Operand
+from quantdialect.backends.iree.kernels.processors import Processor
+from quantdialect.backends.iree.kernels.reductions import ReductionPlanner
+from quantdialect.backends.iree.kernels.tensors import (
+    Computed,
+    Tensors,
+    is_movement,
+    uniform_number,
+)
+from quantdialect.builder.rewriting import constant_value, defining_op, erase_unused
+from quantdialect.builder.shapes import shape_of
+from quantdialect.builder.structured import plain_loop
+from quantdialect.support.elements import Array, is_integer
+
+_MAX_JOINED_OPERANDS = 28
+"""IREE limits the buffers of a dispatch."""
+
+
+def use_kernels(module: ModuleOp, processor: Processor) -> None:
+    """Leaves alone a function without quantized weights, whose loops IREE compiles well."""
+    dispatcher = Dispatcher(module)
+    for function in list(module.ops):
+        if isinstance(function, func.FuncOp) and len(function.body.blocks) == 1:
+            block = function.body.block
+            nests = {op: Nest.of(op) for op in block.ops if not isinstance(op, linalg.FillOp)}
+            if any(nest and _has_integer_weights(nest) for nest in nests.values()):
+                _Planner(Tensors(processor), nests).run(block, dispatcher)
+
+
+def _has_integer_weights(nest: Nest) -> bool:
+    weights = (o for o in nest.operands if is_integer(o.argument.type) and _is_constant(o.value))
+    return bool(nest.structured.reductions) and len(nest.operands) > 1 and any(weights)
+
+
+def _is_constant(value: SSAValue) -> bool:
+    while (op := defining_op(value)) and is_movement(op) and not isinstance(op, tensor.PadOp):
+        value = op.operands[0]
+    return constant_value(value) is not None
+
+
+class _Planner:
+    def __init__(self, tensors: Tensors, nests: dict[Operation, Nest | None]):
+        self._tensors, self._nests = tensors, nests
+        self._joined = Counter[Kernel]()
+
+    def run(self, block: Block, dispatcher: Dispatcher) -> None:
+        # IREE computes whatever depends on no argument once, when the module loads.
+        varying: set[SSAValue] = set(block.args)
+        taken: set[SSAValue] = set()
+        handovers: list[Handover] = []
+        anchors: dict[Kernel, Operation] = {}
+        for op in list(block.ops):
+            used = dict.fromkeys(operand for inner in op.walk() for operand in inner.operands)
+            if not varying.isdisjoint(used):
+                varying.update(op.results)
+            if is_movement(op) and op.operands[0] in taken:
+                self._tensors.follow(op)
+                taken.update(op.results)
+            elif not is_movement(op) and not varying.isdisjoint(op.results) and self._take(op):
+                taken.update(op.results)
+            else:
+                ours = [value for value in used if value in taken]
+                handovers += [Handover(op, value, self._tensors.plain(value)) for value in ours]
+            for kernel in reversed(self._tensors.finished):
+                if anchors.setdefault(kernel, op) is not op:
+                    break
+        dispatcher.dispatch(
+            {kernel: anchors[kernel] for kernel in self._tensors.finished}, handovers
+        )
+        erase_unused(taken)
+
+    def _take(self, op: Operation) -> bool:
+        nest = self._nests.get(op)
+        if nest is None:
+            return False
+        if not nest.structured.reductions:
+            computed = self._join(nest) or self._start(nest)
+        elif planned := ReductionPlanner(self._tensors, nest).plan():
+            computed = Computed(*planned, shape_of(op.results[0].type), nest.output.indices)
+        else:
+            return False
+        self._tensors.computed[op.results[0]] = computed
+        self._joined[computed.kernel] += len(nest.operands)
+        return True
+
+    def _join(self, nest: Nest) -> Computed | None:
+        """Computes the loop in a kernel that has one of its operands in registers."""
+        tensors = self._tensors
+        for host in sorted(nest.operands, key=self._age, reverse=True):
+            source = tensors.computed.get(host.value)
+            if source is None or not self._is_open(source.kernel) or not _covers(nest, host):
+                continue
+            kernel, loops = source.kernel, host.indices.T @ source.indices
+            bodies = Bodies(tensors, nest, loops, kernel.sizes)
+            for operand in nest.operands:
+                other = tensors.computed.get(operand.value)
+                if other and other.kernel is kernel and _is_in_step(operand, loops, other):
+                    bodies.arguments[operand.argument] = other.formula
+            formula = bodies.formula(nest.structured.yielded[0])
+            # Reading another operand from memory may have needed this very kernel to finish.
+            return _result(nest, kernel, formula, loops) if self._is_open(kernel) else None
+        return None
+
+    def _age(self, operand: Operand) -> int:
+        computed = self._tensors.computed.get(operand.value)
+        return list(self._joined).index(computed.kernel) if computed else -1
+
+    def _is_open(self, kernel: Kernel) -> bool:
+        return kernel not in self._tensors.finished and self._joined[kernel] < _MAX_JOINED_OPERANDS
+
+    def _start(self, nest: Nest) -> Computed:
+        bodies = Bodies(self._tensors, nest)
+        kernel = Elementwise(self._tensors.processor, nest.sizes, self._order(nest, bodies))
+        loops = np.eye(len(nest.sizes), dtype=np.int64)
+        return _result(nest, kernel, bodies.formula(nest.structured.yielded[0]), loops)
+
+    def _order(self, nest: Nest, bodies: Bodies) -> Loops:
+        """The loops as they lie in an operand, so that channels that come last stay last."""
+        for operand in nest.operands:
+            if _covers(nest, operand) and uniform_number(operand.value) is None:
+                return tuple(loop for loop in bodies.seen(operand).order if loop in nest.parallel)
+        for table in tables_in(nest.structured.body):
+            if len(shape_of(table.type)) == len(nest.sizes):
+                axes = nest.structured.maps[-1].results
+                loops = (plain_loop(axes[axis]) for axis in self._tensors.view(table).order)
+                return tuple(loop for loop in loops if loop is not None and loop in nest.parallel)
+        return nest.parallel
+
+
+def _covers(nest: Nest, operand: Operand) -> bool:
+    """Whether the loops read each element of the operand once."""
+    is_as_large = math.prod(shape_of(operand.value.type)) == math.prod(nest.sizes)
+    return is_as_large and all(operand.axis_of(loop) is not None for loop in nest.parallel)
+
+
+def _is_in_step(operand: Operand, loops: Array, computed: Computed) -> bool:
+    return np.array_equal(operand.indices @ loops, computed.indices)
+
+
+def _result(nest: Nest, kernel: Kernel, formula: Formula, loops: Array) -> Computed:
+    return Computed(kernel, formula, shape_of(nest.output.value.type), nest.output.indices @ loops)

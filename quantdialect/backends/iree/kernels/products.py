@@ -1,0 +1,197 @@
+"""
+Sums of integer products with constant weights: matrix products and convolutions.
+
+The weights are packed in panels, each as wide as a tile of registers. A row of the tile is one
+output position, whose inputs are read where they lie and broadcast to all of the panel's columns.
+"""
+
+import math
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from quantdialect.backends.iree.kernels.code import Code, Index, Value
+from quantdialect.backends.iree.kernels.formulas import Place
+from quantdialect.backends.iree.kernels.kernel import Kernel
+from quantdialect.backends.iree.kernels.memory import (
+    Buffer,
+    Loops,
+    View,
+    bits_of,
+    even_part,
+    parts_of,
+)
+from quantdialect.backends.iree.kernels.processors import DotStep, Processor
+from quantdialect.support.elements import Array
+
+_MAX_TILE_ROWS = 8
+_MAX_TILE_VECTORS = 4
+_CACHED_INPUT_BYTES = 128 << 10
+_MAX_ROWS_OF_A_WORKGROUP = 192
+_COLUMNS_OF_A_WORKGROUP = 64
+"""A cache line of codes, so that no two threads write to the same one."""
+_MIN_ROWS_FOR_WIDE_WEIGHTS = 64
+
+
+class Tile(NamedTuple):
+    rows: int
+    vectors: int
+    lanes: int
+
+    @property
+    def columns(self) -> int:
+        return self.vectors * self.lanes
+
+    @staticmethod
+    def best(processor: Processor, step: DotStep, rows: int, columns: int) -> "Tile":
+        def largest(vectors: int) -> Tile:
+            # Beside the sums: the weights, one input, and the products if they are apart.
+            room = processor.registers - vectors - (1 if step.accumulates else 2)
+            height = even_part(rows, min(room // vectors, _MAX_TILE_ROWS))
+            return Tile(height, vectors, processor.lanes)
+
+        def cost(tile: Tile) -> float:
+            count = parts_of(rows, tile.rows) * parts_of(columns, tile.columns)
+            return count * (tile.rows * tile.vectors + (tile.rows + tile.vectors) / 2 + 1)
+
+        return min(map(largest, range(1, _MAX_TILE_VECTORS + 1)), key=cost)
+
+
+def panels(weights: Array, tile: Tile, depth: int) -> Array:
+    """From (groups, columns, runs, run) to (groups, panels, runs, steps, tile's columns, depth)."""
+    groups, columns, runs, run = weights.shape
+    missing = [(0, 0), (0, max(0, tile.columns - columns)), (0, 0), (0, -run % depth)]
+    weights = np.pad(weights, missing)
+    starts = np.minimum(np.arange(0, columns, tile.columns), weights.shape[1] - tile.columns)
+    chosen = weights[:, starts[:, None] + np.arange(tile.columns)]
+    steps = chosen.reshape(groups, len(starts), tile.columns, runs, -1, depth)
+    return steps.transpose(0, 1, 3, 4, 2, 5)
+
+
+@dataclass(eq=False)
+class Products(Kernel):
+    """The last loop of `order` counts the columns, and those before it the rows and `groups`."""
+
+    step: DotStep
+    x: View
+    weights: Array
+    """With an axis for each loop, of size 1 for the rows."""
+    groups: Loops
+    """The other loops that the weights vary along."""
+    reduced: Loops
+    """As they lie in `x`."""
+
+    @property
+    def kind(self) -> str:
+        return "products"
+
+    @property
+    def rows(self) -> Loops:
+        return tuple(loop for loop in self.order[:-1] if loop not in self.groups)
+
+    @property
+    def columns(self) -> Loops:
+        return self.order[-1:]
+
+    @property
+    def row_count(self) -> int:
+        return self.count(self.rows)
+
+    @cached_property
+    def tile(self) -> Tile:
+        return Tile.best(self.processor, self.step, self.row_count, self.count(self.columns))
+
+    def write_loops(self, code: Code) -> None:
+        runs = runs_of(self.x, self.reduced)
+        packed = self._packed(runs[-1][0])
+        with self.tiles(code, self.x.buffer) as (place, panel, first):
+            places = (place.at(self.rows, first + row) for row in range(self.tile.rows))
+            inputs = [place.offset(code, self.x) for place in places]
+            at = panel * math.prod(packed.shape[2:])
+            totals = self.sums(code, self.x.buffer, inputs, runs, packed.buffer, at)
+            self.finish_tile(code, place, self.rows, first, totals)
+
+    def weights_by_column(self) -> Array:
+        used = [*self.groups, *self.columns, *self.reduced]
+        return self.weights.transpose(used + [n for n in range(len(self.sizes)) if n not in used])
+
+    def _packed(self, run: int) -> View:
+        shape = self.count(self.groups), self.count(self.columns), -1, run
+        weights = self.weights_by_column().reshape(shape)
+        # Weights that few rows use are bound by memory, so bytes are widened as they are read.
+        is_narrow = weights.itemsize == 1 and self.row_count < _MIN_ROWS_FOR_WIDE_WEIGHTS
+        element = "i8" if is_narrow else self.step.element
+        return View.of_array(panels(weights, self.tile, self.step.depth), element)
+
+    @contextmanager
+    def tiles(self, code: Code, x: Buffer) -> Generator[tuple[Place, Index, Index]]:
+        """Loops over a workgroup's tiles, and gives the place, panel and first row of each."""
+        tile, rows, columns = self.tile, self.row_count, self.count(self.columns)
+        in_a_group = parts_of(columns, tile.columns)
+        panel_count = self.count(self.groups) * in_a_group
+        lanes = min(tile.columns, columns)
+        blocks = max(
+            parts_of(x.size * bits_of(x.element) // 8, _CACHED_INPUT_BYTES),
+            parts_of(rows, _MAX_ROWS_OF_A_WORKGROUP),
+        )
+        blocks = min(blocks, parts_of(rows, 4 * tile.rows))
+        strips = parts_of(panel_count * lanes, _COLUMNS_OF_A_WORKGROUP)
+        with (
+            code.shared_loop(panel_count, strips) as panel,
+            code.shared_loop(parts_of(rows, tile.rows), blocks, 1) as row_tile,
+        ):
+            column = code.tile_start(code.remainder(panel, in_a_group), tile.columns, columns)
+            place = Place().at(self.groups, code.quotient(panel, in_a_group))
+            first = code.tile_start(row_tile, tile.rows, rows)
+            yield place.along(self.columns, column, lanes), panel, first
+
+    def sums(
+        self,
+        code: Code,
+        x: Buffer,
+        inputs: Sequence[Index],
+        runs: Sequence[tuple[int, int]],
+        weights: Buffer,
+        panel: Index,
+    ) -> list[list[Value]]:
+        """A tile of sums. Each row's inputs lie in `runs`, from its offset in `inputs`."""
+        tile, step = self.tile, self.step
+        *outer, (run, _) = runs
+        loops = [*outer, (parts_of(run, step.depth), step.depth)]
+        vector = tile.lanes * step.depth
+
+        def one_step(offset: Index, number: Index, totals: list[Value]) -> list[Value]:
+            at = panel + number * (tile.vectors * vector)
+            loaded = (code.load(weights, at + n * vector, vector) for n in range(tile.vectors))
+            columns = [code.extend(column, step.element) for column in loaded]
+            results: list[Value] = []
+            for row in inputs:
+                word = code.bitcast(code.load(x, row + offset, step.depth), "i32")
+                spread = code.bitcast(code.spread(word, tile.lanes), step.element)
+                for column in columns:
+                    results.append(step.apply(code, totals[len(results)], spread, column))
+            return results
+
+        def over(level: int, offset: Index, number: Index, totals: list[Value]) -> list[Value]:
+            if level == len(loops):
+                return one_step(offset, number, totals)
+            count, stride = loops[level]
+
+            def turn(index: Index, totals: list[Value]) -> list[Value]:
+                return over(level + 1, offset + index * stride, number * count + index, totals)
+
+            return code.fold(count, totals, turn, unrolled=False)
+
+        zero = code.spread(code.constant(0, "i32"), tile.lanes)
+        totals = over(0, Index(), Index(), [zero] * (tile.rows * tile.vectors))
+        return [totals[n : n + tile.vectors] for n in range(0, len(totals), tile.vectors)]
+
+
+def runs_of(x: View, reduced: Loops) -> list[tuple[int, int]]:
+    """The inputs of one sum. The last run is contiguous, if only by having a single element."""
+    runs = x.runs(reduced)
+    return runs if runs and runs[-1][1] == 1 else [*runs, (1, 1)]

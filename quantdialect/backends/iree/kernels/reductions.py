@@ -1,0 +1,205 @@
+"""Which kernel a reduction gets, and how its operands must lie for that."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from quantdialect.backends.iree.kernels.bodies import Bodies
+from quantdialect.backends.iree.kernels.formulas import (
+    Apply,
+    Constant,
+    Formula,
+    Load,
+    Total,
+    element_in,
+)
+from quantdialect.backends.iree.kernels.kernel import Kernel
+from quantdialect.backends.iree.kernels.loops import (
+    IDENTITIES,
+    ReductionAcrossLanes,
+    ReductionInLanes,
+)
+from quantdialect.backends.iree.kernels.memory import DTYPES, Buffer, Loops, View, bits_of
+from quantdialect.backends.iree.kernels.nests import Nest, Operand
+from quantdialect.backends.iree.kernels.products import Products, runs_of
+from quantdialect.backends.iree.kernels.tensors import Form, Tensors
+from quantdialect.backends.iree.kernels.winograd import Patches, TransformedInput, Winograd
+from quantdialect.support.elements import Array, as_unsigned
+
+_MIN_RUN = 8
+_MIN_COLUMNS_IN_A_GROUP = 4
+_MAX_FLOATS_IN_A_LANE = 2048
+"""A longer float sum would drift, so the engine's own route splits it."""
+_EXTENSIONS = ("arith.extsi", "arith.extui")
+
+Planned = tuple[Kernel, Formula]
+"""A kernel, and the result of its reduction."""
+
+
+@dataclass
+class ReductionPlanner:
+    tensors: Tensors
+    nest: Nest
+
+    def plan(self) -> Planned | None:
+        nest = self.nest
+        if (accumulation := nest.structured.accumulation()) is None:
+            return None
+        combine, term = accumulation
+        if combine.name not in IDENTITIES:
+            return None
+        bodies = Bodies(self.tensors, nest)
+        start = bodies.argument(nest.output)
+        planned = self._products(bodies, term) if combine.name == "arith.addi" else None
+        if (planned := planned or self._loops(bodies, combine.name, term)) is None:
+            return None
+        kernel, total = planned
+        return kernel, Apply(combine.name, [start, total], element_in(total))
+
+    def _products(self, bodies: Bodies, term: SSAValue) -> Planned | None:
+        product = bodies.formula(term)
+        if not isinstance(product, Apply) or (product.name, product.element) != (
+            "arith.muli",
+            "i32",
+        ):
+            return None
+        for x, other in (product.operands, product.operands[::-1]):
+            if not (isinstance(x, Apply) and x.name in _EXTENSIONS):
+                continue
+            operand, weights = bodies.operand_of(x.operands[0]), _numbers(other)
+            kind = (x.name, element_in(x.operands[0]))
+            is_narrow = kind[1] == "i8" or kind == ("arith.extsi", "i16")
+            if operand and is_narrow and weights is not None and weights.itemsize <= 2:
+                return self._with_weights(operand, *kind, weights)
+        return None
+
+    def _with_weights(
+        self, operand: Operand, extension: str, element: str, weights: Array
+    ) -> Planned | None:
+        nest, processor = self.nest, self.tensors.processor
+        columns = [loop for loop in nest.parallel if not operand.indices[:, loop].any()]
+        if not columns:
+            return None
+        column = max(reversed(columns), key=lambda loop: nest.sizes[loop])
+        weights = weights.reshape(weights.shape or [1] * len(nest.sizes))
+        others = [loop for loop in nest.parallel if loop != column]
+        groups = tuple(loop for loop in others if weights.shape[loop] > 1)
+        rows = tuple(loop for loop in others if loop not in groups)
+        if groups and nest.sizes[column] < _MIN_COLUMNS_IN_A_GROUP:
+            return None
+        shape = [1 if loop in rows else size for loop, size in enumerate(nest.sizes)]
+        weights, is_signed = np.broadcast_to(weights, shape), extension == "arith.extsi"
+        common = processor, nest.sizes, (*rows, *groups, column)
+        total: Formula = Total("i32")
+
+        if processor.bytes and element == "i8" and weights.itemsize == 1:
+            step = processor.bytes
+            form = Form(flips_sign=is_signed != step.has_signed_input)
+        else:
+            step = processor.words
+            form = Form(extension if element == "i8" else None)
+        if form.extension and not groups:
+            x, reduced = self._input(operand, Form(), 1)
+            if patches := Patches.of(x, is_signed, weights, rows, reduced):
+                transformed = Buffer("i16", patches.count * patches.stride)
+                self.tensors.finished[TransformedInput(processor, (), (), patches, transformed)] = (
+                    None
+                )
+                return Winograd(*common, step, x, weights, (), reduced, patches, transformed), total
+        x, reduced = self._input(operand, form, step.depth)
+        if form.flips_sign:
+            # Flipping the sign bit adds 128 to a signed code, and takes it from an unsigned one.
+            excess = weights.sum(reduced, np.int64, keepdims=True) * (128 if is_signed else -128)
+            table = View.of_array(excess.astype(np.int32), "i32")
+            indices = np.diag(np.array(excess.shape) > 1)
+            total = Apply("arith.subi", [total, Load(table.indexed(indices, nest.sizes))], "i32")
+        return Products(*common, step, x, weights, groups, reduced), total
+
+    def _input(self, operand: Operand, form: Form, depth: int) -> tuple[View, Loops]:
+        """The input with long runs that a step may read past, and the loops along those runs."""
+        nest, tensors = self.nest, self.tensors
+        view = tensors.view(operand.value, form)
+
+        def run(view: View) -> int:
+            x = nest.seen(operand, view)
+            return runs_of(x, _as_they_lie(nest.reduced, x))[-1][0]
+
+        for loop in nest.reduced:
+            if (axis := operand.axis_of(loop)) is not None and nest.sizes[loop] > run(view):
+                view = tensors.with_innermost(view, axis)
+        if run(view) % depth:
+            if view.buffer.value is not None or view.buffer.constant is not None:
+                view = tensors.copied(view, view.order)
+            view.buffer.slack = max(view.buffer.slack, depth)
+        x = nest.seen(operand, view)
+        return x, _as_they_lie(nest.reduced, x)
+
+    def _loops(self, bodies: Bodies, combine: str, term: SSAValue) -> Planned | None:
+        nest, processor = self.nest, self.tensors.processor
+        views = [bodies.seen(operand) for operand in nest.operands]
+        varying = [view for view in views if view.buffer.constant is None]
+        if not varying:
+            return None
+        terms = math.prod(nest.sizes[loop] for loop in nest.reduced)
+        most = _MAX_FLOATS_IN_A_LANE if combine == "arith.addf" else math.inf
+        total = Total(str(term.type))
+
+        plain = [loop for loop in nest.parallel if not self._slides(loop)]
+        adjacent = [loop for loop in plain if max(view.strides[loop] for view in varying) == 1]
+        reduced = _as_they_lie(nest.reduced, varying[0])
+        if not adjacent and (len(varying) == 1 or not plain) and _has_long_run(views, reduced):
+            if terms > most * 2 * processor.lanes:
+                return None
+            loops = nest.sizes, nest.parallel, reduced
+            return ReductionAcrossLanes(processor, *loops, combine, bodies.formula(term)), total
+        if terms > most or not nest.parallel:
+            return None
+        lanes = [*nest.parallel, *plain, *adjacent][-1]
+        for operand, view in zip(nest.operands, views, strict=True):
+            if view.strides[lanes] > 1 and (axis := operand.axis_of(lanes)) is not None:
+                bodies.put_innermost(operand, axis)
+        order = (*(loop for loop in nest.parallel if loop != lanes), lanes)
+        loops = nest.sizes, order, reduced
+        return ReductionInLanes(processor, *loops, combine, bodies.formula(term)), total
+
+    def _slides(self, loop: int) -> bool:
+        """Whether the loop moves a window."""
+        operands = self.nest.operands
+        return any(o.indices[:, loop].any() and o.axis_of(loop) is None for o in operands)
+
+
+def _as_they_lie(loops: Loops, view: View) -> Loops:
+    return tuple(sorted(loops, key=lambda loop: -view.strides[loop] or -math.inf))
+
+
+def _has_long_run(views: list[View], reduced: Loops) -> bool:
+    runs = [view.runs(reduced)[-1:] for view in views]
+    return all(size >= _MIN_RUN and stride <= 1 for run in runs for size, stride in run) and all(
+        runs
+    )
+
+
+def _numbers(formula: Formula) -> Array | None:
+    """The weights that a factor stands for, in the narrowest type that holds them."""
+    match formula:
+        case Constant(number):
+            values = np.array(int(number))
+        case Load(view):
+            values = view.array()
+        case Apply("arith.extsi", [source]):
+            values = _numbers(source)
+        case Apply("arith.extui", [source]) if (codes := _numbers(source)) is not None:
+            bits = bits_of(element_in(source))
+            values = as_unsigned(codes.astype(DTYPES[f"i{bits}"]), bits) if bits > 1 else None
+        case Apply("arith.andi", [source, Constant(mask)]) if (
+            codes := _numbers(source)
+        ) is not None:
+            values = codes & np.int64(mask)
+        case _:
+            return None
+    if values is None:
+        return None
+    reach = max(-int(values.min()), int(values.max()) + 1)
+    return values.astype(np.min_scalar_type(-reach), copy=False)

@@ -1,0 +1,242 @@
+"""
+Where each tensor of a function is.
+
+A kernel stores nothing until a reader asks, and then stores it as that reader needs it: in the
+kernel's own order of axes, padded, and widened. So channels stay last from kernel to kernel, and
+transposes, reshapes and slices only change strides.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from xdsl.dialects import tensor
+from xdsl.dialects.linalg import ops as linalg
+from xdsl.ir import Operation, SSAValue
+
+from quantdialect.backends.iree.kernels.formulas import (
+    Apply,
+    Constant,
+    Formula,
+    Load,
+    Lookup,
+    element_in,
+)
+from quantdialect.backends.iree.kernels.kernel import Border, Kernel, Store
+from quantdialect.backends.iree.kernels.loops import Elementwise
+from quantdialect.backends.iree.kernels.memory import DTYPES, Buffer, View, strides_of
+from quantdialect.backends.iree.kernels.nests import fits_a_buffer, is_static
+from quantdialect.backends.iree.kernels.processors import Processor
+from quantdialect.builder.rewriting import constant_value, defining_op
+from quantdialect.builder.shapes import element_of, shape_of
+from quantdialect.builder.structured import padding_of
+from quantdialect.support.elements import Array, without_repeats
+
+_RESHAPES = (tensor.ExpandShapeOp, tensor.CollapseShapeOp, tensor.CastOp)
+
+
+class Form(NamedTuple):
+    """A change of each element on its way to memory."""
+
+    extension: str | None = None
+    """The op that widens a byte to 16 bits."""
+    flips_sign: bool = False
+
+    def of(self, formula: Formula) -> Formula:
+        if self.flips_sign:
+            return Apply("arith.xori", [formula, Constant(-128, "i8")], "i8")
+        return Apply(self.extension, [formula], "i16") if self.extension else formula
+
+
+AS_IT_IS = Form()
+
+
+class Computed(NamedTuple):
+    """A tensor that a kernel has in its registers."""
+
+    kernel: Kernel
+    formula: Formula
+    shape: tuple[int, ...]
+    indices: Array
+    """For each axis, how far a turn of each of the kernel's loops moves along it."""
+
+    @property
+    def order(self) -> list[int]:
+        def innermost(axis: int) -> int:
+            loops = enumerate(self.kernel.order)
+            return max((n for n, loop in loops if self.indices[axis, loop]), default=-1)
+
+        return sorted(range(len(self.shape)), key=innermost)
+
+    def can_be_stored(self, order: Sequence[int]) -> bool:
+        """Whether the lanes would lie side by side."""
+        strides = np.array(strides_of(self.shape, order), np.int64) @ self.indices
+        return all(strides[loop] == 1 for loop in self.kernel.order[-1:])
+
+    def reshaped(self, shape: tuple[int, ...]) -> "Computed | None":
+        """None if a loop would run along two axes."""
+        flat: list[int] = (np.array(strides_of(self.shape), np.int64) @ self.indices).tolist()
+        indices = np.zeros((len(shape), len(flat)), np.int64)
+        for loop in self.kernel.order:
+            reach = flat[loop] * self.kernel.sizes[loop]
+            for axis, stride in enumerate(strides_of(shape)):
+                if flat[loop] % stride == 0 and (stride * shape[axis]) % reach == 0:
+                    indices[axis, loop] = flat[loop] // stride
+            if not indices[:, loop].any():
+                return None
+        reshaped = self._replace(shape=shape, indices=indices)
+        return reshaped if reshaped.can_be_stored(reshaped.order) else None
+
+
+def is_movement(op: Operation) -> bool:
+    """Whether `Tensors` sees through the op."""
+    if len(op.results) != 1 or not is_static(op.results[0].type):
+        return False
+    if isinstance(op, tensor.PadOp):
+        sizes = [*op.static_low.get_values(), *op.static_high.get_values()]
+        is_uniform = constant_value(padding_of(op)) is not None or _scalar_tensor(op) is not None
+        return fits_a_buffer(op.source.type) and min(sizes, default=0) >= 0 and is_uniform
+    if isinstance(op, tensor.ExtractSliceOp):
+        return len(op.operands) == 1 and is_static(op.source.type)
+    return isinstance(op, (*_RESHAPES, linalg.TransposeOp)) and is_static(op.operands[0].type)
+
+
+def _scalar_tensor(op: tensor.PadOp) -> SSAValue | None:
+    """The tensor that holds a padding which is known only at run time."""
+    source = defining_op(padding_of(op))
+    is_outside = isinstance(source, tensor.ExtractOp) and source.parent is op.parent
+    return source.operands[0] if source and is_outside and len(source.operands) == 1 else None
+
+
+class Tensors:
+    def __init__(self, processor: Processor):
+        self.processor = processor
+        self.computed: dict[SSAValue, Computed] = {}
+        self.finished: dict[Kernel, None] = {}
+        """The kernels that something reads, in an order to run them in. Nothing more joins them."""
+        self._views: dict[tuple[SSAValue, Form], View] = {}
+
+    def follow(self, op: Operation) -> None:
+        """Notes a transpose or a reshape of what a kernel computes."""
+        if (source := self.computed.get(op.operands[0])) is None:
+            return
+        shape = shape_of(op.results[0].type)
+        if isinstance(op, linalg.TransposeOp):
+            indices = source.indices[list(op.permutation.get_values())]
+            self.computed[op.results[0]] = source._replace(shape=shape, indices=indices)
+        elif isinstance(op, _RESHAPES) and (reshaped := source.reshaped(shape)):
+            self.computed[op.results[0]] = reshaped
+
+    def view(self, value: SSAValue, form: Form = AS_IT_IS) -> View:
+        if (value, form) not in self._views:
+            self._views[value, form] = self._find(value, form)
+        return self._views[value, form]
+
+    def plain(self, value: SSAValue) -> View:
+        """As IREE's own kernels read it."""
+        order = range(len(shape_of(value.type)))
+        computed = self.computed.get(value)
+        if computed and computed.can_be_stored(order) and not self.view(value).is_plain:
+            return self._store(computed, AS_IT_IS, order)
+        view = self.view(value)
+        return view if view.is_plain else self.rearranged(view, order)
+
+    def rearranged(self, view: View, order: Sequence[int]) -> View:
+        if (values := view.array()) is not None and view.buffer.element in DTYPES:
+            moved = np.broadcast_to(values, view.shape).transpose(order)
+            return View.whole(View.of_array(moved, view.buffer.element).buffer, view.shape, order)
+        return self.copied(view, order)
+
+    def copied(self, view: View, order: Sequence[int]) -> View:
+        return self._store(self._copy(view, order), AS_IT_IS, order)
+
+    def with_innermost(self, view: View, axis: int) -> View:
+        return self.rearranged(view, [*(other for other in view.order if other != axis), axis])
+
+    def _find(self, value: SSAValue, form: Form) -> View:
+        if computed := self.computed.get(value):
+            return self._store(computed, form, computed.order)
+        op, shape = defining_op(value), shape_of(value.type)
+        if op is None or not is_movement(op):
+            if form == AS_IT_IS:
+                return View.whole(_buffer_of(value), shape)
+            copy = self._copy_of(value)
+            return self._store(copy, form, copy.order)
+        if isinstance(op, tensor.PadOp):
+            return self._padded(op, form)
+        source = self.view(op.operands[0], form)
+        if isinstance(op, linalg.TransposeOp):
+            return source.transposed(op.permutation.get_values())
+        if isinstance(op, tensor.ExtractSliceOp):
+            parts = (op.static_offsets, op.static_sizes, op.static_strides)
+            source = source.sliced(*(part.get_values() for part in parts))
+        if view := source.reshaped(shape):
+            return view
+        return View.whole(self.rearranged(source, range(len(source.shape))).buffer, shape)
+
+    def _copy_of(self, value: SSAValue) -> Computed:
+        view = self.view(value)
+        return self._copy(view, view.order)
+
+    def _copy(self, view: View, order: Sequence[int]) -> Computed:
+        loops = tuple(axis for axis in order if view.shape[axis] > 1)
+        indices = np.diag(np.array(view.shape, np.int64) > 1).astype(np.int64)
+        kernel = Elementwise(self.processor, view.shape, loops)
+        return Computed(kernel, Load(view.indexed(indices, view.shape)), view.shape, indices)
+
+    def _padded(self, op: tensor.PadOp, form: Form) -> View:
+        source = self.computed.get(op.source) or self._copy_of(op.source)
+        padding: Formula
+        if (number := constant_value(padding_of(op))) is not None:
+            padding = Constant(number.item(), element_in(source.formula))
+        else:
+            # The producer may run before the padding is known, so a copy does the padding.
+            scalar = _scalar_tensor(op)
+            assert scalar is not None
+            padding, source = Lookup(self.view(scalar), []), self._copy_of(op.source)
+        shape, low = shape_of(op.result.type), op.static_low.get_values()
+        formula, steps = form.of(source.formula), [1] * len(shape)
+        whole = View.whole(Buffer(element_in(formula), math.prod(shape)), shape, source.order)
+        starts, sizes = [0] * len(shape), list(shape)
+        for axis in source.order:
+            end = low[axis] + source.shape[axis]
+            for starts[axis], sizes[axis] in ((0, low[axis]), (end, shape[axis] - end)):
+                if sizes[axis]:
+                    border = Border(form.of(padding), whole.sliced(starts, sizes, steps))
+                    source.kernel.borders.append(border)
+            starts[axis], sizes[axis] = low[axis], source.shape[axis]
+        self._write(source, formula, whole.sliced(starts, sizes, steps))
+        return whole
+
+    def _store(self, computed: Computed, form: Form, order: Sequence[int]) -> View:
+        formula = form.of(computed.formula)
+        buffer = Buffer(element_in(formula), math.prod(computed.shape))
+        view = View.whole(buffer, computed.shape, order)
+        self._write(computed, formula, view)
+        return view
+
+    def _write(self, computed: Computed, formula: Formula, view: View) -> None:
+        kernel = computed.kernel
+        kernel.stores.append(Store(formula, view.indexed(computed.indices, kernel.sizes)))
+        self.finished.setdefault(kernel)
+
+
+def uniform_number(value: SSAValue) -> float | None:
+    """The number in every element of a fill or a constant."""
+    if isinstance(fill := defining_op(value), linalg.FillOp):
+        value = fill.inputs[0]
+        if value.type != element_of(fill.results[0].type):
+            return None
+    values = constant_value(value)
+    return None if values is None or without_repeats(values).size > 1 else values.flat[0].item()
+
+
+def _buffer_of(value: SSAValue) -> Buffer:
+    values, size = constant_value(value), math.prod(shape_of(value.type))
+    if values is not None:
+        distinct = without_repeats(values)
+        values = (
+            np.broadcast_to(distinct.reshape(1), size) if distinct.size == 1 else values.ravel()
+        )
+    return Buffer(str(element_of(value.type)), size, value, values)
