@@ -14,7 +14,7 @@ from quantdialect.builder.rewriting import constant_value, defining_op
 _SCALARS = {*DTYPES, "i1", "index"}
 _PROPERTIES = {"predicate", "fastmath", "overflowFlags", "value", "dim"}
 # These need nothing from the engine's rewrites of the loops that IREE compiles.
-_MATH = ("absf", "absi", "ceil", "copysign", "ctlz", "floor", "fma", "roundeven", "sqrt", "trunc")
+_MATH = ("absf", "absi", "ceil", "copysign", "ctlz", "floor", "fma", "round", "roundeven", "sqrt", "trunc")
 _F32_MATH = ("erf", "exp", "tanh")
 
 

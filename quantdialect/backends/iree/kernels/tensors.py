@@ -201,8 +201,9 @@ class Tensors:
         starts, sizes = [0] * len(shape), list(shape)
         for axis in source.order:
             end = low[axis] + source.shape[axis]
-            for starts[axis], sizes[axis] in ((0, low[axis]), (end, shape[axis] - end)):
-                if sizes[axis]:
+            for start, size in ((0, low[axis]), (end, shape[axis] - end)):
+                starts[axis], sizes[axis] = start, size
+                if size:
                     border = Border(form.of(padding), whole.sliced(starts, sizes, steps))
                     source.kernel.borders.append(border)
             starts[axis], sizes[axis] = low[axis], source.shape[axis]
