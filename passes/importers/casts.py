@@ -17,13 +17,16 @@ from quantdialect.dialect import (
     QuantizedType,
     StatisticsOp,
     StorageCastOp,
+    UniformQuantizedType,
 )
+from quantdialect.dialect.qnn import RequantizeOp
 from quantdialect.dialect.types import StoredType
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params import Rounding
 from quantdialect.params.packing import check_fits
 from quantdialect.params.promotion import compute_type
 from quantdialect.params.rounding import Kernel
+from quantdialect.params.runtime import Runtime
 from quantdialect.passes.importers.pattern import Importers, most_shaped
 from quantdialect.support.elements import dtype_of, is_float, without_repeats
 
@@ -77,6 +80,18 @@ def _quantize(
     return quantize(emit, value, element_of(op.results[0].type), rounding, kernel)
 
 
+def _tflite_quantize(emit: Emitter, op: Operation) -> SSAValue:
+    value, target = most_shaped(emit, op.operands[0]), element_of(op.results[0].type)
+    has_integer_kernel = not is_unranked(value.type) and all(
+        isinstance(side, UniformQuantizedType) and not side.storage.float_format
+        for side in (element_of(value.type), target)
+    )
+    if has_integer_kernel:
+        # It is in fixed point, and the same in both runtimes.
+        return _checked(emit, RequantizeOp(value, target, runtime=Runtime.TFLITE_MICRO))
+    return quantize(emit, value, target, Rounding.NEAREST_AWAY, None)
+
+
 def _dequantize(emit: Emitter, op: Operation, kernel: Kernel | None = None) -> SSAValue | None:
     value, real = most_shaped(emit, op.operands[0]), element_of(op.results[0].type)
     if _is_quantized(value):
@@ -121,10 +136,11 @@ def _constant(emit: Emitter, op: Operation) -> SSAValue | None:
     if not isinstance(value, DenseIntOrFPElementsAttr | DenseResourceAttr):
         return None
     # arith has no signed or unsigned types, and no quantized constants.
-    element = element_of(value.get_type())
+    type = value.get_type()
+    element = element_of(type)
     if str(element).startswith(("si", "ui")) or element != element_of(op.results[0].type):
         return None
-    return emit.value(arith.ConstantOp(value))
+    return emit.value(arith.ConstantOp.create(result_types=[type], properties={"value": value}))
 
 
 def _identity(emit: Emitter, op: Operation) -> SSAValue | None:
@@ -135,7 +151,7 @@ def _identity(emit: Emitter, op: Operation) -> SSAValue | None:
 IMPORTERS: Importers = {
     "tf.Const": (0, _constant),
     "tf.Identity": (1, _identity),
-    "tfl.quantize": (1, partial(_quantize, rounding=Rounding.NEAREST_AWAY)),
+    "tfl.quantize": (1, _tflite_quantize),
     "tfl.dequantize": (1, _dequantize),
     "tfl.pseudo_qconst": (0, _quantized_constant),
     **{

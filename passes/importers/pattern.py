@@ -116,9 +116,10 @@ def attribute(op: Operation, name: str, default: _Plain) -> _Plain:
     attr = op.get_attr_or_prop(name)
     if attr is None:
         return default
-    kind = {float: FloatAttr, str: StringAttr}.get(type(default), IntegerAttr)
-    if isinstance(attr, StringAttr) and kind is StringAttr:
+    if isinstance(attr, StringAttr) and isinstance(default, str):
         return type(default)(attr.data)
-    if isinstance(attr, IntegerAttr | FloatAttr) and isinstance(attr, kind):
+    if isinstance(attr, FloatAttr) and isinstance(default, float):
+        return type(default)(attr.value.data)
+    if isinstance(attr, IntegerAttr) and isinstance(default, int):
         return type(default)(attr.value.data)
     raise ValueError(f"its '{name}' must be of type {type(default).__name__}, not {attr}")

@@ -8,21 +8,24 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import Any, cast
 
-from xdsl.dialects import func
+from xdsl.dialects import func, tensor
 from xdsl.dialects.builtin import (
     DenseArrayBase,
+    IndexType,
     IntegerType,
     Signedness,
     SymbolRefAttr,
     TensorType,
     i1,
+    i32,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from quantdialect.builder import windows
 from quantdialect.builder.broadcasting import converted
-from quantdialect.builder.emitter import Emitter, Indexed, whole
+from quantdialect.builder.emitter import Emitter, Indexed, Size, whole
+from quantdialect.builder.movement import reshape
 from quantdialect.builder.reductions import Accumulator, promoted
 from quantdialect.builder.rewriting import attribute_value
 from quantdialect.builder.scalars import is_float_type
@@ -208,8 +211,10 @@ def _convolution(emit: Emitter, op: Operation) -> SSAValue | None:
             raise ValueError("its 'dimension_numbers' do not name each axis once")
     by_number = windows.window_of(
         [shapes[1][filter_layout.index(letter)] for letter in spatial],
-        *(_numbers(op, name) for name in ("window_strides", "rhs_dilation", "padding")),
-        _numbers(op, "lhs_dilation"),
+        strides=_numbers(op, "window_strides"),
+        dilations=_numbers(op, "rhs_dilation"),
+        padding=_numbers(op, "padding"),
+        input_dilations=_numbers(op, "lhs_dilation"),
     )
     window = [by_number[spatial.index(layout[axis])] for axis in windows.spatial_axes(layout)]
     groups = attribute(op, "feature_group_count", 1)
@@ -230,11 +235,10 @@ def _dot(emit: Emitter, op: Operation) -> SSAValue | None:
         listed = re.search(rf"{name}_dimensions\s*=\s*\[([^\]]*)\]", numbers)
         return [int(axis) for axis in re.findall(r"-?\d+", listed[1] if listed else "")]
 
+    batches = axes("lhs_batching"), axes("rhs_batching")
+    sums = axes("lhs_contracting"), axes("rhs_contracting")
     if kind_of(op) == "dot":
-        batches, sums = ([], []), ([len(shape_of(lhs.type)) - 1], [0])
-    else:
-        batches = axes("lhs_batching"), axes("rhs_batching")
-        sums = axes("lhs_contracting"), axes("rhs_contracting")
+        sums = [len(shape_of(lhs.type)) - 1], [0]
     total = _contraction(emit, (lhs, rhs), batches, sums, accumulator)
     return converted(emit, total, element_of(op.result_types[0]))
 
@@ -251,7 +255,7 @@ def _contraction(
     paired = [batch + summed for batch, summed in zip(batches, sums, strict=True)]
     is_valid = len(batches[0]) == len(batches[1]) and len(sums[0]) == len(sums[1])
     for axes, shape in zip(paired, shapes, strict=True):
-        is_valid = is_valid and len({*axes} & {*range(len(shape))}) == len(axes)
+        is_valid = is_valid and len(set(axes).intersection(range(len(shape)))) == len(axes)
     if not is_valid or any(
         len({shapes[0][a], shapes[1][b]} - {DYNAMIC}) > 1 for a, b in zip(*paired, strict=True)
     ):
@@ -271,6 +275,24 @@ def _contraction(
         inputs.append(Indexed(operand, [loop_of[axis] for axis in sorted(loop_of)]))
     output = whole(emit.filled(sizes, accumulator.start, accumulator.element))
     return emit.loop(inputs, output, accumulator.body, len(sizes) + len(sums[0]))
+
+
+def _dimension_size(emit: Emitter, op: Operation) -> SSAValue:
+    value, axis = ranked_operand(emit, op, 0), attribute(op, "dimension", 0)
+    if not 0 <= axis < len(shape_of(value.type)):
+        raise ValueError(f"{value.type} has no axis {axis}")
+    size = emit.convert(emit.index(emit.size(value, axis)), i32)
+    return emit.value(
+        tensor.FromElementsOp.create(operands=[size], result_types=[TensorType(i32, [])])
+    )
+
+
+def _dynamic_reshape(emit: Emitter, op: Operation) -> SSAValue:
+    value, shape = (ranked_operand(emit, op, number) for number in range(2))
+    sizes: list[Size] = list(shape_of(op.result_types[0]))
+    for axis in [axis for axis, size in enumerate(sizes) if size == DYNAMIC]:
+        sizes[axis] = emit.convert(emit.scalar(shape, emit.index(axis)), IndexType())
+    return reshape(emit, value, sizes)
 
 
 def _composite(emit: Emitter, op: Operation) -> SSAValue | None:
@@ -301,6 +323,8 @@ IMPORTERS: Importers = {
     "stablehlo.convolution": (2, _convolution),
     "stablehlo.dot": (2, _dot),
     "stablehlo.dot_general": (2, _dot),
+    "stablehlo.get_dimension_size": (1, _dimension_size),
+    "stablehlo.dynamic_reshape": (2, _dynamic_reshape),
     "stablehlo.composite": (None, _composite),
     "stablehlo.custom_call": (None, _custom_call),
 }

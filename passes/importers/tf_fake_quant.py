@@ -144,10 +144,15 @@ def _zero_where_empty(emit: Emitter, value: SSAValue, ranges: Ranges, axis: int 
         raise Unsupported("the rank of its input is unknown")
     _check_channels(value, axis, len(ranges))
     shape = [-1 if other == axis else 1 for other in range(len(shape_of(value.type)))]
-    element, mask = element_of(value.type), Table(is_empty.reshape(shape), i1)
-    zeroed = emit.elementwise(value, element, lambda emit, x, empty: emit.select(empty, 0, x), mask)
+    zeroed = emit.elementwise(
+        value, element_of(value.type), _zero_if, Table(is_empty.reshape(shape), i1)
+    )
     # Weights with a pruned channel stay constants, which fold and fuse.
     return folded(emit, zeroed)
+
+
+def _zero_if(emit: Emitter, x: SSAValue, condition: SSAValue) -> SSAValue:
+    return emit.select(condition, 0, x)
 
 
 def _casts(
@@ -162,7 +167,7 @@ def _casts(
     quantized, inverses = nudged_type(grids, value, axis), None
     if kernel and multiplies:
         expressed = quantized.expressed_type
-        values = round_to([grid.inverse_scale for grid in grids], dtype_of(expressed))
+        values = np.array([grid.inverse_scale for grid in grids], dtype_of(expressed))
         inverses = dense_from_array(values.reshape(quantized.scale_array.shape), expressed)
     qcast = QuantizeCastOp(
         value, quantized, rounding=rounding, kernel=kernel, inverse_scale=inverses

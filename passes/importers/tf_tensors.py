@@ -33,7 +33,7 @@ def _sigmoid(emit: Emitter, x: SSAValue) -> SSAValue:
     return emit.convert(emit.div(emit.constant(1, wide.type), below), x.type)
 
 
-_UNARY: dict[str, Body] = {
+_UNARY: dict[str, Callable[[Emitter, SSAValue], SSAValue]] = {
     "Relu": lambda emit, x: emit.max(x, 0),
     "Relu6": lambda emit, x: emit.min(emit.max(x, 0), 6),
     "Sigmoid": _sigmoid,
@@ -46,7 +46,7 @@ _UNARY: dict[str, Body] = {
     "Neg": _function(arith.NegfOp),
     "Square": lambda emit, x: emit.mul(x, x),
 }
-_BINARY: dict[str, Body] = {
+_BINARY: dict[str, Callable[[Emitter, SSAValue, SSAValue], SSAValue]] = {
     "Add": Emitter.add,
     "AddV2": Emitter.add,
     "Sub": Emitter.sub,
@@ -65,9 +65,11 @@ def _elementwise(emit: Emitter, op: Operation, body: Body) -> SSAValue:
 
 def _leaky_relu(emit: Emitter, op: Operation) -> SSAValue:
     slope = attribute(op, "alpha", 0.2)
-    return _elementwise(
-        emit, op, lambda emit, x: emit.select(emit.compare("ogt", x, 0), x, emit.mul(x, slope))
-    )
+
+    def body(emit: Emitter, x: SSAValue) -> SSAValue:
+        return emit.select(emit.compare("ogt", x, 0), x, emit.mul(x, slope))
+
+    return _elementwise(emit, op, body)
 
 
 def _integers(op: Operation, number: int, role: str) -> Array:

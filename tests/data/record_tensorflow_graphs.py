@@ -1,4 +1,4 @@
-"""Records graphs as TensorFlow prints them, with its outputs, for tests/passes/test_tensorflow.py."""
+"""Records graphs as TensorFlow prints them, with its outputs."""
 
 import re
 from pathlib import Path

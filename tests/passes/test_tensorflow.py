@@ -110,7 +110,7 @@ _STRIDED = pool('ksize = [1, 3, 3, 1], strides = [1, 2, 2, 1], padding = "SAME"'
         (pool("ksize = [1, 1, 1, 2]"), "its 'ksize' is not 1 along the batch and the channels"),
         (pool('data_format = "NCHW_VECT_C"'), "its data_format is NCHW_VECT_C"),
         (
-            '%y = "tf.FusedBatchNormV3"(%x, %x, %x, %x, %x) : ($T, $T, $T, $T, $T) -> tensor<*xf32>',
+            '%y = "tf.FusedBatchNorm"(%x, %x, %x, %x, %x) : ($T, $T, $T, $T, $T) -> tensor<*xf32>',
             "it is for training",
         ),
     ],

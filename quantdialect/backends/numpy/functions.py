@@ -39,7 +39,8 @@ class Extremum(NamedTuple):
         if result.all():
             return result
         is_negative = self.combine_signs.reduce(np.signbit(terms), axes, keepdims=keepdims)
-        return np.where(is_negative, -np.abs(result), np.abs(result))
+        sizes: Array = np.abs(result)
+        return np.where(is_negative, np.negative(sizes), sizes)
 
 
 MAXIMUM = Extremum(np.maximum, np.bitwise_and)

@@ -56,7 +56,7 @@ def read_custom_syntax(ctx: Context, source: Source) -> ModuleOp:
 
 
 def _for_iree(text: str) -> str:
-    """The same ops on the same lines, with those that IREE does not know in a form that it takes."""
+    """The same ops on the same lines, with those that IREE lacks in a form that it takes."""
     if "mhlo." in text:
         text = _MHLO.sub(lambda match: "stablehlo." if match["op"] else match[0], text)
     text = _OWN_OP.sub(lambda match: _as_generic(match) if match["name"] else match[0], text)

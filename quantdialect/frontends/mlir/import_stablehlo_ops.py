@@ -144,8 +144,7 @@ def _lower_in_iree(ops: list[Operation]) -> dict[Operation, func.FuncOp | str]:
     texts = {op: _alone(op) for op in ops if _can_stand_alone(op)}
     distinct = list(dict.fromkeys(texts.values()))
     functions = dict(zip(distinct, _lower_modules(distinct), strict=True))
-    opaque = "it has no lowering to standard dialects"
-    return {op: functions[texts[op]] if op in texts else opaque for op in ops}
+    return {op: functions[texts[op]] if op in texts else _refusal(None) for op in ops}
 
 
 def _can_stand_alone(op: Operation) -> bool:
@@ -165,8 +164,9 @@ def _lower_modules(texts: list[str]) -> list[func.FuncOp | str]:
     if len(parts) != len(texts):
         # IREE crashed, so find the op that made it.
         half = len(texts) // 2
-        crash = [f"IREE cannot lower it: {outcome.failures[-1].message}"]
-        return [*_lower_modules(texts[:half]), *_lower_modules(texts[half:])] if half else crash
+        if half == 0:
+            return [_refusal(outcome.failures[-1].message)]
+        return [*_lower_modules(texts[:half]), *_lower_modules(texts[half:])]
     ctx = reading_context(get_all_dialects(), allow_unregistered=True)
     marker_lines = list(accumulate(text.count("\n") + 1 for text in texts))
     messages = {bisect_right(marker_lines, f.line): f.message for f in reversed(outcome.failures)}
@@ -177,7 +177,9 @@ def _lower_modules(texts: list[str]) -> list[func.FuncOp | str]:
 
 
 def _refusal(message: str | None) -> str:
-    return f"IREE cannot lower it{f': {shorten(message, 200)}' if message else ''}"
+    if message is None or "failed to legalize" in message:
+        return "it has no lowering to standard dialects"
+    return f"IREE cannot lower it: {shorten(message, 200)}"
 
 
 def _function_in(ctx: Context, text: str) -> func.FuncOp | str:

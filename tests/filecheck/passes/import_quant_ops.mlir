@@ -34,8 +34,7 @@ func.func @unknown_ranges(%x: tensor<f32>) {
 // CHECK-LABEL: @typed
 // CHECK-NEXT: arith.constant dense<[1, -2]> : tensor<2xi8>
 // CHECK-NEXT: quant.scast
-// CHECK-NEXT: quant.dcast
-// CHECK-NEXT: quant.qcast %{{.*}} {rounding = "nearest_away"}
+// CHECK-NEXT: qnn.requantize %{{.*}} {runtime = "tflite-micro"}
 // CHECK-NEXT: quant.dcast
 // CHECK-NEXT: quant.stats
 // CHECK-NEXT: quant.qcast %{{.*}} {rounding = "nearest_even", add_before_rounding = true, kernel = "stablehlo"}

@@ -72,5 +72,11 @@ def test_each_producer_keeps_its_rounding(engine):
         f" : () -> tensor<4x{type}>",
         f"tensor<4x{type}>",
     )
-    f.expect(foreign("tfl.quantize", weights, uniform("u8", "f32", 2, 128)), [129, 130, 127, 126])
+    # Between integers the kernel is fixed point, whose ties go up here.
+    f.expect(foreign("tfl.quantize", weights, uniform("u8", "f32", 2, 128)), [129, 130, 128, 127])
+    halves = np.float16([0.1, -65504, np.inf, 6e-8])
+    f.expect(foreign("tfl.dequantize", f.argument(halves), "f32"), halves)
+    attribute = "{value = dense<[0.4, 7.0]> : tensor<2xf32>}"
+    floats = f.op(f'"tfl.pseudo_const"() {attribute} : () -> tensor<2xf32>', "tensor<2xf32>")
+    f.expect(foreign("tfl.quantize", floats, type), [1, 8])
     f.check(engine)

@@ -178,7 +178,7 @@ def convolve(image, filter, strides, padding, lhs_dilation, rhs_dilation, groups
 def layers():
     """Scales that are powers of two make every float sum exact."""
     f = Function()
-    result_type = uniform("i8", "f32", 9.1, -3)
+    result_type = uniform("i8", "f32", 9.0137, -3)
 
     def weights(*shape):
         codes = RANDOM.integers(-127, 128, shape, np.int8)
@@ -190,7 +190,7 @@ def layers():
         sums = tensor(real.shape, uniform("i32", "f32", 0.125, 0))
         total = generic(f, f"stablehlo.{kind}", operands, sums, attributes)
         result = generic(f, "stablehlo.uniform_quantize", [total], total.with_element(result_type))
-        f.expect(result, quantize(real.astype(np.float32), 9.1, -3))
+        f.expect(result, quantize(real.astype(np.float32), 9.0137, -3))
 
     (image, x), (filter, w) = quantized_argument(f, (5, 2, 6, 4), 0.5, 7), weights(2, 3, 2, 6)
     window = [2, 1], [(1, 2), (0, 1)], [1, 2], [1, 2]
@@ -250,11 +250,28 @@ def test_without_the_extra_an_op_stays_and_the_message_names_the_extra():
 
 @pytest.mark.usefixtures("iree")
 def test_an_op_that_has_no_lowering_is_named():
-    text = one_op(
-        'stablehlo.abs %x : $T\n  %z = "stablehlo.custom_call"(%y) {call_target_name = "f"}'
+    text = one_op("""stablehlo.custom_call @f(%a) : ($T) -> $T""").replace(
+        "  %y", "  %a = stablehlo.abs %x : tensor<4xf32>\n  %y", 1
     )
-    text = text.replace('"f"}', '"f"} : (tensor<4xf32>) -> tensor<4xf32>').replace("n %y", "n %z")
-    with pytest.raises(
-        QuantError, match=":3:8: 'stablehlo.custom_call' cannot run, since IREE can"
-    ):
+    with pytest.raises(QuantError, match=r":3:8: 'stablehlo.custom_call' cannot run, since it has"):
         Program(quantdialect.parse(text))
+
+
+@pytest.mark.usefixtures("iree")
+def test_a_dynamic_batch_is_flattened():
+    program = Program(
+        quantdialect.parse("""
+      !q = !quant.uniform<i8:f32, 0.5>
+      func.func @main(%x: tensor<?x2x3x!q>) -> tensor<?x6x!q> {
+        %n = stablehlo.get_dimension_size %x, dim = 0 : (tensor<?x2x3x!q>) -> tensor<i32>
+        %rows = stablehlo.reshape %n : (tensor<i32>) -> tensor<1xi32>
+        %six = stablehlo.constant dense<6> : tensor<1xi32>
+        %shape = stablehlo.concatenate %rows, %six, dim = 0
+            : (tensor<1xi32>, tensor<1xi32>) -> tensor<2xi32>
+        %y = stablehlo.dynamic_reshape %x, %shape
+            : (tensor<?x2x3x!q>, tensor<2xi32>) -> tensor<?x6x!q>
+        return %y : tensor<?x6x!q>
+      }""")
+    )
+    x = RANDOM.integers(-128, 128, (5, 2, 3), np.int8)
+    assert_same(program(x), x.reshape(5, 6))
