@@ -1,6 +1,5 @@
 """Any function of one 8-bit code, as the table that running it on every code gives."""
 
-
 import numpy as np
 from xdsl.dialects import func, tensor
 from xdsl.dialects.builtin import TensorType, UnknownLoc

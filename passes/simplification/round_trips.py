@@ -1,0 +1,105 @@
+"""`qcast(dcast(q))` is `q` only if no code changes, which is proved by running every code."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Block, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+from xdsl.rewriter import InsertPoint
+
+from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.rewriting import defining_op
+from quantdialect.builder.shapes import element_of
+from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
+from quantdialect.dialect.base import ARITHMETIC_TYPES
+from quantdialect.dialect.qnn.base import RescalingOp
+from quantdialect.dialect.uniform import UniformType, uniform_type
+from quantdialect.params import Rounding
+from quantdialect.passes._common import read_codes
+from quantdialect.passes._folding import evaluate_block, repeated
+from quantdialect.passes._movement import moved_operands
+from quantdialect.support.elements import wrap
+
+_MAX_TRIED = 2**24
+"""Codes times scales."""
+
+
+@dataclass
+class CancelRoundTrip(RewritePattern):
+    default: Rounding
+    has_assumed_the_default: bool = False
+    _proofs: dict[object, bool] = field(default_factory=dict[object, bool])
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: QuantizeCastOp, rewriter: PatternRewriter, /) -> None:
+        dcast, quantized = defining_op(op.input), element_of(op.result.type)
+        if not isinstance(dcast, DequantizeCastOp) or dcast.input.type != op.result.type:
+            return
+        if not isinstance(quantized, UniformType) or quantized.storage.float_format:
+            return
+        if quantized.expressed_type not in ARITHMETIC_TYPES:
+            return
+        storage = quantized.storage
+        # An scast can put any code into a narrowed type.
+        is_clamped = storage.is_narrowed and _keeps_to_its_bounds(dcast.input)
+        codes = range(storage.min, storage.max + 1) if is_clamped else _every_code(quantized)
+
+        def keeps_every_code(mode: Rounding) -> bool:
+            key = (quantized, codes, mode, *dcast.attributes.items(), None, *op.attributes.items())
+            if key not in self._proofs:
+                self._proofs[key] = _survive(codes, quantized, dcast, op, mode)
+            return self._proofs[key]
+
+        if not keeps_every_code(self.default):
+            return
+        # What survives both of these is exact, and survives any mode that a later pass may choose.
+        if op.rounding is None and not all(map(keeps_every_code, (Rounding.UP, Rounding.DOWN))):
+            self.has_assumed_the_default = True
+        rewriter.replace(op, [], [dcast.input])
+
+
+def _every_code(quantized: UniformType) -> range:
+    lowest, highest = quantized.storage.full_range
+    return range(lowest, highest + 1)
+
+
+def _keeps_to_its_bounds(value: SSAValue) -> bool:
+    pending, seen = [value], {value}
+    while pending:
+        value = pending.pop()
+        op, quantized = defining_op(value), element_of(value.type)
+        if isinstance(op, QuantizeCastOp | RescalingOp):
+            continue
+        if isinstance(quantized, UniformType) and (codes := read_codes(value)) is not None:
+            if ((codes < quantized.storage_min) | (codes > quantized.storage_max)).any():
+                return False
+            continue
+        if op is None or not (sources := moved_operands(op)):
+            return False
+        pending += {*sources} - seen
+        seen.update(sources)
+    return True
+
+
+def _survive(
+    codes: range,
+    quantized: UniformType,
+    dcast: DequantizeCastOp,
+    op: QuantizeCastOp,
+    mode: Rounding,
+) -> bool:
+    """Runs both casts on a matrix with a row for each code and a column for each scale."""
+    scales, zero_points = quantized.scale_array.ravel(), quantized.zero_point_array.ravel()
+    if len(codes) * scales.size > _MAX_TRIED:
+        return False
+    column = wrap(np.arange(codes.start, codes.stop), quantized.storage_type)[:, None]
+    matrix = np.broadcast_to(column, (len(codes), scales.size))
+    axis = 1 if quantized.blocks() else None
+    columns = uniform_type(quantized.storage, quantized.expressed_type, scales, zero_points, axis)
+    block = Block(arg_types=[TensorType(quantized.storage_type, matrix.shape)])
+    emit = Emitter(InsertPoint.at_end(block), op.location)
+    real = repeated(emit, dcast, [emit.value(StorageCastOp(block.args[0], columns))])
+    emit.insert(func.ReturnOp(emit.value(StorageCastOp(repeated(emit, op, [real], columns)))))
+    return np.array_equal(evaluate_block(block, [matrix], mode), matrix)

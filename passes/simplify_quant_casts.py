@@ -1,0 +1,39 @@
+"""`simplify-quant-casts`."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import GreedyRewritePatternApplier, PatternRewriteWalker
+
+from quantdialect.builder.rewriting import erase_dead_ops
+from quantdialect.params import Rounding
+from quantdialect.passes._folding import settle_rounding
+from quantdialect.passes._retyping import cancel_storage_casts
+from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
+from quantdialect.passes.simplification.moves import HoistQuantize, MeasureCodes, SinkDequantize
+from quantdialect.passes.simplification.round_trips import CancelRoundTrip
+
+
+@dataclass(frozen=True)
+class SimplifyQuantCastsPass(ModulePass):
+    """Move data as codes, and cancel each qcast of a dcast that provably keeps every code."""
+
+    name = "simplify-quant-casts"
+
+    rounding: str = Rounding.NEAREST_EVEN.value
+    """The mode of the ops that do not name one. It is written onto them if a proof needs it."""
+
+    def __post_init__(self) -> None:
+        Rounding(self.rounding)
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        ConvertFakeQuantPass().apply(ctx, op)
+        cancel = CancelRoundTrip(Rounding(self.rounding))
+        patterns = [cancel, SinkDequantize(), HoistQuantize(), MeasureCodes()]
+        PatternRewriteWalker(GreedyRewritePatternApplier(patterns)).rewrite_module(op)
+        if cancel.has_assumed_the_default:
+            settle_rounding(op, Rounding(self.rounding))
+        cancel_storage_casts(op)
+        erase_dead_ops(op)
