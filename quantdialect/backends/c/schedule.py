@@ -8,15 +8,18 @@ loop runs over those. C compilers vectorize that loop, and without vectors it st
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 from numpy.lib.stride_tricks import as_strided
 
 from quantdialect.backends.c.expressions import (
+    INT32,
     Counter,
     Expr,
     Reduction,
     counter,
+    formula,
     literal,
     nodes,
     nodes_of,
@@ -25,8 +28,12 @@ from quantdialect.backends.c.expressions import (
     substitute,
 )
 from quantdialect.backends.c.indices import Linear, Quotient, flatten, index_of, linear, terms_of
+from quantdialect.backends.c.integers import add, bounds_of, lies_within, span
 from quantdialect.backends.c.memory import Constant, Load, load
 from quantdialect.backends.c.steps import Layer
+
+SHORT_SUM = "short_sum"
+"""A C type of 16 bits where there are vectors, and otherwise of 32."""
 
 _MAX_LANES = 64
 _MIN_LANES = 4
@@ -50,7 +57,9 @@ def scheduled(layer: Layer) -> tuple[Layer, Counter | None]:
             layer, lane = _split(layer, lane, count)
         layer = replace(layer, loops=(*(loop for loop in layer.loops if loop is not lane), lane))
     value = _with_constants_in_order(layer, lane)
-    return replace(layer, value=value if lane is None else rewrite(value, _unrolled)), lane
+    if lane is not None:
+        value = rewrite(value, partial(_unrolled, lane))
+    return replace(layer, value=value), lane
 
 
 def _nests(layer: Layer) -> list[Sequence[Counter]]:
@@ -172,18 +181,42 @@ def _with_constants_in_order(layer: Layer, lane: Counter | None) -> Expr:
     return rewrite(layer.value, change)
 
 
-def _unrolled(node: Expr) -> Expr:
+def _added_term(step: Expr, running: Expr) -> Expr | None:
+    """The `x` of a step that is `running + x`, in 32-bit integers that do not wrap."""
+    if step.template != "{0} + {1}" or step.dtype != INT32 or step.operands[0] is not running:
+        return None
+    return None if running in step.operands[1].free else step.operands[1]
+
+
+def _sum(terms: Sequence[Expr]) -> Expr:
+    """Pairs are added in 16 bits where they fit, which doubles what a vector holds."""
+    if len(terms) == 1:
+        return terms[0]
+    half = len(terms) // 2
+    total = add(32, _sum(terms[:half]), _sum(terms[half:]))
+    if not lies_within(span(total), bounds_of(16)):
+        return total
+    return formula(f"({SHORT_SUM}){{0}}", [total], INT32, span(total))
+
+
+def _unrolled(lane: Counter, node: Expr) -> Expr:
     """Takes several steps at once, so that a running result is loaded and stored less often."""
     if not isinstance(node, Reduction) or len(node.running) > 1:
         return node
     running, (start, step) = node.running[0], node.operands
     *others, loop = node.loops
-    is_guarded = any(loop in x.condition.free for x in nodes_of(Load, step) if x.condition)
+    guards = [x.condition for x in nodes_of(Load, step) if x.condition and lane in x.free]
+    is_guarded = any(loop in guard.free for guard in guards)
     if is_guarded or nodes_of(Reduction, step) or len(nodes([step])) > _MAX_UNROLLED_NODES:
         return node
     count = max(count for count in range(1, _MAX_UNROLLED + 1) if loop.extent % count == 0)
     outer, result = counter(loop.extent // count), running
-    for offset in range(count):
-        result = substitute(step, {loop: linear([(outer, count)], offset), running: result})
+    places = [linear([(outer, count)], offset) for offset in range(count)]
+    if (term := _added_term(step, running)) is None:
+        for place in places:
+            result = substitute(step, {loop: place, running: result})
+    else:
+        total = _sum([substitute(term, {loop: place}) for place in places])
+        result = add(running.dtype.itemsize * 8, running, total)
     loops = (*others, outer) if outer.extent > 1 else tuple(others)
     return shared(replace(node, operands=(start, result), loops=loops))

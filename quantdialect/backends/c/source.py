@@ -8,7 +8,7 @@ from quantdialect.backends.c.expressions import Expr, c_type, nodes, spell
 from quantdialect.backends.c.helpers import helpers_for
 from quantdialect.backends.c.interface import Interface, quoted
 from quantdialect.backends.c.memory import Buffer, Constant, Memory
-from quantdialect.backends.c.schedule import scheduled
+from quantdialect.backends.c.schedule import SHORT_SUM, scheduled
 from quantdialect.backends.c.statements import LANE_LOOP, Statements
 from quantdialect.backends.c.steps import Branch, Layer, Procedure, Repeat, Step, layers_of
 from quantdialect.support.elements import DType
@@ -29,11 +29,14 @@ _PREAMBLE = f"""\
 #define RESTRICT restrict
 #endif
 
-/* GCC would unroll a short loop before it tried to vectorize it. */
-#if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__)
+/* Hints for vectorizing the loops over lanes. They change no result. */
+#if (defined(__SSE2__) || defined(__ARM_NEON)) && defined(__GNUC__) && __GNUC__ >= 8
+#pragma GCC optimize("no-loop-unroll-and-jam")
 #define {LANE_LOOP} _Pragma("GCC unroll 1")
+typedef int16_t {SHORT_SUM};
 #else
 #define {LANE_LOOP}
+typedef int32_t {SHORT_SUM};
 #endif"""
 
 _FLOAT_PREAMBLE = """\
