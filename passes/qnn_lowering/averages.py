@@ -1,16 +1,20 @@
 """An exact sum, and then the runtime's way to divide it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import product
 
 import numpy as np
 from xdsl.ir import SSAValue
 
+from quantdialect.builder.emitter import Size
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.builder.reductions import Accumulator, reduce, with_unit_axes
+from quantdialect.builder.rewriting import erase_unused
 from quantdialect.builder.shapes import shape_of
-from quantdialect.builder.windows import pool, spatial_axes
+from quantdialect.builder.windows import Window, WindowAxis, pool, spatial_axes
 from quantdialect.dialect.base import is_set
 from quantdialect.dialect.qnn import AveragePoolOp, MeanOp
 from quantdialect.dialect.qnn.types import SumStorage
@@ -22,16 +26,50 @@ from quantdialect.semantics.runtimes.own import Average
 
 def lower_average_pool(lowering: Lowering, op: AveragePoolOp) -> SSAValue:
     emit, window, x = lowering.emit, op.window, lowering.codes(op.input)
-    padded = paddable(emit, x)
+    padded, axes = paddable(emit, x), tuple(spatial_axes(op.layout))
+    terms, shape = partial(_window_terms, padded, axes, window), shape_of(op.input.type)
+    extents = [(moves.before, moves.size, moves.after) for moves in window]
+    is_global = extents == [(0, shape[axis], 0) for axis in axes]
 
     def add_up(accumulator: Accumulator) -> SSAValue:
         return pool(emit, padded.value, window, op.layout, accumulator, padded.zero_point.item())
 
     def formula(emit: FormulaEmitter, total: Codes) -> SSAValue:
-        average = Average(total, op.counts, x, tuple(spatial_axes(op.layout)))
+        average = Average(total, op.counts, x, axes, None if is_global else terms)
         return arithmetic_of(op).average_pool(emit, average, target_of(op))
 
-    return each(emit, formula, summed(padded, math.prod(axis.size for axis in window), add_up))
+    total = summed(padded, math.prod(axis.size for axis in window), add_up)
+    result = each(emit, formula, total)
+    # A runtime that reads the terms itself has no use for their exact sum.
+    erase_unused([total.value])
+    return result
+
+
+def _window_terms(
+    x: Codes, axes: Sequence[int], window: Window, emit: FormulaEmitter
+) -> Iterator[Codes]:
+    place = [emit.loop_index(axis) for axis in range(len(shape_of(x.value.type)))]
+    taps = [
+        list(_taps(emit, place[axis], moves, emit.size(x.value, axis)))
+        for axis, moves in zip(axes, window, strict=True)
+    ]
+    for chosen in product(*taps):
+        moved = {axis: index for axis, (index, _) in zip(axes, chosen, strict=True)}
+        code = emit.scalar(x.value, *(moved.get(axis, own) for axis, own in enumerate(place)))
+        for is_padding in filter(None, (is_padding for _, is_padding in chosen)):
+            code = emit.select(is_padding, x.zero_point.item(), code)
+        yield replace(x, value=code)
+
+
+def _taps(
+    emit: FormulaEmitter, position: SSAValue, moves: WindowAxis, length: Size
+) -> Iterator[tuple[SSAValue, SSAValue | None]]:
+    """Each index that the window reads along one axis, and whether it stands for padding."""
+    start = emit.mul(position, moves.stride)
+    for tap in range(moves.size):
+        index = emit.add(start, tap * moves.dilation - moves.before)
+        is_padding = emit.compare("uge", index, length) if moves.before or moves.after else None
+        yield emit.select(is_padding, 0, index) if is_padding else index, is_padding
 
 
 def lower_mean(lowering: Lowering, op: MeanOp) -> SSAValue:

@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.formulas import FormulaEmitter
-from quantdialect.builder.shapes import element_of
+from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.qnn import AddOp, LookupOp, MulOp, RequantizeOp, SubOp, WeightedSumOp
 from quantdialect.passes.qnn_lowering.operands import Lowering, arithmetic_of, each, target_of
@@ -29,7 +29,10 @@ def lower_binary(lowering: Lowering, op: AddOp | SubOp | MulOp) -> SSAValue:
     def formula(emit: FormulaEmitter, a: Codes, b: Codes) -> SSAValue:
         return method(emit, a, b, target_of(op))
 
-    return each(lowering.emit, formula, lowering.codes(op.lhs), lowering.codes(op.rhs))
+    a, b = op.operands
+    if isinstance(op, AddOp) and arithmetic.exchanges_addends(shape_of(a.type), shape_of(b.type)):
+        a, b = b, a
+    return each(lowering.emit, formula, lowering.codes(a), lowering.codes(b))
 
 
 def lower_weighted_sum(lowering: Lowering, op: WeightedSumOp) -> SSAValue:

@@ -63,12 +63,9 @@ def lower_softmax(lowering: Lowering, op: SoftmaxOp) -> SSAValue:
             return steps.power(emit, distance)
         return emit.look_up(*_tabulate(steps.power, np.arange(1 << x.storage.bits), i32), distance)
 
-    def add_term(emit: Emitter, power: SSAValue, total: SSAValue) -> SSAValue:
-        return emit.add(total, steps.term(emit, power))
-
     largest = reduce(emit, x.value, axes, Accumulator.maximum(element_of(x.value.type), is_signed))
     powers = apply_formula(emit, sizes, power, whole(x.value), largest)
-    total = reduce(emit, powers, axes, Accumulator(element_of(powers.type), 0, add_term))
+    total = reduce(emit, powers, axes, Accumulator(element_of(powers.type), 0, steps.add_to_total))
     reciprocal = apply_formula(emit, emit.sizes(total.value), steps.reciprocal, whole(total.value))
     per_row = total, Indexed(reciprocal, total.indices)
     return apply_formula(emit, sizes, steps.share, whole(powers), *per_row)

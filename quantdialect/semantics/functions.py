@@ -126,6 +126,9 @@ class Softmax(ABC):
         """What a power adds to the row's total, which has the same type."""
         return power
 
+    def add_to_total(self, emit: Emitter, power: SSAValue, total: SSAValue) -> SSAValue:
+        return emit.add(total, self.term(emit, power))
+
     @abstractmethod
     def reciprocal(self, emit: FormulaEmitter, total: SSAValue) -> SSAValue:
         """Whatever is worth computing once for a row."""

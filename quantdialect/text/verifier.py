@@ -1,8 +1,19 @@
 """Verifying a module op by op, so that an error has a position, in linear time."""
 
-from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr, SymbolRefAttr, UnregisteredOp
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DenseArrayBase,
+    FunctionType,
+    ModuleOp,
+    StringAttr,
+    SymbolRefAttr,
+    TensorType,
+    UnregisteredOp,
+    i64,
+)
 from xdsl.ir import Block, Operation
 from xdsl.traits import IsTerminator, NoTerminator, SymbolTable
+from xdsl.utils.hints import isa
 
 from quantdialect.support.diagnostics import QuantError, op_error, op_name
 from quantdialect.support.limits import room_to_recurse
@@ -53,7 +64,7 @@ def _verify_alone(op: Operation, symbols: dict[str, Operation]) -> None:
     try:
         if op.name == "func.call":
             _verify_call(op, symbols)
-        else:
+        elif not _expands_rank_zero(op):
             # `verify` would print the whole module into the exception.
             op.verify_()
             if op.successors:
@@ -65,6 +76,20 @@ def _verify_alone(op: Operation, symbols: dict[str, Operation]) -> None:
             raise
         message = " ".join(str(error).split()).removeprefix(f"'{op_name(op)}' ")
         raise op_error(op, message or "is malformed") from None
+
+
+def _expands_rank_zero(op: Operation) -> bool:
+    """MLIR lets a tensor of rank 0 expand to sizes of 1, and xDSL does not."""
+    if op.name != "tensor.expand_shape" or op.properties.get("reassociation") != ArrayAttr([]):
+        return False
+    types = [type for type in (*op.operand_types, *op.result_types) if isa(type, TensorType)]
+    if len(op.operands) != 1 or len(op.results) != 1 or len(types) != 2:
+        return False
+    source, result = types
+    ones = [1] * result.get_num_dims()
+    element = source.element_type
+    is_stated = op.properties.get("static_output_shape") == DenseArrayBase.from_list(i64, ones)
+    return is_stated and types == [TensorType(element, []), TensorType(element, ones)]
 
 
 def _verify_end(parent: Operation, block: Block) -> None:

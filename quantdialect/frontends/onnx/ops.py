@@ -9,8 +9,10 @@ from quantdialect.frontends.onnx import (
     elementwise,
     indexing,
     integers,
+    layers,
     layout,
     normalization,
+    operators,
     products,
     quantization,
     reductions,
@@ -25,6 +27,8 @@ QUANTIZED: dict[str, Converter] = {
     **quantization.CONVERTERS,
     **block_weights.CONVERTERS,
     **integers.CONVERTERS,
+    **layers.CONVERTERS,
+    **operators.CONVERTERS,
 }
 """These are never folded, since that would turn quantized weights into floats."""
 

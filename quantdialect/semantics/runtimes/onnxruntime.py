@@ -1,14 +1,43 @@
 """ONNX Runtime's x86-64 kernels: exact sums, rescaled in f32 and rounded to even."""
 
+from collections.abc import Sequence
+from functools import reduce
+from itertools import zip_longest
+
 import numpy as np
 from xdsl.dialects import math
-from xdsl.dialects.builtin import f32
+from xdsl.dialects.builtin import f32, f64
 from xdsl.ir import SSAValue
 
+from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.formulas import FormulaEmitter
+from quantdialect.params import Rounding
+from quantdialect.params.functions import Activation, Function, Resizing
+from quantdialect.semantics import affine
 from quantdialect.semantics.codes import Codes, Target
+from quantdialect.semantics.functions import Softmax, Taps, real_activation
 from quantdialect.semantics.runtimes.own import Arithmetic, Average, product
 from quantdialect.support.elements import Array
+
+# Each element of a window takes its own ops, since the order of the sum matters.
+_MAX_WINDOW = 4096
+
+# The coefficients of x^8 down to x^0, and of x^10 down to x^0.
+_LOGISTIC_ABOVE = (
+    4.37031012579801e-11,
+    1.15627324459942e-07,
+    6.08574864600143e-05,
+    8.51377133304701e-03,
+    2.48287947061529e-01,
+)
+_LOGISTIC_BELOW = (
+    6.10247389755681e-13,
+    5.76102136993427e-09,
+    6.29106785017040e-06,
+    1.70198817374094e-03,
+    1.16817656904453e-01,
+    9.93151921023180e-01,
+)
 
 
 class OnnxRuntime(Arithmetic):
@@ -33,6 +62,11 @@ class OnnxRuntime(Arithmetic):
             total = emit.apply(math.FmaOp, x.raw(emit, f32), emit.table(ratio, f32), total)
         return to.saturate(emit, emit.apply(math.RoundEvenOp, total))
 
+    def exchanges_addends(self, a: Sequence[int], b: Sequence[int]) -> bool:
+        """Its kernel can repeat only its second operand along the innermost axis."""
+        pairs = zip_longest(reversed(a), reversed(b), fillvalue=1)
+        return next((a_size == 1 for a_size, b_size in pairs if (a_size, b_size) != (1, 1)), True)
+
     def sub(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
         raise ValueError("ONNX Runtime subtracts in floats")
 
@@ -45,13 +79,103 @@ class OnnxRuntime(Arithmetic):
         return to.saturate(emit, emit.apply(math.RoundEvenOp, shifted))
 
     def average_pool(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
-        raise ValueError("ONNX Runtime averages windows in floats")
+        """round(sum((x - zx) * sx) / count / sy + zy), summed in f32 and in order."""
+        _check_kernel(to, of.input)
+        if of.terms is None:
+            return self.mean(emit, of, to)
+        if of.count.max() > _MAX_WINDOW:
+            raise ValueError(f"its window has more than {_MAX_WINDOW} elements")
+        total = reduce(emit.add, (_real(emit, term) for term in of.terms(emit)))
+        mean = emit.div(total, emit.table(of.count, f32))
+        return affine.quantize(emit, mean, _grid(emit, to), Rounding.NEAREST_EVEN, add_first=True)
 
     def mean(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
         """round(f32(sum(x - zx)) * (sx / (sy * count))) + zy."""
         _check_kernel(to, of.input)
         ratio = _single(of.total.scale) / (_single(to.scale) * _single(of.count))
         return _rescaled(emit, of.total, ratio, to)
+
+    def prelu(self, emit: FormulaEmitter, x: Codes, alpha: Codes, to: Target) -> SSAValue:
+        raise ValueError("ONNX Runtime computes PRelu in floats")
+
+    def activation(
+        self, emit: FormulaEmitter, x: Codes, activation: Activation, to: Target
+    ) -> SSAValue:
+        """The float function of the dequantized code, quantized."""
+        _check_kernel(to, x)
+        match activation.function:
+            case Function.LOGISTIC:
+                y = _logistic(emit, _real(emit, x))
+            case Function.LEAKY_RELU:
+                y = real_activation(emit, _real(emit, x), activation)
+            case other:
+                raise ValueError(f"ONNX Runtime computes {other} in floats")
+        return affine.quantize(emit, y, _grid(emit, to), Rounding.NEAREST_EVEN, add_first=False)
+
+    def softmax(self, x: Codes, beta: float, length: int, to: Target) -> Softmax:
+        _check_kernel(to, x)
+        if beta != 1 or length < 1:
+            raise ValueError("ONNX Runtime's softmax needs rows of a static length, and no beta")
+        return _Softmax(x, beta, length, to)
+
+    def resize_taps(self, x: Codes, resizing: Resizing) -> Taps:
+        raise ValueError("ONNX Runtime's linear resizing of codes is not reproduced")
+
+
+class _Softmax(Softmax):
+    """round(power * floor(1 / sy) / sum(powers)) + zy in f64, from powers and their sum in f32."""
+
+    def power(self, emit: FormulaEmitter, distance: SSAValue) -> SSAValue:
+        scale = float(_single(self.x.scale).item())
+        room = np.finfo(np.float32).max / np.float32(self.length)
+        headroom = float(_single(np.log(np.float64(room)))) - 5
+        powers = np.exp((max(headroom, 0) / scale - np.arange(256)) * scale)
+        return emit.look_up(_single(powers), f32, distance)
+
+    def add_to_total(self, emit: Emitter, power: SSAValue, total: SSAValue) -> SSAValue:
+        # The select changes no value. It keeps an engine from adding in another order.
+        return emit.select(emit.compare("oeq", power, 0), total, emit.add(total, power))
+
+    def reciprocal(self, emit: FormulaEmitter, total: SSAValue) -> SSAValue:
+        return total
+
+    def share(
+        self, emit: FormulaEmitter, power: SSAValue, total: SSAValue, reciprocal: SSAValue
+    ) -> SSAValue:
+        levels = emit.table(np.floor(1 / _single(self.to.scale)), f64)
+        power, total = emit.convert(power, f64), emit.convert(total, f64)
+        steps = emit.apply(math.RoundEvenOp, emit.div(emit.mul(power, levels), total))
+        return self.to.saturate(emit, emit.add(steps, emit.table(self.to.zero_point, f64)))
+
+
+def rescale(emit: Emitter, total: SSAValue, ratio: SSAValue, zero: SSAValue | None) -> SSAValue:
+    """round(total * ratio) + zero, in f32."""
+    steps = emit.apply(math.RoundEvenOp, emit.mul(total, ratio))
+    return steps if zero is None else emit.add(steps, zero)
+
+
+def _logistic(emit: Emitter, x: SSAValue) -> SSAValue:
+    """A ratio of polynomials, each by Horner's rule with fused multiply-adds."""
+    x = emit.clamp(x, -18, 18)
+    square = emit.mul(x, x)
+
+    def polynomial(coefficients: Sequence[float]) -> SSAValue:
+        value = emit.constant(coefficients[0], f32)
+        for coefficient in coefficients[1:]:
+            value = emit.apply(math.FmaOp, value, square, coefficient)
+        return value
+
+    ratio = emit.div(emit.mul(polynomial(_LOGISTIC_ABOVE), x), polynomial(_LOGISTIC_BELOW))
+    return emit.clamp(emit.add(ratio, 0.5), 0, 1)
+
+
+def _grid(emit: FormulaEmitter, side: Codes | Target) -> affine.Grid:
+    scale, zero_point = emit.table(_single(side.scale), f32), emit.table(side.zero_point, f32)
+    return affine.Grid(side.storage, f32, scale, zero_point)
+
+
+def _real(emit: FormulaEmitter, x: Codes) -> SSAValue:
+    return affine.dequantize(emit, x.value, _grid(emit, x), f32)
 
 
 def _single(values: Array) -> Array:
@@ -61,11 +185,9 @@ def _single(values: Array) -> Array:
 def _rescaled(emit: FormulaEmitter, total: Codes, ratio: Array, to: Target) -> SSAValue:
     if to.storage.bits > 16:
         raise ValueError("ONNX Runtime has no integer kernel that gives more than 16 bits")
-    steps = emit.mul(total.centered(emit, f32), emit.table(ratio, f32))
-    code = emit.apply(math.RoundEvenOp, steps)
-    if to.zero_point.any():
-        code = emit.add(code, emit.table(to.zero_point, f32))
-    return to.saturate(emit, code)
+    sums, factor = total.centered(emit, f32), emit.table(ratio, f32)
+    zero = emit.table(to.zero_point, f32) if to.zero_point.any() else None
+    return to.saturate(emit, rescale(emit, sums, factor, zero))
 
 
 def _check_kernel(to: Target, *operands: Codes) -> None:

@@ -1,7 +1,7 @@
 """Our own arithmetic: within one code of the real result, in integers alone."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -34,6 +34,8 @@ class Average:
     input: Codes
     """The whole tensor that was summed."""
     axes: tuple[int, ...]
+    terms: Callable[[FormulaEmitter], Iterator[Codes]] | None = None
+    """Reads a window's codes in row-major order. None if whole axes are averaged."""
 
 
 class Arithmetic:
@@ -52,6 +54,10 @@ class Arithmetic:
 
     def add(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
         return weighted_sum(emit, [a, b], to)
+
+    def exchanges_addends(self, a: Sequence[int], b: Sequence[int]) -> bool:
+        """Whether `add` gets operands of these shapes in the other order."""
+        return False
 
     def sub(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
         return weighted_sum(emit, [a, replace(b, scale=-b.scale)], to)
