@@ -94,10 +94,10 @@ def _extreme(pick: Callable[[Emitter, SSAValue, SSAValue, bool], SSAValue], node
 
 def _relu(node: Node) -> SSAValue:
     kind, value, type = node.operator.kind, node.input(0), node.type
-    if is_real(value):
-        return node.clamped(value, CLAMPS[kind])
     if kind == "RELU_N1_TO_1":
         node.borrow_kernel("")
+    if is_real(value):
+        return node.clamped(value, CLAMPS[kind])
     if kind == "RELU6" and node.runtime == Runtime.TFLITE_MICRO:
         # This kernel only clamps, on the input's grid.
         type = element_of(value.type)

@@ -129,9 +129,6 @@ def _fully_connected(node: Node) -> SSAValue:
     scales, kernel = node.tensor(1).scales, "matmul"
     if is_quantized(rows) and scales.size > 1:
         weights = _without_zero_point(node, weights)
-        # Equal scales would pass for one, from which TFLite Micro forms another factor.
-        if node.runtime == Runtime.TFLITE_MICRO and np.unique(scales).size == 1:
-            kernel = "conv"
     if node.tensor(1).type == "INT16":
         node.borrow_kernel("16x16")
         kernel = "batch_matmul"
@@ -192,13 +189,16 @@ def _bits(node: Node, input: SSAValue, bias: SSAValue | None) -> int:
     if not is_quantized(input) or grids_of(input.type).storage.bits <= 8:
         return 32
     kind, is_micro = node.operator.kind, node.runtime == Runtime.TFLITE_MICRO
+    if kind == "DEPTHWISE_CONV_2D":
+        # Both runtimes have only a 64-bit kernel.
+        return 64
     if bias is None:
         is_narrow = node.choice("QuantizedBiasType", "TensorType") == "INT32"
         return 32 if is_narrow and not (is_micro and kind == "TRANSPOSE_CONV") else 64
     if node.tensor(3 if kind == "TRANSPOSE_CONV" else 2).type != "INT32":
         return 64
     if kind == "TRANSPOSE_CONV":
-        node.borrow_kernel("16x8, 32-bit")
+        node.borrow_kernel("32-bit 16x8")
     return 32
 
 

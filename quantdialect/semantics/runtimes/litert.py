@@ -15,13 +15,12 @@ from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.functions import Taps, every_step, look_up_code
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
 from quantdialect.semantics.runtimes.tflite_fixed_point import away, double, single
-from quantdialect.semantics.runtimes.tflite_micro import Precision, TfliteMicro, check_kernel
+from quantdialect.semantics.runtimes.tflite_micro import TfliteMicro, check_kernel
 from quantdialect.support.elements import Array
 
 
 class Litert(TfliteMicro):
-    sub_precision: ClassVar[Precision] = staticmethod(double)
-    product_precision: ClassVar[Precision] = staticmethod(single)
+    hard_swish_factor_type: ClassVar[type[np.floating]] = np.float32
     softmax_table_type: ClassVar[type[np.floating]] = np.float64
 
     def requantize(
@@ -31,14 +30,8 @@ class Litert(TfliteMicro):
         if kernel != "matmul":
             return super().requantize(emit, x, to, kernel)
         total = x.centered(emit, i64 if x.storage.bits > 32 else i32)
-        steps = emit.mul(emit.convert(total, f64), emit.table(self.ratio(x, to, None), f64))
+        steps = emit.mul(emit.convert(total, f64), emit.table(fixed.ratio(x, to), f64))
         return fixed.code_of(emit, emit.apply(math.RoundOp, steps), to)
-
-    def ratio(self, x: Codes, to: Target, kernel: str | None) -> Array:
-        # The convolutions for uint8 are older than scales for each channel.
-        if kernel in ("conv", "transpose_conv") and _is_uint8(to) and x.scale.size == 1:
-            return double(x.scale) / double(to.scale)
-        return super().ratio(x, to, kernel)
 
     def kernel_zero_point(self, x: Codes) -> int:
         return x.zero_point.item() if _is_uint8(x) else super().kernel_zero_point(x)
@@ -54,7 +47,7 @@ class Litert(TfliteMicro):
         real = double(single(x.scale.item()) * single(every_step(x)))
         with np.errstate(over="ignore"):
             if activation.function == Function.TANH:
-                results = single(np.tanh(real))
+                results = _tanhf(real)
             else:
                 results = 1 / (1 + single(np.exp(-real)))
             steps = away(results * (1 / single(to.scale.item())))
@@ -83,6 +76,14 @@ class Litert(TfliteMicro):
         ]
         code = emit.convert(emit.add(reduce(emit.add, terms), 0.5), i32)
         return fixed.regridded(emit, emit.sub(code, x.zero_point.item()), x.scale, to)
+
+
+def _tanhf(x: Array) -> Array:
+    """By the steps of glibc's, since its last bit can tip a code."""
+    growth, decay = (single(np.expm1(sign * 2 * np.abs(x))) for sign in (1, -1))
+    return np.copysign(
+        np.where(np.abs(x) >= 1, 1 - 2 / (growth + 2), -decay / (decay + 2)), single(x)
+    )
 
 
 def _is_uint8(side: Codes | Target) -> bool:

@@ -13,23 +13,23 @@ from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.functions import shift_to_nearest
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
-from quantdialect.semantics.runtimes.tflite_fixed_point import Factor, single
+from quantdialect.semantics.runtimes.tflite_fixed_point import Factor, double, single
 from quantdialect.support.elements import Array
 
 
 def leaky_relu(emit: FormulaEmitter, x: Codes, alpha: float, to: Target) -> SSAValue:
-    scale, steps = single(x.scale), x.centered(emit, i32)
-    above = fixed.multiply(emit, steps, Factor.of(scale / single(to.scale)))
-    below = fixed.multiply(emit, steps, Factor.of(scale * single(abs(alpha)) / single(to.scale)))
+    steps, slope = x.centered(emit, i32), double(x.scale) * double(abs(alpha))
+    above = fixed.multiply(emit, steps, Factor.of(fixed.ratio(x, to)))
+    below = fixed.multiply(emit, steps, Factor.of(slope / double(to.scale)))
     below = _negated(emit, below) if alpha < 0 else below
     return fixed.code_of(emit, emit.select(emit.compare("slt", steps, 0), below, above), to)
 
 
-def hard_swish(emit: FormulaEmitter, x: Codes, to: Target) -> SSAValue:
-    """x times a ramp from 0 at -3 to 1 at 3, both in 16 bits."""
+def hard_swish(emit: FormulaEmitter, x: Codes, to: Target, real: type[np.floating]) -> SSAValue:
+    """x times a ramp from 0 at -3 to 1 at 3, both in 16 bits. Factors are formed in `real`."""
     if x.storage.bits != 8:
         raise ValueError("neither TFLite Micro nor LiteRT has a hard swish for 16 bits")
-    fine, fine_scale = emit.shift_left(x.centered(emit, i64), 7), single(x.scale) / 128
+    fine, fine_scale = emit.shift_left(x.centered(emit, i64), 7), single(x.scale).astype(real) / 128
     to_result = Factor.of(fine_scale / single(to.scale))
     to_ramp = Factor.of(fine_scale / single(3 / 32768))
     if to_result.exponent.item() > 0:
@@ -72,7 +72,7 @@ def tanh8(emit: FormulaEmitter, x: Codes, to: Target) -> SSAValue:
 
 def _with_four_integer_bits(emit: FormulaEmitter, x: Codes) -> tuple[SSAValue, int]:
     """The real value as a fraction, and how many steps from zero that form no longer holds."""
-    factor = Factor.of(np.minimum(fixed.double(x.scale) * 2**27, fixed.ONE))
+    factor = Factor.of(np.minimum(double(x.scale) * 2**27, fixed.ONE))
     radius = math.floor(math.ldexp(15, 27 - factor.exponent.item()))
     return emit.convert(fixed.multiply(emit, x.centered(emit, i32), factor), i64), radius
 
@@ -110,7 +110,7 @@ def power_of_two(scale: float) -> int | None:
 
 def _place_in_table(emit: FormulaEmitter, x: Codes, exact_exponents: list[int]) -> SSAValue:
     """The real value in steps of 1 / (3 * 4096)."""
-    scale = fixed.double(x.scale).item()
+    scale = double(x.scale).item()
     if (exponent := power_of_two(scale)) is not None and exponent in exact_exponents:
         scale = 2.0**exponent
     multiplier, shift = scale * 3 * 4096, 0

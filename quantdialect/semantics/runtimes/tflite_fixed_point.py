@@ -16,7 +16,8 @@ from xdsl.ir import SSAValue
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.builder.scalars import Operand
-from quantdialect.semantics.codes import Target
+from quantdialect.dialect.qnn.types import SumStorage
+from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.fixed_point import apply_scale
 from quantdialect.semantics.functions import shift_to_nearest
 from quantdialect.support.elements import Array
@@ -33,6 +34,11 @@ def single(values: ArrayLike) -> Array:
 def double(values: ArrayLike) -> Array:
     """A scale as the file holds it, for arithmetic in f64."""
     return single(values).astype(np.float64)
+
+
+def ratio(x: Codes, to: Target) -> Array:
+    """Of two scales. That of a sum is a product of two, which stays exact."""
+    return (x.scale if isinstance(x.storage, SumStorage) else double(x.scale)) / double(to.scale)
 
 
 def away(values: Array) -> Array:
@@ -103,10 +109,10 @@ def regridded(emit: FormulaEmitter, steps: SSAValue, scale: ArrayLike, to: Targe
     The code for a kernel's result, which counts steps of a scale that the kernel fixes. Where the
     target has another, a converter would put a QUANTIZE after the kernel.
     """
-    steps, ratio = emit.convert(steps, i32), double(scale) / double(to.scale)
-    return code_of(
-        emit, steps if (ratio == 1).all() else multiply(emit, steps, Factor.of(ratio)), to
-    )
+    steps = emit.convert(steps, i32)
+    if (double(scale) != double(to.scale)).any():
+        steps = multiply(emit, steps, Factor.of(double(scale) / double(to.scale)))
+    return code_of(emit, steps, to)
 
 
 def times(emit: Emitter, a: SSAValue, b: Operand, fraction_bits: int = 31) -> SSAValue:

@@ -1,9 +1,4 @@
-"""
-TFLite Micro's reference kernels, which use integers alone.
-
-The last bit of a factor depends on whether a kernel's Prepare step forms it in f32 or in f64, so
-each formula says which, by `single` or `double`.
-"""
+"""TFLite Micro's reference kernels: integers alone, by factors formed in f64 from f32 scales."""
 
 from collections.abc import Callable, Sequence
 from typing import ClassVar
@@ -14,68 +9,45 @@ from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.formulas import FormulaEmitter
-from quantdialect.dialect.qnn.types import SumStorage
 from quantdialect.params.functions import Activation, Coordinates, Function, Resizing
 from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.functions import Softmax, Taps, blend
 from quantdialect.semantics.runtimes import tflite_activations as activations
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
 from quantdialect.semantics.runtimes.own import Arithmetic, Average
-from quantdialect.semantics.runtimes.tflite_fixed_point import Factor, double, single
+from quantdialect.semantics.runtimes.tflite_fixed_point import Factor, double, ratio
 from quantdialect.semantics.runtimes.tflite_softmax import Softmax8, Softmax16
 from quantdialect.support.elements import Array
-
-Precision = Callable[[Array], Array]
 
 _RESIZE_BITS = 10
 
 
 class TfliteMicro(Arithmetic):
-    sub_precision: ClassVar[Precision] = staticmethod(single)
-    product_precision: ClassVar[Precision] = staticmethod(double)
-    """Of MUL, PRELU and the 16-bit SOFTMAX."""
+    hard_swish_factor_type: ClassVar[type[np.floating]] = np.float64
     softmax_table_type: ClassVar[type[np.floating]] = np.float32
 
     def requantize(
         self, emit: FormulaEmitter, x: Codes, to: Target, kernel: str | None
     ) -> SSAValue:
-        factor = Factor.of(self.ratio(x, to, kernel))
+        factor = Factor.of(ratio(x, to))
         fits_32_bits = max(-x.low - 1, x.high) < 2**31
         if x.storage.bits > 32 and (to.storage.bits > 8 or not fits_32_bits):
             return fixed.code_of(emit, fixed.multiply_wide(emit, x.centered(emit, i64), factor), to)
         return fixed.code_of(emit, fixed.multiply(emit, x.centered(emit, i32), factor), to)
 
-    def ratio(self, x: Codes, to: Target, kernel: str | None) -> Array:
-        """What `requantize` multiplies by."""
-        if kernel == "relu":
-            return single(x.scale) / single(to.scale)
-        # The exact product of two scales is kept, except by these kernels when it is only one.
-        is_rounded = kernel in ("matmul", "batch_matmul") and x.scale.size == 1
-        is_product = isinstance(x.storage, SumStorage)
-        return (x.scale if is_product and not is_rounded else double(x.scale)) / double(to.scale)
-
     def add(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
-        return _combined(emit, a, b, to, emit.add, double)
+        return _combined(emit, a, b, to, emit.add)
 
     def sub(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
-        return _combined(emit, a, b, to, emit.sub, type(self).sub_precision)
+        return _combined(emit, a, b, to, emit.sub)
 
     def mul(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
-        return fixed.code_of(emit, self._product(emit, a, b, to), to)
+        return fixed.code_of(emit, _product(emit, a, b, to), to)
 
     def prelu(self, emit: FormulaEmitter, x: Codes, alpha: Codes, to: Target) -> SSAValue:
-        below, steps = self._product(emit, x, alpha, to), x.centered(emit, i32)
-        real = type(self).product_precision
-        above = fixed.multiply(emit, steps, Factor.of(real(x.scale) / real(to.scale)))
+        below, steps = _product(emit, x, alpha, to), x.centered(emit, i32)
+        above = fixed.multiply(emit, steps, Factor.of(ratio(x, to)))
         return fixed.code_of(emit, emit.select(emit.compare("slt", steps, 0), below, above), to)
-
-    def _product(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
-        check_kernel(a, b, to)
-        if max(-a.low, a.high) * max(-b.low, b.high) >= 2**31:
-            raise ValueError("TFLite's kernels multiply 16-bit codes only if zero points are 0")
-        real = type(self).product_precision
-        factor = Factor.of(real(a.scale) * real(b.scale) / real(to.scale))
-        return fixed.multiply(emit, emit.mul(a.centered(emit, i32), b.centered(emit, i32)), factor)
 
     def average_pool(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
         """The mean of the codes as they are, with ties away from zero."""
@@ -96,7 +68,7 @@ class TfliteMicro(Arithmetic):
     def mean(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
         """The count divides the mantissa, which first moves up as far as it safely can."""
         check_kernel(of.input, to)
-        mantissa, exponent = Factor.of(double(of.input.scale) / double(to.scale))
+        mantissa, exponent = Factor.of(ratio(of.input, to))
         count: int = of.count.item()
         shift = np.minimum(min(count.bit_length() - 1, 32), 31 + exponent)
         factor = Factor((mantissa << shift) // count, exponent - shift)
@@ -113,7 +85,7 @@ class TfliteMicro(Arithmetic):
             case Function.TANH:
                 return (activations.tanh16 if is_wide else activations.tanh8)(emit, x, to)
             case Function.HARD_SWISH:
-                return activations.hard_swish(emit, x, to)
+                return activations.hard_swish(emit, x, to, self.hard_swish_factor_type)
             case Function.LEAKY_RELU:
                 return activations.leaky_relu(emit, x, activation.alpha, to)
 
@@ -121,9 +93,7 @@ class TfliteMicro(Arithmetic):
         check_kernel(x, to)
         if x.storage.bits == 8:
             return Softmax8(x, beta, length, to)
-        real = type(self).product_precision
-        decay = (real(x.scale) * real(np.array(beta))).item()
-        return Softmax16(x, beta, length, to, decay, self.softmax_table_type)
+        return Softmax16(x, beta, length, to, self.softmax_table_type)
 
     def resize_taps(self, x: Codes, resizing: Resizing) -> Taps:
         """Places have 10 fraction bits, and so has the distance between them."""
@@ -152,25 +122,32 @@ class TfliteMicro(Arithmetic):
         return fixed.regridded(emit, emit.sub(code, zero_point), corners[0].scale, to)
 
 
+def _product(emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
+    check_kernel(a, b, to)
+    if max(-a.low, a.high) * max(-b.low, b.high) >= 2**31:
+        raise ValueError("TFLite's kernels multiply 16-bit codes only if zero points are 0")
+    factor = Factor.of(double(a.scale) * double(b.scale) / double(to.scale))
+    return fixed.multiply(emit, emit.mul(a.centered(emit, i32), b.centered(emit, i32)), factor)
+
+
 def _combined(
     emit: FormulaEmitter,
     a: Codes,
     b: Codes,
     to: Target,
     combine: Callable[[SSAValue, SSAValue], SSAValue],
-    real: Precision,
 ) -> SSAValue:
     """Both operands gain fraction bits and go to twice the larger scale, and meet there."""
     check_kernel(a, b, to)
     bits = 15 if max(a.storage.bits, b.storage.bits) == 16 else 20
-    common = 2 * np.maximum(real(a.scale), real(b.scale))
+    common = 2 * np.maximum(double(a.scale), double(b.scale))
 
     def on_common_scale(x: Codes) -> SSAValue:
         widened = emit.shift_left(x.centered(emit, i32), bits)
-        return fixed.multiply(emit, widened, Factor.of(real(x.scale) / common))
+        return fixed.multiply(emit, widened, Factor.of(double(x.scale) / common))
 
     total = combine(on_common_scale(a), on_common_scale(b))
-    factor = Factor.of(common / ((1 << bits) * real(to.scale)))
+    factor = Factor.of(common / ((1 << bits) * double(to.scale)))
     return fixed.code_of(emit, fixed.multiply(emit, total, factor), to)
 
 

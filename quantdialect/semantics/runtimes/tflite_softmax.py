@@ -52,13 +52,11 @@ class Softmax8(Softmax):
 class Softmax16(Softmax):
     """Both exp on [-10, 0] and 1 / (1 + x) on [0, 1] are tables. The steps are 1/32768."""
 
-    decay: float
-    """The input's scale times beta, as the runtime multiplies them."""
     table_type: type[np.floating]
     """What the runtime fills the tables in."""
 
     def power(self, emit: FormulaEmitter, distance: SSAValue) -> SSAValue:
-        factor = Factor.of(self.decay / (10 / 65535))
+        factor = Factor.of(double(self.x.scale) * double(self.beta) / (10 / 65535))
         below_top = fixed.multiply(emit, emit.mul(distance, -1), factor)
         return self._look_up(emit, emit.add(below_top, 65535), np.exp, 10, is_negative=True)
 
