@@ -13,6 +13,7 @@ from quantdialect.passes.lower_quant_ops import LowerQuantOpsPass
 from quantdialect.passes.normalize_quant_types import NormalizeQuantTypesPass
 from quantdialect.passes.quant_to_arith import QuantToArithPass
 from quantdialect.passes.record_quant_stats import RecordQuantStatsPass
+from quantdialect.passes.simplify_quant_casts import SimplifyQuantCastsPass
 from quantdialect.passes.strip_func_quant_types import StripFuncQuantTypesPass
 
 __all__ = [
@@ -29,5 +30,6 @@ __all__ = [
     "NormalizeQuantTypesPass",
     "QuantToArithPass",
     "RecordQuantStatsPass",
+    "SimplifyQuantCastsPass",
     "StripFuncQuantTypesPass",
 ]

@@ -6,9 +6,9 @@ from xdsl.dialects import tensor
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from quantdialect.builder.emitter import Emitter, Indexed, Size, reassociation_of
-from quantdialect.builder.rewriting import defining_op
+from quantdialect.builder.rewriting import constant_value, defining_op
 from quantdialect.builder.scalars import is_float_type
-from quantdialect.builder.shapes import DYNAMIC, is_tensor, with_element
+from quantdialect.builder.shapes import DYNAMIC, is_tensor, is_unranked, with_element
 from quantdialect.builder.structured import Structured, padding_of, plain_loop
 
 RESHAPES = (
@@ -29,8 +29,9 @@ def moved_operands(op: Operation) -> list[SSAValue]:
     if isinstance(op, tensor.InsertSliceOp):
         return [op.source, op.dest]
     if isinstance(op, tensor.PadOp):
-        varies = any(index.first_use for index in op.region.block.args)
-        return [] if varies else [op.source, padding_of(op)]
+        padding = padding_of(op)
+        is_computed = op.is_ancestor(padding.owner) and constant_value(padding) is None
+        return [] if is_computed else [op.source, padding]
     loop = Structured.of(op) if len(op.results) == 1 else None
     if loop is None or loop.reductions or None in map(plain_loop, loop.maps[-1].results):
         return []
@@ -64,6 +65,14 @@ def move(
             collapsed(emit, operands[0], list(map(len, reassociation_of(op)))), type
         )
     return emit.value(op.create(operands=operands, result_types=[type], properties=op.properties))
+
+
+def measure_further_up(op: tensor.DimOp) -> SSAValue | None:
+    """The same size, from an earlier tensor, so that this one is not computed just for it."""
+    if (axis := constant_value(op.index)) is None or is_unranked(op.source.type):
+        return None
+    emit = Emitter.before(op)
+    return emit.index(emit.size(op.source, int(axis)))
 
 
 def pad_amounts(op: tensor.PadOp) -> tuple[list[Size], list[Size]]:

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from quantdialect.api.loading import load, make_context, parse
     from quantdialect.api.program import Program
     from quantdialect.api.report import QuantizationCost, report
+    from quantdialect.api.rescaling import build_rescale, read_codes, rescale
     from quantdialect.dialect import (
         AnyQuantizedType,
         CalibratedQuantizedType,
@@ -75,6 +76,7 @@ __all__ = [
     "UniformQuantizedPerAxisType",
     "UniformQuantizedSubChannelType",
     "UniformQuantizedType",
+    "build_rescale",
     "calibrate",
     "compile_model",
     "load",
@@ -85,7 +87,9 @@ __all__ = [
     "parse",
     "print_module",
     "quantize_multiplier",
+    "read_codes",
     "report",
+    "rescale",
     "scale_tensorflow_qdq",
     "unpack",
 ]
@@ -99,6 +103,7 @@ _HOMES = (
     "api.report",
     "api.compile",
     "api.calibrate",
+    "api.rescaling",
 )
 
 

@@ -12,7 +12,7 @@ from quantdialect.builder.structured import Structured
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StatisticsOp, StorageCastOp
 from quantdialect.dialect.casts import storage_of
 from quantdialect.passes._common import live_ops
-from quantdialect.passes._movement import RESHAPES, moved_operands
+from quantdialect.passes._movement import RESHAPES, measure_further_up, moved_operands
 from quantdialect.passes._retyping import cancel_storage_casts
 from quantdialect.passes.fusion.elementwise import fuse_arithmetic, fuse_elementwise
 from quantdialect.passes.fusion.linear import Forming, Linear, Unfusable
@@ -46,7 +46,7 @@ class Former:
 
     def _visit(self, op: Operation) -> None:
         if isinstance(op, tensor.DimOp) and op.source in self._after_a_dcast:
-            _measure_further_up(op)
+            op.result.replace_all_uses_with(measure_further_up(op) or op.result)
         if len(op.results) != 1:
             return
         result = op.results[0]
@@ -110,10 +110,3 @@ class Former:
             parent = op.parent_op()
             if reason is not None and (parent is None or parent not in self._reasons):
                 warn(op, f"is not fused: {reason}")
-
-
-def _measure_further_up(op: tensor.DimOp) -> None:
-    """Otherwise the float tensor would be computed just for its size."""
-    if (axis := constant_value(op.index)) is not None and not is_unranked(op.source.type):
-        emit = Emitter.before(op)
-        op.result.replace_all_uses_with(emit.index(emit.size(op.source, int(axis))))

@@ -31,18 +31,21 @@ class Lowering:
         """The whole tensor."""
         if operand in self.sums:
             return self.sums[operand]
-        storage, scale, zero_point = grids_of(operand.type)
-        codes, constant = codes_of(self.emit, operand), read_codes(operand)
-        if constant is not None and constant.size:
-            constant = _centered(constant, zero_point)
-            distinct = without_repeats(constant)
-            low, high = int(distinct.min()), int(distinct.max())
-            return Codes(codes, storage, scale, zero_point, low, high, constant)
-        # An scast can put any code into a narrowed `quant` type.
-        is_sum = isinstance(element_of(operand.type), AccumulatorType)
-        low, high = (storage.min, storage.max) if is_sum else storage.full_range
-        low, high = low - int(zero_point.max()), high - int(zero_point.min())
-        return Codes(codes, storage, scale, zero_point, low, high)
+        codes = any_codes(codes_of(self.emit, operand), operand.type)
+        if (constant := read_codes(operand)) is None or not constant.size:
+            return codes
+        distinct = without_repeats(constant := _centered(constant, codes.zero_point))
+        return replace(codes, low=int(distinct.min()), high=int(distinct.max()), constant=constant)
+
+
+def any_codes(value: SSAValue, type: Attribute) -> Codes:
+    """Plain integers of which only their quantized type is known."""
+    storage, scale, zero_point = grids_of(type)
+    # An scast can put any code into a narrowed `quant` type.
+    is_sum = isinstance(element_of(type), AccumulatorType)
+    low, high = (storage.min, storage.max) if is_sum else storage.full_range
+    low, high = low - int(zero_point.max()), high - int(zero_point.min())
+    return Codes(value, storage, scale, zero_point, low, high)
 
 
 def _centered(codes: Array, zero_point: Array) -> Array:

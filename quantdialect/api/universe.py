@@ -17,6 +17,7 @@ PASS_NAMES = (
     "import-tf-ops",
     "convert-fake-quant",
     "fold-quant-constants",
+    "simplify-quant-casts",
     "fuse-quant-ops",
     "form-qnn-ops",
     "lower-qnn-ops",
@@ -24,6 +25,8 @@ PASS_NAMES = (
     "integer-io",
     "strip-func-quant-types",
     "normalize-quant-types",
+    "record-quant-stats",
+    "convert-quant-stats",
 )
 
 UNIVERSE = Universe(

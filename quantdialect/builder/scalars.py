@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TypeVar, cast
+from typing import TypeVar, cast, get_args
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import (
@@ -27,9 +27,12 @@ Operand = SSAValue | int | float
 
 _Op = TypeVar("_Op", bound=Operation)
 
+# Far quicker than `isinstance` with a union of abstract classes.
+_FLOAT_CLASSES = frozenset(get_args(AnyFloat))
+
 
 def is_float_type(type: Attribute) -> bool:
-    return isinstance(type, AnyFloat)
+    return type.__class__ in _FLOAT_CLASSES
 
 
 @lru_cache(maxsize=4096, typed=True)

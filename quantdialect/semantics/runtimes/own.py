@@ -10,8 +10,8 @@ from xdsl.ir import SSAValue
 
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.dialect.qnn.types import SumStorage
-from quantdialect.params import quantize_multiplier
 from quantdialect.params.functions import Activation, Resizing
+from quantdialect.params.multiplier import quantize_multipliers
 from quantdialect.semantics import functions
 from quantdialect.semantics.codes import Codes, Target, integer_type
 from quantdialect.semantics.fixed_point import apply_scale
@@ -176,11 +176,9 @@ class _Scaled:
     @staticmethod
     def of(term: Codes, unit: Array) -> "_Scaled":
         factors = np.asarray(term.scale / unit)
-        distinct, places = np.unique(np.abs(factors), return_inverse=True)
-        table = np.array([quantize_multiplier(factor) for factor in distinct.tolist()])
-        mantissas, shifts = (column[places].reshape(factors.shape) for column in table.T)
+        mantissas, shifts = quantize_multipliers(np.abs(factors))
         excess_bits = max(0, max(-term.low - 1, term.high).bit_length() - 31)
-        bound = math.ceil(max(-term.low, term.high) * distinct[-1]) + 1
+        bound = math.ceil(max(-term.low, term.high) * np.abs(factors).max()) + 1
         if excess_bits > min(shifts.min(), 31) or bound > 2**59:
             raise ValueError("its scaled sums could overflow 64 bits")
         mantissas = np.where(factors < 0, -mantissas, mantissas)
