@@ -2,13 +2,11 @@
 PYTHON ?= python3
 EXTRAS ?= test
 BIN := .venv/bin
-EXAMPLE := examples/tf_fq_perchannel
 
 .PHONY: demo test lint benchmark
 
 demo: .venv/has-$(EXTRAS)
-	$(BIN)/quant-opt $(EXAMPLE).mlir --quant-to-arith
-	$(BIN)/quant-run $(EXAMPLE).mlir --input $(EXAMPLE).npz --expect $(EXAMPLE).npz
+	$(BIN)/python examples/qat_conv.py
 
 test: .venv/has-$(EXTRAS)
 	$(BIN)/lit --verbose tests/filecheck

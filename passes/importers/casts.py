@@ -1,6 +1,7 @@
 """Constants, and casts whose parameters are in their types: LiteRT, StableHLO, the quant forks."""
 
 from functools import partial
+from typing import cast
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DenseResourceAttr
@@ -140,7 +141,8 @@ def _constant(emit: Emitter, op: Operation) -> SSAValue | None:
     element = element_of(type)
     if str(element).startswith(("si", "ui")) or element != element_of(op.results[0].type):
         return None
-    return emit.value(arith.ConstantOp.create(result_types=[type], properties={"value": value}))
+    properties = {"value": cast(Attribute, value)}
+    return emit.value(arith.ConstantOp.create(result_types=[type], properties=properties))
 
 
 def _identity(emit: Emitter, op: Operation) -> SSAValue | None:

@@ -1,10 +1,9 @@
 """
-StableHLO's ops on quantized types, as casts around the same ops on plain ones. Convolutions and
-dots go to the shared builders, whose sums are never narrow and whose loops form `qnn` ops.
+The ops of StableHLO that are not left to IREE. Its convolutions have no dynamic batch with groups,
+its sums may be narrow, and it lowers no size.
 """
 
 import re
-from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import Any, cast
 
@@ -19,153 +18,23 @@ from xdsl.dialects.builtin import (
     i1,
     i32,
 )
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.ir import Operation, SSAValue
 
 from quantdialect.builder import windows
 from quantdialect.builder.broadcasting import converted
 from quantdialect.builder.emitter import Emitter, Indexed, Size, whole
 from quantdialect.builder.movement import reshape
-from quantdialect.builder.reductions import Accumulator, promoted
+from quantdialect.builder.reductions import Accumulator
 from quantdialect.builder.rewriting import attribute_value
 from quantdialect.builder.scalars import is_float_type
-from quantdialect.builder.shapes import DYNAMIC, element_of, shape_of, with_element
-from quantdialect.dialect import StorageCastOp, UniformQuantizedType
-from quantdialect.dialect.casts import storage_of
-from quantdialect.dialect.uniform import UniformType
-from quantdialect.params.rounding import Kernel, Rounding
-from quantdialect.passes._common import codes_of
+from quantdialect.builder.shapes import DYNAMIC, element_of, shape_of
 from quantdialect.passes.importers import casts
 from quantdialect.passes.importers.pattern import Importers, attribute, ranked_operand
-from quantdialect.support.diagnostics import blame, op_name
+from quantdialect.passes.importers.stablehlo_types import kind_of
 from quantdialect.support.elements import is_integer
 
-_KEEP_THEIR_SCALES = {"transpose", "reshape", "dynamic_reshape", "bitcast_convert"} | {
-    "broadcast_in_dim",
-    "dynamic_broadcast_in_dim",
-}
-"""The specification has the result's parameters follow the elements."""
-_ONLY_MOVE = {"slice", "dynamic_slice", "dynamic_update_slice", "real_dynamic_slice", "reverse"} | {
-    "gather",
-    "concatenate",
-    "pad",
-    "select",
-}
-_REDUCTIONS = {"reduce", "reduce_window"}
-_PASS_TYPES_ON = {"constant", "return", "custom_call", "composite", "tuple", "get_tuple_element"}
 _CONV_LAYOUTS = re.compile(r"<\s*\[(.*)\]\s*x\s*\[(.*)\]\s*->\s*\[(.*)\]\s*>")
 _SPATIAL_LETTERS = [letter for letter in ascii_uppercase if letter not in "NCOIG"]
-
-
-def kind_of(op: Operation) -> str | None:
-    """The name of an op of StableHLO, without its dialect."""
-    dialect, _, kind = op_name(op).partition(".")
-    return kind if dialect == "stablehlo" else None
-
-
-class UsePlainTypes(RewritePattern):
-    """
-    An op on quantized types means dequantize, the float op, and quantize. One that only moves
-    elements works on the codes. A sum of 16-bit floats is also widened here.
-    """
-
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        kind = kind_of(op)
-        if kind is None or kind in _PASS_TYPES_ON:
-            return
-        elements = {element_of(type) for type in (*op.operand_types, *op.result_types)}
-        quantized = [element for element in elements if isinstance(element, UniformType)]
-        is_one_grid = len(quantized) == 1 and isinstance(quantized[0], UniformQuantizedType)
-        emit = Emitter.before(op)
-        with blame(op, "cannot be imported"):
-            if kind in _REDUCTIONS:
-                results = _plain_reduction(emit, op)
-            elif not quantized or op.regions:
-                return
-            elif kind in _KEEP_THEIR_SCALES or (kind in _ONLY_MOVE and is_one_grid):
-                results = _on_codes(emit, op)
-            else:
-                results = _on_floats(emit, op)
-        if results is not None:
-            rewriter.replace(op, [], results)
-
-
-def _like(
-    emit: Emitter,
-    op: Operation,
-    operands: Sequence[SSAValue],
-    types: Sequence[Attribute],
-    regions: Sequence[Region] = (),
-) -> Sequence[SSAValue]:
-    copy = type(op).create(
-        operands=operands,
-        result_types=types,
-        properties=dict(op.properties),
-        attributes=dict(op.attributes),
-        regions=regions,
-    )
-    return emit.insert(copy).results
-
-
-def _is_quantized(type: Attribute) -> bool:
-    return isinstance(element_of(type), UniformType)
-
-
-def _on_codes(emit: Emitter, op: Operation) -> list[SSAValue]:
-    operands = [codes_of(emit, x) if _is_quantized(x.type) else x for x in op.operands]
-    results = _like(emit, op, operands, [storage_of(type) for type in op.result_types])
-    return [
-        emit.value(StorageCastOp(codes, type)) if _is_quantized(type) else codes
-        for codes, type in zip(results, op.result_types, strict=True)
-    ]
-
-
-def _real_type(type: Attribute) -> Attribute:
-    element = element_of(type)
-    return with_element(type, element.expressed_type) if isinstance(element, UniformType) else type
-
-
-def _real(emit: Emitter, value: SSAValue) -> SSAValue:
-    return casts.dequantize(emit, value, Kernel.STABLEHLO) if _is_quantized(value.type) else value
-
-
-def _as_element(emit: Emitter, value: SSAValue, element: Attribute) -> SSAValue:
-    if element_of(value.type) == element or not isinstance(element, UniformType):
-        return converted(emit, value, element)
-    return casts.quantize(emit, value, element, Rounding.NEAREST_EVEN, Kernel.STABLEHLO)
-
-
-def _on_floats(emit: Emitter, op: Operation) -> list[SSAValue]:
-    operands = [_real(emit, operand) for operand in op.operands]
-    results = _like(emit, op, operands, [_real_type(type) for type in op.result_types])
-    return [
-        _as_element(emit, real, element_of(type))
-        for real, type in zip(results, op.result_types, strict=True)
-    ]
-
-
-def _plain_reduction(emit: Emitter, op: Operation) -> list[SSAValue] | None:
-    """On one grid a sum or an extreme needs no rounding until its end."""
-    body = op.regions[0].first_block if len(op.regions) == len(op.results) == 1 else None
-    if body is None or len(body.ops) != 2 or len(body.args) != 2:
-        return None
-    step, end = body.ops
-    is_one_step = {*step.operands} == {*body.args} and [*end.operands] == [*step.results]
-    if not is_one_step or kind_of(step) not in ("add", "maximum", "minimum"):
-        return None
-    running = element_of(body.args[0].type)
-    real = _real_type(running)
-    wide = promoted(real) if kind_of(step) == "add" else real
-    if wide == running:
-        return None
-    operands = [_real(emit, _as_element(emit, operand, running)) for operand in op.operands]
-    scalar = TensorType(wide, [])
-    inner = emit.inside(block := Block(arg_types=[scalar, scalar]))
-    _like(inner, end, _like(inner, step, block.args, [scalar]), [])
-    (declared,) = op.result_types
-    widened = [converted(emit, operand, wide) for operand in operands]
-    (total,) = _like(emit, op, widened, [with_element(declared, wide)], [Region(block)])
-    return [_as_element(emit, converted(emit, total, real), element_of(declared))]
 
 
 def _products(op: Operation) -> Accumulator | None:
@@ -257,7 +126,8 @@ def _contraction(
     for axes, shape in zip(paired, shapes, strict=True):
         is_valid = is_valid and len(set(axes).intersection(range(len(shape)))) == len(axes)
     if not is_valid or any(
-        len({shapes[0][a], shapes[1][b]} - {DYNAMIC}) > 1 for a, b in zip(*paired, strict=True)
+        len({shapes[0][a], shapes[1][b]} - {DYNAMIC}) > 1
+        for a, b in zip(paired[0], paired[1], strict=True)
     ):
         raise ValueError(f"its axes do not pair {operands[0].type} with {operands[1].type}")
 

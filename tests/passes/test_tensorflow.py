@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import pytest
 import quantdialect
 from quantdialect import Program, QuantError
 
-from support import DATA, Function, assert_same, opt, opt_command, type_of
+from support import DATA, ROOT, Function, assert_same, opt, opt_command, type_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::quantdialect.QuantWarning")
 GRAPHS = DATA / "tensorflow_graphs"
@@ -76,19 +77,44 @@ def assert_few_steps_off(actual, expected, step):
 
 
 @pytest.mark.parametrize("fuse", [False, True])
-def test_graphs_trained_with_fake_quantization(engine, fuse):
+def test_graphs_trained_with_fake_quantization(fuse):
     def program(path):
-        return Program(path.with_suffix(".mlir"), engine=engine, fuse=fuse)
+        return Program(path.with_suffix(".mlir"), fuse=fuse)
 
-    data = np.load(path := DATA / "tensorflow/tf_fq_qat_conv_unfolded.npz")
+    data = np.load(path := ROOT / "examples/qat_conv.npz")
     results = np.stack(list(map(program(path), data["inputs"])))
     assert_few_steps_off(results, data["outputs"], 6 / 255)
 
     data = np.load(path := DATA / "tensorflow/tf_fq_qat_dense.npz")
     assert_few_steps_off(program(path)(data["inputs"]), data["outputs"], 6 / 255)
 
-    data = np.load(path := GRAPHS / "mobile.npz")
-    assert_few_steps_off(program(path)(data["inputs"]), data["output0"], 10 / 255)
+
+@pytest.mark.parametrize("fuse", [False, True])
+def test_a_whole_network(engine, fuse):
+    data, program = (
+        np.load(GRAPHS / "mobile.npz"),
+        Program(GRAPHS / "mobile.mlir", engine=engine, fuse=fuse),
+    )
+    assert_few_steps_off(program(data["inputs"]), data["output0"], 10 / 255)
+
+
+@pytest.mark.parametrize(
+    ("path", "convolutions", "matmuls"),
+    [(GRAPHS / "mobile.mlir", 3, 1), (DATA / "tensorflow/tf_fq_qat_dense.mlir", 0, 0)],
+    ids=["quantized weights", "float weights"],
+)
+def test_layers_with_quantized_weights_form_qnn_ops(path, convolutions, matmuls):
+    formed = opt(path.read_text(), "--form-qnn-ops")
+    assert (formed.count("qnn.conv"), formed.count("qnn.matmul")) == (convolutions, matmuls)
+    assert ("arith.mulf" in formed) == (matmuls == 0)
+
+
+def test_the_demo(capsys):
+    runpy.run_path(ROOT / "examples/qat_conv.py", run_name="__main__")
+    printed = capsys.readouterr()
+    lines = printed.out.splitlines()
+    assert (printed.err, len(lines) <= 40, max(map(len, lines)) <= 100) == ("", True, True)
+    assert re.search(r"(?s)tf\.Conv2D.*quant\.qcast.*qnn\.conv.*arith\.muli", printed.out)
 
 
 def graph(*lines, x="tensor<1x?x4x2xf32>"):

@@ -39,6 +39,7 @@ from quantdialect.passes._common import live_ops
 from quantdialect.passes._evaluation import folded
 from quantdialect.passes.importers import stablehlo
 from quantdialect.passes.importers.pattern import ImportPattern, warn_that_left
+from quantdialect.passes.importers.stablehlo_types import UsePlainTypes
 from quantdialect.passes.importing import is_needed, is_stablehlo
 from quantdialect.support.diagnostics import QuantError, Source, op_error, op_name, shorten
 from quantdialect.support.elements import is_float, is_integer, without_repeats
@@ -73,7 +74,7 @@ class ImportStablehloOpsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         ImportQuantOpsPass().apply(ctx, op)
         for outer in _outermost(op):
-            stablehlo.UsePlainTypes().match_and_rewrite(outer, PatternRewriter(outer))
+            UsePlainTypes().match_and_rewrite(outer, PatternRewriter(outer))
         pattern = ImportPattern(stablehlo.IMPORTERS, lambda op, reason: None)
         for outer in _outermost(op):
             pattern.match_and_rewrite(outer, PatternRewriter(outer))

@@ -1,6 +1,7 @@
 """Syntax that only MLIR's own parser knows, and ops that xDSL has only for scalars."""
 
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -122,8 +123,9 @@ def test_casts_comparisons_and_selects_on_whole_tensors(engine):
     assert (chosen.tolist(), is_same.tolist()) == ([-2, -1, 100], [False, True, False])
 
 
-def test_what_mlir_lowers_casts_to_runs():
+def test_what_mlir_lowers_casts_to_runs_with_no_extra(monkeypatch):
     """MLIR truncates, so the inputs are on the grid."""
+    monkeypatch.setitem(sys.modules, "iree.compiler.tools.binaries", None)
     f, codes = Function(), RANDOM.integers(0, 8, (2, 4), np.int8)
     for sizes, storage, scales, zero_points, blocks in [
         ("2x4", "u8", 0.5, 3, ""),

@@ -1,7 +1,9 @@
 """StableHLO, against its specification written in NumPy."""
 
 import itertools
+import os
 import sys
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -221,6 +223,19 @@ def test_convolutions_and_dots_form_qnn_ops():
     assert "f32>" not in formed.replace(":f32>", "")
 
 
+@pytest.mark.usefixtures("iree")
+def test_pooling_of_quantized_types_works_on_codes():
+    f, own = Function(), uniform("i8", "f32", 0.03, -5)
+    image, _ = quantized_argument(f, (1, 4, 4, 2), 0.03, -5)
+    lowest = f.cast("scast", f.constant(np.int8(-128)), own)
+    window = "window_dimensions = array<i64: 1, 2, 2, 1>, window_strides = array<i64: 1, 2, 2, 1>"
+    type, largest = tensor((1, 2, 2, 2), own), body("maximum", own)
+    pooled = generic(f, "stablehlo.reduce_window", [image, lowest], type, window, largest)
+    f.expect(pooled, f.inputs[0].reshape(1, 2, 2, 2, 2, 2).max((2, 4)))
+    f.check(fuse=True)
+    assert "quant.dcast" not in opt(str(f), "--form-qnn-ops")
+
+
 @pytest.mark.parametrize("path", sorted(DATA.glob("stablehlo/*.mlir")), ids=lambda path: path.name)
 def test_exports_of_torch_mlir_give_the_outputs_of_onnx_runtime(path):
     if "generic" not in path.name:
@@ -228,6 +243,17 @@ def test_exports_of_torch_mlir_give_the_outputs_of_onnx_runtime(path):
     model = path.name.split(".")[0].replace("uint8_pairs", "uint8")
     data, program = np.load(DATA / f"onnx/{model}.npz"), Program(path)
     assert_same(np.stack(list(map(program, data["inputs"]))), data["outputs"])
+
+
+@pytest.mark.usefixtures("iree")
+def test_check_eq():
+    program = Program(
+        quantdialect.parse("""func.func @main(%a: tensor<2xf32>, %b: tensor<2xf32>) -> tensor<i1> {
+          %y = stablehlo.custom_call @check.eq(%a, %b)
+              : (tensor<2xf32>, tensor<2xf32>) -> tensor<i1>
+          return %y : tensor<i1> }""")
+    )
+    assert [program([np.nan, 1], b) for b in ([np.nan, 1], [0, 1], [np.nan, 2])] == [1, 0, 0]
 
 
 def one_op(op, x="tensor<4xf32>"):
@@ -275,3 +301,20 @@ def test_a_dynamic_batch_is_flattened():
     )
     x = RANDOM.integers(-128, 128, (5, 2, 3), np.int8)
     assert_same(program(x), x.reshape(5, 6))
+
+
+@pytest.mark.parametrize("fuse", [False, True])
+def test_the_quantized_programs_of_stablehlo_itself(fuse):
+    """Each compares its result with a stored one, in the `check.eq` of its main function."""
+    if not (folder := os.environ.get("QUANTDIALECT_STABLEHLO_TESTS")):
+        pytest.skip("QUANTDIALECT_STABLEHLO_TESTS does not name StableHLO's testdata/quantized")
+    paths = sorted(Path(folder).glob("*.mlir"))
+    assert paths
+    for path in paths:
+        module = quantdialect.load(path)
+        check = next(op for op in module.walk() if "call_target_name" in op.properties)
+        main = check.parent_op()
+        main.body.block.last_op.operands = check.operands
+        main.update_function_type()
+        stored, computed = Program(module, fuse=fuse)()
+        np.testing.assert_array_equal(computed, stored, path.name)

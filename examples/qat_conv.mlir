@@ -1,0 +1,1 @@
+../tests/data/tensorflow/tf_fq_qat_conv_unfolded.mlir
