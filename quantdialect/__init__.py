@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from quantdialect.api.calibrate import Calibration, QuantizedTensor, calibrate
+    from quantdialect.api.comparison import LayerDifference, compare_runtimes
     from quantdialect.api.compile import Footprint, compile_model
     from quantdialect.api.loading import load, make_context, parse
     from quantdialect.api.program import Program
@@ -56,6 +57,7 @@ __all__ = [
     "DequantizeOp",
     "DequantizePackedOp",
     "Footprint",
+    "LayerDifference",
     "Multiplier",
     "Nudged",
     "PackOp",
@@ -78,6 +80,7 @@ __all__ = [
     "UniformQuantizedType",
     "build_rescale",
     "calibrate",
+    "compare_runtimes",
     "compile_model",
     "load",
     "make_context",
@@ -103,6 +106,7 @@ _HOMES = (
     "api.report",
     "api.compile",
     "api.calibrate",
+    "api.comparison",
     "api.rescaling",
 )
 

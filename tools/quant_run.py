@@ -9,7 +9,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from quantdialect.api.engines import ENGINES
-from quantdialect.api.loading import display_name, load, model_format
+from quantdialect.api.loading import RUNTIMES, display_name, load, model_format
 from quantdialect.api.program import Program, is_bytecode
 from quantdialect.backends.iree.target import DEVICES
 from quantdialect.builder.shapes import element_of, is_unranked, merge_shapes, shape_of
@@ -61,7 +61,8 @@ def _options() -> OptionParser:
     add("--no-cache", dest="cache", action="store_false", help="neither use nor keep compiled code")
     add("--report", action="store_true", help="print what each quantizer costs, worst first")
     add("--reference", metavar="MODEL", help="the float model, for the report to compare with")
-    add("--json", action="store_true", help="print the report as JSON")
+    add("--against", choices=RUNTIMES, help="list the layers where this runtime's bits differ")
+    add("--json", action="store_true", help="print the report, or that list, as JSON")
     add("--plot", metavar="FILE", help="draw the report, as .png, .svg or .pdf")
     return parser
 
@@ -94,8 +95,8 @@ def _run(options: argparse.Namespace) -> int:
     if not options.samples:
         _notice_samples(program, next(iter(calls)))
 
-    if options.report or options.json or options.plot:
-        _report(source, program, calls, options)
+    if options.against or options.report or options.json or options.plot:
+        (_against if options.against else _report)(source, program, calls, options)
         if not (options.output or options.expect):
             return 0
 
@@ -114,6 +115,8 @@ def _run(options: argparse.Namespace) -> int:
 
 
 def _check_outputs(options: argparse.Namespace) -> None:
+    if options.against and (options.report or options.plot or options.reference):
+        raise QuantError("--against and the report are separate runs; ask for one at a time")
     if options.reference is not None and not (options.report or options.json or options.plot):
         raise QuantError("--reference is for the report, so add --report, --json or --plot")
     for path in options.output:
@@ -160,6 +163,29 @@ def _counted(
     for number, arguments in enumerate(calls, 1):
         set_step(f"measuring sample {number}")
         yield arguments
+
+
+def _against(
+    source: ModuleOp | str,
+    program: Program,
+    calls: Iterable[Sequence[Array]],
+    options: argparse.Namespace,
+) -> None:
+    from quantdialect.api.comparison import compare_runtimes
+    from quantdialect.tools import comparison_formats
+
+    settings = {name: getattr(options, name) for name in _SETTINGS}
+    if isinstance(source, str):
+        if is_bytecode(source):
+            raise QuantError("--against needs the model that this .vmfb was compiled from")
+        # This also checks the arguments, before their shapes are taken for the model's.
+        program.run(first := next(iter(calls)))
+        named = zip(program.input_names, first, strict=True)
+        settings["shapes"] = {name: array.shape for name, array in named}
+    with progress("comparing"):
+        rows = compare_runtimes(source, calls, options.against, options.function, **settings)
+    formats = comparison_formats
+    print(formats.as_json(rows) if options.json else formats.as_table(rows, options.against))
 
 
 def _stacked(outcomes: Sequence[Sequence[Array]]) -> list[Array]:

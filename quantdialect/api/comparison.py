@@ -1,0 +1,180 @@
+"""Where two arithmetics part on the same inputs, layer by layer."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from quantdialect.api.entry import Entry
+from quantdialect.api.loading import Path, load, model_format
+from quantdialect.api.program import Program
+from quantdialect.builder.rewriting import defining_op
+from quantdialect.builder.shapes import element_of
+from quantdialect.dialect import QuantizeCastOp
+from quantdialect.dialect.qnn import AccumulatorType, RequantizeOp
+from quantdialect.dialect.qnn.base import QnnOp, RescalingOp
+from quantdialect.frontends.marks import Shapes, result_names
+from quantdialect.passes import FormQnnOpsPass
+from quantdialect.support.diagnostics import QuantError, describe_location, location_name, op_error
+from quantdialect.support.elements import Array, is_float
+from quantdialect.support.limits import room_to_recurse
+
+__all__ = ["LayerDifference", "compare_runtimes"]
+
+_Key = tuple[Attribute | None, Attribute | None, int]
+"""A layer's location, its type, and how many such came before it. A result has only its number."""
+
+
+@dataclass(frozen=True)
+class LayerDifference:
+    name: str
+    op: str
+    count: int = 0
+    """Of its elements, over all samples."""
+    differing: int = 0
+    largest: float = 0
+    """In codes, or for a result of floats in real numbers."""
+    parts_here: bool = False
+    """Whether it differs, although every layer that it reads is the same."""
+
+
+def compare_runtimes(
+    source: ModuleOp | Path,
+    samples: Iterable[Sequence[Any]],
+    against: str,
+    function: str | None = None,
+    *,
+    runtime: str | None = None,
+    fuse: bool = False,
+    rounding: str | None = None,
+    shapes: Shapes | None = None,
+    **engine: Any,
+) -> list[LayerDifference]:
+    """
+    The layers that both arithmetics have, in order, and then the results. The first is what
+    `Program` runs with these options, and the second is the runtime `against`.
+    """
+    if not isinstance(source, ModuleOp) and model_format(os.fspath(source)) is None:
+        source = load(source)
+    if isinstance(source, ModuleOp):
+        _check_is_open(source, against)
+    with room_to_recurse():
+        entries = [Entry(source, function, runtime=r, shapes=shapes) for r in (runtime, against)]
+        for entry in entries:
+            if fuse or entry.runtime:
+                options = {} if rounding is None else {"rounding": rounding}
+                FormQnnOpsPass(runtime=entry.runtime, **options).apply(entry.ctx, entry.module)
+    ours, theirs = (_layers(entry.function) for entry in entries)
+    keys = [key for key in ours if key in theirs]
+    values = [ours[key] for key in keys]
+    names = _names(entries[0].function, keys, values)
+    rows = [LayerDifference(name, _kind(value)) for name, value in zip(names, values, strict=True)]
+    name = entries[0].function.sym_name.data
+    programs = [
+        Program(_returning(entry, [layers[key] for key in keys]), name, rounding=rounding, **engine)
+        for entry, layers in zip(entries, (ours, theirs), strict=True)
+    ]
+    for arguments in samples:
+        rows = list(map(_with_sample, rows, *(program.run(arguments) for program in programs)))
+    if not any(row.count for row in rows):
+        raise QuantError("there are no values to compare")
+    return _with_origins(entries[0].function, values, rows)
+
+
+def _check_is_open(module: ModuleOp, against: str) -> None:
+    """No runtime changes the bits of a `qnn` op, so both sides would be the same."""
+    for op in module.walk():
+        if isinstance(op, RescalingOp) and op.runtime != against:
+            raise op_error(op, f"has its own bits, so give {against} the model that it came from")
+
+
+def _layers(function: func.FuncOp) -> dict[_Key, SSAValue]:
+    """What is rounded to codes and depends on an argument, and any other result."""
+    if len(function.body.blocks) != 1 or (end := function.get_return_op()) is None:
+        raise op_error(function, "has branches, so its layers cannot be compared")
+    layers: dict[_Key, SSAValue] = {}
+    seen = Counter[tuple[Attribute, Attribute]]()
+    varying: set[SSAValue] = {*function.args}
+    for op in function.body.ops:
+        if varying.isdisjoint(_reads(op)):
+            continue
+        varying.update(op.results)
+        if isinstance(op, QnnOp | QuantizeCastOp) and not _is_sum(op.result):
+            kind = op.location, op.result.type
+            layers[*kind, seen[kind]] = op.result
+            seen[kind] += 1
+    return layers | {(None, None, number): value for number, value in enumerate(end.operands)}
+
+
+def _reads(op: Operation) -> list[SSAValue]:
+    return [operand for inner in op.walk() for operand in inner.operands]
+
+
+def _is_sum(value: SSAValue) -> bool:
+    return isinstance(element_of(value.type), AccumulatorType)
+
+
+def _names(function: func.FuncOp, keys: Sequence[_Key], values: Sequence[SSAValue]) -> list[str]:
+    outputs = dict(enumerate(result_names(function)))
+
+    def name(place: int, key: _Key, value: SSAValue) -> str:
+        if key[0] is None or (op := defining_op(value)) is None:
+            return f"result {outputs.get(key[2], key[2])}"
+        return location_name(op.location) or describe_location(op.location) or f"layer {place}"
+
+    return list(map(name, range(len(keys)), keys, values))
+
+
+def _kind(value: SSAValue) -> str:
+    """A layer goes by its sum of products, if it has one."""
+    op = defining_op(value)
+    if isinstance(op, RequantizeOp) and _is_sum(op.input):
+        op = defining_op(op.input)
+    return "" if op is None else op.name
+
+
+def _returning(entry: Entry, values: Sequence[SSAValue]) -> ModuleOp:
+    """The entry's module, whose function now gives `values`, of which its own results are last."""
+    function = entry.function
+    end = function.get_return_op()
+    assert end is not None
+    end.operands = values
+    if function.res_attrs is not None:
+        layers = len(values) - len(function.res_attrs)
+        marks = (*[DictionaryAttr({})] * layers, *function.res_attrs)
+        function.res_attrs = ArrayAttr(marks)
+    function.update_function_type()
+    return entry.module
+
+
+def _with_sample(row: LayerDifference, a: Array, b: Array) -> LayerDifference:
+    wide = np.float64 if is_float(a.dtype) else np.int64
+    a, b = a.astype(wide), b.astype(wide)
+    differs = (a != b) & ~(np.isnan(a) & np.isnan(b))
+    largest = np.abs(a[differs] - b[differs]).max(initial=row.largest).item()
+    differing = row.differing + int(differs.sum())
+    return replace(row, count=row.count + a.size, differing=differing, largest=largest)
+
+
+def _with_origins(
+    function: func.FuncOp, values: Sequence[SSAValue], rows: Sequence[LayerDifference]
+) -> list[LayerDifference]:
+    differs = {value: row.differing > 0 for value, row in zip(values, rows, strict=True)}
+    origins: set[SSAValue] = set()
+    for op in function.body.ops:
+        reads_difference = any(differs.get(value) for value in _reads(op))
+        for result in op.results:
+            if differs.setdefault(result, reads_difference) and not reads_difference:
+                origins.add(result)
+    marked: list[LayerDifference] = []
+    for value, row in zip(values, rows, strict=True):
+        marked.append(replace(row, parts_here=value in origins))
+        # A result that is also a layer is listed twice, and marked once.
+        origins.discard(value)
+    return marked
