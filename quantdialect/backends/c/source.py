@@ -16,17 +16,26 @@ from quantdialect.support.elements import DType
 _WIDTH = 100
 
 _PREAMBLE = f"""\
-#include <limits.h>
 #include <stdint.h>
 
-#if INT_MAX < INT32_MAX
-#error "this code needs an int of at least 32 bits"
-#endif
+typedef char int_must_have_32_bits[sizeof(int) >= 4 ? 1 : -1];
 
 #ifdef __cplusplus
 #define RESTRICT __restrict
 #else
 #define RESTRICT restrict
+#endif
+
+/* Inlined into one function, the layers' stack frames would add up. */
+#ifdef __GNUC__
+#define NOINLINE __attribute__((noinline))
+#else
+#define NOINLINE
+#endif
+
+/* Loops stay loops, so that no C library is needed for them. */
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("no-tree-loop-distribute-patterns")
 #endif
 
 /* Hints for vectorizing the loops over lanes. They change no result. */
@@ -99,7 +108,7 @@ class Source:
             for buffer in [*list(buffers)[1:], layer.target]
         }
         declared = ", ".join(f"{type}RESTRICT {buffers[each]}" for each, type in pointers.items())
-        head = f"static void {function}({declared}) {{"
+        head = f"NOINLINE\nstatic void {function}({declared}) {{"
         self._sections.append("\n".join([comment, head, *statements, "}"]))
         arguments = ", ".join(self._pointer(buffer, type) for buffer, type in pointers.items())
         self._calls[original] = f"{function}({arguments});"
