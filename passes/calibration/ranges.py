@@ -67,7 +67,7 @@ def _magnitudes() -> Array:
 
 
 def _ends(counts: Array, peaks: Array, bound: float) -> tuple[Array, Array]:
-    """Candidates for one end of the range, as magnitudes, and the squared error of clipping there."""
+    """Candidates for one end of the range, as magnitudes, and the error of clipping at each."""
     used = np.flatnonzero(counts)
     if not used.size:
         return np.zeros(1), np.zeros(1)

@@ -6,6 +6,7 @@ Tensors are matched by their values, so the two may come from different frontend
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import permutations
 
 import numpy as np
@@ -88,8 +89,15 @@ class Reference:
 
 
 def _thinned(array: Array) -> Array:
-    """An odd stride visits every channel of most tensors."""
-    return array.flat[:: array.size // _COMPARED | 1].astype(np.float64)
+    return array.flat[_places(array.size)].astype(np.float64)
+
+
+@lru_cache(maxsize=64)
+def _places(size: int) -> Array:
+    """Scattered, since any stride would meet only one tap of some filter."""
+    if size <= _COMPARED:
+        return np.arange(size)
+    return np.random.default_rng(0).integers(size, size=_COMPARED)
 
 
 def _power(values: Array) -> float:
