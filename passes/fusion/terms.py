@@ -20,7 +20,8 @@ from quantdialect.dialect.qnn.types import Grids, SumStorage, grids_of
 from quantdialect.dialect.types import container_type
 from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.passes._common import codes_of, read_codes
-from quantdialect.passes._movement import collapsed
+from quantdialect.passes._evaluation import computed_constant
+from quantdialect.passes._movement import collapsed, moved_operands
 from quantdialect.passes.fusion.linear import Forming, Linear, Term, Unfusable
 from quantdialect.passes.qnn_lowering.products import without_zero_point
 from quantdialect.semantics.codes import Codes, integer_type
@@ -46,7 +47,7 @@ def grid_of(value: SSAValue) -> Grids:
 
 def from_dcast(emit: Emitter, op: DequantizeCastOp, forming: Forming) -> Linear:
     quantized = element_of(op.input.type)
-    constant = read_codes(op.input) if is_tensor(op.input.type) else None
+    constant = _constant_codes(op.input) if is_tensor(op.input.type) else None
     is_large = constant is not None and constant.size > _MAX_BLOCKED_WEIGHTS
     if is_large and isinstance(quantized, UniformType):
         blocks = quantized.blocks().values()
@@ -65,6 +66,19 @@ def from_dcast(emit: Emitter, op: DequantizeCastOp, forming: Forming) -> Linear:
         low, high = forming.ranges.get(codes, bounds)
     axes, expressed = tuple(range(scale.ndim)), quantized.expressed_type
     return Linear.of(Term(codes, axes, storage, expressed, low, high, zero_point, scale, True))
+
+
+def _constant_codes(value: SSAValue) -> Array | None:
+    """Also those of a constant that is broadcast, as StableHLO's biases are."""
+    if (constant := read_codes(value)) is not None:
+        return constant
+    cast = defining_op(value)
+    source = defining_op(cast.input) if isinstance(cast, StorageCastOp) else None
+    quantized = element_of(value.type)
+    is_signed = isinstance(quantized, UniformType) and quantized.is_signed
+    if source is None or not is_signed or not moved_operands(source):
+        return None
+    return computed_constant(source.results[0])
 
 
 def sums_term(codes: SSAValue, like: Term, bounds: tuple[int, int], scale: Array) -> Term:

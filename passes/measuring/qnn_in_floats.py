@@ -36,7 +36,7 @@ def expand_qnn_ops(root: Operation) -> None:
         emit = Emitter.before(op)
         with blame(op, "cannot be measured"):
             value = _meaning(emit, op)
-            if isinstance(op, RescalingOp) and op.clamp_attr is not None:
+            if isinstance(op, RescalingOp) and (op.min or op.max):
                 value = _clamped(emit, value, *op.clamp)
             value = converted(emit, value, uniform_element(op.result).expressed_type)
             codes = emit.value(QuantizeCastOp(value, element_of(op.result.type)))

@@ -5,7 +5,16 @@ from abc import ABC
 from collections.abc import Iterable, Sequence
 from typing import TypedDict, Unpack
 
-from xdsl.dialects.builtin import BoolAttr, DenseArrayBase, StringAttr, TensorType, f64, i64
+from xdsl.dialects.builtin import (
+    BoolAttr,
+    DenseArrayBase,
+    Float64Type,
+    FloatAttr,
+    StringAttr,
+    TensorType,
+    f64,
+    i64,
+)
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -67,7 +76,8 @@ class RescalingOp(QnnOp, ABC):
     """An op that rounds a real result to the codes of its result type."""
 
     runtime_attr = opt_prop_def(StringAttr, prop_name="runtime")
-    clamp_attr = opt_prop_def(DenseArrayBase.constr(f64), prop_name="clamp")
+    min = opt_prop_def(FloatAttr[Float64Type])
+    max = opt_prop_def(FloatAttr[Float64Type])
     double_rounding = opt_prop_def(BoolAttr)
 
     def _build(
@@ -77,10 +87,11 @@ class RescalingOp(QnnOp, ABC):
         properties: Properties,
         **rescaling: Unpack[Rescaling],
     ) -> None:
-        runtime, clamp = rescaling.get("runtime"), rescaling.get("clamp") or UNCLAMPED
+        runtime, (low, high) = rescaling.get("runtime"), rescaling.get("clamp") or UNCLAMPED
         properties |= {
             "runtime": None if runtime is None else StringAttr(Runtime(runtime).value),
-            "clamp": None if tuple(clamp) == UNCLAMPED else DenseArrayBase.from_list(f64, clamp),
+            "min": None if low == -math.inf else FloatAttr(float(low), f64),
+            "max": None if high == math.inf else FloatAttr(float(high), f64),
             "double_rounding": flag(rescaling.get("double_rounding", False)),
         }
         super().__init__(operands=operands, result_types=[result], properties=properties)
@@ -93,8 +104,8 @@ class RescalingOp(QnnOp, ABC):
     @property
     def clamp(self) -> tuple[float, float]:
         """The real bounds of an activation that is fused in."""
-        low, high = UNCLAMPED if self.clamp_attr is None else self.clamp_attr.get_values()
-        return low, high
+        low = -math.inf if self.min is None else self.min.value.data
+        return low, math.inf if self.max is None else self.max.value.data
 
     def verify_(self) -> None:
         for operand in self.operands:
@@ -105,9 +116,9 @@ class RescalingOp(QnnOp, ABC):
         with invalid_because("has a bad 'runtime'"):
             if self.runtime is not None and is_set(self.double_rounding):
                 raise ValueError("a runtime rounds in its own way, so drop 'double_rounding'")
-        bounds = UNCLAMPED if self.clamp_attr is None else self.clamp_attr.get_values()
-        if len(bounds) != 2 or not bounds[0] <= bounds[1]:
-            raise VerifyException(f"needs a 'clamp' of a low and a high bound, not {list(bounds)}")
+        low, high = self.clamp
+        if not low <= high:
+            raise VerifyException(f"has a 'min' of {low:g}, above its 'max' of {high:g}")
 
 
 class WindowOp(QnnOp, ABC):

@@ -40,13 +40,15 @@ func.func @arithmetic_on_tensors(%a: tensor<?x!in>, %b: tensor<?x!out>) -> tenso
   return %r : tensor<?x!out>
 }
 
+!wide = !quant.uniform<i16:f32, 0.5>
+
 // CHECK-LABEL: @left_in_floats
-// CHECK: math.tanh
+// CHECK: math.sin
 // CHECK: quant.qcast
-func.func @left_in_floats(%q: tensor<2x!in>) -> (tensor<2x!out>, tensor<2x!out>, tensor<2xf32>) {
-  %x = quant.dcast %q : tensor<2x!in> to tensor<2xf32>
-  // expected-warning @below {{'math.tanh' is not fused: it has no integer form}}
-  %y = math.tanh %x : tensor<2xf32>
+func.func @left_in_floats(%q: tensor<2x!wide>) -> (tensor<2x!out>, tensor<2x!out>, tensor<2xf32>) {
+  %x = quant.dcast %q : tensor<2x!wide> to tensor<2xf32>
+  // expected-warning @below {{'math.sin' is not fused: it has no integer form}}
+  %y = math.sin %x : tensor<2xf32>
   %a = quant.qcast %y : tensor<2xf32> to tensor<2x!out>
   // expected-warning @below {{is not fused: it rounds up, and fixed point rounds to nearest}}
   %b = quant.qcast %x {rounding = "up"} : tensor<2xf32> to tensor<2x!out>
