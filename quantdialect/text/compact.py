@@ -29,7 +29,9 @@ class _Subclass:
         pass
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, (type(self), vars(self))
+        fields = vars(self).items()
+        copied = {name: bytes(x) if isinstance(x, memoryview) else x for name, x in fields}
+        return _restored, (type(self), copied)
 
 
 def _restored(kind: Any, fields: dict[str, Any]) -> Any:
@@ -39,11 +41,11 @@ def _restored(kind: Any, fields: dict[str, Any]) -> Any:
 
 
 class CompactBytes(_Subclass, BytesAttr):
-    held: bytes
+    held: bytes | memoryview
     count: int
     """Of elements."""
 
-    def __init__(self, held: bytes, count: int):
+    def __init__(self, held: bytes | memoryview, count: int):
         vars(self).update(held=held, count=count)
 
     @abstractmethod
@@ -66,7 +68,7 @@ class CompactBytes(_Subclass, BytesAttr):
 
     @cached_property
     def _hash(self) -> int:
-        return hash(BytesAttr(self.data if self.count <= MAX_ELEMENTS else self.held))
+        return hash(BytesAttr(self.data if self.count <= MAX_ELEMENTS else bytes(self.held)))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.count} elements)"
@@ -74,7 +76,7 @@ class CompactBytes(_Subclass, BytesAttr):
 
 class Splat(CompactBytes):
     def expanded(self) -> bytes:
-        return self.held * self.count
+        return bytes(self.held) * self.count
 
 
 class Nibbles(CompactBytes):
@@ -82,7 +84,7 @@ class Nibbles(CompactBytes):
 
     element: Attribute
 
-    def __init__(self, held: bytes, count: int, element: Attribute):
+    def __init__(self, held: bytes | memoryview, count: int, element: Attribute):
         super().__init__(held, count)
         vars(self).update(element=element)
 
@@ -117,5 +119,5 @@ class CompactDense(_Subclass, DenseIntOrFPElementsAttr[Any]):
     def iter_values(self) -> Iterator[Any]:
         if not isinstance(self.data, Splat):
             return super().iter_values()
-        value = self.get_element_type().unpack(self.data.held, 1)
+        value = self.get_element_type().unpack(bytes(self.data.held), 1)
         return chain.from_iterable(repeat(value, len(self)))

@@ -53,7 +53,7 @@ def dense_from_bytes(type: DenseType, data: bytes) -> DenseIntOrFPElementsAttr:
 
 
 def dense_from_nibbles(
-    packed: bytes, shape: Sequence[int], element: Attribute
+    packed: bytes | memoryview, shape: Sequence[int], element: Attribute
 ) -> DenseIntOrFPElementsAttr:
     """A tensor of 4-bit elements that stay two to a byte, the first in the low bits."""
     type, count = cast(DenseType, TensorType(element, shape)), math.prod(shape)
@@ -119,7 +119,7 @@ def dense_rows(attr: Attribute, start: int, stop: int) -> Array | None:
 
 def _held(data: BytesAttr) -> bytes:
     """All elements, or one for a splat."""
-    return data.held if isinstance(data, Splat) else data.data
+    return bytes(data.held) if isinstance(data, Splat) else data.data
 
 
 def resource_blob(attr: DenseResourceAttr) -> str | None:

@@ -89,6 +89,7 @@ class _Reader(AttributeReader):
         self._alias_ends: dict[int, int] = {}
         self._has_read_ahead = False
         self._first_uses: dict[str, int] = {}
+        self._op_name = ""
 
     def read(self) -> ModuleOp:
         self._resume_from(0)
@@ -118,7 +119,7 @@ class _Reader(AttributeReader):
         start = self.pos
         if self._current_token.kind == MLIRTokenKind.PERCENT_IDENT:
             start = self._after_blanks(self.source.text.find("=", start) + 1 or start)
-        here = self._location_at(start)
+        here, outer = self._location_at(start), self._op_name
         try:
             op = super().parse_operation()
         except XDSL_FAILURES as error:
@@ -128,6 +129,7 @@ class _Reader(AttributeReader):
             is_generic = self.source.text.startswith('"', start)
             advice = "" if is_generic else f". If it is valid MLIR: {_GENERIC_ADVICE}"
             self.raise_error(f"this op cannot be read{cause}{advice}", start)
+        self._op_name = outer
         repair(op)
         location = here if isinstance(op.location, UnknownLoc) else op.location
         op.location = with_position(location, Position(self.source, start))
@@ -147,7 +149,17 @@ class _Reader(AttributeReader):
         column = offset - self._line_start + 1
         return FileLineColLoc(self._file_name, IntAttr(self._line), IntAttr(column))
 
+    def parse_comma_separated_list(
+        self, delimiter: Parser.Delimiter, parse: Callable[[], _Parsed], context_msg: str = ""
+    ) -> list[_Parsed]:
+        """Several results of a `linalg.generic` are in parentheses, which xDSL only prints."""
+        is_results = self._op_name == "linalg.generic" and parse == self.parse_attribute
+        if is_results and self._current_token.kind == MLIRTokenKind.L_PAREN:
+            delimiter = self.Delimiter.PAREN
+        return super().parse_comma_separated_list(delimiter, parse, context_msg)
+
     def _get_op_by_name(self, name: str) -> type[Operation]:
+        self._op_name = name
         op_type = self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
         if op_type is not None and not issubclass(op_type, UnregisteredOp):
             return op_type

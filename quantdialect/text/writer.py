@@ -154,6 +154,9 @@ def _custom_form_loses_something(op: Operation) -> bool:
     if op.name == "linalg.matmul":
         default = cast(Any, op).get_irdl_definition().properties["indexing_maps"].default_value
         return op.properties.get("indexing_maps", default) != default
+    if op.name == "linalg.generic":
+        # Stock xDSL cannot read its own form of several results.
+        return len(op.results) > 1
     if op.name == "func.func" and not op.regions[0].blocks:
         return "arg_attrs" in op.properties or "res_attrs" in op.properties
     return False

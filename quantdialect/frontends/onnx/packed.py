@@ -54,8 +54,7 @@ def packed_constant(emit: Emitter, codes: Tensor, padding: Sequence[int]) -> SSA
         raw = pack_nibbles(values)
     else:
         raw = codes.raw()
-    data = raw.base if isinstance(raw.base, bytes) else raw.tobytes()
     if bits == 4:
-        return emit.value(arith.ConstantOp(dense_from_nibbles(data, shape, element)))
+        return emit.value(arith.ConstantOp(dense_from_nibbles(raw.data, shape, element)))
     type = cast(DenseType, TensorType(element, shape))
-    return emit.value(arith.ConstantOp(dense_from_bytes(type, data)))
+    return emit.value(arith.ConstantOp(dense_from_bytes(type, raw.tobytes())))
