@@ -28,7 +28,7 @@ from quantdialect.support.elements import Array, float_type_of
 from quantdialect.support.limits import MAX_ELEMENTS
 from quantdialect.text.dense import DenseType, dense_from_bytes, dense_rows
 
-_PIECE_ELEMENTS = 1 << 20
+_PIECE_ELEMENTS = 1 << 18
 
 
 @dataclass(frozen=True)

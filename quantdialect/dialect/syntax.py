@@ -147,7 +147,9 @@ def _read_plain(text: str) -> Parameters | None:
 
 def format_table(
     scales: Array, zero_points: Array, separator: str, precision: AnyFloat = f64
-) -> str:
+) -> list[str]:
+    """The text in pieces."""
+
     def spell_zero_point(zero_point: int) -> str:
         return f":{zero_point}" if zero_point else ""
 
@@ -156,7 +158,7 @@ def format_table(
         return "}" * rows_ended + ("" if is_last else separator + "{" * rows_ended)
 
     if not scales.ndim:
-        return format_f64(scales.item(), precision) + spell_zero_point(zero_points.item())
+        return [format_f64(scales.item(), precision), spell_zero_point(zero_points.item())]
     row_sizes = np.cumprod(scales.shape[::-1])[:, None]
     pieces = ["{" * scales.ndim]
     for start in range(0, scales.size, _PIECE_ENTRIES):
@@ -169,4 +171,4 @@ def format_table(
                 column_of(rows_ended, spell_gap),
             )
         )
-    return "".join(pieces)
+    return pieces

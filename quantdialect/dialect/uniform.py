@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, Self, cast
 
 import numpy as np
@@ -76,15 +75,16 @@ class UniformType(StoredType, ABC):
         _check_scales(scales, self.expressed_type)
 
     @abstractmethod
-    def spell_parameters(self) -> str: ...
+    def spell_parameters(self) -> list[str]:
+        """In pieces, since the text may be as large as the weights."""
 
     def print_parameters(self, printer: Printer) -> None:
-        printer.print_string(_spelling(self))
-
-
-@lru_cache(maxsize=2)
-def _spelling(type: UniformType) -> str:
-    return f"<{type.storage}:{type.expressed_type}{type.spell_parameters()}>"
+        # A type is printed at every use, and IRDL takes no cached_property.
+        if (pieces := vars(self).get("spelling")) is None:
+            pieces = [f"<{self.storage}:{self.expressed_type}", *self.spell_parameters(), ">"]
+            vars(self)["spelling"] = pieces
+        for piece in pieces:
+            printer.print_string(piece)
 
 
 @irdl_attr_definition
@@ -113,8 +113,8 @@ class UniformQuantizedType(UniformType):
     def blocks(self) -> dict[int, tuple[int, int]]:
         return {}
 
-    def spell_parameters(self) -> str:
-        return ", " + syntax.format_table(self.scale_array, self.zero_point_array, "")
+    def spell_parameters(self) -> list[str]:
+        return [", ", *syntax.format_table(self.scale_array, self.zero_point_array, "")]
 
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
@@ -180,9 +180,9 @@ class UniformQuantizedPerAxisType(UniformType):
                 f"has {count} scales, but dimension {axis} of {container} has size {size}"
             )
 
-    def spell_parameters(self) -> str:
+    def spell_parameters(self) -> list[str]:
         table = syntax.format_table(self.scale_array, self.zero_point_array, ",")
-        return f":{self.quantized_dimension}, {table}"
+        return [f":{self.quantized_dimension}, ", *table]
 
 
 @irdl_attr_definition
@@ -302,14 +302,14 @@ class UniformQuantizedSubChannelType(UniformType):
                     "blocks there"
                 )
 
-    def spell_parameters(self) -> str:
+    def spell_parameters(self) -> list[str]:
         zero_points, span = self.held_zero_points, 1 << self.storage.bits
         is_wrapped = (zero_points >= span // 2) & (zero_points < span) & (not self.is_signed)
         wide = np.promote_types(zero_points.dtype, np.min_scalar_type(-span - 1))
         zero_points = zero_points - is_wrapped.astype(wide) * span
         blocks = ", ".join(f"{axis}:{size}" for axis, size in self._block_pairs)
         table = syntax.format_table(self.held_scales, zero_points, ", ", self.expressed_type)
-        return f":{{{blocks}}}, {table}"
+        return [f":{{{blocks}}}, ", *table]
 
 
 def uniform_type(

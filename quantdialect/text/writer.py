@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import (
     ModuleOp,
     TensorType,
 )
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, BuiltinAttribute, Operation, SSAValue
 from xdsl.printer import Printer
 
 from quantdialect.support.limits import room_to_recurse
@@ -24,7 +24,6 @@ from quantdialect.text.forms import Form, form_of
 # No text that was read has these characters.
 _OPEN, _CLOSE = "\ud800", "\ud801"
 _AS_FORMAT = str.maketrans({"{": "{{", "}": "}}", _OPEN: "{", _CLOSE: "}"})
-_LONGEST_KEPT = 1 << 18
 
 
 def print_module(module: ModuleOp, *, generic: bool = False, debuginfo: bool = False) -> str:
@@ -106,19 +105,17 @@ class _Writer(Printer):
 
     def print_attribute(self, attribute: Attribute) -> None:
         kind = attribute.__class__
-        if kind is AffineMapAttr or kind is TensorType:
-            self.print_string(self._spelling(attribute))
+        is_plain_tensor = kind is TensorType and isinstance(
+            cast(Any, attribute).element_type, BuiltinAttribute
+        )
+        if is_plain_tensor or kind is AffineMapAttr:
+            if id(attribute) not in self._spellings:
+                self._spellings[id(attribute)] = attribute, str(attribute)
+            self.print_string(self._spellings[id(attribute)][1])
         elif kind is DenseIntOrFPElementsAttr or kind is DenseResourceAttr:
             self._print_constant(cast(Any, attribute))
         else:
             super().print_attribute(attribute)
-
-    def _spelling(self, attribute: Attribute) -> str:
-        if id(attribute) in self._spellings:
-            return self._spellings[id(attribute)][1]
-        if len(text := str(attribute)) <= _LONGEST_KEPT:
-            self._spellings[id(attribute)] = attribute, text
-        return text
 
     def _print_constant(self, attr: DenseIntOrFPElementsAttr | DenseResourceAttr) -> None:
         # Imported here so that a module without constants does not pay for NumPy.

@@ -99,7 +99,7 @@ class AccumulatorType(StoredType):
 
     def print_parameters(self, printer: Printer) -> None:
         scales, axes = self.scale_array, f"{list(self.axes)}, " if self.axes else ""
-        table = syntax.format_table(scales, np.zeros(scales.shape, np.int64), ",")
+        table = "".join(syntax.format_table(scales, np.zeros(scales.shape, np.int64), ","))
         printer.print_string(f"<{self.storage}, {axes}{table}>")
 
 
