@@ -64,8 +64,9 @@ class WindowAxis:
     def counts(self, length: int) -> Array:
         """How many of the input's elements the window covers at each position."""
         starts = np.arange(self.positions(length)) * self.stride - self.before
-        taps = starts[:, None] + np.arange(self.size) * self.dilation
-        return ((taps >= 0) & (taps < length)).sum(axis=1)
+        first = np.maximum(-(starts // self.dilation), 0)
+        end = np.minimum(-((starts - length) // self.dilation), self.size)
+        return np.maximum(end - first, 0)
 
 
 Window = Sequence[WindowAxis]

@@ -125,7 +125,7 @@ def whole_power(emit: Emitter, x: SSAValue, exponent: int) -> SSAValue:
 
 
 def _integer_power(emit: Emitter, x: SSAValue, exponent: SSAValue) -> SSAValue:
-    """By squaring, since IREE has no `math.ipowi`. Past six bits, only 0, 1 and -1 do not overflow."""
+    """By squaring, as IREE has no `math.ipowi`. Past six bits, all but 0, 1 and -1 overflow."""
     is_small = emit.compare("ult", exponent, 64)
     bits = emit.select(is_small, exponent, emit.bit_or(emit.bit_and(exponent, 1), 62))
     power, factor = emit.constant(1, x.type), x

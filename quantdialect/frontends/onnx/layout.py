@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 from xdsl.dialects import cf
-from xdsl.dialects.builtin import i64
+from xdsl.dialects.builtin import i1, i64
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.broadcasting import broadcast_to
@@ -111,13 +111,17 @@ def _reshape_as_declared(node: Node, before: Sequence[Size]) -> SSAValue:
     result = reshape(emit, node.input(0), [-1 if size == DYNAMIC else size for size in shape])
     asked = emit.as_shape(node.input(1), [len(shape)])
     complaint = f"its shape input differs from the declared shape {format_shape(shape)}"
+    is_met, has_wildcard = emit.constant(1, i1), emit.constant(0, i1)
     for axis, size in enumerate(emit.sizes(result)):
         wanted = emit.scalar(asked, emit.index(axis))
         if axis < len(before) and not node.attribute("allowzero", 0):
             copied = emit.convert(emit.index(before[axis]), i64)
             wanted = emit.select(emit.compare("eq", wanted, 0), copied, wanted)
         is_equal = emit.compare("eq", wanted, emit.convert(emit.index(size), i64))
-        emit.insert(cf.AssertOp(emit.bit_or(is_equal, emit.compare("eq", wanted, -1)), complaint))
+        is_first_wildcard = emit.select(has_wildcard, 0, emit.compare("eq", wanted, -1))
+        is_met = emit.bit_and(is_met, emit.bit_or(is_equal, is_first_wildcard))
+        has_wildcard = emit.bit_or(has_wildcard, is_first_wildcard)
+    emit.insert(cf.AssertOp(is_met, complaint))
     return result
 
 

@@ -144,7 +144,7 @@ class Node:
     def evaluate(self, converter: Converter) -> list[Tensor]:
         """If all inputs are constants, runs the node's IR on the NumPy engine. Else emits it."""
         given = [tensor for tensor in self.inputs if tensor is not None]
-        if self._arguments is not None or not all(tensor.is_constant for tensor in given):
+        if not all(tensor.is_constant for tensor in given):
             return self.convert(converter)
         block, arguments = Block(), dict[Tensor, SSAValue]()
         emit = Emitter(InsertPoint.at_end(block), self.emit.location)

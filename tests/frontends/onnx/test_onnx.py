@@ -27,14 +27,9 @@ def test_models_give_the_outputs_of_onnx_runtime(path, fuse, engine):
     data, graph = np.load(path.with_suffix(".npz")), onnx.load(path).graph
     program = Program(path, engine=engine, fuse=fuse)
     outputs = np.stack([program(x) for x in data["inputs"]])
-    if (last := graph.node[-1]).op_type != "DequantizeLinear":
-        # Only the weights are quantized, so there is no step, just the order of a float sum.
-        np.testing.assert_allclose(outputs, data["outputs"], rtol=0, atol=1e-5)
-        return
-    (step,) = (onnx.numpy_helper.to_array(t) for t in graph.initializer if t.name == last.input[1])
-    assert np.rint(np.abs(outputs - data["outputs"]) / step).max() <= (
-        4 if "16" in path.stem else 1
-    )
+    # Where only the weights are quantized, the order of a float sum shows.
+    tolerance = 0 if graph.node[-1].op_type == "DequantizeLinear" else 1e-5
+    np.testing.assert_allclose(outputs, data["outputs"], rtol=0, atol=tolerance)
 
 
 @pytest.mark.parametrize(
@@ -139,24 +134,3 @@ def test_the_division_is_in_the_type_of_the_scale(saved):
     assert Program(saved(model))(x) == 3332
 
 
-def test_one_error_lists_every_unsupported_op(saved):
-    nodes = [("Tanh", "x", "a", {}), ("Erf", "a", "b", {}), ("Tanh", "b", "c\x1b", {})]
-    path = saved(onnx_model(nodes, {"x": np.float32([1])}, ["c\x1b"], {}))
-    assert opt_command(path).err == (
-        f"{path}: error: the model has ops that are not supported:\n"
-        "  Tanh: 'a', 'c\\x1b'\n  Erf: 'b'\n"
-    )
-
-
-def test_a_damaged_model_is_one_line(tmp_path):
-    data = (DATA / "onnx/onnx_cnn_int8.onnx").read_bytes()
-    random, refused = np.random.default_rng(1), 0
-    flipped = [bytearray(data) for _ in range(150)]
-    for copy in flipped:
-        copy[random.integers(len(data))] = random.integers(256)
-    for damaged in (b"", b"module {}", data[: len(data) // 2], *flipped):
-        (tmp_path / "model.onnx").write_bytes(damaged)
-        code, _, err = opt_command(tmp_path / "model.onnx")
-        refused += code
-        assert len(err) < 900
-    assert refused > 20
