@@ -34,6 +34,12 @@ def _symmetric(x: Array, axis: _Axis) -> Array:
     return _half_pixel(x, axis) + (axis.before - axis.after / axis.scale) / 2
 
 
+def _with_exact_ties(places: Array) -> Array:
+    """ONNX Runtime takes a place that is this near to a half for one."""
+    halves = np.floor(places) + 0.5
+    return np.where(np.abs(places - halves) <= 1e-6, halves, places)
+
+
 _PLACES: dict[str, Callable[[Array, _Axis], Array]] = {
     "half_pixel": _half_pixel,
     "half_pixel_symmetric": _symmetric,
@@ -43,8 +49,8 @@ _PLACES: dict[str, Callable[[Array, _Axis], Array]] = {
     "tf_half_pixel_for_nn": lambda x, axis: (x + 0.5) / axis.scale,
 }
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
-    "round_prefer_floor": lambda place: np.ceil(place - 0.5),
-    "round_prefer_ceil": lambda place: np.floor(place + 0.5),
+    "round_prefer_floor": lambda place: np.ceil(_with_exact_ties(place) - 0.5),
+    "round_prefer_ceil": lambda place: np.floor(_with_exact_ties(place) + 0.5),
     "floor": np.floor,
     "ceil": np.ceil,
 }

@@ -173,6 +173,14 @@ def test_unsigned_integers_stay_unsigned(model):
     agrees(path, np.uint8([3, 255, 129, 131]))
 
 
+@pytest.mark.parametrize("mode", ["round_prefer_floor", "round_prefer_ceil"])
+@pytest.mark.parametrize("size", [4, 8, 18])
+def test_a_tie_between_pixels_survives_the_rounding_of_the_scale(model, mode, size):
+    how = f'nearest_mode = "{mode}", coordinate_transformation_mode = "asymmetric"'
+    text = f"g(float[7] x) => (float[{size}] y) {{ y = Resize<{how}>(x, , , size) }}"
+    agrees(model(text, size=[size]), counting(7))
+
+
 def test_quantized_weights_of_a_transposed_convolution_stay_constants(model):
     text = """g(float[1, 2, 3, 3] x) => (float[1, 3, 7, 6] y) {
         w = DequantizeLinear<axis = 1>(codes, scales)
