@@ -64,7 +64,10 @@ def test_convolution(layout, filter_layout, groups, is_dynamic):
             emit, x, w, WINDOW, layout, filter_layout, products, groups=groups, padding_value=200
         )
 
-    arrays = [laid_out(image.view(np.int8), layout, "NCHW"), laid_out(filter, filter_layout, "OIHW")]
+    arrays = [
+        laid_out(image.view(np.int8), layout, "NCHW"),
+        laid_out(filter, filter_layout, "OIHW"),
+    ]
     actual = run(build, arrays, is_dynamic)
     np.testing.assert_array_equal(actual, laid_out(expected, layout, "NCHW"))
 

@@ -132,5 +132,3 @@ def test_the_division_is_in_the_type_of_the_scale(saved):
     x, constants = np.float16([1000]), {"s": np.float16(0.3), "z": np.int16(0)}
     model = onnx_model([("QuantizeLinear", "x s z", "y", {})], {"x": x}, ["y"], constants)
     assert Program(saved(model))(x) == 3332
-
-

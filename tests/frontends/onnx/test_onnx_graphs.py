@@ -107,7 +107,10 @@ def test_the_declared_shape_of_a_result_does_not_overrule_ours(model, opset, dec
 
 def test_stale_shapes_and_types_and_a_size_of_minus_one(model):
     text = "g(float[-1, 4] x) => (float[1, 4] y) <int8[1, 4] t> { t = Relu(x)  y = Neg(t) }"
-    assert Program(quantdialect.load(model(text)))(counting(3, 4)).tolist() == (-counting(3, 4)).tolist()
+    assert (
+        Program(quantdialect.load(model(text)))(counting(3, 4)).tolist()
+        == (-counting(3, 4)).tolist()
+    )
 
 
 def test_a_scalar_takes_any_shape_of_ones(model):

@@ -99,7 +99,10 @@ def node_tests():
         and test.model.graph.node[0].op_type in {*CONVERTERS, *DEFINED}
         and "_expanded" not in test.name
         and test.name.removeprefix("test_") not in DISPUTED
-        and all(info.type.HasField("tensor_type") for info in (*test.model.graph.input, *test.model.graph.output))
+        and all(
+            info.type.HasField("tensor_type")
+            for info in (*test.model.graph.input, *test.model.graph.output)
+        )
     ]
 
 
