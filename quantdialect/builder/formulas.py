@@ -20,6 +20,7 @@ class FormulaEmitter(Emitter):
         super().__init__(InsertPoint.at_end(block), outer.location)
         self._outer = outer
         self.tables: list[Table] = []
+        self._vectors: dict[tuple[str, bytes, Attribute], SSAValue] = {}
 
     def table(self, values: ArrayLike, type: Attribute) -> SSAValue:
         """This element's entry in constants that broadcast to the result."""
@@ -31,8 +32,9 @@ class FormulaEmitter(Emitter):
 
     def look_up(self, values: Array, type: Attribute, index: SSAValue) -> SSAValue:
         """`values[index]`, for a vector of constants and an integer that lies inside it."""
-        vector = self._outer.tensor_constant(values, type)
-        return self.scalar(vector, self.convert(index, IndexType()))
+        if (key := (values.dtype.str, values.tobytes(), type)) not in self._vectors:
+            self._vectors[key] = self._outer.tensor_constant(values, type)
+        return self.scalar(self._vectors[key], self.convert(index, IndexType()))
 
 
 def apply_formula(

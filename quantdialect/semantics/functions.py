@@ -83,14 +83,17 @@ def tabulated(
         return np.clip(codes + to.zero_point.item(), low, high)
 
     steps = every_step(x)
-    nearest = bounded(np.rint(exact(steps))).astype(np.int64)
     if x.storage.bits <= 8:
+        nearest = bounded(np.rint(exact(steps))).astype(np.int64)
         return to.saturate(emit, look_up_code(emit, x, nearest))
 
     # The ends where the result no longer changes need no knots.
-    if (changes := np.flatnonzero(np.diff(nearest))).size:
-        steps = steps[changes[0] : changes[-1] + 2]
-    first, last, wanted = int(steps[0]), int(steps[-1]), bounded(exact(steps))
+    wanted = bounded(exact(steps))
+    head, tail = (int((np.abs(side - side[0]) > 0.05).argmax()) for side in (wanted, wanted[::-1]))
+    start = max(head - 1, 0)
+    kept = slice(start, max(len(steps) - tail, start) + 1)
+    steps, wanted = steps[kept], wanted[kept]
+    first, last = int(steps[0]), int(steps[-1])
 
     def knots_at(bits: int) -> Array:
         # One knot is at zero, where a function may bend.

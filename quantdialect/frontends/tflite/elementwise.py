@@ -27,6 +27,7 @@ from quantdialect.frontends.tflite.node import (
     CLAMPS,
     Converter,
     Node,
+    bare,
     is_quantized,
     is_real,
     one_grid,
@@ -50,7 +51,7 @@ def activated(node: Node, codes: SSAValue) -> SSAValue:
 
 
 def _binary(kind: type[BinaryOp], on_plain_numbers: Scalars, node: Node) -> SSAValue:
-    lhs, rhs = node.input(0), node.input(1)
+    lhs, rhs = node.broadcast_inputs()
     if not is_quantized(lhs):
         _check_same_type(lhs, rhs)
         if not is_real(lhs) and (kind is PreluOp or node.output.type not in ("INT32", "INT64")):
@@ -87,7 +88,8 @@ def _check_same_type(lhs: SSAValue, rhs: SSAValue) -> None:
 
 def _extreme(pick: Callable[[Emitter, SSAValue, SSAValue, bool], SSAValue], node: Node) -> SSAValue:
     """The kernels compare codes, whatever their scales."""
-    lhs, rhs, is_signed = node.codes(0), node.codes(1), node.output.type != "UINT8"
+    lhs, rhs = (bare(node.emit, value) for value in node.broadcast_inputs())
+    is_signed = node.output.type != "UINT8"
     _check_same_type(lhs, rhs)
     return broadcasting(node.emit, lambda emit, a, b: pick(emit, a, b, is_signed), lhs, rhs)
 

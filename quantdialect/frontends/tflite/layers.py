@@ -139,7 +139,8 @@ def _batch_matmul(node: Node) -> SSAValue:
     if min(len(node.shape(0)), len(node.shape(1))) < 2:
         raise ValueError("its inputs must have rank 2 or more")
     transposes = bool(node.option("AdjX")), bool(node.option("AdjY"))
-    return _multiplied(node, node.input(0), node.input(1), None, *transposes, "batch_matmul")
+    lhs, rhs = node.broadcast_inputs()
+    return _multiplied(node, lhs, rhs, None, *transposes, "batch_matmul")
 
 
 def _multiplied(

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import IntegerType, f32
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.movement import reshape
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import Shape, element_of, shape_of
 from quantdialect.dialect import StorageCastOp
@@ -55,6 +56,8 @@ def element_type(tensor: Tensor) -> Attribute:
         scales = np.where(scales == 0, _SMALLEST_SCALE, scales)
     if zero_points.size != scales.size:
         zero_points = np.full(scales.shape, zero_points[0] if zero_points.size else 0)
+    if not ((-(2**31) <= zero_points) & (zero_points < 2**31)).all():
+        raise ValueError(f"tensor {quoted(tensor)} has a zero point that does not fit 32 bits")
     # Old converters gave a bias the axis of its filter.
     axis = None if scales.size == 1 else 0 if len(tensor.shape) == 1 else tensor.axis
     storage = Storage.integer(stored.bitwidth, tensor.type != "UINT8")
@@ -216,6 +219,19 @@ class Node:
         if not (declared and actual) or declared[1:] != actual[1:] or not declared[0]:
             return None
         return None if actual[0] % declared[0] else actual[0] // declared[0]
+
+    def broadcast_inputs(self) -> list[SSAValue]:
+        """Both inputs. A converter drops axes of size 1 that a batch of one did not need."""
+        values = [self.input(0), self.input(1)]
+        rank = max(len(self.shape(0)), len(self.shape(1)))
+        for number, value in enumerate(values):
+            shape, declared = self.shape(number), self.tensor(number)
+            was_one = declared.shape[:1] == (1,) and 0 not in declared.dynamic_axes
+            if was_one and len(shape) < rank and self.batch_factor(number) not in (1, None):
+                spread = [shape[0], *[1] * (rank - len(shape)), *shape[1:]]
+                codes = reshape(self.emit, self.codes(number), spread)
+                values[number] = retyped(self.emit, codes, element_of(value.type))
+        return values
 
     def declared_shape(self, like: int, output: int = 0) -> list[int]:
         """The file's shape for a result, with the batch of an input. For shapes given at run time."""

@@ -45,13 +45,13 @@ class Litert(TfliteMicro):
         check_kernel(x, to)
         # NumPy's f32 functions vary with the processor, so these are rounded from f64.
         real = double(single(x.scale.item()) * single(every_step(x)))
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             if activation.function == Function.TANH:
                 results = _tanhf(real)
             else:
                 results = 1 / (1 + single(np.exp(-real)))
             steps = away(results * (1 / single(to.scale.item())))
-        table = np.clip(steps, -(2**30), 2**30).astype(np.int32)
+        table = np.clip(np.nan_to_num(steps), -(2**30), 2**30).astype(np.int32)
         return fixed.code_of(emit, look_up_code(emit, x, table), to)
 
     def resize_taps(self, x: Codes, resizing: Resizing) -> Taps:

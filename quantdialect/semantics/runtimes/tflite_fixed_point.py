@@ -100,7 +100,8 @@ def code_of(emit: FormulaEmitter, steps: SSAValue, to: Target) -> SSAValue:
         steps = emit.convert(steps, i64)
     if to.zero_point.any():
         steps = emit.add(steps, emit.table(to.zero_point, steps.type))
-    low, high = (away(single(bound) / single(to.scale)) for bound in to.clamp)
+    with np.errstate(over="ignore"):
+        low, high = (away(single(bound) / single(to.scale)) for bound in to.clamp)
     return to.saturate(emit, steps, to.bounds((low, high)))
 
 

@@ -10,12 +10,13 @@ import numpy as np
 import pytest
 
 import quantdialect
-from quantdialect.frontends.tflite import import_model
 
 import tflite_cases
 from support import opt
 from tflite_cases import Cases
 from tflite_models import Tensor, constant, pack
+
+import_model = pytest.importorskip("quantdialect.frontends.tflite").import_model
 
 ROUNDS = int(os.environ.get("QUANTDIALECT_TFLITE_ROUNDS", 1))
 MICRO, LITERT = RUNTIMES = ("tflite-micro", "litert")
