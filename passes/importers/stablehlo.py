@@ -1,12 +1,13 @@
 """
-The ops of StableHLO that are not left to IREE. Its convolutions have no dynamic batch with groups,
-its sums may be narrow, and it lowers no size.
+The ops of StableHLO that we build ourselves. IREE's lowering refuses a grouped convolution of a
+dynamic batch and the ops on sizes, and it would keep a sum of f16 products in f16.
 """
 
 import re
 from string import ascii_uppercase
 from typing import Any, cast
 
+import numpy as np
 from xdsl.dialects import func, tensor
 from xdsl.dialects.builtin import (
     DenseArrayBase,
@@ -48,13 +49,18 @@ def _products(op: Operation) -> Accumulator | None:
     return Accumulator.products(elements[-1])
 
 
-def _numbers(op: Operation, name: str) -> Any:
+def _numbers(op: Operation, name: str, rank: int = 1) -> Any:
     """An array or a dense constant as lists, or None if it is absent."""
     attr = op.get_attr_or_prop(name)
+    if attr is None:
+        return None
     if isinstance(attr, DenseArrayBase):
-        return list(cast(DenseArrayBase[IntegerType], attr).get_values())
-    values = None if attr is None else attribute_value(attr)
-    return None if values is None else values.tolist()
+        values = np.array(cast(DenseArrayBase[IntegerType], attr).get_values())
+    else:
+        values = attribute_value(attr)
+    if values is None or values.ndim != rank or (values.size and values.dtype.kind not in "iub"):
+        raise ValueError(f"its '{name}' must be integers of rank {rank}, not {attr}")
+    return values.tolist()
 
 
 def _convolution(emit: Emitter, op: Operation) -> SSAValue | None:
@@ -82,7 +88,7 @@ def _convolution(emit: Emitter, op: Operation) -> SSAValue | None:
         [shapes[1][filter_layout.index(letter)] for letter in spatial],
         strides=_numbers(op, "window_strides"),
         dilations=_numbers(op, "rhs_dilation"),
-        padding=_numbers(op, "padding"),
+        padding=_numbers(op, "padding", rank=2),
         input_dilations=_numbers(op, "lhs_dilation"),
     )
     window = [by_number[spatial.index(layout[axis])] for axis in windows.spatial_axes(layout)]

@@ -72,7 +72,7 @@ def _read_by_mlir(ctx: Context, source: Source, ours: QuantError) -> ModuleOp:
         raise ours
     from quantdialect.frontends.mlir.custom_syntax import read_custom_syntax
 
-    is_beyond_us = "is not registered" in ours.message or op.startswith("linalg.")
+    is_beyond_us = "cannot be read" in ours.message or op.startswith(("linalg.", "arith.select"))
     try:
         return read_custom_syntax(ctx, source)
     except QuantError as theirs:

@@ -123,9 +123,9 @@ def test_casts_comparisons_and_selects_on_whole_tensors(engine):
     assert (chosen.tolist(), is_same.tolist()) == ([-2, -1, 100], [False, True, False])
 
 
-def test_what_mlir_lowers_casts_to_runs_with_no_extra(monkeypatch):
+@pytest.mark.parametrize("is_generic", [False, True])
+def test_what_mlir_lowers_casts_to_runs(is_generic, monkeypatch):
     """MLIR truncates, so the inputs are on the grid."""
-    monkeypatch.setitem(sys.modules, "iree.compiler.tools.binaries", None)
     f, codes = Function(), RANDOM.integers(0, 8, (2, 4), np.int8)
     for sizes, storage, scales, zero_points, blocks in [
         ("2x4", "u8", 0.5, 3, ""),
@@ -142,6 +142,10 @@ def test_what_mlir_lowers_casts_to_runs_with_no_extra(monkeypatch):
         f.expect(f.cast("qcast", f.argument(x, f"tensor<{sizes}xf32>"), element), codes)
         f.expect(f.cast("dcast", f.argument(codes, f"tensor<{sizes}x{element}>"), "f32"), x)
     lowered = outside("mlir-opt-22", "--lower-quant-ops", stdin=str(f)).out
+    if is_generic:
+        monkeypatch.setitem(sys.modules, "iree.compiler.tools.binaries", None)
+        assert "install quantdialect[iree]" in opt_command(stdin=lowered).err
+        lowered = outside("mlir-opt-22", "--mlir-print-op-generic", stdin=lowered).out
     results = Program(quantdialect.parse(opt(lowered))).run(f.inputs)
     for actual, expected in zip(results, f.expected, strict=True):
         assert_same(actual, expected)
