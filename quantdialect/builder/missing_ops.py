@@ -75,7 +75,7 @@ _SHAPE = TensorType.constr(IndexType())
 
 @irdl_op_definition
 class UnrankedReshapeOp(IRDLOperation):
-    """xDSL's op of this name takes only ranked tensors."""
+    """xDSL's op of this name takes only ranked tensors, and reads no other in custom syntax."""
 
     name = "tensor.reshape"
 
@@ -84,8 +84,6 @@ class UnrankedReshapeOp(IRDLOperation):
     result = result_def(_TENSOR)
 
     traits = traits_def(Pure())
-
-    assembly_format = "$source `(` $shape `)` attr-dict `:` functional-type(operands, results)"
 
 
 @irdl_op_definition
