@@ -20,7 +20,7 @@ from quantdialect.passes.fusion.movement import fuse_join, fuse_pad, fuse_reshap
 from quantdialect.passes.fusion.quantizer import Quantizer
 from quantdialect.passes.fusion.reductions import fuse_reduction
 from quantdialect.passes.fusion.terms import from_dcast
-from quantdialect.support.diagnostics import blame, warn
+from quantdialect.support.diagnostics import blame, op_name, warn
 
 
 class Former:
@@ -56,7 +56,7 @@ class Former:
             operand
             for inner in op.walk()
             for operand in inner.operands
-            if operand in self._after_a_dcast
+            if operand in self._after_a_dcast and not _is_captured_by_a_loop(operand, op)
         ]
         is_downstream = bool(inputs) or isinstance(op, DequantizeCastOp)
         if isinstance(op, tensor.EmptyOp) or not (is_downstream or is_tensor(result.type)):
@@ -107,6 +107,13 @@ class Former:
                 is_last = result in self._after_a_dcast and not isinstance(op, DequantizeCastOp)
                 if is_last and all(not use.operation.results for use in result.uses):
                     reason = "its result is not quantized"
-            parent = op.parent_op()
-            if reason is not None and (parent is None or parent not in self._reasons):
+            if reason is not None:
                 warn(op, f"is not fused: {reason}")
+
+
+def _is_captured_by_a_loop(operand: SSAValue, user: Operation) -> bool:
+    """Such a use is the loop's affair, and not that of the scalar op in it."""
+    loop = user.parent_op()
+    if loop is None or not op_name(loop).startswith("linalg."):
+        return False
+    return not loop.is_ancestor(operand.owner)

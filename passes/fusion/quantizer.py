@@ -25,7 +25,6 @@ from quantdialect.passes.fusion.rescaling import Rescaler
 from quantdialect.passes.fusion.softmax import softmax_input
 from quantdialect.passes.fusion.tables import CodeFunction
 from quantdialect.passes.fusion.terms import grid_of, single_term, tensor_of, typed
-from quantdialect.semantics.runtimes import ARITHMETICS
 from quantdialect.support.elements import wrap
 
 
@@ -69,8 +68,6 @@ class Quantizer:
         if runtime is None:
             # A table is exact, where fixed point is within a code.
             return [*moves, self._by_table, self._by_name, self._as_activation, self._as_softmax]
-        if ARITHMETICS[runtime].falls_back_to_floats:
-            return [*moves, self._by_name, self._by_table, self._as_softmax]
         return [*moves, self._by_name, self._as_activation, self._by_table, self._as_softmax]
 
     def _rescaler(self, value: SSAValue) -> Rescaler:

@@ -117,7 +117,7 @@ class _Matcher:
 
     def _computation(self, use: _Use) -> tuple[Operation, list[_Use]]:
         use = self._source(self._inside(use := self._source(use)) or use)
-        if (op := defining_op(use.value)) is None:
+        if (op := defining_op(use.value)) is None or not op.name.startswith(("arith.", "math.")):
             raise Unfusable(_NO_SOFTMAX)
         return op, [self._source(use._replace(value=operand)) for operand in op.operands]
 

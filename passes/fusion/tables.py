@@ -65,11 +65,11 @@ class CodeFunction:
         term, (lowest, highest) = self.argument, self.argument.storage.full_range
         x = (np.arange(lowest, highest + 1) - term.zero_point.item()) * term.scale.item()
         y = self.table(None).astype(np.float64)
-        slope = float(np.float32(y[0] / x[0])) if x[0] < 0 else 0.0
-        for name in Function:
-            activation = Activation(name, slope if name == Function.LEAKY_RELU else 0)
-            is_linear = name == Function.LEAKY_RELU and slope in (0, 1)
-            if not is_linear and np.allclose(y, activation.of(x), rtol=1e-6, atol=1e-6):
+        constants = [source.item() for _, source in self._steps if isinstance(source, np.ndarray)]
+        candidates = [Activation(name) for name in Function if name != Function.LEAKY_RELU]
+        candidates += [Activation(Function.LEAKY_RELU, c) for c in constants if c not in (0, 1)]
+        for activation in candidates:
+            if np.allclose(y, activation.of(x), rtol=1e-6, atol=1e-6):
                 return activation
         raise Unfusable("it is no activation that has a name")
 

@@ -20,6 +20,7 @@ from support import (
     opt,
     opt_command,
     run_in_llvm,
+    run_in_onnx_runtime,
     tensor,
     uniform,
 )
@@ -144,6 +145,7 @@ def layers(storage, batch):
         ("grouped", (4, 2, 2, 3), 0),
         ("depthwise", (4, 1, 3, 3), 0),
         ("m", (7, 5), 1),
+        ("up", (4, 2, 2, 3), 1),
         ("dense", (3, 168), 0),
     ]:
         constants[f"{name}_q"] = integers(random, "i8", shape)
@@ -181,7 +183,22 @@ def layers(storage, batch):
         "average": [("GlobalAveragePool", "a", {})],
         "mean": [("ReduceMean", "a axes", {"keepdims": 0})],
         "reshape": [("Reshape", "a shape", {})],
+        "sub": [("Sub", "b a", {})],
+        "max": [("Max", "a b", {})],
+        "min_constant": [("Min", "a float", {})],
+        "concat": [("Concat", "a b", {"axis": 1})],
+        "concat_clip": [("Concat", "a b", {"axis": 3}), ("Clip", "_ minus six", {})],
+        "concat_matmul": [("Concat", "a a", {"axis": 1}), ("MatMul", "_ m", {})],
+        "pad": [("Pad", "a pads six", {})],
+        "reflect": [("Pad", "a pads", {"mode": "reflect"})],
+        "average_pool": [("AveragePool", "a", {"kernel_shape": [3, 2], "pads": [1, 0, 1, 1]})],
+        "transposed": [("ConvTranspose", "a up", {"strides": [2, 2], "pads": [1, 0, 0, 1]})],
+        "hard_swish": [("HardSwish", "a", {})],
+        "sigmoid": [("Sigmoid", "a", {})],
+        "prelu": [("PRelu", "a float", {})],
+        "softmax": [("Softmax", "a", {"axis": 1})],
     }
+    constants["pads"] = [0, 0, 1, 2, 0, 0, 2, 0]
     constants["minus"] = np.float32(-0.7)
     for name, chain in chains.items():
         for i, (op, inputs, attributes) in enumerate(
@@ -200,7 +217,7 @@ def test_each_fused_op_is_within_one_code(tmp_path, storage, batch, engine):
     (path := tmp_path / "layers.onnx").write_bytes(model.SerializeToString())
     fused = opt_command(path, "--fuse-quant-ops=explain", "--quant-to-arith")
     assert (fused.err, "f32" in fused.out) == ("", False)
-    expected = Program(path)(*inputs.values())
+    expected = run_in_onnx_runtime(model, inputs)
     actual = Program(path, engine=engine, fuse=True)(*inputs.values())
     for output, ours, unfused in zip(model.graph.output, actual, expected, strict=True):
         gaps = np.abs(ours.astype(int) - unfused)
@@ -231,16 +248,25 @@ def test_a_fake_quantized_matmul_written_by_hand():
         grid = f"{{min = -{bound} : f32, max = {bound} : f32, num_bits = 8}}"
         return f.op(f"quant.const_fake_quant {value.name} {grid} : {value.type}", value.type)
 
-    x = fake_quant(f.argument(np.float32(random.normal(0, 1, (8, 20)))), 3.0)
-    w = fake_quant(f.constant(np.float32(random.normal(0, 0.3, (20, 4)))), 1.0)
+    def on_grid(values, bound):
+        # MLIR's rule puts the zero point of a symmetric range at 128.
+        step = 2 * float(np.float32(bound)) / 255
+        return np.clip(np.rint(values / step), -128, 127) * step
+
+    inputs, weights = (
+        np.float32(random.normal(0, 1, (8, 20))),
+        np.float32(random.normal(0, 0.3, (20, 4))),
+    )
+    x, w = fake_quant(f.argument(inputs), 3.0), fake_quant(f.constant(weights), 1.0)
     type = tensor((8, 4), "f32")
     zero, empty = f.op("arith.constant 0.0 : f32", "f32"), f.op(f"tensor.empty() : {type}", type)
     zeros = f.op(f"linalg.fill ins({zero.name} : f32) outs({empty.name} : {type}) -> {type}", type)
     operands = f"ins({x.name}, {w.name} : {x.type}, {w.type}) outs({zeros.name} : {type})"
     f.expect(fake_quant(f.op(f"linalg.matmul {operands} -> {type}", type), 5.1))
     assert opt(str(f), "--fuse-quant-ops").count("quant.dcast") == 1
-    (fused,), (unfused,) = f.run(fuse=True), f.run()
-    assert np.rint(np.abs(fused - unfused) / 0.04).max() <= 1
+    (fused,) = f.run(fuse=True)
+    expected = on_grid(on_grid(np.float64(inputs), 3.0) @ on_grid(np.float64(weights), 1.0), 5.1)
+    assert_same(np.rint(fused / 0.04) + 0.0, np.rint(expected / 0.04) + 0.0)
     assert_same(f.run_in_llvm("--fuse-quant-ops")[0].view(np.float32).reshape(8, 4), fused)
 
 
@@ -249,15 +275,17 @@ def test_what_cannot_be_fused_stays_correct_and_is_explained(tmp_path):
     constants = {"s": np.float32(0.02), "z": np.int8(1), "w": np.eye(4, dtype=np.float32)}
     nodes = [
         ("DequantizeLinear", "x s z", "a", {}),
-        ("Softmax", "a", "softmax", {}),
+        ("LogSoftmax", "a", "softmax", {}),
         ("QuantizeLinear", "softmax s z", "y", {}),
         ("MatMul", "a w", "floats", {}),
         ("QuantizeLinear", "floats s z", "y2", {}),
         ("MaxPool", "a", "pool", {"kernel_shape": [2], "dilations": [5], "pads": [1, 1]}),
-        ("QuantizeLinear", "pool s z", "y3", {}),
+        ("Add", "pool pool", "twice", {}),
+        ("QuantizeLinear", "twice s z", "y3", {}),
     ]
     path = tmp_path / "model.onnx"
-    path.write_bytes(onnx_model(nodes, {"x": x}, ["y", "y2", "y3"], constants).SerializeToString())
+    model = onnx_model(nodes, {"x": x}, ["y", "y2", "y3"], constants)
+    path.write_bytes(model.SerializeToString())
     with pytest.warns(quantdialect.QuantWarning) as caught:
         FuseQuantOpsPass(explain=True).apply(quantdialect.make_context(), quantdialect.load(path))
     assert [str(warning.message) for warning in caught] == [
@@ -266,5 +294,6 @@ def test_what_cannot_be_fused_stays_correct_and_is_explained(tmp_path):
         "it has a float constant as an operand, which is not quantized",
         "'linalg.generic' (pool) is not fused: one of its windows may lie wholly in the padding",
     ]
-    for fused, unfused in zip(Program(path, fuse=True)(x), Program(path)(x), strict=True):
-        assert_same(fused, unfused)
+    expected = run_in_onnx_runtime(model, {"x": x})
+    for fused, theirs in zip(Program(path, fuse=True)(x), expected, strict=True):
+        assert_same(fused, theirs)
