@@ -1,5 +1,6 @@
 """From a source to a function that is ready to run on one of the engines."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,6 +15,7 @@ from quantdialect.frontends.marks import Shapes
 from quantdialect.params import Rounding
 from quantdialect.support.cache import Cache
 from quantdialect.support.diagnostics import QuantError
+from quantdialect.support.elements import Array
 from quantdialect.support.limits import room_to_recurse
 
 if TYPE_CHECKING:
@@ -70,12 +72,26 @@ class Settings:
 
     def compiled(self, entry: "Entry") -> Compiled:
         if self.engine == "iree":
-            return self.loaded(bytecode_for(entry, self.target, self.cache), entry)
+            return self.loaded(self.bytecode(entry, self.cache), entry)
         from quantdialect.backends.numpy.interpreter import Interpreter
 
         # This engine checks sizes as it goes.
         run = partial(Interpreter(entry.functions).call, entry.function.body)
         return Compiled(entry.signature, run, None)
+
+    def bytecode(self, entry: "Entry", cache: Cache | None) -> bytes:
+        bytecode = bytecode_for(entry, self.target, cache)
+        if self.device == "vulkan":
+            from quantdialect.api.device_check import check_arithmetic
+
+            check_arithmetic(entry.module, self._run_unchecked)
+        return bytecode
+
+    def _run_unchecked(self, module: ModuleOp, arguments: Sequence[Array]) -> list[Array]:
+        from quantdialect.api.entry import Entry
+
+        bytecode = bytecode_for(Entry(module, None), self.target, self.cache)
+        return self.loaded(bytecode).run(arguments)
 
     def loaded(self, bytecode: bytes, entry: "Entry | None" = None) -> Compiled:
         return load_bytecode(bytecode, self.device, self.threads, entry)

@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 from xdsl.dialects.builtin import FunctionType
 
-from quantdialect.api.bytecode import Compiled, bytecode_for
+from quantdialect.api.bytecode import Compiled
 from quantdialect.api.engines import Settings
 from quantdialect.api.loading import ModelFormat
 from quantdialect.api.signature import Signature
@@ -42,7 +42,9 @@ class Versions:
             data = file.read()
         self._folder, self._format = os.path.dirname(os.path.abspath(path)), format
         self._settings, self._shapes = settings, _plain(shapes)
-        self._cache = settings.cache if _NAMES_ANOTHER_FILE not in data else None
+        # A Vulkan device is checked against the ops of the function, so those must be at hand.
+        may_skip_import = _NAMES_ANOTHER_FILE not in data and settings.device != "vulkan"
+        self._cache = settings.cache if may_skip_import else None
         self._digest = hashlib.sha256(data).digest() if self._cache else b""
         self._capacity = min(max(_MAX_BYTES // (len(data) + 1), _FIXED_BY_CHOICE), _MAX_VERSIONS)
         self._general: Compiled | None = None
@@ -123,7 +125,7 @@ class Versions:
     def _finished(self, entry: "Entry", shapes: Shapes, is_repeatable: bool) -> Compiled:
         settings = self._settings
         if self._cache and is_repeatable:
-            bytecode = bytecode_for(entry, settings.target)
+            bytecode = settings.bytecode(entry, None)
             self._cache.put(self._key("module", shapes), bytecode)
             return settings.loaded(bytecode, entry)
         version = settings.compiled(entry)

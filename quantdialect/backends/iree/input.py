@@ -30,6 +30,7 @@ from quantdialect.backends.iree.engine import DESCRIPTION, ENTRY, marked_failure
 from quantdialect.backends.iree.kernels.planner import use_kernels
 from quantdialect.backends.iree.kernels.processors import processor_with
 from quantdialect.backends.iree.repairs import repair_loops
+from quantdialect.backends.iree.shaders import ForShaders
 from quantdialect.backends.iree.target import Target
 from quantdialect.builder.emitter import Emitter, Indexed, whole
 from quantdialect.builder.rewriting import constant_value, defining_op, replace, retype
@@ -56,6 +57,8 @@ def iree_module(functions: Sequence[func.FuncOp], target: Target, description: s
     if processor := processor_with(target.features):
         use_kernels(module, processor)
     repair_loops(module)
+    if target.device == "vulkan":
+        PatternRewriteWalker(ForShaders(), apply_recursively=False).rewrite_module(module)
     return module
 
 

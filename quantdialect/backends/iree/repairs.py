@@ -3,13 +3,19 @@
 import math
 from functools import partial
 
-from xdsl.dialects import arith
-from xdsl.dialects.builtin import ModuleOp, f32, f64
+from xdsl.dialects import arith, tensor
+from xdsl.dialects.builtin import ModuleOp, UnregisteredOp, f32, f64
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
-from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    PatternRewriteWalker,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
 
-from quantdialect.builder.emitter import Emitter, Indexed, Size
+from quantdialect.builder.emitter import Emitter, Indexed, Size, dynamic_sizes
+from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.shapes import DYNAMIC, is_tensor, shape_of
 from quantdialect.builder.structured import Structured, plain_loop
 
@@ -17,9 +23,12 @@ from quantdialect.builder.structured import Structured, plain_loop
 _MAX_TERMS = 1 << 10
 _MAX_PRODUCTS = 1 << 14
 
+_Barrier = UnregisteredOp.with_name("util.optimization_barrier")
+_TieShape = UnregisteredOp.with_name("flow.tensor.tie_shape")
+
 
 def repair_loops(module: ModuleOp) -> None:
-    for pattern in (CropWindows(), WidenLongSums()):
+    for pattern in (CropWindows(), ShieldStridedInserts(), ShieldGatheredSlices(), WidenLongSums()):
         PatternRewriteWalker(pattern, apply_recursively=False).rewrite_module(module)
 
 
@@ -84,6 +93,42 @@ class CropWindows(RewritePattern):
         if not moving:
             return 1 if steps[0] == 0 else None
         return emit.size(*_loop_sources(loop)[moving[0]]) if steps == [0, 1, 2] else None
+
+
+class ShieldStridedInserts(RewritePattern):
+    """IREE merges an insertion with a pad before or after it as if every stride were 1."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: tensor.InsertSliceOp, rewriter: PatternRewriter) -> None:
+        if any(stride != 1 for stride in op.static_strides.get_values()):
+            op.operands[0] = _hidden(Emitter.before(op), op.source)
+            _hide_result(op)
+
+
+class ShieldGatheredSlices(RewritePattern):
+    """IREE cannot compile a loop that picks elements from a view of part of a tensor."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: tensor.ExtractOp, rewriter: PatternRewriter) -> None:
+        source = defining_op(op.tensor)
+        while isinstance(source, tensor.CastOp | tensor.CollapseShapeOp | tensor.ExpandShapeOp):
+            source = defining_op(source.operands[0])
+        if isinstance(source, tensor.ExtractSliceOp) and source.parent is not op.parent:
+            _hide_result(source)
+
+
+def _hidden(emit: Emitter, value: SSAValue) -> SSAValue:
+    """The same tensor, of which IREE knows only the sizes."""
+    types, sizes = [value.type], dynamic_sizes(emit.sizes(value))
+    hidden = emit.value(_Barrier.create(operands=[value], result_types=types))
+    return emit.value(_TieShape.create(operands=[hidden, *sizes], result_types=types))
+
+
+def _hide_result(op: Operation) -> None:
+    uses = list(op.results[0].uses)
+    hidden = _hidden(Emitter.after(op), op.results[0])
+    for use in uses:
+        use.operation.operands[use.index] = hidden
 
 
 class WidenLongSums(RewritePattern):

@@ -7,6 +7,7 @@ from quantdialect.backends.iree.target import Target
 from quantdialect.backends.iree.tool import import_iree
 
 _FLOAT_ARITHMETIC = ("llvm.fadd", "llvm.fsub", "llvm.fmul")
+_SHADER_ARITHMETIC = ("spirv.FAdd", "spirv.FSub", "spirv.FMul", "spirv.FDiv")
 _PREFETCH_BYTES = 2048
 # The runtime flushes subnormals to zero around each kernel, and restores the caller's mode after.
 _KEEP_SUBNORMALS = {
@@ -25,7 +26,7 @@ def make_strict(module: Any, target: Target) -> None:
     """`module` is IREE's own IR, with its executables translated."""
     for name, kernel in _kernels(module):
         ops = list(_walk(kernel))
-        _forbid_contraction(name, ops, target)
+        _forbid_contraction(name, ops)
         if target.device == "cpu":
             _drop_alignment_promises(name, ops)
             _prepend(kernel, _KEEP_SUBNORMALS.get(target.architecture, ""))
@@ -68,12 +69,14 @@ def _walk_functions(module: Any) -> Iterator[Any]:
         yield from _walk_functions(inner)
 
 
-def _forbid_contraction(name: str, ops: list[Any], target: Target) -> None:
+def _forbid_contraction(name: str, ops: list[Any]) -> None:
     """Fusing a multiply and an add skips a rounding."""
     ir = import_iree("compiler.ir")
     contract, exact = (ir.Attribute.parse(f"#llvm.fastmath<{f}>") for f in ("contract", "none"))
     for op in ops:
-        if "fastmathFlags" in op.attributes:
+        if op.name in _SHADER_ARITHMETIC:
+            op.attributes["no_contraction"] = ir.UnitAttr.get()
+        elif "fastmathFlags" in op.attributes:
             if op.attributes["fastmathFlags"] == contract:
                 op.attributes["fastmathFlags"] = exact
         elif op.name in _FLOAT_ARITHMETIC:

@@ -12,6 +12,15 @@ _COMMON_FLAGS = (
     # Constants are evaluated when the module loads, by kernels that have been made strict.
     "--iree-opt-const-eval=false",
 )
+# IREE's named Vulkan targets either lack 8-, 16- and 64-bit types, or sum across subgroups of a
+# fixed size, which gives wrong values on a device with another size. The limits are Vulkan's least.
+_PORTABLE_VULKAN = """#hal.device.target<"vulkan", [#hal.executable.target<
+    "vulkan-spirv", "vulkan-spirv-fb", {iree_codegen.target_info = #iree_gpu.target<
+    arch = "portable", features = "spirv:v1.6,cap:Shader", wgp = <
+    compute = fp64|fp32|fp16|int64|int32|int16|int8, storage = b64|b32|b16|b8, subgroup = none,
+    subgroup_size_choices = [32], max_workgroup_sizes = [128, 128, 64],
+    max_thread_count_per_workgroup = 128, max_workgroup_memory_bytes = 16384,
+    max_workgroup_counts = [65535, 65535, 65535]>>}>]>"""
 _DEVICE_FLAGS = {
     "cpu": (
         "--iree-hal-target-device=local",
@@ -24,8 +33,7 @@ _DEVICE_FLAGS = {
         "--iree-llvmcpu-distribution-size=2048",
     ),
     "cuda": ("--iree-hal-target-device=cuda",),
-    # The default Vulkan target is a phone without 8-, 16- or 64-bit types.
-    "vulkan": ("--iree-hal-target-device=vulkan", "--iree-vulkan-target=ampere"),
+    "vulkan": (f"--iree-hal-target-device={_PORTABLE_VULKAN}",),
 }
 DEVICES = tuple(_DEVICE_FLAGS)
 
