@@ -46,6 +46,9 @@ class Entry:
         if shapes:
             fix_shapes(self.function, shapes)
         import_everything(self.ctx, self.module, must_run=True)
+        if shapes:
+            # Importing turns variables into inputs of other types.
+            fix_shapes(self.function, shapes)
         self.input_names = input_names(self.function)
         self.unsigned = _unsigned_results(self.function)
 

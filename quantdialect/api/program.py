@@ -104,7 +104,7 @@ class Program:
         if not self._versions or not (cause := self._versions.needs_fixed_sizes):
             return self._signature
         if self._latest is None:
-            raise QuantError(f"the results are not known before a call: {cause.message}")
+            raise QuantError(f"the results are not known before a call: {cause}")
         return self._latest.signature
 
 

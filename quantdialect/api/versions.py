@@ -20,6 +20,7 @@ from quantdialect.frontends.marks import NeedsStaticShapes, Shapes, with_shapes
 from quantdialect.support.cache import key_of
 from quantdialect.support.diagnostics import QuantError, QuantWarning
 from quantdialect.support.files import file_errors
+from quantdialect.support.memory import give_back_memory
 
 if TYPE_CHECKING:
     from quantdialect.api.entry import Entry
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _FIXED_BY_CHOICE = 2
 # Each version has its own copy of the weights.
 _MAX_VERSIONS, _MAX_BYTES = 64, 1 << 30
+_LARGE_BYTES = 16 << 20
 # How an ONNX tensor starts to name the file that holds its data.
 _NAMES_ANOTHER_FILE = b"\x0a\x08location"
 
@@ -35,7 +37,8 @@ _NAMES_ANOTHER_FILE = b"\x0a\x08location"
 class Versions:
     signature: Signature
     """If the model needs fixed sizes, it has only inputs."""
-    needs_fixed_sizes: NeedsStaticShapes | None = None
+    needs_fixed_sizes: str | None = None
+    """Why, if it does."""
 
     def __init__(self, path: str, format: ModelFormat, settings: Settings, shapes: Shapes | None):
         with file_errors("read", path), open(path, "rb") as file:
@@ -50,15 +53,20 @@ class Versions:
         self._general: Compiled | None = None
         self._fixed: dict[tuple[Shape, ...], Compiled] = {}
         self._lock = threading.Lock()
-        self._start(data)
-        if self.needs_fixed_sizes or not self.signature.is_static:
-            self._copy = _private_copy(data)
-            weakref.finalize(self, self._copy.close)
+        self._is_large = len(data) > _LARGE_BYTES
+        self._source: bytes | IO[bytes] = data
+        del data
+        self._start()
+        self._tidy()
 
     @property
     def only(self) -> Compiled | None:
         """The one version that a model with static shapes has."""
-        return self._general if self.signature.is_static else None
+        return self._general if self._is_static else None
+
+    @property
+    def _is_static(self) -> bool:
+        return self.signature.is_static and not self.needs_fixed_sizes
 
     def for_shapes(self, shapes: tuple[Shape, ...]) -> Compiled:
         with self._lock:
@@ -71,20 +79,23 @@ class Versions:
                 del self._fixed[next(iter(self._fixed))]
             return version
 
-    def _start(self, data: bytes) -> None:
+    def _start(self) -> None:
         """Finds the signature, and compiles the model unless its sizes would help."""
         if self._cache and (known := self._cache.get(self._key("signature", self._shapes))):
             self.signature = Signature.from_json(json.loads(known))
             if self.signature.is_static:
-                self._general = self._compiled(self._shapes, data)
+                self._general = self._compiled(self._shapes)
+            self._let_go_of_data()
             return
         try:
-            entry, is_repeatable = self._lowered(self._shapes, data)
+            entry, is_repeatable = self._lowered(self._shapes)
         except NeedsStaticShapes as error:
-            self.needs_fixed_sizes = error.with_traceback(None)
+            self.needs_fixed_sizes = error.message
             self.signature = _inputs_only(error, self._shapes)
+            self._let_go_of_data()
             return
         self.signature = entry.signature
+        self._let_go_of_data()
         if self.signature.is_static or self._settings.engine != "iree":
             self._general = self._finished(entry, self._shapes, is_repeatable)
         if self._cache and is_repeatable:
@@ -97,7 +108,9 @@ class Versions:
         is_early = self._settings.engine == "iree" and len(self._fixed) < _FIXED_BY_CHOICE
         if self.needs_fixed_sizes or (is_early and not is_empty):
             return None
-        self._general = self._general or self._compiled(self._shapes, self._data())
+        if self._general is None:
+            self._general = self._compiled(self._shapes)
+            self._tidy()
         try:
             if self._general.check_shapes:
                 self._general.check_shapes(shapes)
@@ -108,22 +121,27 @@ class Versions:
 
     def _fixed_for(self, shapes: tuple[Shape, ...]) -> Compiled:
         named = _plain(dict(zip(self.signature.input_names, shapes, strict=True)))
-        return self._compiled(named, self._data())
+        version = self._compiled(named)
+        self._tidy()
+        return version
 
-    def _compiled(self, shapes: Shapes, data: bytes) -> Compiled:
+    def _compiled(self, shapes: Shapes) -> Compiled:
         if self._cache and (bytecode := self._cache.get(self._key("module", shapes))):
             return self._settings.loaded(bytecode)
-        entry, is_repeatable = self._lowered(shapes, data)
+        entry, is_repeatable = self._lowered(shapes)
         return self._finished(entry, shapes, is_repeatable)
 
-    def _lowered(self, shapes: Shapes, data: bytes) -> tuple["Entry", bool]:
+    def _lowered(self, shapes: Shapes) -> tuple["Entry", bool]:
         """Also whether the work may be skipped next time, which would lose any warning."""
         warnings = QuantWarning.made
-        module = self._format.import_model(data, self._folder, self._settings.runtime, shapes)
+        module = self._format.import_model(
+            self._data(), self._folder, self._settings.runtime, shapes
+        )
         return self._settings.lowered(module, None), QuantWarning.made == warnings
 
     def _finished(self, entry: "Entry", shapes: Shapes, is_repeatable: bool) -> Compiled:
         settings = self._settings
+        self._tidy()
         if self._cache and is_repeatable:
             bytecode = settings.bytecode(entry, None)
             self._cache.put(self._key("module", shapes), bytecode)
@@ -142,20 +160,28 @@ class Versions:
         return key_of([self._digest, settings.target.identity, text.encode()])
 
     def _data(self) -> bytes:
-        self._copy.seek(0)
-        return self._copy.read()
+        if isinstance(self._source, bytes):
+            return self._source
+        self._source.seek(0)
+        return self._source.read()
+
+    def _let_go_of_data(self) -> None:
+        """The user's file may change or go before the next call, so a private copy is kept."""
+        data, self._source = self._data(), b""
+        if self._is_static:
+            return
+        with file_errors("write in", tempfile.gettempdir()):
+            self._source = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, self._source.close)
+            self._source.write(data)
+
+    def _tidy(self) -> None:
+        if self._is_large:
+            give_back_memory()
 
 
 def _plain(shapes: Shapes | None) -> Shapes:
     return {name: np.asarray(sizes).tolist() for name, sizes in (shapes or {}).items()}
-
-
-def _private_copy(data: bytes) -> IO[bytes]:
-    """The file may change or go before the next call, and memory has the weights already."""
-    with file_errors("write in", tempfile.gettempdir()):
-        copy = tempfile.TemporaryFile()  # noqa: SIM115
-        copy.write(data)
-        return copy
 
 
 def _inputs_only(error: NeedsStaticShapes, shapes: Shapes) -> Signature:

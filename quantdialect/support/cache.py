@@ -30,10 +30,8 @@ def key_of(parts: Iterable[bytes]) -> str:
 @cache
 def _product() -> bytes:
     """The source, since an editable install changes while its version stays."""
-    from quantdialect import __path__ as package_folders
-
     digest = hashlib.sha256()
-    for folder, inner_folders, names in os.walk(package_folders[0], followlinks=True):
+    for folder, inner_folders, names in os.walk(Path(__file__).parent.parent, followlinks=True):
         inner_folders.sort()
         for name in sorted(names):
             if name.endswith(".py"):

@@ -1,87 +1,65 @@
 """Compiling with IREE in two stages, with its kernels made strict between them."""
 
 import tempfile
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, cast
+from typing import IO, Any, cast
 
-import numpy as np
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import (
-    DenseIntOrFPElementsAttr,
-    DenseResourceAttr,
-    ModuleOp,
-    StringAttr,
-    i1,
-)
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DenseResourceAttr, ModuleOp, i1
 
 from quantdialect.backends.iree.strict import make_strict
 from quantdialect.backends.iree.target import Target
-from quantdialect.backends.iree.tool import import_iree, iree_compile
+from quantdialect.backends.iree.tool import iree_compile
 from quantdialect.builder.shapes import element_of
-from quantdialect.support.diagnostics import QuantError, shorten
 from quantdialect.support.files import file_errors
 from quantdialect.text.writer import print_module
 
-_MAX_BYTES_AS_TEXT = 1024
-_PLACE = "quantdialect.constant"
 _STAGE = "executable-targets"
+_MAX_INLINE_BYTES = 1 << 14
+_PIECE_BYTES = 1 << 20
+_ALIGNMENT = (64).to_bytes(4, "little").hex()
 
 
 class CompilerInput:
-    """A module as text, with its large constants beside it as bytes."""
+    """A module as text, with its large constants beside it. Only the last stage reads those."""
 
     def __init__(self, module: ModuleOp):
         """Takes the constants out of `module`."""
-        self._constants: dict[str, bytes] = {}
+        self._names: dict[bytes, str] = {}
         for op in module.walk():
             if isinstance(op, arith.ConstantOp) and (data := _large_data(op)):
-                name = f"constant{len(self._constants)}"
-                self._constants[name] = data
-                op.attributes[_PLACE] = StringAttr(name)
-                op.properties["value"] = DenseResourceAttr.from_params(
-                    name, cast(Any, op.result.type)
-                )
+                name = self._names.setdefault(data, f"constant{len(self._names)}")
+                type = cast(Any, op.result.type)
+                op.properties["value"] = DenseResourceAttr.from_params(name, type)
         self._text = print_module(module)
 
     def parts(self) -> Iterator[bytes]:
         """All that it holds."""
         yield self._text.encode()
-        yield from self._constants.values()
+        yield from self._names
 
     def compile(self, target: Target) -> bytes:
-        """The contents of a .vmfb file."""
+        """The contents of a .vmfb file. This lets go of the constants, so it works only once."""
+        stage = [f"--compile-to={_STAGE}", "--mlir-print-debuginfo=false"]
+        kernels = make_strict(iree_compile(["-", *target.flags, *stage], self._text), target)
         with file_errors("write in", tempfile.gettempdir()), tempfile.TemporaryDirectory() as name:
-            source, kernels, result = (Path(name, stem) for stem in ("source", "kernels", "result"))
-            self._write(source)
-            stage = [f"--compile-to={_STAGE}", "--emit-mlir-bytecode"]
-            iree_compile([str(source), *target.flags, *stage, "-o", str(kernels)])
-            with _context() as ir:
-                module = ir.Module.parseFile(str(kernels)).operation
-                make_strict(module, target)
-                _save(module, source)
-            iree_compile(
-                [str(source), *target.flags, f"--compile-from={_STAGE}", "-o", str(result)]
-            )
+            source, result = Path(name, "strict.mlir"), Path(name, "module.vmfb")
+            with source.open("w", encoding="utf-8") as file:
+                file.write(kernels)
+                self._write_constants(file)
+            iree_compile([str(source), *target.flags, f"--compile-from={_STAGE}", f"-o={result}"])
             return result.read_bytes()
 
-    def _write(self, path: Path) -> None:
-        def fill(op: Any) -> Any:
-            if _PLACE in op.attributes:
-                data = np.frombuffer(self._constants[op.attributes[_PLACE].value], np.uint8)
-                op.attributes["value"] = ir.DenseElementsAttr.get(data, type=op.result.type)
-                del op.attributes[_PLACE]
-            return ir.WalkResult.ADVANCE
-
-        with _context() as ir:
-            try:
-                module = ir.Module.parse(self._text).operation
-            except ir.MLIRError as error:
-                cause = shorten(error.error_diagnostics[0].message, 300)
-                raise QuantError(f"IREE cannot compile this function: {cause}") from None
-            module.walk(fill)
-            _save(module, path)
+    def _write_constants(self, file: IO[str]) -> None:
+        file.write("\n{-# dialect_resources: { builtin: {")
+        while self._names:
+            data, name = self._names.popitem()
+            file.write(f'\n{name}: "0x{_ALIGNMENT}')
+            for start in range(0, len(data), _PIECE_BYTES):
+                file.write(data[start : start + _PIECE_BYTES].hex())
+            file.write('",' if self._names else '"')
+        file.write("} } #-}\n")
 
 
 def _large_data(op: arith.ConstantOp) -> bytes | None:
@@ -90,19 +68,5 @@ def _large_data(op: arith.ConstantOp) -> bytes | None:
         return None
     data, size = op.value.data.data, op.value.get_element_type().compile_time_size
     # IREE fills a splat where it is used, and stores nothing.
-    is_splat = memoryview(data)[size:] == memoryview(data)[:-size]
-    return data if len(data) > _MAX_BYTES_AS_TEXT and not is_splat else None
-
-
-@contextmanager
-def _context() -> Generator[Any]:
-    """IREE's `ir` module, with a fresh context."""
-    ir = import_iree("compiler.ir")
-    with ir.Context() as context:
-        context.enable_multithreading(False)
-        yield ir
-
-
-def _save(module: Any, path: Path) -> None:
-    with path.open("wb") as file:
-        module.write_bytecode(file)
+    is_splat = data.startswith(memoryview(data)[size:])
+    return data if len(data) > _MAX_INLINE_BYTES and not is_splat else None

@@ -230,4 +230,4 @@ class ExpandFunctions(RewritePattern):
         if op.name in _FORMULAS and has_formula(op, type := op.results[0].type):
             emit, formula = ScalarEmitter.before(op), _FORMULAS[op.name]
             value = formula.emit(emit, *(emit.convert(x, formula.working) for x in op.operands))
-            rewriter.replace_op(op, [], [emit.convert(value, type)])
+            rewriter.replace(op, [], [emit.convert(value, type)])

@@ -117,7 +117,7 @@ def _nearest_power(emit: ScalarEmitter, value: SSAValue, bits: SSAValue) -> SSAV
     """Ties go up. The type has no zero and no sign, so those give NaN."""
     half = 1 << (_F32_FRACTION - 1)
     code = emit.min(emit.shift_right(emit.add(bits, half), _F32_FRACTION, is_signed=False), 0xFF)
-    code = emit.select(emit.compare("sle", bits, half), 0, code)
+    code = emit.select(emit.compare("slt", bits, _bits_of(1.5 * 2.0**-_F32_BIAS)), 0, code)
     return emit.convert(emit.select(emit.compare("ule", value, 0), 0xFF, code), i8)
 
 

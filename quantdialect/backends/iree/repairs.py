@@ -153,9 +153,7 @@ class WidenLongSums(RewritePattern):
         start = emit.elementwise(loop.outputs[0], f64, partial(Emitter.convert, to=f64))
         *inputs, output = map(Indexed, (*loop.inputs, start), (m.results for m in loop.maps))
         total = emit.loop(inputs, output, body, loop.loops)
-        rewriter.replace_op(
-            op, [], [emit.elementwise(total, f32, partial(Emitter.convert, to=f32))]
-        )
+        rewriter.replace(op, [], [emit.elementwise(total, f32, partial(Emitter.convert, to=f32))])
 
     def _is_long(self, loop: Structured) -> bool:
         sizes = [_loop_sizes(loop).get(number, DYNAMIC) for number in loop.reductions]

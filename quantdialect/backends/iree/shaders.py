@@ -28,6 +28,6 @@ class ForShaders(RewritePattern):
             ]
             zero = emit.cast(arith.BitcastOp, emit.apply(_SIGN_OF_EQUALS[type(op)], *bits), real)
             chosen = emit.apply(type(op), op.lhs, op.rhs)
-            rewriter.replace_op(
+            rewriter.replace(
                 op, [], [emit.select(emit.compare("oeq", op.lhs, op.rhs), zero, chosen)]
             )

@@ -22,8 +22,17 @@ class MissingSiteError(RuntimeError):
     """IREE's kernels no longer look as they did, so an edit would silently do nothing."""
 
 
-def make_strict(module: Any, target: Target) -> None:
-    """`module` is IREE's own IR, with its executables translated."""
+def make_strict(text: str, target: Target) -> str:
+    """`text` is IREE's own IR, with its executables translated."""
+    ir = import_iree("compiler.ir")
+    with ir.Context() as context:
+        context.enable_multithreading(False)
+        module = ir.Module.parse(text).operation
+        _edit_kernels(module, target)
+        return module.get_asm()
+
+
+def _edit_kernels(module: Any, target: Target) -> None:
     for name, kernel in _kernels(module):
         ops = list(_walk(kernel))
         _forbid_contraction(name, ops)
