@@ -143,9 +143,22 @@ class Code:
         text = f"vector.bitcast {value.name} : {value.type} to {type_of(element, lanes)}"
         return self.define(text, element, lanes)
 
-    def shuffle(self, value: Value, lanes: Sequence[int]) -> Value:
-        text = f"vector.shuffle {value.name}, {value.name} {[*lanes]} : {value.type}, {value.type}"
+    def shuffle(self, value: Value, lanes: Sequence[int], more: Value | None = None) -> Value:
+        """The lanes of `more` are numbered after those of `value`."""
+        if list(lanes) == list(range(value.lanes)):
+            return value
+        more = more or value
+        text = f"vector.shuffle {value.name}, {more.name} {[*lanes]} : {value.type}, {more.type}"
         return self.define(text, value.element, len(lanes))
+
+    def interleave(self, even: Value, odd: Value) -> Value:
+        lanes = [n + side for n in range(even.lanes) for side in (0, even.lanes)]
+        return self.shuffle(even, lanes, odd)
+
+    def pinned(self, value: Value) -> Value:
+        """The same x86 register, but LLVM may not put off computing it."""
+        text = f'llvm.inline_asm has_side_effects "", "=v,0" {value.name}'
+        return self.define(f"{text} : ({value.type}) -> {value.type}", value.element, value.lanes)
 
     def lane(self, value: Value, lane: int) -> Value:
         text = f"vector.extract {value.name}[{lane}] : {value.element} from {value.type}"

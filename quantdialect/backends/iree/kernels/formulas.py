@@ -1,52 +1,33 @@
-"""What a kernel computes at each point of its loops, and the vector code for it."""
+"""What a kernel computes at each point of its loops."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 from xdsl.dialects import arith, tensor
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Block, Operation, SSAValue
 
-from quantdialect.backends.iree.kernels.code import Code, Index, Value
-from quantdialect.backends.iree.kernels.memory import DTYPES, Loops, View
+from quantdialect.backends.iree.kernels.memory import DTYPES, View
 from quantdialect.builder.rewriting import constant_value, defining_op
 
+EXTENSIONS = ("arith.extsi", "arith.extui")
 _SCALARS = {*DTYPES, "i1", "index"}
 _PROPERTIES = {"predicate", "fastmath", "overflowFlags", "value", "dim"}
 # These need nothing from the engine's rewrites of the loops that IREE compiles.
-_MATH = ("absf", "absi", "ceil", "copysign", "ctlz", "floor", "fma", "round", "roundeven", "sqrt", "trunc")
+_MATH = (
+    "absf",
+    "absi",
+    "ceil",
+    "copysign",
+    "ctlz",
+    "floor",
+    "fma",
+    "round",
+    "roundeven",
+    "sqrt",
+    "trunc",
+)
 _F32_MATH = ("erf", "exp", "tanh")
-
-
-@dataclass(frozen=True)
-class Place:
-    """A point of a kernel's loops, and the lanes that follow it along the `vector` loops."""
-
-    positions: tuple[tuple[Loops, Index], ...] = ()
-    vector: Loops = ()
-    lanes: int = 0
-
-    def at(self, loops: Loops, position: Index) -> "Place":
-        return replace(self, positions=(*self.positions, (loops, position)))
-
-    def along(self, loops: Loops, start: Index, lanes: int) -> "Place":
-        return replace(self.at(loops, start), vector=loops, lanes=lanes)
-
-    def offset(self, code: Code, view: View) -> Index:
-        offset = Index(view.offset)
-        for loops, position in self.positions:
-            runs = view.runs(loops)
-            while runs:
-                size, stride = runs.pop()
-                if runs:
-                    offset += code.remainder(position, size) * stride
-                    position = code.quotient(position, size)
-                else:
-                    offset += position * stride
-        return offset
-
-    def lane_stride(self, view: View) -> int:
-        return view.strides[self.vector[-1]] if self.vector else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,68 +175,3 @@ def formula_of(
     found = formula(result)
     assert found is not None
     return found
-
-
-@dataclass
-class Evaluation:
-    """Formulas at one place. What is the same in all lanes stays a scalar."""
-
-    code: Code
-    place: Place
-    total: Value | None = None
-    _values: dict[Formula, Value] = field(default_factory=dict[Formula, Value])
-
-    def __call__(self, formula: Formula) -> Value:
-        for part in parts_in(formula):
-            if part not in self._values:
-                self._values[part] = self._evaluate(part, self._values)
-        return self._values[formula]
-
-    def _evaluate(self, formula: Formula, values: Mapping[Formula, Value]) -> Value:
-        code, place = self.code, self.place
-        match formula:
-            case Constant(number, element):
-                return code.constant(number, element)
-            case Apply(name, operands, element, properties):
-                operands = [values[operand] for operand in operands]
-                return code.apply(name, *operands, element=element, properties=properties)
-            case Load(view):
-                return self._load(view, place.offset(code, view), place.lane_stride(view))
-            case Position(view):
-                first = code.value_of(place.offset(code, view))
-                if not (stride := place.lane_stride(view)):
-                    return first
-                steps = code.vector([lane * stride for lane in range(place.lanes)], "index")
-                return code.apply("arith.addi", first, steps)
-            case Lookup():
-                return self._look_up(formula, values)
-            case Total():
-                assert self.total is not None
-                return self.total
-
-    def _load(self, view: View, offset: Index, stride: int) -> Value:
-        if stride in (0, 1):
-            return self.code.load(view.buffer, offset, self.place.lanes * stride)
-        offsets = [offset + lane * stride for lane in range(self.place.lanes)]
-        return self.code.gather(view.buffer, offsets)
-
-    def _look_up(self, lookup: Lookup, values: Mapping[Formula, Value]) -> Value:
-        code, place, table = self.code, self.place, lookup.table
-        offset, lane_stride = Index(table.offset), 0
-        scattered: list[tuple[Value, int]] = []
-        for index, stride in zip(lookup.indices, table.strides, strict=True):
-            if isinstance(index, Position):
-                offset += place.offset(code, index.view) * stride
-                lane_stride += place.lane_stride(index.view) * stride
-            elif values[index].lanes:
-                scattered.append((values[index], stride))
-            else:
-                offset += Index.of(values[index]) * stride
-        if not scattered:
-            return self._load(table, offset, lane_stride)
-        offsets = [offset + lane * lane_stride for lane in range(place.lanes)]
-        for indices, stride in scattered:
-            offsets = [
-                at + Index.of(code.lane(indices, n)) * stride for n, at in enumerate(offsets)
-            ]
-        return code.gather(table.buffer, offsets)

@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from quantdialect.backends.iree.kernels.code import Code, Index, Value
-from quantdialect.backends.iree.kernels.formulas import (
-    Evaluation,
-    Formula,
-    Place,
-    views_in,
-)
+from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
+from quantdialect.backends.iree.kernels.formulas import Formula, views_in
 from quantdialect.backends.iree.kernels.memory import Buffer, Loops, View, bits_of, parts_of
 from quantdialect.backends.iree.kernels.processors import Processor
+
+COLUMNS_OF_A_WORKGROUP = 64
+"""A cache line of codes, so that no two threads write to the same one."""
 
 
 class Store(NamedTuple):
@@ -68,6 +67,9 @@ class Kernel:
         """Those that the stores write, and those that their formulas read."""
         formulas = [store.formula for store in self.stores]
         return [*views_in(*formulas), *(store.view for store in self.stores)]
+
+    def hoist(self, code: Code, place: Place, moving: Loops) -> None:
+        Evaluation(code, place).hoist([store.formula for store in self.stores], moving)
 
     def finish(self, code: Code, place: Place, total: Value | None = None) -> None:
         evaluate = Evaluation(code, place, total)

@@ -9,15 +9,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from quantdialect.backends.iree.kernels.code import Code, Index, Value
-from quantdialect.backends.iree.kernels.formulas import (
-    Apply,
-    Evaluation,
-    Formula,
-    Place,
-    element_in,
-    views_in,
-)
-from quantdialect.backends.iree.kernels.kernel import Kernel
+from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
+from quantdialect.backends.iree.kernels.formulas import Apply, Formula, element_in, views_in
+from quantdialect.backends.iree.kernels.kernel import COLUMNS_OF_A_WORKGROUP, Kernel
 from quantdialect.backends.iree.kernels.memory import Loops, View, bits_of, even_part, parts_of
 
 _WORK_OF_A_WORKGROUP = 1 << 14
@@ -135,21 +129,18 @@ class ReductionInLanes(Reduction):
         rows, vector = _split_off_run(self.order, [*self.stored_views(), *views_in(self.term)])
         outer, tiled, height = self._tile(rows)
         length, tiles = self.count(vector), parts_of(self.count(tiled), height)
-        lanes, workgroups = min(length, self._lanes()), _workgroups(self)
-        row_count = self.count(outer) * tiles
-        with (
-            code.shared_loop(row_count, workgroups, 1) as row,
-            code.shared_loop(parts_of(length, lanes), workgroups // row_count) as part,
-        ):
-            first = code.tile_start(code.remainder(row, tiles), height, self.count(tiled))
-            place = Place().at(outer, code.quotient(row, tiles))
-            place = place.along(vector, code.tile_start(part, lanes, length), lanes)
-            places = [place.at(tiled, first + number) for number in range(height)]
-            start = [self._identity(code, lanes)] * height
-            totals = self._over(
-                code, self.reduced, 1, partial(self._add_terms, code), start, places
-            )
-            self.finish_tile(code, place, tiled, first, [[total] for total in totals])
+        lanes, strips = min(length, self._lanes()), parts_of(length, COLUMNS_OF_A_WORKGROUP)
+        blocks = _workgroups(self) // strips
+        with code.shared_loop(parts_of(length, lanes), strips) as part:
+            place = Place().along(vector, code.tile_start(part, lanes, length), lanes)
+            self.hoist(code, place, rows)
+            with code.shared_loop(self.count(outer) * tiles, blocks, 1) as row:
+                first = code.tile_start(code.remainder(row, tiles), height, self.count(tiled))
+                place = place.at(outer, code.quotient(row, tiles))
+                places = [place.at(tiled, first + number) for number in range(height)]
+                start, add = [self._identity(code, lanes)] * height, partial(self._add_terms, code)
+                totals = self._over(code, self.reduced, 1, add, start, places)
+                self.finish_tile(code, place, tiled, first, [[total] for total in totals])
 
 
 @dataclass(eq=False)

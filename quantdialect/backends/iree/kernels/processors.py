@@ -33,7 +33,9 @@ class DotStep:
             return total
         if self.accumulates:
             return code.intrinsic(self.intrinsic, [total, x, weights], total)
-        return code.apply("arith.addi", total, code.intrinsic(self.intrinsic, [x, weights], total))
+        products = code.intrinsic(self.intrinsic, [x, weights], total)
+        # Left alone, LLVM multiplies far ahead of the additions, and runs out of registers.
+        return code.pinned(code.apply("arith.addi", total, products))
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,9 @@ class Processor:
     words: DotStep
     bytes: DotStep | None = None
     """x86 has a step on bytes without VNNI too, but that one saturates."""
+
+    multiplies_slowly: bool = True
+    """Whether a 32-bit multiply costs more than the step on words."""
 
     def portable(self) -> "Processor":
         """The same layouts and tiles, without the instructions."""
@@ -62,7 +67,13 @@ PROCESSORS = {
     "avxvnni": _vnni(8, 16),
     "avx512bw": Processor(16, 32, DotStep("i16", "llvm.x86.avx512.pmaddw.d.512", False)),
     "avx2": Processor(8, 16, DotStep("i16", "llvm.x86.avx2.pmadd.wd", False)),
-    "dotprod": Processor(4, 32, DotStep("i16", None), DotStep("i8", "llvm.aarch64.neon.sdot")),
+    "dotprod": Processor(
+        4,
+        32,
+        DotStep("i16", None),
+        DotStep("i8", "llvm.aarch64.neon.sdot"),
+        multiplies_slowly=False,
+    ),
 }
 """By the feature that LLVM knows them by, the fastest first."""
 

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from quantdialect.backends.iree.kernels.code import Code, Index, Value
-from quantdialect.backends.iree.kernels.formulas import Place
-from quantdialect.backends.iree.kernels.kernel import Kernel
+from quantdialect.backends.iree.kernels.evaluation import Place
+from quantdialect.backends.iree.kernels.kernel import COLUMNS_OF_A_WORKGROUP, Kernel
 from quantdialect.backends.iree.kernels.memory import (
     Buffer,
     Loops,
@@ -32,8 +32,6 @@ _MAX_TILE_ROWS = 8
 _MAX_TILE_VECTORS = 4
 _CACHED_INPUT_BYTES = 128 << 10
 _MAX_ROWS_OF_A_WORKGROUP = 192
-_COLUMNS_OF_A_WORKGROUP = 64
-"""A cache line of codes, so that no two threads write to the same one."""
 _MIN_ROWS_FOR_WIDE_WEIGHTS = 64
 
 
@@ -139,15 +137,14 @@ class Products(Kernel):
             parts_of(rows, _MAX_ROWS_OF_A_WORKGROUP),
         )
         blocks = min(blocks, parts_of(rows, 4 * tile.rows))
-        strips = parts_of(panel_count * lanes, _COLUMNS_OF_A_WORKGROUP)
-        with (
-            code.shared_loop(panel_count, strips) as panel,
-            code.shared_loop(parts_of(rows, tile.rows), blocks, 1) as row_tile,
-        ):
+        strips = parts_of(panel_count * lanes, COLUMNS_OF_A_WORKGROUP)
+        with code.shared_loop(panel_count, strips) as panel:
             column = code.tile_start(code.remainder(panel, in_a_group), tile.columns, columns)
             place = Place().at(self.groups, code.quotient(panel, in_a_group))
-            first = code.tile_start(row_tile, tile.rows, rows)
-            yield place.along(self.columns, column, lanes), panel, first
+            place = place.along(self.columns, column, lanes)
+            self.hoist(code, place, self.rows)
+            with code.shared_loop(parts_of(rows, tile.rows), blocks, 1) as row_tile:
+                yield place, panel, code.tile_start(row_tile, tile.rows, rows)
 
     def sums(
         self,

@@ -7,7 +7,9 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from quantdialect.backends.iree.kernels.bodies import Bodies
+from quantdialect.backends.iree.kernels.depthwise import Depthwise, in_low_halves
 from quantdialect.backends.iree.kernels.formulas import (
+    EXTENSIONS,
     Apply,
     Constant,
     Formula,
@@ -32,7 +34,6 @@ _MIN_RUN = 8
 _MIN_COLUMNS_IN_A_GROUP = 4
 _MAX_FLOATS_IN_A_LANE = 2048
 """A longer float sum would drift, so the engine's own route splits it."""
-_EXTENSIONS = ("arith.extsi", "arith.extui")
 
 Planned = tuple[Kernel, Formula]
 """A kernel, and the result of its reduction."""
@@ -66,16 +67,36 @@ class ReductionPlanner:
         ):
             return None
         for x, other in (product.operands, product.operands[::-1]):
-            if not (isinstance(x, Apply) and x.name in _EXTENSIONS):
+            if not (isinstance(x, Apply) and x.name in EXTENSIONS):
                 continue
             operand, weights = bodies.operand_of(x.operands[0]), _numbers(other)
             kind = (x.name, element_in(x.operands[0]))
             is_narrow = kind[1] == "i8" or kind == ("arith.extsi", "i16")
             if operand and is_narrow and weights is not None and weights.itemsize <= 2:
-                return self._with_weights(operand, *kind, weights)
+                weights = weights.reshape(weights.shape or [1] * len(self.nest.sizes))
+                dense = self._dense(operand, *kind, weights)
+                return dense or self._depthwise(bodies, operand, x.name, weights)
         return None
 
-    def _with_weights(
+    def _depthwise(
+        self, bodies: Bodies, operand: Operand, extension: str, weights: Array
+    ) -> Planned | None:
+        nest, processor = self.nest, self.tensors.processor
+        channels = [loop for loop in nest.parallel if weights.shape[loop] > 1]
+        channel = max(channels, key=lambda loop: nest.sizes[loop], default=None)
+        if channel is None or not processor.multiplies_slowly:
+            return None
+        axis = operand.axis_of(channel)
+        if axis is not None and bodies.seen(operand).strides[channel] > 1:
+            bodies.put_innermost(operand, axis)
+        x = Apply(extension, [bodies.argument(operand)], "i32")
+        term = Apply("arith.muli", [x, in_low_halves(weights, nest.sizes, channel)], "i32")
+        order = (*(loop for loop in nest.parallel if loop != channel), channel)
+        return Depthwise(processor, nest.sizes, order, nest.reduced, "arith.addi", term), Total(
+            "i32"
+        )
+
+    def _dense(
         self, operand: Operand, extension: str, element: str, weights: Array
     ) -> Planned | None:
         nest, processor = self.nest, self.tensors.processor
@@ -83,7 +104,6 @@ class ReductionPlanner:
         if not columns:
             return None
         column = max(reversed(columns), key=lambda loop: nest.sizes[loop])
-        weights = weights.reshape(weights.shape or [1] * len(nest.sizes))
         others = [loop for loop in nest.parallel if loop != column]
         groups = tuple(loop for loop in others if weights.shape[loop] > 1)
         rows = tuple(loop for loop in others if loop not in groups)

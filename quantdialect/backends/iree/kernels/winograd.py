@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from quantdialect.backends.iree.kernels.code import Code, Index, Value
-from quantdialect.backends.iree.kernels.formulas import Place
+from quantdialect.backends.iree.kernels.evaluation import Place
 from quantdialect.backends.iree.kernels.kernel import Kernel
 from quantdialect.backends.iree.kernels.memory import Buffer, Loops, View, parts_of
 from quantdialect.backends.iree.kernels.products import Products, panels

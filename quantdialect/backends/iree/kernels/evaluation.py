@@ -1,0 +1,189 @@
+"""Formulas as vector code."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from quantdialect.backends.iree.kernels.code import Code, Index, Value
+from quantdialect.backends.iree.kernels.formulas import (
+    EXTENSIONS,
+    Apply,
+    Constant,
+    Formula,
+    Load,
+    Lookup,
+    Position,
+    Total,
+    parts_in,
+)
+from quantdialect.backends.iree.kernels.memory import Loops, View
+
+_UP_TO_32_BITS = ("i8", "i16", "i32")
+
+
+@dataclass(frozen=True)
+class Place:
+    """A point of a kernel's loops, and the lanes that follow it along the `vector` loops."""
+
+    positions: tuple[tuple[Loops, Index], ...] = ()
+    vector: Loops = ()
+    lanes: int = 0
+
+    def at(self, loops: Loops, position: Index) -> "Place":
+        return replace(self, positions=(*self.positions, (loops, position)))
+
+    def along(self, loops: Loops, start: Index, lanes: int) -> "Place":
+        return replace(self.at(loops, start), vector=loops, lanes=lanes)
+
+    def offset(self, code: Code, view: View) -> Index:
+        offset = Index(view.offset)
+        for loops, position in self.positions:
+            runs = view.runs(loops)
+            while runs:
+                size, stride = runs.pop()
+                if runs:
+                    offset += code.remainder(position, size) * stride
+                    position = code.quotient(position, size)
+                else:
+                    offset += position * stride
+        return offset
+
+    def lane_stride(self, view: View) -> int:
+        return view.strides[self.vector[-1]] if self.vector else 0
+
+
+class _Halves(NamedTuple):
+    """
+    The even and the odd lanes of a vector that was widened to 64 bits. Widening them in order would
+    move each across its register, and back again after the rescaling.
+    """
+
+    even: Value
+    odd: Value
+
+
+class Evaluation:
+    """Formulas at one place. What is the same in all lanes stays a scalar."""
+
+    def __init__(self, code: Code, place: Place, total: Value | None = None):
+        self.code, self.place, self._total = code, place, total
+        self._values: dict[Formula, Value | _Halves] = {}
+
+    def __call__(self, formula: Formula) -> Value:
+        value = self._find(formula)
+        return self.code.interleave(*value) if isinstance(value, _Halves) else value
+
+    def hoist(self, formulas: Sequence[Formula], moving: Loops) -> None:
+        """Computes here the parts that do not change along the `moving` loops, which are inside."""
+        fixed: set[Formula] = set()
+        for part in parts_in(*formulas):
+            is_still = isinstance(part, Load) and not any(part.view.strides[n] for n in moving)
+            if is_still or isinstance(part, Constant):
+                fixed.add(part)
+            elif isinstance(part, Apply) and fixed.issuperset(part.operands):
+                fixed.add(part)
+                # LLVM picks a narrow multiply only if it sees the extension beside it.
+                if part.name not in EXTENSIONS:
+                    self._find(part)
+
+    def _find(self, formula: Formula) -> Value | _Halves:
+        if formula not in self._values:
+            for part in parts_in(formula):
+                if part not in self._values:
+                    self._values[part] = self._evaluate(part)
+        return self._values[formula]
+
+    def _evaluate(self, formula: Formula) -> Value | _Halves:
+        code, place = self.code, self.place
+        match formula:
+            case Constant(number, element):
+                return code.constant(number, element)
+            case Apply():
+                return self._apply(formula)
+            case Load(view):
+                return self._load(view, place.offset(code, view), place.lane_stride(view))
+            case Position(view):
+                first = code.value_of(place.offset(code, view))
+                if not (stride := place.lane_stride(view)):
+                    return first
+                steps = code.vector([lane * stride for lane in range(place.lanes)], "index")
+                return code.apply("arith.addi", first, steps)
+            case Lookup():
+                return self._look_up(formula)
+            case Total():
+                assert self._total is not None
+                return self._total
+
+    def _apply(self, op: Apply) -> Value | _Halves:
+        operands = [self._values[operand] for operand in op.operands]
+        first = operands[0]
+
+        def apply(*operands: Value) -> Value:
+            return self.code.apply(op.name, *operands, element=op.element, properties=op.properties)
+
+        if isinstance(first, Value):
+            is_widened = op.name in EXTENSIONS and op.element == "i64"
+            if (
+                is_widened
+                and first.element in _UP_TO_32_BITS
+                and first.lanes
+                and not first.lanes % 2
+            ):
+                return self._widened(first, op.name == "arith.extsi")
+        elif (
+            op.name == "arith.trunci"
+            and first.even.element == "i64"
+            and op.element in _UP_TO_32_BITS
+        ):
+            words = self._narrowed(first)
+            return words if op.element == "i32" else apply(words)
+        if not any(isinstance(operand, _Halves) for operand in operands):
+            return apply(*map(self, op.operands))
+        evens, odds = zip(*map(self._halves, operands), strict=True)
+        return _Halves(apply(*evens), apply(*odds))
+
+    def _halves(self, value: Value | _Halves) -> _Halves:
+        if isinstance(value, _Halves):
+            return value
+        if not value.lanes:
+            return _Halves(value, value)
+        return _Halves(*(self.code.shuffle(value, range(n, value.lanes, 2)) for n in (0, 1)))
+
+    def _widened(self, value: Value, is_signed: bool) -> _Halves:
+        code, shift = self.code, "arith.shrsi" if is_signed else "arith.shrui"
+        pairs = code.bitcast(code.extend(value, "i32", is_signed), "i64")
+        half = code.constant(32, "i64")
+        even = code.apply(shift, code.apply("arith.shli", pairs, half), half)
+        return _Halves(even, code.apply(shift, pairs, half))
+
+    def _narrowed(self, halves: _Halves) -> Value:
+        even, odd = (self.code.bitcast(half, "i32") for half in halves)
+        lanes = [n + side for n in range(0, even.lanes, 2) for side in (0, even.lanes)]
+        return self.code.shuffle(even, lanes, odd)
+
+    def _load(self, view: View, offset: Index, stride: int) -> Value:
+        if stride in (0, 1):
+            return self.code.load(view.buffer, offset, self.place.lanes * stride)
+        offsets = [offset + lane * stride for lane in range(self.place.lanes)]
+        return self.code.gather(view.buffer, offsets)
+
+    def _look_up(self, lookup: Lookup) -> Value:
+        code, place, table = self.code, self.place, lookup.table
+        offset, lane_stride = Index(table.offset), 0
+        scattered: list[tuple[Value, int]] = []
+        for index, stride in zip(lookup.indices, table.strides, strict=True):
+            if isinstance(index, Position):
+                offset += place.offset(code, index.view) * stride
+                lane_stride += place.lane_stride(index.view) * stride
+            elif self(index).lanes:
+                scattered.append((self(index), stride))
+            else:
+                offset += Index.of(self(index)) * stride
+        if not scattered:
+            return self._load(table, offset, lane_stride)
+        offsets = [offset + lane * lane_stride for lane in range(place.lanes)]
+        for indices, stride in scattered:
+            offsets = [
+                at + Index.of(code.lane(indices, n)) * stride for n, at in enumerate(offsets)
+            ]
+        return code.gather(table.buffer, offsets)
