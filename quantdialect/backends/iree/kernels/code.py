@@ -188,8 +188,12 @@ class Code:
             return Index(index.constant // divisor, index.terms)
         return Index.of(self.apply("arith.divui", self.value_of(index), self.value_of(divisor)))
 
-    def remainder(self, index: Index, divisor: int) -> Index:
-        return index + self.quotient(index, divisor) * -divisor
+    def split(self, index: Index, outer: int, inner: int) -> tuple[Index, Index]:
+        """The indices of two nested loops with these counts, from one that counts through both."""
+        if outer == 1:
+            return Index(), index
+        quotient = self.quotient(index, inner)
+        return quotient, index + quotient * -inner if inner > 1 else Index()
 
     def tile_start(self, tile: Index, length: int, size: int) -> Index:
         """The last tile is moved back to end at `size`, so it repeats work and needs no mask."""
@@ -284,19 +288,23 @@ class Code:
         with self._scope(f"scf.if {is_first.name}"):
             yield
 
-    def fold(self, count: int, start: list[Value], step: Step, unrolled: bool) -> list[Value]:
-        """A loop that keeps running values in registers."""
-        if unrolled or count == 1:
-            for turn in range(count):
-                start = step(Index(turn), start)
-            return start
-        counter, header = self._counting(Index(), Index(count))
+    def fold(self, count: int, start: list[Value], step: Step, at_once: int = 1) -> list[Value]:
+        """A loop that keeps running values in registers. `at_once` divides `count`."""
+
+        def turns(first: Index, values: list[Value]) -> list[Value]:
+            for turn in range(at_once):
+                values = step(first + turn, values)
+            return values
+
+        if at_once == count:
+            return turns(Index(), start)
+        counter, header = self._counting(Index(), Index(count // at_once))
         running, results = ([self._fresh(v.element, v.lanes) for v in start] for _ in range(2))
         pairs = ", ".join(f"{a.name} = {b.name}" for a, b in zip(running, start, strict=True))
         types = ", ".join(value.type for value in start)
         names = ", ".join(value.name for value in results)
         with self._scope(f"{names} = {header} iter_args({pairs}) -> ({types})"):
-            yielded = ", ".join(value.name for value in step(counter, running))
+            yielded = ", ".join(value.name for value in turns(counter * at_once, running))
             self._lines.append(f"scf.yield {yielded} : {types}")
         return results
 

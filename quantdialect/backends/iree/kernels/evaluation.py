@@ -1,5 +1,6 @@
 """Formulas as vector code."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -41,11 +42,8 @@ class Place:
             runs = view.runs(loops)
             while runs:
                 size, stride = runs.pop()
-                if runs:
-                    offset += code.remainder(position, size) * stride
-                    position = code.quotient(position, size)
-                else:
-                    offset += position * stride
+                position, inner = code.split(position, math.prod(n for n, _ in runs), size)
+                offset += inner * stride
         return offset
 
     def lane_stride(self, view: View) -> int:

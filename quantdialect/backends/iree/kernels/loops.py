@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from quantdialect.backends.iree.kernels.code import Code, Index, Value
 from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
@@ -64,20 +65,38 @@ class Elementwise(Kernel):
             self.finish(code, Place().at(rows, row).along(vector, start, lanes))
 
 
+class _Tiling(NamedTuple):
+    outer: Loops
+    outer_count: int
+    tiled: Loops
+    length: int
+    height: int
+
+    @property
+    def count(self) -> int:
+        return self.outer_count * parts_of(self.length, self.height)
+
+    def locate(self, code: Code, place: Place, tile: Index) -> tuple[Place, Index, list[Place]]:
+        """The tile's place in the outer loops, its first row, and the place of each row."""
+        outer, part = code.split(tile, self.outer_count, parts_of(self.length, self.height))
+        place, first = place.at(self.outer, outer), code.tile_start(part, self.height, self.length)
+        return place, first, [place.at(self.tiled, first + row) for row in range(self.height)]
+
+
 @dataclass(eq=False)
 class Reduction(Kernel):
     reduced: Loops
     combine: str
     term: Formula
 
-    def _tile(self, loops: Loops) -> tuple[Loops, Loops, int]:
-        """The outer loops, the loop along which terms share the most, and a tile's length on it."""
+    def _tiling(self, loops: Loops, height: Callable[[int], int]) -> _Tiling:
+        """Tiles lie along the loop on which the terms share the most operands."""
         if not loops:
-            return (), (), 1
+            return _Tiling((), 1, (), 1, 1)
         views = views_in(self.term)
         tiled = max(reversed(loops), key=lambda loop: sum(not v.strides[loop] for v in views))
-        outer = tuple(loop for loop in loops if loop != tiled)
-        return outer, (tiled,), even_part(self.sizes[tiled], _TILE_ROWS)
+        outer, length = tuple(loop for loop in loops if loop != tiled), self.sizes[tiled]
+        return _Tiling(outer, self.count(outer), (tiled,), length, even_part(length, height(tiled)))
 
     def _lanes(self) -> int:
         return 2 * self.processor.lanes * 32 // max(16, bits_of(element_in(self.term)))
@@ -110,8 +129,9 @@ class Reduction(Kernel):
             moved = [place.at(loops[:1], position) for place in places]
             return self._over(code, loops[1:], terms, inner, totals, moved)
 
-        unrolled = self.count(loops) * terms * len(totals) <= _MAX_UNROLLED_TERMS
-        return code.fold(self.sizes[loops[0]], totals, step, unrolled)
+        is_short = self.count(loops) * terms * len(totals) <= _MAX_UNROLLED_TERMS
+        count = self.sizes[loops[0]]
+        return code.fold(count, totals, step, count if is_short else 1)
 
     def _add_terms(self, code: Code, totals: list[Value], places: list[Place]) -> list[Value]:
         return list(map(partial(self._combined, code), totals, places))
@@ -127,20 +147,19 @@ class ReductionInLanes(Reduction):
 
     def write_loops(self, code: Code) -> None:
         rows, vector = _split_off_run(self.order, [*self.stored_views(), *views_in(self.term)])
-        outer, tiled, height = self._tile(rows)
-        length, tiles = self.count(vector), parts_of(self.count(tiled), height)
+        # A float sum waits longer for its last step, so more of them run side by side.
+        tiling = self._tiling(rows, lambda _: 6 if self.combine == "arith.addf" else _TILE_ROWS)
+        length = self.count(vector)
         lanes, strips = min(length, self._lanes()), parts_of(length, COLUMNS_OF_A_WORKGROUP)
-        blocks = _workgroups(self) // strips
         with code.shared_loop(parts_of(length, lanes), strips) as part:
             place = Place().along(vector, code.tile_start(part, lanes, length), lanes)
             self.hoist(code, place, rows)
-            with code.shared_loop(self.count(outer) * tiles, blocks, 1) as row:
-                first = code.tile_start(code.remainder(row, tiles), height, self.count(tiled))
-                place = place.at(outer, code.quotient(row, tiles))
-                places = [place.at(tiled, first + number) for number in range(height)]
-                start, add = [self._identity(code, lanes)] * height, partial(self._add_terms, code)
+            with code.shared_loop(tiling.count, _workgroups(self) // strips, 1) as tile:
+                place, first, places = tiling.locate(code, place, tile)
+                start = [self._identity(code, lanes)] * tiling.height
+                add = partial(self._add_terms, code)
                 totals = self._over(code, self.reduced, 1, add, start, places)
-                self.finish_tile(code, place, tiled, first, [[total] for total in totals])
+                self.finish_tile(code, place, tiling.tiled, first, [[total] for total in totals])
 
 
 @dataclass(eq=False)
@@ -153,21 +172,22 @@ class ReductionAcrossLanes(Reduction):
 
     def write_loops(self, code: Code) -> None:
         reduced, vector = _split_off_run(self.reduced, views_in(self.term))
-        outer, tiled, height = self._tile(self.order)
-        length, tiles = self.count(vector), parts_of(self.count(tiled), height)
+        tiling, length = self._tiling(self.order, self._height), self.count(vector)
         # A lone row has more lanes, so that no step waits for the one before.
-        most = self._lanes() * (2 if height == 1 else 1)
+        most = self._lanes() * (2 if tiling.height == 1 else 1)
         lanes = min(most, 1 << length.bit_length() - 1)
-        with code.shared_loop(self.count(outer) * tiles, _workgroups(self)) as row:
-            # Tiles side by side share the weights, which are then read from memory once.
-            first = code.tile_start(code.remainder(row, tiles), height, self.count(tiled))
-            place = Place().at(outer, code.quotient(row, tiles))
-            places = [place.at(tiled, first + number) for number in range(height)]
-            start = [self._identity(code, lanes)] * height
+        with code.shared_loop(tiling.count, _workgroups(self)) as tile:
+            place, first, places = tiling.locate(code, Place(), tile)
+            start = [self._identity(code, lanes)] * tiling.height
             inner = partial(self._add_run, code, vector, lanes)
             totals = self._over(code, reduced, parts_of(length, lanes), inner, start, places)
             results = [[self._across(code, total)] for total in totals]
-            self.finish_tile(code, place, tiled, first, results)
+            self.finish_tile(code, place, tiling.tiled, first, results)
+
+    def _height(self, tiled: int) -> int:
+        """Rows that each unpack weights of their own need more registers."""
+        is_crowded = sum(bool(view.strides[tiled]) for view in views_in(self.term)) > 1
+        return self.processor.registers // 8 if is_crowded else _TILE_ROWS
 
     def _add_run(
         self, code: Code, vector: Loops, lanes: int, totals: list[Value], places: list[Place]
@@ -178,7 +198,7 @@ class ReductionAcrossLanes(Reduction):
 
         length = self.count(vector)
         parts, rest = divmod(length, lanes)
-        totals = code.fold(parts, totals, step, unrolled=parts <= 2)
+        totals = code.fold(parts, totals, step, parts if parts <= 2 else 1)
         if not rest:
             return totals
         # The last vector overlaps the one before, so only its new lanes count.

@@ -139,9 +139,9 @@ class Products(Kernel):
         blocks = min(blocks, parts_of(rows, 4 * tile.rows))
         strips = parts_of(panel_count * lanes, COLUMNS_OF_A_WORKGROUP)
         with code.shared_loop(panel_count, strips) as panel:
-            column = code.tile_start(code.remainder(panel, in_a_group), tile.columns, columns)
-            place = Place().at(self.groups, code.quotient(panel, in_a_group))
-            place = place.along(self.columns, column, lanes)
+            group, part = code.split(panel, self.count(self.groups), in_a_group)
+            column = code.tile_start(part, tile.columns, columns)
+            place = Place().at(self.groups, group).along(self.columns, column, lanes)
             self.hoist(code, place, self.rows)
             with code.shared_loop(parts_of(rows, tile.rows), blocks, 1) as row_tile:
                 yield place, panel, code.tile_start(row_tile, tile.rows, rows)
@@ -181,7 +181,9 @@ class Products(Kernel):
             def turn(index: Index, totals: list[Value]) -> list[Value]:
                 return over(level + 1, offset + index * stride, number * count + index, totals)
 
-            return code.fold(count, totals, turn, unrolled=False)
+            is_innermost = level == len(loops) - 1
+            at_once = 2 if is_innermost and not step.accumulates and count % 2 == 0 else 1
+            return code.fold(count, totals, turn, at_once)
 
         zero = code.spread(code.constant(0, "i32"), tile.lanes)
         totals = over(0, Index(), Index(), [zero] * (tile.rows * tile.vectors))

@@ -229,8 +229,10 @@ def uniform_number(value: SSAValue) -> float | None:
         value = fill.inputs[0]
         if value.type != element_of(fill.results[0].type):
             return None
-    values = constant_value(value)
-    return None if values is None or without_repeats(values).size > 1 else values.flat[0].item()
+    if (values := constant_value(value)) is None or values.flat[0] != values.flat[-1]:
+        return None
+    bits = without_repeats(values).view(f"u{values.itemsize}")
+    return values.flat[0].item() if (bits == bits.flat[0]).all() else None
 
 
 def _buffer_of(value: SSAValue) -> Buffer:

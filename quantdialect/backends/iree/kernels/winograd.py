@@ -70,10 +70,12 @@ class Patches:
         return _POINTS * self.channels + _GAP
 
     def corner(self, code: Code, place: Place, patch: Index) -> Place:
+        outer = self.count
         for loop in reversed(self.image):
             size = self.x.shape[loop]
-            start = code.tile_start(code.remainder(patch, parts_of(size, 2)), 2, size)
-            place, patch = place.at((loop,), start), code.quotient(patch, parts_of(size, 2))
+            outer //= parts_of(size, 2)
+            patch, part = code.split(patch, outer, parts_of(size, 2))
+            place = place.at((loop,), code.tile_start(part, 2, size))
         return place.at(self.batch, patch)
 
 
