@@ -61,7 +61,7 @@ class Code:
         self.outputs = outputs
         self._memories: dict[Buffer, str] = {}
         self._scratch: list[Buffer] = []
-        self._workgroups = [1, 1, 1]
+        self._workgroups: dict[int, int] = {}
         self._lines: list[str] = []
         self._known = ChainMap[str, Value]()
         self._names = 0
@@ -70,7 +70,7 @@ class Code:
         """The rest of a `stream.executable` op, whose one entry point has the same name."""
         bound = [*self.inputs, *self.outputs]
         arguments = ", ".join(f"%binding{n}: !stream.binding" for n in range(len(bound)))
-        counts = [f"%{n} = arith.constant {c} : index" for n, c in enumerate(self._workgroups)]
+        counts = [f"%{n} = arith.constant {self._workgroups.get(n, 1)} : index" for n in range(3)]
         spans = [
             f"{self._memory(buffer)} = stream.binding.subspan %binding{number}[%start]"
             f" : !stream.binding -> {_memref(buffer)}"
@@ -266,8 +266,8 @@ class Code:
 
     @contextmanager
     def shared_loop(self, count: int, workgroups: int, axis: int = 0) -> Generator[Index]:
-        """A loop whose turns are dealt out evenly along one axis of the grid of workgroups."""
-        self._workgroups[axis] = workgroups = max(1, min(workgroups, count))
+        """A loop that the workgroups along an axis share. The first such loop sets their number."""
+        workgroups = self._workgroups.setdefault(axis, max(1, min(workgroups, count)))
         if workgroups == 1:
             with self.loop(count) as counter:
                 yield counter

@@ -11,6 +11,8 @@ from quantdialect.backends.iree.kernels.formulas import Formula, views_in
 from quantdialect.backends.iree.kernels.memory import Buffer, Loops, View, bits_of, parts_of
 from quantdialect.backends.iree.kernels.processors import Processor
 
+MAX_OPERANDS = 28
+"""IREE limits the buffers of a dispatch."""
 COLUMNS_OF_A_WORKGROUP = 64
 """A cache line of codes, so that no two threads write to the same one."""
 

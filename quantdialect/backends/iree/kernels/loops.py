@@ -4,7 +4,7 @@ sums along rows, and products with weights that the body unpacks.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -13,7 +13,14 @@ from quantdialect.backends.iree.kernels.code import Code, Index, Value
 from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
 from quantdialect.backends.iree.kernels.formulas import Apply, Formula, element_in, views_in
 from quantdialect.backends.iree.kernels.kernel import COLUMNS_OF_A_WORKGROUP, Kernel
-from quantdialect.backends.iree.kernels.memory import Loops, View, bits_of, even_part, parts_of
+from quantdialect.backends.iree.kernels.memory import (
+    Buffer,
+    Loops,
+    View,
+    bits_of,
+    even_part,
+    parts_of,
+)
 
 _WORK_OF_A_WORKGROUP = 1 << 14
 _MAX_WORKGROUPS = 64
@@ -56,13 +63,31 @@ class Elementwise(Kernel):
     def write_loops(self, code: Code) -> None:
         rows, vector = _split_off_run(self.order, self.stored_views())
         length, workgroups = self.count(vector), _workgroups(self)
-        lanes = min(length, 2 * self.processor.lanes)
+        is_contiguous = all(view.strides[n] == 1 for _, view in self.stores for n in vector[-1:])
+        lanes = min(length, 2 * self.processor.lanes) if is_contiguous else 1
         with (
             code.shared_loop(self.count(rows), workgroups, 1) as row,
             code.shared_loop(parts_of(length, lanes), workgroups // self.count(rows)) as part,
         ):
             start = code.tile_start(part, lanes, length)
             self.finish(code, Place().at(rows, row).along(vector, start, lanes))
+
+
+@dataclass(eq=False)
+class Concatenation(Kernel):
+    parts: list[Kernel]
+    """Copies into one buffer."""
+
+    @property
+    def kind(self) -> str:
+        return "concatenation"
+
+    def keep_only(self, needed: Set[Buffer]) -> list[Buffer]:
+        return self.parts[0].keep_only(needed)
+
+    def write_loops(self, code: Code) -> None:
+        for part in self.parts:
+            part.write_loops(code)
 
 
 class _Tiling(NamedTuple):

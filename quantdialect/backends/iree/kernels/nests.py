@@ -1,5 +1,6 @@
 """The `linalg` ops that a kernel can run, with their loops' sizes and their maps as matrices."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -84,6 +85,8 @@ class Nest:
         ]
         return (
             None not in parallel
+            and math.prod(shape_of(self.output.value.type))
+            == math.prod(self.sizes[n] for n in self.parallel)
             and all(fits_a_buffer(tensor.type) for tensor in tensors)
             and all(self._is_in_bounds(operand) for operand in self.operands)
         )

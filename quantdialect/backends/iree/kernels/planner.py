@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from quantdialect.backends.iree.kernels.bodies import Bodies
 from quantdialect.backends.iree.kernels.dispatches import Dispatcher, Handover
 from quantdialect.backends.iree.kernels.formulas import Formula, tables_in
-from quantdialect.backends.iree.kernels.kernel import Kernel
+from quantdialect.backends.iree.kernels.kernel import MAX_OPERANDS, Kernel
 from quantdialect.backends.iree.kernels.loops import Elementwise
 from quantdialect.backends.iree.kernels.memory import Loops
 from quantdialect.backends.iree.kernels.nests import Nest, Operand
@@ -28,9 +28,6 @@ from quantdialect.builder.rewriting import constant_value, defining_op, erase_un
 from quantdialect.builder.shapes import shape_of
 from quantdialect.builder.structured import plain_loop
 from quantdialect.support.elements import Array, is_integer
-
-_MAX_JOINED_OPERANDS = 28
-"""IREE limits the buffers of a dispatch."""
 
 
 def use_kernels(module: ModuleOp, processor: Processor) -> None:
@@ -50,7 +47,11 @@ def _has_integer_weights(nest: Nest) -> bool:
 
 
 def _is_constant(value: SSAValue) -> bool:
-    while (op := defining_op(value)) and is_movement(op) and not isinstance(op, tensor.PadOp):
+    while (
+        (op := defining_op(value))
+        and is_movement(op)
+        and not isinstance(op, tensor.PadOp | tensor.ConcatOp)
+    ):
         value = op.operands[0]
     return constant_value(value) is not None
 
@@ -59,6 +60,7 @@ class _Planner:
     def __init__(self, tensors: Tensors, nests: dict[Operation, Nest | None]):
         self._tensors, self._nests = tensors, nests
         self._joined = Counter[Kernel]()
+        self._numbers: dict[Kernel, int] = {}
 
     def run(self, block: Block, dispatcher: Dispatcher) -> None:
         # IREE computes whatever depends on no argument once, when the module loads.
@@ -70,7 +72,7 @@ class _Planner:
             used = dict.fromkeys(operand for inner in op.walk() for operand in inner.operands)
             if not varying.isdisjoint(used):
                 varying.update(op.results)
-            if is_movement(op) and op.operands[0] in taken:
+            if is_movement(op) and not taken.isdisjoint(op.operands):
                 self._tensors.follow(op)
                 taken.update(op.results)
             elif not is_movement(op) and not varying.isdisjoint(op.results) and self._take(op):
@@ -88,7 +90,7 @@ class _Planner:
 
     def _take(self, op: Operation) -> bool:
         nest = self._nests.get(op)
-        if nest is None:
+        if nest is None or len(nest.operands) > MAX_OPERANDS:
             return False
         if not nest.structured.reductions:
             computed = self._join(nest) or self._start(nest)
@@ -98,6 +100,7 @@ class _Planner:
             return False
         self._tensors.computed[op.results[0]] = computed
         self._joined[computed.kernel] += len(nest.operands)
+        self._numbers.setdefault(computed.kernel, len(self._numbers))
         return True
 
     def _join(self, nest: Nest) -> Computed | None:
@@ -105,7 +108,9 @@ class _Planner:
         tensors = self._tensors
         for host in sorted(nest.operands, key=self._age, reverse=True):
             source = tensors.computed.get(host.value)
-            if source is None or not self._is_open(source.kernel) or not _covers(nest, host):
+            if source is None or source.kernel in tensors.finished or not _covers(nest, host):
+                continue
+            if self._joined[source.kernel] + len(nest.operands) > MAX_OPERANDS:
                 continue
             kernel, loops = source.kernel, host.indices.T @ source.indices
             bodies = Bodies(tensors, nest, loops, kernel.sizes)
@@ -115,15 +120,12 @@ class _Planner:
                     bodies.arguments[operand.argument] = other.formula
             formula = bodies.formula(nest.structured.yielded[0])
             # Reading another operand from memory may have needed this very kernel to finish.
-            return _result(nest, kernel, formula, loops) if self._is_open(kernel) else None
+            return None if kernel in tensors.finished else _result(nest, kernel, formula, loops)
         return None
 
     def _age(self, operand: Operand) -> int:
         computed = self._tensors.computed.get(operand.value)
-        return list(self._joined).index(computed.kernel) if computed else -1
-
-    def _is_open(self, kernel: Kernel) -> bool:
-        return kernel not in self._tensors.finished and self._joined[kernel] < _MAX_JOINED_OPERANDS
+        return self._numbers[computed.kernel] if computed else -1
 
     def _start(self, nest: Nest) -> Computed:
         bodies = Bodies(self._tensors, nest)

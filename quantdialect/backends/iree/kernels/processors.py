@@ -25,17 +25,25 @@ class DotStep:
 
     def apply(self, code: Code, total: Value, x: Value, weights: Value) -> Value:
         if self.intrinsic is None:
-            x, weights = code.extend(x, "i32", self.has_signed_input), code.extend(weights, "i32")
-            products = code.apply("arith.muli", x, weights)
-            for first in range(self.depth):
-                part = code.shuffle(products, range(first, products.lanes, self.depth))
-                total = code.apply("arith.addi", total, part)
+            for part in range(self.depth):
+                factors = (
+                    self._part(code, x, part, self.has_signed_input),
+                    self._part(code, weights, part, True),
+                )
+                total = code.apply("arith.addi", total, code.apply("arith.muli", *factors))
             return total
         if self.accumulates:
             return code.intrinsic(self.intrinsic, [total, x, weights], total)
         products = code.intrinsic(self.intrinsic, [x, weights], total)
         # Left alone, LLVM multiplies far ahead of the additions, and runs out of registers.
         return code.pinned(code.apply("arith.addi", total, products))
+
+    def _part(self, code: Code, value: Value, part: int, is_signed: bool) -> Value:
+        """One number of each lane. By shifts, since IREE gets extended bitcasts wrong."""
+        bits = bits_of(self.element)
+        above, below = (code.constant(n, "i32") for n in (32 - bits * (part + 1), 32 - bits))
+        on_top = code.apply("arith.shli", code.bitcast(value, "i32"), above)
+        return code.apply("arith.shrsi" if is_signed else "arith.shrui", on_top, below)
 
 
 @dataclass(frozen=True)

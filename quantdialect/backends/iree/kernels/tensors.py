@@ -23,8 +23,8 @@ from quantdialect.backends.iree.kernels.formulas import (
     Lookup,
     element_in,
 )
-from quantdialect.backends.iree.kernels.kernel import Border, Kernel, Store
-from quantdialect.backends.iree.kernels.loops import Elementwise
+from quantdialect.backends.iree.kernels.kernel import MAX_OPERANDS, Border, Kernel, Store
+from quantdialect.backends.iree.kernels.loops import Concatenation, Elementwise
 from quantdialect.backends.iree.kernels.memory import DTYPES, Buffer, View, strides_of
 from quantdialect.backends.iree.kernels.nests import fits_a_buffer, is_static
 from quantdialect.backends.iree.kernels.processors import Processor
@@ -97,6 +97,8 @@ def is_movement(op: Operation) -> bool:
         sizes = [*op.static_low.get_values(), *op.static_high.get_values()]
         is_uniform = constant_value(padding_of(op)) is not None or _scalar_tensor(op) is not None
         return fits_a_buffer(op.source.type) and min(sizes, default=0) >= 0 and is_uniform
+    if isinstance(op, tensor.ConcatOp):
+        return len(op.operands) <= MAX_OPERANDS and all(map(fits_a_buffer, op.operand_types))
     if isinstance(op, tensor.ExtractSliceOp):
         return len(op.operands) == 1 and is_static(op.source.type)
     return isinstance(op, (*_RESHAPES, linalg.TransposeOp)) and is_static(op.operands[0].type)
@@ -165,12 +167,15 @@ class Tensors:
             return self._store(copy, form, copy.order)
         if isinstance(op, tensor.PadOp):
             return self._padded(op, form)
+        if isinstance(op, tensor.ConcatOp):
+            parts = [self.view(operand, form) for operand in op.operands]
+            return self._joined(parts, op.dim.value.data, shape)
         source = self.view(op.operands[0], form)
         if isinstance(op, linalg.TransposeOp):
             return source.transposed(op.permutation.get_values())
         if isinstance(op, tensor.ExtractSliceOp):
-            parts = (op.static_offsets, op.static_sizes, op.static_strides)
-            source = source.sliced(*(part.get_values() for part in parts))
+            ranges = (op.static_offsets, op.static_sizes, op.static_strides)
+            source = source.sliced(*(numbers.get_values() for numbers in ranges))
         if view := source.reshaped(shape):
             return view
         return View.whole(self.rearranged(source, range(len(source.shape))).buffer, shape)
@@ -208,6 +213,17 @@ class Tensors:
                     source.kernel.borders.append(border)
             starts[axis], sizes[axis] = low[axis], source.shape[axis]
         self._write(source, formula, whole.sliced(starts, sizes, steps))
+        return whole
+
+    def _joined(self, parts: Sequence[View], axis: int, shape: Sequence[int]) -> View:
+        order = max(parts, key=lambda part: part.shape[axis]).order
+        whole = View.whole(Buffer(parts[0].buffer.element, math.prod(shape)), shape, order)
+        starts, copies = [0] * len(shape), [self._copy(part, order) for part in parts]
+        for copy in copies:
+            place = whole.sliced(starts, copy.shape, [1] * len(shape))
+            copy.kernel.stores.append(Store(copy.formula, place))
+            starts[axis] += copy.shape[axis]
+        self.finished[Concatenation(self.processor, (), (), [c.kernel for c in copies])] = None
         return whole
 
     def _store(self, computed: Computed, form: Form, order: Sequence[int]) -> View:

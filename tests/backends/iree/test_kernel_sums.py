@@ -1,0 +1,103 @@
+"""Sums of integer products in each processor's layout, against plain NumPy."""
+
+import dataclasses
+import os
+import re
+
+import numpy as np
+import pytest
+from kernel_cases import Layers
+from xdsl.dialects.builtin import IntegerType
+
+from quantdialect.api.bytecode import bytecode_for
+from quantdialect.api.entry import Entry
+from quantdialect.backends.iree.kernels.processors import PROCESSORS, processor_with
+from quantdialect.backends.iree.target import find_target
+
+pytest.importorskip("iree.compiler")
+
+SEEDS = range(int(os.environ.get("QUANTDIALECT_KERNEL_SEEDS", 1)))
+SAME = ((1, 1), (1, 1))
+
+
+def runnable(name):
+    """With the real instructions where this machine has them."""
+    return PROCESSORS[name] if name in find_target().features else PROCESSORS[name].portable()
+
+
+def tails_and_limits():
+    layers = Layers()
+    codes = layers.codes
+    layers.matmul(codes("u1", 67, 37), codes("i1", 37, 70))
+    layers.matmul(codes("i1", 1, 1), codes("i1", 1, 3))
+    layers.matmul(codes("i2", 2, 1, 9), codes("u1", 9, 17))
+    layers.matmul(codes("i1", 3, 5), codes("u1", 5, 9) % 16, IntegerType(4))
+    # Neighbouring products that would saturate 16 bits, in sums that just fit 32, or just wrap.
+    weights = np.tile(np.int8([-128, 127, 1]), (65794, 1))
+    layers.matmul(np.uint8([[255] * 65794, [0] + [255] * 65793]), weights)
+    layers.matmul(np.int8([[-128] * 65794, [127] * 65794]), weights)
+    layers.convolution(codes("i1", 1, 13, 11, 18), codes("i1", 19, 3, 3, 18), padding=SAME)
+    layers.convolution(codes("u1", 1, 9, 9, 3), codes("i1", 8, 3, 3, 3), (2, 2), layout="NCHW")
+    layers.convolution(codes("i1", 1, 6, 7, 37), codes("i1", 37, 3, 3, 1), padding=SAME)
+    return layers
+
+
+@pytest.mark.parametrize("name", PROCESSORS)
+def test_tails_and_accumulator_limits(name, monkeypatch):
+    kinds = tails_and_limits().check(monkeypatch, runnable(name))
+    assert "products" in kinds
+    assert ("winograd" in kinds) == (PROCESSORS[name].bytes is None)
+    assert ("depthwise" in kinds) == PROCESSORS[name].multiplies_slowly
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("name", PROCESSORS)
+def test_random_convolutions(name, seed, monkeypatch):
+    layers = Layers([seed, list(PROCESSORS).index(name)])
+    for _ in range(6):
+        layers.random_convolution()
+    assert layers.check(monkeypatch, runnable(name), threads=2)
+
+
+@pytest.mark.parametrize(("channels", "kind"), [(1826, "winograd"), (1828, "products")])
+def test_winograd_is_used_only_while_four_times_the_sum_fits(channels, kind, monkeypatch):
+    layers = Layers()
+    taps = np.stack([np.full((3, 3, channels), weight, np.int8) for weight in (-128, 127)])
+    layers.convolution(np.full((1, 14, 14, channels), 255, np.uint8), taps)
+    assert kind in layers.check(monkeypatch, runnable("avx2"))
+
+
+@pytest.mark.parametrize(
+    ("triple", "cpu", "name", "instructions"),
+    [
+        ("x86_64", "haswell", "avx2", [r"vpmaddwd.*ymm"]),
+        ("x86_64", "skylake-avx512", "avx512bw", [r"vpmaddwd.*zmm"]),
+        ("x86_64", "cascadelake", "avx512vnni", [r"vpdpbusd.*zmm", r"vpdpwssd.*zmm"]),
+        ("x86_64", "alderlake", "avxvnni", [r"vex}\s*vpdpbusd.*ymm", r"vex}\s*vpdpwssd.*ymm"]),
+        ("aarch64", "neoverse-n1", "dotprod", [r"sdot\s+v\d+\.4s"]),
+    ],
+)
+def test_each_step_compiles_to_its_instruction(triple, cpu, name, instructions, tmp_path):
+    target = find_target("cpu", f"{triple}-unknown-linux-gnu", cpu)
+    assert processor_with(target.features) is PROCESSORS[name]
+    layers = Layers()
+    for dtype in ("u1", "i2"):
+        layers.matmul(layers.codes(dtype, 96, 64), layers.codes("i1", 64, 192))
+    entry = Entry(layers.module(), None)
+    entry.lower()
+    dump = f"--iree-hal-dump-executable-intermediates-to={tmp_path}"
+    bytecode_for(entry, dataclasses.replace(target, flags=(*target.flags, dump)))
+    assembly = "".join(path.read_text() for path in tmp_path.glob("*.s"))
+    for instruction in instructions:
+        loops = re.findall(r"^(\.LBB\w+):((?:\n\t.*)*)\t\1$", assembly, re.MULTILINE)
+        inner = [body for _, body in loops if len(re.findall(instruction, body)) >= 8]
+        assert inner, instruction
+        # The tile must stay in registers.
+        assert not any(re.search(r"mm\d+, -?\d*\(%r[sb]p\)|\tst[rp]\s+q", body) for body in inner)
+    assert "vpmaddubsw" not in assembly
+
+
+def test_other_processors_have_no_kernels():
+    assert (
+        processor_with(find_target("cpu", "x86_64-unknown-linux-gnu", "nehalem").features) is None
+    )
