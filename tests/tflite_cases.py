@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-
 from tflite_models import Model, Tensor, constant
 
 SAME, VALID = 0, 1

@@ -20,6 +20,7 @@ from quantdialect.dialect import QuantizeCastOp
 from quantdialect.dialect.qnn import AccumulatorType, RequantizeOp
 from quantdialect.dialect.qnn.base import QnnOp, RescalingOp
 from quantdialect.frontends.marks import Shapes, result_names
+from quantdialect.params import Rounding
 from quantdialect.passes import FormQnnOpsPass
 from quantdialect.support.diagnostics import QuantError, describe_location, location_name, op_error
 from quantdialect.support.elements import Array, is_float
@@ -68,8 +69,8 @@ def compare_runtimes(
         entries = [Entry(source, function, runtime=r, shapes=shapes) for r in (runtime, against)]
         for entry in entries:
             if fuse or entry.runtime:
-                options = {} if rounding is None else {"rounding": rounding}
-                FormQnnOpsPass(runtime=entry.runtime, **options).apply(entry.ctx, entry.module)
+                mode = rounding or Rounding.NEAREST_EVEN.value
+                FormQnnOpsPass(rounding=mode, runtime=entry.runtime).apply(entry.ctx, entry.module)
     ours, theirs = (_layers(entry.function) for entry in entries)
     keys = [key for key in ours if key in theirs]
     values = [ours[key] for key in keys]

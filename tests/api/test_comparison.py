@@ -4,12 +4,12 @@ import json
 
 import numpy as np
 import pytest
+from tflite_cases import Cases
+from tflite_models import constant
 
 import quantdialect
 
 from support import DATA, run_command
-from tflite_cases import Cases
-from tflite_models import constant
 
 pytest.importorskip("tflite")
 

@@ -1,14 +1,13 @@
 """Arithmetic, activations, softmax and conversions."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 
 from xdsl.dialects.builtin import f32
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.broadcasting import broadcasting, converted
-from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.emitter import Body, Emitter
 from quantdialect.builder.reductions import softmax
 from quantdialect.builder.shapes import element_of
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, UniformQuantizedType
@@ -39,8 +38,6 @@ from quantdialect.params.runtime import Runtime
 from quantdialect.semantics.functions import real_activation, real_prelu
 from quantdialect.semantics.runtimes.tflite_activations import power_of_two
 
-Scalars = Callable[[Emitter, SSAValue, SSAValue], SSAValue]
-
 
 def activated(node: Node, codes: SSAValue) -> SSAValue:
     """The fused activation of a kernel that only picks codes or plain numbers."""
@@ -50,7 +47,7 @@ def activated(node: Node, codes: SSAValue) -> SSAValue:
     return node.checked(RequantizeOp(value, node.type, kernel="relu", **node.rescaling))
 
 
-def _binary(kind: type[BinaryOp], on_plain_numbers: Scalars, node: Node) -> SSAValue:
+def _binary(kind: type[BinaryOp], on_plain_numbers: Body, node: Node) -> SSAValue:
     lhs, rhs = node.broadcast_inputs()
     if not is_quantized(lhs):
         _check_same_type(lhs, rhs)
@@ -86,12 +83,12 @@ def _check_same_type(lhs: SSAValue, rhs: SSAValue) -> None:
         raise ValueError(f"its inputs are {lhs.type} and {rhs.type}, whose elements differ")
 
 
-def _extreme(pick: Callable[[Emitter, SSAValue, SSAValue, bool], SSAValue], node: Node) -> SSAValue:
+def _extreme(pick: Body, node: Node) -> SSAValue:
     """The kernels compare codes, whatever their scales."""
     lhs, rhs = (bare(node.emit, value) for value in node.broadcast_inputs())
     is_signed = node.output.type != "UINT8"
     _check_same_type(lhs, rhs)
-    return broadcasting(node.emit, lambda emit, a, b: pick(emit, a, b, is_signed), lhs, rhs)
+    return broadcasting(node.emit, partial(pick, is_signed=is_signed), lhs, rhs)
 
 
 def _relu(node: Node) -> SSAValue:
@@ -133,7 +130,7 @@ def _softmax(node: Node) -> SSAValue:
         raise ValueError("its input must have rank 1 or more")
     if is_real(value):
         if beta != 1:
-            value = emit.elementwise(value, element_of(value.type), lambda e, x: e.mul(x, beta))
+            value = emit.elementwise(value, element_of(value.type), partial(Emitter.mul, b=beta))
         return softmax(emit, value, [rank - 1])
     if node.tensor(0).type == "UINT8":
         node.borrow_kernel("uint8")

@@ -14,6 +14,7 @@ from quantdialect.builder.movement import reshape
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import Shape, element_of, shape_of
 from quantdialect.dialect import StorageCastOp
+from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.qnn.base import UNCLAMPED, Rescaling
 from quantdialect.dialect.uniform import UniformQuantizedType, UniformType, uniform_type
 from quantdialect.frontends.tflite.reader import STORED_AS, Operator, Tensor, enum_names
@@ -21,7 +22,7 @@ from quantdialect.params.runtime import Runtime
 from quantdialect.params.storage import Storage
 from quantdialect.passes._common import codes_of
 from quantdialect.support.diagnostics import shorten
-from quantdialect.support.elements import Array, float_type_of
+from quantdialect.support.elements import Array, bit_width, float_type_of
 
 Converter = Callable[["Node"], SSAValue | Sequence[SSAValue]]
 """Gives each result as its codes, or in a quantized type whose codes the file's type takes over."""
@@ -49,18 +50,18 @@ def element_type(tensor: Tensor) -> Attribute:
     stored, scales, zero_points = stored_type(tensor), tensor.scales, tensor.zero_points
     is_constant = tensor.data is not None
     has_scale = scales.any() or (is_constant and scales.size > 0 and tensor.type != "INT32")
-    if not isinstance(stored, IntegerType) or stored.bitwidth > 32 or not has_scale:
+    if is_float_type(stored) or bit_width(stored) > 32 or not has_scale:
         return stored
     if is_constant:
         # A pruned channel may have the scale 0, which rescales as the smallest one does.
         scales = np.where(scales == 0, _SMALLEST_SCALE, scales)
     if zero_points.size != scales.size:
         zero_points = np.full(scales.shape, zero_points[0] if zero_points.size else 0)
-    if not ((-(2**31) <= zero_points) & (zero_points < 2**31)).all():
+    if not ((zero_points >= -(2**31)) & (zero_points < 2**31)).all():
         raise ValueError(f"tensor {quoted(tensor)} has a zero point that does not fit 32 bits")
     # Old converters gave a bias the axis of its filter.
     axis = None if scales.size == 1 else 0 if len(tensor.shape) == 1 else tensor.axis
-    storage = Storage.integer(stored.bitwidth, tensor.type != "UINT8")
+    storage = Storage.integer(bit_width(stored), tensor.type != "UINT8")
     return uniform_type(storage, f32, scales, zero_points, axis)
 
 
@@ -87,10 +88,10 @@ def retyped(emit: Emitter, value: SSAValue, element: Attribute) -> SSAValue:
     """The same codes under another type, as a kernel that ignores the scales sees them."""
     if element_of(value.type) == element:
         return value
-    value, is_stored = bare(emit, value), isinstance(element, UniformType)
-    if element_of(value.type) != (element.storage_type if is_stored else element):
+    value = bare(emit, value)
+    if element_of(value.type) != storage_of(element):
         raise ValueError(f"it has elements of {element_of(value.type)} where {element} is needed")
-    if not is_stored:
+    if not isinstance(element, UniformType):
         return value
     element.verify_container(value.type)
     return emit.value(StorageCastOp(value, element))
@@ -234,7 +235,7 @@ class Node:
         return values
 
     def declared_shape(self, like: int, output: int = 0) -> list[int]:
-        """The file's shape for a result, with the batch of an input. For shapes given at run time."""
+        """For a shape given at run time: the file's for a result, with the batch of an input."""
         if (factor := self.batch_factor(like)) is None:
             raise ValueError("its shape is computed at run time, so only the batch can change")
         shape = list(self.operator.outputs[output].shape)

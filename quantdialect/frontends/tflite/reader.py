@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from quantdialect.builder.shapes import Shape, format_shape
 from quantdialect.support.diagnostics import QuantError, shorten
@@ -30,7 +31,7 @@ _TABLE_BYTES = 64
 _SCHEMA_VERSION = 3
 _BUILTIN_CODE_SLOT = 10
 
-STORED_AS = {
+STORED_AS: dict[str, DTypeLike] = {
     "FLOAT32": np.float32,
     "FLOAT16": np.float16,
     "INT4": np.int8,
@@ -91,8 +92,8 @@ def read_graph(data: bytes) -> Graph:
 
 @cache
 def enum_names(enum: str) -> dict[int, str]:
-    members = vars(getattr(_schema, enum)).items()
-    return {number: name for name, number in members if not name.startswith("_")}
+    members: Mapping[str, int] = getattr(_schema, enum).__dict__
+    return {number: name for name, number in members.items() if not name.startswith("_")}
 
 
 def check_shape(shape: Sequence[int]) -> None:
@@ -194,7 +195,7 @@ class _Reader:
         except ValueError as error:
             raise _Corrupt(f"{subject}: {error}") from None
         # Buffer 0 is the empty one, and need not be there.
-        if (number := table.Buffer()) >= max(len(buffers), 1):
+        if (number := int(table.Buffer())) >= max(len(buffers), 1):
             raise _Corrupt(f"{subject} names buffer {number} of {len(buffers)}")
 
         quantization = table.Quantization()
@@ -260,7 +261,8 @@ def _array(raw: Array, type: str, shape: Shape, subject: str) -> Array:
     if raw.size < needed:
         described = f"{type} {format_shape(shape)}"
         raise _Corrupt(f"{subject} has {raw.size} bytes, but {described} needs {needed}")
-    values = raw[:needed].view(dtype)
+    values: Array = raw[:needed].view(dtype)
     if type == "INT4":
-        values = np.stack([(values << 4) >> 4, values >> 4], axis=1).ravel()[:count]
+        pairs: list[Array] = [(values << 4) >> 4, values >> 4]
+        values = np.stack(pairs, axis=1).ravel()[:count]
     return values.reshape(shape)

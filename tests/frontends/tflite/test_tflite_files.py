@@ -6,14 +6,14 @@ import warnings
 
 import numpy as np
 import pytest
+from tflite_cases import FAMILIES, Cases
+from tflite_models import Tensor, constant, pack, run_on, schema
 
 import quantdialect
 from quantdialect import Program, QuantError
 from quantdialect.builder.shapes import shape_of
 
 from support import DATA, opt, opt_command, outside, run_command
-from tflite_cases import FAMILIES, Cases
-from tflite_models import Tensor, constant, pack, run_on, schema
 
 import_model = pytest.importorskip("quantdialect.frontends.tflite").import_model
 

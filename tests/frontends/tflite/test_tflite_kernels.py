@@ -8,13 +8,13 @@ from functools import partial
 
 import numpy as np
 import pytest
+import tflite_cases
+from tflite_cases import Cases
+from tflite_models import Tensor, constant, pack
 
 import quantdialect
 
-import tflite_cases
 from support import opt
-from tflite_cases import Cases
-from tflite_models import Tensor, constant, pack
 
 import_model = pytest.importorskip("quantdialect.frontends.tflite").import_model
 
