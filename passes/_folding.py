@@ -17,7 +17,7 @@ from quantdialect.params import Rounding
 from quantdialect.passes._common import live_ops
 from quantdialect.passes._evaluation import evaluate
 from quantdialect.passes._retyping import cancel_storage_casts
-from quantdialect.passes.lowering import LOWERED_OPS, lower_op
+from quantdialect.passes.lowering import LowerQuantOp
 from quantdialect.support.elements import Array
 
 
@@ -26,8 +26,7 @@ def evaluate_block(
 ) -> Array:
     """The one result of a block of standard and `quant` ops, which takes and gives bare codes."""
     function = func.FuncOp("folded", ([], []), Region(block))
-    for op in live_ops(function, LOWERED_OPS):
-        lower_op(op, rounding)
+    LowerQuantOp(rounding).apply(function)
     cancel_storage_casts(function)
     (result,) = evaluate(function.body, arguments)
     return result

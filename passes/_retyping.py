@@ -6,13 +6,13 @@ from xdsl.rewriter import InsertPoint
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.rewriting import (
     erase_unused,
-    replace,
     retype,
     retype_signature,
 )
 from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.casts import before_storage_cast, storage_of
-from quantdialect.passes._common import codes_of, live_ops
+from quantdialect.passes._common import codes_of
+from quantdialect.passes._patterns import Replacement
 
 
 def use_storage_types(op: Operation, values: list[SSAValue]) -> None:
@@ -36,7 +36,13 @@ def use_storage_types(op: Operation, values: list[SSAValue]) -> None:
                 use.operation.operands[use.index] = cast
 
 
+class _CancelStorageCast(Replacement):
+    ops = (StorageCastOp,)
+    failure = "cannot be cancelled"
+
+    def replacement(self, emit: Emitter, op: Operation) -> SSAValue | None:
+        return before_storage_cast(op.operands[0], op.results[0].type)
+
+
 def cancel_storage_casts(root: Operation) -> None:
-    for cast in live_ops(root, StorageCastOp):
-        if original := before_storage_cast(cast.input, cast.result.type):
-            replace(cast, original)
+    _CancelStorageCast().apply(root)

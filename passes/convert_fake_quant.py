@@ -4,16 +4,17 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, bf16, f16, f32
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.rewriting import replace
 from quantdialect.builder.shapes import element_of
 from quantdialect.dialect import ConstFakeQuantOp, ConstFakeQuantPerAxisOp, QuantizeAndDequantizeOp
 from quantdialect.dialect.base import is_set
 from quantdialect.params import nudge
-from quantdialect.passes._common import cast_pair, live_ops, nudged_type, warn_if_slid
-from quantdialect.support.diagnostics import blame, warn
+from quantdialect.passes._common import cast_pair, nudged_type, warn_if_slid
+from quantdialect.passes._patterns import Replacement
+from quantdialect.support.diagnostics import warn
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,19 @@ class ConvertFakeQuantPass(ModulePass):
     """Produce `quant.quantize_and_dequantize`, for targets with no integer storage."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for fake_quant in live_ops(op, (ConstFakeQuantOp, ConstFakeQuantPerAxisOp)):
-            with blame(fake_quant, "cannot be converted"):
-                self._convert(fake_quant)
+        _ConvertFakeQuant(self.full_storage, self.float_only).apply(op)
 
-    def _convert(self, op: ConstFakeQuantOp | ConstFakeQuantPerAxisOp) -> None:
+
+@dataclass
+class _ConvertFakeQuant(Replacement):
+    full_storage: bool
+    float_only: bool
+
+    ops = (ConstFakeQuantOp, ConstFakeQuantPerAxisOp)
+    failure = "cannot be converted"
+
+    def replacement(self, emit: Emitter, op: Operation) -> SSAValue:
+        assert isinstance(op, ConstFakeQuantOp | ConstFakeQuantPerAxisOp)
         ranges = op.ranges()
         grids = [
             nudge(
@@ -47,7 +56,6 @@ class ConvertFakeQuantPass(ModulePass):
             for low, high in ranges
         ]
         warn_if_slid(op, ranges, grids)
-        emit = Emitter.before(op)
         if self.float_only and len(set(grids)) == 1:
             grid = grids[0]
             # In 16 bits, rounding the minimum and the scale apart would move the whole grid.
@@ -57,9 +65,8 @@ class ConvertFakeQuantPass(ModulePass):
                 op.input, *numbers, precision=f32 if is_coarse else None
             )
             kernel.verify_()
-            replace(op, emit.value(kernel))
-            return
+            return emit.value(kernel)
         if self.float_only:
             warn(op, "becomes casts, since 'quant.quantize_and_dequantize' has only one range")
         axis = op.axis.value.data if isinstance(op, ConstFakeQuantPerAxisOp) else None
-        replace(op, cast_pair(emit, op.input, nudged_type(grids, op.input, axis)))
+        return cast_pair(emit, op.input, nudged_type(grids, op.input, axis))

@@ -4,22 +4,21 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from quantdialect import dialect
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.rewriting import replace
 from quantdialect.builder.shapes import element_of, is_tensor
 from quantdialect.dialect.base import RoundingOp
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.quantize import OperandGridOp
 from quantdialect.params import Rounding
-from quantdialect.passes._common import constant_codes, live_ops
+from quantdialect.passes._common import constant_codes
 from quantdialect.passes._folding import evaluate_op, settle_rounding
+from quantdialect.passes._patterns import Replacement
 from quantdialect.passes._retyping import cancel_storage_casts
 from quantdialect.passes.lowering.operands import check_constant_scale
-from quantdialect.support.diagnostics import blame
 from quantdialect.support.elements import Array, without_repeats
 
 _MAX_EXPANDED_ELEMENTS = 2**24
@@ -55,34 +54,40 @@ class FoldQuantConstantsPass(ModulePass):
             kinds += [dialect.DequantizeOp, dialect.DequantizePackedOp]
         if self.dcast:
             kinds.append(dialect.DequantizeCastOp)
-        has_assumed_a_mode = False
-        for candidate in live_ops(op, tuple(kinds)):
-            names_no_mode = isinstance(candidate, RoundingOp) and candidate.rounding is None
-            with blame(candidate, "cannot be folded"):
-                self._fold(candidate)
-            has_assumed_a_mode |= names_no_mode and candidate.parent is None
-        if has_assumed_a_mode:
-            settle_rounding(op, Rounding(self.rounding))
+        fold = _Fold(tuple(kinds), Rounding(self.rounding))
+        fold.apply(op)
+        if fold.has_assumed_the_default:
+            settle_rounding(op, fold.rounding)
         cancel_storage_casts(op)
 
-    def _fold(self, op: Operation) -> None:
+
+@dataclass
+class _Fold(Replacement):
+    ops: tuple[type[Operation], ...]
+    rounding: Rounding
+    has_assumed_the_default: bool = False
+
+    failure = "cannot be folded"
+
+    def replacement(self, emit: Emitter, op: Operation) -> SSAValue | None:
         arrays = [
             array for operand in op.operands if (array := constant_codes(operand)) is not None
         ]
         if len(arrays) < len(op.operands) or not _is_worth_folding(op, arrays[0]):
-            return
+            return None
         if isinstance(op, OperandGridOp):
             check_constant_scale(op.scale)
-        values = evaluate_op(op, arrays, Rounding(self.rounding))
+        values = evaluate_op(op, arrays, self.rounding)
         if _is_huge_splat(arrays[0]) and without_repeats(values).size > 1:
-            return
-        emit, type = Emitter.before(op), op.results[0].type
+            return None
+        self.has_assumed_the_default |= isinstance(op, RoundingOp) and op.rounding is None
+        type = op.results[0].type
         stored = storage_of(type)
         if is_tensor(type):
             result = emit.as_type(emit.tensor_constant(values, element_of(stored)), stored)
         else:
             result = emit.constant(values.item(), stored)
-        replace(op, result if stored is type else emit.value(dialect.StorageCastOp(result, type)))
+        return result if stored is type else emit.value(dialect.StorageCastOp(result, type))
 
 
 def _is_huge_splat(values: Array) -> bool:

@@ -7,10 +7,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from quantdialect.params import Rounding
-from quantdialect.passes._common import live_ops
 from quantdialect.passes._retyping import cancel_storage_casts
 from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
-from quantdialect.passes.lowering import LOWERED_OPS, lower_op
+from quantdialect.passes.lowering import LowerQuantOp
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,5 @@ class LowerQuantOpsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         ConvertFakeQuantPass().apply(ctx, op)
-        for quant_op in live_ops(op, LOWERED_OPS):
-            lower_op(quant_op, Rounding(self.rounding))
+        LowerQuantOp(Rounding(self.rounding)).apply(op)
         cancel_storage_casts(op)

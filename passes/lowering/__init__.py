@@ -1,17 +1,20 @@
 """Wraps the formulas of `semantics` in loops, one op family to a file."""
 
+from dataclasses import dataclass
+
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect import dialect
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.rewriting import replace
 from quantdialect.params import Rounding
+from quantdialect.passes._patterns import Replacement
 from quantdialect.passes.lowering import blocks, casts, float_only, operands, packed
 from quantdialect.support.diagnostics import blame
 
 __all__: list[str] = []
 
-LOWERED_OPS = (
+_LOWERED_OPS = (
     dialect.QuantizeCastOp,
     dialect.DequantizeCastOp,
     dialect.QuantizeOp,
@@ -23,18 +26,22 @@ LOWERED_OPS = (
 )
 
 
-def lower_op(op: Operation, rounding: Rounding) -> None:
-    """Replaces one of LOWERED_OPS. `rounding` applies if the op does not name a mode."""
-    if isinstance(op, dialect.QuantizeCastOp) and casts.is_only_dequantized(op):
-        return
-    emit = Emitter.before(op)
-    with blame(op, "cannot be lowered"):
+@dataclass
+class LowerQuantOp(Replacement):
+    rounding: Rounding
+    """It applies if the op does not name a mode."""
+
+    ops = _LOWERED_OPS
+    failure = "cannot be lowered"
+
+    def replacement(self, emit: Emitter, op: Operation) -> SSAValue | None:
+        if isinstance(op, dialect.QuantizeCastOp) and casts.is_only_dequantized(op):
+            return None
         if isinstance(op, dialect.DequantizeCastOp):
             blocks.sink_block_weights(op)
         if op.parent is None:
-            return
-        result = _lowered(emit, op, rounding)
-    replace(op, emit.as_type(result, op.results[0].type))
+            return None
+        return emit.as_type(_lowered(emit, op, self.rounding), op.results[0].type)
 
 
 def _lowered(emit: Emitter, op: Operation, rounding: Rounding) -> SSAValue:

@@ -71,5 +71,6 @@ def check_constant_scale(scale: SSAValue) -> None:
     if (values := constant_value(scale)) is None:
         return
     values = without_repeats(values).astype(np.float64)
-    for value in values[~((values > 0) & np.isfinite(values))][:1]:
-        raise ValueError(f"scale {value:g} must be finite and positive")
+    invalid = values[~((values > 0) & np.isfinite(values))]
+    if invalid.size:
+        raise ValueError(f"scale {invalid[0]:g} must be finite and positive")

@@ -80,7 +80,8 @@ class FakeQuantOp(_SameTypeOp, ABC):
         with invalid_because("has no grid"):
             fake_quant_storage(self.num_bits.value.data, is_set(self.narrow_range), False)
         for channel, (low, high) in enumerate(ranges):
-            with invalid_because("has a bad range" + f" in channel {channel}" * (len(ranges) > 1)):
+            where = f" in channel {channel}" if len(ranges) > 1 else ""
+            with invalid_because(f"has a bad range{where}"):
                 check_range(low, high)
 
 
