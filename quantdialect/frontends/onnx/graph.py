@@ -37,7 +37,7 @@ def errors_about(subject: str) -> Generator[None]:
         yield
     except DynamicSizeError as error:
         raise DependsOnSizes(f"{subject} needs static sizes: {error}") from None
-    except (ValueError, OverflowError, VerifyException) as error:
+    except (ValueError, OverflowError, MemoryError, VerifyException) as error:
         cause = printable(shorten(str(error)))
         raise QuantError(f"{subject} cannot be imported: {cause}") from None
 
@@ -62,10 +62,14 @@ class Scope:
     attributes: schemas.Attributes = field(default_factory=dict[str, onnx.AttributeProto])
     callers: tuple[str, ...] = ()
 
-    def run_graph(self, graph: onnx.GraphProto) -> list[Tensor | None]:
+    def run_graph(
+        self, graph: onnx.GraphProto, large: Mapping[str, Tensor] | None = None
+    ) -> list[Tensor | None]:
+        """`large` has the initializers whose data was left in the file."""
         weights: dict[str, Tensor | None] = {
             proto.name: Stored(proto, self.folder) for proto in graph.initializer
         }
+        weights.update(large or {})
         declared = {info.name: info.type for info in (*graph.value_info, *graph.output)}
         inner = replace(self, tensors=self.tensors.new_child(weights), declared=declared)
         return inner._run(graph.node, [info.name for info in graph.output])

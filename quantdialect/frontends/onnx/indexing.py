@@ -196,7 +196,7 @@ def _one_hot(node: Node) -> SSAValue:
     axis = node.axis(node.attribute("axis", -1), node.rank + 1)
     if depth < 1:
         raise ValueError(f"its depth is {depth}")
-    values = emit.as_shape(node.input(2), [2])
+    values = node.vector(2, 2)
     off, on = (emit.scalar(values, emit.index(number)) for number in range(2))
 
     def body(emit: Emitter, index: SSAValue) -> SSAValue:

@@ -109,7 +109,7 @@ def _reshape_as_declared(node: Node, before: Sequence[Size]) -> SSAValue:
         raise ValueError("its shape is only known at run time")
     shape = shape_of(declared)
     result = reshape(emit, node.input(0), [-1 if size == DYNAMIC else size for size in shape])
-    asked = emit.as_shape(node.input(1), [len(shape)])
+    asked = node.vector(1, len(shape))
     complaint = f"its shape input differs from the declared shape {format_shape(shape)}"
     is_met, has_wildcard = emit.constant(1, i1), emit.constant(0, i1)
     for axis, size in enumerate(emit.sizes(result)):

@@ -30,6 +30,7 @@ from quantdialect.frontends.onnx.tensors import (
     is_unsigned,
     tensor_type,
 )
+from quantdialect.frontends.onnx.wire import parse_model
 from quantdialect.passes._retyping import cancel_storage_casts
 from quantdialect.support.diagnostics import QuantError, printable, shorten
 from quantdialect.text.verifier import verify_module
@@ -45,11 +46,9 @@ def import_model(
     ops give, and `shapes` fixes the sizes of inputs.
     """
     try:
-        model = onnx.ModelProto.FromString(data)
+        model, large = parse_model(data)
     except DecodeError:
         raise QuantError("this is not an ONNX model, or it is truncated") from None
-    # Unless the caller keeps it, this frees one copy of the weights.
-    del data
     if not model.HasField("graph"):
         raise QuantError("this is not an ONNX model: it has no graph")
     if (opset := default_opset(model.opset_import)) < _OLDEST_OPSET:
@@ -61,7 +60,7 @@ def import_model(
     with errors_about("the model"):
         _check_ops(model.graph, functions, opset)
         scope = Scope(Block(), folder, functions, opset, runtime)
-        module = ModuleOp([_function(model.graph, scope, shapes or {})])
+        module = ModuleOp([_function(model.graph, large, scope, shapes or {})])
     cancel_storage_casts(module)
     erase_dead_ops(module)
     verify_module(module)
@@ -101,7 +100,9 @@ def _unsupported_lines(unsupported: Mapping[str, Sequence[str]]) -> Iterator[str
         yield from (f"  {line}" for line in lines)
 
 
-def _function(graph: onnx.GraphProto, scope: Scope, shapes: Shapes) -> func.FuncOp:
+def _function(
+    graph: onnx.GraphProto, large: Mapping[str, Tensor], scope: Scope, shapes: Shapes
+) -> func.FuncOp:
     weights = {proto.name for proto in graph.initializer}
     infos = {str(info.name): info for info in graph.input if info.name not in weights}
     types, block = _input_types(infos, shapes), scope.block
@@ -113,7 +114,7 @@ def _function(graph: onnx.GraphProto, scope: Scope, shapes: Shapes) -> func.Func
         argument = block.insert_arg(type, len(block.args))
         scope.tensors[infos[name].name] = Computed(argument, data_types[name])
     try:
-        results = scope.run_graph(graph)
+        results = scope.run_graph(graph, large)
     except DependsOnSizes as error:
         if not any(DYNAMIC in shape_of(type) for type in types.values()):
             raise

@@ -90,6 +90,11 @@ class Node:
             return self.known(number, name).ravel().tolist()
         return self.attributes.get(name)
 
+    def vector(self, number: int, length: int) -> SSAValue:
+        if self.shape(number) not in ((length,), (DYNAMIC,)):
+            raise ValueError(f"its input {number} must be a vector of {length}")
+        return self.emit.as_shape(self.input(number), [length])
+
     def scalar(self, number: int) -> Operand:
         """An input of one element, as a number if it is known."""
         if math.prod(size for size in self.shape(number) if size != DYNAMIC) != 1:

@@ -17,7 +17,7 @@ from support import side_by_side
 onnx = pytest.importorskip("onnx")
 
 from quantdialect.frontends.onnx import import_model  # noqa: E402
-from quantdialect.frontends.onnx.ops import CONVERTERS  # noqa: E402
+from quantdialect.frontends.onnx.ops import CONVERTERS, QUANTIZED  # noqa: E402
 
 # Compiling is slow, so IREE gets a few cases of each op, spread over all of them.
 CASES_PER_OP_ON_IREE = int(os.environ.get("QUANTDIALECT_NODE_CASES", 3))
@@ -81,7 +81,7 @@ def imported(test, constant_from):
         import_model(model.SerializeToString(), ""),
         given[:constant_from],
         outputs,
-        (0, 0) if "quantizelinear" in test.name else (test.rtol, test.atol),
+        (0, 0) if model.graph.node[0].op_type in QUANTIZED else (test.rtol, test.atol),
         constant_from < len(inputs),
     )
 
