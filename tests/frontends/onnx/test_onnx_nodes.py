@@ -152,7 +152,7 @@ def test_on_the_numpy_engine():
     reasons = Counter(next((r for r in REFUSALS if r in text), text) for text in refusals)
     assert reasons == REFUSALS
     # docs/onnx.md states these counts.
-    assert Counter(case.has_constants for case in cases) == {False: 737, True: 174}
+    assert Counter(case.has_constants for case in cases) == {False: 746, True: 174}
 
 
 def test_on_the_iree_engine():
