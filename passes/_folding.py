@@ -67,8 +67,10 @@ def repeated(
 ) -> SSAValue:
     """An elementwise op again, on operands of another shape."""
     type = with_element(operands[-1].type, element or element_of(op.results[0].type))
-    attributes = {"properties": op.properties, "attributes": op.attributes}
-    return emit.value(op.create(operands=operands, result_types=[type], **attributes))
+    copy = op.create(
+        operands=operands, result_types=[type], properties=op.properties, attributes=op.attributes
+    )
+    return emit.value(copy)
 
 
 def settle_rounding(root: Operation, default: Rounding) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.pattern_rewriter import GreedyRewritePatternApplier, PatternRewriteWalker
+from xdsl.pattern_rewriter import GreedyRewritePatternApplier, PatternRewriteWalker, RewritePattern
 
 from quantdialect.builder.rewriting import erase_dead_ops
 from quantdialect.params import Rounding
@@ -31,7 +31,7 @@ class SimplifyQuantCastsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         ConvertFakeQuantPass().apply(ctx, op)
         cancel = CancelRoundTrip(Rounding(self.rounding))
-        patterns = [cancel, SinkDequantize(), HoistQuantize(), MeasureCodes()]
+        patterns: list[RewritePattern] = [cancel, SinkDequantize(), HoistQuantize(), MeasureCodes()]
         PatternRewriteWalker(GreedyRewritePatternApplier(patterns)).rewrite_module(op)
         if cancel.has_assumed_the_default:
             settle_rounding(op, Rounding(self.rounding))

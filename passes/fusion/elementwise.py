@@ -11,6 +11,7 @@ from xdsl.ir.affine import AffineConstantExpr, AffineMap
 
 from quantdialect.builder.broadcasting import broadcasting
 from quantdialect.builder.emitter import Emitter, Size
+from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.builder.rewriting import constant_value, defining_op
 from quantdialect.builder.shapes import element_of, is_tensor
 from quantdialect.builder.structured import Structured, plain_loop
@@ -28,6 +29,7 @@ from quantdialect.passes.fusion.terms import (
     unstretched,
 )
 from quantdialect.passes.qnn_lowering.operands import each
+from quantdialect.semantics.codes import Codes
 from quantdialect.semantics.runtimes.own import product, product_range
 
 Lookup = Callable[[SSAValue], Linear]
@@ -93,7 +95,7 @@ def fuse_arithmetic(
     name = _extremum(op) if isinstance(op, arith.SelectOp) else op.name.removeprefix("arith.")
     if is_conversion(op):
         return lookup(op.operands[0])
-    if isinstance(op, arith.SelectOp) and (prelu := _prelu_operands(op, lookup)):
+    if isinstance(op, arith.SelectOp) and (prelu := prelu_operands(op, lookup)):
         return _prelu(emit, *prelu, sizes)
     if name == "negf":
         return lookup(op.operands[0]).times(np.array(-1.0))
@@ -130,7 +132,7 @@ def _extremum(select: arith.SelectOp) -> str:
     return "select"
 
 
-def _prelu_operands(select: arith.SelectOp, lookup: Lookup) -> tuple[Linear, Linear] | None:
+def prelu_operands(select: arith.SelectOp, lookup: Lookup) -> tuple[Linear, Linear] | None:
     """The x and the slope of `x < 0 ? x * slope : x`."""
     compare, multiply = defining_op(select.cond), defining_op(select.lhs)
     if not isinstance(compare, arith.CmpfOp) or not isinstance(multiply, arith.MulfOp):
@@ -170,7 +172,11 @@ def _product(emit: Emitter, left: Linear, right: Linear, sizes: Sequence[Size]) 
     bounds = product_range(a.centered_range, b.centered_range)
     sum_type_bits(*bounds)
     factors = [as_codes(term, unstretched(emit, term)) for term in (a, b)]
-    codes = each(emit, lambda emit, x, y: product(emit, x, y).value, *factors, shapes=[sizes])
+
+    def exact(emit: FormulaEmitter, x: Codes, y: Codes) -> SSAValue:
+        return product(emit, x, y).value
+
+    codes = each(emit, exact, *factors, shapes=[sizes])
     term = sums_term(codes, a, bounds, a.scale * b.scale)
 
     def multiply(emit: Emitter, type: Attribute, options: Rescaling) -> MulOp:

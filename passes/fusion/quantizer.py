@@ -13,12 +13,13 @@ from quantdialect.builder.rewriting import constant_value, defining_op
 from quantdialect.builder.shapes import element_of, is_tensor, is_unranked, shape_of
 from quantdialect.builder.structured import Structured
 from quantdialect.dialect import QuantizeCastOp, StatisticsOp
-from quantdialect.dialect.qnn import ActivationOp, LookupOp, SoftmaxOp
+from quantdialect.dialect.qnn import ActivationOp, LookupOp, PreluOp, ResizeOp, SoftmaxOp
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params.functions import Function
 from quantdialect.passes._common import codes_of
 from quantdialect.passes._folding import evaluate_elementwise
 from quantdialect.passes._movement import move, moved_operands
+from quantdialect.passes.fusion.functions import prelu_terms, resized
 from quantdialect.passes.fusion.linear import Forming, Linear, Unfusable
 from quantdialect.passes.fusion.reductions import integer_loop, maximized_input
 from quantdialect.passes.fusion.rescaling import Rescaler
@@ -68,7 +69,14 @@ class Quantizer:
         if runtime is None:
             # A table is exact, where fixed point is within a code.
             return [*moves, self._by_table, self._by_name, self._as_activation, self._as_softmax]
+<<<<<<< ours
         return [*moves, self._by_name, self._as_activation, self._by_table, self._as_softmax]
+=======
+        if ARITHMETICS[runtime].falls_back_to_floats:
+            return [*moves, self._by_name, self._by_table, self._as_softmax]
+        kernels = [self._by_name, self._as_prelu, self._as_resize, self._as_activation]
+        return [*moves, *kernels, self._by_table, self._as_softmax]
+>>>>>>> theirs
 
     def _rescaler(self, value: SSAValue) -> Rescaler:
         return Rescaler(self._emit, self._forming, self._quantized, self._emit.sizes(value))
@@ -137,6 +145,22 @@ class Quantizer:
         alpha = slope if name == Function.LEAKY_RELU else None
         return self._rescaler(value).build(
             lambda options: ActivationOp(x, self._quantized, function=name, alpha=alpha, **options)
+        )
+
+    def _as_prelu(self, value: SSAValue) -> SSAValue:
+        self._check_mode()
+        emit, (input, slope) = self._emit, prelu_terms(value, self._forming)
+        x, alpha = typed(emit, input, tensor_of(emit, input, emit.sizes(value))), typed(emit, slope)
+        return self._rescaler(value).build(
+            lambda options: PreluOp(x, alpha, self._quantized, **options)
+        )
+
+    def _as_resize(self, value: SSAValue) -> SSAValue:
+        input, sizes, coordinates = resized(linear := self._rounded_sum(value))
+        x = typed(self._emit, input)
+        return self._rescaler(value).build(
+            lambda o: ResizeOp(x, self._quantized, sizes=sizes, coordinates=coordinates, **o),
+            {"runtime": self._forming.runtime, "clamp": (linear.low, linear.high)},
         )
 
     def _as_softmax(self, value: SSAValue) -> SSAValue:

@@ -99,7 +99,7 @@ class _Matcher:
             others = [operand for operand in operands if not self._is_start(operand.value, is_sum)]
             if isinstance(op, _MAXIMA) and len(others) == 1:
                 return self.reduced(others[0], is_sum)
-        accumulation = loop and loop.reductions and loop.accumulation()
+        accumulation = loop.accumulation() if loop and loop.reductions else None
         if not loop or not accumulation or not self._is_start(loop.outputs[0], is_sum):
             raise Unfusable(_NO_SOFTMAX)
         combine, term = accumulation

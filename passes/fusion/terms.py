@@ -98,9 +98,9 @@ def single_term(emit: Emitter, linear: Linear, sizes: Sequence[Size]) -> Term:
     """The one term that a sum consists of, with any clamp applied to its codes."""
     if not linear.terms:
         raise Unfusable("it has a float constant as an operand, which is not quantized")
-    if len(linear.terms) > 1 or linear.offset.any() or linear.terms[0].is_rounded:
+    term, *others = linear.terms
+    if others or linear.offset.any() or term.is_rounded:
         raise Unfusable("it reads a sum that is not quantized first")
-    (term,) = linear.terms
     if not linear.is_clamped:
         return term
     if (linear.low, linear.high) != (0, math.inf) or (term.scale < 0).any():
@@ -108,10 +108,12 @@ def single_term(emit: Emitter, linear: Linear, sizes: Sequence[Size]) -> Term:
     if term.zero_point.size > 1 or not holds(term, term.zero_point.item()):
         term = centered(emit, term, sizes)
     zero, codes = term.zero_point.item(), tensor_of(emit, term, sizes)
+
+    def rectified(emit: Emitter, code: SSAValue) -> SSAValue:
+        return emit.max(code, zero, term.storage.is_signed)
+
     if zero > term.low:
-        codes = emit.elementwise(
-            codes, element_of(codes.type), lambda emit, x: emit.max(x, zero, term.storage.is_signed)
-        )
+        codes = emit.elementwise(codes, element_of(codes.type), rectified)
     return replace(term.on(codes), low=max(term.low, zero), high=max(term.high, zero))
 
 
@@ -161,13 +163,17 @@ def tensor_of(emit: Emitter, term: Term, sizes: Sequence[Size]) -> SSAValue:
     repeated = [size for axis, size in enumerate(sizes) if axis not in kept]
     if any(size != 1 for size in (*unread, *repeated)):
         indices = [AffineConstantExpr(0) if axis is None else axis for axis in term.axes]
-        return emit.map(sizes, element, lambda _, code: code, Indexed(codes, indices))
+        return emit.map(sizes, element, _unchanged, Indexed(codes, indices))
     if unread:
         codes = reshape(emit, codes, [own[axis] for axis in kept])
     codes = emit.transpose(codes, [kept.index(axis) for axis in sorted(kept)])
     if repeated:
         codes = reshape(emit, codes, [own.get(axis, 1) for axis in range(term.rank)])
     return codes
+
+
+def _unchanged(emit: Emitter, code: SSAValue) -> SSAValue:
+    return code
 
 
 def unstretched(emit: Emitter, term: Term) -> SSAValue:

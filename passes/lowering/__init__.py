@@ -6,11 +6,9 @@ from xdsl.ir import Operation, SSAValue
 
 from quantdialect import dialect
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.rewriting import replace
 from quantdialect.params import Rounding
 from quantdialect.passes._patterns import Replacement
 from quantdialect.passes.lowering import blocks, casts, float_only, operands, packed
-from quantdialect.support.diagnostics import blame
 
 __all__: list[str] = []
 

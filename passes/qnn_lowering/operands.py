@@ -88,7 +88,11 @@ def centered(emit: Emitter, codes: Codes, type: Attribute | None = None) -> SSAV
         and element_of(codes.value.type) == type
     ):
         return codes.value
-    return each(emit, lambda emit, x: x.centered(emit, type), codes)
+
+    def formula(emit: FormulaEmitter, x: Codes) -> SSAValue:
+        return x.centered(emit, type)
+
+    return each(emit, formula, codes)
 
 
 def target_of(op: RescalingOp) -> Target:

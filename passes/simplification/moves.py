@@ -1,6 +1,7 @@
 """Casts pass the ops that only move elements, so that those move codes."""
 
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 from xdsl.dialects import tensor
@@ -32,17 +33,19 @@ class SinkDequantize(RewritePattern):
         if not casts or not isinstance(first := casts[0], DequantizeCastOp):
             return
         before = element_of(first.input.type)
-        for cast in casts:
-            if not isinstance(cast, DequantizeCastOp) or not _only_feeds(cast.result, op):
+        quantized: dict[SSAValue, SSAValue] = {}
+        for dcast in casts:
+            if not isinstance(dcast, DequantizeCastOp) or not _only_feeds(dcast.result, op):
                 return
-            if element_of(cast.input.type) != before or cast.attributes != first.attributes:
+            if element_of(dcast.input.type) != before or dcast.attributes != first.attributes:
                 return
+            quantized[dcast.result] = dcast.input
         if not isinstance(before, UniformType) or not (after := _retyped(before, _axis_map(op))):
             return
         if isinstance(op, tensor.PadOp) and _code_of_padding(op, before) is None:
             return
         emit = Emitter.before(op)
-        codes = _moved(emit, op, after, lambda source: source.owner.operands[0])
+        codes = _moved(emit, op, after, quantized.__getitem__)
         rewriter.replace(op, [], [repeated(Emitter(emit.point, first.location), first, [codes])])
 
 
@@ -68,9 +71,9 @@ class HoistQuantize(RewritePattern):
         def quantized(source: SSAValue) -> SSAValue:
             if not is_tensor(source.type) and (constant := constant_value(source)) is not None:
                 source = emit.constant(constant.item(), source.type)
-            cast = repeated(emit, op, [source], before)
-            rewriter.handle_operation_insertion(cast.owner)
-            return cast
+            codes = repeated(emit, op, [source], before)
+            rewriter.handle_operation_insertion(cast(Operation, codes.owner))
+            return codes
 
         codes = _moved(Emitter(emit.point, mover.location), mover, after, quantized)
         rewriter.replace(op, [], [codes])

@@ -107,9 +107,8 @@ class QuantizeCastOp(RoundingOp):
             raise VerifyException(f"can only round to nearest_even for {quantized.storage.name}")
         self._verify_kernel(quantized)
         if self.precision is not None and (unheld := unheld_scales(quantized, self.precision)).size:
-            raise VerifyException(
-                f"divides in {self.precision}, which cannot hold scale {unheld[0]:g}"
-            )
+            scale = unheld[0]
+            raise VerifyException(f"divides in {self.precision}, which cannot hold scale {scale:g}")
 
     def _verify_kernel(self, quantized: UniformType) -> None:
         kernel = kernel_of(self)

@@ -10,7 +10,7 @@ from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.dialect.types import container_type
 from quantdialect.params.storage import Storage
-from quantdialect.support.elements import Array
+from quantdialect.support.elements import Array, is_integer
 
 Bounds = tuple[Array, Array]
 """The lowest and the highest code, as tables."""
@@ -46,8 +46,8 @@ class Codes:
         """`value - zero_point`, in an integer or float type that holds it."""
         # Both may wrap on the way, since `exact` holds their difference.
         exact = integer_type(self.low, self.high, at_least=32)
-        if isinstance(type, IntegerType) and type.bitwidth < exact.bitwidth:
-            exact = type
+        if is_integer(type) and type.bitwidth < exact.bitwidth:
+            exact = IntegerType(type.bitwidth)
         difference = self.raw(emit, exact)
         if self.zero_point.any():
             difference = emit.sub(difference, emit.table(self.zero_point, exact))

@@ -29,7 +29,8 @@ class SumStorage(Storage):
     def of(bits: int, bounds: Sequence[int] | None = None) -> "SumStorage":
         if bits not in (32, 64):
             raise ValueError(f"an accumulator has 32 or 64 bits, not {bits}")
-        return SumStorage(bits, True, *(bounds or (-(1 << (bits - 1)), (1 << (bits - 1)) - 1)))
+        lowest, highest = bounds or (-(1 << (bits - 1)), (1 << (bits - 1)) - 1)
+        return SumStorage(bits, True, lowest, highest)
 
     @property
     def full_range(self) -> tuple[int, int]:
@@ -139,6 +140,8 @@ def check_integer_grid(type: Attribute, role: str) -> None:
         raise VerifyException(f"needs {role} of known rank, not {type}")
     if not isinstance(element, UniformType | AccumulatorType) or element.storage.float_format:
         raise VerifyException(f"needs {role} of a quantized type with integer codes, not {element}")
+    if isinstance(element, UniformType) and np.abs(element.zero_point_array / 2**32).max() > 1:
+        raise VerifyException(f"needs {role} whose zero point fits 32 bits")
     element.verify_container(with_element(type, element.storage_type))
 
 
