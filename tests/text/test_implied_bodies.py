@@ -82,3 +82,33 @@ def test_a_long_affine_sum_prints_or_is_refused(form):
 
     assert opt(module(2000)).count("d1") == 1001
     assert "at most 2000 deep" in opt_command(stdin=module(10_000)).err
+
+
+def test_a_loop_with_several_results_is_read_and_printed_for_stock_xdsl():
+    text = """!t = tensor<2xf32>
+    #m = affine_map<(i) -> (i)>
+    func.func @main(%x: !t) -> (!t, !t) {
+      %r:2 = linalg.generic {indexing_maps = [#m, #m, #m], iterator_types = ["parallel"]}
+        ins(%x : !t) outs(%x, %x : !t, !t) {
+      ^bb0(%named: f32, %b: f32, %c: f32):
+        %square = arith.mulf %named, %named : f32
+        linalg.yield %square, %named : f32, f32
+      } -> (!t, !t)
+      return %r#0, %r#1 : !t, !t
+    }"""
+    printed = opt(text)
+    assert "%square = " in printed
+    module = Parser(quantdialect.make_context(), printed).parse_module()
+    assert [r.tolist() for r in quantdialect.Program(module).run([[2, 3]])] == [[4, 9], [2, 3]]
+
+
+def test_a_tensor_of_rank_zero_expands_to_ones_only():
+    def expand(shape):
+        sizes = shape.replace("x", ", ")
+        return f"""func.func @f(%x: tensor<f32>) {{
+          %y = tensor.expand_shape %x [] output_shape [{sizes}] : tensor<f32> into tensor<{shape}xf32>
+          return
+        }}"""
+
+    assert "tensor.expand_shape" in opt(expand("1x1"))
+    assert opt_command(stdin=expand("1x2")).code == 1
