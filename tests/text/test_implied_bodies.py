@@ -104,9 +104,9 @@ def test_a_loop_with_several_results_is_read_and_printed_for_stock_xdsl():
 
 def test_a_tensor_of_rank_zero_expands_to_ones_only():
     def expand(shape):
-        sizes = shape.replace("x", ", ")
+        sizes, type = shape.replace("x", ", "), f"tensor<{shape}xf32>"
         return f"""func.func @f(%x: tensor<f32>) {{
-          %y = tensor.expand_shape %x [] output_shape [{sizes}] : tensor<f32> into tensor<{shape}xf32>
+          %y = tensor.expand_shape %x [] output_shape [{sizes}] : tensor<f32> into {type}
           return
         }}"""
 

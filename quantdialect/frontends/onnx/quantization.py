@@ -23,6 +23,7 @@ from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.frontends.onnx.packed import packed_constant
 from quantdialect.frontends.onnx.tensors import Computed, element_type, is_unsigned
 from quantdialect.params import Rounding, Storage
+from quantdialect.params.floats import round_to
 from quantdialect.params.promotion import compute_type
 from quantdialect.semantics import affine
 from quantdialect.semantics.affine import Grid
@@ -99,10 +100,12 @@ def storage_of_data_type(data_type: int) -> Storage:
 
 
 def _constant_scales(node: Node, real: AnyFloat) -> Array | None:
-    if (scales := node.constant(1)) is None or scales.dtype == dtype_of(real):
-        return scales
-    with np.errstate(over="ignore"):
-        return scales.astype(np.float64).astype(dtype_of(real))
+    """The scales, if they are known and finite. A range that ends at infinity has no other."""
+    if (scales := node.constant(1)) is None:
+        return None
+    if scales.dtype != dtype_of(real):
+        scales = round_to(scales, dtype_of(real))
+    return scales if np.isfinite(scales).all() else None
 
 
 def _whole_zero_points(node: Node, shape: Shape) -> Array | None:
@@ -133,12 +136,12 @@ def _operands(node: Node, axes: Sequence[int], real: Attribute, code: Attribute)
     return [value if axes else emit.collapse(value, []) for value in (scale, zero_point)]
 
 
-def _has_op(node: Node, storage: Storage) -> bool:
-    """`quant.quantize` and `quant.dequantize` take integer codes, and no constant scale below 0."""
-    scales = node.constant(1)
-    has_float_zero_point = node.has(2) and is_float_type(node.element(2))
-    is_positive = scales is None or bool((scales.astype(np.float64) > 0).all())
-    return not storage.float_format and not has_float_zero_point and is_positive
+def _has_op(node: Node, storage: Storage, real: AnyFloat) -> bool:
+    """`quant.quantize` and `quant.dequantize` take integer codes, and positive finite scales."""
+    scales = _constant_scales(node, real)
+    is_positive = scales is not None and bool((scales > 0).all())
+    has_floats = storage.float_format or (node.has(2) and is_float_type(node.element(2)))
+    return not has_floats and (is_positive or not node.tensor(1).is_constant)
 
 
 def _quantize(node: Node) -> Computed:
@@ -186,7 +189,7 @@ def _quantize(node: Node) -> Computed:
 
     def with_operands(value: SSAValue, axes: list[int]) -> SSAValue:
         scale, zero_point = _operands(node, axes, real, code)
-        if not _has_op(node, storage):
+        if not _has_op(node, storage, real):
             parameters = Indexed(scale, axes), Indexed(zero_point, axes)
             return emit.elementwise(value, code, formula, *parameters)
         op = dialect.QuantizeOp(
@@ -229,7 +232,7 @@ def dequantize(node: Node) -> SSAValue:
 
     def with_operands(codes: SSAValue, axes: list[int]) -> SSAValue:
         scale, zero_point = _operands(node, axes, real, element_of(codes.type))
-        if not _has_op(node, storage):
+        if not _has_op(node, storage, real):
             parameters = Indexed(scale, axes), Indexed(zero_point, axes)
             return emit.elementwise(codes, real, formula, *parameters)
         op = dialect.DequantizeOp(codes, scale, zero_point, axes, is_signed=storage.is_signed)

@@ -76,7 +76,7 @@ FORMS = {
 if folder := os.environ.get("QUANTDIALECT_FLOAT_MODELS"):
     CASES = [(path, form) for path in sorted(Path(folder).glob("*.onnx")) for form in FORMS]
 else:
-    BERT = DATA / "pytorch/bert_script.onnx"
+    BERT = DATA / "pytorch/bert_dynamo.onnx"
     CASES = [(MOBILE, form) for form in ("qdq_int4_weights", "qoperator", "dynamic_uint8")]
     CASES += [(BERT, form) for form in ("qoperator_uint8", "dynamic_int8", "blocks", "blocks_qdq")]
 

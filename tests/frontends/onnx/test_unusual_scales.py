@@ -11,16 +11,18 @@ from support import assert_same
 VALUES = np.float32([[0, -0.0, 1.5, -2.5, np.nan, np.inf, 1e-30]] * 4)
 
 
-def test_scales_of_zero_and_below(tmp_path, engine):
+def test_scales_that_are_zero_negative_or_infinite(tmp_path, engine):
     graph = QuantizedGraph()
     x, scales = graph.input(VALUES), np.float32([0, -0.0, -0.5, 1])
     zeros = np.int8([0, 3, -2, 1])
     # A constant scale may come with a zero point that is known only at run time.
     for zero_points in (zeros, graph.input(zeros)):
         codes = graph.output("QuantizeLinear", x, scales, zero_points, axis=0)
-        graph.output("DequantizeLinear", codes, scales, zero_points, axis=0)
+        graph.output("DequantizeLinear", codes, scales + 0, zero_points, axis=0)
     codes = graph.output("QuantizeLinear", x, np.float32(0), np.uint8(7))
     graph.output("DequantizeLinear", codes, np.float32([-2]), np.uint8([7]))
+    codes = graph.output("QuantizeLinear", x, np.float32(np.inf), np.uint8(7))
+    graph.output("DequantizeLinear", codes, np.float32(np.inf), np.uint8(7))
     for name, actual, expected in graph.compared(tmp_path, engine):
         assert_same(actual, expected, name)
 

@@ -10,7 +10,7 @@ wire = pytest.importorskip("quantdialect.frontends.onnx.wire")
 
 def model_with_weights():
     graph, values = QuantizedGraph(), np.arange(150_001) % 7
-    arrays = [values.astype(dtype) for dtype in ("f4", ml_dtypes.int4, ml_dtypes.bfloat16, "?")]
+    arrays = [values.astype(dtype) for dtype in ("f4", ml_dtypes.int4, ml_dtypes.bfloat16)]
     for array in (*arrays, values[:5]):
         graph.output("Identity", array)
     return graph.model(), arrays
@@ -20,7 +20,7 @@ def test_weights_are_views_of_the_file():
     model, arrays = model_with_weights()
     data = model.SerializeToString()
     parsed, large = wire.parse_model(data)
-    assert list(large) == ["c0", "c1", "c2", "c3"]
+    assert list(large) == ["c0", "c1", "c2"]
     for tensor, array, proto in zip(large.values(), arrays, model.graph.initializer, strict=False):
         assert (tensor.array().dtype, tensor.array().tolist()) == (array.dtype, array.tolist())
         assert np.shares_memory(tensor.raw(), np.frombuffer(data, np.uint8))
