@@ -69,14 +69,8 @@ class Quantizer:
         if runtime is None:
             # A table is exact, where fixed point is within a code.
             return [*moves, self._by_table, self._by_name, self._as_activation, self._as_softmax]
-<<<<<<< ours
-        return [*moves, self._by_name, self._as_activation, self._by_table, self._as_softmax]
-=======
-        if ARITHMETICS[runtime].falls_back_to_floats:
-            return [*moves, self._by_name, self._by_table, self._as_softmax]
         kernels = [self._by_name, self._as_prelu, self._as_resize, self._as_activation]
         return [*moves, *kernels, self._by_table, self._as_softmax]
->>>>>>> theirs
 
     def _rescaler(self, value: SSAValue) -> Rescaler:
         return Rescaler(self._emit, self._forming, self._quantized, self._emit.sizes(value))
