@@ -14,6 +14,7 @@ from quantdialect.builder.emitter import Emitter, Indexed, Size, static_shape
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_tensor, is_unranked, shape_of
+from quantdialect.builder.structured import Structured
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
 from quantdialect.dialect.qnn import AccumulatorType
 from quantdialect.dialect.qnn.types import Grids, SumStorage, grids_of
@@ -47,13 +48,10 @@ def grid_of(value: SSAValue) -> Grids:
 
 def from_dcast(emit: Emitter, op: DequantizeCastOp, forming: Forming) -> Linear:
     quantized = element_of(op.input.type)
-    constant = _constant_codes(op.input) if is_tensor(op.input.type) else None
-    is_large = constant is not None and constant.size > _MAX_BLOCKED_WEIGHTS
-    if is_large and isinstance(quantized, UniformType):
-        blocks = quantized.blocks().values()
-        if any(count > 1 and size > 1 for count, size in blocks):
-            raise Unfusable("its weights have a scale for each block, and stay packed")
+    if _are_large_block_weights(op.input):
+        raise Unfusable("its weights have a scale for each block, and stay packed")
     storage, scale, zero_point = grid_of(op.input)
+    constant = _constant_codes(op.input) if is_tensor(op.input.type) else None
     assert isinstance(quantized, UniformType)
     if constant is not None and constant.size:
         codes, distinct = constant, without_repeats(constant)
@@ -68,6 +66,19 @@ def from_dcast(emit: Emitter, op: DequantizeCastOp, forming: Forming) -> Linear:
     return Linear.of(Term(codes, axes, storage, expressed, low, high, zero_point, scale, True))
 
 
+def _are_large_block_weights(value: SSAValue) -> bool:
+    quantized = element_of(value.type)
+    blocks = quantized.blocks().values() if isinstance(quantized, UniformType) else ()
+    if not any(count > 1 and size > 1 for count, size in blocks):
+        return False
+    if math.prod(count * size for count, size in blocks) <= _MAX_BLOCKED_WEIGHTS:
+        return False
+    # Weights may be unpacked and reshaped on the way.
+    while (op := defining_op(value)) is not None and op.operands:
+        value = op.operands[0]
+    return op is not None
+
+
 def _constant_codes(value: SSAValue) -> Array | None:
     """Also those of a constant that is broadcast, as StableHLO's biases are."""
     if (constant := read_codes(value)) is not None:
@@ -76,9 +87,9 @@ def _constant_codes(value: SSAValue) -> Array | None:
     source = defining_op(cast.input) if isinstance(cast, StorageCastOp) else None
     quantized = element_of(value.type)
     is_signed = isinstance(quantized, UniformType) and quantized.is_signed
-    if source is None or not is_signed or not moved_operands(source):
+    if source is None or not is_signed or Structured.of(source) is None:
         return None
-    return computed_constant(source.results[0])
+    return computed_constant(source.results[0]) if moved_operands(source) else None
 
 
 def sums_term(codes: SSAValue, like: Term, bounds: tuple[int, int], scale: Array) -> Term:
