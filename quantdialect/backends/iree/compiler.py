@@ -11,7 +11,8 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DenseResourceAttr, M
 from quantdialect.backends.iree.strict import make_strict
 from quantdialect.backends.iree.target import Target
 from quantdialect.backends.iree.tool import iree_compile
-from quantdialect.builder.shapes import element_of
+from quantdialect.builder.rewriting import defined_values
+from quantdialect.builder.shapes import element_of, is_static
 from quantdialect.support.files import file_errors
 from quantdialect.text.writer import print_module
 
@@ -32,6 +33,8 @@ class CompilerInput:
                 name = self._names.setdefault(data, f"constant{len(self._names)}")
                 type = cast(Any, op.result.type)
                 op.properties["value"] = DenseResourceAttr.from_params(name, type)
+        values = (value for op in module.walk() for value in defined_values(op))
+        self._has_dynamic_sizes = not all(is_static(value.type) for value in values)
         self._text = print_module(module)
 
     def parts(self) -> Iterator[bytes]:
@@ -41,14 +44,15 @@ class CompilerInput:
 
     def compile(self, target: Target) -> bytes:
         """The contents of a .vmfb file. This lets go of the constants, so it works only once."""
+        flags = target.flags_for(self._has_dynamic_sizes)
         stage = [f"--compile-to={_STAGE}", "--mlir-print-debuginfo=false"]
-        kernels = make_strict(iree_compile(["-", *target.flags, *stage], self._text), target)
+        kernels = make_strict(iree_compile(["-", *flags, *stage], self._text), target)
         with file_errors("write in", tempfile.gettempdir()), tempfile.TemporaryDirectory() as name:
             source, result = Path(name, "strict.mlir"), Path(name, "module.vmfb")
             with source.open("w", encoding="utf-8") as file:
                 file.write(kernels)
                 self._write_constants(file)
-            iree_compile([str(source), *target.flags, f"--compile-from={_STAGE}", f"-o={result}"])
+            iree_compile([str(source), *flags, f"--compile-from={_STAGE}", f"-o={result}"])
             return result.read_bytes()
 
     def _write_constants(self, file: IO[str]) -> None:

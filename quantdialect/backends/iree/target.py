@@ -27,7 +27,6 @@ _DEVICE_FLAGS = {
         "--iree-hal-local-target-device-backends=llvm-cpu",
         "--iree-llvmcpu-debug-symbols=false",
         "--iree-llvmcpu-enable-ukernels=all",
-        "--iree-opt-data-tiling",
         "--iree-global-opt-use-im2col-for-convs",
         # The default 64x64 tiles cut rows into pieces that defeat the prefetcher.
         "--iree-llvmcpu-distribution-size=2048",
@@ -52,6 +51,14 @@ class Target:
     cpu: str = ""
     features: frozenset[str] = frozenset()
     """Of a processor, as LLVM names them: `avx2`, `dotprod` and so on."""
+
+    def flags_for(self, has_dynamic_sizes: bool) -> list[str]:
+        """
+        IREE has three ways to pack a matmul's operands. The default is the fastest, but with
+        dynamic sizes it fails on some convolutions, and the experimental one corrupts the heap.
+        """
+        packing = "--iree-global-opt-data-tiling" if has_dynamic_sizes else "--iree-opt-data-tiling"
+        return [*self.flags, packing] if self.device == "cpu" else [*self.flags]
 
     @property
     def identity(self) -> bytes:
