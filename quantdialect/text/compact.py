@@ -30,13 +30,13 @@ class _Subclass:
 
     def __reduce__(self) -> tuple[Any, ...]:
         fields = vars(self).items()
-        copied = {name: bytes(x) if isinstance(x, memoryview) else x for name, x in fields}
+        copied = {name: x.tobytes() if isinstance(x, memoryview) else x for name, x in fields}
         return _restored, (type(self), copied)
 
 
 def _restored(kind: Any, fields: dict[str, Any]) -> Any:
     attr = kind.__new__(kind)
-    vars(attr).update(fields)
+    attr.__dict__.update(fields)
     return attr
 
 
@@ -60,8 +60,9 @@ class CompactBytes(_Subclass, BytesAttr):
     def __eq__(self, other: object) -> bool:
         if isinstance(other, type(self)):
             return (self.held, self.count) == (other.held, other.count)
-        is_comparable = isinstance(other, BytesAttr) and self.count <= MAX_ELEMENTS
-        return is_comparable and self.data == other.data
+        return (
+            isinstance(other, BytesAttr) and self.count <= MAX_ELEMENTS and self.data == other.data
+        )
 
     def __hash__(self) -> int:
         return self._hash

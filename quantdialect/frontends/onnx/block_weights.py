@@ -54,7 +54,7 @@ def _matmul_n_bits(node: Node) -> SSAValue:
     length, rows, block = (_positive(node, name) for name in ("K", "N", "block_size"))
     if node.attribute("weight_prepacked", 0):
         raise ValueError("its weights are prepacked for one kind of processor")
-    if node.has(4) and not np.array_equal(node.constant(4), np.arange(length) // block):  # pyright: ignore[reportArgumentType]
+    if node.has(4) and not np.array_equal(node.known(4, "g_idx"), np.arange(length) // block):
         raise ValueError("its g_idx puts rows into blocks out of order, which is not supported")
     if node.element(2) != node.element():
         raise ValueError(f"its scales are {node.element(2)}, but its input is {node.element()}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 from onnx import TensorProto
@@ -20,6 +21,8 @@ from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.frontends.onnx.tensors import Computed, Tensor, is_unsigned
 from quantdialect.frontends.onnx.windows import layouts, sliding_window
 from quantdialect.support.elements import Array
+
+_Size = TypeVar("_Size")
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,9 @@ class Factor:
         value = parameter.value(emit)
         if set(parameter.shape) <= {1}:
             return reshape(emit, value, [])
-        return reshape(emit, value, self._aligned(emit.sizes(value)))  # pyright: ignore[reportArgumentType]
+        return reshape(emit, value, self._aligned(emit.sizes(value)))
 
-    def _aligned(self, shape: Sequence[int]) -> list[int]:
+    def _aligned(self, shape: Sequence[_Size]) -> list[_Size | int]:
         return [*shape, *[1] * (-self.axis - 1)] if len(shape) == 1 else list(shape)
 
     def centered_constant(self) -> Array | None:

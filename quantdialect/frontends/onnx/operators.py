@@ -20,6 +20,7 @@ from quantdialect.frontends.onnx.reductions import softmax_axes
 from quantdialect.frontends.onnx.tensors import Computed, Constant, Tensor
 from quantdialect.frontends.onnx.windows import layouts, sliding_window
 from quantdialect.params import Rounding
+from quantdialect.params.functions import Function
 from quantdialect.semantics import affine
 from quantdialect.semantics.affine import Grid
 
@@ -36,16 +37,11 @@ def _binary(kind: type[qnn.AddOp | qnn.MulOp], node: Node) -> Tensor:
     return codes_from(node, kind(*operands, type, runtime=runtime_of(node)))
 
 
-def _activation(function: str, node: Node) -> Tensor:
-    alpha = (
-        {"alpha": node.attribute("alpha", float(np.float32(0.01)))}
-        if function == "leaky_relu"
-        else {}
-    )
+def _activation(function: Function, node: Node) -> Tensor:
+    alpha = node.attribute("alpha", 0.01) if function == Function.LEAKY_RELU else None
     x, type = _operand(node, 0), known_grid(node, 0, 3)
-    return codes_from(
-        node, qnn.ActivationOp(x, type, function=function, runtime=runtime_of(node), **alpha)
-    )
+    op = qnn.ActivationOp(x, type, function=function, alpha=alpha, runtime=runtime_of(node))
+    return codes_from(node, op)
 
 
 def _softmax(node: Node) -> Tensor:
@@ -145,8 +141,8 @@ def _where(node: Node) -> Tensor:
 _OPS: dict[str, Callable[[Node], Tensor]] = {
     "Add": partial(_binary, qnn.AddOp),
     "Mul": partial(_binary, qnn.MulOp),
-    "Sigmoid": partial(_activation, "logistic"),
-    "LeakyRelu": partial(_activation, "leaky_relu"),
+    "Sigmoid": partial(_activation, Function.LOGISTIC),
+    "LeakyRelu": partial(_activation, Function.LEAKY_RELU),
     "Softmax": _softmax,
     "AveragePool": _average_pool,
     "GlobalAveragePool": _global_average_pool,

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 from onnx import TensorProto
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import AnyFloat, IntegerType, f32
+from xdsl.dialects.builtin import AnyFloat, f32
 from xdsl.ir import Attribute, SSAValue
 
 from quantdialect import dialect
@@ -27,7 +27,7 @@ from quantdialect.params.floats import round_to
 from quantdialect.params.promotion import compute_type
 from quantdialect.semantics import affine
 from quantdialect.semantics.affine import Grid
-from quantdialect.support.elements import Array, bit_width, dtype_of, is_float
+from quantdialect.support.elements import Array, bit_width, dtype_of, is_float, is_integer
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class _Layout:
 
 def storage_of_data_type(data_type: int) -> Storage:
     element = element_type(data_type)
-    if isinstance(element, IntegerType):
+    if is_integer(element):
         return Storage.integer(bit_width(element), not is_unsigned(data_type))
     return Storage.floating(element.name)
 

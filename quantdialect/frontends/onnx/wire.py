@@ -41,7 +41,7 @@ def parse_model(data: bytes) -> tuple[onnx.ModelProto, dict[str, Tensor]]:
         for tensor in _merge_all_but(model.graph, graph, onnx.GraphProto.INITIALIZER_FIELD_NUMBER):
             proto = model.graph.initializer.add()
             if len(tensor) < _LARGE:
-                proto.MergeFromString(tensor)
+                proto.MergeFromString(bytes(tensor))
                 continue
             raw = _merge_all_but(proto, tensor, TensorProto.RAW_DATA_FIELD_NUMBER)
             if raw and _fits(proto, raw[-1]):
@@ -74,11 +74,11 @@ def _merge_all_but(message: Message, data: memoryview, number: int) -> list[memo
         if end > len(data):
             raise DecodeError("a field is cut off")
         if tag == number << 3 | 2:
-            message.MergeFromString(data[unparsed:position])
+            message.MergeFromString(bytes(data[unparsed:position]))
             kept.append(data[start:end])
             unparsed = end
         position = end
-    message.MergeFromString(data[unparsed:])
+    message.MergeFromString(bytes(data[unparsed:]))
     return kept
 
 
