@@ -34,6 +34,10 @@ def shape_of(type: Attribute) -> Shape:
     return cast(TensorType, type).get_shape() if is_tensor(type) else ()
 
 
+def is_static(type: Attribute) -> bool:
+    return not is_unranked(type) and DYNAMIC not in shape_of(type)
+
+
 def with_element(type: Attribute, element: Attribute) -> Attribute:
     if is_unranked(type):
         return UnrankedTensorType(element)
