@@ -1,5 +1,6 @@
 """Which tensors are stored, and which are computed where they are read."""
 
+import os
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +14,7 @@ from quantdialect.backends.c.scalars import held_as
 from quantdialect.backends.c.steps import Layer, Step
 from quantdialect.backends.c.tensors import Tensor, in_memory, new_buffer
 from quantdialect.builder.shapes import Shape
-from quantdialect.support.diagnostics import location_name, op_name
+from quantdialect.support.diagnostics import describe_location, location_name, op_name
 
 _MAX_NODES = 200
 _MAX_QUOTIENTS = 8
@@ -60,6 +61,13 @@ class Tensors:
             self._store_waiting([value])
         return self._tensors[value]
 
+    def part(self, value: SSAValue) -> Tensor:
+        """For a reader that is larger, and should not be in memory beside larger sources."""
+        tensor = self._tensors[value]
+        own = new_buffer(tensor.shape, tensor.element).bytes
+        shrinks = sum(buffer.bytes for buffer in buffers_in(tensor.value)) > own
+        return self.often(value) if shrinks else self.once(value)
+
     def shape(self, value: SSAValue) -> Shape:
         return self._tensors[value].shape
 
@@ -86,7 +94,8 @@ class Tensors:
 
     @property
     def layer_name(self) -> str:
-        return location_name(self.op.location) or op_name(self.op)
+        place = describe_location(self.op.location) or op_name(self.op)
+        return location_name(self.op.location) or os.path.basename(place)
 
     @contextmanager
     def inside(self, steps: list[Step]) -> Generator[None]:
@@ -102,9 +111,10 @@ class Tensors:
 
 
 def _widens(tensor: Tensor) -> bool:
+    """Whether all that it reads has narrower elements than it has, or far fewer."""
     size = held_as(tensor.element)[0].itemsize
     read = buffers_in(tensor.value)
-    return all(buffer.dtype.itemsize < size or buffer.size < tensor.size / 4 for buffer in read)
+    return all(buffer.dtype.itemsize < size or buffer.size * 4 <= tensor.size for buffer in read)
 
 
 def _is_large(tensor: Tensor) -> bool:
@@ -121,10 +131,9 @@ def _is_cheap(tensor: Tensor) -> bool:
     if nodes_of(Reduction, value) or _is_large(tensor):
         return False
     loads = nodes_of(Load, value)
-    work = sum(isinstance(part, Formula) for part in nodes([value], set(loads)))
+    guards = {node.condition for node in loads if node.condition}
+    work = sum(isinstance(part, Formula) for part in nodes([value], guards))
     if not buffers_in(value):
         return work <= _MAX_WORK_ON_CONSTANTS
-    if len(loads) == 1 and work == 0:
-        return True
-    is_gather = any(nodes_of(Load, node.address) for node in loads)
-    return work <= _MAX_WORK_TO_WIDEN and not is_gather and _widens(tensor)
+    is_view = len(loads) == 1 and work == 0
+    return is_view or (work <= _MAX_WORK_TO_WIDEN and _widens(tensor))

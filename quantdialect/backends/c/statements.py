@@ -51,7 +51,10 @@ class Statements:
 
     @contextmanager
     def _block(self, head: str) -> Generator[None]:
-        self._line(f"{head} {{")
+        if head == "else":
+            self.lines[-1] += " else {"
+        else:
+            self._line(f"{head} {{")
         self._known = self._known.new_child()
         yield
         self._known = self._known.parents

@@ -74,7 +74,7 @@ def tensor_result(op: Operation, known: Tensors) -> Tensor | None:
             is_static = not is_unranked(type) and DYNAMIC not in shape_of(type)
             return known.once(op.source).reshaped(shape_of(type) if is_static else shape)
         case tensor.ConcatOp():
-            return _concatenated(known, op.operands, op.dim.value.data)
+            return _joined(known, [known.part(value) for value in op.operands], op.dim.value.data)
         case tensor.ExtractSliceOp():
             window, sizes = _window(known, op, known.shape(op.source))
             part = known.once(op.source).view(sizes, window)
@@ -147,10 +147,6 @@ def _joined(known: Tensors, parts: Sequence[Tensor], axis: int) -> Tensor:
         _write_window(known, part, Window(starts, [1] * len(shape)), target, shape)
         start += part.shape[axis]
     return in_memory(target, shape, element)
-
-
-def _concatenated(known: Tensors, values: Sequence[SSAValue], axis: int) -> Tensor:
-    return _joined(known, [known.once(value) for value in values], axis)
 
 
 def _from_elements(op: tensor.FromElementsOp, known: Tensors) -> Tensor:
