@@ -25,7 +25,8 @@ from quantdialect.passes.calibration.dataflow import (
     scalar_ops,
     uniform_value,
 )
-from quantdialect.passes.calibration.placement import is_pointwise, is_softmax
+from quantdialect.passes.calibration.normalizations import is_softmax
+from quantdialect.passes.calibration.placement import is_pointwise
 from quantdialect.passes.calibration.recording import BITS
 from quantdialect.passes.calibration.scheme import Scheme
 from quantdialect.support.diagnostics import blame

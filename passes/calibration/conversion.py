@@ -25,7 +25,7 @@ from quantdialect.params.floats import all_normal
 from quantdialect.passes.calibration.activations import activation_types, bits_of, grid_source
 from quantdialect.passes.calibration.dataflow import Dataflow, computed
 from quantdialect.passes.calibration.layers import Layer, layers_of
-from quantdialect.passes.calibration.recording import INPUT_MEANS
+from quantdialect.passes.calibration.recording import INPUT_MEANS, QUANTIZED_INPUT_MEANS
 from quantdialect.passes.calibration.scheme import Scheme
 from quantdialect.passes.calibration.weights import Weights, block_length, in_blocks, per_channel
 from quantdialect.support.diagnostics import blame
@@ -56,10 +56,8 @@ def convert(function: func.FuncOp, scheme: Scheme) -> dict[Operation, Operation]
 def _convert_layer(layer: Layer, input: UniformQuantizedType | None, scheme: Scheme) -> Operation:
     old = view = layer.weights.value
     stats = defining_op(old)
-    means = None
-    if isinstance(stats, StatisticsOp):
-        view, recorded = stats.input, stats.attributes.get(INPUT_MEANS)
-        means = recorded and attribute_value(recorded)
+    view = stats.input if isinstance(stats, StatisticsOp) else view
+    means, later_means = (_means(stats, name) for name in (INPUT_MEANS, QUANTIZED_INPUT_MEANS))
     bits = bits_of(stats, scheme.weight_bits)
     scheme.check_width("weights", bits, scheme.target.weight_widths)
     expressed = cast(AnyFloat, element_of(view.type))
@@ -91,11 +89,18 @@ def _convert_layer(layer: Layer, input: UniformQuantizedType | None, scheme: Sch
     layer.weights.set(emit.value(reshape) if reshape else dcast.result)
     erase_unused([old])
     if means is not None and layer.total_axis is not None:
-        lost = (values - weights.restored.reshape(values.shape)) * means
+        # The bias makes up for what the layer's sums lose on average.
+        later_means = means if later_means is None else later_means
+        lost = values * means - weights.restored.reshape(values.shape) * later_means
         bias = lost.sum(layer.summed_axes, np.float64).ravel() + (0 if bias is None else bias)
     if bias is not None:
         _set_bias(layer, bias, weights, input_scale)
     return dcast
+
+
+def _means(stats: Operation | None, name: str) -> Array | None:
+    attr = stats.attributes.get(name) if isinstance(stats, StatisticsOp) else None
+    return attr and attribute_value(attr)
 
 
 def _stored(layer: Layer, view: SSAValue) -> tuple[SSAValue, list[int]]:

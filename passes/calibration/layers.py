@@ -35,7 +35,7 @@ class Operand(NamedTuple):
         self.op.operands[self.number] = value
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Layer:
     loop: Structured
     input: Operand

@@ -3,12 +3,11 @@
 import math
 
 from xdsl.dialects import arith
-from xdsl.dialects import math as math_ops
 from xdsl.ir import Operation, SSAValue
 
-from quantdialect.builder.rewriting import constant_value, defining_op
+from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.shapes import element_of, is_tensor, is_unranked, shape_of
-from quantdialect.builder.structured import Structured, plain_loop
+from quantdialect.builder.structured import Structured
 from quantdialect.dialect.base import ARITHMETIC_TYPES
 from quantdialect.passes.calibration.dataflow import (
     CONVERSIONS,
@@ -23,12 +22,7 @@ from quantdialect.passes.calibration.dataflow import (
     scalar_ops,
     uniform_value,
 )
-from quantdialect.support.elements import is_float, without_repeats
-
-_MAX_NORMALIZATION_OPS = 32
-_NEAR = 6
-_MASKED = -1e4
-"""Attention masks add this, or less, to the scores that softmax is to ignore."""
+from quantdialect.passes.calibration.normalizations import normalizations
 
 
 def activations_to_quantize(flow: Dataflow) -> list[SSAValue]:
@@ -148,105 +142,3 @@ def _absorbed(op: Operation, input: SSAValue, is_bent: bool) -> bool | None:
             if is_bent or not is_linear or sum(used) > 1:
                 return None
     return is_bent if _can_be_quantized(op.results[0]) else None
-
-
-def normalizations(flow: Dataflow) -> set[Operation]:
-    """The ops that measure a tensor and correct it by the result, as softmax and layer norms do."""
-    found: set[Operation] = set()
-    for op in flow.ops():
-        inputs = flow.inputs(op)
-        if len(inputs) < 2 or kind_of(op) is not Kind.ELEMENTWISE:
-            continue
-        for statistic in inputs:
-            measured = [value for value in inputs if value is not statistic]
-            if ops := _measuring(flow, statistic, _near_ancestors(flow, measured)):
-                found.update([op, *ops], *(_since(flow, value, found) for value in measured))
-    masked = _masked(flow)
-    pending = [value for op in found for value in flow.inputs(op)]
-    while pending:
-        if (op := defining_op(pending.pop())) is not None and op in masked and op not in found:
-            found.add(op)
-            pending += flow.inputs(op)
-    return found
-
-
-def _near_ancestors(flow: Dataflow, values: list[SSAValue]) -> set[SSAValue]:
-    ancestors = set(values)
-    for _ in range(_NEAR):
-        ops = [op for value in values if (op := defining_op(value)) and _is_local(op)]
-        values = [value for op in ops for value in flow.inputs(op) if value not in ancestors]
-        ancestors.update(values)
-    return ancestors
-
-
-def _is_local(op: Operation) -> bool:
-    return kind_of(op) in (Kind.ELEMENTWISE, Kind.MOVE) and not _is_reduction(op)
-
-
-def _is_reduction(op: Operation) -> bool:
-    loop = Structured.of(op)
-    return loop is not None and bool(loop.reductions)
-
-
-def _measuring(flow: Dataflow, statistic: SSAValue, measured: set[SSAValue]) -> set[Operation]:
-    """The ops from `measured` to `statistic`, if they reduce whole axes and use nothing else."""
-    ops: set[Operation] = set()
-    pending = [statistic]
-    while pending:
-        if (value := pending.pop()) in measured or (op := defining_op(value)) in ops:
-            continue
-        if op is None or len(ops) == _MAX_NORMALIZATION_OPS or not _can_measure(op):
-            return set()
-        ops.add(op)
-        pending += flow.inputs(op)
-    return ops if any(map(_is_reduction, ops)) else set()
-
-
-def _can_measure(op: Operation) -> bool:
-    if (loop := Structured.of(op)) is None or not loop.reductions:
-        return _is_local(op)
-    has_window = any(plain_loop(index) is None for index in loop.maps[0].results)
-    return not has_window and (kind_of(op) is not Kind.PRODUCTS or len({*loop.inputs}) == 1)
-
-
-def _since(flow: Dataflow, value: SSAValue, found: set[Operation]) -> list[Operation]:
-    """The functions of one tensor between two steps of a normalization, such as an exponential."""
-    ops: list[Operation] = []
-    while (op := defining_op(value)) is not None and op not in found and len(ops) < _NEAR:
-        if kind_of(op) is not Kind.ELEMENTWISE or len(inputs := flow.inputs(op)) != 1:
-            return []
-        ops.append(op)
-        (value,) = inputs
-    return ops if op in found else []
-
-
-def _masked(flow: Dataflow) -> set[Operation]:
-    """The ops whose results may hold a mask's huge numbers, which would swamp any grid."""
-    masked: set[Operation] = set()
-    for op in flow.block.ops:
-        if _is_local(op):
-            values = [*data_of(op), *(v for step in scalar_ops(op) for v in step.operands)]
-            if any(value.owner in masked or _is_mask(value) for value in values):
-                masked.add(op)
-    return masked
-
-
-def _is_mask(value: SSAValue) -> bool:
-    values = constant_value(value)
-    if values is None or not is_float(values.dtype):
-        return False
-    return bool((without_repeats(values) <= _MASKED).any())
-
-
-def is_softmax(flow: Dataflow, value: SSAValue) -> bool:
-    """Whether `value` is exponentials divided by a sum."""
-    op = defining_op(value)
-    if op is None or not any(isinstance(step, arith.DivfOp) for step in scalar_ops(op)):
-        return False
-    inputs = flow.inputs(op)
-    steps = [step for v in inputs if (source := defining_op(v)) for step in scalar_ops(source)]
-    return (
-        len(inputs) == 2
-        and any(isinstance(step, math_ops.ExpOp) for step in steps)
-        and bool(_measuring(flow, inputs[1], {inputs[0]}))
-    )

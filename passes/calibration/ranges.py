@@ -9,6 +9,7 @@ from quantdialect.support.elements import Array
 # A bin is the upper half of an f32, so there are 128 to an octave and no range is needed first.
 _BINS = 1 << 16
 _TAIL_SAMPLES = 8
+_FEW_SAMPLES = 3
 _TAIL_STEPS = np.arange(0.25, 12, 0.5)
 _CANDIDATES = 160
 _CLIPPING_WEIGHT = 2
@@ -76,7 +77,8 @@ def _ends(counts: Array, peaks: Array, bound: float) -> tuple[Array, Array]:
     # Unseen inputs will pass the peak. A second set of as many samples is expected to do so once,
     # by an exponentially distributed distance, whose mean the gaps between the peaks estimate.
     reach = _mean_excess(peaks)
-    if len(peaks) < _TAIL_SAMPLES:
+    if len(peaks) < _FEW_SAMPLES:
+        # Each may be a whole batch, so the gaps between the largest values count too.
         largest = np.repeat(magnitudes[::-1], np.minimum(counts[::-1], _TAIL_SAMPLES))
         reach = max(reach, _mean_excess(largest[:_TAIL_SAMPLES]))
     unseen = np.minimum(peak + reach * _TAIL_STEPS, max(bound, peak))

@@ -1,24 +1,21 @@
 """Running a float function on samples, and noting what it computes in `quant.stats` ops."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from xdsl.dialects import func
-from xdsl.dialects.builtin import IntegerAttr, UnregisteredOp, f32, i64
+from xdsl.dialects.builtin import IntegerAttr, f32, i64
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from quantdialect.builder.emitter import Emitter, Indexed
-from quantdialect.builder.reductions import Accumulator
+from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.rewriting import replace
-from quantdialect.builder.shapes import shape_of
-from quantdialect.builder.structured import plain_loop
 from quantdialect.dialect import StatisticsOp
 from quantdialect.passes._common import live_ops
 from quantdialect.passes._evaluation import observed
 from quantdialect.passes.calibration.dataflow import Dataflow, clamp_of, computed
 from quantdialect.passes.calibration.layers import Layer, layers_of
+from quantdialect.passes.calibration.means import InputMeans, has_means
 from quantdialect.passes.calibration.placement import activations_to_quantize
 from quantdialect.passes.calibration.ranges import Histogram
 from quantdialect.passes.calibration.samples import blame_sample, check_finite
@@ -30,8 +27,8 @@ BITS = "bits"
 """On `quant.stats`: the width that this tensor is to have, whatever the others have."""
 INPUT_MEANS = "input_means"
 """On the `quant.stats` of weights: the mean of what each is multiplied by."""
-
-_Probe = UnregisteredOp.with_name("calibration.probe")
+QUANTIZED_INPUT_MEANS = "quantized_input_means"
+"""The same once the function is quantized, if that has been measured."""
 
 
 def check_is_float(function: func.FuncOp) -> None:
@@ -58,7 +55,7 @@ class Recording:
         self, functions: Mapping[str, func.FuncOp], samples: Iterable[Sequence[Array]], bits: int
     ) -> Iterator[list[Array]]:
         """Gives the results for each sample, and after the last fills in the statistics."""
-        means = {op: _InputMeans(layer) for op, layer in self._layers.items() if _has_means(layer)}
+        means = {op: InputMeans(layer) for op, layer in self._layers.items() if has_means(layer)}
         observers: dict[Operation, Callable[..., Sequence[Array] | None]] = {
             **{op: lambda values: [values] for op in self._layers},
             **{op: _counting(histogram) for op, histogram in self._histograms.items()},
@@ -75,8 +72,8 @@ class Recording:
 
         for op, mean in means.items():
             replace(mean.probe)
-            if np.isfinite(mean.total).all() and mean.count:
-                op.attributes[INPUT_MEANS] = dense_from_array(mean.total / mean.count, f32)
+            if mean.values is not None:
+                op.attributes[INPUT_MEANS] = dense_from_array(mean.values, f32)
         for op, histogram in list(self._histograms.items()):
             if histogram.is_finite:
                 self._set_range(op, bits)
@@ -127,42 +124,3 @@ def _counting(histogram: Histogram) -> Callable[[Array], list[Array]]:
         return [values]
 
     return observe
-
-
-def _has_means(layer: Layer) -> bool:
-    loops = [plain_loop(index) for index in layer.loop.maps[layer.weights.number].results]
-    shape = shape_of(layer.weights.value.type)
-    used = [loop for loop, size in zip(loops, shape, strict=True) if size > 1]
-    is_plain = None not in used and len({*used}) == len(used)
-    return is_plain and layer.total_axis is not None and {*layer.loop.reductions} <= {*loops}
-
-
-class _InputMeans:
-    """Sums a layer's input over all the places where each weight meets it, padding included."""
-
-    def __init__(self, layer: Layer):
-        loop, emit = layer.loop, Emitter.before(layer.loop.op)
-        input_map, weights_map = loop.maps[layer.input.number], loop.maps[layer.weights.number]
-        read = input_map.used_dims()
-        loops = [plain_loop(index) for index in weights_map.results]
-        shape = shape_of(layer.weights.value.type)
-        self.total = np.zeros([n if i in read else 1 for i, n in zip(loops, shape, strict=True)])
-        self.count = 0
-
-        kept = {i: n for i, n in zip(loops, self.total.shape, strict=True) if i is not None}
-        outputs = zip(loop.maps[-1].results, emit.sizes(loop.outputs[0]), strict=True)
-        summed = {i: n for index, n in outputs if (i := plain_loop(index)) not in (None, *kept)}
-        # Only the shape of this operand matters: it gives the other loops their ranges.
-        places = emit.empty(list(summed.values()), f32)
-        add = Accumulator.sum(f32).body
-        sums = emit.loop(
-            [Indexed(layer.input.value, input_map.results), Indexed(places, list(summed))],
-            Indexed(emit.filled(list(kept.values()), 0, f32), list(kept)),
-            lambda emit, x, _, total: add(emit, x, total),
-            loop.loops,
-        )
-        self.probe = emit.insert(_Probe.create(operands=[sums, places]))
-
-    def add(self, sums: Array, places: Array) -> None:
-        self.total += sums.reshape(self.total.shape)
-        self.count += math.prod(places.shape)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import IO, Any, NamedTuple
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, f32
 from xdsl.ir import Operation
 
 from quantdialect.api.ablation import Ablation
@@ -20,11 +20,19 @@ from quantdialect.api.sampled import entry_for, peeked
 from quantdialect.api.simulation import Powers
 from quantdialect.backends.numpy.interpreter import Interpreter
 from quantdialect.builder.inlining import inline_calls
+from quantdialect.builder.rewriting import defining_op
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StatisticsOp
 from quantdialect.frontends.marks import Shapes
 from quantdialect.passes._common import live_ops
 from quantdialect.passes.calibration.conversion import convert
-from quantdialect.passes.calibration.recording import Recording, check_is_float
+from quantdialect.passes.calibration.dataflow import Dataflow
+from quantdialect.passes.calibration.layers import layers_of
+from quantdialect.passes.calibration.means import InputMeans, has_means, last_layers
+from quantdialect.passes.calibration.recording import (
+    QUANTIZED_INPUT_MEANS,
+    Recording,
+    check_is_float,
+)
 from quantdialect.passes.calibration.samples import blame_sample, check_finite
 from quantdialect.passes.calibration.scheme import Scheme
 from quantdialect.passes.lowering.casts import uniform_element
@@ -32,10 +40,13 @@ from quantdialect.passes.measuring.naming import LayerNames
 from quantdialect.support.diagnostics import QuantError
 from quantdialect.support.elements import Array
 from quantdialect.support.limits import room_to_recurse
+from quantdialect.text.dense import dense_from_array
 
 __all__ = ["Calibration", "QuantizedTensor", "calibrate"]
 
 _RANKING_SAMPLES = 16
+_CORRECTING_SAMPLES = 8
+"""The mean error of fewer is mostly chance."""
 
 
 class QuantizedTensor(NamedTuple):
@@ -133,7 +144,7 @@ class _Calibrator:
                 check_finite(results, "the float model's result")
             self._spool.append(results)
             self._spool.count += 1
-        trial = self._quantized()
+        trial = self._corrected()
         snr_db = self._measured(trial, "measuring")
         if min_snr is None or snr_db >= min_snr:
             return self._result(trial, snr_db)
@@ -160,12 +171,35 @@ class _Calibrator:
         casts = {op: made[twin] for op, twin in zip(*marks, strict=True) if twin in made}
         return _Trial(copy, list(made.values()), casts)
 
+    def _corrected(self) -> _Trial:
+        """The last layers' biases also make up for the mean error of everything before them."""
+        layers = layers_of(flow := Dataflow(self._entry.function.body.block))
+        last = last_layers(flow, layers)
+        if self._spool.count < _CORRECTING_SAMPLES or not last:
+            return self._quantized()
+        entry = self._quantized().entry
+        pairs = zip(layers, layers_of(Dataflow(entry.function.body.block)), strict=True)
+        means = {a: InputMeans(b) for a, b in pairs if a.loop.op in last and has_means(a)}
+        entry.lower()
+        probes = {mean.probe: mean.add for mean in means.values()}
+        interpreter = Interpreter(entry.functions, observers=probes)
+        for arguments, _ in self._samples("correcting biases"):
+            interpreter.call(entry.function.body, arguments)
+        for layer, mean in means.items():
+            if (stats := defining_op(layer.weights.value)) and mean.values is not None:
+                stats.attributes[QUANTIZED_INPUT_MEANS] = dense_from_array(mean.values, f32)
+        return self._quantized()
+
+    def _samples(self, step: str) -> Iterator[tuple[list[Array], list[Array]]]:
+        for number, sample in enumerate(self._spool, 1):
+            self._progress(f"{step}, sample {number} of {self._spool.count}")
+            yield sample
+
     def _measured(self, trial: _Trial, step: str) -> float:
         entry, powers = self._copy(trial.entry), Powers()
         entry.lower(fuse=True)
         interpreter = Interpreter(entry.functions)
-        for number, (arguments, expected) in enumerate(self._spool):
-            self._progress(f"{step}, sample {number + 1} of {self._spool.count}")
+        for arguments, expected in self._samples(step):
             powers.add_results(expected, interpreter.call(entry.function.body, arguments))
         return powers.decibels
 
@@ -207,7 +241,7 @@ class _Calibrator:
             widths = dict(steps[:count])
             for op in dict(steps):
                 recording.set_bits(op, widths.get(op), self._scheme.activation_bits)
-            trial = self._quantized()
+            trial = self._corrected()
             ratios[count] = self._measured(trial, f"trying {len(widths)} wider tensors")
             if ratios[count] >= min_snr:
                 enough.clear()
