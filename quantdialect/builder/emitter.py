@@ -209,7 +209,9 @@ class Emitter(ScalarEmitter):
         return [operand for operand in distinct.values() if isinstance(operand, Indexed)], of_inputs
 
     def _as_input(self, operand: LoopOperand) -> LoopOperand:
-        if not isinstance(operand, Table) or (operand.values == operand.values.flat[0]).all():
+        if not isinstance(operand, Table) or operand.values.size == 1:
+            return operand
+        if (operand.values == operand.values.flat[0]).all():
             return operand
         axes = [axis for axis, size in enumerate(operand.values.shape) if size != 1]
         return Indexed(self.tensor_constant(np.squeeze(operand.values), operand.element), axes)

@@ -36,8 +36,11 @@ def round_to(values: ArrayLike, dtype: DTypeLike) -> Array:
 
 def all_normal(values: ArrayLike, dtype: DType) -> bool:
     """Whether every value rounds to a positive normal number."""
+    _, smallest, largest, _ = limits(dtype)
+    if np.size(values) == 1 and smallest <= np.asarray(values).item() <= largest:
+        return True
     rounded = round_to(values, dtype).astype(np.float64)
-    return bool(np.all((rounded >= limits(dtype).smallest_normal) & np.isfinite(rounded)))
+    return bool(np.all((rounded >= smallest) & np.isfinite(rounded)))
 
 
 def round_away(value: float) -> int:

@@ -33,9 +33,10 @@ def compute_type(
             return span < 2**63
         if storage.float_format:
             return dtype.itemsize >= 4 or not zero_points.any()
-        return span <= 2 ** limits(dtype).significant_bits and np.array_equal(
-            round_to(zero_points, dtype).astype(np.int64), zero_points
-        )
+        most = 2 ** limits(dtype).significant_bits
+        if span > most or max(-lowest_zero, highest_zero) <= most:
+            return span <= most
+        return np.array_equal(round_to(zero_points, dtype).astype(np.int64), zero_points)
 
     exact = [dtype for dtype in _candidates(expressed) if is_exact(dtype)]
     if not exact:

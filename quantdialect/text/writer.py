@@ -48,7 +48,6 @@ class _Writer(Printer):
         self._spellings: dict[int, tuple[Attribute, str]] = {}
         self._blobs: dict[str, str] = {}
         self._templates: dict[Form, str] = {}
-        self._unread = io.StringIO()
 
     def print_file(self, module: ModuleOp) -> None:
         self.print_op(module)
@@ -71,8 +70,8 @@ class _Writer(Printer):
 
     def print_op(self, op: Operation) -> None:
         form = None if op.regions or self.print_debuginfo else form_of(op)
-        values = (*op.results, *op.operands)
-        if form is None or len(set(values)) < len(values):
+        values = op.results + op._operands  # pyright: ignore[reportPrivateUsage]
+        if form is None or len(set(map(id, values))) < len(values):
             self._print_anew(op)
             return
         if form not in self._templates:
@@ -91,11 +90,24 @@ class _Writer(Printer):
         return text.getvalue().translate(_AS_FORMAT)
 
     def _name_of(self, value: SSAValue) -> str:
-        if value not in self._ssa_values:
-            stream, self.stream = self.stream, self._unread
-            self.print_ssa_value(value)
-            self.stream = stream
-        return self._ssa_values[value]
+        if name := self._ssa_values.get(value):
+            return name
+        if value.name_hint is None:
+            return self._ssa_values.setdefault(value, self._get_new_valid_name_id())
+        stream, self.stream = self.stream, io.StringIO()
+        name = self.print_ssa_value(value)
+        self.stream = stream
+        return name
+
+    def _print_new_line(self, indent: int | None = None, print_message: bool = True) -> None:
+        levels = self._indent if indent is None else indent
+        self.stream.write("\n" + " " * (levels * self.indent_num_spaces))
+
+    def print_string_literal(self, string: str) -> None:
+        if string.isascii() and string.isalnum():
+            self.stream.write(f'"{string}"')
+        else:
+            super().print_string_literal(string)
 
     def _print_anew(self, op: Operation) -> None:
         before = self.print_generic_format
