@@ -1,8 +1,9 @@
 """
 The examples in the README and the docs.
 
-An `mlir` block that starts with `// NAME.mlir` is saved under that name. A `console` block, or an
-`mlir` block that starts with `// $ `, is run and compared. A `pycon` block is a doctest.
+An `mlir` or `c` block that starts with `// NAME.mlir` or `// NAME.c` is saved under that name. A
+`console` block, or an `mlir` block that starts with `// $ `, is run and compared. A `pycon` block
+is a doctest.
 In expected output, `...` stands for anything.
 """
 
@@ -16,11 +17,11 @@ from support import ENVIRONMENT, ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 OPTIONS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-NEEDS = {"onnx.md": ("onnx", "iree.compiler", "matplotlib")}
+NEEDS = {"compile.md": ("onnx",), "onnx.md": ("onnx", "iree.compiler", "matplotlib")}
 
 
 def blocks(page):
-    return re.findall(r"^```(mlir|console|pycon)\n(.*?)^```", page.read_text(), re.M | re.S)
+    return re.findall(r"^```(mlir|c|console|pycon)\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
@@ -38,7 +39,7 @@ def test_examples(page, tmp_path, monkeypatch):
                 not doctest.DocTestRunner(optionflags=OPTIONS).run(test, clear_globs=False).failed
             )
             names = test.globs
-        elif name := re.match(r"// (\S+\.mlir)\n", text):
+        elif name := re.match(r"// (\S+\.(?:mlir|c))\n", text):
             (tmp_path / name[1]).write_text(text)
         else:
             run_transcript(text.removeprefix("// "))
