@@ -30,6 +30,8 @@ from quantdialect.builder.shapes import (
     DYNAMIC,
     Shape,
     element_of,
+    format_shape,
+    is_static,
     is_tensor,
     is_unranked,
     merge_shapes,
@@ -139,8 +141,11 @@ class _Refiner:
             if _is_static(known := _most_known(operand)):
                 values[operand] = _stand_in(known)
         if is_elementwise:
-            shapes = {values[operand].shape for operand in op.operands} - {()}
-            return [*shapes] * len(op.results) if len(shapes) == 1 else None
+            shapes = sorted({values[operand].shape for operand in op.operands} - {()})
+            if len(shapes) > 1:
+                listed = " and ".join(map(format_shape, shapes))
+                raise op_error(op, f"cannot run: its operands have shapes {listed}")
+            return [shapes[0] for _ in op.results] if shapes else None
         for size in _size_operands(op):
             if (number := constant_value(size)) is None:
                 return None
@@ -196,7 +201,7 @@ def _stand_in(value: SSAValue) -> Array:
 
 
 def _is_static(value: SSAValue) -> bool:
-    return not is_unranked(value.type) and DYNAMIC not in shape_of(value.type)
+    return is_static(value.type)
 
 
 def _forgets_sizes(op: Operation) -> bool:

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import FunctionType
 from xdsl.parser import Parser
 
 from quantdialect.api.arguments import from_engine, to_engine, travels_as_f32
-from quantdialect.builder.shapes import DYNAMIC, Shape, element_of, is_unranked, shape_of
+from quantdialect.builder.shapes import Shape, element_of, is_static, shape_of
 from quantdialect.support.diagnostics import QuantError, shorten
 from quantdialect.support.elements import Array, DType, bit_width, dtype_of
 
@@ -60,7 +60,7 @@ class Signature:
 
     @cached_property
     def is_static(self) -> bool:
-        return not any(is_unranked(type) or DYNAMIC in shape_of(type) for type in self.type.inputs)
+        return all(map(is_static, self.type.inputs))
 
     @cached_property
     def result_dtypes(self) -> list[DType]:
@@ -102,7 +102,7 @@ class Signature:
         ready: list[tuple[DType, Shape] | None] = []
         for type in self.type.inputs:
             dtype = dtype_of(element := element_of(type))
-            is_plain = bit_width(element) == dtype.itemsize * 8 and not is_unranked(type)
+            is_plain = bit_width(element) == dtype.itemsize * 8 and is_static(type)
             ready.append((dtype, shape_of(type)) if is_plain else None)
         return ready
 

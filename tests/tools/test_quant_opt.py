@@ -179,3 +179,34 @@ def test_the_plug_in_loads_nothing_until_it_is_used():
     code = "import sys, quantdialect.api.universe; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "quantdialect.dialect", "quantdialect.passes"} & {*loaded}
+
+
+@pytest.mark.parametrize("name", ["m.onnx", "m.TFLITE", "m.vmfb", "m.npy"])
+def test_an_output_whose_name_promises_another_format_is_refused(tmp_path, name):
+    (path := tmp_path / name).write_bytes(b"precious")
+    code, _, err = opt_command("-o", path, stdin=FAKE_QUANT)
+    assert (code, err.count("\n"), path.read_bytes()) == (1, 1, b"precious")
+    assert "the name promises" in err
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        [],
+        ["--form-qnn-ops"],
+        ["--fuse-quant-ops"],
+        ["--quant-to-arith"],
+        ["--simplify-quant-casts"],
+    ],
+)
+def test_a_runtime_gives_its_bits_with_any_pipeline(flags):
+    text = """
+    func.func @main(%q: tensor<3x!a>) -> tensor<3x!b> {
+      %x = quant.dcast %q : tensor<3x!a> to tensor<3xf32>
+      %y = quant.qcast %x : tensor<3xf32> to tensor<3x!b>
+      return %y : tensor<3x!b>
+    }"""
+    types = "!a = !quant.uniform<i8:f32, 1.0>\n!b = !quant.uniform<i8:f32, 4.0>"
+    module = quantdialect.parse(opt(types + text, "--runtime", "tflite-micro", *flags))
+    # Its two roundings take 1/4 by way of 1/2 to 1.
+    assert quantdialect.Program(module)([1, 2, 10]).tolist() == [1, 1, 3]

@@ -1,5 +1,6 @@
 """`quant-run` and `Program`."""
 
+import io
 import os
 import pickle
 import sys
@@ -10,9 +11,10 @@ import pytest
 
 import quantdialect
 from quantdialect import Program, QuantError
-from quantdialect.tools import progress
+from quantdialect.passes import QuantToArithPass
+from quantdialect.tools import command, progress
 
-from support import assert_same, run_command
+from support import assert_same, opt_command, run_command
 
 MODEL = """
 !q = !quant.uniform<u8:bf16:1, {0.5:100, 1.0}>
@@ -87,6 +89,8 @@ def test_expect_says_how_many_differ_and_by_how_much():
         (X, ["--input", "x.npy"], "@round takes 2 inputs, but got 3"),
         (X, ["--function", "f"], "there is no function @f; the functions are other, round"),
         (X, ["--output", "a.npy"], "there are 2 results"),
+        (X, ["--output", "a.npz", "--output", "./a.npz"], "is named as an output twice"),
+        (X, ["--output", "model.mlir"], "the name promises MLIR text"),
         (X, ["--expect", "q.npy"], "there are 2 results, but --expect gives 1"),
         (X, ["--input", "model.mlir"], "it is not a .npy or .npz file"),
         (X, ["--input", "none.npy"], "cannot read 'none.npy'"),
@@ -145,15 +149,46 @@ def test_a_missing_extra_is_one_line(monkeypatch, folder, module, arguments, ext
     assert f"needs the [{extra}] extra" in err
 
 
-@pytest.mark.parametrize("device", ["cuda", "vulkan"])
-def test_a_gpu_gives_the_same_bits_or_one_line(device):
-    pytest.importorskip("iree.runtime")
-    flags = "--engine", "iree", "--device", device, "--expect", "q.npy", "--expect", "y.npy"
-    code, _, err = run(*INPUTS, *flags)
-    missing = (
-        f"model.mlir: error: there is no {device} device on this machine, or no driver for it\n"
-    )
-    assert (code, err) in [(0, ""), (1, missing)]
+def test_an_npz_binds_by_name():
+    np.savez("all.npz", labels=Y, c=CODES, x=X)
+    np.savez("some.npz", x=X)
+    expect = "--expect", "q.npy", "--expect", "y.npy"
+    assert run("--input", "all.npz", *expect).code == 0
+    assert run("--input", "codes.npy", "--input", "some.npz", *expect).code == 0
+    assert "'x' is in both" in run("--input", "all.npz", "--input", "some.npz").err
+    np.savez("mixed.npz", codes=CODES, x=X)
+    assert "'x' would be taken as 'c'" in run("--input", "mixed.npz").err
+
+
+def test_no_output_is_written_unless_all_can_be(folder):
+    assert "cannot write" in run(*INPUTS, "--output", "a.npy", "--output", "none/b.npy").err
+    assert not (folder / "a.npy").exists()
+
+
+def test_samples_with_results_of_two_shapes_are_one_line():
+    text = """func.func @main(%n: index) -> tensor<?xf32> {
+      %e = tensor.empty(%n) : tensor<?xf32>
+      return %e : tensor<?xf32>
+    }"""
+    np.save("n.npy", np.int64([1, 2]))
+    err = run_command("-", "--samples", "--input", "n.npy", stdin=text).err
+    assert err.endswith("result 0 has [1] for sample 0 and [2] for sample 1\n")
+
+
+def test_a_fault_of_ours_is_an_internal_error(monkeypatch):
+    monkeypatch.setattr(QuantToArithPass, "apply", lambda *_: {}["slip"])
+    with pytest.raises(KeyError):
+        run(*INPUTS)
+    monkeypatch.delenv("QUANTDIALECT_TRACEBACK")
+    message = "internal error: KeyError: 'slip'; set QUANTDIALECT_TRACEBACK=1 to see where\n"
+    assert run(*INPUTS) == (70, "", f"quant-run: {message}")
+    assert opt_command("model.mlir", "--quant-to-arith") == (70, "", f"quant-opt: {message}")
+
+
+def test_a_name_that_the_terminal_lacks_is_escaped(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding="cp1252"))
+    assert command.run_command("quant-run", lambda: print("\u65e5") or 0) == 0
+    assert sys.stdout.buffer.getvalue() == b"\\u65e5\n"
 
 
 class Touches:

@@ -85,11 +85,10 @@ def _forbid_contraction(name: str, ops: list[Any]) -> None:
     for op in ops:
         if op.name in _SHADER_ARITHMETIC:
             op.attributes["no_contraction"] = ir.UnitAttr.get()
-        elif "fastmathFlags" in op.attributes:
-            if op.attributes["fastmathFlags"] == contract:
-                op.attributes["fastmathFlags"] = exact
-        elif op.name in _FLOAT_ARITHMETIC:
-            raise MissingSiteError(f"{op.name} in kernel {name} has no fast-math flags")
+        elif "fastmathFlags" in op.attributes and op.attributes["fastmathFlags"] == contract:
+            op.attributes["fastmathFlags"] = exact
+        elif op.name in _FLOAT_ARITHMETIC and "contract" not in str(op.attributes["fastmathFlags"]):
+            raise MissingSiteError(f"{op.name} in {name} does not say that it may be contracted")
 
 
 def _drop_alignment_promises(name: str, ops: list[Any]) -> None:

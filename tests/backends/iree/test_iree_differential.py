@@ -1,0 +1,36 @@
+"""Random small graphs on IREE, against ONNX Runtime and the NumPy engine."""
+
+import os
+
+import pytest
+
+import quantdialect
+from quantdialect import Program
+from quantdialect.frontends.marks import NeedsStaticShapes
+
+from support import assert_same
+
+pytest.importorskip("iree.compiler")
+pytest.importorskip("onnxruntime")
+
+from random_graphs import RandomGraph
+
+FIRST, END = map(int, os.environ.get("QUANTDIALECT_GRAPH_SEEDS", "0:12").split(":"))
+DEVICE = os.environ.get("QUANTDIALECT_GRAPH_DEVICE", "cpu")
+
+
+@pytest.mark.parametrize("seed", range(FIRST, END))
+def test_a_random_graph_has_one_answer(seed, tmp_path):
+    graph = RandomGraph(seed, is_quantized=seed % 2 == 1, is_dynamic=seed % 4 >= 2)
+    path = tmp_path / "graph.onnx"
+    path.write_bytes(graph.model().SerializeToString())
+    try:
+        # As a module, it is compiled for dynamic sizes, where a file would be for each input.
+        source = quantdialect.load(path)
+    except NeedsStaticShapes:
+        source = path
+    for settings in ({}, {"engine": "iree", "device": DEVICE, "threads": 1 + seed // 4 % 2}):
+        program = Program(source, fuse=graph.is_quantized, **settings)
+        for x, expected in zip(graph.feeds, graph.expected, strict=True):
+            # Adding 0 makes every zero positive.
+            assert_same(program(x) + 0, expected + 0, f"{settings}\n{graph}")
