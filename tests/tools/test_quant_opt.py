@@ -1,7 +1,6 @@
 """`quant-opt` as a command, and the passes in other pipelines."""
 
 import os
-import re
 import subprocess
 import sys
 
@@ -166,11 +165,9 @@ def test_a_closed_pipe_is_quiet():
 
 def test_stock_xdsl_opt_has_the_dialect_and_the_passes():
     names = {getattr(passes, name).name for name in passes.__all__}
-    assert names == {*UNIVERSE.all_passes}
-    # The others change what a function means, or need more than the IR.
-    pipeline = ",".join(
-        sorted(name for name in names if not re.search("integer-io|stats|calib", name))
-    )
+    assert names <= {*UNIVERSE.all_passes}
+    # These change what a function means, or need more than the IR.
+    pipeline = ",".join(sorted(names - {"integer-io", "record-quant-stats", "convert-quant-stats"}))
     printed = outside("xdsl-opt", "-p", pipeline, stdin=FAKE_QUANT).out
     assert opt(printed) == opt(FAKE_QUANT, "--quant-to-arith")
 

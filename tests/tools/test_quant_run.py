@@ -129,8 +129,8 @@ def test_endless_recursion_is_an_error():
 
 
 def test_an_op_that_cannot_run_is_named():
-    text = 'func.func @f(%x: f32) -> f32 {\n%y = "tf.Relu"(%x) : (f32) -> f32\nreturn %y : f32\n}'
-    assert run_command("-", stdin=text).err.startswith("<stdin>:2:6: error: 'tf.Relu' cannot run")
+    text = 'func.func @f(%x: f32) -> f32 {\n%y = "tf.Zeta"(%x) : (f32) -> f32\nreturn %y : f32\n}'
+    assert run_command("-", stdin=text).err.startswith("<stdin>:2:6: error: 'tf.Zeta' cannot run")
 
 
 @pytest.mark.parametrize(

@@ -16,20 +16,19 @@ from support import ENVIRONMENT, SCRIPTS, Function, assert_same, onnx_model, run
 pytest.importorskip("iree.compiler")
 
 
-@pytest.fixture(params=os.environ.get("QUANTDIALECT_DEVICES", "vulkan").split(","))
-def device(request):
-    """One that was asked for must be there."""
-    if "QUANTDIALECT_DEVICES" not in os.environ:
-        try:
-            open_device(request.param, None)
-        except QuantError as error:
-            pytest.skip(error.message)
-    return request.param
+@pytest.fixture
+def vulkan():
+    try:
+        open_device("vulkan", None)
+    except QuantError as error:
+        pytest.skip(error.message)
+    return "vulkan"
 
 
 @pytest.fixture
-def vulkan(device):
-    return "vulkan"
+def device(request):
+    """One that is asked for must be there."""
+    return os.environ.get("QUANTDIALECT_DEVICE") or request.getfixturevalue("vulkan")
 
 
 def test_a_device_gives_onnx_runtimes_bits(device, tmp_path):

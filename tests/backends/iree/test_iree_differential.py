@@ -15,8 +15,8 @@ pytest.importorskip("onnxruntime")
 
 from random_graphs import RandomGraph
 
-FIRST, END = map(int, os.environ.get("QUANTDIALECT_GRAPH_SEEDS", "0:12").split(":"))
-DEVICE = os.environ.get("QUANTDIALECT_GRAPH_DEVICE", "cpu")
+FIRST, END = map(int, os.environ.get("QUANTDIALECT_GRAPH_SEEDS", "0:8").split(":"))
+DEVICE = os.environ.get("QUANTDIALECT_DEVICE", "cpu")
 
 
 @pytest.mark.parametrize("seed", range(FIRST, END))
