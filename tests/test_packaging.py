@@ -7,6 +7,7 @@ import zipfile
 
 import quantdialect
 from quantdialect import passes
+from quantdialect.dialect import qnn
 
 from support import ENVIRONMENT, ROOT
 
@@ -43,8 +44,23 @@ def test_the_wheel_has_every_module_and_works_outside_the_checkout(tmp_path):
 
 
 def test_every_public_name_exists_and_is_documented():
-    manual = (ROOT / "docs/python.md").read_text()
-    for module in (quantdialect, passes):
+    for module, page in [(quantdialect, "python"), (passes, "python"), (qnn, "qnn")]:
+        manual = (ROOT / f"docs/{page}.md").read_text()
         for name in module.__all__:
             assert getattr(module, name)
             assert f"`{name}" in manual
+
+
+def test_the_core_imports_no_frontend_or_back_end_library():
+    code = """
+import sys, quantdialect
+from quantdialect.passes import FuseQuantOpsPass, QuantToArithPass
+module = quantdialect.load("examples/qat_conv.mlir")
+for step in (FuseQuantOpsPass(), QuantToArithPass()):
+    step.apply(quantdialect.make_context(), module)
+quantdialect.Program(module)
+print(*sys.modules)"""
+    modules = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
+    assert "quantdialect.dialect.qnn" in modules
+    libraries = {"onnx", "onnxruntime", "tflite", "flatbuffers", "iree", "matplotlib"}
+    assert not libraries & {name.partition(".")[0] for name in modules}
