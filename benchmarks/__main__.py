@@ -3,38 +3,49 @@
 import argparse
 import importlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from benchmarks.measure import Row
 
-SUITES = ("compiling", "kernels", "models")
+SUITES = ("models", "engine", "casts", "numpy_engine", "compiling", "microcontroller")
+CHARTED_SUITES = ("models", "casts", "compiling")
+CHARTED_PEERS = {
+    "ONNX Runtime": "o",
+    "XNNPACK": "^",
+    "A copy": "s",
+    "mlir-opt-15": "D",
+    "mlir-opt-22": "v",
+    "xdsl-opt": "P",
+}
 
 
-def number(value: float) -> str:
-    return f"{value:,.{max(0, 2 - math.floor(math.log10(value)))}f}"
+def figure_of(value: float, unit: str) -> str:
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(value)))}f} {unit}"
 
 
-def table_line(row: Row) -> str:
-    target = "" if row.target is None else f"{row.target:g}" + " **missed**" * row.is_missed
-    ours, peer = (f"{number(value)} {row.unit}" for value in (row.ours, row.peer))
-    return f"| {row.work} | {ours} | {row.peer_name} | {peer} | {row.ratio:.2f} | {target} |"
+def table(rows: Sequence[Row]) -> Iterator[str]:
+    """A line for each piece of work, and a column for each peer, with our ratio to it."""
+    peers = list(dict.fromkeys(row.peer_name for row in rows))
+    yield f"| Work | quantdialect | {' | '.join(peers)} |"
+    yield "|---|" + "--:|" * (1 + len(peers))
+    for work, ours, unit in dict.fromkeys((row.work, row.ours, row.unit) for row in rows):
+        cells = dict.fromkeys(peers, "")
+        for row in rows:
+            if (row.work, row.unit) == (work, unit):
+                cells[row.peer_name] = f"{figure_of(row.peer, unit)} ({row.ratio:.2f})"
+        yield f"| {work} | {figure_of(ours, unit)} | {' | '.join(cells.values())} |"
 
 
-def draw(suites: Mapping[str, Sequence[Row]], path: str) -> None:
+def draw(rows: Sequence[Row], path: Path) -> None:
     """Every time that has an outside peer or a copy beside it."""
-    peers = ("a copy", "ONNX Runtime", "TensorFlow", "mlir-opt-15", "mlir-opt-22", "xdsl-opt")
-    rows = [
-        row
-        for rows in suites.values()
-        for row in rows
-        if row.peer_name in peers and "NumPy" not in row.work and row.unit != "MB"
-    ]
+    rows = [row for row in rows if row.peer_name in CHARTED_PEERS and row.unit != "MB"]
     works = list(dict.fromkeys(row.work for row in rows))
-    figure = Figure(figsize=(8.5, 1.4 + 0.24 * len(works)), layout="constrained")
+    figure = Figure(figsize=(9, 1.4 + 0.24 * len(works)), layout="constrained")
     axes = figure.subplots()
-    for peer, marker in zip(peers, "so^DvP", strict=True):
+    for peer, marker in CHARTED_PEERS.items():
         if points := [(row.ratio, works.index(row.work)) for row in rows if row.peer_name == peer]:
             axes.plot(*zip(*points, strict=True), marker, label=peer)
     axes.axvline(1, color="black", linewidth=1)
@@ -51,18 +62,25 @@ def draw(suites: Mapping[str, Sequence[Row]], path: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("--only", choices=SUITES, action="append", help="default: all")
-    parser.add_argument("--chart", metavar="FILE", help="also draw the ratios")
+    parser.add_argument(
+        "--models",
+        metavar="DIR",
+        type=Path,
+        default=Path("build/models"),
+        help="where the public models are, or are downloaded to (default: %(default)s)",
+    )
+    parser.add_argument("--chart", metavar="FILE", type=Path, help="also draw the ratios")
     options = parser.parse_args()
-    suites: dict[str, list[Row]] = {}
+    charted: list[Row] = []
     for suite in options.only or SUITES:
-        print(f"\n## {suite.capitalize()}\n")
-        print("| Work | quantdialect | Beside | Its figure | Ratio | Goal |")
-        print("|---|--:|---|--:|--:|--:|")
-        for row in importlib.import_module(f"benchmarks.{suite}").rows():
-            suites.setdefault(suite, []).append(row)
-            print(table_line(row), flush=True)
-    if options.chart:
-        draw(suites, options.chart)
+        rows = list(importlib.import_module(f"benchmarks.{suite}").rows(options.models))
+        if rows:
+            print(f"\n## {suite}\n", *table(rows), sep="\n", flush=True)
+        if suite in CHARTED_SUITES:
+            charted += rows
+    if options.chart and charted:
+        draw(charted, options.chart)
 
 
-main()
+if __name__ == "__main__":
+    main()

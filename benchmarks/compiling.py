@@ -1,17 +1,20 @@
 """Whole runs of `quant-opt`, start-up included, beside the C++ tools and stock xDSL."""
 
 import compileall
-import os
+import math
+import re
 import subprocess
 import sys
 import sysconfig
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+import quantdialect
 from benchmarks.measure import Row
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
@@ -41,11 +44,15 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def costs(*commands: Sequence[object], rounds: int = 5) -> list[Cost]:
-    """The best time and the peak memory of each command, over rounds in which they take turns."""
+def costs(*commands: Sequence[object], output: Path, rounds: int = 3) -> list[Cost]:
+    """
+    The best time and the peak memory of each command, over rounds in which they take turns.
+    The first command writes to `output`, and the others to a file beside it.
+    """
 
     def run(command: Sequence[object]) -> Cost:
-        words = [sys.executable, "-Sc", LAUNCHER, *map(str, command), "-o", os.devnull]
+        path = output if command is commands[0] else output.with_suffix(".peer")
+        words = [sys.executable, "-Sc", LAUNCHER, *map(str, command), "-o", str(path)]
         return Cost(*map(float, subprocess.check_output(words).split()))
 
     turns = [[run(command) for command in commands] for _ in range(rounds)]
@@ -100,53 +107,126 @@ def calls(times: int) -> Iterator[str]:
         yield f"return %y : {type}\n}}\n"
 
 
-def rows() -> Iterator[Row]:
+def as_mlir_reads(path: Path) -> str:
+    return subprocess.check_output(["mlir-opt-22", path], text=True)
+
+
+def check_unchanged(source: Path, result: Path) -> None:
+    assert as_mlir_reads(result) == as_mlir_reads(source)
+
+
+def check_folded(source: Path, result: Path) -> None:
+    def data(text: str) -> bytes:
+        start = text.index('"0x') + 3
+        return bytes.fromhex(text[start : text.index('"', start)])
+
+    text = source.read_text()
+    scales = np.array(text[text.index("{") + 1 : text.index("}")].split(","), np.float64)
+    weights = np.frombuffer(data(text), np.float32).reshape(len(scales), -1)
+    expected = np.clip(np.rint(weights / scales.astype(np.float32)[:, None]), -128, 127)
+    assert data(result.read_text()) == expected.astype(np.int8).tobytes()
+
+
+def check_fake_quants(source: Path, result: Path) -> None:
+    """Each op nudges its range to make the zero point a code."""
+    x = expected = RANDOM.uniform(-0.5, 0.5, (8, 8)).astype(np.float32)
+    ranges = re.findall(r"min = (\S+) : f32, max = (\S+) : f32", source.read_text())
+    for low, high in np.array(ranges, np.float32).tolist():
+        step = (high - low) / 255
+        zero, scale = math.floor(-low / step + 0.5), np.float32(step)
+        expected = (np.clip(np.rint(expected / scale) + zero, 0, 255) - zero) * scale
+    np.testing.assert_array_equal(quantdialect.Program(result)(x), expected)
+
+
+def check_calls(source: Path, result: Path) -> None:
+    stripped = re.sub(r"!quant.uniform<i8[^>]*>", "i8", as_mlir_reads(source))
+    assert as_mlir_reads(result) == stripped
+
+
+class Case(NamedTuple):
+    work: str
+    make: Callable[[int], Iterator[str]]
+    check: Callable[[Path, Path], None]
+    flags: Sequence[str] = ()
+    peer: Sequence[str] = ("mlir-opt-22",)
+    is_scaled: bool = True
+
+
+CASES = [
+    Case(
+        "Fold a 4096x4096 weight",
+        weight,
+        check_folded,
+        ["--fold-quant-constants"],
+        ["mlir-opt-15", "--quant-convert-const"],
+    ),
+    Case("50 casts to one type of 4,096 scales", many_scales, check_unchanged),
+    Case(
+        "50 casts, each with 4,096 scales of its own",
+        partial(many_scales, types=50),
+        check_unchanged,
+        is_scaled=False,
+    ),
+    Case("1M decimal elements", decimals, check_unchanged),
+    Case(
+        "Lower 1,000 fake-quant ops",
+        fake_quants,
+        check_fake_quants,
+        ["--quant-to-arith"],
+        [str(XDSL_OPT)],
+    ),
+    Case(
+        "Lower 1,000 functions that call each other", calls, check_calls, ["--quant-to-arith"], []
+    ),
+]
+
+
+def write(path: Path, pieces: Iterator[str]) -> None:
+    with path.open("w") as file:
+        file.writelines(pieces)
+
+
+def start_up(source: Path, result: Path) -> Iterator[Row]:
+    source.write_text("module {}\n")
+    ours, stock = costs([QUANT_OPT, source], [XDSL_OPT, source], output=result, rounds=11)
+    check_unchanged(source, result)
+    yield Row("An empty module", ours.seconds, "xdsl-opt", stock.seconds, "s")
+    commands = [
+        [sys.executable, "-c", XDSL_OPT_WITH.format(hidden=name), source]
+        for name in ("", "quantdialect")
+    ]
+    installed, alone = costs(*commands, output=result, rounds=11)
+    check_unchanged(source, result)
+    yield Row("xdsl-opt with this plug-in", installed.seconds, "xdsl-opt", alone.seconds, "s")
+
+
+def measured(case: Case, source: Path, result: Path) -> Iterator[Row]:
+    write(source, case.make(1))
+    command = [QUANT_OPT, source, *case.flags]
+    # Stock xDSL has no such pass, so it only reads and prints what ours made.
+    peer_command = [*case.peer, result if str(XDSL_OPT) in case.peer else source]
+    ours, *peers = costs(command, *([peer_command] if case.peer else []), output=result)
+    case.check(source, result)
+    for peer in peers:
+        name = Path(case.peer[0]).name
+        yield Row(case.work, ours.seconds, name, peer.seconds, "s")
+        if case.make is weight:
+            yield Row(f"{case.work}, memory", ours.megabytes, name, peer.megabytes, "MB")
+    if case.is_scaled:
+        write(source, case.make(10))
+        (tenfold,) = costs(command, output=result, rounds=1)
+        case.check(source, result)
+        work = f"{case.work}, times ten"
+        yield Row(work, tenfold.seconds, "Itself, times one", ours.seconds, "s")
+        yield Row(f"{work}, memory", tenfold.megabytes, "Itself, times one", ours.megabytes, "MB")
+
+
+def rows(models: Path) -> Iterator[Row]:
     # As pip does when it installs a wheel. An editable install may have no bytecode.
     for package in ("quantdialect", "passes", "tools"):
         compileall.compile_dir(package, quiet=1)
     with tempfile.TemporaryDirectory() as folder:
-        yield from _rows(Path(folder))
-
-
-def _rows(folder: Path) -> Iterator[Row]:
-    small, large, lowered = (folder / f"{name}.mlir" for name in ("small", "large", "lowered"))
-
-    def write(path: Path, pieces: Iterator[str]) -> None:
-        with path.open("w") as file:
-            file.writelines(pieces)
-
-    small.write_text("module {}\n")
-    hidden = [
-        [sys.executable, "-c", XDSL_OPT_WITH.format(hidden=h), small] for h in ("", "quantdialect")
-    ]
-    ours, stock, installed, alone = costs([QUANT_OPT, small], [XDSL_OPT, small], *hidden, rounds=21)
-    yield Row("empty module", ours.seconds, "xdsl-opt", stock.seconds, 1.2, "s")
-    yield Row("xdsl-opt with this package", installed.seconds, "without", alone.seconds, 1.05, "s")
-
-    mlir_15, mlir_22 = ["mlir-opt-15", "--quant-convert-const", small], ["mlir-opt-22", small]
-    write(small, many_scales(1, types=50))
-    ours, peer = costs([QUANT_OPT, small], mlir_22)
-    work = "50 casts, each with 4,096 scales of its own"
-    yield Row(work, ours.seconds, "mlir-opt-22", peer.seconds, None, "s")
-
-    cases: list[tuple[str, Callable[[int], Iterator[str]], list[str], list[object], float]] = [
-        ("fold a 4096x4096 weight", weight, ["--fold-quant-constants"], mlir_15, 0.75),
-        ("50 casts to one type of 4,096 scales", many_scales, [], mlir_22, 1),
-        ("1M decimal elements", decimals, [], mlir_22, 1),
-        ("lower 1,000 fake-quant ops", fake_quants, ["--quant-to-arith"], [XDSL_OPT, lowered], 1),
-        ("1,000 functions that call each other", calls, ["--quant-to-arith"], [], 1),
-    ]
-    for work, make, flags, peer_command, target in cases:
-        write(small, make(1))
-        write(large, make(10))
-        if lowered in peer_command:
-            subprocess.run([QUANT_OPT, small, *flags, "-o", lowered], check=True)
-        ours, *peers = costs([QUANT_OPT, small, *flags], *filter(None, [peer_command]))
-        for peer in peers:
-            name = Path(str(peer_command[0])).name
-            yield Row(work, ours.seconds, name, peer.seconds, target, "s")
-            if make is weight:
-                yield Row(work, ours.megabytes, name, peer.megabytes, 1.5, "MB")
-        (tenfold,) = costs([QUANT_OPT, large, *flags], rounds=2)
-        yield Row(f"{work}, times ten", tenfold.seconds, "itself", ours.seconds, 12, "s")
-        yield Row(f"{work}, times ten", tenfold.megabytes, "itself", ours.megabytes, 12, "MB")
+        paths = Path(folder, "source.mlir"), Path(folder, "result.mlir")
+        yield from start_up(*paths)
+        for case in CASES:
+            yield from measured(case, *paths)

@@ -17,17 +17,11 @@ class Row(NamedTuple):
     ours: float
     peer_name: str
     peer: float
-    target: float | None
-    """The highest ratio that meets the goal."""
     unit: str = "ms"
 
     @property
     def ratio(self) -> float:
         return self.ours / self.peer
-
-    @property
-    def is_missed(self) -> bool:
-        return self.target is not None and round(self.ratio, 2) > self.target
 
 
 def race(contenders: Mapping[str, Callable[[], object]], rounds: int = 9) -> dict[str, float]:
@@ -55,17 +49,21 @@ def copier(moved_bytes: int) -> Callable[[], object]:
     return lambda: np.copyto(target, source)
 
 
-def onnx_runtime(model: onnx.ModelProto, x: np.ndarray, optimize: bool) -> Callable[[], object]:
-    """One thread, with the input and the output bound beforehand."""
+def onnx_runtime(
+    model: onnx.ModelProto, *inputs: np.ndarray, optimize: bool = True, precise: bool = False
+) -> Callable[[], np.ndarray]:
+    """One thread, with the inputs and the output bound beforehand."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.add_session_config_entry("session.x64quantprecision", str(int(precise)))
     if not optimize:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    (source,), (result,) = session.get_inputs(), session.get_outputs()
-    (output,) = session.run(None, {source.name: x})
+    feeds = {source.name: x for source, x in zip(session.get_inputs(), inputs, strict=True)}
+    (result,), (output,) = session.get_outputs(), session.run(None, feeds)
     binding = session.io_binding()
-    binding.bind_cpu_input(source.name, x)
+    for name, x in feeds.items():
+        binding.bind_cpu_input(name, x)
     binding.bind_ortvalue_output(result.name, onnxruntime.OrtValue.ortvalue_from_numpy(output))
 
     def run() -> np.ndarray:

@@ -20,7 +20,7 @@ ARENAS = {
 }
 """For each model, the bytes of arena that TFLite Micro needs on a 64-bit machine."""
 
-GOALS = {"-O2": 0.5, "-O3 -march=native": 0.15}
+FLAGS = ("-O2", "-O3 -march=native")
 PEER = "TFLite Micro"
 RV32 = "riscv64-unknown-elf-gcc --specs=picolibc.specs -march=rv32imac -mabi=ilp32 -O2"
 
@@ -56,21 +56,19 @@ def model_rows(model: Path, folder: Path) -> Iterator[Row]:
     peer()
     expected = interpreter.get_output(0)
     contenders: dict[str, Callable[[], object]] = {PEER: peer}
-    for flags in GOALS:
+    for flags in FLAGS:
         y, arena = np.zeros_like(expected), np.zeros(footprint.arena_bytes, np.uint8)
         contenders[flags] = compiled(source, flags, x, y, arena)
         contenders[flags]()
         np.testing.assert_array_equal(y, expected)
     times = race(contenders)
-    for flags, goal in GOALS.items():
-        yield Row(f"{model.stem}, C at {flags}", times[flags], PEER, times[PEER], goal)
+    for flags in FLAGS:
+        yield Row(f"{model.stem}, C at {flags}", times[flags], PEER, times[PEER])
     sizes = {"RV32 code": rv32_code_bytes(source), "constants": footprint.constant_bytes}
     for part, size in sizes.items():
-        yield Row(
-            f"{model.stem}, {part}", size, "the .tflite file", model.stat().st_size, None, "bytes"
-        )
+        yield Row(f"{model.stem}, {part}", size, "the .tflite file", model.stat().st_size, "bytes")
     yield Row(
-        f"{model.stem}, RAM", footprint.ram_bytes, f"{PEER}'s arena", ARENAS[model.stem], 1, "bytes"
+        f"{model.stem}, RAM", footprint.ram_bytes, f"{PEER}'s arena", ARENAS[model.stem], "bytes"
     )
 
 

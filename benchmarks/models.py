@@ -1,26 +1,43 @@
-"""Fused integer models, beside ONNX Runtime's integer kernels."""
+"""Whole models on the IREE engine, beside ONNX Runtime and LiteRT's XNNPACK."""
 
+import sys
 import tempfile
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from ai_edge_litert.interpreter import Interpreter
+from huggingface_hub import hf_hub_download
+from onnx import helper, numpy_helper
+from onnxruntime.quantization import CalibrationDataReader, QuantFormat, QuantType, quantize_static
+from tflite_micro.python.tflite_micro import runtime as tflite_micro
 
 import quantdialect
 from benchmarks.measure import Row, onnx_runtime, race
 from examples import resnet18
-from quantdialect.api.entry import Entry
-from quantdialect.backends.iree.compiler import compile_for
-from quantdialect.backends.iree.input import iree_module
 
 RANDOM = np.random.default_rng(0)
+MOBILE = Path(__file__).parent.parent / "tests" / "data" / "onnx" / "mobile_plain.onnx"
+TFLITE_MODELS = {"mobilenet_v2": "MobileNetV2", "pretrainedResnet_quant": "MLPerf Tiny's ResNet-8"}
+SENTENCE = [1996, 4248, 2829, 4419, 14523, 2058, 1996, 13971, 3899, 1012]
+"""Token ids of a pangram, which is repeated between the marks for the start and the end."""
+
+Agreement = Callable[[np.ndarray, np.ndarray], bool]
 
 
-def matmul_model() -> onnx.ModelProto:
+def small_model(nodes: list[onnx.NodeProto], constants: dict, x: np.ndarray) -> onnx.ModelProto:
+    element = helper.np_dtype_to_tensor_dtype(x.dtype)
+    source = helper.make_tensor_value_info("x", element, x.shape)
+    result = helper.make_tensor_value_info("y", element, [len(x), None])
+    tensors = [numpy_helper.from_array(np.asarray(v), name) for name, v in constants.items()]
+    graph = helper.make_graph(nodes, "product", [source], [result], tensors)
+    opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10)
+
+
+def int8_matmul(x: np.ndarray) -> onnx.ModelProto:
     """u8 activations and per-channel i8 weights, which is ONNX Runtime's fastest form."""
     constants = {
         "w": RANDOM.integers(-127, 128, (1024, 1024), np.int8),
@@ -36,35 +53,123 @@ def matmul_model() -> onnx.ModelProto:
         helper.make_node("MatMul", ["a", "b"], ["c"]),
         helper.make_node("QuantizeLinear", ["c", "y_scale", "zero"], ["y"]),
     ]
-    x, y = (helper.make_tensor_value_info(name, TensorProto.UINT8, [256, 1024]) for name in "xy")
-    tensors = [numpy_helper.from_array(np.asarray(v), name) for name, v in constants.items()]
-    graph = helper.make_graph(nodes, "matmul", [x], [y], tensors)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
+    return small_model(nodes, constants, x)
 
 
-def beside_onnx_runtime(work: str, path: Path, x: np.ndarray, target: float) -> Row:
-    ours = quantdialect.Program(path, engine="iree", fuse=True, threads=1)
-    times = race(
-        {"ours": partial(ours, x), "peer": onnx_runtime(onnx.load(path), x, optimize=True)}
+def int4_product(x: np.ndarray) -> onnx.ModelProto:
+    length, columns, block = x.shape[1], 4096, 32
+    constants = {
+        "w": RANDOM.integers(0, 256, (columns, length // block, block // 2), np.uint8),
+        "scales": RANDOM.uniform(0.001, 0.002, columns * length // block).astype(np.float32),
+    }
+    settings = {"K": length, "N": columns, "bits": 4, "block_size": block, "accuracy_level": 0}
+    node = helper.make_node(
+        "MatMulNBits", ["x", "w", "scales"], ["y"], domain="com.microsoft", **settings
     )
-    return Row(work, times["ours"], "ONNX Runtime", times["peer"], target)
+    return small_model([node], constants, x)
 
 
-def rows() -> Iterator[Row]:
+class Noise(CalibrationDataReader):
+    def __init__(self, name: str, shape: tuple[int, ...]):
+        self.feeds = ({name: RANDOM.standard_normal(shape, np.float32)} for _ in range(8))
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        return next(self.feeds, None)
+
+
+def quantize_mobile(path: Path, shape: tuple[int, ...]) -> None:
+    model = onnx.load(MOBILE)
+    quantize_static(
+        model,
+        path,
+        Noise(model.graph.input[0].name, shape),
+        quant_format=QuantFormat.QDQ,
+        per_channel=True,
+        activation_type=QuantType.QUInt8,
+        weight_type=QuantType.QInt8,
+    )
+
+
+def minilm(models: Path) -> Path:
+    folder = models / "all-MiniLM-L6-v2"
+    path = folder / "onnx" / "model_quantized.onnx"
+    if not path.exists():
+        hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx", local_dir=folder)
+    return path
+
+
+def are_close(a: np.ndarray, b: np.ndarray) -> bool:
+    """For float sums in another order."""
+    return bool(np.abs(a - b).max() <= 1e-5 * np.abs(b).max())
+
+
+def are_aligned(a: np.ndarray, b: np.ndarray) -> bool:
+    """For token embeddings, where one flipped tie changes every later code a little."""
+    a, b = a.mean(1).ravel(), b.mean(1).ravel()
+    return bool(a @ b > 0.995 * np.linalg.norm(a) * np.linalg.norm(b))
+
+
+def beside_onnx_runtime(
+    work: str, path: Path, inputs: list[np.ndarray], agree: Agreement = np.array_equal
+) -> Row:
+    model = onnx.load(path)
+    program = quantdialect.Program(path, engine="iree", runtime="onnxruntime", threads=1)
+    ours, precise = partial(program, *inputs), onnx_runtime(model, *inputs, precise=True)
+    assert agree(ours(), precise()), work
+    # The default setting saturates on some processors. It competes wherever it is right.
+    contenders, default = {"ours": ours, "precise": precise}, onnx_runtime(model, *inputs)
+    if agree(default(), precise()):
+        contenders["default"] = default
+    times = race(contenders)
+    return Row(work, times.pop("ours"), "ONNX Runtime", min(times.values()))
+
+
+def beside_xnnpack(work: str, path: Path) -> Row:
+    interpreter = Interpreter(str(path), num_threads=1)
+    interpreter.allocate_tensors()
+    (source,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
+    x = RANDOM.integers(-128, 128, source["shape"], np.int8)
+
+    def peer() -> np.ndarray:
+        interpreter.set_tensor(source["index"], x)
+        interpreter.invoke()
+        return interpreter.get_tensor(result["index"])
+
+    ours = partial(quantdialect.Program(path, engine="iree", threads=1), x)
+    reference = tflite_micro.Interpreter.from_file(str(path), arena_size=1 << 25)
+    reference.set_input(x, 0)
+    reference.invoke()
+    np.testing.assert_array_equal(ours(), reference.get_output(0))
+    times = race({"ours": ours, "peer": peer})
+    return Row(work, times["ours"], "XNNPACK", times["peer"])
+
+
+def rows(models: Path) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        onnx.save(matmul_model(), path := Path(folder, "matmul.onnx"))
+        path = Path(folder, "model.onnx")
         x = RANDOM.integers(0, 256, (256, 1024), np.uint8)
-        yield beside_onnx_runtime("int8 matmul, 256x1024x1024", path, x, 2)
+        onnx.save(int8_matmul(x), path)
+        yield beside_onnx_runtime("int8 matmul, 256x1024x1024", path, [x])
 
-    path = resnet18.quantized_model(Path("build/resnet18"))
-    yield beside_onnx_runtime("ResNet-18", path, resnet18.crops(1, seed=1)[0], 3)
+        x = RANDOM.standard_normal((1, 2048), np.float32)
+        onnx.save(int4_product(x), path)
+        yield beside_onnx_runtime("1x2048x4096, 4-bit blocks of 32", path, [x], are_close)
 
-    start = time.perf_counter()
-    entry = Entry(path, None)
-    entry.lower(fuse=True)
-    text = quantdialect.print_module(iree_module(entry.function, entry.functions))
-    lowered = time.perf_counter()
-    compile_for("cpu", text)
-    compiled = time.perf_counter()
-    work = "import, fuse and lower ResNet-18"
-    yield Row(work, lowered - start, "IREE compiling it", compiled - lowered, 1, "s")
+        x = RANDOM.standard_normal((1, 3, 64, 64), np.float32)
+        quantize_mobile(path, x.shape)
+        yield beside_onnx_runtime("A small MobileNet at 64x64, QDQ", path, [x])
+
+    image = resnet18.crops(1, seed=1)
+    yield beside_onnx_runtime("ResNet-18, QDQ", resnet18.quantized_model(models), image)
+
+    tokens = np.array([[101, *np.resize(SENTENCE, 126), 102]])
+    inputs = [tokens, np.ones_like(tokens), np.zeros_like(tokens)]
+    yield beside_onnx_runtime(
+        "MiniLM, dynamic int8, 128 tokens", minilm(models), inputs, are_aligned
+    )
+
+    for name, work in TFLITE_MODELS.items():
+        if (path := models / f"{name}.tflite").exists():
+            yield beside_xnnpack(f"{work}, TFLite Micro's bits", path)
+        else:
+            print(f"{path} is missing; docs/performance.md says where to get it", file=sys.stderr)

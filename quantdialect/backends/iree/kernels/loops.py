@@ -98,7 +98,7 @@ class _Tiling(NamedTuple):
     height: int
 
     @property
-    def count(self) -> int:
+    def tiles(self) -> int:
         return self.outer_count * parts_of(self.length, self.height)
 
     def locate(self, code: Code, place: Place, tile: Index) -> tuple[Place, Index, list[Place]]:
@@ -179,7 +179,7 @@ class ReductionInLanes(Reduction):
         with code.shared_loop(parts_of(length, lanes), strips) as part:
             place = Place().along(vector, code.tile_start(part, lanes, length), lanes)
             self.hoist(code, place, rows)
-            with code.shared_loop(tiling.count, _workgroups(self) // strips, 1) as tile:
+            with code.shared_loop(tiling.tiles, _workgroups(self) // strips, 1) as tile:
                 place, first, places = tiling.locate(code, place, tile)
                 start = [self._identity(code, lanes)] * tiling.height
                 add = partial(self._add_terms, code)
@@ -201,7 +201,7 @@ class ReductionAcrossLanes(Reduction):
         # A lone row has more lanes, so that no step waits for the one before.
         most = self._lanes() * (2 if tiling.height == 1 else 1)
         lanes = min(most, 1 << length.bit_length() - 1)
-        with code.shared_loop(tiling.count, _workgroups(self)) as tile:
+        with code.shared_loop(tiling.tiles, _workgroups(self)) as tile:
             place, first, places = tiling.locate(code, Place(), tile)
             start = [self._identity(code, lanes)] * tiling.height
             inner = partial(self._add_run, code, vector, lanes)

@@ -5,7 +5,6 @@ The weights are packed in panels, each as wide as a tile of registers. A row of 
 output position, whose inputs are read where they lie and broadcast to all of the panel's columns.
 """
 
-import math
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -31,6 +30,7 @@ from quantdialect.support.elements import Array
 _MAX_TILE_ROWS = 8
 _MAX_TILE_VECTORS = 4
 _CACHED_INPUT_BYTES = 128 << 10
+_CACHED_WEIGHTS = 64 << 10
 _MAX_ROWS_OF_A_WORKGROUP = 192
 _MIN_ROWS_FOR_WIDE_WEIGHTS = 64
 
@@ -59,13 +59,24 @@ class Tile(NamedTuple):
         return min(map(largest, range(1, _MAX_TILE_VECTORS + 1)), key=cost)
 
 
+class Turn(NamedTuple):
+    """One tile of a workgroup's work."""
+
+    place: Place
+    first_row: Index
+    panel: Index
+    share: Index
+    shares: int
+    """The tiles that use a panel each fetch a share of the next one into the cache."""
+
+
 def panels(weights: Array, tile: Tile, depth: int) -> Array:
     """From (groups, columns, runs, run) to (groups, panels, runs, steps, tile's columns, depth)."""
     groups, columns, runs, run = weights.shape
     missing = [(0, 0), (0, max(0, tile.columns - columns)), (0, 0), (0, -run % depth)]
     weights = np.pad(weights, missing)
-    starts = np.minimum(np.arange(0, columns, tile.columns), weights.shape[1] - tile.columns)
-    chosen = weights[:, starts[:, None] + np.arange(tile.columns)]
+    starts = [min(n, max(0, columns - tile.columns)) for n in range(0, columns, tile.columns)]
+    chosen = np.stack([weights[:, start : start + tile.columns] for start in starts], 1)
     steps = chosen.reshape(groups, len(starts), tile.columns, runs, -1, depth)
     return steps.transpose(0, 1, 3, 4, 2, 5)
 
@@ -106,12 +117,11 @@ class Products(Kernel):
     def write_loops(self, code: Code) -> None:
         runs = runs_of(self.x, self.reduced)
         packed = self._packed(runs[-1][0])
-        with self.tiles(code, self.x.buffer) as (place, panel, first):
-            places = (place.at(self.rows, first + row) for row in range(self.tile.rows))
+        with self.turns(code, self.x.buffer) as turn:
+            places = (turn.place.at(self.rows, turn.first_row + n) for n in range(self.tile.rows))
             inputs = [place.offset(code, self.x) for place in places]
-            at = panel * math.prod(packed.shape[2:])
-            totals = self.sums(code, self.x.buffer, inputs, runs, packed.buffer, at)
-            self.finish_tile(code, place, self.rows, first, totals)
+            totals = self.sums(code, turn, self.x.buffer, inputs, runs, packed)
+            self.finish_tile(code, turn.place, self.rows, turn.first_row, totals)
 
     def weights_by_column(self) -> Array:
         used = [*self.groups, *self.columns, *self.reduced]
@@ -126,8 +136,7 @@ class Products(Kernel):
         return View.of_array(panels(weights, self.tile, self.step.depth), element)
 
     @contextmanager
-    def tiles(self, code: Code, x: Buffer) -> Generator[tuple[Place, Index, Index]]:
-        """Loops over a workgroup's tiles, and gives the place, panel and first row of each."""
+    def turns(self, code: Code, x: Buffer) -> Generator[Turn]:
         tile, rows, columns = self.tile, self.row_count, self.count(self.columns)
         in_a_group = parts_of(columns, tile.columns)
         panel_count = self.count(self.groups) * in_a_group
@@ -137,33 +146,49 @@ class Products(Kernel):
             parts_of(rows, _MAX_ROWS_OF_A_WORKGROUP),
         )
         blocks = min(blocks, parts_of(rows, 4 * tile.rows))
+        row_tiles = parts_of(rows, tile.rows)
         strips = parts_of(panel_count * lanes, COLUMNS_OF_A_WORKGROUP)
         with code.shared_loop(panel_count, strips) as panel:
             group, part = code.split(panel, self.count(self.groups), in_a_group)
             column = code.tile_start(part, tile.columns, columns)
             place = Place().at(self.groups, group).along(self.columns, column, lanes)
             self.hoist(code, place, self.rows)
-            with code.shared_loop(parts_of(rows, tile.rows), blocks, 1) as row_tile:
-                yield place, panel, code.tile_start(row_tile, tile.rows, rows)
+            with code.shared_loop(row_tiles, blocks, 1) as row_tile:
+                shares = row_tiles // blocks
+                _, share = code.split(row_tile, parts_of(row_tiles, shares), shares)
+                yield Turn(place, code.tile_start(row_tile, tile.rows, rows), panel, share, shares)
 
     def sums(
         self,
         code: Code,
+        turn: Turn,
         x: Buffer,
         inputs: Sequence[Index],
         runs: Sequence[tuple[int, int]],
-        weights: Buffer,
-        panel: Index,
+        weights: View,
+        first_run: Index | int = 0,
     ) -> list[list[Value]]:
         """A tile of sums. Each row's inputs lie in `runs`, from its offset in `inputs`."""
         tile, step = self.tile, self.step
         *outer, (run, _) = runs
         loops = [*outer, (parts_of(run, step.depth), step.depth)]
-        vector = tile.lanes * step.depth
+        vector, panel_size, step_size = (
+            tile.lanes * step.depth,
+            weights.strides[1],
+            weights.strides[3],
+        )
+        steps = panel_size // step_size
+        fetches_ahead = turn.shares > 1 and weights.buffer.size > _CACHED_WEIGHTS
+        at_once = 2 if not step.accumulates and loops[-1][0] % 2 == 0 else 1
 
         def one_step(offset: Index, number: Index, totals: list[Value]) -> list[Value]:
-            at = panel + number * (tile.vectors * vector)
-            loaded = (code.load(weights, at + n * vector, vector) for n in range(tile.vectors))
+            at = turn.panel * panel_size + number * step_size
+            loaded = (
+                code.load(weights.buffer, at + n * vector, vector) for n in range(tile.vectors)
+            )
+            if fetches_ahead and number.constant % at_once == 0:
+                fetched = (turn.share * steps + number) * parts_of(step_size, turn.shares)
+                code.prefetch(weights.buffer, (turn.panel + 1) * panel_size + fetched)
             columns = [code.extend(column, step.element) for column in loaded]
             results: list[Value] = []
             for row in inputs:
@@ -178,15 +203,13 @@ class Products(Kernel):
                 return one_step(offset, number, totals)
             count, stride = loops[level]
 
-            def turn(index: Index, totals: list[Value]) -> list[Value]:
+            def inner(index: Index, totals: list[Value]) -> list[Value]:
                 return over(level + 1, offset + index * stride, number * count + index, totals)
 
-            is_innermost = level == len(loops) - 1
-            at_once = 2 if is_innermost and not step.accumulates and count % 2 == 0 else 1
-            return code.fold(count, totals, turn, at_once)
+            return code.fold(count, totals, inner, at_once if level == len(loops) - 1 else 1)
 
         zero = code.spread(code.constant(0, "i32"), tile.lanes)
-        totals = over(0, Index(), Index(), [zero] * (tile.rows * tile.vectors))
+        totals = over(0, Index(), Index() + first_run, [zero] * (tile.rows * tile.vectors))
         return [totals[n : n + tile.vectors] for n in range(0, len(totals), tile.vectors)]
 
 

@@ -151,27 +151,26 @@ class Winograd(Products):
         patches, tile, weights = self.patches, self.tile, self._transformed_weights()
         area = tile.rows * tile.columns
         sums = code.scratch("i32", _POINTS * area)
-        with self.tiles(code, self.transformed) as (place, panel, first):
+        with self.turns(code, self.transformed) as turn:
             with code.loop(_POINTS) as point:
                 inputs = [
-                    (first + row) * patches.stride + point * patches.channels
+                    (turn.first_row + row) * patches.stride + point * patches.channels
                     for row in range(tile.rows)
                 ]
-                at = (panel * _POINTS + point) * (patches.channels * tile.columns)
                 runs = [(patches.channels, 1)]
-                totals = self.sums(code, self.transformed, inputs, runs, weights, at)
+                totals = self.sums(code, turn, self.transformed, inputs, runs, weights, point)
                 for number, total in enumerate(value for row in totals for value in row):
                     code.store(total, sums, point * area + number * tile.lanes)
             with code.loop(tile.rows) as row:
-                corner = patches.corner(code, place, first + row)
+                corner = patches.corner(code, turn.place, turn.first_row + row)
                 self._finish_patch(code, corner, sums, row * tile.columns)
 
-    def _transformed_weights(self) -> Buffer:
+    def _transformed_weights(self) -> View:
         filters = self.weights_by_column().astype(np.int16).reshape(-1, 3, 3, self.patches.channels)
         halfway = np.einsum("ai,nijc->najc", _FILTER_TRANSFORM, filters)
         points = np.einsum("bj,najc->nabc", _FILTER_TRANSFORM, halfway)
         points = points.reshape(1, len(filters), _POINTS, -1)
-        return View.of_array(panels(points, self.tile, self.step.depth), "i16").buffer
+        return View.of_array(panels(points, self.tile, self.step.depth), "i16")
 
     def _finish_patch(self, code: Code, corner: Place, sums: Buffer, row: Index) -> None:
         tile = self.tile

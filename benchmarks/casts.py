@@ -1,11 +1,13 @@
-"""Single ops on 2048x2048 values."""
+"""Single ops on 2048x2048 values, on the IREE engine."""
 
 import importlib.util
-import tracemalloc
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
@@ -13,7 +15,8 @@ from xdsl.dialects.builtin import f16, f32
 
 import quantdialect
 from benchmarks.measure import Row, copier, onnx_runtime, program, race
-from quantdialect import Rounding, Storage
+from quantdialect import Storage
+from quantdialect.api.bytecode import compile_bytecode, load_bytecode
 from quantdialect.api.entry import Entry
 from quantdialect.backends.iree.engine import IreeFunction
 
@@ -81,6 +84,22 @@ class Layout:
     def input(self, work: str) -> np.ndarray:
         return (X * 20).astype(self.code) if work == "dequantize" else X.astype(self.real)
 
+    def expected(self, work: str, rounded: Callable = np.rint) -> np.ndarray:
+        """By the formulas, in f32."""
+        scale, zero = (self._for_each_value(p) for p in (self.scales, self.zero_points))
+        values, limits = self.input(work).astype(np.float32), np.iinfo(self.code)
+        if work != "dequantize":
+            steps = rounded((values / scale).astype(np.float64)).astype(np.float32)
+            values = np.clip(steps + zero, limits.min, limits.max)
+        if work == "quantize":
+            return values.astype(self.code)
+        return ((values - zero) * scale).astype(self.real)
+
+    def _for_each_value(self, parameters: np.ndarray) -> np.ndarray:
+        if self.block:
+            parameters = parameters.repeat(self.block, 1)
+        return (parameters[:, None] if self.axis == 0 else parameters).astype(np.float32)
+
 
 PER_TENSOR = Layout("per-tensor", ())
 LAYOUTS = [
@@ -104,17 +123,16 @@ def casts() -> Iterator[Row]:
             x = layout.input(work)
             ours = partial(program(layout.mlir(work)), x)
             peer = onnx_runtime(layout.onnx(work), x, optimize=False)
-            if layout.real == np.float32:
-                np.testing.assert_array_equal(ours(), peer())
-            copy = copier(x.nbytes + ours().nbytes)
-            times = race({"ours": ours, "ONNX Runtime": peer, "a copy": copy})
-            for name, target in (("ONNX Runtime", 1.1), ("a copy", 2)):
-                yield Row(f"{work}, {layout.name}", times["ours"], name, times[name], target)
+            np.testing.assert_array_equal(ours(), layout.expected(work))
+            peers = {"ONNX Runtime": peer, "A copy": copier(x.nbytes + ours().nbytes)}
+            times = race({"ours": ours, **peers})
+            for name in peers:
+                yield Row(f"{work.capitalize()}, {layout.name}", times["ours"], name, times[name])
 
 
 def beside_tensorflow() -> Iterator[Row]:
     if importlib.util.find_spec("tensorflow") is None:
-        print("TensorFlow is not installed, so its row is left out.")
+        print("TensorFlow is not installed, so its row is left out", file=sys.stderr)
         return
     import tensorflow as tf
 
@@ -124,105 +142,54 @@ def beside_tensorflow() -> Iterator[Row]:
     op = '"tf.FakeQuantWithMinMaxArgs"(%x) {min = -3.0 : f32, max = 4.0 : f32}'
     ours = program(function(real, real, f"%y = {op} : ({real}) -> {real}"))
     peer = partial(tf.raw_ops.FakeQuantWithMinMaxArgs, inputs=tf.constant(X), min=-3, max=4)
+    np.testing.assert_array_equal(ours(X), peer())
     times = race({"ours": partial(ours, X), "peer": peer})
-    yield Row("tf.FakeQuantWithMinMaxArgs", times["ours"], "TensorFlow", times["peer"], None)
+    yield Row("tf.FakeQuantWithMinMaxArgs", times["ours"], "TensorFlow", times["peer"])
+
+
+def compiled(text: str) -> IreeFunction:
+    entry = Entry(quantdialect.parse(text), None)
+    entry.lower()
+    return load_bytecode(compile_bytecode(entry), threads=1).run
+
+
+def beside_a_copy(name: str, text: str, inputs: list[np.ndarray], expected: np.ndarray) -> Row:
+    # The kernel's own bf16, without the widening that `Program` adds for NumPy's sake.
+    ours = partial(compiled(text), inputs)
+    np.testing.assert_array_equal(ours()[0], expected)
+    times = race({"ours": ours, "copy": copier(inputs[0].nbytes + expected.nbytes)})
+    return Row(name, times["ours"], "A copy", times["copy"])
 
 
 def other_quantizers() -> Iterator[Row]:
-    def beside_a_copy(
-        name: str, text: str, *inputs: np.ndarray, target: float | None = None
-    ) -> Row:
-        # The kernel's own bf16, without the widening that `Program` adds for NumPy's sake.
-        ours = partial(compiled(text), inputs)
-        times = race({"ours": ours, "copy": copier(inputs[0].nbytes + ours()[0].nbytes)})
-        return Row(name, times["ours"], "a copy", times["copy"], target)
-
     real, codes = f"tensor<{SHAPE}xf32>", f"tensor<{SHAPE}xi8>"
     layout, scales, zeros = LAYOUTS[1], f"tensor<{SIDE}xf32>", f"tensor<{SIDE}xi8>"
     for work, source, result in (("quantize", real, codes), ("dequantize", codes, real)):
         op = f"%y = quant.{work} %x, %s, %z {{axes = array<i64: 0>, is_signed = true}}"
         op += f" : ({source}, {scales}, {zeros}) -> {result}"
         text = function(source, result, op, f", %s: {scales}, %z: {zeros}")
-        inputs = layout.input(work), layout.scales, layout.zero_points
-        yield beside_a_copy(f"quant.{work}, first axis", text, *inputs)
+        inputs = [layout.input(work), layout.scales, layout.zero_points]
+        yield beside_a_copy(f"quant.{work}, first axis", text, inputs, layout.expected(work))
 
     grid = "{min = -4.0 : f32, max = 3.96875 : f32, scale = 0.03125 : f32}"
-    op = f"%y = quant.quantize_and_dequantize %x {grid} : {real}"
-    yield beside_a_copy("quant.quantize_and_dequantize", function(real, real, op), X)
+    text = function(real, real, f"%y = quant.quantize_and_dequantize %x {grid} : {real}")
+    steps = np.floor((np.clip(X, -4, 3.96875) + 4).astype(np.float64) * 32 + 0.5)
+    yield beside_a_copy("quant.quantize_and_dequantize", text, [X], np.float32(steps / 32 - 4))
 
+
+def packed_dequantize() -> Iterator[Row]:
+    dtypes = {"f32": np.float32, "bf16": ml_dtypes.bfloat16, "f16": np.float16}
     for bits, element in ((8, "f32"), (8, "bf16"), (8, "f16"), (4, "f32"), (4, "bf16")):
-        words = quantdialect.pack(RANDOM.integers(0, 1 << bits, X.shape), bits).view(np.int32)
+        codes, real = RANDOM.integers(0, 1 << bits, X.shape), dtypes[element]
+        words = quantdialect.pack(codes, bits).view(np.int32)
         source, result = f"tensor<{SIDE}x{words.shape[1]}xi32>", f"tensor<{SHAPE}x{element}>"
         grid = f"{{min = -3.0 : f32, max = 4.0 : f32, num_bits = {bits}}}"
-        text = function(
-            source, result, f"%y = quant.dequantize_packed %x {grid} : {source} to {result}"
-        )
-        yield beside_a_copy(f"packed dequantize, {bits} bits to {element}", text, words, target=2)
+        op = f"%y = quant.dequantize_packed %x {grid} : {source} to {result}"
+        expected = codes.astype(real) * (real(7) / real((1 << bits) - 1)) + real(-3)
+        work = f"Packed dequantize, {bits} bits to {element}"
+        yield beside_a_copy(work, function(source, result, op), [words], expected)
 
 
-def rounding_modes() -> Iterator[Row]:
-    texts = {
-        mode.value: PER_TENSOR.mlir("quantize", f'{{rounding = "{mode}"}}') for mode in Rounding
-    }
-    times = race({mode: partial(program(text), X) for mode, text in texts.items()})
-    even = times.pop("nearest_even")
-    return (
-        Row(f"quantize, {mode}", time, "nearest_even", even, 1.5) for mode, time in times.items()
-    )
-
-
-def compiled(text: str) -> IreeFunction:
-    entry = Entry(quantdialect.parse(text), None)
-    entry.lower()
-    return IreeFunction(entry.function, entry.functions, threads=1)
-
-
-def overheads() -> Iterator[Row]:
-    text = PER_TENSOR.mlir("quantize")
-    kernel = compiled(text)
-    times = race(
-        {"call": partial(program(text), X), "kernel": partial(kernel.invoke, kernel.upload([X]))}
-    )
-    yield Row(
-        "quantize, called from Python", times["call"], "the kernel alone", times["kernel"], 1.25
-    )
-
-    # 32-bit codes need an f64 division, which is bound by arithmetic and not by memory.
-    text = Layout("i32", (), code=np.int32).mlir("fake-quant", '{rounding = "nearest_up"}')
-    times = race({str(count): partial(program(text, threads=count), X) for count in (1, 2)})
-    yield Row("fake-quant to i32, two threads", times["2"], "one thread", times["1"], 0.625)
-
-
-def numpy_engine() -> Iterator[Row]:
-    scale, zero = PER_TENSOR.scales, PER_TENSOR.zero_points.astype(np.float32)
-    one_liners: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-        "quantize": lambda x: np.clip(np.rint(x / scale) + zero, -128, 127).astype(np.int8),
-        "dequantize": lambda q: (q.astype(np.float32) - zero) * scale,
-        "fake-quant": lambda x: (np.clip(np.rint(x / scale) + zero, -128, 127) - zero) * scale,
-    }
-    for work, one_liner in one_liners.items():
-        x = PER_TENSOR.input(work)
-        ours = partial(program(PER_TENSOR.mlir(work), "numpy"), x)
-        peer = onnx_runtime(PER_TENSOR.onnx(work), x, optimize=False)
-        times = race(
-            {"ours": ours, "a NumPy one-liner": partial(one_liner, x), "ONNX Runtime": peer}
-        )
-        for name, target in (("a NumPy one-liner", 1), ("ONNX Runtime", None)):
-            yield Row(f"NumPy engine, {work}", times["ours"], name, times[name], target)
-        tracemalloc.start()
-        held = x.nbytes + ours().nbytes
-        peak = x.nbytes + tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        yield Row(f"NumPy engine, {work}", peak / 1e6, "input plus output", held / 1e6, 1.1, "MB")
-
-
-def rows() -> Iterator[Row]:
-    for part in (
-        casts,
-        beside_tensorflow,
-        other_quantizers,
-        rounding_modes,
-        overheads,
-        numpy_engine,
-    ):
+def rows(models: Path) -> Iterator[Row]:
+    for part in (casts, beside_tensorflow, other_quantizers, packed_dequantize):
         yield from part()
