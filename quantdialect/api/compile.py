@@ -16,7 +16,7 @@ from quantdialect.backends.c.interface import Interface, Port, identifier
 from quantdialect.backends.c.reading import read_function
 from quantdialect.backends.c.source import Source
 from quantdialect.builder.rewriting import defining_op
-from quantdialect.builder.shapes import DYNAMIC, element_of, is_unranked, shape_of
+from quantdialect.builder.shapes import DYNAMIC, element_of, is_static, is_unranked, shape_of
 from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.types import StoredType
@@ -96,7 +96,7 @@ def compile_model(
 def _as_c(entry: Entry, prefix: str) -> tuple[str, str, Footprint]:
     function = entry.function
     for name, argument in zip(entry.input_names, function.args, strict=True):
-        if is_unranked(argument.type) or DYNAMIC in shape_of(argument.type):
+        if not is_static(argument.type):
             raise op_error(
                 function,
                 f"cannot be compiled to C, since input '{name}' is a {storage_of(argument.type)}; "

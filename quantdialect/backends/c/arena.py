@@ -71,14 +71,11 @@ def plan_arena(procedure: Procedure) -> Arena:
     def pressure(buffer: Buffer) -> tuple[int, int]:
         return max(in_use[lifetimes.first[buffer] : lifetimes.last[buffer] + 1]), buffer.bytes
 
-    # No one order is best for every network.
-    orders = [
-        sorted(buffers, key=lambda buffer: -buffer.bytes),
-        sorted(buffers, key=pressure, reverse=True),
-        buffers,
-        buffers[::-1],
-    ]
-    offsets = min((_first_fit(order, neighbours) for order in orders), key=_end)
+    offsets = _first_fit(sorted(buffers, key=lambda buffer: -buffer.bytes), neighbours)
+    if _end(offsets) > max(in_use):
+        # No one order is best for every network.
+        orders = sorted(buffers, key=pressure, reverse=True), buffers, buffers[::-1]
+        offsets = min([offsets, *(_first_fit(order, neighbours) for order in orders)], key=_end)
     layers = [
         pair for pair in zip(in_use, lifetimes.moments, strict=False) if isinstance(pair[1], Layer)
     ]

@@ -149,13 +149,13 @@ def nodes_of(kind: type[_Expr], *roots: Expr) -> list[_Expr]:
     return [node for node in nodes(roots) if isinstance(node, kind)]
 
 
-def rewrite(root: Expr, change: Callable[[Expr], Expr]) -> Expr:
-    """`change` sees each node, after it has seen the node's operands."""
+def rewrite(root: Expr, change: Callable[[Expr], Expr], kept: Container[Expr] = ()) -> Expr:
+    """`change` sees each node that is not `kept`, after it has seen the node's operands."""
     changed: dict[Expr, Expr] = {}
-    for node in nodes([root]):
-        operands = tuple(changed[operand] for operand in node.operands)
+    for node in nodes([root], kept):
+        operands = tuple(changed.get(operand, operand) for operand in node.operands)
         changed[node] = change(node if operands == node.operands else node.rebuilt(operands))
-    return changed[root]
+    return changed.get(root, root)
 
 
 def substitute(root: Expr, values: Mapping[_Expr, Expr]) -> Expr:

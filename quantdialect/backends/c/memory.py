@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class Memory:
     size: int
     bounds: Bounds
 
-    @property
+    @cached_property
     def bytes(self) -> int:
         return self.size * self.dtype.itemsize
 

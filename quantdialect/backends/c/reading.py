@@ -20,8 +20,7 @@ from quantdialect.builder.structured import Structured
 from quantdialect.support.diagnostics import blame, op_error
 from quantdialect.support.elements import bit_width, dtype_of
 
-MAX_OPS = 200_000
-"""Outside loop bodies, after calls are inlined."""
+MAX_OPS = 1_000_000
 
 _FAILED = "cannot be compiled to C"
 
@@ -30,6 +29,8 @@ def read_function(
     function: func.FuncOp, functions: Mapping[str, func.FuncOp], unsigned: Sequence[bool]
 ) -> tuple[Procedure, list[tuple[int, ...]]]:
     """The procedure and its results' shapes. `unsigned` tells which results are unsigned."""
+    if _inlined_size(function, functions, {}) > MAX_OPS:
+        raise op_error(function, f"{_FAILED}: with its calls inlined, it has over {MAX_OPS:,} ops")
     reader = _Reader(function, functions)
     with blame(function, _FAILED):
         inputs = [_input(value) for value in function.body.blocks[0].args]
@@ -49,6 +50,25 @@ def read_function(
     procedure = Procedure([buffer for buffer, _ in inputs], outputs, reader.known.steps)
     drop_unread_layers(procedure)
     return procedure, [result.shape for result in results]
+
+
+def _inlined_size(
+    function: func.FuncOp, functions: Mapping[str, func.FuncOp], sizes: dict[func.FuncOp, int]
+) -> int:
+    """In `sizes`, 0 marks a function that is still being counted."""
+    if function not in sizes:
+        sizes[function] = count = 0
+        for op in function.walk():
+            count += 1
+            if isinstance(op, func.CallOp):
+                callee = functions.get(op.callee.string_value())
+                if callee is None or callee.is_declaration:
+                    raise op_error(op, f"{_FAILED}: {op.callee} has no body")
+                if sizes.get(callee) == 0:
+                    raise op_error(op, f"{_FAILED}: {op.callee} calls itself")
+                count += _inlined_size(callee, functions, sizes)
+        sizes[function] = count
+    return sizes[function]
 
 
 def _has_spare_bits(tensor: Tensor) -> bool:
@@ -71,8 +91,7 @@ class _Reader:
     def __init__(self, function: func.FuncOp, functions: Mapping[str, func.FuncOp]):
         self.known = Tensors(function)
         self._functions = functions
-        self._callers = [function]
-        self._count = 0
+        self._function = function
 
     def region(self, region: Region, arguments: Sequence[Tensor]) -> list[Tensor]:
         block = region.blocks[0]
@@ -81,12 +100,8 @@ class _Reader:
             raise op_error(end, f"{_FAILED}, which takes the control flow of scf but no branches")
         self._define(block.args, arguments)
         for op in ops:
-            self.known.op, self._count = op, self._count + 1
+            self.known.op = op
             with blame(op, _FAILED):
-                if self._count > MAX_OPS:
-                    raise ValueError(
-                        f"with its calls inlined, the function has over {MAX_OPS:,} ops"
-                    )
                 self._define(op.results, self._results(op))
         return [self.known.once(operand) for operand in end.operands]
 
@@ -105,7 +120,7 @@ class _Reader:
             return [result]
         match op:
             case cf.AssertOp():
-                if self.known.once(op.arg).value.high == 0 and self._is_always_run(op):
+                if self.known.once(op.arg).value.high == 0 and op.parent_op() is self._function:
                     raise op_error(op, f"always fails: {op.msg.data}")
                 return []
             case func.CallOp():
@@ -118,9 +133,6 @@ class _Reader:
                 return self._while(op)
             case _:
                 raise op_error(op, _FAILED)
-
-    def _is_always_run(self, op: Operation) -> bool:
-        return op.parent_op() is self._callers[0]
 
     def _elementwise(self, op: Operation) -> Tensor:
         shapes = {self.known.shape(operand) for operand in op.operands}
@@ -140,15 +152,8 @@ class _Reader:
         return self.known.computed(result, sources)
 
     def _call(self, op: func.CallOp) -> list[Tensor]:
-        callee = self._functions.get(op.callee.string_value())
-        if callee is None or callee.is_declaration:
-            raise ValueError(f"{op.callee} has no body")
-        if callee in self._callers:
-            raise ValueError(f"{op.callee} calls itself")
-        self._callers.append(callee)
-        results = self.region(callee.body, [self.known.once(operand) for operand in op.operands])
-        self._callers.pop()
-        return results
+        callee = self._functions[op.callee.string_value()]
+        return self.region(callee.body, [self.known.once(operand) for operand in op.operands])
 
     def _variables(self, tensors: Sequence[Tensor]) -> list[Buffer]:
         """New buffers, which hold the tensors at first."""

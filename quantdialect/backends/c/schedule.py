@@ -201,7 +201,7 @@ def _sum(terms: Sequence[Expr]) -> Expr:
 
 def _unrolled(lane: Counter, node: Expr) -> Expr:
     """Takes several steps at once, so that a running result is loaded and stored less often."""
-    if not isinstance(node, Reduction) or len(node.running) > 1:
+    if not isinstance(node, Reduction) or len(node.operands) != 2:
         return node
     running, (start, step) = node.running[0], node.operands
     *others, loop = node.loops

@@ -79,7 +79,7 @@ class Statements:
             # The choice between data and padding is made once for all lanes.
             for head, holds in ((f"if ({self._texts([condition])[0]})", True), ("else", False)):
                 with self._block(head):
-                    self._nest(loops, [_assuming(x, condition, holds) for x in roots], finish)
+                    self._nest(loops, [self._assuming(x, condition, holds) for x in roots], finish)
             return None
         is_lanes = loops[0] is self._lane
         for part in parts if is_lanes else ():
@@ -93,6 +93,14 @@ class Statements:
         loads = [part for part in parts if isinstance(part, Load) and self._lane in part.free]
         conditions = list({load.condition for load in loads if load.condition})
         return conditions[0] if len(conditions) == 1 and not self._unbound(conditions[0]) else None
+
+    def _assuming(self, root: Expr, condition: Expr, holds: bool) -> Expr:
+        def change(node: Expr) -> Expr:
+            if isinstance(node, Load) and node.condition is condition:
+                return load(node.memory, node.address) if holds else node.operands[2]
+            return node
+
+        return rewrite(root, change, self._known)
 
     def _hoist(self, roots: Sequence[Expr]) -> None:
         """Names what the loops that follow need, and can be computed before them."""
@@ -185,12 +193,3 @@ def _grouped(text: str) -> str:
     while removed:
         outside, removed = _BRACKETS.subn("", outside)
     return f"({text})" if " " in outside or text.startswith("-") else text
-
-
-def _assuming(root: Expr, condition: Expr, holds: bool) -> Expr:
-    def change(node: Expr) -> Expr:
-        if isinstance(node, Load) and node.condition is condition:
-            return load(node.memory, node.address) if holds else node.operands[2]
-        return node
-
-    return rewrite(root, change)
