@@ -17,7 +17,11 @@ from support import ENVIRONMENT, ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 OPTIONS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-NEEDS = {"compile.md": ("onnx",), "onnx.md": ("onnx", "iree.compiler", "matplotlib")}
+NEEDS = {
+    "tflite.md": ("tflite",),
+    "compile.md": ("onnx",),
+    "onnx.md": ("onnx", "iree.compiler", "matplotlib"),
+}
 
 
 def blocks(page):

@@ -142,6 +142,8 @@ def _softmax(node: Node) -> SSAValue:
 
 def _quantize(node: Node) -> SSAValue:
     value = node.input(0)
+    if node.output.scales.size > 1:
+        node.borrow_kernel("per-channel")
     if is_real(value):
         return node.checked(QuantizeCastOp(value, node.type, rounding=Rounding.NEAREST_AWAY))
     return node.checked(RequantizeOp(value, node.type, runtime=node.runtime))
@@ -149,6 +151,8 @@ def _quantize(node: Node) -> SSAValue:
 
 def _dequantize(node: Node) -> SSAValue:
     if not is_real(value := node.input(0)):
+        if node.tensor(0).scales.size > 1:
+            node.borrow_kernel("per-channel")
         return node.checked(DequantizeCastOp(value))
     node.borrow_kernel("f16")
     return converted(node.emit, value, f32)

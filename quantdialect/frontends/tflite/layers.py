@@ -140,6 +140,13 @@ def _batch_matmul(node: Node) -> SSAValue:
         raise ValueError("its inputs must have rank 2 or more")
     transposes = bool(node.option("AdjX")), bool(node.option("AdjY"))
     lhs, rhs = node.broadcast_inputs()
+    if is_quantized(lhs):
+        if max(node.tensor(0).scales.size, node.tensor(1).scales.size) > 1:
+            raise ValueError("it has a scale for each channel, which both runtimes misread")
+        if node.output.type == "INT32":
+            raise ValueError("a result of INT32 is not supported")
+        if node.tensor(0).type != node.tensor(1).type:
+            node.borrow_kernel("16x8")
     return _multiplied(node, lhs, rhs, None, *transposes, "batch_matmul")
 
 
@@ -164,8 +171,6 @@ def _multiplied(
         is_symmetric = not node.option("AsymmetricQuantizeInputs")
         layer = HybridLayer(node, rhs, rhs_rank - 1 - transpose_rhs, is_symmetric)
         return _real_result(node, layer.apply(lhs, [lhs_rank - 1 - transpose_lhs], multiply), bias)
-    if node.output.type == "INT32" and kernel == "batch_matmul":
-        raise ValueError("a result of INT32 is not supported")
     bits = (
         64 if kernel == "batch_matmul" and node.output.type == "INT16" else _bits(node, lhs, bias)
     )

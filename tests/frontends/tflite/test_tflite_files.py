@@ -191,6 +191,10 @@ def test_a_bad_field_is_named(part, field, value, message):
 
 def test_what_no_runtime_has_is_refused():
     assert "does not run TFLite models" in error_of(one("add").tables(), runtime="onnxruntime")
+    model = Cases(0, np.int8)
+    inputs = [model.random([1, 2]), constant(np.ones([2, 3]), np.int8, [1, 2, 3], 0, 1)]
+    model.op("BATCH_MATMUL", inputs, model.result([1, 3]))
+    assert "a scale for each channel, which both runtimes misread" in error_of(model.tables())
     with pytest.raises(QuantError, match="nor LiteRT has a hard swish for 16 bits"):
         Program(import_model(pack(one("hard_swish", np.int16).tables())))
 

@@ -190,13 +190,22 @@ def test_f16_weights(engine):
     check(model, LITERT, engine)
 
 
-def test_sixteen_bit_weights_and_offset_slices():
+def test_rarer_forms_that_only_litert_has():
     model = Cases(0, np.int16)
     x, weights = model.random([5, 20]), constant(model.values([7, 20]), np.int16, 2e-5)
     model.op("FULLY_CONNECTED", [x, weights, None], model.result([5, 7]))
     operands = constant([1, -6]), constant([2, 5]), constant([1, 2])
     model.op("STRIDED_SLICE", [x, *operands], model.moved([2, 3], x), offset=True)
-    check(model, LITERT)
+    model.op(
+        "BATCH_MATMUL",
+        [x, constant(model.values([20, 3], np.int8), np.int8, 0.004)],
+        model.result([5, 3]),
+    )
+    reals = model.input(model.values([4, 3], np.float32))
+    codes = model.op("QUANTIZE", [reals], Tensor([4, 3], np.int8, [0.01, 0.1, 0.03], [1, 2, 3], 1))
+    model.op("DEQUANTIZE", [codes], Tensor([4, 3], np.float32))
+    with pytest.warns(quantdialect.QuantWarning, match="16x16 .* offset .* 16x8 .* per-channel"):
+        check(model, MICRO, oracle=LITERT)
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
