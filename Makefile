@@ -1,11 +1,11 @@
 # Everything runs in .venv, which is made on first use.
 PYTHON ?= python3
-EXTRAS ?= test
+EXTRAS ?= dev
 BIN := .venv/bin
 
 .PHONY: demo test lint benchmark
 
-demo: .venv/has-$(EXTRAS)
+demo: .venv/has-test
 	$(BIN)/python examples/qat_conv.py
 
 test: .venv/has-$(EXTRAS)

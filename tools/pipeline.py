@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
-from quantdialect.api.loading import forming_passes, multiverse
+from quantdialect.api.loading import forming_pass, multiverse
 from quantdialect.api.universe import UNIVERSE
 from quantdialect.support.diagnostics import QuantError, shorten
 from quantdialect.text.failures import XDSL_FAILURES
@@ -81,7 +81,7 @@ def for_runtime(passes: Sequence[ModulePass], runtime: str) -> list[ModulePass]:
     """The pipeline with its fusion set to `runtime`. If it has none, forming comes first."""
     if not any(step.name in _FORMING for step in passes):
         modes = (getattr(step, "rounding", None) for step in passes)
-        return [*forming_passes(runtime, next(filter(None, modes), None)), *passes]
+        return [forming_pass(runtime, next(filter(None, modes), None)), *passes]
     steps: list[ModulePass] = []
     for step in passes:
         if step.name in _FORMING:
@@ -89,7 +89,7 @@ def for_runtime(passes: Sequence[ModulePass], runtime: str) -> list[ModulePass]:
                 raise QuantError(f"--runtime is {runtime}, but pass '{step.name}' names {own}")
             step = replace(step, runtime=runtime)
         steps.append(step)
-    return [*parse_passes("import-quant-ops"), *steps]
+    return steps
 
 
 def apply_pass(ctx: Context, module: ModuleOp, step: ModulePass) -> None:

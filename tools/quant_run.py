@@ -14,7 +14,7 @@ from quantdialect.api.program import Program, is_bytecode
 from quantdialect.backends.iree.target import DEVICES
 from quantdialect.builder.shapes import element_of, is_unranked, merge_shapes, shape_of
 from quantdialect.params import Rounding
-from quantdialect.support.array_files import StoredSamples
+from quantdialect.support.array_files import StoredSamples, open_arrays
 from quantdialect.support.diagnostics import Diagnostic, QuantError
 from quantdialect.support.elements import Array, bit_width
 from quantdialect.tools.arrays import bind_arrays, compare, write_arrays
@@ -82,6 +82,9 @@ def _run_file(options: argparse.Namespace) -> int:
 
 def _run(options: argparse.Namespace) -> int:
     _check_outputs(options)
+    # A mistyped name should not cost a compilation.
+    for spec in (*options.input, *options.expect):
+        open_arrays(spec, "")
     # Standard input can be read only once, and a model may be imported for several sizes.
     source: ModuleOp | str = options.file
     if not (model_format(options.file) or is_bytecode(options.file)):

@@ -16,7 +16,6 @@ from xdsl.utils.frontend import Frontend
 
 from quantdialect.api.universe import UNIVERSE
 from quantdialect.frontends.mlir.reading import read_mlir, reading_context
-from quantdialect.params.runtime import Runtime
 from quantdialect.support.diagnostics import QuantError, Source
 from quantdialect.support.extras import import_extra
 from quantdialect.support.files import file_errors
@@ -30,7 +29,8 @@ __all__ = ["load", "make_context", "parse"]
 Path = str | os.PathLike[str]
 
 
-RUNTIMES = tuple(runtime.value for runtime in Runtime)
+# The values of `params.runtime.Runtime`, whose package would bring NumPy into every start-up.
+RUNTIMES = ("tflite-micro", "litert", "onnxruntime")
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,7 @@ class ModelFormat:
     ) -> ModuleOp:
         import_extra(self.name, self.name, f"reading {self.description}")
         frontend = import_module(f"quantdialect.frontends.{self.name}")
-        options = {"runtime": runtime, "shapes": shapes}
-        return frontend.import_model(data, folder, **{k: v for k, v in options.items() if v})
+        return frontend.import_model(data, folder, runtime=runtime, shapes=shapes)
 
 
 MODEL_FORMATS = {
@@ -85,8 +84,7 @@ def load(
     ctx = ctx or make_context(allow_unregistered=True)
     module = read(path, ctx, runtime=runtime, shapes=shapes)
     if runtime is not None:
-        for step in forming_passes(runtime):
-            step.apply(ctx, module)
+        forming_pass(runtime).apply(ctx, module)
     return module
 
 
@@ -108,12 +106,12 @@ def check_runtime(runtime: str | None) -> None:
         raise QuantError(f"unknown runtime '{runtime}'; the runtimes are {', '.join(RUNTIMES)}")
 
 
-def forming_passes(runtime: str, rounding: str | None = None) -> list[ModulePass]:
+def forming_pass(runtime: str, rounding: str | None = None) -> ModulePass:
     """What gives a module the bits of a runtime."""
     from quantdialect import passes
 
     options = {} if rounding is None else {"rounding": rounding}
-    return [passes.ImportQuantOpsPass(), passes.FormQnnOpsPass(runtime=runtime, **options)]
+    return passes.FormQnnOpsPass(runtime=runtime, **options)
 
 
 def model_format(path: str) -> ModelFormat | None:

@@ -9,7 +9,9 @@ from xdsl.passes import ModulePass
 
 import quantdialect
 from quantdialect import passes
+from quantdialect.api.loading import RUNTIMES
 from quantdialect.api.universe import UNIVERSE
+from quantdialect.params.runtime import Runtime
 
 from support import DATA, SCRIPTS, opt, opt_command, outside
 
@@ -207,3 +209,9 @@ def test_a_runtime_gives_its_bits_with_any_pipeline(flags):
     module = quantdialect.parse(opt(types + text, "--runtime", "tflite-micro", *flags))
     # Its two roundings take 1/4 by way of 1/2 to 1.
     assert quantdialect.Program(module)([1, 2, 10]).tolist() == [1, 1, 3]
+
+
+def test_the_commands_know_every_runtime_without_importing_numpy():
+    assert [*RUNTIMES] == [*Runtime]
+    code = "import sys, quantdialect.tools.quant_opt; sys.exit('numpy' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

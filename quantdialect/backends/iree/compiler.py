@@ -13,7 +13,9 @@ from quantdialect.backends.iree.target import Target
 from quantdialect.backends.iree.tool import iree_compile
 from quantdialect.builder.rewriting import defined_values
 from quantdialect.builder.shapes import element_of, is_static
+from quantdialect.support.diagnostics import op_name
 from quantdialect.support.files import file_errors
+from quantdialect.text.compact import Splat
 from quantdialect.text.writer import print_module
 
 _STAGE = "executable-targets"
@@ -35,6 +37,7 @@ class CompilerInput:
                 op.properties["value"] = DenseResourceAttr.from_params(name, type)
         values = (value for op in module.walk() for value in defined_values(op))
         self._has_dynamic_sizes = not all(is_static(value.type) for value in values)
+        self._has_loops = any(op_name(op).startswith("linalg.") for op in module.walk())
         self._text = print_module(module)
 
     def parts(self) -> Iterator[bytes]:
@@ -46,13 +49,17 @@ class CompilerInput:
         """The contents of a .vmfb file. This lets go of the constants, so it works only once."""
         flags = target.flags_for(self._has_dynamic_sizes)
         stage = [f"--compile-to={_STAGE}", "--mlir-print-debuginfo=false"]
+        # Verifying after each pass takes a third of the time. It catches IREE's slips in
+        # generating loops, so it stays on if there are any to generate.
+        stage.append(f"--verify={str(self._has_loops).lower()}")
         kernels = make_strict(iree_compile(["-", *flags, *stage], self._text), target)
         with file_errors("write in", tempfile.gettempdir()), tempfile.TemporaryDirectory() as name:
             source, result = Path(name, "strict.mlir"), Path(name, "module.vmfb")
             with source.open("w", encoding="utf-8") as file:
                 file.write(kernels)
                 self._write_constants(file)
-            iree_compile([str(source), *flags, f"--compile-from={_STAGE}", f"-o={result}"])
+            stage = [f"--compile-from={_STAGE}", "--verify=false"]
+            iree_compile([str(source), *flags, *stage, f"-o={result}"])
             return result.read_bytes()
 
     def _write_constants(self, file: IO[str]) -> None:
@@ -69,6 +76,8 @@ class CompilerInput:
 def _large_data(op: arith.ConstantOp) -> bytes | None:
     # MLIR's versions disagree on whether i1 is bit-packed.
     if not isinstance(op.value, DenseIntOrFPElementsAttr) or element_of(op.result.type) == i1:
+        return None
+    if isinstance(op.value.data, Splat):
         return None
     data, size = op.value.data.data, op.value.get_element_type().compile_time_size
     # IREE fills a splat where it is used, and stores nothing.
