@@ -71,6 +71,8 @@ class QuantizeCastOp(RoundingOp):
     """The producer's `Kernel` whose steps this follows, each in the expressed type."""
     inverse_scale = opt_attr_def(DenseIntOrFPElementsAttr)
     """For each scale, what TensorFlow's kernel multiplies by. It is not always `1 / scale`."""
+    keeps_floats = opt_attr_def(BoolAttr)
+    """The model computes the input in floats on purpose, so forming leaves those ops alone."""
 
     traits = traits_def(Pure(), KeepsShape())
     assembly_format = _FORMAT

@@ -4,13 +4,14 @@ import math
 from functools import partial
 
 from xdsl.dialects.builtin import f32
-from xdsl.ir import SSAValue
+from xdsl.ir import OpResult, SSAValue
 
 from quantdialect.builder.broadcasting import broadcasting, converted
 from quantdialect.builder.emitter import Body, Emitter
 from quantdialect.builder.reductions import softmax
 from quantdialect.builder.shapes import element_of
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, UniformQuantizedType
+from quantdialect.dialect.base import flag
 from quantdialect.dialect.qnn import (
     ActivationOp,
     AddOp,
@@ -145,7 +146,10 @@ def _quantize(node: Node) -> SSAValue:
     if node.output.scales.size > 1:
         node.borrow_kernel("per-channel")
     if is_real(value):
-        return node.checked(QuantizeCastOp(value, node.type, rounding=Rounding.NEAREST_AWAY))
+        cast = QuantizeCastOp(value, node.type, rounding=Rounding.NEAREST_AWAY)
+        # What a converter left in floats, the runtime computes in floats.
+        cast.keeps_floats = flag(isinstance(value, OpResult))
+        return node.checked(cast)
     return node.checked(RequantizeOp(value, node.type, runtime=node.runtime))
 
 

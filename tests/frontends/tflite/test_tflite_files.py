@@ -49,6 +49,19 @@ def test_a_converters_model_gives_the_runtimes_bits(path, runtime, engine):
         np.testing.assert_array_equal(program(x), expected, strict=True)
 
 
+@pytest.mark.parametrize("runtime", ["tflite-micro", "litert"])
+def test_what_a_file_does_in_floats_is_not_fused(runtime, tmp_path):
+    model = Cases(0, np.int8)
+    real = model.op(
+        "DEQUANTIZE", [model.input(model.every_code(), 0.25, 3)], Tensor([256], np.float32)
+    )
+    total = model.op("ADD", [real, real], Tensor([256], np.float32))
+    for value in (real, total):
+        model.op("QUANTIZE", [value], model.result([256], 1.0, -5))
+    program = Program(model.save(tmp_path / "m.tflite"), runtime=runtime)
+    np.testing.assert_array_equal(program.run(model.arguments), model.run_on(runtime))
+
+
 def test_the_text_keeps_types_names_and_bits():
     text = opt_command(UNET, "--mlir-print-debuginfo").out
     assert 'runtime = "tflite-micro"' in text
