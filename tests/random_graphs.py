@@ -152,6 +152,13 @@ class RandomGraph:
         ]
         return self._node(self.random.choice(("Add", "Sub", "Mul", "Max")), x, self._weights(sizes))
 
+    def _mask(self, x, shape):
+        sizes = [self.random.choice((1, size)) for size in shape]
+        mask = self._node(
+            "Greater", *self.random.choice(([x], [self._weights(sizes)])), self._weights([])
+        )
+        return self._node("Where", mask, x, self._weights([]))
+
     def _residual(self, x, shape):
         return self._node("Add", x, self._node("Relu", x))
 
@@ -195,6 +202,6 @@ _LAYERS = (
     *[_G._conv] * 5,
     *[_G._matmul, _G._max_pool, _G._reduce] * 2,
     *(_G._conv_transpose, _G._gram, _G._elementwise, _G._residual, _G._centre, _G._transpose),
-    *(_G._flatten, _G._concat, _G._slice, _G._pad, _G._gather),
+    *(_G._flatten, _G._concat, _G._slice, _G._pad, _G._gather, _G._mask),
 )
 _LEAST_RANK = {_G._conv: 3, _G._conv_transpose: 3, _G._max_pool: 3, _G._gram: 2, _G._reduce: 2}

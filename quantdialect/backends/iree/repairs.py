@@ -4,7 +4,8 @@ import math
 from functools import partial
 
 from xdsl.dialects import arith, tensor
-from xdsl.dialects.builtin import ModuleOp, UnregisteredOp, f32, f64
+from xdsl.dialects.builtin import ModuleOp, UnregisteredOp, f32, f64, i1, i8
+from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
 from xdsl.pattern_rewriter import (
@@ -13,10 +14,11 @@ from xdsl.pattern_rewriter import (
     RewritePattern,
     op_type_rewrite_pattern,
 )
+from xdsl.rewriter import InsertPoint
 
 from quantdialect.builder.emitter import Emitter, Indexed, Size, dynamic_sizes
-from quantdialect.builder.rewriting import defining_op
-from quantdialect.builder.shapes import DYNAMIC, is_tensor, shape_of
+from quantdialect.builder.rewriting import defining_op, retype
+from quantdialect.builder.shapes import DYNAMIC, element_of, is_tensor, shape_of
 from quantdialect.builder.structured import Structured, plain_loop
 
 # A running f32 sum of n equal terms is off by up to n / 4 units in the last place.
@@ -28,7 +30,13 @@ _TieShape = UnregisteredOp.with_name("flow.tensor.tie_shape")
 
 
 def repair_loops(module: ModuleOp) -> None:
-    for pattern in (CropWindows(), ShieldStridedInserts(), ShieldGatheredSlices(), WidenLongSums()):
+    for pattern in (
+        CropWindows(),
+        ShieldStridedInserts(),
+        ShieldGatheredSlices(),
+        WidenMasks(),
+        WidenLongSums(),
+    ):
         PatternRewriteWalker(pattern, apply_recursively=False).rewrite_module(module)
 
 
@@ -115,6 +123,44 @@ class ShieldGatheredSlices(RewritePattern):
             source = defining_op(source.operands[0])
         if isinstance(source, tensor.ExtractSliceOp) and source.parent is not op.parent:
             _hide_result(source)
+
+
+class WidenMasks(RewritePattern):
+    """IREE packs the inputs of a loop that feeds a matmul, and fails to pack i1. Bytes it can."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: linalg.GenericOp, rewriter: PatternRewriter) -> None:
+        masks = [
+            number
+            for number, value in enumerate(op.inputs)
+            if is_tensor(value.type) and element_of(value.type) == i1
+        ]
+        if not masks or not _feeds_a_sum(op):
+            return
+        for number in masks:
+            emit, body = Emitter.before(op), op.body.block
+            as_byte = partial(Emitter.convert, to=i8, is_signed=False)
+            op.operands[number] = _hidden(emit, emit.elementwise(op.inputs[number], i8, as_byte))
+            uses = list(body.args[number].uses)
+            inside = Emitter(InsertPoint.at_start(body), op.location)
+            mask = inside.convert(retype(body.args[number], i8), i1)
+            for use in uses:
+                use.operation.operands[use.index] = mask
+
+
+def _feeds_a_sum(op: Operation) -> bool:
+    """Whether `op` is a loop of several inputs that reduces, or reaches one without reducing."""
+    pending, seen = [op], {op}
+    while pending:
+        loop = _tensor_loop(op := pending.pop())
+        if loop is not None and loop.reductions:
+            if len(loop.inputs) > 1:
+                return True
+        elif loop is not None or op.name.startswith(("tensor.", "arith.", "math.", "linalg.")):
+            users = {use.operation for result in op.results for use in result.uses} - seen
+            seen |= users
+            pending += users
+    return False
 
 
 def _hidden(emit: Emitter, value: SSAValue) -> SSAValue:

@@ -44,6 +44,22 @@ def test_windows_that_fit_once_and_strided_insertions(tmp_path, batch):
         assert_same(actual, expected)
 
 
+def test_a_masked_matmul_and_a_gather_from_a_slice(tmp_path):
+    nodes = [
+        ("Where", "mask zero x", "kept", {}),
+        ("MatMul", "kept x", "product", {}),
+        ("Slice", "x start end axes", "column", {}),
+        ("Gather", "column places", "picked", {"axis": 1}),
+    ]
+    inputs = {"x": np.arange(324, dtype="f4").reshape(1, 4, 9, 9) % 7, "places": np.int64([3, 0])}
+    inputs["mask"] = np.arange(9).reshape(1, 1, 9, 1) % 3 == 0
+    constants = {"zero": np.float32(0), "start": [2], "end": [3], "axes": [3]}
+    model = onnx_model(nodes, inputs, ["product", "picked"], constants)
+    results = on_iree(tmp_path, model).run(inputs)
+    for actual, expected in zip(results, run_in_onnx_runtime(model, inputs), strict=True):
+        assert_same(actual, expected)
+
+
 def test_long_sums_do_not_drift(tmp_path):
     nodes = [("ReduceSum", f"{name}", f"sum_{name}", {}) for name in "xy"]
     nodes.append(("MatMul", "x x", "dot", {}))
