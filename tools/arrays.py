@@ -5,8 +5,10 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
+from xdsl.ir import Attribute
 
 from quantdialect.api.signature import bind
+from quantdialect.builder.shapes import is_unranked, merge_shapes, shape_of
 from quantdialect.support.array_files import StoredArray, open_arrays
 from quantdialect.support.diagnostics import QuantError, shorten
 from quantdialect.support.elements import Array
@@ -42,6 +44,16 @@ def _in_order(names: Sequence[str], first: int, spec: str, default_key: str) -> 
                 f"and in order, '{array.name}' would be taken as '{name}'"
             )
     return arrays
+
+
+def notice_samples(types: Sequence[Attribute], inputs: Sequence[Array]) -> None:
+    """Refuses inputs that would fit `types` if their first axis counted samples."""
+    for number, (array, type) in enumerate(zip(inputs, types, strict=False)):
+        if array.ndim and not is_unranked(type) and merge_shapes(shape_of(type), array.shape[1:]):
+            raise QuantError(
+                f"input {number} has shape {list(array.shape)}, but the function needs {type}; "
+                "if the first axis counts samples, add --samples"
+            )
 
 
 def write_arrays(paths: Sequence[str], arrays: Sequence[Array]) -> None:

@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import io
 import os
 import sys
 import warnings
@@ -44,9 +43,9 @@ def _run(name: str, body: Callable[[], int]) -> int:
     thresholds = gc.get_threshold()
     # IR is a large graph that lives to the end, so frequent collections find nothing.
     gc.set_threshold(200_000, 20, 100)
-    if isinstance(sys.stdout, io.TextIOWrapper):
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
         # A model's names may hold what the terminal's encoding lacks.
-        sys.stdout.reconfigure(errors="backslashreplace")
+        reconfigure(errors="backslashreplace")
     try:
         with room_to_recurse():
             code = body()

@@ -24,6 +24,8 @@ MLIR_15_NAMES = {
     "quant-convert-const": ArgSpec("fold-quant-constants", {}),
 }
 
+# MLIR's switches may also be bare, or 0 or 1.
+_SWITCH_VALUES: dict[object, bool] = {(): True, (True,): True, (False,): False}
 _FORMING = ("form-qnn-ops", "fuse-quant-ops")
 
 # Options are kept as they are. Anchors such as `func.func(...)` go: every pass takes the module.
@@ -66,10 +68,9 @@ def _instantiate(spec: ArgSpec) -> ModulePass:
             advice = f"its options are {', '.join(options)}" if options else "it takes none"
             raise QuantError(f"pass '{spec.name}' has no option '{name}'; {advice}")
         if options[name] is bool:
-            # MLIR's switches may be bare, or 0 or 1.
-            value = {(): (True,), (1,): (True,), (0,): (False,)}.get(value, value)
-            if value not in ((True,), (False,)):
+            if value not in _SWITCH_VALUES:
                 raise QuantError(f"option '{name}' of pass '{spec.name}' must be true or false")
+            value = (_SWITCH_VALUES[value],)
         given[name] = value
     try:
         return kind.from_spec(ArgSpec(base.name, given))

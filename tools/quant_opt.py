@@ -117,7 +117,7 @@ def _process(
                 print(heading, print_module(module, **_style(options)), sep="\n", file=sys.stderr)
         result = module
     if not options.verify_diagnostics:
-        return result, result is not None
+        return result, not any(isinstance(each, QuantError) for each in diagnostics)
     errors = mismatches(source, diagnostics)
     for error in errors:
         show(error, source.name)

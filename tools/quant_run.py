@@ -12,12 +12,12 @@ from quantdialect.api.engines import ENGINES
 from quantdialect.api.loading import RUNTIMES, display_name, load, model_format
 from quantdialect.api.program import Program, is_bytecode
 from quantdialect.backends.iree.target import DEVICES
-from quantdialect.builder.shapes import element_of, is_unranked, merge_shapes, shape_of
+from quantdialect.builder.shapes import element_of
 from quantdialect.params import Rounding
 from quantdialect.support.array_files import StoredSamples, open_arrays
 from quantdialect.support.diagnostics import Diagnostic, QuantError
 from quantdialect.support.elements import Array, bit_width
-from quantdialect.tools.arrays import bind_arrays, compare, write_arrays
+from quantdialect.tools.arrays import bind_arrays, compare, notice_samples, write_arrays
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
 from quantdialect.tools.options import add_model_options, check_distinct, check_output_name
 from quantdialect.tools.progress import progress
@@ -96,7 +96,7 @@ def _run(options: argparse.Namespace) -> int:
     stored = bind_arrays(program.input_names, options.input, "inputs")
     calls = StoredSamples(stored) if options.samples else [[array.read() for array in stored]]
     if not options.samples:
-        _notice_samples(program, next(iter(calls)))
+        notice_samples(program.argument_types, next(iter(calls)))
 
     if options.against or options.report or options.json or options.plot:
         (_against if options.against else _report)(source, program, calls, options)
@@ -200,15 +200,6 @@ def _stacked(outcomes: Sequence[Sequence[Array]]) -> list[Array]:
                     f"{list(first.shape)} for sample 0 and {list(result.shape)} for sample {sample}"
                 )
     return [np.stack(results) for results in zip(*outcomes, strict=True)]
-
-
-def _notice_samples(program: Program, inputs: Sequence[Array]) -> None:
-    for number, (array, type) in enumerate(zip(inputs, program.argument_types, strict=False)):
-        if array.ndim and not is_unranked(type) and merge_shapes(shape_of(type), array.shape[1:]):
-            raise QuantError(
-                f"input {number} has shape {list(array.shape)}, but the function needs {type}; "
-                "if the first axis counts samples, add --samples"
-            )
 
 
 def _check(

@@ -17,6 +17,7 @@ from quantdialect.builder.shapes import element_of
 from quantdialect.dialect import PackOp, QuantizeOp, StorageCastOp
 from quantdialect.dialect.types import StoredType
 from quantdialect.frontends.marks import UNSIGNED_MARK, Shapes, input_names, result_names
+from quantdialect.params import Rounding
 from quantdialect.passes import FuseQuantOpsPass, QuantToArithPass
 from quantdialect.passes.importing import import_everything
 from quantdialect.support.diagnostics import op_error
@@ -54,12 +55,10 @@ class Entry:
 
     def lower(self, fuse: bool = False, rounding: str | None = None) -> None:
         """A runtime implies `fuse`. `rounding` is for the ops that do not name a mode."""
-        options = {} if rounding is None else {"rounding": rounding}
-        if self.runtime is not None:
-            FuseQuantOpsPass(runtime=self.runtime, **options).apply(self.ctx, self.module)
-        elif fuse:
-            FuseQuantOpsPass(**options).apply(self.ctx, self.module)
-        QuantToArithPass(**options).apply(self.ctx, self.module)
+        mode = rounding or Rounding.NEAREST_EVEN.value
+        if fuse or self.runtime is not None:
+            FuseQuantOpsPass(runtime=self.runtime, rounding=mode).apply(self.ctx, self.module)
+        QuantToArithPass(mode).apply(self.ctx, self.module)
         # Sizes can now pass the ops that have become loops.
         refine_shapes(self.function)
         signature = self.function.function_type

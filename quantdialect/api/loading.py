@@ -108,10 +108,9 @@ def check_runtime(runtime: str | None) -> None:
 
 def forming_pass(runtime: str, rounding: str | None = None) -> ModulePass:
     """What gives a module the bits of a runtime."""
-    from quantdialect import passes
+    from quantdialect.passes import FormQnnOpsPass
 
-    options = {} if rounding is None else {"rounding": rounding}
-    return passes.FormQnnOpsPass(runtime=runtime, **options)
+    return FormQnnOpsPass(runtime=runtime, rounding=rounding or FormQnnOpsPass.rounding)
 
 
 def model_format(path: str) -> ModelFormat | None:

@@ -56,7 +56,8 @@ class Signature:
     @staticmethod
     def from_json(fields: Mapping[str, Any]) -> "Signature":
         type = Parser(Context(), fields["type"]).parse_function_type()
-        return Signature(**{**fields, "type": type})
+        names = fields["input_names"], fields["result_names"]
+        return Signature(fields["name"], type, *names, fields["unsigned"])
 
     @cached_property
     def is_static(self) -> bool:

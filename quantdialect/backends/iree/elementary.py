@@ -78,6 +78,10 @@ def _cosine(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
     return _sine(emit, x, quarter_turns=1)
 
 
+def _tangent(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
+    return emit.div(_sine(emit, x), _cosine(emit, x))
+
+
 def _power(emit: ScalarEmitter, x: SSAValue, y: SSAValue) -> SSAValue:
     base = _abs(emit, x)
     value = _exp(emit, emit.mul(y, _log(emit, base)))
@@ -120,6 +124,10 @@ def _cosh(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
 def _tanh(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
     less_one = _expm1(emit, emit.mul(_abs(emit, x), -2))
     return _signed_as(emit, emit.div(less_one, emit.add(less_one, 2)), x)
+
+
+def _sinh(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
+    return emit.mul(_tanh(emit, x), _cosh(emit, x))
 
 
 def _asinh(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
@@ -200,7 +208,7 @@ class _Formula(NamedTuple):
 _FORMULAS = {
     "math.sin": _Formula(_sine),
     "math.cos": _Formula(_cosine),
-    "math.tan": _Formula(lambda emit, x: emit.div(_sine(emit, x), _cosine(emit, x))),
+    "math.tan": _Formula(_tangent),
     "math.powf": _Formula(_power),
     "math.exp2": _Formula(_exp2),
     "math.expm1": _Formula(_expm1, [f64]),
@@ -209,7 +217,7 @@ _FORMULAS = {
     "math.log2": _Formula(_logarithm(2)),
     "math.log10": _Formula(_logarithm(10)),
     "math.cbrt": _Formula(_cbrt),
-    "math.sinh": _Formula(lambda emit, x: emit.mul(_tanh(emit, x), _cosh(emit, x))),
+    "math.sinh": _Formula(_sinh),
     "math.cosh": _Formula(_cosh),
     "math.tanh": _Formula(_tanh, [f64]),
     "math.asinh": _Formula(_asinh),

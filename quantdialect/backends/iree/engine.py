@@ -146,7 +146,8 @@ def _bytes_of(array: Array) -> Any:
     flat: Array = array.reshape(-1).view(np.uint8)
     if flat.flags.writeable:
         return flat
-    return np.frombuffer((ctypes.c_uint8 * flat.size).from_address(flat.ctypes.data), np.uint8)
+    alias: Any = (ctypes.c_uint8 * flat.size).from_address(flat.ctypes.data)
+    return np.frombuffer(alias, np.uint8)
 
 
 def _instance() -> Any:
