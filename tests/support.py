@@ -19,7 +19,7 @@ from xdsl.dialects.builtin import ArrayAttr, ModuleOp
 from xdsl.ir import Block, Region
 
 import quantdialect
-from quantdialect.tools import quant_compile, quant_opt, quant_run
+from quantdialect.tools import quant_calibrate, quant_compile, quant_opt, quant_run
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
@@ -57,6 +57,10 @@ def opt_command(*arguments, stdin=""):
 
 def run_command(*arguments, stdin=""):
     return _in_process(quant_run.main, arguments, stdin)
+
+
+def calibrate_command(*arguments, stdin=""):
+    return _in_process(quant_calibrate.main, arguments, stdin)
 
 
 def compile_command(*arguments, stdin=""):

@@ -4,10 +4,11 @@ import argparse
 import io
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import BinaryIO, cast
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute
 
 from quantdialect.api.calibrate import Calibration, QuantizedTensor, calibrate
 from quantdialect.api.entry import Entry
@@ -18,7 +19,7 @@ from quantdialect.support.diagnostics import QuantError, printable, shorten
 from quantdialect.support.elements import Array
 from quantdialect.support.files import replacing
 from quantdialect.text.writer import write_module
-from quantdialect.tools.arrays import bind_arrays
+from quantdialect.tools.arrays import bind_arrays, notice_samples
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
 from quantdialect.tools.options import add_shape_option, check_output_name
 from quantdialect.tools.progress import progress
@@ -56,12 +57,14 @@ def _options() -> OptionParser:
 def _calibrate_file(options: argparse.Namespace) -> int:
     with diagnostics_to(lambda diagnostic: show(diagnostic, display_name(options.file))):
         check_output_name(options.output, [".mlir"])
+        if options.output == "-":
+            raise QuantError("the summary goes to standard output, so -o needs a file")
         read = [options.file, *(spec.rpartition(".npz:")[0] or spec for spec in options.input)]
         if os.path.realpath(options.output) in map(os.path.realpath, read):
             raise QuantError(f"'{options.output}' is an input, and would be lost")
         with progress("reading") as set_step, replacing(options.output) as file:
-            source, names = _read(options)
-            samples = _samples(names, options)
+            source, inputs = _read(options)
+            samples = _samples(inputs, options)
             settings = {name: getattr(options, name) for name in _SETTINGS}
             result = calibrate(source, samples, options.function, progress=set_step, **settings)
             set_step("writing")
@@ -74,23 +77,31 @@ def _calibrate_file(options: argparse.Namespace) -> int:
     return 1
 
 
-def _read(options: argparse.Namespace) -> tuple[ModuleOp | str, Sequence[str]]:
-    """The model, unless it has to wait for the samples' sizes, and the names of its inputs."""
+def _read(options: argparse.Namespace) -> tuple[ModuleOp | str, Mapping[str, Attribute]]:
+    """The model, unless it has to wait for the samples' sizes, and its inputs' types."""
     try:
         entry = Entry(options.file, options.function, shapes=options.shapes)
     except NeedsStaticShapes as error:
-        return options.file, list(error.inputs)
+        return options.file, error.inputs
     options.function = entry.function.sym_name.data
-    return entry.module, entry.input_names
+    return entry.module, dict(
+        zip(entry.input_names, entry.function.function_type.inputs, strict=True)
+    )
 
 
-def _samples(names: Sequence[str], options: argparse.Namespace) -> Iterable[Sequence[Array]] | None:
+def _samples(
+    inputs: Mapping[str, Attribute], options: argparse.Namespace
+) -> Iterable[Sequence[Array]] | None:
     if not options.input:
         if options.samples:
             raise QuantError("--samples needs --input")
         return None
-    stored = bind_arrays(names, options.input, "inputs")
-    return StoredSamples(stored) if options.samples else [[array.read() for array in stored]]
+    stored = bind_arrays(list(inputs), options.input, "inputs")
+    if options.samples:
+        return StoredSamples(stored)
+    arguments = [array.read() for array in stored]
+    notice_samples(list(inputs.values()), arguments)
+    return [arguments]
 
 
 def _summary(result: Calibration) -> str:

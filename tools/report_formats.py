@@ -92,7 +92,7 @@ def plot(costs: Costs, path: str) -> None:
         keys |= zip(labels, handles, strict=True)
     if keys:
         figure.legend(keys.values(), keys, loc="outside lower center", ncols=4, frameon=False)
-    labels = [_layer(cost, 36) + _unless_known(cost) for cost in shown]
+    labels = [_short_label(cost) for cost in shown]
     output.set_yticks(range(len(shown)), labels, fontsize=8, parse_math=False)
     output.invert_yaxis()
     rest = f" ({len(shown)} of {len(costs)})" if len(shown) < len(costs) else ""
@@ -121,9 +121,12 @@ def _layer(cost: QuantizationCost, width: int) -> str:
     return _label(cost.layer or "", width) + (" weights" if cost.is_weights else "")
 
 
-def _unless_known(cost: QuantizationCost) -> str:
-    """The quantizer's own name, where it adds something to the layer's."""
-    return "" if cost.name == cost.layer else f" ({_label(cost.name, 48)})"
+def _short_label(cost: QuantizationCost) -> str:
+    """The layer is left out where the quantizer's own name starts with it."""
+    name = _label(cost.name, 48)
+    if cost.name.startswith(cost.layer or ""):
+        return f"{name} weights" if cost.is_weights and cost.name == cost.layer else name
+    return f"{_layer(cost, 36)} ({name})"
 
 
 def _label(name: str, width: int) -> str:

@@ -66,6 +66,11 @@ def _kind_of_loop(op: Structured) -> Kind:
     return Kind.PRODUCTS if factors_of(op) else Kind.OTHER
 
 
+def is_reduction(op: Operation) -> bool:
+    loop = Structured.of(op)
+    return loop is not None and bool(loop.reductions)
+
+
 def factors_of(op: Structured) -> list[int]:
     """The numbers of the two inputs whose products a loop sums, if that is what it does."""
     combine, term = op.accumulation() or (None, None)

@@ -10,6 +10,7 @@ from quantdialect.passes.calibration.dataflow import (
     Dataflow,
     Kind,
     data_of,
+    is_reduction,
     kind_of,
     readers_of,
     scalar_ops,
@@ -66,7 +67,7 @@ def _feeding(flow: Dataflow, found: set[Operation]) -> set[Operation]:
 
 
 def _has_its_maximum_taken(value: SSAValue) -> bool:
-    return any(_is_reduction(op) and kind_of(op) is Kind.MOVE for op in readers_of(value))
+    return any(is_reduction(op) and kind_of(op) is Kind.MOVE for op in readers_of(value))
 
 
 def _near_ancestors(flow: Dataflow, values: list[SSAValue]) -> set[SSAValue]:
@@ -79,12 +80,7 @@ def _near_ancestors(flow: Dataflow, values: list[SSAValue]) -> set[SSAValue]:
 
 
 def _is_local(op: Operation) -> bool:
-    return kind_of(op) in (Kind.ELEMENTWISE, Kind.MOVE) and not _is_reduction(op)
-
-
-def _is_reduction(op: Operation) -> bool:
-    loop = Structured.of(op)
-    return loop is not None and bool(loop.reductions)
+    return kind_of(op) in (Kind.ELEMENTWISE, Kind.MOVE) and not is_reduction(op)
 
 
 def _measuring(flow: Dataflow, statistic: SSAValue, measured: set[SSAValue]) -> set[Operation]:
@@ -98,7 +94,7 @@ def _measuring(flow: Dataflow, statistic: SSAValue, measured: set[SSAValue]) -> 
             return set()
         ops.add(op)
         pending += flow.inputs(op)
-    return ops if any(map(_is_reduction, ops)) else set()
+    return ops if any(map(is_reduction, ops)) else set()
 
 
 def _can_measure(op: Operation) -> bool:

@@ -3,9 +3,11 @@
 import math
 
 from xdsl.dialects import arith
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint
 
-from quantdialect.builder.rewriting import defining_op
+from quantdialect.builder.emitter import Body, Emitter
+from quantdialect.builder.rewriting import defining_op, replace
 from quantdialect.builder.shapes import element_of, is_tensor, is_unranked, shape_of
 from quantdialect.builder.structured import Structured
 from quantdialect.dialect.base import ARITHMETIC_TYPES
@@ -15,6 +17,7 @@ from quantdialect.passes.calibration.dataflow import (
     Kind,
     clamp_of,
     data_of,
+    is_reduction,
     kind_of,
     operand_behind,
     picks_greater,
@@ -23,6 +26,42 @@ from quantdialect.passes.calibration.dataflow import (
     uniform_value,
 )
 from quantdialect.passes.calibration.normalizations import normalizations
+
+
+def clamp_before_pooling(block: Block) -> None:
+    """A ReLU after a max pool gives the same before it, where the layer's rescaling absorbs it."""
+    for op in list(block.ops):
+        if op.parent is None or kind_of(op) is not Kind.ELEMENTWISE:
+            continue
+        source, low, high = clamp_of(op.results[0])
+        pooled = _before_pooling(source) if source.type == op.results[0].type else None
+        if pooled is None or not low <= 0 <= high or source is op.results[0]:
+            continue
+        (reader,) = readers_of(pooled)
+        emit = Emitter(InsertPoint.before(reader), op.location)
+        clamped = emit.elementwise(pooled, element_of(pooled.type), _clamping(low, high))
+        reader.operands = [clamped if value is pooled else value for value in reader.operands]
+        replace(op, source)
+
+
+def _clamping(low: float, high: float) -> Body:
+    def body(emit: Emitter, x: SSAValue) -> SSAValue:
+        x = x if low == -math.inf else emit.max(x, low)
+        return x if high == math.inf else emit.min(x, high)
+
+    return body
+
+
+def _before_pooling(value: SSAValue) -> SSAValue | None:
+    """The start of a run of moves that has a pool in it, and that nothing else reads from."""
+    start, is_pooled = None, False
+    while len(readers_of(value)) == 1:
+        start = value if is_pooled else None
+        op = defining_op(value)
+        if op is None or kind_of(op) is not Kind.MOVE or op.operands[0] not in data_of(op):
+            break
+        value, is_pooled = op.operands[0], is_pooled or is_reduction(op)
+    return start
 
 
 def activations_to_quantize(flow: Dataflow) -> list[SSAValue]:
@@ -60,7 +99,7 @@ class _Placement:
                 self._ask([value for value in flow.inputs(op) if value.owner not in whole])
             elif (kind := kind_of(op)) is Kind.ELEMENTWISE:
                 self._visit_elementwise(op)
-            elif kind is not Kind.MOVE:
+            elif kind is not Kind.MOVE or is_reduction(op):
                 self._ask(flow.inputs(op))
             elif self._bent.intersection(flow.inputs(op)):
                 self._bent.update(op.results)

@@ -20,7 +20,6 @@ class Histogram:
     def __init__(self) -> None:
         self.is_finite = True
         self._counts = np.zeros(_BINS, np.int64)
-        self._zeros = 0
         self._peaks = np.empty((2, 0))
         """The largest few of the samples' -minima, and of their maxima, largest first."""
 
@@ -86,7 +85,7 @@ def _ends(counts: Array, peaks: Array, bound: float) -> tuple[Array, Array]:
     magnitudes, counts = np.append(magnitudes, unseen), np.append(counts, chances)
 
     ends = np.append(peak * np.geomspace(1, 1 / 32, _CANDIDATES), unseen)
-    return ends, np.maximum(magnitudes - ends[:, None], 0) ** 2 @ counts
+    return ends, np.array([np.maximum(magnitudes - end, 0) ** 2 @ counts for end in ends])
 
 
 def _mean_excess(descending: Array) -> float:

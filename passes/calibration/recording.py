@@ -16,7 +16,7 @@ from quantdialect.passes._evaluation import observed
 from quantdialect.passes.calibration.dataflow import Dataflow, clamp_of, computed
 from quantdialect.passes.calibration.layers import Layer, layers_of
 from quantdialect.passes.calibration.means import InputMeans, has_means
-from quantdialect.passes.calibration.placement import activations_to_quantize
+from quantdialect.passes.calibration.placement import activations_to_quantize, clamp_before_pooling
 from quantdialect.passes.calibration.ranges import Histogram
 from quantdialect.passes.calibration.samples import blame_sample, check_finite
 from quantdialect.support.diagnostics import QuantError, op_error, op_name, warn
@@ -47,6 +47,7 @@ class Recording:
         for earlier in live_ops(function, StatisticsOp):
             replace(earlier, earlier.input)
         self._function = function
+        clamp_before_pooling(function.body.block)
         flow = Dataflow(function.body.block)
         self._layers = {_mark_weights(layer): layer for layer in layers_of(flow)}
         self._histograms = {_mark(value): Histogram() for value in activations_to_quantize(flow)}

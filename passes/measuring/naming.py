@@ -4,8 +4,13 @@ from xdsl.dialects import func
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from quantdialect.builder.rewriting import defining_op
-from quantdialect.builder.structured import Structured
-from quantdialect.passes.calibration.dataflow import Dataflow, Kind, kind_of, readers_of
+from quantdialect.passes.calibration.dataflow import (
+    Dataflow,
+    Kind,
+    is_reduction,
+    kind_of,
+    readers_of,
+)
 from quantdialect.support.diagnostics import describe_location, location_name, op_name
 
 
@@ -35,8 +40,8 @@ class LayerNames:
 def _origin(flow: Dataflow, value: SSAValue) -> SSAValue:
     """Goes back through a bias, an activation function and reshapes, but not through a cast."""
     while (op := defining_op(value)) is not None:
-        loop, inputs = Structured.of(op), flow.inputs(op)
-        is_local = kind_of(op) in (Kind.MOVE, Kind.ELEMENTWISE) and not (loop and loop.reductions)
+        inputs = flow.inputs(op)
+        is_local = kind_of(op) in (Kind.MOVE, Kind.ELEMENTWISE) and not is_reduction(op)
         if not is_local or len(inputs) != 1:
             break
         source = defining_op(inputs[0])

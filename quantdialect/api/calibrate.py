@@ -3,11 +3,12 @@
 import math
 import pickle
 import tempfile
+import warnings
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 from xdsl.dialects.builtin import ModuleOp, f32
 from xdsl.ir import Operation
@@ -20,8 +21,12 @@ from quantdialect.api.sampled import entry_for, peeked
 from quantdialect.api.simulation import Powers
 from quantdialect.backends.numpy.interpreter import Interpreter
 from quantdialect.builder.inlining import inline_calls
-from quantdialect.builder.rewriting import defining_op
-from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StatisticsOp
+from quantdialect.dialect import (
+    DequantizeCastOp,
+    QuantizeCastOp,
+    StatisticsOp,
+    UniformQuantizedSubChannelType,
+)
 from quantdialect.frontends.marks import Shapes
 from quantdialect.passes._common import live_ops
 from quantdialect.passes.calibration.conversion import convert
@@ -37,7 +42,7 @@ from quantdialect.passes.calibration.samples import blame_sample, check_finite
 from quantdialect.passes.calibration.scheme import Scheme
 from quantdialect.passes.lowering.casts import uniform_element
 from quantdialect.passes.measuring.naming import LayerNames
-from quantdialect.support.diagnostics import QuantError
+from quantdialect.support.diagnostics import QuantError, QuantWarning
 from quantdialect.support.elements import Array
 from quantdialect.support.limits import room_to_recurse
 from quantdialect.text.dense import dense_from_array
@@ -185,10 +190,15 @@ class _Calibrator:
         interpreter = Interpreter(entry.functions, observers=probes)
         for arguments, _ in self._samples("correcting biases"):
             interpreter.call(entry.function.body, arguments)
-        for layer, mean in means.items():
-            if (stats := defining_op(layer.weights.value)) and mean.values is not None:
-                stats.attributes[QUANTIZED_INPUT_MEANS] = dense_from_array(mean.values, f32)
-        return self._quantized()
+        marks = {cast(Operation, layer.weights.value.owner): m.values for layer, m in means.items()}
+        for stats, values in marks.items():
+            if values is not None:
+                stats.attributes[QUANTIZED_INPUT_MEANS] = dense_from_array(values, f32)
+        trial = self._quantized()
+        # They hold for these widths only.
+        for stats in marks:
+            stats.attributes.pop(QUANTIZED_INPUT_MEANS, None)
+        return trial
 
     def _samples(self, step: str) -> Iterator[tuple[list[Array], list[Array]]]:
         for number, sample in enumerate(self._spool, 1):
@@ -211,7 +221,7 @@ class _Calibrator:
         for number, (arguments, _) in enumerate(islice(self._spool, 0, count * stride, stride)):
             self._progress(f"ranking the quantizers, sample {number + 1} of {count}")
             ablation.add(arguments)
-        costs = {op: ablation.output_snr_db(cast) for op, cast in trial.casts.items()}
+        costs = {op: ablation.output_snr_db(made) for op, made in trial.casts.items()}
         ranked = sorted(costs, key=lambda op: math.inf if (db := costs[op]) is None else db)
         activations = [op for op in ranked if isinstance(trial.casts[op], QuantizeCastOp)]
         weights = [op for op in ranked if isinstance(trial.casts[op], DequantizeCastOp)]
@@ -241,7 +251,7 @@ class _Calibrator:
             widths = dict(steps[:count])
             for op in dict(steps):
                 recording.set_bits(op, widths.get(op), self._scheme.activation_bits)
-            trial = self._corrected()
+            trial = self._quantized()
             ratios[count] = self._measured(trial, f"trying {len(widths)} wider tensors")
             if ratios[count] >= min_snr:
                 enough.clear()
@@ -267,15 +277,27 @@ class _Calibrator:
     ) -> Calibration:
         names = LayerNames(trial.entry.function, self._entry.input_names)
 
-        def described(cast: Operation) -> QuantizedTensor:
-            is_weights = isinstance(cast, DequantizeCastOp)
-            type = uniform_element(cast.operands[0] if is_weights else cast.results[0])
-            return QuantizedTensor(names.of(cast), is_weights, type.storage.bits)
+        def described(op: Operation) -> QuantizedTensor:
+            is_weights = isinstance(op, DequantizeCastOp)
+            type = uniform_element(op.operands[0] if is_weights else op.results[0])
+            return QuantizedTensor(names.of(op), is_weights, type.storage.bits)
 
         def is_wider(tensor: QuantizedTensor) -> bool:
             usual = self._scheme.weight_bits if tensor.is_weights else self._scheme.activation_bits
             return tensor.bits > usual
 
+        _warn_of_blocks(trial.made)
         widened = filter(is_wider, (described(trial.casts[op]) for op in order))
         tensors = map(described, trial.made)
         return Calibration(trial.entry.module, snr_db, tuple(tensors), tuple(widened))
+
+
+def _warn_of_blocks(casts: Sequence[Operation]) -> None:
+    types = [uniform_element(op.input) for op in casts if isinstance(op, DequantizeCastOp)]
+    count = sum(isinstance(type, UniformQuantizedSubChannelType) for type in types)
+    if count and len(types) < len(casts):
+        message = (
+            f"{count} of {len(types)} layers have weights in blocks, whose sums stay in floats; "
+            "with a block size of 0, they fuse to integers"
+        )
+        warnings.warn(QuantWarning(message), stacklevel=2)
