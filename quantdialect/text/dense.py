@@ -40,7 +40,7 @@ from quantdialect.text.floats import format_float
 DenseType = RankedStructure[AnyDenseElement]
 
 _MAX_LISTED = 100
-_PIECE_ELEMENTS = 1 << 20
+_PIECE_ELEMENTS = 1 << 16
 
 
 def dense_from_bytes(type: DenseType, data: bytes) -> DenseIntOrFPElementsAttr:

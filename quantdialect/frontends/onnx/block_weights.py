@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from onnx import TensorProto
+from onnx.helper import tensor_dtype_to_np_dtype
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.matmul import matmul
@@ -12,15 +13,17 @@ from quantdialect.builder.movement import reshape, sliced
 from quantdialect.builder.shapes import Shape, format_shape
 from quantdialect.builder.windows import add_bias
 from quantdialect.frontends.onnx import indexing
-from quantdialect.frontends.onnx.node import Converter, Node, Result
+from quantdialect.frontends.onnx.microsoft import microsoft_ops
+from quantdialect.frontends.onnx.node import Node, Result
 from quantdialect.frontends.onnx.packed import Lanes
 from quantdialect.frontends.onnx.quantization import dequantize
 from quantdialect.frontends.onnx.tensors import Computed, Constant, Tensor
+from quantdialect.support.elements import bit_width
 
 
-def _positive(node: Node, name: str, default: int | None = None) -> int:
-    number = node.attributes.get(name, default)
-    if not isinstance(number, int) or number < 1:
+def _positive(node: Node, name: str, default: int = 0) -> int:
+    number = node.attribute(name, default)
+    if number < 1:
         raise ValueError(f"its attribute {name} must be a positive integer")
     return number
 
@@ -34,15 +37,16 @@ def _reshaped(node: Node, number: int, shape: Shape) -> Tensor:
     return Computed(reshape(node.emit, node.input(number), shape), node.data_type(number))
 
 
-def _zero_points_of_lanes(node: Node, number: int, bits: int, shape: Shape) -> Tensor:
+def _zero_points_of(codes: Lanes, node: Node, number: int, shape: Shape) -> Tensor:
     """They default to the middle code. If they are packed, each row is filled to whole bytes."""
+    bits, (*rows, count) = bit_width(codes.element), shape or (1,)
     if not node.has(number):
-        return Constant(np.broadcast_to(np.uint8(1 << (bits - 1)), shape))
+        middle = np.array(1 << (bits - 1), tensor_dtype_to_np_dtype(codes.data_type))
+        return Constant(np.broadcast_to(middle, shape))
     if node.data_type(number) != TensorProto.UINT8:
         return _reshaped(node, number, shape)
-    *rows, count = shape
     lanes = Lanes(node.tensor(number), bits, [*rows, count + -count % (8 // bits)])
-    return Constant(lanes.array().view(np.uint8)[..., :count])
+    return Constant(lanes.array()[..., :count])
 
 
 def _dequantized(node: Node, axis: int, block: int, *inputs: Tensor | None) -> SSAValue:
@@ -61,7 +65,7 @@ def _matmul_n_bits(node: Node) -> SSAValue:
     blocks = -(-length // block)
     codes = Lanes(node.tensor(1), bits, [rows, blocks * block])
     scales = _reshaped(node, 2, (rows, blocks))
-    zero_points = _zero_points_of_lanes(node, 3, bits, (rows, blocks))
+    zero_points = _zero_points_of(codes, node, 3, (rows, blocks))
     weights = sliced(
         emit, _dequantized(node, 1, block, codes, scales, zero_points), {1: range(length)}
     )
@@ -77,7 +81,7 @@ def _gather_block_quantized(node: Node) -> Result | list[Tensor]:
     if codes.data_type == TensorProto.UINT8:
         bits, (*rows, length) = _positive(node, "bits", 4), node.shape()
         codes = Lanes(codes, bits, [*rows, length * 8 // bits])
-        zero_points = _zero_points_of_lanes(node, 3, bits, node.shape(2))
+        zero_points = _zero_points_of(codes, node, 3, node.shape(2))
     if node.data_type(1) not in (TensorProto.INT32, TensorProto.INT64):
         raise ValueError(f"its indices must be int32 or int64, not {node.element(1)}")
     table = Computed(_dequantized(node, axis, block, codes, node.tensor(2), zero_points))
@@ -86,7 +90,6 @@ def _gather_block_quantized(node: Node) -> Result | list[Tensor]:
     return gather.convert(indexing.CONVERTERS["Gather"])
 
 
-CONVERTERS: dict[str, Converter] = {
-    "com.microsoft.MatMulNBits": _matmul_n_bits,
-    "com.microsoft.GatherBlockQuantized": _gather_block_quantized,
-}
+CONVERTERS = microsoft_ops(
+    {"MatMulNBits": _matmul_n_bits, "GatherBlockQuantized": _gather_block_quantized}
+)

@@ -31,7 +31,7 @@ def optional_grid(node: Node, like: int, scale: int, axis: int | None = None) ->
         raise ValueError(f"its input {scale} is a scale, so it cannot be {node.element(scale)}")
     scales = node.constant(scale)
     zero_points = node.constant(scale + 1) if node.has(scale + 1) else np.array(0)
-    if scales is None or zero_points is None or not (scales > 0).all():
+    if scales is None or zero_points is None or not ((scales > 0) & np.isfinite(scales)).all():
         return None
     scales, zero_points = np.broadcast_arrays(scales.squeeze(), zero_points.squeeze())
     if scales.ndim and (axis is None or node.shape(scale)[1:] or node.shape(scale + 1)[1:]):
@@ -43,8 +43,8 @@ def optional_grid(node: Node, like: int, scale: int, axis: int | None = None) ->
 def known_grid(node: Node, like: int, scale: int) -> UniformType:
     if (grid := optional_grid(node, like, scale)) is None:
         raise ValueError(
-            f"its inputs {scale} and {scale + 1} must be constants: one positive scale, and one "
-            "zero point"
+            f"its inputs {scale} and {scale + 1} must be constants: one positive scale that is "
+            "finite, and one zero point"
         )
     return grid
 

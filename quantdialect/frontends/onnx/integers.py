@@ -17,6 +17,7 @@ from quantdialect.builder.matmul import matmul
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.reductions import Accumulator, reduce
 from quantdialect.builder.windows import convolution
+from quantdialect.frontends.onnx.microsoft import microsoft_ops
 from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.frontends.onnx.tensors import Computed, Tensor, is_unsigned
 from quantdialect.frontends.onnx.windows import layouts, sliding_window
@@ -207,6 +208,10 @@ CONVERTERS: dict[str, Converter] = {
     "MatMulInteger": _matmul_integer,
     "ConvInteger": _conv_integer,
     # ONNX Runtime's optimizer merges those with the scaling that follows them.
-    "com.microsoft.MatMulIntegerToFloat": _matmul_integer_to_float,
-    "com.microsoft.DynamicQuantizeMatMul": _dynamic_quantize_matmul,
+    **microsoft_ops(
+        {
+            "MatMulIntegerToFloat": _matmul_integer_to_float,
+            "DynamicQuantizeMatMul": _dynamic_quantize_matmul,
+        }
+    ),
 }

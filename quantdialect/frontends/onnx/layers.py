@@ -18,6 +18,7 @@ from quantdialect.dialect import qnn
 from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.frontends.onnx.grids import codes_from, optional_grid, runtime_of, typed
 from quantdialect.frontends.onnx.integers import Factor, conv_sums, matmul_sums
+from quantdialect.frontends.onnx.microsoft import microsoft_ops
 from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.frontends.onnx.quantization import storage_of_data_type
 from quantdialect.frontends.onnx.tensors import Computed, Constant, Tensor
@@ -139,5 +140,5 @@ def _rescaled(
 CONVERTERS: dict[str, Converter] = {
     "QLinearConv": _conv,
     "QLinearMatMul": lambda node: _product(node, None, 6),
-    "com.microsoft.QGemm": _gemm,
+    **microsoft_ops({"QGemm": _gemm}),
 }

@@ -1,6 +1,5 @@
 """The QOperator form: ops on codes, which become `qnn` ops with ONNX Runtime's arithmetic."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -15,6 +14,7 @@ from quantdialect.builder.shapes import shape_of
 from quantdialect.dialect import qnn
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.frontends.onnx.grids import codes_from, known_grid, runtime_of, typed
+from quantdialect.frontends.onnx.microsoft import microsoft_ops
 from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.frontends.onnx.reductions import softmax_axes
 from quantdialect.frontends.onnx.tensors import Computed, Constant, Tensor
@@ -138,7 +138,7 @@ def _where(node: Node) -> Tensor:
     return Computed(codes, node.data_type(1))
 
 
-_OPS: dict[str, Callable[[Node], Tensor]] = {
+_OPS: dict[str, Converter] = {
     "Add": partial(_binary, qnn.AddOp),
     "Mul": partial(_binary, qnn.MulOp),
     "Sigmoid": partial(_activation, Function.LOGISTIC),
@@ -149,4 +149,4 @@ _OPS: dict[str, Callable[[Node], Tensor]] = {
     "Concat": _concat,
     "Where": _where,
 }
-CONVERTERS: dict[str, Converter] = {f"com.microsoft.QLinear{op}": f for op, f in _OPS.items()}
+CONVERTERS = microsoft_ops({f"QLinear{op}": converter for op, converter in _OPS.items()})

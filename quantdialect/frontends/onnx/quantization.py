@@ -19,6 +19,7 @@ from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import Shape, element_of, format_shape, merge_shapes, shape_of
 from quantdialect.dialect.base import ARITHMETIC_TYPES
 from quantdialect.dialect.uniform import UniformType, uniform_type
+from quantdialect.frontends.onnx.microsoft import microsoft_ops
 from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.frontends.onnx.packed import packed_constant
 from quantdialect.frontends.onnx.tensors import Computed, element_type, is_unsigned
@@ -131,6 +132,13 @@ def _whole_zero_points(node: Node, shape: Shape) -> Array | None:
 def _operands(node: Node, axes: Sequence[int], real: Attribute, code: Attribute) -> list[SSAValue]:
     """The scale and zero point as values, with one axis for each of `axes`."""
     emit = node.emit
+    if node.has(2) and node.element(2) != code and not is_float_type(node.element(2)):
+        raise ValueError(f"its zero point is {node.element(2)}, but its codes are {code}")
+    if node.has(2) and axes and merge_shapes(node.shape(1), node.shape(2)) is None:
+        shapes = format_shape(node.shape(2)), format_shape(node.shape(1))
+        raise ValueError(f"its zero point has the shape {shapes[0]}, and its scale {shapes[1]}")
+    if node.has(2) and not axes and set(node.shape(2)) - {1}:
+        raise ValueError("it has one scale, but several zero points")
     scale = converted(emit, node.input(1), real)
     zero_point = node.input(2) if node.has(2) else emit.filled(emit.sizes(scale), 0, code)
     return [value if axes else emit.collapse(value, []) for value in (scale, zero_point)]
@@ -246,10 +254,7 @@ def dequantize(node: Node) -> SSAValue:
     return converted(emit, layout.in_whole_blocks(node, convert, node.element()), result)
 
 
-CONVERTERS: dict[str, Converter] = {
-    "QuantizeLinear": _quantize,
-    "DequantizeLinear": dequantize,
-    # ONNX Runtime's own copies of these two add 4 and 16 bits to older opsets.
-    "com.microsoft.QuantizeLinear": _quantize,
-    "com.microsoft.DequantizeLinear": dequantize,
-}
+_STANDARD: dict[str, Converter] = {"QuantizeLinear": _quantize, "DequantizeLinear": dequantize}
+
+# ONNX Runtime's own copies of the two add 4 and 16 bits to older opsets.
+CONVERTERS = _STANDARD | microsoft_ops(_STANDARD)

@@ -93,6 +93,16 @@ def test_products_equal_onnx_runtime(tmp_path, engine):
         np.testing.assert_array_equal(actual, expected, name)
 
 
+def test_scales_that_arrive_at_run_time(tmp_path):
+    graph, random = QuantizedGraph(), np.random.default_rng(6)
+    x, scales = graph.input(whole_numbers(random, 2, 32)), graph.input(exact_scales(random, 3, 2))
+    codes, sizes = random_codes(random, "u1", 3, 2, 8), {"K": 32, "N": 3, "block_size": 16}
+    for zeros in (None, random_codes(random, "u1", 3)):
+        graph.output(N_BITS, x, codes, scales, zeros, bits=4, **sizes)
+    for name, actual, expected in graph.compared(tmp_path):
+        np.testing.assert_array_equal(actual, expected, name)
+
+
 def test_gathers_equal_onnx_runtime(tmp_path, engine):
     for name, actual, expected in gathers().compared(tmp_path, engine):
         assert_same(actual, expected, name)
@@ -157,6 +167,7 @@ def test_loading_and_lowering_take_little_more_than_the_file(tmp_path):
     ("change", "complaint"),
     [
         ({"K": 64}, "16 bytes do not hold [1, 64] codes of 4 bits"),
+        ({"K": [32]}, "its attribute 'K' must be one int"),
         ({"bits": 3}, "codes of 3 bits are not supported"),
         ({"block_size": 0}, "block_size must be a positive integer"),
         ({"block_size": 16}, "its input 2 has the shape [1], but needs [1, 2]"),
