@@ -18,6 +18,7 @@ from support import ENVIRONMENT, ROOT
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 OPTIONS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 NEEDS = {
+    "onnx-quantized.md": ("onnx",),
     "tflite.md": ("tflite",),
     "compile.md": ("onnx",),
     "onnx.md": ("onnx", "iree.compiler", "matplotlib"),

@@ -16,20 +16,18 @@ from quantdialect.params.nibbles import pack_nibbles
 from quantdialect.support.elements import Array, bit_width
 from quantdialect.text.dense import DenseType, dense_from_bytes, dense_from_nibbles
 
-_UNSIGNED = {2: TensorProto.UINT2, 4: TensorProto.UINT4, 8: TensorProto.UINT8}
-
 
 class Lanes(Constant):
     """The unsigned codes in a constant of bytes, low bits first."""
 
     def __init__(self, packed: Tensor, bits: int, shape: Sequence[int]):
-        if bits not in _UNSIGNED:
+        if bits not in (2, 4, 8):
             raise ValueError(f"codes of {bits} bits are not supported, only of 2, 4 and 8")
         if not isinstance(packed, Constant) or packed.data_type != TensorProto.UINT8:
             raise ValueError("its packed codes must be a constant of uint8")
         if (held := int(np.prod(packed.shape))) * 8 != np.prod(shape) * bits:
             raise ValueError(f"{held} bytes do not hold {list(shape)} codes of {bits} bits")
-        Tensor.__init__(self, _UNSIGNED[bits], shape)
+        Tensor.__init__(self, TensorProto.DataType.Value(f"UINT{bits}"), shape)
         self._packed, self._bits = packed, bits
 
     def raw(self) -> Array:

@@ -1,11 +1,13 @@
 """Weights in blocks give ONNX Runtime's values, and stay packed."""
 
+import gc
 import re
 import tracemalloc
 
 import ml_dtypes
 import numpy as np
 import pytest
+from c_support import Build
 from quantized_graphs import QuantizedGraph, random_codes
 
 import quantdialect
@@ -132,6 +134,17 @@ def test_the_packed_loop_is_found_and_means_the_same_to_llvm(tmp_path):
     np.testing.assert_array_equal(actual.view("f4"), expected.ravel())
 
 
+def test_the_packed_loops_in_c(tmp_path):
+    graph, build = gathers(), Build(tmp_path)
+    random = np.random.default_rng(7)
+    add_n_bits(graph, random, graph.input(whole_numbers(random, 2, 40)), 40, zero_points="packed")
+    graph.outputs = graph.outputs[::4]
+    build.add(graph.save(tmp_path), [list(graph.feeds.values())])
+    ((results,),) = build.run()
+    for actual, (name, _, expected) in zip(results, graph.compared(tmp_path), strict=True):
+        np.testing.assert_array_equal(actual, expected, name)
+
+
 def test_mxfp4(tmp_path, engine):
     """ONNX Runtime has no kernel for it. The value is the code times the scale."""
     graph, random = QuantizedGraph(opset=24), np.random.default_rng(4)
@@ -156,6 +169,7 @@ def test_loading_and_lowering_take_little_more_than_the_file(tmp_path):
     quantdialect.Program(path)
     tracemalloc.start()
     program = quantdialect.Program(path, fuse=True)
+    gc.collect()
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert program.result_types
