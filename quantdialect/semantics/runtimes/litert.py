@@ -31,7 +31,11 @@ class Litert(TfliteMicro):
             return super().requantize(emit, x, to, kernel)
         total = x.centered(emit, i64 if x.storage.bits > 32 else i32)
         steps = emit.mul(emit.convert(total, f64), emit.table(fixed.ratio(x, to), f64))
-        return fixed.code_of(emit, emit.apply(math.RoundOp, steps), to)
+        # Bounded first, since an out-of-range fptosi is poison.
+        whole, limit = (i32, 2**30) if to.storage.bits <= 16 else (i64, 2**62)
+        steps = emit.select(emit.compare("olt", steps, -limit), -limit, steps)
+        steps = emit.select(emit.compare("ogt", steps, limit), limit, steps)
+        return fixed.code_of(emit, emit.convert(emit.apply(math.RoundOp, steps), whole), to)
 
     def kernel_zero_point(self, x: Codes) -> int:
         return x.zero_point.item() if _is_uint8(x) else super().kernel_zero_point(x)
