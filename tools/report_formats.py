@@ -21,12 +21,12 @@ _MAX_PLOTTED = 60
 def as_table(costs: Costs) -> str:
     if not costs:
         return "Nothing was quantized."
-    rows = [("output dB", "SNR dB", "as ReLU", "clipped", "levels", "layer", "name", "type")]
+    rows = [["output dB", "SNR dB", "as ReLU", "clipped", "levels", "layer", "name", "type"]]
     for cost in costs:
         ratios = (cost.output_snr_db, cost.snr_db, cost.relu_snr_db)
         decibels = ["" if ratio is None else f"{ratio:.1f}" for ratio in ratios]
         shares = f"{cost.clipped:.2%}", f"{cost.levels_used:.1%}"
-        rows.append((*decibels, *shares, _layer(cost, 40), _label(cost.name, 100), cost.type))
+        rows.append([*decibels, *shares, _layer(cost, 40), _label(cost.name, 100), cost.type])
     layer, name = (max(len(row[column]) for row in rows) for column in (5, 6))
     form = f"{{:>9}}  {{:>6}}  {{:>7}}  {{:>7}}  {{:>6}}  {{:{layer}}}  {{:{name}}}  {{}}"
     lines = [form.format(*row) for row in rows]
@@ -86,7 +86,7 @@ def plot(costs: Costs, path: str) -> None:
         own.plot(relus.values(), relus.keys(), "D", color="#d9822b", label="taken as a ReLU")
     if shown and (total := shown[0].total_snr_db) is not None and math.isfinite(total):
         output.axvline(total, color="#b3261e", label=f"all together: {total:.1f} dB")
-    keys = {}
+    keys: dict[str, Any] = {}
     for axes in (output, own):
         handles, labels = axes.get_legend_handles_labels()
         keys |= zip(labels, handles, strict=True)

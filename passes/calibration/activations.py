@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 
 from quantdialect.builder.rewriting import attribute_value, defining_op
 from quantdialect.builder.shapes import element_of
-from quantdialect.builder.structured import Structured, plain_loop
+from quantdialect.builder.structured import Structured, picks_greater, plain_loop
 from quantdialect.dialect import StatisticsOp, UniformQuantizedType
 from quantdialect.params import Nudged
 from quantdialect.params.floats import F32, limits, round_to
@@ -20,7 +20,6 @@ from quantdialect.passes.calibration.dataflow import (
     computed,
     data_of,
     kind_of,
-    picks_greater,
     readers_of,
     scalar_ops,
     uniform_value,
@@ -94,8 +93,8 @@ def _sharing_a_grid(flow: Dataflow, op: StatisticsOp, scheme: Scheme) -> list[St
     if not scheme.target.shares_grids:
         # A part that is only joined to others loses least if it is rounded once.
         is_join = kind_of(producer) is Kind.JOIN
-        parts = [value.owner for value in inputs if is_join and len(readers_of(value)) == 1]
-        return [part for part in parts if isinstance(part, StatisticsOp)]
+        parts = [grid_source(flow, v) for v in inputs if is_join and len(readers_of(v)) == 1]
+        return [part for part in parts if part and len(readers_of(part.result)) == 1]
     return [source for v in _unscaled_inputs(flow, producer) if (source := grid_source(flow, v))]
 
 

@@ -126,9 +126,11 @@ def _set_bias(layer: Layer, bias: Array, weights: Weights, input_scale: float | 
     emit = (
         Emitter.before(layer.bias.op) if layer.bias else Emitter.after(cast(Operation, like.owner))
     )
-    units = input_scale and input_scale * weights.type.scale_array.ravel()
-    is_held = isinstance(units, np.ndarray) and all_normal(units, dtype_of(expressed))
-    if is_held and np.abs(codes := np.rint(bias / units)).max() < 2**31:
+    units = (input_scale or 0) * weights.type.scale_array.ravel()
+    if (
+        all_normal(units, dtype_of(expressed))
+        and np.abs(codes := np.rint(bias / units)).max() < 2**31
+    ):
         axis = shape.index(bias.size) if bias.size > 1 else None
         type = uniform_type(Storage.signed(32), expressed, units, 0, axis)
         vector = _dequantized(emit, codes.reshape(shape), type).result

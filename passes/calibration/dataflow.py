@@ -10,7 +10,7 @@ from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
 
 from quantdialect.builder.rewriting import constant_value, defining_op
 from quantdialect.builder.shapes import is_tensor
-from quantdialect.builder.structured import Structured, padding_of
+from quantdialect.builder.structured import Structured, padding_of, picks_greater
 from quantdialect.dialect import StatisticsOp
 from quantdialect.params.floats import limits
 from quantdialect.passes._evaluation import evaluate
@@ -18,8 +18,6 @@ from quantdialect.support.elements import Array, is_float, without_repeats
 
 RESHAPES = (tensor.CollapseShapeOp, tensor.ExpandShapeOp, tensor.CastOp, tensor.ReshapeOp)
 CONVERSIONS = (arith.ExtFOp, arith.TruncFOp)
-MAXIMA = (arith.MaximumfOp, arith.MaxnumfOp)
-MINIMA = (arith.MinimumfOp, arith.MinnumfOp)
 
 
 class Kind(Enum):
@@ -60,7 +58,7 @@ def _kind_of_loop(op: Structured) -> Kind:
         return Kind.MOVE if is_copy else Kind.ELEMENTWISE
     combine, term = op.accumulation() or (None, None)
     if term is not None and unconverted(term).owner is op.body:
-        if isinstance(combine, MAXIMA + MINIMA):
+        if combine is not None and picks_greater(combine) is not None:
             return Kind.MOVE
         return Kind.SUM if isinstance(combine, arith.AddfOp) else Kind.OTHER
     return Kind.PRODUCTS if factors_of(op) else Kind.OTHER
@@ -151,18 +149,6 @@ def _clamp_step(scalar: SSAValue) -> Clamp | None:
                 Clamp(source, low=float(bound)) if is_maximum else Clamp(source, high=float(bound))
             )
     return None
-
-
-def picks_greater(op: Operation) -> bool | None:
-    """True for a maximum and False for a minimum, also if written as a comparison and a select."""
-    if isinstance(op, MAXIMA + MINIMA):
-        return isinstance(op, MAXIMA)
-    if not isinstance(op, arith.SelectOp) or not isinstance(test := op.cond.owner, arith.CmpfOp):
-        return None
-    relation = arith.CMPF_COMPARISON_OPERATIONS[test.predicate.value.data][1:]
-    if {*test.operands} != {op.lhs, op.rhs} or relation not in ("gt", "ge", "lt", "le"):
-        return None
-    return relation.startswith("g") == (test.lhs is op.lhs)
 
 
 def scalar_ops(op: Operation) -> list[Operation]:

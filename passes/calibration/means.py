@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import UnregisteredOp, f32
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.builder.emitter import Emitter, Indexed
-from quantdialect.builder.reductions import Accumulator
 from quantdialect.builder.shapes import shape_of
 from quantdialect.builder.structured import plain_loop
 from quantdialect.passes.calibration.dataflow import Dataflow
@@ -43,11 +42,14 @@ class InputMeans:
         summed = {i: n for index, n in outputs if (i := plain_loop(index)) not in (None, *kept)}
         # Only the shape of this operand matters: it gives the other loops their ranges.
         places = emit.empty(list(summed.values()), f32)
-        add = Accumulator.sum(f32).body
+
+        def add(emit: Emitter, x: SSAValue, _: SSAValue, total: SSAValue) -> SSAValue:
+            return emit.add(total, emit.convert(x, f32))
+
         sums = emit.loop(
             [Indexed(layer.input.value, input_map.results), Indexed(places, list(summed))],
             Indexed(emit.filled(list(kept.values()), 0, f32), list(kept)),
-            lambda emit, x, _, total: add(emit, x, total),
+            add,
             loop.loops,
         )
         self.probe = emit.insert(_Probe.create(operands=[sums, places]))

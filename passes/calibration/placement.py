@@ -9,7 +9,7 @@ from xdsl.rewriter import InsertPoint
 from quantdialect.builder.emitter import Body, Emitter
 from quantdialect.builder.rewriting import defining_op, replace
 from quantdialect.builder.shapes import element_of, is_tensor, is_unranked, shape_of
-from quantdialect.builder.structured import Structured
+from quantdialect.builder.structured import Structured, picks_greater
 from quantdialect.dialect.base import ARITHMETIC_TYPES
 from quantdialect.passes.calibration.dataflow import (
     CONVERSIONS,
@@ -20,7 +20,6 @@ from quantdialect.passes.calibration.dataflow import (
     is_reduction,
     kind_of,
     operand_behind,
-    picks_greater,
     readers_of,
     scalar_ops,
     uniform_value,
@@ -39,12 +38,12 @@ def clamp_before_pooling(block: Block) -> None:
             continue
         (reader,) = readers_of(pooled)
         emit = Emitter(InsertPoint.before(reader), op.location)
-        clamped = emit.elementwise(pooled, element_of(pooled.type), _clamping(low, high))
+        clamped = emit.elementwise(pooled, element_of(pooled.type), clamping(low, high))
         reader.operands = [clamped if value is pooled else value for value in reader.operands]
         replace(op, source)
 
 
-def _clamping(low: float, high: float) -> Body:
+def clamping(low: float, high: float) -> Body:
     def body(emit: Emitter, x: SSAValue) -> SSAValue:
         x = x if low == -math.inf else emit.max(x, low)
         return x if high == math.inf else emit.min(x, high)

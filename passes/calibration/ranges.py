@@ -10,7 +10,8 @@ from quantdialect.support.elements import Array
 _BINS = 1 << 16
 _TAIL_SAMPLES = 8
 _FEW_SAMPLES = 3
-_TAIL_STEPS = np.arange(0.25, 12, 0.5)
+_TAIL_STEPS = {8: np.arange(0.25, 2.5, 0.5), 16: np.arange(0.25, 8, 0.5)}
+"""How far past the peak to provide for, in mean distances. Room costs more at 8 bits."""
 _CANDIDATES = 160
 _CLIPPING_WEIGHT = 2
 """Clipping errors all have one sign and hit the strongest values, so they do not average out."""
@@ -39,8 +40,8 @@ class Histogram:
             # Nothing but zeros says nothing about a scale.
             return max(low, -1.0), min(high, 1.0)
         above, below = np.split(self._counts, 2)
-        lows, low_errors = _ends(below, self._peaks[0], -low)
-        highs, high_errors = _ends(above, self._peaks[1], high)
+        lows, low_errors = _ends(below, self._peaks[0], -low, _TAIL_STEPS[bits])
+        highs, high_errors = _ends(above, self._peaks[1], high, _TAIL_STEPS[bits])
         widths = lows[:, None] + highs
         errors = _CLIPPING_WEIGHT * (low_errors[:, None] + high_errors)
         errors += self._rounding_errors(widths / (2**bits - 1))
@@ -66,7 +67,7 @@ def _magnitudes() -> Array:
         return bits.view(np.float32).astype(np.float64)
 
 
-def _ends(counts: Array, peaks: Array, bound: float) -> tuple[Array, Array]:
+def _ends(counts: Array, peaks: Array, bound: float, tail: Array) -> tuple[Array, Array]:
     """Candidates for one end of the range, as magnitudes, and the error of clipping at each."""
     used = np.flatnonzero(counts)
     if not used.size:
@@ -80,12 +81,13 @@ def _ends(counts: Array, peaks: Array, bound: float) -> tuple[Array, Array]:
         # Each may be a whole batch, so the gaps between the largest values count too.
         largest = np.repeat(magnitudes[::-1], np.minimum(counts[::-1], _TAIL_SAMPLES))
         reach = max(reach, _mean_excess(largest[:_TAIL_SAMPLES]))
-    unseen = np.minimum(peak + reach * _TAIL_STEPS, max(bound, peak))
-    chances = np.exp(-_TAIL_STEPS) / np.exp(-_TAIL_STEPS).sum()
+    unseen = np.minimum(peak + reach * tail, max(bound, peak))
+    chances = np.exp(-tail) / np.exp(-tail).sum()
     magnitudes, counts = np.append(magnitudes, unseen), np.append(counts, chances)
 
     ends = np.append(peak * np.geomspace(1, 1 / 32, _CANDIDATES), unseen)
-    return ends, np.array([np.maximum(magnitudes - end, 0) ** 2 @ counts for end in ends])
+    errors = [float(np.square(np.maximum(magnitudes - end, 0)) @ counts) for end in ends]
+    return ends, np.array(errors)
 
 
 def _mean_excess(descending: Array) -> float:

@@ -1,11 +1,12 @@
 """Running a float function on samples, and noting what it computes in `quant.stats` ops."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import IntegerAttr, f32, i64
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from quantdialect.builder.emitter import Emitter
@@ -58,7 +59,7 @@ class Recording:
         """Gives the results for each sample, and after the last fills in the statistics."""
         means = {op: InputMeans(layer) for op, layer in self._layers.items() if has_means(layer)}
         observers: dict[Operation, Callable[..., Sequence[Array] | None]] = {
-            **{op: lambda values: [values] for op in self._layers},
+            **dict.fromkeys(self._layers, unchanged),
             **{op: _counting(histogram) for op, histogram in self._histograms.items()},
             **{mean.probe: mean.add for mean in means.values()},
         }
@@ -101,11 +102,11 @@ class Recording:
 
 
 def _mark(value: SSAValue) -> StatisticsOp:
-    owner, uses = value.owner, list(value.uses)
-    if isinstance(owner, Block):
-        emit = Emitter(InsertPoint.at_start(owner), owner.args[value.index].location)
+    uses = list(value.uses)
+    if isinstance(value, BlockArgument):
+        emit = Emitter(InsertPoint.at_start(value.block), value.location)
     else:
-        emit = Emitter.after(owner)
+        emit = Emitter.after(cast(Operation, value.owner))
     op = emit.insert(StatisticsOp(value, [0, 0]))
     for use in uses:
         use.operation.operands[use.index] = op.result
@@ -117,6 +118,10 @@ def _mark_weights(layer: Layer) -> StatisticsOp:
     op = StatisticsOp(layer.weights.value, [weights.min(), weights.max()])
     layer.weights.set(Emitter.before(layer.loop.op).value(op))
     return op
+
+
+def unchanged(values: Array) -> list[Array]:
+    return [values]
 
 
 def _counting(histogram: Histogram) -> Callable[[Array], list[Array]]:

@@ -90,7 +90,7 @@ def _search(
     floor = np.maximum(floor, max(limits(dtype).smallest, limits(F32).smallest_normal))
     middle = (storage.min + storage.max) / 2
 
-    def stretched(stretch: Array) -> _Grids:
+    def stretched(stretch: Array | float) -> _Grids:
         scales = round_to(np.maximum(steps * stretch, floor), dtype).astype(rows.dtype)
         zero_points = np.rint(middle - (lows + highs) / 2 / scales)
         return _Grids(storage, scales, np.clip(zero_points, storage.min, storage.max))

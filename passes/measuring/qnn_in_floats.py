@@ -14,7 +14,7 @@ from quantdialect.builder.movement import reshape
 from quantdialect.builder.reductions import mean, softmax
 from quantdialect.builder.resizing import resize_linear
 from quantdialect.builder.rewriting import replace
-from quantdialect.builder.shapes import element_of, is_tensor
+from quantdialect.builder.shapes import DYNAMIC, element_of, is_tensor, shape_of
 from quantdialect.builder.windows import average_pool, convolution
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, qnn
 from quantdialect.dialect.base import is_set
@@ -24,6 +24,7 @@ from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.dialect.types import StoredType
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.passes._common import codes_of, live_ops
+from quantdialect.passes.calibration.placement import clamping
 from quantdialect.passes.lowering.casts import uniform_element
 from quantdialect.semantics.functions import real_activation, real_prelu
 from quantdialect.support.diagnostics import blame
@@ -37,7 +38,7 @@ def expand_qnn_ops(root: Operation) -> None:
         with blame(op, "cannot be measured"):
             value = _meaning(emit, op)
             if isinstance(op, RescalingOp) and (op.min or op.max):
-                value = _clamped(emit, value, *op.clamp)
+                value = _each(emit, clamping(*op.clamp), value)
             value = converted(emit, value, uniform_element(op.result).expressed_type)
             codes = emit.value(QuantizeCastOp(value, element_of(op.result.type)))
         replace(op, emit.as_type(codes, op.result.type))
@@ -68,13 +69,12 @@ def _each(emit: Emitter, body: Body, *values: SSAValue) -> SSAValue:
 
 
 def _with_table(emit: Emitter, body: Body, value: SSAValue, table: Array) -> SSAValue:
+    def with_number(emit: Emitter, x: SSAValue) -> SSAValue:
+        return body(emit, x, table.item())
+
     if table.size == 1 and table.ndim <= len(emit.sizes(value)):
-        return _each(emit, lambda emit, x: body(emit, x, table.item()), value)
+        return _each(emit, with_number, value)
     return broadcasting(emit, body, value, emit.tensor_constant(table, f32))
-
-
-def _clamped(emit: Emitter, value: SSAValue, low: float, high: float) -> SSAValue:
-    return _each(emit, lambda emit, x: emit.min(emit.max(x, low), high), value)
 
 
 def _with_bias(emit: Emitter, op: ProductOp, sums: SSAValue) -> SSAValue:
@@ -85,7 +85,8 @@ def _with_bias(emit: Emitter, op: ProductOp, sums: SSAValue) -> SSAValue:
     is_typed = isinstance(element, StoredType)
     codes = codes_of(emit, bias) if is_typed else bias
     codes = converted(emit, codes, f32, not is_typed or element.is_signed)
-    codes = reshape(emit, codes, op.bias_shape(emit.sizes(codes)))
+    shape = op.bias_shape(shape_of(codes.type))
+    codes = reshape(emit, codes, [-1 if size == DYNAMIC else size for size in shape])
     real = _with_table(emit, Emitter.mul, codes, grids_of(op.result.type).scale)
     return broadcasting(emit, Emitter.add, sums, real)
 
@@ -98,8 +99,8 @@ def _conv(emit: Emitter, op: qnn.ConvOp, image: SSAValue, filter: SSAValue) -> S
 
 
 def _matmul(emit: Emitter, op: qnn.MatmulOp, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
-    flags = {"transpose_lhs": is_set(op.transpose_lhs), "transpose_rhs": is_set(op.transpose_rhs)}
-    return _with_bias(emit, op, matmul(emit, lhs, rhs, **flags))
+    left, right = is_set(op.transpose_lhs), is_set(op.transpose_rhs)
+    return _with_bias(emit, op, matmul(emit, lhs, rhs, transpose_lhs=left, transpose_rhs=right))
 
 
 def _weighted_sum(emit: Emitter, op: qnn.WeightedSumOp, *inputs: SSAValue) -> SSAValue:
@@ -140,7 +141,10 @@ def _resize(emit: Emitter, op: qnn.ResizeOp, x: SSAValue) -> SSAValue:
 
 
 def _activation(emit: Emitter, op: qnn.ActivationOp, value: SSAValue) -> SSAValue:
-    return _each(emit, lambda emit, x: real_activation(emit, x, op.activation), value)
+    def body(emit: Emitter, x: SSAValue) -> SSAValue:
+        return real_activation(emit, x, op.activation)
+
+    return _each(emit, body, value)
 
 
 def _average_pool(emit: Emitter, op: qnn.AveragePoolOp, x: SSAValue) -> SSAValue:

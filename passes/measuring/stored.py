@@ -1,6 +1,7 @@
 """Weights that come already quantized."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from xdsl.dialects import func
@@ -68,8 +69,8 @@ def _origins(flow: Dataflow) -> dict[SSAValue, DequantizeCastOp]:
             continue
         inputs = data_of(op)
         sources = {origins[value] for value in inputs if value in origins}
-        if isinstance(op, DequantizeCastOp) and isinstance(cast := op.input.owner, StorageCastOp):
-            sources, inputs = {op}, [cast.input]
+        if isinstance(op, DequantizeCastOp) and isinstance(typed := op.input.owner, StorageCastOp):
+            sources, inputs = {op}, [typed.input]
         elif isinstance(op, Tap) or op.name.startswith("quant.") or len(sources) > 1:
             spoiled.add(result)
         if result in spoiled or not spoiled.isdisjoint(inputs):
@@ -93,7 +94,7 @@ def _described(
     dcast: DequantizeCastOp, used: SSAValue, tap: Operation, bias_tap: Operation | None
 ) -> StoredWeights:
     type = uniform_element(dcast.input)
-    codes = computed(dcast.input.owner.operands[0])
+    codes = computed(cast(StorageCastOp, dcast.input.owner).input)
 
     def everywhere(code: int) -> Array:
         values = (code - type.zero_point_array) * type.scale_array

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from xdsl.dialects import arith, func, tensor
-from xdsl.dialects.builtin import IntegerType, UnregisteredOp, f64
+from xdsl.dialects.builtin import UnregisteredOp, f64, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from quantdialect import dialect
@@ -21,12 +21,18 @@ from quantdialect.passes.lowering import casts
 from quantdialect.passes.lowering.ranks import ranked
 from quantdialect.passes.measuring.quantizers import QUANTIZERS
 from quantdialect.support.diagnostics import blame
-from quantdialect.support.elements import bit_width
+from quantdialect.support.elements import is_integer
 
 Tap = UnregisteredOp.with_name("report.tap")
 """Stands for a quantizer and its inverse. Whoever runs the function decides what it does."""
 
 _MOVES = (*RESHAPES, tensor.ExtractSliceOp, tensor.InsertSliceOp, tensor.ConcatOp)
+
+
+def _same(_: Emitter, x: SSAValue) -> SSAValue:
+    return x
+
+
 _ON_FRACTIONS: dict[type[Operation], Callable[..., SSAValue]] = {
     arith.AddiOp: Emitter.add,
     arith.SubiOp: Emitter.sub,
@@ -36,10 +42,10 @@ _ON_FRACTIONS: dict[type[Operation], Callable[..., SSAValue]] = {
     arith.MinSIOp: Emitter.min,
     arith.MinUIOp: Emitter.min,
     arith.SelectOp: Emitter.select,
-    arith.ExtSIOp: lambda _, x: x,
-    arith.ExtUIOp: lambda _, x: x,
-    arith.SIToFPOp: lambda _, x: x,
-    arith.UIToFPOp: lambda _, x: x,
+    arith.ExtSIOp: _same,
+    arith.ExtUIOp: _same,
+    arith.SIToFPOp: _same,
+    arith.UIToFPOp: _same,
 }
 
 
@@ -164,7 +170,7 @@ class _Twins:
             number = loop.body.args.index(loop.yielded[0])
             source = Indexed(twin_of(emit, op.operands[number]), loop.maps[number].results)
             output = emit.empty(emit.sizes(loop.outputs[0]), element_of(source.value.type))
-            return emit.loop([source], Indexed(output, loop.maps[-1].results), lambda _, x: x)
+            return emit.loop([source], Indexed(output, loop.maps[-1].results), _same)
         count = len(op.operands) if isinstance(op, tensor.ConcatOp) else 1
         count += isinstance(op, tensor.InsertSliceOp)
         operands = [*(twin_of(emit, value) for value in op.operands[:count]), *op.operands[count:]]
@@ -183,7 +189,7 @@ class _Twins:
         op, running = loop.op, loop.body.args[-1]
         inexact = set(self._codes(op))
         inexact.update(a for a, v in zip(loop.body.args, op.operands, strict=True) if v in inexact)
-        if is_integer := isinstance(running.type, IntegerType):
+        if gives_codes := is_integer(running.type):
             inexact.add(running)
         steps = list(loop.body.ops)[:-1]
         for step in steps:
@@ -191,13 +197,13 @@ class _Twins:
                 is_read = isinstance(step, tensor.ExtractOp) and inexact.isdisjoint(step.indices)
                 if not is_read and type(step) not in _ON_FRACTIONS:
                     return None
-                inexact.update(r for r in step.results if isinstance(r.type, IntegerType))
-        if is_integer and loop.yielded[0] not in inexact:
+                inexact.update(r for r in step.results if is_integer(r.type))
+        if gives_codes and loop.yielded[0] not in inexact:
             return None
         widths = {element_of(value.type) for value in self._codes(op)}
 
         def widened(emit: Emitter, x: SSAValue) -> SSAValue:
-            is_data = isinstance(x.type, IntegerType) and bit_width(x.type) > 1
+            is_data = is_integer(x.type) and x.type != i1
             return emit.convert(x, f64, is_signed or x.type not in widths) if is_data else x
 
         def body(emit: Emitter, *scalars: SSAValue) -> SSAValue:
@@ -216,7 +222,7 @@ class _Twins:
             return new.get(loop.yielded[0], loop.yielded[0])
 
         operands = [self._fractions.get(value, value) for value in op.operands]
-        if is_integer:
+        if gives_codes:
             operands[-1] = self._as(emit, op.operands[-1], is_signed or running.type not in widths)
         *inputs, output = map(Indexed, operands, (map.results for map in loop.maps))
         return emit.loop(inputs, output, body, loop.loops)

@@ -16,6 +16,7 @@ from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import is_unranked
 from quantdialect.passes._common import live_ops
 from quantdialect.passes._retyping import cancel_storage_casts
+from quantdialect.passes.calibration.recording import unchanged
 from quantdialect.passes.lowering.ranks import ranked
 from quantdialect.passes.measuring.quantizers import QUANTIZERS, Quantizer, restored
 from quantdialect.passes.measuring.stored import StoredWeights, tap_weights
@@ -122,7 +123,7 @@ class Ablation:
         entry.lower()
 
         hooks: dict[Operation, Callable[..., list[Array]]] = {
-            **{tap: lambda values: [values] for tap in live_ops(entry.module, Tap)},
+            **dict.fromkeys(live_ops(entry.module, Tap), unchanged),
             **{taps[op]: switch.run for op, switch in free.items()},
         }
         for switch in self.weights:

@@ -62,7 +62,9 @@ class Reference:
             y = _thinned(array)
             # The quantized model may have dropped an activation, so what counts is the clamped.
             error = _power(np.clip(y, low, high) - clamped) + 1e-3 * _power(y - x)
-            best, least = (value, error) if error < least else (best, least)
+            # Of near equals, such as a sum before and after a bias of zeros, the last is meant.
+            if error <= 1.01 * least + 1e-10 * _power(x) and error < math.inf:
+                best, least = value, min(error, least)
         return _bounds_after(best) if best and least < _MATCHING_ERROR * _power(x) else None
 
     def constant_like(self, values: Array, steps: Array) -> tuple[SSAValue, Array] | None:

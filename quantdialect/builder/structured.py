@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import cast
 
-from xdsl.dialects import tensor
+from xdsl.dialects import arith, tensor
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, UnregisteredOp
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
@@ -92,3 +92,15 @@ def plain_loop(index: AffineExpr) -> int | None:
 def padding_of(op: tensor.PadOp) -> SSAValue:
     *_, terminator = op.region.ops
     return terminator.operands[0]
+
+
+def picks_greater(op: Operation) -> bool | None:
+    """True for a maximum and False for a minimum, also if written as a comparison and a select."""
+    if isinstance(op, arith.MaximumfOp | arith.MaxnumfOp | arith.MinimumfOp | arith.MinnumfOp):
+        return isinstance(op, arith.MaximumfOp | arith.MaxnumfOp)
+    if not isinstance(op, arith.SelectOp) or not isinstance(test := op.cond.owner, arith.CmpfOp):
+        return None
+    relation = arith.CMPF_COMPARISON_OPERATIONS[test.predicate.value.data][1:]
+    if {*test.operands} != {op.lhs, op.rhs} or relation not in ("gt", "ge", "lt", "le"):
+        return None
+    return relation.startswith("g") == (test.lhs is op.lhs)

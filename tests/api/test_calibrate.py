@@ -4,6 +4,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
+
+import quantdialect
+from quantdialect import QuantError, QuantWarning, calibrate, parse
+
 from float_models import (
     B1,
     W1,
@@ -17,16 +21,13 @@ from float_models import (
     outputs,
 )
 
-import quantdialect
-from quantdialect import QuantError, QuantWarning, calibrate, parse
-
 SAMPLES, UNSEEN = mlp_inputs(16), mlp_inputs(16, seed=2)
 CALLS = [[x] for x in SAMPLES]
 INTEGER_MLP = {"quant.qcast": 1, "qnn.matmul": 2, "qnn.requantize": 2, "quant.dcast": 1}
 IDENTITY = "func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> { return %x : tensor<?xf32> }"
 
 
-def min_max_ratio(bits):
+def min_max_ratio(bits, samples=SAMPLES):
     """What the plain method gives on the unseen inputs."""
 
     def weights(values):
@@ -38,9 +39,9 @@ def min_max_ratio(bits):
         scale = (high - low) / (2**bits - 1)
         return np.rint(np.clip(values, low, high) / scale) * scale
 
-    hidden = np.maximum(rounded(UNSEEN, SAMPLES) @ weights(W1) + B1, 0)
-    scores = rounded(hidden, np.maximum(SAMPLES @ W1 + B1, 0)) @ weights(W2)
-    return decibels(mlp_in_numpy(UNSEEN), rounded(scores, mlp_in_numpy(SAMPLES)))
+    hidden = np.maximum(rounded(UNSEEN, samples) @ weights(W1) + B1, 0)
+    scores = rounded(hidden, np.maximum(samples @ W1 + B1, 0)) @ weights(W2)
+    return decibels(mlp_in_numpy(UNSEEN), rounded(scores, mlp_in_numpy(samples)))
 
 
 def test_the_default_types_fuse_and_the_ratio_is_that_of_the_output():
@@ -52,7 +53,6 @@ def test_the_default_types_fuse_and_the_ratio_is_that_of_the_output():
     assert result.snr_db == pytest.approx(
         decibels(mlp_in_numpy(SAMPLES), outputs(result.module, SAMPLES)), abs=1e-3
     )
-    assert decibels(mlp_in_numpy(UNSEEN), outputs(result.module, UNSEEN)) > min_max_ratio(8)
 
     x, hidden, _ = activations = cast_types(result.module, "quant.qcast")
     assert [str(type.storage) for type in activations] == ["i8"] * 3
@@ -70,6 +70,16 @@ def test_the_default_types_fuse_and_the_ratio_is_that_of_the_output():
         "linalg.matmul %hidden",
         "linalg.matmul %scores",
     }
+
+
+def test_it_beats_the_plain_method_on_average():
+    # One set of samples may happen to have just the extremes of the unseen inputs.
+    gains = []
+    for samples in (mlp_inputs(8, seed) for seed in range(3, 9)):
+        module = calibrate(parse(mlp()), [[x] for x in samples]).module
+        ratio = decibels(mlp_in_numpy(UNSEEN), outputs(module, UNSEEN))
+        gains.append(ratio - min_max_ratio(8, samples))
+    assert np.mean(gains) > 1
 
 
 def test_biases_make_up_for_the_mean_error_of_the_weights():

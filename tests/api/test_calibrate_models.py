@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from float_models import decibels, formed, outputs, script
 
 import quantdialect
 from quantdialect import calibrate
+
+from float_models import decibels, formed, outputs, script
 
 onnx = pytest.importorskip("onnx")
 pytest.importorskip("onnxruntime")

@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from float_models import B1, W1, W2, decibels, mlp, mlp_inputs
 
 import quantdialect
 
+from float_models import B1, W1, W2, decibels, mlp, mlp_inputs
 from support import DATA, run_command, uniform
 
 pytestmark = pytest.mark.filterwarnings("ignore::quantdialect.QuantWarning")

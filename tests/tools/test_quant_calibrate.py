@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from float_models import cast_types, decibels, mlp, mlp_in_numpy, mlp_inputs, outputs
 
 import quantdialect
 from quantdialect.support.array_files import StoredSamples, open_arrays
 from quantdialect.tools import progress, quant_calibrate
 
+from float_models import cast_types, decibels, mlp, mlp_in_numpy, mlp_inputs, outputs
 from support import calibrate_command, opt_command, outside, run_command
 
 X = mlp_inputs(6)
