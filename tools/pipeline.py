@@ -88,7 +88,10 @@ def for_runtime(passes: Sequence[ModulePass], runtime: str) -> list[ModulePass]:
         if step.name in _FORMING:
             if (own := getattr(step, "runtime", None)) not in (None, "", runtime):
                 raise QuantError(f"--runtime is {runtime}, but pass '{step.name}' names {own}")
-            step = replace(step, runtime=runtime)
+            try:
+                step = replace(step, runtime=runtime)
+            except ValueError as error:
+                raise QuantError(f"pass '{step.name}' has a bad option: {error}") from None
         steps.append(step)
     return steps
 
