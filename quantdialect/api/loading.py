@@ -131,10 +131,9 @@ def read_source(path: str) -> Source:
 def parse_source(ctx: Context, source: Source, shapes: "Shapes | None" = None) -> ModuleOp:
     module = read_mlir(ctx, source)
     if shapes:
-        from quantdialect.api.shapes import fix_shapes
-        from quantdialect.builder.functions import choose_function
+        from quantdialect.api.shapes import fix_shapes_in
 
-        fix_shapes(choose_function(module, None), shapes)
+        fix_shapes_in(module, shapes)
         verify_module(module)
     return module
 

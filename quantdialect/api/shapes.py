@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import (
     DenseArrayBase,
     FunctionType,
     IndexType,
+    ModuleOp,
     TensorType,
     UnregisteredOp,
     i32,
@@ -39,7 +40,7 @@ from quantdialect.builder.shapes import (
 )
 from quantdialect.builder.structured import Structured
 from quantdialect.frontends.marks import Shapes, input_names, with_shapes
-from quantdialect.support.diagnostics import op_error
+from quantdialect.support.diagnostics import QuantError, op_error
 from quantdialect.support.elements import Array
 
 _SLICE = ("static_offsets", "static_sizes", "static_strides")
@@ -54,6 +55,22 @@ _SIZE_LISTS: dict[type[Operation], Sequence[str]] = {
     tensor.ExtractSliceOp: _SLICE,
     tensor.InsertSliceOp: _SLICE,
 }
+
+
+def fix_shapes_in(module: ModuleOp, shapes: Shapes) -> None:
+    """Of each function that has such inputs and that nothing calls."""
+    called = _callees(module)
+    functions = [op for op in module.walk() if isinstance(op, func.FuncOp) and op.body.blocks]
+    roots = [function for function in functions if function.sym_name.data not in called]
+    if not roots:
+        raise QuantError("there is no function to give shapes to")
+    fitting = [function for function in roots if shapes.keys() <= {*input_names(function)}]
+    for function in fitting or roots:
+        fix_shapes(function, shapes)
+
+
+def _callees(root: Operation) -> set[str]:
+    return {op.callee.string_value() for op in root.walk() if isinstance(op, func.CallOp)}
 
 
 def fix_shapes(function: func.FuncOp, shapes: Shapes) -> None:
@@ -75,11 +92,7 @@ def refine_shapes(function: func.FuncOp) -> None:
     *ops, end = function.body.ops
     for op in ops:
         refiner.visit(op)
-    module = function.parent_op() or function
-    name = function.sym_name.data
-    if not any(
-        isinstance(op, func.CallOp) and op.callee.string_value() == name for op in module.walk()
-    ):
+    if function.sym_name.data not in _callees(function.parent_op() or function):
         end.operands = [*map(_most_known, end.operands)]
         inputs = function.function_type.inputs.data
         function.function_type = FunctionType.from_lists(inputs, end.operand_types)
@@ -101,6 +114,7 @@ class _Refiner:
         operands = [*map(_most_known, op.operands)]
         if not all(map(_is_static, operands)):
             return
+        is_open = operands != [*op.operands] or not all(map(_is_static, op.results))
         if op.name.startswith("arith.") and op.operands and not is_tensor(op.results[0].type):
             self._fold_scalar(op)
         elif isinstance(op, cf.AssertOp) and (holds := constant_value(op.arg)) is not None:
@@ -109,9 +123,8 @@ class _Refiner:
             op.erase()
         elif isinstance(op, tensor.CastOp):
             self._interpreter.run_op(op, {op.source: _stand_in(operands[0])})
-        elif operands != [*op.operands] or not all(map(_is_static, op.results)):
-            if (shapes := self._result_shapes(op)) is not None:
-                self._make_static(op, shapes)
+        elif is_open and (shapes := self._result_shapes(op)) is not None:
+            self._make_static(op, shapes)
 
     def _fold_size(self, op: tensor.DimOp) -> None:
         axis = constant_value(op.index)

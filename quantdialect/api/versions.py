@@ -8,7 +8,6 @@ import threading
 import weakref
 from typing import IO, TYPE_CHECKING
 
-import numpy as np
 from xdsl.dialects.builtin import FunctionType
 
 from quantdialect.api.bytecode import Compiled
@@ -16,7 +15,7 @@ from quantdialect.api.engines import Settings
 from quantdialect.api.loading import ModelFormat
 from quantdialect.api.signature import Signature
 from quantdialect.builder.shapes import Shape, element_of
-from quantdialect.frontends.marks import NeedsStaticShapes, Shapes, with_shapes
+from quantdialect.frontends.marks import NeedsStaticShapes, Shapes, checked_shapes, with_shapes
 from quantdialect.support.cache import key_of
 from quantdialect.support.diagnostics import QuantError, QuantWarning
 from quantdialect.support.files import file_errors
@@ -44,7 +43,7 @@ class Versions:
         with file_errors("read", path), open(path, "rb") as file:
             data = file.read()
         self._folder, self._format = os.path.dirname(os.path.abspath(path)), format
-        self._settings, self._shapes = settings, _plain(shapes)
+        self._settings, self._shapes = settings, checked_shapes(shapes)
         # A Vulkan device is checked against the ops of the function, so those must be at hand.
         may_skip_import = _NAMES_ANOTHER_FILE not in data and settings.device != "vulkan"
         self._cache = settings.cache if may_skip_import else None
@@ -120,7 +119,7 @@ class Versions:
         return self._general
 
     def _fixed_for(self, shapes: tuple[Shape, ...]) -> Compiled:
-        named = _plain(dict(zip(self.signature.input_names, shapes, strict=True)))
+        named = checked_shapes(dict(zip(self.signature.input_names, shapes, strict=True)))
         version = self._compiled(named)
         self._tidy()
         return version
@@ -178,10 +177,6 @@ class Versions:
     def _tidy(self) -> None:
         if self._is_large:
             give_back_memory()
-
-
-def _plain(shapes: Shapes | None) -> Shapes:
-    return {name: np.asarray(sizes).tolist() for name, sizes in (shapes or {}).items()}
 
 
 def _inputs_only(error: NeedsStaticShapes, shapes: Shapes) -> Signature:

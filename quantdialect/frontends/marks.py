@@ -1,7 +1,9 @@
 """What a frontend says about a function's arguments and results, beyond their types."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence, Sized
 from numbers import Integral
+from typing import Any
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import DictionaryAttr, StringAttr, TensorType, UnitAttr
@@ -44,13 +46,19 @@ def marked_name(attributes: DictionaryAttr) -> str | None:
 
 
 def input_names(function: func.FuncOp) -> list[str]:
-    """The producer's names, or else those in the text, or else `arg0`, `arg1` and so on."""
-    marked = [marked_name(attributes) for attributes in function.arg_attrs or ()]
-    written = [argument.name_hint for argument in function.args]
-    for candidates in (marked, written):
-        if len(names := dict.fromkeys(filter(None, candidates))) == len(function.args):
-            return list(names)
-    return [f"arg{number}" for number in range(len(function.args))]
+    """For each input, its producer's name, or else that in the text, or else `arg0` and so on."""
+    marked = dict(enumerate(map(marked_name, function.arg_attrs or ())))
+    given = [marked.get(argument.index) or argument.name_hint for argument in function.args]
+    places, counts = _by_place(given), Counter(given)
+    names = [
+        name if name and counts[name] == 1 else place
+        for name, place in zip(given, places, strict=True)
+    ]
+    return names if len({*names}) == len(names) else places
+
+
+def _by_place(inputs: Sized) -> list[str]:
+    return [f"arg{number}" for number in range(len(inputs))]
 
 
 def result_names(function: func.FuncOp) -> list[str]:
@@ -59,16 +67,25 @@ def result_names(function: func.FuncOp) -> list[str]:
     return list(names) if len(names) == len(function.function_type.outputs) else []
 
 
+def checked_shapes(shapes: Mapping[str, Any] | None) -> dict[str, list[int]]:
+    checked: dict[str, list[int]] = {}
+    for name, given in (shapes or {}).items():
+        sizes: list[Any] = [*given] if hasattr(given, "__iter__") else [None]
+        if not all(isinstance(n, Integral) and 0 <= int(n) <= MAX_SPLAT_ELEMENTS for n in sizes):
+            raise QuantError(f"the shape of '{name}' must list sizes from 0 to 2^59, not {given!r}")
+        checked[name] = [int(size) for size in sizes]
+    return checked
+
+
 def with_shapes(inputs: Mapping[str, Attribute], shapes: Shapes | None) -> dict[str, Attribute]:
     """The types of `inputs`, with the sizes that a user asked for."""
     types = dict(inputs)
-    for name, sizes in (shapes or {}).items():
-        if name not in types:
+    aliases = dict(zip(_by_place(inputs), inputs, strict=True)) | {name: name for name in inputs}
+    for alias, shape in checked_shapes(shapes).items():
+        if (name := aliases.get(alias)) is None:
             known = f"the inputs are {shorten(', '.join(types))}" if types else "there are none"
-            raise QuantError(f"there is no input '{name}' to give a shape to; {known}")
-        if not all(isinstance(n, Integral) and 0 <= n <= MAX_SPLAT_ELEMENTS for n in sizes):
-            raise QuantError(f"the shape of '{name}' must be sizes from 0 to 2^59, not {sizes}")
-        type, shape = types[name], [int(size) for size in sizes]
+            raise QuantError(f"there is no input '{alias}' to give a shape to; {known}")
+        type = types[name]
         if not is_unranked(type) and merge_shapes(shape_of(type), shape) is None:
             raise QuantError(f"input '{name}' is a {type}, so it cannot have the shape {shape}")
         if is_tensor(type):

@@ -7,6 +7,7 @@ powers miss the special cases, and its inverse and hyperbolic functions cancel n
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from xdsl.dialects import arith
@@ -198,14 +199,23 @@ def _exp2(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
     return emit.mul(emit.mul(_exp(emit, emit.mul(rest, math.log(2))), scale), scale)
 
 
+def _extremum(predicate: str, emit: ScalarEmitter, x: SSAValue, y: SSAValue) -> SSAValue:
+    """LLVM may make the op a call of a function that IREE cannot link."""
+    takes_first = emit.bit_or(emit.compare(predicate, x, y), emit.compare("uno", y, y))
+    return emit.select(takes_first, x, y)
+
+
 class _Formula(NamedTuple):
     emit: Callable[..., SSAValue]
     types: Sequence[Attribute] = (f16, f32, f64)
     """Those for which it is needed."""
-    working: Attribute = f64
+    working: Attribute | None = f64
+    """None is the op's own type."""
 
 
 _FORMULAS = {
+    "arith.maxnumf": _Formula(partial(_extremum, "ogt"), [f16, f64], None),
+    "arith.minnumf": _Formula(partial(_extremum, "olt"), [f16, f64], None),
     "math.sin": _Formula(_sine),
     "math.cos": _Formula(_cosine),
     "math.tan": _Formula(_tangent),
@@ -237,5 +247,7 @@ class ExpandFunctions(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
         if op.name in _FORMULAS and has_formula(op, type := op.results[0].type):
             emit, formula = ScalarEmitter.before(op), _FORMULAS[op.name]
-            value = formula.emit(emit, *(emit.convert(x, formula.working) for x in op.operands))
+            value = formula.emit(
+                emit, *(emit.convert(x, formula.working or type) for x in op.operands)
+            )
             rewriter.replace(op, [], [emit.convert(value, type)])

@@ -16,9 +16,12 @@ FUNCTIONS = {
     **{name: getattr(np, name) for name in ("exp2", "expm1", "log", "log1p", "log2", "log10")},
     **{"asinh": np.arcsinh, "acosh": np.arccosh, "atanh": np.arctanh, "powf": np.power},
 }
+EXTREMA = {"maxnumf": np.fmax, "minnumf": np.fmin}
 
 
-@pytest.mark.parametrize(("dtype", "more"), [(np.float32, {"atan2": np.arctan2}), (np.float64, {})])
+@pytest.mark.parametrize(
+    ("dtype", "more"), [(np.float32, {"atan2": np.arctan2}), (np.float64, EXTREMA)]
+)
 def test_functions_are_right_to_the_last_bits(dtype, more):
     random = np.random.default_rng(0)
     wide = random.choice([-1, 1], 312) * 10 ** random.uniform(-8, 6, 312)
@@ -29,7 +32,8 @@ def test_functions_are_right_to_the_last_bits(dtype, more):
     for name, reference in functions.items():
         operands = ", ".join([a.name, b.name][: reference.nin])
         expected = reference(*np.longdouble([x, y])[: reference.nin]).astype(dtype)
-        function.expect(function.op(f"math.{name} {operands} : {a.type}", a.type), expected)
+        dialect = "arith" if name in EXTREMA else "math"
+        function.expect(function.op(f"{dialect}.{name} {operands} : {a.type}", a.type), expected)
     results = function.run("iree")
     for name, actual, expected in zip(functions, results, function.expected, strict=True):
         # The logarithm of an f64 power is itself only an f64.
