@@ -10,6 +10,7 @@ from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import element_of, is_tensor, is_unranked
 from quantdialect.builder.structured import Structured
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StatisticsOp, StorageCastOp
+from quantdialect.dialect.base import is_set
 from quantdialect.dialect.casts import storage_of
 from quantdialect.passes._common import live_ops
 from quantdialect.passes._movement import RESHAPES, measure_further_up, moved_operands
@@ -67,6 +68,8 @@ class Former:
                     self._after_a_dcast.add(result)
                 self._sums[result] = self._fused(Emitter.before(op), op)
             elif is_downstream:
+                if is_set(op.keeps_floats):
+                    raise Unfusable("the model asks for floats before it")
                 emit, codes = Emitter.before(op), Quantizer(op, self._forming).codes(op.input)
                 codes = emit.as_type(codes, storage_of(result.type))
                 result.replace_all_uses_with(emit.value(StorageCastOp(codes, result.type)))
