@@ -143,7 +143,9 @@ def softmax(emit: Emitter, value: SSAValue, axes: Sequence[int], is_log: bool = 
     def add_fraction(emit: Emitter, power: SSAValue, total: SSAValue) -> SSAValue:
         return emit.add(total, emit.sub(power, emit.apply(math_ops.FloorOp, power)))
 
-    def log_share(emit: Emitter, x: SSAValue, top: SSAValue, ones: SSAValue, rest: SSAValue):
+    def log_share(
+        emit: Emitter, x: SSAValue, top: SSAValue, ones: SSAValue, rest: SSAValue
+    ) -> SSAValue:
         logarithm = emit.apply(math_ops.Log1pOp, emit.add(ones, rest))
         return emit.convert(emit.sub(_shifted(emit, x, top), logarithm), element)
 

@@ -60,7 +60,9 @@ def _math(kind: type[Operation]) -> Converter:
     return real(lambda emit, _, x: emit.apply(kind, x))
 
 
-def compare(emit: Emitter, relation: str, a: SSAValue, b: Operand, is_signed: bool = True):
+def compare(
+    emit: Emitter, relation: str, a: SSAValue, b: Operand, is_signed: bool = True
+) -> SSAValue:
     """`relation` is eq, lt, le, gt or ge, none of which holds of a NaN."""
     if is_float_type(a.type):
         return emit.compare(f"o{relation}", a, b)

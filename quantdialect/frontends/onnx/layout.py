@@ -66,7 +66,8 @@ def _range(node: Node) -> Array:
     count = max(math.ceil((limit.item() - start.item()) / step.item()), 0)
     if count > MAX_ELEMENTS:
         raise ValueError(f"it has {count} elements, and a constant may have {MAX_ELEMENTS}")
-    return (start.item() + np.arange(count) * step.item()).astype(start.dtype)
+    values: Array = start.item() + np.arange(count) * step.item()
+    return values.astype(start.dtype)
 
 
 def _identity_matrix(node: Node) -> Array:

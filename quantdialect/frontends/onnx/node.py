@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import TensorType, i1, i8
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from quantdialect.builder.emitter import Body, Emitter
+from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.reductions import Accumulator, reduce
 from quantdialect.builder.scalars import Operand
@@ -164,7 +164,9 @@ class Node:
             for result in results
         ]
 
-    def require(self, number: int, holds: Body, complaint: str) -> None:
+    def require(
+        self, number: int, holds: Callable[[Emitter, SSAValue], SSAValue], complaint: str
+    ) -> None:
         """Refuses an input unless `holds` of each element: now if it is known, or at run time."""
 
         def is_met(node: Node) -> SSAValue:

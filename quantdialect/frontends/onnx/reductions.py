@@ -7,7 +7,7 @@ from onnx import TensorProto
 from xdsl.dialects import arith
 from xdsl.dialects import math as math_ops
 from xdsl.dialects.builtin import f64, i64
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from quantdialect.builder.broadcasting import broadcasting, converted, mapped
 from quantdialect.builder.emitter import Emitter, Indexed
@@ -38,7 +38,9 @@ def _shaped(node: Node, reduced: SSAValue, axes: Sequence[int]) -> SSAValue:
     return with_unit_axes(node.emit, reduced, axes) if node.attribute("keepdims", 1) else reduced
 
 
-def _reducing(reduction: Reduction, axes_of: Callable[[Node], Sequence[int]] = _chosen_axes):
+def _reducing(
+    reduction: Reduction, axes_of: Callable[[Node], Sequence[int]] = _chosen_axes
+) -> Converter:
     def convert(node: Node) -> SSAValue:
         axes = axes_of(node)
         result = converted(node.emit, reduction(node, axes), node.element(), node.is_signed)
@@ -68,7 +70,7 @@ def _product(node: Node, axes: Sequence[int]) -> SSAValue:
 
 def _sum_of(
     term: Callable[[Emitter, Node, SSAValue], SSAValue] | None = None,
-    then: type[Operation] | None = None,
+    then: Callable[[Emitter, SSAValue], SSAValue] | None = None,
 ) -> Reduction:
     def reduction(node: Node, axes: Sequence[int]) -> SSAValue:
         wide = promoted(node.element())
@@ -81,7 +83,7 @@ def _sum_of(
         if then is None:
             return total
         real = converted(node.emit, total, wide if is_float_type(wide) else f64, node.is_signed)
-        return mapped(node.emit, real, lambda emit, x: emit.apply(then, x))
+        return mapped(node.emit, real, then)
 
     return reduction
 
@@ -179,8 +181,8 @@ CONVERTERS: dict[str, Converter] = {
     "ReduceSum": _reducing(_sum_of()),
     "ReduceSumSquare": _reducing(_sum_of(_square)),
     "ReduceL1": _reducing(_sum_of(magnitude)),
-    "ReduceL2": _reducing(_sum_of(_square, then=math_ops.SqrtOp)),
-    "ReduceLogSum": _reducing(_sum_of(then=math_ops.LogOp)),
+    "ReduceL2": _reducing(_sum_of(_square, then=lambda emit, x: emit.apply(math_ops.SqrtOp, x))),
+    "ReduceLogSum": _reducing(_sum_of(then=lambda emit, x: emit.apply(math_ops.LogOp, x))),
     "ReduceLogSumExp": _reducing(_log_sum_exp),
     "ReduceMean": lambda node: _mean(node, _chosen_axes(node)),
     "GlobalAveragePool": lambda node: _mean(node, _spatial_axes(node)),

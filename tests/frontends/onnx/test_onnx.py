@@ -1,4 +1,4 @@
-"""The ONNX frontend, against ONNX Runtime and the onnx package's own node tests."""
+"""Quantized ONNX models and their quantizers, against ONNX Runtime."""
 
 import ml_dtypes
 import numpy as np
@@ -7,7 +7,16 @@ import pytest
 import quantdialect
 from quantdialect import Program
 
-from support import DATA, assert_same, onnx_model, opt, opt_command, outside, run_in_onnx_runtime
+from support import (
+    DATA,
+    assert_same,
+    onnx_model,
+    opt,
+    opt_command,
+    outside,
+    run_in_onnx_runtime,
+    side_by_side,
+)
 
 onnx = pytest.importorskip("onnx")
 
@@ -22,14 +31,17 @@ def saved(tmp_path):
 
 
 @pytest.mark.parametrize("fuse", [False, True], ids=["unfused", "fused"])
-@pytest.mark.parametrize("path", sorted(DATA.glob("onnx/*.onnx")), ids=lambda path: path.stem)
-def test_models_give_the_outputs_of_onnx_runtime(path, fuse, engine):
-    data, graph = np.load(path.with_suffix(".npz")), onnx.load(path).graph
-    program = Program(path, engine=engine, fuse=fuse)
-    outputs = np.stack([program(x) for x in data["inputs"]])
-    # Where only the weights are quantized, the order of a float sum shows.
-    tolerance = 0 if graph.node[-1].op_type == "DequantizeLinear" else 1e-5
-    np.testing.assert_allclose(outputs, data["outputs"], rtol=0, atol=tolerance)
+def test_models_give_the_outputs_of_onnx_runtime(fuse, engine):
+    paths = sorted(path.with_suffix(".onnx") for path in DATA.glob("onnx/*.npz"))
+    module = side_by_side([quantdialect.load(path) for path in paths])
+    program = Program(module, engine=engine, fuse=fuse)
+    recorded = [np.load(path.with_suffix(".npz")) for path in paths]
+    samples = zip(*(data["inputs"] for data in recorded), strict=True)
+    outputs = zip(*map(program.run, samples), strict=True)
+    for path, data, actual in zip(paths, recorded, outputs, strict=True):
+        # Where only the weights are quantized, the order of a float sum shows.
+        tolerance = 0 if onnx.load(path).graph.node[-1].op_type == "DequantizeLinear" else 1e-5
+        np.testing.assert_allclose(actual, data["outputs"], 0, tolerance, err_msg=path.stem)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +66,7 @@ def test_stock_xdsl_opt_has_the_frontend():
 
 
 def network(random, batch):
-    """Every supported op but the quantizers."""
+    """The ops of a CNN, none of which needs the size of the batch."""
 
     def weights(*shape):
         return random.normal(0, 0.3, shape).astype(np.float32)

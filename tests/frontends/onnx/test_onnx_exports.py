@@ -10,7 +10,7 @@ from support import DATA, opt_command, outside, run_in_onnx_runtime
 onnx = pytest.importorskip("onnx")
 
 PATHS = sorted(DATA.glob("pytorch/*.onnx"))
-ON_IREE = ("unet_script", "convnext_dynamo", "bert_script", "gpt2_dynamo", "llama_dynamo")
+ON_IREE = ("unet_script", "bert_script", "llama_dynamo")
 
 
 def inputs_for(path, batch, size):

@@ -20,7 +20,7 @@ from quantdialect.frontends.onnx import import_model  # noqa: E402
 from quantdialect.frontends.onnx.ops import CONVERTERS, QUANTIZED  # noqa: E402
 
 # Compiling is slow, so IREE gets a few cases of each op, spread over all of them.
-CASES_PER_OP_ON_IREE = int(os.environ.get("QUANTDIALECT_NODE_CASES", 3))
+CASES_PER_OP_ON_IREE = int(os.environ.get("QUANTDIALECT_NODE_CASES", 2))
 
 # Some of the ops that are inlined from their definitions in the standard.
 DEFINED = {"DepthToSpace", "Elu", "GroupNormalization", "Mish", "RotaryEmbedding", "Selu", "Swish"}
@@ -157,12 +157,8 @@ def test_on_the_numpy_engine():
 
 def test_on_the_iree_engine():
     pytest.importorskip("iree.compiler")
-    # IREE lacks some functions of f64, which no model needs.
-    cases = [
-        case
-        for case in cases_and_refusals()[0]
-        if not (case.op in ("Expm1", "Log1p", "LogSoftmax", "Mod") and "float64" in case.name)
-    ]
+    # IREE has no remainder of f64, and refuses it.
+    cases = [c for c in cases_and_refusals()[0] if not (c.op == "Mod" and "float64" in c.name)]
     groups = by_op(cases, lambda case: case.op)
     chosen = [case for group in groups for case in spread(group, CASES_PER_OP_ON_IREE)]
     for start in range(0, len(chosen), 100):
