@@ -12,7 +12,7 @@ from xdsl.rewriter import InsertPoint
 
 from quantdialect.builder.blocks import signs_applied_to
 from quantdialect.builder.emitter import Emitter, Indexed, whole
-from quantdialect.builder.rewriting import defining_op, replace
+from quantdialect.builder.rewriting import constant_value, defining_op, replace
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_tensor, shape_of
 from quantdialect.builder.structured import Structured, plain_loop
 from quantdialect.dialect import DequantizeCastOp, StorageCastOp, UniformQuantizedSubChannelType
@@ -20,6 +20,7 @@ from quantdialect.dialect.uniform import UniformType
 from quantdialect.params import Storage
 from quantdialect.passes.lowering.casts import uniform_element
 from quantdialect.passes.lowering.packed_weights import PackedWeights, can_be_packed
+from quantdialect.text.dense import dense_from_array
 
 
 def sink_block_weights(op: DequantizeCastOp) -> None:
@@ -30,11 +31,15 @@ def sink_block_weights(op: DequantizeCastOp) -> None:
     constant = defining_op(cast.input) if isinstance(cast, StorageCastOp) else None
     if not isinstance(constant, arith.ConstantOp) or len(shape_of(op.input.type)) != 2:
         return
-    if not isinstance(constant.value, DenseIntOrFPElementsAttr):
-        return
+    codes = constant.value
+    if not isinstance(codes, DenseIntOrFPElementsAttr):
+        # A resource is hex text, which is better decoded once than for each piece.
+        if (values := constant_value(constant.result)) is None:
+            return
+        codes = dense_from_array(values, quantized.storage_type)
     for axis in (0, 1):
-        if op.parent is not None and can_be_packed(constant.value, uniform_element(op.input), axis):
-            _sink_along(op, constant.value, quantized, axis)
+        if op.parent is not None and can_be_packed(codes, uniform_element(op.input), axis):
+            _sink_along(op, codes, quantized, axis)
 
 
 def _sink_along(
@@ -64,16 +69,10 @@ def _readers(view: SSAValue, along: int) -> Iterator[tuple[Operation, SSAValue, 
 
 def _only_shortens(op: tensor.ExtractSliceOp, axis: int) -> bool:
     before, after = shape_of(op.source.type), shape_of(op.result.type)
-    is_corner = op.static_offsets.get_values() == (0, 0) and op.static_strides.get_values() == (
-        1,
-        1,
-    )
-    return (
-        is_corner
-        and len(after) == 2
-        and DYNAMIC not in after
-        and before[1 - axis] == after[1 - axis]
-    )
+    offsets, strides = op.static_offsets.get_values(), op.static_strides.get_values()
+    if offsets != (0, 0) or strides != (1, 1) or len(after) != 2 or DYNAMIC in after:
+        return False
+    return before[1 - axis] == after[1 - axis]
 
 
 def _element(emit: Emitter, weights: PackedWeights, row: SSAValue, column: SSAValue) -> SSAValue:
