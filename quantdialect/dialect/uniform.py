@@ -14,7 +14,6 @@ from xdsl.dialects.builtin import (
     IntAttr,
     IntegerType,
     i64,
-    tf32,
 )
 from xdsl.ir import Attribute
 from xdsl.irdl import irdl_attr_definition
@@ -24,10 +23,16 @@ from xdsl.utils.exceptions import VerifyException
 
 from quantdialect.builder.shapes import DYNAMIC, is_tensor, is_unranked, shape_of
 from quantdialect.dialect import syntax
+from quantdialect.dialect.parameters import (
+    check_scales,
+    checked_zero_points,
+    held_dtype,
+    is_wrapped_negative,
+    narrowest,
+    packed_parameters,
+)
 from quantdialect.dialect.types import StorageAttr, StorageLike, StoredType, as_storage
-from quantdialect.params.floats import F64, Array, DType, limits, round_to
-from quantdialect.params.storage import Storage
-from quantdialect.support.elements import optional_dtype
+from quantdialect.params.floats import Array, round_to
 
 
 @dataclass(frozen=True, init=False)
@@ -72,7 +77,7 @@ class UniformType(StoredType, ABC):
         if not scales.size or scales.size != zero_points.size:
             counts = f"{scales.size} scales and {zero_points.size} zero points"
             raise VerifyException(f"expected a zero point for each of one or more scales: {counts}")
-        _check_scales(scales, self.expressed_type)
+        check_scales(scales, self.expressed_type)
 
     @abstractmethod
     def spell_parameters(self) -> list[str]:
@@ -96,7 +101,7 @@ class UniformQuantizedType(UniformType):
     def __init__(
         self, storage: StorageLike, expressed_type: AnyFloat, scale: float, zero_point: int = 0
     ):
-        super().__init__(*_shared_parameters(storage, expressed_type, scale, zero_point))
+        super().__init__(*packed_parameters(storage, expressed_type, scale, zero_point))
 
     @property
     def parameter_shape(self) -> tuple[int, ...]:
@@ -146,7 +151,7 @@ class UniformQuantizedPerAxisType(UniformType):
         zero_points: ArrayLike,
         quantized_dimension: int,
     ):
-        shared = _shared_parameters(storage, expressed_type, scales, zero_points)
+        shared = packed_parameters(storage, expressed_type, scales, zero_points)
         super().__init__(*shared, IntAttr(int(quantized_dimension)))
 
     @property
@@ -208,11 +213,11 @@ class UniformQuantizedSubChannelType(UniformType):
         block_sizes: Mapping[int, int] | Iterable[tuple[int, int]],
     ):
         """`scales` has the rank of the tensor. `block_sizes` maps axes to the size of a block."""
-        scales, dtype = np.asarray(scales), _held_dtype(expressed_type)
+        scales, dtype = np.asarray(scales), held_dtype(expressed_type)
         if scales.dtype != dtype:
-            _check_scales(scales.astype(np.float64), expressed_type)
+            check_scales(scales.astype(np.float64), expressed_type)
             scales = round_to(scales, dtype)
-        zero_points = _checked_zero_points(zero_points, scales)
+        zero_points = checked_zero_points(zero_points, scales)
         if zero_points.size != scales.size:
             raise VerifyException("scales and zero points must be tensors of one shape")
         if isinstance(block_sizes, Mapping):
@@ -221,7 +226,7 @@ class UniformQuantizedSubChannelType(UniformType):
             StorageAttr(as_storage(storage)),
             expressed_type,
             BytesAttr(scales.tobytes()),
-            BytesAttr(_narrowest(zero_points).tobytes()),
+            BytesAttr(narrowest(zero_points).tobytes()),
             DenseArrayBase.from_list(i64, scales.shape),
             DenseArrayBase.from_list(i64, [number for pair in block_sizes for number in pair]),
         )
@@ -232,7 +237,7 @@ class UniformQuantizedSubChannelType(UniformType):
 
     @property
     def held_scales(self) -> Array:
-        scales = np.frombuffer(self.packed_scales.data, _held_dtype(self.expressed_type))
+        scales = np.frombuffer(self.packed_scales.data, held_dtype(self.expressed_type))
         return scales.reshape(self.parameter_shape)
 
     @property
@@ -270,7 +275,7 @@ class UniformQuantizedSubChannelType(UniformType):
             _check_dimension(axis)
             if size <= 0:
                 raise VerifyException(f"block size {size} must be positive")
-        if _wrapped_negative(self.held_zero_points, self.storage).any():
+        if is_wrapped_negative(self.held_zero_points, self.storage).any():
             raise VerifyException(
                 "MLIR's sub-channel syntax cannot spell a small negative zero point for "
                 f"{self.storage.name}"
@@ -345,54 +350,8 @@ def _parse_uniform(parser: AttrParser) -> UniformType:
     scales, zero_points = syntax.parse_table(parser)
     if blocks is None:
         return UniformQuantizedPerAxisType(storage, expressed, scales, zero_points, axis)
-    zero_points = zero_points + (_wrapped_negative(zero_points, storage) * (1 << storage.bits))
+    zero_points = zero_points + (is_wrapped_negative(zero_points, storage) * (1 << storage.bits))
     return UniformQuantizedSubChannelType(storage, expressed, scales, zero_points, blocks)
-
-
-def _wrapped_negative(zero_points: Array, storage: Storage) -> Array:
-    """MLIR prints the zero points of blocks as signed, so for u8 it writes 200 as -56."""
-    return (zero_points < 0) & (zero_points >= -(1 << (storage.bits - 1))) & (not storage.is_signed)
-
-
-def _shared_parameters(
-    storage: StorageLike, expressed: AnyFloat, scales: ArrayLike, zero_points: ArrayLike
-) -> tuple[Attribute, ...]:
-    scales = np.asarray(scales, np.float64)
-    zero_points = _checked_zero_points(zero_points, scales).astype(np.int64)
-    packed = BytesAttr(scales.tobytes()), BytesAttr(zero_points.tobytes())
-    return StorageAttr(as_storage(storage)), expressed, *packed
-
-
-def _checked_zero_points(zero_points: ArrayLike, scales: Array) -> Array:
-    zero_points = np.asarray(zero_points)
-    if zero_points.size and (zero_points.dtype.kind not in "iu" or zero_points.max() >= 2**63):
-        raise VerifyException("zero points must be integers that fit 64 bits, signed")
-    return zero_points if zero_points.ndim else np.broadcast_to(zero_points, scales.shape)
-
-
-def _narrowest(integers: Array) -> Array:
-    reach = max(int(integers.max(initial=0)), -1 - int(integers.min(initial=0)))
-    return integers.astype(np.min_scalar_type(-1 - reach), copy=False)
-
-
-def _held_dtype(expressed: AnyFloat) -> DType:
-    return optional_dtype(expressed) or F64
-
-
-def _check_scales(scales: Array, expressed: AnyFloat) -> None:
-    if expressed == tf32:
-        smallest, largest = 2.0**-136, (2 - 2.0**-10) * 2.0**127
-    else:
-        smallest, _, largest, _ = limits(_held_dtype(expressed))
-    is_held = (smallest <= scales) & (scales <= largest)
-    if is_held.all():
-        return
-    scale = float(scales[~is_held][0])
-    if not 0 < scale < np.inf:
-        raise VerifyException(f"scale {scale:g} must be finite and positive")
-    raise VerifyException(
-        f"scale {scale:g} is outside the range of {expressed}, {smallest:g} to {largest:g}"
-    )
 
 
 def _check_dimension(axis: int) -> None:

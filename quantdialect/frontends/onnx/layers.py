@@ -62,16 +62,14 @@ def _product(node: Node, bias: SSAValue | None, result: int, alpha: float = 1) -
         # ONNX Runtime folds alpha into the first scale.
         scale = np.float32(alpha) * a.scale_array.astype(np.float32)
         a = uniform_type(a.storage, f32, scale, a.zero_point_array, None)
-        factors = typed(node, 0, a), typed(node, 3, b)
-        sums = qnn.MatmulOp(*factors, bias, transpose_lhs=flips[0], transpose_rhs=flips[1])
-        return _requantized(
-            node, sums, y, "matmul" if node.tensor(3).is_constant else "batch_matmul"
-        )
+        operands = typed(node, 0, a), typed(node, 3, b)
+        sums = qnn.MatmulOp(*operands, bias, transpose_lhs=flips[0], transpose_rhs=flips[1])
+        kernel = "matmul" if node.tensor(3).is_constant else "batch_matmul"
+        return _requantized(node, sums, y, kernel)
+    factors = Factor.of(node, 0, 2, -2), Factor.of(node, 3, 5, -1)
     lhs, rhs = (
         replace(factor, codes=_transposed(node.emit, factor.codes)) if flip else factor
-        for factor, flip in zip(
-            (Factor.of(node, 0, 2, -2), Factor.of(node, 3, 5, -1)), flips, strict=True
-        )
+        for factor, flip in zip(factors, flips, strict=True)
     )
     scales = lhs.aligned(node.emit, node.tensor(1)), rhs.aligned(node.emit, node.tensor(4))
     return _rescaled(node, matmul_sums(node.emit, lhs, rhs), bias, scales, result, alpha)

@@ -101,7 +101,7 @@ def storage_of_data_type(data_type: int) -> Storage:
 
 
 def _constant_scales(node: Node, real: AnyFloat) -> Array | None:
-    """The scales, if they are known and finite. A range that ends at infinity has no other."""
+    """The scales, if they are known and finite. Quantizers write inf for a mask of -inf."""
     if (scales := node.constant(1)) is None:
         return None
     if scales.dtype != dtype_of(real):
@@ -115,18 +115,15 @@ def _whole_zero_points(node: Node, shape: Shape) -> Array | None:
         return np.broadcast_to(np.int8(0), shape)
     if (zeros := node.constant(2)) is None:
         return None
-    if is_float(zeros.dtype):
-        zeros = zeros.astype(np.float64)
-        zeros = (
-            zeros.astype(np.int64)
-            if (np.abs(zeros) < 2**31).all() and not (zeros % 1).any()
-            else None
-        )
-    elif zeros.dtype.kind not in "iu":
-        zeros = zeros.astype(np.int8)
-    if zeros is not None and zeros.size != np.prod(shape):
+    if zeros.size != np.prod(shape):
         raise ValueError(f"it has {zeros.size} zero points for {np.prod(shape)} scales")
-    return None if zeros is None else zeros.reshape(shape)
+    zeros = zeros.reshape(shape)
+    if not is_float(zeros.dtype):
+        # NumPy has no arithmetic for integers of under 8 bits.
+        return zeros if zeros.dtype.kind in "iu" else zeros.astype(np.int8)
+    zeros = zeros.astype(np.float64)
+    is_whole = (np.abs(zeros) < 2**31).all() and not (zeros % 1).any()
+    return zeros.astype(np.int64) if is_whole else None
 
 
 def _operands(node: Node, axes: Sequence[int], real: Attribute, code: Attribute) -> list[SSAValue]:
