@@ -35,7 +35,9 @@ def table(rows: Sequence[Row]) -> Iterator[str]:
         cells = dict.fromkeys(peers, "")
         for row in rows:
             if (row.work, row.unit) == (work, unit):
-                cells[row.peer_name] = f"{figure_of(row.peer, unit)} ({row.ratio:.2f})"
+                cells[row.peer_name] = (
+                    f"{figure_of(row.peer, unit)} ({row.ratio:.{2 if row.ratio >= 0.1 else 3}f})"
+                )
         yield f"| {work} | {figure_of(ours, unit)} | {' | '.join(cells.values())} |"
 
 

@@ -96,6 +96,8 @@ class _Tiling(NamedTuple):
     tiled: Loops
     length: int
     height: int
+    rows_stay: bool = False
+    """Whether the outer loops run inside the tiled one, while its rows stay in the cache."""
 
     @property
     def tiles(self) -> int:
@@ -103,7 +105,11 @@ class _Tiling(NamedTuple):
 
     def locate(self, code: Code, place: Place, tile: Index) -> tuple[Place, Index, list[Place]]:
         """The tile's place in the outer loops, its first row, and the place of each row."""
-        outer, part = code.split(tile, self.outer_count, parts_of(self.length, self.height))
+        parts = parts_of(self.length, self.height)
+        if self.rows_stay:
+            part, outer = code.split(tile, parts, self.outer_count)
+        else:
+            outer, part = code.split(tile, self.outer_count, parts)
         place, first = place.at(self.outer, outer), code.tile_start(part, self.height, self.length)
         return place, first, [place.at(self.tiled, first + row) for row in range(self.height)]
 
@@ -121,7 +127,10 @@ class Reduction(Kernel):
         views = views_in(self.term)
         tiled = max(reversed(loops), key=lambda loop: sum(not v.strides[loop] for v in views))
         outer, length = tuple(loop for loop in loops if loop != tiled), self.sizes[tiled]
-        return _Tiling(outer, self.count(outer), (tiled,), length, even_part(length, height(tiled)))
+        rows_stay = tiled != loops[-1]
+        return _Tiling(
+            outer, self.count(outer), (tiled,), length, even_part(length, height(tiled)), rows_stay
+        )
 
     def _lanes(self) -> int:
         return 2 * self.processor.lanes * 32 // max(16, bits_of(element_in(self.term)))

@@ -5,6 +5,7 @@ The weights are packed in panels, each as wide as a tile of registers. A row of 
 output position, whose inputs are read where they lie and broadcast to all of the panel's columns.
 """
 
+import math
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ from quantdialect.support.elements import Array
 _MAX_TILE_ROWS = 8
 _MAX_TILE_VECTORS = 4
 _CACHED_INPUT_BYTES = 128 << 10
+_STEPS_AT_ONCE = 2
 _CACHED_WEIGHTS = 64 << 10
 _MAX_ROWS_OF_A_WORKGROUP = 192
 _MIN_ROWS_FOR_WIDE_WEIGHTS = 64
@@ -179,7 +181,7 @@ class Products(Kernel):
         )
         steps = panel_size // step_size
         fetches_ahead = turn.shares > 1 and weights.buffer.size > _CACHED_WEIGHTS
-        at_once = 2 if not step.accumulates and loops[-1][0] % 2 == 0 else 1
+        at_once = 1 if step.accumulates else math.gcd(loops[-1][0], _STEPS_AT_ONCE)
 
         def one_step(offset: Index, number: Index, totals: list[Value]) -> list[Value]:
             at = turn.panel * panel_size + number * step_size

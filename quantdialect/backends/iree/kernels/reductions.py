@@ -31,6 +31,7 @@ from quantdialect.backends.iree.kernels.winograd import Patches, TransformedInpu
 from quantdialect.support.elements import Array, as_unsigned
 
 _MIN_RUN = 8
+_MAX_FLOAT_WEIGHTS = 1 << 16
 _MIN_COLUMNS_IN_A_GROUP = 4
 _MAX_FLOATS_IN_A_LANE = 2048
 """A longer float sum would drift, so the engine's own route splits it."""
@@ -160,7 +161,7 @@ class ReductionPlanner:
         nest, processor = self.nest, self.tensors.processor
         views = [bodies.seen(operand) for operand in nest.operands]
         varying = [view for view in views if view.buffer.constant is None]
-        if not varying:
+        if not varying or any(_is_large_float_weight(view, nest.reduced) for view in views):
             return None
         terms = math.prod(nest.sizes[loop] for loop in nest.reduced)
         most = _MAX_FLOATS_IN_A_LANE if combine == "arith.addf" else math.inf
@@ -192,6 +193,13 @@ class ReductionPlanner:
 
 def _as_they_lie(loops: Loops, view: View) -> Loops:
     return tuple(sorted(loops, key=lambda loop: -view.strides[loop] or -math.inf))
+
+
+def _is_large_float_weight(view: View, reduced: Loops) -> bool:
+    """IREE packs those, and multiplies by them faster."""
+    buffer = view.buffer
+    is_weight = buffer.constant is not None and all(view.strides[loop] for loop in reduced)
+    return is_weight and buffer.element.startswith("f") and buffer.size > _MAX_FLOAT_WEIGHTS
 
 
 def _has_long_run(views: list[View], reduced: Loops) -> bool:
