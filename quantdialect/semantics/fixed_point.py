@@ -23,8 +23,10 @@ def apply_scale(
     """
     bias = emit.shift_left(emit.constant(1, i64), emit.sub(shift, 1))
     if double_rounding:
-        nudge = emit.select(emit.compare("slt", x, 0), -(1 << 30), emit.constant(1 << 30, i64))
-        bias = emit.select(emit.compare("sgt", shift, 31), emit.add(bias, nudge), bias)
+        # Only the last choice depends on x, so a kernel makes the others once for a channel.
+        is_long, zero = emit.compare("sgt", shift, 31), emit.constant(0, i64)
+        down, up = (emit.select(is_long, nudge, zero) for nudge in (-(1 << 30), 1 << 30))
+        bias = emit.add(bias, emit.select(emit.compare("slt", x, 0), down, up))
     if not excess_bits:
         return emit.shift_right(emit.add(emit.mul(x, mantissa), bias), shift)
     # The product would overflow. In two halves, the low one is shifted early and loses nothing.
