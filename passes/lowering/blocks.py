@@ -1,14 +1,12 @@
 """Block weights are dequantized inside the loop that reads them, so they never exist as floats."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache, partial
 
 from xdsl.dialects import arith, tensor
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, f32, i8
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.dialects.linalg import ops as linalg
-from xdsl.ir import Block, Operation, SSAValue
-from xdsl.rewriter import InsertPoint
+from xdsl.ir import Operation, SSAValue
 
 from quantdialect.builder.blocks import signs_applied_to
 from quantdialect.builder.emitter import Emitter, Indexed, whole
@@ -17,7 +15,6 @@ from quantdialect.builder.shapes import DYNAMIC, element_of, is_tensor, shape_of
 from quantdialect.builder.structured import Structured, plain_loop
 from quantdialect.dialect import DequantizeCastOp, StorageCastOp, UniformQuantizedSubChannelType
 from quantdialect.dialect.uniform import UniformType
-from quantdialect.params import Storage
 from quantdialect.passes.lowering.casts import uniform_element
 from quantdialect.passes.lowering.packed_weights import PackedWeights, can_be_packed
 from quantdialect.text.dense import dense_from_array
@@ -111,10 +108,6 @@ def _product(emit: Emitter, x: SSAValue, weights: PackedWeights, output: SSAValu
     x = emit.pad(x, [0] * (len(sizes) + 1), [*[0] * len(sizes), missing], 0)
     groups = [[emit.size(x, axis)] for axis in range(len(sizes))]
     x = emit.expand(x, [*groups, [blocks, weights.lanes, run]])
-    return _packed_loop(emit, x, weights, output)
-
-
-def _packed_loop(emit: Emitter, x: SSAValue, weights: PackedWeights, output: SSAValue) -> SSAValue:
     loops = len(shape_of(output.type)) + 3
     *leading, n, block, lane, j = range(loops)
 
@@ -131,46 +124,3 @@ def _packed_loop(emit: Emitter, x: SSAValue, weights: PackedWeights, output: SSA
         Indexed(weights.zero_points, [n, block]),
     ]
     return emit.loop(inputs, whole(output), body, loops)
-
-
-@dataclass(frozen=True)
-class BlockProduct:
-    """A lowered product of f32 values with packed integer weights, as a back end finds it."""
-
-    input: SSAValue
-    """Before its last axis is split into blocks, lanes and runs."""
-    bytes: SSAValue
-    scales: SSAValue
-    zero_points: SSAValue
-    output: SSAValue
-    bits: int
-    block_size: int
-
-    @staticmethod
-    def of(op: Operation) -> "BlockProduct | None":
-        if not isinstance(op, linalg.GenericOp) or len(op.inputs) != 4 or len(op.outputs) != 1:
-            return None
-        x, packed, scales, zero_points, output = op.operands
-        expand = defining_op(x)
-        is_typed = op.body.block.arg_types == (f32, i8, f32, i8, f32)
-        if not is_typed or not isinstance(expand, tensor.ExpandShapeOp):
-            return None
-        *_, blocks, lanes, run = 1, 1, *shape_of(x.type)
-        if lanes not in (1, 2, 4) or shape_of(expand.src.type)[-1:] != (blocks * lanes * run,):
-            return None
-        if not _is_packed_loop(op, 8 // lanes):
-            return None
-        return BlockProduct(
-            expand.src, packed, scales, zero_points, output, 8 // lanes, lanes * run
-        )
-
-
-def _is_packed_loop(op: linalg.GenericOp, bits: int) -> bool:
-    """Compares it with the loop that the lowering makes of such operands."""
-    block = Block(arg_types=op.operand_types)
-    x, packed, scales, zero_points, output = block.args
-    weights = PackedWeights(Storage.unsigned(bits), f32, packed, scales, zero_points)
-    _packed_loop(Emitter(InsertPoint.at_end(block), op.location), x, weights, output)
-    (expected,) = block.ops
-    is_alike = all(op.properties[name] == attr for name, attr in expected.properties.items())
-    return is_alike and op.body.is_structurally_equivalent(expected.regions[0])

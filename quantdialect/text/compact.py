@@ -16,10 +16,10 @@ import numpy as np
 from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr
 from xdsl.ir import Attribute
 
-from quantdialect.params.nibbles import unpack_nibbles
 from quantdialect.support.diagnostics import QuantError
 from quantdialect.support.elements import Array, is_integer, wrap
 from quantdialect.support.limits import MAX_ELEMENTS
+from quantdialect.support.nibbles import unpack_nibbles
 
 
 class _Subclass:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import AnyFloat
 
-from quantdialect.params.floats import F64, round_to
 from quantdialect.support.elements import Array, optional_dtype
 from quantdialect.text.floats import SHORT_DIGITS, digits_to_cut, format_f64, full_digits
 
@@ -44,7 +43,7 @@ def float_column(values: Array, type: AnyFloat) -> Array:
     usual = np.where(is_usual, values, 1.0)
     short, short_power, is_short_sure = _digits(usual, SHORT_DIGITS)
     full, full_power, is_full_sure = _digits(usual, full_digits(type))
-    is_short = round_to(short / _HIGH_TENS[-short_power], dtype).astype(F64) == usual
+    is_short = (short / _HIGH_TENS[-short_power]).astype(dtype).astype(np.float64) == usual
     digits, power = np.where(is_short, short, full), np.where(is_short, short_power, full_power)
     column = _literals(digits, power, is_short, max(full_digits(type), SHORT_DIGITS + 1))
 

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 import numpy as np
 from xdsl.dialects import math
-from xdsl.dialects.builtin import f32, f64
+from xdsl.dialects.builtin import f32, f64, i32
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.emitter import Emitter
@@ -185,7 +185,9 @@ def _single(values: Array) -> Array:
 def _rescaled(emit: FormulaEmitter, total: Codes, ratio: Array, to: Target) -> SSAValue:
     if to.storage.bits > 16:
         raise ValueError("ONNX Runtime has no integer kernel that gives more than 16 bits")
-    sums, factor = total.centered(emit, f32), emit.table(ratio, f32)
+    # Its 8-bit kernels add the bias in 32 bits, where a dead channel's may wrap.
+    sums = emit.convert(total.centered(emit, i32 if to.storage.bits <= 8 else f32), f32)
+    factor = emit.table(ratio, f32)
     zero = emit.table(to.zero_point, f32) if to.zero_point.any() else None
     return to.saturate(emit, rescale(emit, sums, factor, zero))
 

@@ -107,6 +107,8 @@ def add_layers(g, dtype):
         (*x, filter, pruned, zeros, *y),
     ):
         g.output("QLinearConv", image, *operands, **window)
+    wrapping = np.int32([2**31 - 100, -(2**31) + 100] * 3)
+    g.output("QLinearConv", image, *x, filter, scales, zeros, *y, wrapping, **window)
     g.output("QLinearMatMul", rows, *x, matrix.T, scales, zeros, *y)
     g.output("QLinearMatMul", rows, *at_run_time[:2], matrix.T, scales[0], np.int8(3), *y)
     batch = g.input(g.codes(dtype, 2, 18, 3))

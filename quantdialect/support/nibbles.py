@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quantdialect.params.floats import Array
+from quantdialect.support.elements import Array
 
 
 def unpack_nibbles(packed: Array, start: int, stop: int) -> Array:
