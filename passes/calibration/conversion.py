@@ -1,11 +1,13 @@
 """Replacing a function's statistics, weights and biases by typed casts."""
 
+from collections.abc import Mapping
 from typing import cast
 
 import numpy as np
 from xdsl.dialects import func, tensor
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import InsertPoint
 
 from quantdialect.builder.emitter import Emitter, reassociation_of
 from quantdialect.builder.rewriting import attribute_value, defining_op, erase_unused, replace
@@ -22,6 +24,7 @@ from quantdialect.dialect.base import ARITHMETIC_TYPES
 from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.params import Storage
 from quantdialect.params.floats import all_normal
+from quantdialect.passes._common import cast_pair
 from quantdialect.passes.calibration.activations import activation_types, bits_of, grid_source
 from quantdialect.passes.calibration.dataflow import Dataflow, computed
 from quantdialect.passes.calibration.layers import Layer, layers_of
@@ -46,11 +49,22 @@ def convert(function: func.FuncOp, scheme: Scheme) -> dict[Operation, Operation]
             with blame(layer.loop.op, "cannot be quantized"):
                 dcast = _convert_layer(layer, source and types[source], scheme)
             made[stats if isinstance(stats, StatisticsOp) else layer.loop.op] = dcast
+    _requantize_results(flow, types)
     for stats, type in types.items():
         emit = Emitter.before(stats)
         made[stats] = qcast = emit.insert(QuantizeCastOp(stats.input, type))
         replace(stats, emit.value(DequantizeCastOp(qcast)))
     return made
+
+
+def _requantize_results(flow: Dataflow, types: Mapping[StatisticsOp, UniformType]) -> None:
+    """Casts that change no code, so that a last pool or reshape is also done on codes."""
+    end = cast(Operation, flow.block.last_op)
+    for number, value in enumerate(end.operands):
+        source = grid_source(flow, value)
+        if source and source in types and source is not value.owner:
+            emit = Emitter(InsertPoint.before(end), cast(Operation, value.owner).location)
+            end.operands[number] = cast_pair(emit, value, types[source])
 
 
 def _convert_layer(layer: Layer, input: UniformQuantizedType | None, scheme: Scheme) -> Operation:

@@ -81,17 +81,13 @@ class WeightSwitch(Switch):
 
     def match(self, values: Array, bias: Array | None) -> None:
         self.size, steps = values.size, self.stored.steps
-        if (found := self._reference.constant_like(values, steps)) is None:
+        if (exact := self._reference.constant_like(values, steps)) is None:
             return
-        source, exact = found
         self.is_matched, self._weights = True, exact.astype(values.dtype, copy=False)
         self.own.add(exact, values)
         low, high = np.minimum(*self.stored.ends), np.maximum(*self.stored.ends)
         self.clipped = np.count_nonzero(np.abs(exact - np.clip(exact, low, high)) > steps / 2)
-        if bias is not None and (beside := self._reference.bias_beside(source)) is not None:
-            beside = (
-                beside.reshape(bias.shape) if beside.size == bias.size else np.zeros(bias.shape)
-            )
+        if bias is not None and (beside := self._reference.bias_like(bias, exact)) is not None:
             self._bias = beside.astype(bias.dtype)
 
     def weights(self, values: Array) -> list[Array]:

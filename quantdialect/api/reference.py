@@ -34,7 +34,7 @@ class Reference:
         entry.lower()
         self._entry, self._simulation = entry, Simulation(entry, {})
         self._flow = Dataflow(entry.function.body.blocks[0])
-        self._biases = {layer.weights.value: layer.bias for layer in layers_of(self._flow)}
+        self._layers = layers_of(self._flow)
         self._by_size: dict[int, dict[SSAValue, Array]] = {}
 
     def run(self, given: Sequence[Array], reals: Sequence[Array]) -> list[Array]:
@@ -67,27 +67,27 @@ class Reference:
                 best, least = value, min(error, least)
         return _bounds_after(best) if best and least < _MATCHING_ERROR * _power(x) else None
 
-    def constant_like(self, values: Array, steps: Array) -> tuple[SSAValue, Array] | None:
+    def constant_like(self, values: Array, steps: Array) -> Array | None:
         """The nearest constant, in the layout of `values`, if most of it is within `steps`."""
         wanted, steps = _thinned(values), _thinned(np.broadcast_to(steps, values.shape))
         best, least = None, math.inf
         for value, array in self._by_size.get(values.size, {}).items():
             for layout in _layouts(array, values.shape) if value in self._flow.constant else ():
                 errors = np.abs(_thinned(layout) - wanted)
-                if np.mean(errors <= steps) < _MATCHING_SHARE:
-                    continue
-                # Of equals, the last is the one that a layer reads.
-                if (error := _power(errors)) <= least:
-                    best, least = (value, layout), error
+                if np.mean(errors <= steps) >= _MATCHING_SHARE and _power(errors) < least:
+                    best, least = layout, _power(errors)
         return best
 
-    def bias_beside(self, weights: SSAValue) -> Array | None:
-        """Of the layer that reads `weights`, where 0 stands for none."""
-        if weights not in self._biases:
-            return None
-        if (bias := self._biases[weights]) is None:
-            return np.zeros(())
-        return next(sized[bias.value] for sized in self._by_size.values() if bias.value in sized)
+    def bias_like(self, bias: Array, weights: Array) -> Array | None:
+        """The nearest, among the layers that have just these `weights`. One without has zeros."""
+        wanted, found = _thinned(weights), list[Array]()
+        for layer in self._layers:
+            array = self._by_size.get(weights.size, {}).get(layer.weights.value)
+            layouts = () if array is None else _layouts(array, weights.shape)
+            if any((_thinned(layout) == wanted).all() for layout in layouts):
+                own = layer.bias and self._by_size.get(bias.size, {}).get(layer.bias.value)
+                found.append(np.zeros(bias.shape) if own is None else own.reshape(bias.shape))
+        return min(found, key=lambda other: _power((other - bias).ravel()), default=None)
 
 
 def _thinned(array: Array) -> Array:

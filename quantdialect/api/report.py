@@ -124,8 +124,9 @@ def _warn_of_differences(ablation: Ablation) -> None:
         lost = sum(not switch.is_matched for switch in (*ablation.activations, *ablation.weights))
         message = (
             f"with every quantizer off, the output is still {rest:.1f} dB from the reference's, so "
-            f"the rows do not explain the total; {lost} quantized tensors have no match there"
+            "the rows do not explain the total"
         )
+        message += f"; quantized tensors with no match there: {lost}" if lost else ""
         warnings.warn(QuantWarning(message), stacklevel=3)
 
 

@@ -20,6 +20,7 @@ from float_models import (
     mlp_inputs,
     outputs,
 )
+from support import constant
 
 SAMPLES, UNSEEN = mlp_inputs(16), mlp_inputs(16, seed=2)
 CALLS = [[x] for x in SAMPLES]
@@ -80,6 +81,67 @@ def test_it_beats_the_plain_method_on_average():
         ratio = decibels(mlp_in_numpy(UNSEEN), outputs(module, UNSEEN))
         gains.append(ratio - min_max_ratio(8, samples))
     assert np.mean(gains) > 1
+
+
+def test_named_convolutions_and_pools_with_bodies_written_by_hand():
+    random = np.random.default_rng(0)
+    shapes = (3, 3, 2, 4), (4,), (2, 2, 4), (5, 16), (5,)
+    first, bias, depthwise, dense, shift = (random.normal(0, 0.4, s).astype("f4") for s in shapes)
+    module = parse(f"""
+    !a = tensor<1x6x6x4xf32>
+    !b = tensor<1x5x5x4xf32>
+    !c = tensor<1x2x2x4xf32>
+    #all = affine_map<(n, h, w, c) -> (n, h, w, c)>
+    func.func @main(%x: tensor<1x8x8x2xf32>) -> tensor<5xf32> {{
+      %first = arith.constant {constant(first)}
+      %bias = arith.constant {constant(bias)}
+      %depthwise = arith.constant {constant(depthwise)}
+      %dense = arith.constant {constant(dense)}
+      %shift = arith.constant {constant(shift)}
+      %zero = arith.constant 0.0 : f32
+      %a0 = arith.constant dense<0.0> : !a
+      %a = linalg.conv_2d_nhwc_hwcf ins(%x, %first : tensor<1x8x8x2xf32>, tensor<3x3x2x4xf32>)
+        outs(%a0 : !a) -> !a
+      %relu = linalg.generic {{indexing_maps = [#all, affine_map<(n, h, w, c) -> (c)>, #all],
+          iterator_types = ["parallel", "parallel", "parallel", "parallel"]}}
+          ins(%a, %bias : !a, tensor<4xf32>) outs(%a0 : !a) {{
+      ^bb0(%sum: f32, %offset: f32, %_: f32):
+        %y = arith.addf %offset, %sum : f32
+        %positive = arith.cmpf ugt, %y, %zero : f32
+        %kept = arith.select %positive, %y, %zero : f32
+        linalg.yield %kept : f32
+      }} -> !a
+      %b0 = arith.constant dense<0.0> : !b
+      %b = linalg.depthwise_conv_2d_nhwc_hwc ins(%relu, %depthwise : !a, tensor<2x2x4xf32>)
+        outs(%b0 : !b) -> !b
+      %c0 = arith.constant dense<0xFF800000> : !c
+      %window = tensor.empty() : tensor<3x3xf32>
+      %c = linalg.pooling_nhwc_max {{strides = dense<2> : tensor<2xi64>}}
+        ins(%b, %window : !b, tensor<3x3xf32>) outs(%c0 : !c) -> !c
+      %flat = tensor.collapse_shape %c [[0, 1, 2, 3]] : !c into tensor<16xf32>
+      %out = linalg.matvec ins(%dense, %flat : tensor<5x16xf32>, tensor<16xf32>)
+        outs(%shift : tensor<5xf32>) -> tensor<5xf32>
+      return %out : tensor<5xf32>
+    }}""")
+    samples = random.normal(0, 1, (8, 1, 8, 8, 2)).astype(np.float32)
+    result = calibrate(module, [[x] for x in samples])
+    assert formed(result.module) == {
+        "quant.qcast": 1,
+        "qnn.conv": 2,
+        "qnn.matmul": 1,
+        "qnn.requantize": 3,
+        "quant.dcast": 1,
+    }
+    stored = [t for t in cast_types(result.module, "quant.dcast") if t.storage.is_narrowed]
+    assert [type.quantized_dimension for type in stored] == [3, 2, 0]
+
+    def windows(x, size):
+        return np.lib.stride_tricks.sliding_window_view(x, (size, size), (1, 2))
+
+    x = np.maximum(np.einsum("nhwcij,ijcf->nhwf", windows(samples[:, 0], 3), first) + bias, 0)
+    x = np.einsum("nhwcij,ijc->nhwc", windows(x, 2), depthwise)
+    x = windows(x, 3)[:, ::2, ::2].max(axis=(4, 5)).reshape(8, 16) @ dense.T + shift
+    assert decibels(x, outputs(result.module, samples)) > 30
 
 
 def test_biases_make_up_for_the_mean_error_of_the_weights():

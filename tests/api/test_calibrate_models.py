@@ -1,10 +1,13 @@
 """Calibration and the report on imported models, against the runtimes themselves."""
 
+import warnings
+
 import numpy as np
 import pytest
 
 import quantdialect
 from quantdialect import calibrate
+from quantdialect.passes import FormQnnOpsPass
 
 from float_models import decibels, formed, outputs, script
 
@@ -153,6 +156,21 @@ def test_a_transformer_keeps_its_norms_and_its_mask_in_floats(tmp_path):
     assert names == {"norm", "query", "key", "value", "scaled", "shares", "mixed", "rms", "out"}
     assert formed(result.module)["qnn.matmul"] == 6
     assert decibels(PEER["run"](model, samples), outputs(result.module, samples)) > 30
+
+
+def test_shared_weights_and_a_last_pool(tmp_path):
+    g = Graph(seed=4)
+    weights, bias = g.parameters("shared", 3, 3, 1, 1)
+    x = g.node("Conv", "with_bias", g.relu6(g.node("Conv", "without", "x", weights)), weights, bias)
+    g.node("MaxPool", "pool", x, kernel_shape=[2, 2])
+    g.saved(path := tmp_path / "m.onnx", [1, 3, 8, 8])
+    calls = [[x] for x in SAMPLES[:2, :, :, ::4, ::4]]
+    result = calibrate(path, calls)
+    with warnings.catch_warnings(action="error"):
+        FormQnnOpsPass(explain=True).apply(quantdialect.make_context(), result.module.clone())
+        rows = quantdialect.report(result.module, calls, reference=path)
+    assert sorted(row.layer for row in rows if row.is_weights) == ["with_bias", "without"]
+    assert min(row.output_snr_db for row in rows) > result.snr_db
 
 
 def test_half_precision(tmp_path):

@@ -114,7 +114,7 @@ def test_weights_and_clipping_show_only_against_a_reference():
     }
     assert rows[0].total_snr_db == pytest.approx(decibels(hidden @ W2, codes @ w4), abs=0.01)
 
-    with pytest.warns(quantdialect.QuantWarning, match="1 quantized tensors have no match"):
+    with pytest.warns(quantdialect.QuantWarning, match="no match there: 1"):
         quantdialect.report(model, calls, reference=quantdialect.parse(mlp(w2=W2[::-1])))
     other = "func.func @main(%x: !t) -> !t { return %x : !t }"
     for type, message in (("4x64", "gives results of shapes"), ("5", "takes other inputs")):
