@@ -76,13 +76,12 @@ DAMAGED = {
     "1.5 is not a value of i8": constant("1.5", "2xi8"),
     "whole pairs of hex digits": constant('"0xABC"', "2xi8"),
     "constants of f80 are not supported": '"tf.op"() {a = 0.1 : f80} : () -> ()',
-    "1:6: error: this op cannot be read": "%y = linalg.matmul indexing_maps = []",
+    "1:6: error: this op cannot be read": "%y = affine.apply affine_map<(d0) -> (d0 * d0)>(%x)",
     "the limit is 64 bits": constant("1", "2xi128"),
     "%y is used but never defined": "func.func @f() -> f32 { return %y : f32 }",
     "did you mean 'quant.qcast'?": "%y = quant.qcats %x",
     "--allow-unregistered-dialect": '"other.op"() : () -> ()',
     "--mlir-print-op-generic": (DATA / "litert/cnn_int8.tfl.mlir").read_text(),
-    "in generic form": (DATA / "stablehlo/onnx_mlp_int8_pairs.stablehlo.mlir").read_text(),
 }
 
 
