@@ -27,7 +27,9 @@ from quantdialect.builder.shapes import (
     shape_of,
     without_unit_axes,
 )
-from quantdialect.support.elements import dtype_of
+from quantdialect.support.elements import Array, dtype_of
+
+_MAX_RANK = 16
 
 _Insert = tensor.InsertSliceOp | tensor.InsertOp
 
@@ -56,7 +58,8 @@ def tensor_result(op: Operation, known: Tensors) -> Tensor | None:
             shape = _sizes(known, shape_of(type), op.dynamicSizes)
             return splat(shape, element, known.scalar(op.input))
         case tensor.FromElementsOp():
-            return _from_elements(op, known).reshaped(shape_of(type))
+            parts = [known.once(value).reshaped([1]) for value in op.operands]
+            return _joined(known, parts, 0).reshaped(shape_of(type))
         case tensor.ExtractOp():
             place = [known.scalar(index) for index in op.indices]
             source = known.once(op.tensor)
@@ -137,6 +140,8 @@ def _write_window(
 
 def _joined(known: Tensors, parts: Sequence[Tensor], axis: int) -> Tensor:
     """Each part is computed straight into its place."""
+    if vectors := _known_vectors(parts):
+        return tensors.constant(np.concatenate(vectors), parts[0].element)
     shape, element = list(parts[0].shape), parts[0].element
     shape[axis] = sum(part.shape[axis] for part in parts)
     target, start = new_buffer(shape, element), 0
@@ -149,12 +154,15 @@ def _joined(known: Tensors, parts: Sequence[Tensor], axis: int) -> Tensor:
     return in_memory(target, shape, element)
 
 
-def _from_elements(op: tensor.FromElementsOp, known: Tensors) -> Tensor:
-    parts, element = [known.once(value) for value in op.operands], element_of(op.result.type)
-    if dtype_of(element).kind == "i" and all(isinstance(part.value, Literal) for part in parts):
-        numbers = np.array([part.value.low for part in parts], dtype_of(element))
-        return tensors.constant(numbers, element)
-    return _joined(known, [part.reshaped([1]) for part in parts], 0)
+def _known_vectors(parts: Sequence[Tensor]) -> list[Array] | None:
+    """The values, if all are short vectors of known integers, from which programs build shapes."""
+    dtype = dtype_of(parts[0].element)
+    if dtype.kind != "i" or any(len(part.axes) != 1 or part.size > _MAX_RANK for part in parts):
+        return None
+    rows = [[part.at([literal(place)]) for place in range(part.size)] for part in parts]
+    if not all(isinstance(number, Literal) for row in rows for number in row):
+        return None
+    return [np.array([number.low for number in row], dtype) for row in rows]
 
 
 def _inserted(
@@ -166,13 +174,18 @@ def _inserted(
     is_fixed = all(isinstance(start, Literal) for start in window.starts)
     if is_uniform and is_fixed and not is_first_of_many and min(window.steps, default=1) > 0:
         return tensors.surrounded(known.often(value).reshaped(sizes), window, shape, around.value)
+    part = known.once(value).reshaped(sizes)
+    if is_fixed and (vectors := _known_vectors([around, part])):
+        whole, inner = vectors
+        whole[window.starts[0].low + window.steps[0] * np.arange(inner.size)] = inner
+        return tensors.constant(whole, around.element)
     previous = defining_op(op.dest)
     is_own = isinstance(previous, _Insert) and previous.parent is op.parent
     target = around.buffer if is_own and op.dest.has_one_use() else None
     if target is None:
         target = new_buffer(shape, around.element)
         known.write(around, target)
-    _write_window(known, known.once(value).reshaped(sizes), window, target, shape)
+    _write_window(known, part, window, target, shape)
     return in_memory(target, shape, around.element)
 
 

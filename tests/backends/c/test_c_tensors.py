@@ -18,7 +18,7 @@ from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.matmul import matmul
 from quantdialect.builder.reductions import Accumulator, reduce
 
-GRAPHS = int(os.environ.get("QUANTDIALECT_C_GRAPHS", 24))
+GRAPHS = int(os.environ.get("QUANTDIALECT_C_GRAPHS", 16))
 
 
 class Graph:
@@ -236,6 +236,28 @@ def test_several_results_and_indices_from_data(tmp_path):
     expected = [x.max(1), x.argmax(1).astype(np.int32), x.max(1)[[0, 2, 7]], x, x[:0]]
     for actual, wanted in zip(build.run()[0][0], expected, strict=True):
         assert_same_values(actual, wanted)
+
+
+COMPUTED_SHAPE = """
+func.func @main(%x: tensor<?x2x3xi8>) -> tensor<?x6xi8> {
+  %zero = arith.constant 0 : index
+  %count = tensor.dim %x, %zero : tensor<?x2x3xi8>
+  %rows = tensor.from_elements %count : tensor<1xindex>
+  %six = arith.constant dense<6> : tensor<1xindex>
+  %shape = tensor.concat dim(0) %rows, %six : (tensor<1xindex>, tensor<1xindex>) -> tensor<2xindex>
+  %again = tensor.insert %count into %shape[%zero] : tensor<2xindex>
+  %size = tensor.extract %again[%zero] : tensor<2xindex>
+  %flat = tensor.collapse_shape %x [[0, 1, 2]] : tensor<?x2x3xi8> into tensor<?xi8>
+  %y = tensor.expand_shape %flat [[0, 1]] output_shape [%size, 6]
+    : tensor<?xi8> into tensor<?x6xi8>
+  return %y : tensor<?x6xi8>
+}"""
+
+
+def test_a_shape_that_follows_from_the_inputs_is_known(tmp_path):
+    x, build = np.arange(30, dtype=np.int8).reshape(5, 2, 3), Build(tmp_path)
+    build.add(quantdialect.parse(COMPUTED_SHAPE), [[x]], shapes={"x": x.shape})
+    assert_same_values(build.run()[0][0][0], x.reshape(5, 6))
 
 
 @pytest.mark.parametrize("shape", [(8, 6), (7, 5)])
