@@ -66,7 +66,8 @@ def _range(node: Node) -> Array:
     count = max(math.ceil((limit.item() - start.item()) / step.item()), 0)
     if count > MAX_ELEMENTS:
         raise ValueError(f"it has {count} elements, and a constant may have {MAX_ELEMENTS}")
-    values: Array = start.item() + np.arange(count) * step.item()
+    wide = np.int64 if start.dtype.kind == "i" else np.float64
+    values: Array = start.item() + np.arange(int(count), dtype=wide) * step.item()
     return values.astype(start.dtype)
 
 
