@@ -1,7 +1,7 @@
 """Formulas as vector code."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from quantdialect.backends.iree.kernels.formulas import (
     Total,
     parts_in,
 )
-from quantdialect.backends.iree.kernels.memory import Loops, View
+from quantdialect.backends.iree.kernels.memory import Loops, View, power_of_two_in
 
 _UP_TO_32_BITS = ("i8", "i16", "i32")
 
@@ -35,6 +35,20 @@ class Place:
 
     def along(self, loops: Loops, start: Index, lanes: int) -> "Place":
         return replace(self.at(loops, start), vector=loops, lanes=lanes)
+
+    def pieces(self) -> Iterator[tuple[int, "Place"]]:
+        """Vectors that make up the lanes, each with the number of its first lane."""
+        if not self.lanes:
+            yield 0, self
+        done = 0
+        while done < self.lanes:
+            # The last one overlaps the others, unless it fits.
+            lanes = min(power_of_two_in(self.lanes), power_of_two_in(2 * (self.lanes - done) - 1))
+            first = min(done, self.lanes - lanes)
+            loops, start = self.vector, dict(self.positions)[self.vector]
+            others = tuple(position for position in self.positions if position[0] != loops)
+            yield first, Place(others).along(loops, start + first, lanes)
+            done += lanes
 
     def offset(self, code: Code, view: View) -> Index:
         offset = Index(view.offset)

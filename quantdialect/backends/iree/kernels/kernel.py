@@ -8,7 +8,14 @@ from typing import NamedTuple
 from quantdialect.backends.iree.kernels.code import Code, Index, Value
 from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
 from quantdialect.backends.iree.kernels.formulas import Formula, views_in
-from quantdialect.backends.iree.kernels.memory import Buffer, Loops, View, bits_of, parts_of
+from quantdialect.backends.iree.kernels.memory import (
+    Buffer,
+    Loops,
+    View,
+    bits_of,
+    parts_of,
+    power_of_two_in,
+)
 from quantdialect.backends.iree.kernels.processors import Processor
 
 MAX_OPERANDS = 28
@@ -71,7 +78,12 @@ class Kernel:
         return [*views_in(*formulas), *(store.view for store in self.stores)]
 
     def hoist(self, code: Code, place: Place, moving: Loops) -> None:
-        Evaluation(code, place).hoist([store.formula for store in self.stores], moving)
+        for _, piece in place.pieces():
+            Evaluation(code, piece).hoist([store.formula for store in self.stores], moving)
+
+    def finish_from(self, code: Code, place: Place, totals: Buffer, at: Index) -> None:
+        for first, piece in place.pieces():
+            self.finish(code, piece, code.load(totals, at + first, piece.lanes))
 
     def finish(self, code: Code, place: Place, total: Value | None = None) -> None:
         evaluate = Evaluation(code, place, total)
@@ -88,8 +100,7 @@ class Kernel:
         for number, value in enumerate(value for row in totals for value in row):
             code.store(value, tile, Index(number * (value.lanes or 1)))
         with code.loop(len(totals)) as row:
-            total = code.load(tile, row * width, place.lanes)
-            self.finish(code, place.at(rows, first + row), total)
+            self.finish_from(code, place.at(rows, first + row), tile, row * width)
 
     def _fill(self, code: Code, border: Border) -> None:
         view = border.view
@@ -99,7 +110,9 @@ class Kernel:
         rows = View(
             view.buffer, tuple(n for n, _ in outer), tuple(s for _, s in outer), view.offset
         )
-        lanes = min(length, 32 * self.processor.lanes // bits_of(view.buffer.element))
+        lanes = min(
+            power_of_two_in(length), 32 * self.processor.lanes // bits_of(view.buffer.element)
+        )
         value = code.spread(Evaluation(code, Place())(border.formula), lanes)
         with code.loop(math.prod(rows.shape)) as row, code.loop(parts_of(length, lanes)) as part:
             offset = Place().at(tuple(range(len(outer))), row).offset(code, rows)

@@ -20,6 +20,7 @@ from quantdialect.backends.iree.kernels.memory import (
     bits_of,
     even_part,
     parts_of,
+    power_of_two_in,
 )
 
 _WORK_OF_A_WORKGROUP = 1 << 14
@@ -64,7 +65,7 @@ class Elementwise(Kernel):
         rows, vector = _split_off_run(self.order, self.stored_views())
         length, workgroups = self.count(vector), _workgroups(self)
         is_contiguous = all(view.strides[n] == 1 for _, view in self.stores for n in vector[-1:])
-        lanes = min(length, 2 * self.processor.lanes) if is_contiguous else 1
+        lanes = min(power_of_two_in(length), 2 * self.processor.lanes) if is_contiguous else 1
         with (
             code.shared_loop(self.count(rows), workgroups, 1) as row,
             code.shared_loop(parts_of(length, lanes), workgroups // self.count(rows)) as part,
@@ -184,7 +185,10 @@ class ReductionInLanes(Reduction):
         # A float sum waits longer for its last step, so more of them run side by side.
         tiling = self._tiling(rows, lambda _: 6 if self.combine == "arith.addf" else _TILE_ROWS)
         length = self.count(vector)
-        lanes, strips = min(length, self._lanes()), parts_of(length, COLUMNS_OF_A_WORKGROUP)
+        lanes, strips = (
+            min(power_of_two_in(length), self._lanes()),
+            parts_of(length, COLUMNS_OF_A_WORKGROUP),
+        )
         with code.shared_loop(parts_of(length, lanes), strips) as part:
             place = Place().along(vector, code.tile_start(part, lanes, length), lanes)
             self.hoist(code, place, rows)
@@ -209,7 +213,7 @@ class ReductionAcrossLanes(Reduction):
         tiling, length = self._tiling(self.order, self._height), self.count(vector)
         # A lone row has more lanes, so that no step waits for the one before.
         most = self._lanes() * (2 if tiling.height == 1 else 1)
-        lanes = min(most, 1 << length.bit_length() - 1)
+        lanes = min(most, power_of_two_in(length))
         with code.shared_loop(tiling.tiles, _workgroups(self)) as tile:
             place, first, places = tiling.locate(code, Place(), tile)
             start = [self._identity(code, lanes)] * tiling.height

@@ -131,6 +131,11 @@ def strides_of(shape: Sequence[int], order: Sequence[int] | None = None) -> tupl
     return tuple(strides)
 
 
+def power_of_two_in(size: int) -> int:
+    """LLVM takes vectors of other lengths apart, lane by lane."""
+    return 1 << size.bit_length() - 1
+
+
 def parts_of(size: int, most: int) -> int:
     """How many parts of at most `most` make up `size`."""
     return -(-size // most)

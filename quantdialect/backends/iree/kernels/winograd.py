@@ -14,7 +14,7 @@ import numpy as np
 from quantdialect.backends.iree.kernels.code import Code, Index, Value
 from quantdialect.backends.iree.kernels.evaluation import Place
 from quantdialect.backends.iree.kernels.kernel import Kernel
-from quantdialect.backends.iree.kernels.memory import Buffer, Loops, View, parts_of
+from quantdialect.backends.iree.kernels.memory import Buffer, Loops, View, parts_of, power_of_two_in
 from quantdialect.backends.iree.kernels.products import Products, panels
 from quantdialect.support.elements import Array
 
@@ -112,7 +112,7 @@ class TransformedInput(Kernel):
 
     def write_loops(self, code: Code) -> None:
         patches, x = self.patches, self.patches.x
-        lanes = min(patches.channels, 2 * self.processor.lanes)
+        lanes = min(power_of_two_in(patches.channels), 2 * self.processor.lanes)
         down, across = (x.strides[tap] for tap in patches.taps)
         with (
             code.shared_loop(patches.count, 16) as patch,
@@ -189,5 +189,5 @@ class Winograd(Products):
                 code.store(total, outputs, vector * tile.lanes + number * tile.columns)
         down, across = self.patches.image
         with code.loop(2) as y, code.loop(2) as x:
-            total = code.load(outputs, (y * 2 + x) * tile.columns, corner.lanes)
-            self.finish(code, corner.at((down,), y).at((across,), x), total)
+            place = corner.at((down,), y).at((across,), x)
+            self.finish_from(code, place, outputs, (y * 2 + x) * tile.columns)
