@@ -18,7 +18,7 @@ lint: .venv/has-dev
 	$(BIN)/pyright
 	$(BIN)/lint-imports
 
-benchmark: .venv/has-resnet
+benchmark: .venv/has-benchmark
 	$(BIN)/python -m benchmarks
 
 .venv/has-%: pyproject.toml

@@ -84,6 +84,19 @@ def many_scales(times: int, types: int = 1) -> Iterator[str]:
     yield "return\n}\n"
 
 
+def block_scales(times: int) -> Iterator[str]:
+    scales = RANDOM.uniform(0.001, 0.04, (4096 * times, 128)).astype(np.float32)
+    rows = (
+        ", ".join(f"{scale:.9e}:{RANDOM.integers(8)}" for scale in row) for row in scales.tolist()
+    )
+    table, shape = ", ".join(f"{{{row}}}" for row in rows), f"{4096 * times}x4096"
+    yield f"!q = !quant.uniform<u4:f32:{{0:1, 1:32}}, {{{table}}}>\n"
+    yield f"func.func @main(%codes: tensor<{shape}xi4>) -> tensor<{shape}xf32> {{\n"
+    yield f"%q = quant.scast %codes : tensor<{shape}xi4> to tensor<{shape}x!q>\n"
+    yield f"%y = quant.dcast %q : tensor<{shape}x!q> to tensor<{shape}xf32>\n"
+    yield f"return %y : tensor<{shape}xf32>\n}}\n"
+
+
 def decimals(times: int) -> Iterator[str]:
     values = RANDOM.standard_normal(1_000_000 * times, np.float32)
     listed = ", ".join(map("{:.8e}".format, values.tolist()))
@@ -167,6 +180,7 @@ CASES = [
         check_unchanged,
         is_scaled=False,
     ),
+    Case("A weight with 524,288 block scales", block_scales, check_unchanged, is_scaled=False),
     Case("1M decimal elements", decimals, check_unchanged),
     Case(
         "Lower 1,000 fake-quant ops",
