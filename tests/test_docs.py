@@ -20,6 +20,7 @@ OPTIONS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 NEEDS = {
     "onnx-quantized.md": ("onnx",),
     "tflite.md": ("tflite",),
+    "calibrate.md": ("onnx", "matplotlib"),
     "compile.md": ("onnx",),
     "onnx.md": ("onnx", "iree.compiler", "matplotlib"),
 }
