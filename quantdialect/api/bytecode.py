@@ -4,6 +4,8 @@ import json
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from xdsl.dialects.builtin import ModuleOp
+
 from quantdialect.api.loading import parse
 from quantdialect.api.signature import Signature
 from quantdialect.backends.iree.engine import IreeFunction, IreeModule
@@ -41,7 +43,7 @@ def bytecode_for(entry: "Entry", target: Target, cache: Cache | None = None) -> 
     described: dict[str, Any] = {"signature": signature.to_json(), "needs": target.requirements}
     with room_to_recurse():
         if not signature.is_static:
-            described["outline"] = print_module(outline(entry.module))
+            described["outline"] = print_module(outline(entry.module.clone()))
         source = CompilerInput(
             iree_module([*entry.functions.values()], target, json.dumps(described))
         )
@@ -54,9 +56,9 @@ def bytecode_for(entry: "Entry", target: Target, cache: Cache | None = None) -> 
 
 
 def load_bytecode(
-    bytecode: bytes, device: str = "cpu", threads: int | None = None, entry: "Entry | None" = None
+    bytecode: bytes, device: str = "cpu", threads: int | None = None, sketch: ModuleOp | None = None
 ) -> Compiled:
-    """With the `entry` that it was compiled from, errors have positions in the user's text."""
+    """With a `sketch` of what it was compiled from, errors have positions in the user's text."""
     module = IreeModule(bytecode)
     if module.description is None:
         raise QuantError("this module was not written by quant-compile; try iree-run-module")
@@ -68,7 +70,7 @@ def load_bytecode(
     function = IreeFunction(module, signature.result_dtypes, device, threads)
     if signature.is_static:
         return Compiled(signature, function, None)
-    from quantdialect.api.dry_run import outline, shape_check
+    from quantdialect.api.dry_run import shape_check
 
-    sketch = outline(entry.module) if entry else parse(described["outline"], "<compiled>")
+    sketch = sketch or parse(described["outline"], "<compiled>")
     return Compiled(signature, function, shape_check(sketch))

@@ -21,12 +21,13 @@ ShapeCheck = Callable[[tuple[Shape, ...]], None]
 
 
 def outline(module: ModuleOp) -> ModuleOp:
-    """A copy without the weights, in which a dry run takes their values to be unknown."""
-    copy = module.clone()
-    for op in [op for op in copy.walk() if isinstance(op, arith.ConstantOp)]:
+    """`module` itself, without its weights. A dry run takes their values to be unknown."""
+    for op in [op for op in module.walk() if isinstance(op, arith.ConstantOp)]:
         if np.prod(shape := shape_of(op.result.type)) > _MAX_KEPT_ELEMENTS:
             replace(op, Emitter.before(op).filled(shape, 0, element_of(op.result.type)))
-    return copy
+            # An erased op lives on until the next garbage collection.
+            op.properties.clear()
+    return module
 
 
 def shape_check(module: ModuleOp) -> ShapeCheck | None:

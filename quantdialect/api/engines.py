@@ -94,4 +94,9 @@ class Settings:
         return self.loaded(bytecode).run(arguments)
 
     def loaded(self, bytecode: bytes, entry: "Entry | None" = None) -> Compiled:
-        return load_bytecode(bytecode, self.device, self.threads, entry)
+        """`entry` loses its weights, since loading makes one more copy of them."""
+        if entry is None:
+            return load_bytecode(bytecode, self.device, self.threads)
+        from quantdialect.api.dry_run import outline
+
+        return load_bytecode(bytecode, self.device, self.threads, outline(entry.module))
