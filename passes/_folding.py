@@ -12,6 +12,7 @@ from quantdialect.builder.shapes import element_of, is_tensor, with_element
 from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.base import RoundingOp
 from quantdialect.dialect.casts import storage_of
+from quantdialect.dialect.fake_quant import FakeQuantOp
 from quantdialect.dialect.types import StoredType
 from quantdialect.params import Rounding
 from quantdialect.passes._common import live_ops
@@ -75,7 +76,7 @@ def repeated(
 
 def settle_rounding(root: Operation, default: Rounding) -> None:
     """Writes the mode that a pass assumed onto the ops that name none, for later passes to keep."""
-    for op in live_ops(root, RoundingOp):
+    for op in live_ops(root, (RoundingOp, FakeQuantOp)):
         quantized = element_of(op.results[0].type)
         has_modes = not (isinstance(quantized, StoredType) and quantized.storage.float_format)
         if op.rounding is None and has_modes:

@@ -11,7 +11,7 @@ from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import element_of
 from quantdialect.dialect import ConstFakeQuantOp, ConstFakeQuantPerAxisOp, QuantizeAndDequantizeOp
 from quantdialect.dialect.base import is_set
-from quantdialect.params import nudge
+from quantdialect.params import Rounding, nudge
 from quantdialect.passes._common import cast_pair, nudged_type, warn_if_slid
 from quantdialect.passes._patterns import Replacement
 from quantdialect.support.diagnostics import warn
@@ -69,4 +69,5 @@ class _ConvertFakeQuant(Replacement):
         if self.float_only:
             warn(op, "becomes casts, since 'quant.quantize_and_dequantize' has only one range")
         axis = op.axis.value.data if isinstance(op, ConstFakeQuantPerAxisOp) else None
-        return cast_pair(emit, op.input, nudged_type(grids, op.input, axis))
+        mode = None if op.rounding is None else Rounding(op.rounding.data)
+        return cast_pair(emit, op.input, nudged_type(grids, op.input, axis), mode)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -55,7 +56,8 @@ class FormQnnOpsPass(ModulePass):
         FoldQuantConstantsPass(dequantize=False).apply(ctx, op)
         runtime = None if self.runtime is None else Runtime(self.runtime)
         former = Former(Forming(runtime, self.double_rounding))
-        with room_to_recurse():
+        # Constants may be infinite, which is found out by looking at the results.
+        with room_to_recurse(), np.errstate(all="ignore"):
             former.form(op)
         if self.explain:
             former.explain(op)

@@ -40,7 +40,7 @@ class ImportTfOpsPass(ModulePass):
 def import_tensorflow(
     module: ModuleOp, on_left: Callable[[Operation, str], None] = warn_that_left
 ) -> None:
-    graphs = [f for f in live_ops(module, func.FuncOp) if any(map(_is_tensorflow, f.body.ops))]
+    graphs = [f for f in live_ops(module, func.FuncOp) if any(map(_is_tensorflow, f.walk()))]
     callees = _referenced_names(module) if graphs else set[str]()
     entries = [graph for graph in graphs if graph.sym_name.data not in callees]
     for graph in entries:

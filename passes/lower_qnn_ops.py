@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
+from xdsl.dialects import tensor
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
@@ -12,8 +13,10 @@ from quantdialect.builder.rewriting import erase_dead_ops, replace
 from quantdialect.builder.shapes import element_of
 from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.casts import storage_of
+from quantdialect.dialect.qnn import AccumulatorType
 from quantdialect.dialect.qnn.base import QnnOp
 from quantdialect.passes._common import live_ops
+from quantdialect.passes._movement import measure_further_up
 from quantdialect.passes._retyping import cancel_storage_casts
 from quantdialect.passes.qnn_lowering import LOWERINGS
 from quantdialect.passes.qnn_lowering.operands import Lowering, centered
@@ -41,5 +44,8 @@ class LowerQnnOpsPass(ModulePass):
             if isinstance(lowered, Codes):
                 sums[result] = lowered
             replace(qnn_op, result)
+        for dim in live_ops(op, tensor.DimOp) if sums else ():
+            if isinstance(element_of(dim.source.type), AccumulatorType):
+                dim.result.replace_all_uses_with(measure_further_up(dim) or dim.result)
         cancel_storage_casts(op)
         erase_dead_ops(op)

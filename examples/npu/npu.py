@@ -62,6 +62,7 @@ def fits_the_chip(op: qnn.ConvOp) -> bool:
     return (
         (op.layout, op.groups) == ("NHWC", 1)
         and (input.storage.name, filter.storage.name, sums.storage.name) == ("i8", "i8", "i32")
+        and all(-128 <= zero_point <= 127 for zero_point in input.zero_point_array.flat)
         and not filter.zero_point_array.any()
         and all(read_codes(operand) is not None for operand in op.operands[1:])
         and all(axis.dilation == axis.input_dilation == 1 for axis in op.window)

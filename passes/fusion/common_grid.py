@@ -38,13 +38,14 @@ def on_one_grid(
         grid = replace(grid, low=low, high=high, is_plain=is_plain, is_rounded=is_rounded)
         return grid, [tensor_of(emit, *pair) for pair in zip(kept, sizes, strict=True)]
 
-    step = max(map(_reach, linears)) / _COMMON_GRID_STEPS
-    if not 1e-300 < step < math.inf:
+    step = float(np.max([*map(_reach, linears)])) / _COMMON_GRID_STEPS
+    is_too_coarse = any(term.is_rounded and np.abs(term.scale).max() > step for term in terms)
+    if is_too_coarse or not 1e-300 < step < math.inf:
         raise Unfusable("its operands have no common grid")
     storage, limit = Storage.signed(32), _COMMON_GRID_STEPS + 1
     type, shape = UniformQuantizedType(storage, f64, step), [1] * grid.rank
     zero_point, scale = np.zeros(shape, np.int64), np.full(shape, step)
-    common = Term(grid.codes, grid.axes, storage, f64, -limit, limit, zero_point, scale)
+    common = Term(grid.codes, grid.axes, storage, grid.expressed, -limit, limit, zero_point, scale)
 
     def codes(linear: Linear, sizes: Sequence[Size]) -> SSAValue:
         varying, offset = linear.without_constant_terms()
@@ -73,4 +74,4 @@ def _reach(linear: Linear) -> float:
     """The largest magnitude that a sum can have."""
     reach = sum(term.magnitude * float(np.abs(term.scale).max()) for term in linear.terms)
     reach += float(np.abs(linear.offset.astype(np.float64)).max())
-    return max(abs(min(max(end, linear.low), linear.high)) for end in (-reach, reach))
+    return float(np.abs(np.clip([-reach, reach], linear.low, linear.high)).max())

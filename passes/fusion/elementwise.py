@@ -14,10 +14,11 @@ from quantdialect.builder.emitter import Emitter, Size
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.builder.rewriting import constant_value, defining_op
 from quantdialect.builder.shapes import element_of, is_tensor
-from quantdialect.builder.structured import Structured, plain_loop
+from quantdialect.builder.structured import Structured, picks_greater, plain_loop
 from quantdialect.dialect.base import ARITHMETIC_TYPES
 from quantdialect.dialect.qnn import MulOp
 from quantdialect.dialect.qnn.base import Rescaling
+from quantdialect.params.floats import round_to
 from quantdialect.passes.fusion.common_grid import on_one_grid
 from quantdialect.passes.fusion.linear import Forming, Linear, Origin, Term, Unfusable
 from quantdialect.passes.fusion.terms import (
@@ -31,6 +32,7 @@ from quantdialect.passes.fusion.terms import (
 from quantdialect.passes.qnn_lowering.operands import each
 from quantdialect.semantics.codes import Codes
 from quantdialect.semantics.runtimes.own import product, product_range
+from quantdialect.support.elements import dtype_of
 
 Lookup = Callable[[SSAValue], Linear]
 """The sum that a value is. Raises Unfusable if it is none."""
@@ -46,12 +48,6 @@ def result_axes(op: Structured, map: AffineMap) -> list[int | None]:
     ):
         raise Unfusable("its indexing is not a permutation or a broadcast")
     return [axis_of.get(plain_loop(index)) for index in map.results]
-
-
-def is_conversion(op: Operation | None) -> bool:
-    """Sums over 16-bit floats are kept in f32, which to integer arithmetic is no change."""
-    is_cast = isinstance(op, arith.ExtFOp | arith.TruncFOp)
-    return is_cast and element_of(op.results[0].type) in ARITHMETIC_TYPES
 
 
 def fuse_elementwise(emit: Emitter, op: Structured, forming: Forming) -> Linear:
@@ -92,14 +88,14 @@ def _boxed(emit: Emitter, term: Term) -> Term:
 def fuse_arithmetic(
     emit: Emitter, op: Operation, lookup: Lookup, sizes: Sequence[Size], forming: Forming
 ) -> Linear:
-    name = _extremum(op) if isinstance(op, arith.SelectOp) else op.name.removeprefix("arith.")
-    if is_conversion(op):
-        return lookup(op.operands[0])
+    name, is_maximum = op.name.removeprefix("arith."), picks_greater(op)
+    if name in ("extf", "truncf"):
+        return _converted(lookup(op.operands[0]), op)
     if isinstance(op, arith.SelectOp) and (prelu := prelu_operands(op, lookup)):
         return _prelu(emit, *prelu, sizes)
     if name == "negf":
         return lookup(op.operands[0]).times(np.array(-1.0))
-    if name not in ("addf", "subf", "mulf", "divf", "maximumf", "maxnumf", "minimumf", "minnumf"):
+    if is_maximum is None and name not in ("addf", "subf", "mulf", "divf"):
         raise Unfusable(f"'{op.name}' has no integer form")
     a, b = map(lookup, op.operands[-2:])
     if name in ("addf", "subf"):
@@ -111,9 +107,8 @@ def fuse_arithmetic(
     if name == "mulf" and a.terms and b.terms:
         return _product(emit, a, b, sizes)
     a, b = (a, b) if a.terms and a.scalar is None else (b, a)
-    if name == "mulf":
+    if is_maximum is None:
         return a.times(b.offset) if a.terms or not b.terms else b.times(a.offset)
-    is_maximum = name.startswith("max")
     if (bound := b.scalar) is None:
         return _extremum_of_two(emit, [a, b], sizes, forming, is_maximum)
     if np.isnan(bound):
@@ -121,15 +116,16 @@ def fuse_arithmetic(
     return a.clamped(low=bound) if is_maximum else a.clamped(high=bound)
 
 
-def _extremum(select: arith.SelectOp) -> str:
-    """Other producers write relu and clip as a comparison and a select."""
-    compare = defining_op(select.cond)
-    if isinstance(compare, arith.CmpfOp) and {*compare.operands} == {select.lhs, select.rhs}:
-        relation = arith.CMPF_COMPARISON_OPERATIONS[compare.predicate.value.data][1:]
-        if relation in ("gt", "ge", "lt", "le"):
-            picks_greater = relation.startswith("g") == (compare.lhs is select.lhs)
-            return "maximumf" if picks_greater else "minimumf"
-    return "select"
+def _converted(linear: Linear, op: Operation) -> Linear:
+    """Sums over 16-bit floats are kept in f32, and to integers going back is no change."""
+    element = element_of(op.results[0].type)
+    if isinstance(op, arith.ExtFOp):
+        return linear
+    if not linear.terms and element in ARITHMETIC_TYPES:
+        return Linear.of_constant(round_to(linear.offset, dtype_of(element)))
+    if not linear.terms or any(term.expressed != element for term in linear.terms):
+        raise Unfusable(f"it rounds to {element} on the way")
+    return linear
 
 
 def prelu_operands(select: arith.SelectOp, lookup: Lookup) -> tuple[Linear, Linear] | None:

@@ -49,7 +49,8 @@ class Resized(NamedTuple):
 
 def resized(linear: Linear) -> Resized:
     """A sum of gathered corners is a resize if it does to noise what one does."""
-    if linear.offset.any() or len(linear.terms) < 2:
+    is_finite = all(np.isfinite(term.scale).all() for term in linear.terms)
+    if linear.offset.any() or len(linear.terms) < 2 or not is_finite:
         raise Unfusable(_NO_RESIZE)
     first = linear.terms[0]
     corners = [_gathered(term) for term in linear.terms]

@@ -137,7 +137,8 @@ class Linear:
             if (codes := term.constant()) is None:
                 terms.append(term)
             else:
-                offset = offset + (compact(codes).astype(np.int64) - term.zero_point) * term.scale
+                steps = compact(codes).astype(np.int64) - term.zero_point
+                offset = _combined(np.add, offset, _combined(np.multiply, steps, term.scale))
         return terms, np.asarray(offset)
 
     def moved(self, targets: Sequence[int | None], rank: int) -> "Linear":

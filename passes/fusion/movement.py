@@ -85,7 +85,8 @@ def _table_mover(
             if all(table.shape[axis] == 1 for axis in old):
                 continue
             sizes = [before[axis] for axis in old] + [after[axis] for axis in new]
-            is_cut = isinstance(op, tensor.ExtractSliceOp) and (len(sizes) > 2 or len({*sizes}) > 1)
+            is_whole = len(old) == len(new) == 1 and sizes[0] == sizes[1]
+            is_cut = isinstance(op, tensor.ExtractSliceOp) and not is_whole
             if DYNAMIC in sizes or is_cut:
                 raise Unfusable(
                     "it slices, or merges with a dynamic axis, an axis whose scale varies"

@@ -134,7 +134,7 @@ class Quantizer:
         emit, function = self._emit, CodeFunction(value, self._forming)
         if function.argument.storage.bits > 16:
             raise Unfusable("an activation takes at most 16 bits")
-        name, slope = function.activation()
+        name, slope = function.activation(self._quantized.scale_array.min())
         x = typed(emit, function.argument, tensor_of(emit, function.argument, emit.sizes(value)))
         alpha = slope if name == Function.LEAKY_RELU else None
         return self._rescaler(value).build(

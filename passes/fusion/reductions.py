@@ -18,7 +18,6 @@ from quantdialect.builder.structured import Structured, plain_loop
 from quantdialect.dialect.qnn.products import MAX_DYNAMIC_LENGTH
 from quantdialect.dialect.types import container_type
 from quantdialect.passes.fusion.averages import averages_of
-from quantdialect.passes.fusion.elementwise import is_conversion
 from quantdialect.passes.fusion.linear import Forming, Linear, Term, Unfusable, moved
 from quantdialect.passes.fusion.products import Factor, form_product
 from quantdialect.passes.fusion.terms import (
@@ -63,7 +62,7 @@ def input_number(op: Structured, value: SSAValue) -> int | None:
 
 
 def _unconverted(value: SSAValue) -> SSAValue:
-    while is_conversion(op := defining_op(value)) and op is not None:
+    while isinstance(op := defining_op(value), arith.ExtFOp):
         value = op.operands[0]
     return value
 
@@ -140,7 +139,11 @@ def _maximum(emit: Emitter, op: Structured, number: int, forming: Forming) -> Li
     scale, zero_point, offset = (_on_result(op, op.maps[number], table) for table in tables)
     accumulator = Accumulator.maximum(container_type(term.storage), term.storage.is_signed)
     tensors = {number: tensor_of(emit, term, emit.sizes(op.inputs[number]))}
-    term = replace(term, zero_point=zero_point, scale=scale)
+    # The maximum of no elements is no code, so a `qcast` does better to come before it.
+    may_be_empty = min(_reduction_sizes(op).values()) < 1
+    term = replace(
+        term, zero_point=zero_point, scale=scale, is_plain=term.is_plain and not may_be_empty
+    )
     term = term.on(integer_loop(emit, op, tensors, accumulator))
     return Linear((term,), offset, linear.low, linear.high).clamped(low=start)
 

@@ -22,7 +22,7 @@ from quantdialect.params import Storage
 from quantdialect.passes._common import codes_of, read_codes
 from quantdialect.passes.fusion.linear import Forming, Linear, Term, Unfusable
 from quantdialect.passes.fusion.terms import (
-    F32_STEP,
+    scale_tolerance,
     sum_type_bits,
     tensor_of,
     typed,
@@ -162,7 +162,7 @@ class Rescaler:
             self._forming.ranges[codes] = term.low, term.high
             return codes
         for scale, build in term.origins:
-            if (np.abs(term.scale / scale - 1) <= 4 * F32_STEP).all():
+            if (np.abs(term.scale / scale - 1) <= 4 * scale_tolerance(term)).all():
                 result = self.build(lambda o, build=build: build(emit, self._quantized, o), options)
                 return self._stretched(result, emit.sizes(codes))
         if product is None and not term.is_plain and options.get("runtime"):
@@ -185,7 +185,7 @@ class Rescaler:
         if len(constants) == 1 and not linear.offset.any():
             # A bias on the sums' own grid is taken code for code, as runtimes take it.
             (given,) = constants
-            if (np.abs(given.scale / term.scale - 1) <= F32_STEP).all():
+            if (np.abs(given.scale / term.scale - 1) <= scale_tolerance(term)).all():
                 bias = np.rint(offset / given.scale)
         is_near = (np.abs(bias * term.scale - offset) <= step / 4).all()
         if not (np.abs(bias) < 2**53).all() or not (is_near or self._forming.runtime):
@@ -244,7 +244,7 @@ def accumulator_bounds(low: int, high: int) -> tuple[int, int] | None:
 
 def _is_unchanged(term: Term, target: Target) -> bool:
     lowest, highest = target.bounds()
-    tolerance = F32_STEP if target.storage.bits == 32 else 0
+    tolerance = scale_tolerance(term) if isinstance(term.storage, SumStorage) else 0
     return (
         term.storage.name == target.storage.name
         and bool((term.zero_point == target.zero_point).all())
@@ -263,11 +263,22 @@ def _kernel_of(product: ProductOp | None, linear: Linear) -> str | None:
     return "relu" if linear.is_clamped else None
 
 
+def _is_tame(op: RescalingOp) -> bool:
+    """The common case, which our own arithmetic always takes, and which is not worth a trial."""
+    if op.runtime or not isinstance(op, qnn.RequantizeOp | qnn.AddOp | qnn.SubOp):
+        return False
+    step = grids_of(op.result.type).scale.min()
+    grids = [grids_of(operand.type) for operand in op.operands]
+    return all(storage.bits <= 32 and scale.max() < 64 * step for storage, scale, _ in grids)
+
+
 def _lowering_problem(op: RescalingOp) -> str | None:
     """Lowers the op on the side. One that fails is erased."""
     scratch = Block()
     try:
         op.verify_()
+        if _is_tame(op):
+            return None
         LOWERINGS[type(op)](Lowering(Emitter(InsertPoint.at_end(scratch), op.location), {}), op)
     except (ValueError, VerifyException) as error:
         op.erase()

@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from xdsl.dialects import arith, math, tensor
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 
 from quantdialect.builder.rewriting import defining_op
-from quantdialect.builder.shapes import is_tensor, shape_of
+from quantdialect.builder.shapes import element_of, is_tensor, shape_of
 from quantdialect.builder.structured import Structured, plain_loop
 from quantdialect.params.floats import F16, limits
-from quantdialect.passes.fusion.elementwise import is_conversion
 from quantdialect.passes.fusion.linear import Forming, Unfusable
 from quantdialect.passes.fusion.reductions import input_number
 
@@ -36,7 +35,8 @@ def softmax_input(result: SSAValue, forming: Forming) -> tuple[SSAValue, int]:
     """The tensor that `result` is the softmax of, and the axis."""
     if not is_tensor(result.type):
         raise Unfusable(_NO_SOFTMAX)
-    matcher, whole = _Matcher(forming), _tensor(result, tuple(range(len(shape_of(result.type)))))
+    matcher = _Matcher(forming, element_of(result.type))
+    whole = _tensor(result, tuple(range(len(shape_of(result.type)))))
     powers, total = matcher.operands(whole, arith.DivfOp)
     (shifted,) = matcher.operands(powers, math.ExpOp)
     x, largest = matcher.operands(shifted, arith.SubfOp)
@@ -79,8 +79,8 @@ def _operand(loop: Structured, number: int, axes: Axes) -> _Use:
 
 
 class _Matcher:
-    def __init__(self, forming: Forming):
-        self._forming = forming
+    def __init__(self, forming: Forming, element: Attribute):
+        self._forming, self._element = forming, element
 
     def operands(self, use: _Use, kind: type[Operation]) -> list[_Use]:
         """Those of the op that computes each element, which must be of that kind."""
@@ -135,7 +135,10 @@ class _Matcher:
         if use.value in use.arguments:
             return self._source(use.arguments[use.value])
         op = defining_op(use.value)
-        if op is not None and is_conversion(op):
+        is_narrowing = (
+            isinstance(op, arith.TruncFOp) and element_of(use.value.type) == self._element
+        )
+        if op is not None and (isinstance(op, arith.ExtFOp) or is_narrowing):
             return self._source(use._replace(value=op.operands[0]))
         if isinstance(op, tensor.ExpandShapeOp | tensor.CollapseShapeOp):
             before, after = shape_of(op.src.type), shape_of(use.value.type)

@@ -8,7 +8,7 @@ from xdsl.rewriter import InsertPoint
 
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.rewriting import constant_value, defining_op
-from quantdialect.builder.shapes import element_of
+from quantdialect.builder.shapes import element_of, is_tensor
 from quantdialect.builder.structured import Structured
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StatisticsOp, StorageCastOp
 from quantdialect.dialect.casts import storage_of
@@ -35,6 +35,9 @@ class CodeFunction:
         self._trace(value)
         if self._argument is None:
             raise Unfusable(_NO_FUNCTION)
+        codes = self._argument.codes
+        if isinstance(codes, SSAValue) and is_tensor(codes.type) != is_tensor(value.type):
+            raise Unfusable(_NO_FUNCTION)
         self.argument: Term = self._argument
 
     def table(self, qcast: QuantizeCastOp | None) -> Array:
@@ -60,8 +63,8 @@ class CodeFunction:
         outer.insert(func.ReturnOp(outer.elementwise(block.args[0], result, body)))
         return np.broadcast_to(evaluate_block(block, [codes]), codes.shape)
 
-    def activation(self) -> Activation:
-        """The named function that this one equals on every code."""
+    def activation(self, step: float) -> Activation:
+        """The named function that this one equals on every code, to well within `step`."""
         term, (lowest, highest) = self.argument, self.argument.storage.full_range
         x = (np.arange(lowest, highest + 1) - term.zero_point.item()) * term.scale.item()
         y = self.table(None).astype(np.float64)
@@ -69,7 +72,7 @@ class CodeFunction:
         candidates = [Activation(name) for name in Function if name != Function.LEAKY_RELU]
         candidates += [Activation(Function.LEAKY_RELU, c) for c in constants if c not in (0, 1)]
         for activation in candidates:
-            if np.allclose(y, activation.of(x), rtol=1e-6, atol=1e-6):
+            if np.allclose(y, activation.of(x), rtol=1e-6, atol=min(step / 16, 1e-6)):
                 return activation
         raise Unfusable("it is no activation that has a name")
 

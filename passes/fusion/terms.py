@@ -31,8 +31,10 @@ from quantdialect.support.elements import Array, compact, without_repeats
 # Block scales are spread out to one for each element, which weights are too large for.
 _MAX_BLOCKED_WEIGHTS = 2**18
 
-F32_STEP = 2.0**-23
-"""Producers round a product of scales to f32."""
+
+def scale_tolerance(term: Term) -> float:
+    """By what share a scale may be off, since producers round a product of scales to f32."""
+    return 2.0**-50 if term.expressed == f64 else 2.0**-23
 
 
 def grid_of(value: SSAValue) -> Grids:
@@ -245,7 +247,7 @@ def _has_grid(value: SSAValue, term: Term) -> bool:
     if not isinstance(element, UniformType | AccumulatorType):
         return False
     storage, scale, zero_point = grids_of(value.type)
-    tolerance = F32_STEP if isinstance(element, AccumulatorType) else 0
+    tolerance = scale_tolerance(term) if isinstance(element, AccumulatorType) else 0
     return (
         storage.name == term.storage.name
         and np.array_equal(zero_point, term.zero_point)

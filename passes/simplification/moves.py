@@ -42,10 +42,11 @@ class SinkDequantize(RewritePattern):
             quantized[dcast.result] = dcast.input
         if not isinstance(before, UniformType) or not (after := _retyped(before, _axis_map(op))):
             return
-        if isinstance(op, tensor.PadOp) and _code_of_padding(op, before) is None:
+        padding = _code_of_padding(op, before)
+        if isinstance(op, tensor.PadOp) and padding is None:
             return
         emit = Emitter.before(op)
-        codes = _moved(emit, op, after, quantized.__getitem__)
+        codes = _moved(emit, op, after, quantized.__getitem__, padding)
         rewriter.replace(op, [], [repeated(Emitter(emit.point, first.location), first, [codes])])
 
 
@@ -63,8 +64,9 @@ class HoistQuantize(RewritePattern):
         inverse = {new: old for old, new in _axis_map(mover).items()}
         if not (before := _retyped(after, inverse)):
             return
-        is_padded = isinstance(mover, tensor.PadOp) and _code_of_padding(mover, before) is None
-        if is_padded and before.blocks():
+        # A producer's kernel may round the zero point itself.
+        padding = None if op.kernel else _code_of_padding(mover, before)
+        if isinstance(mover, tensor.PadOp) and padding is None and before.blocks():
             return
         emit = Emitter.before(op)
 
@@ -75,7 +77,7 @@ class HoistQuantize(RewritePattern):
             rewriter.handle_operation_insertion(cast(Operation, codes.owner))
             return codes
 
-        codes = _moved(Emitter(emit.point, mover.location), mover, after, quantized)
+        codes = _moved(Emitter(emit.point, mover.location), mover, after, quantized, padding)
         rewriter.replace(op, [], [codes])
 
 
@@ -142,8 +144,10 @@ def _retyped(quantized: UniformType, axes: dict[int, int]) -> UniformType | None
     return None
 
 
-def _code_of_padding(op: tensor.PadOp, quantized: UniformType) -> int | None:
+def _code_of_padding(op: Operation, quantized: UniformType) -> int | None:
     """The one code that stands for the padding exactly, if that is zero."""
+    if not isinstance(op, tensor.PadOp):
+        return None
     padding, zero_points = constant_value(padding_of(op)), np.unique(quantized.zero_point_array)
     if padding is None or padding != 0 or np.signbit(float(padding)) or zero_points.size > 1:
         return None
@@ -152,22 +156,22 @@ def _code_of_padding(op: tensor.PadOp, quantized: UniformType) -> int | None:
 
 
 def _moved(
-    emit: Emitter, op: Operation, result: UniformType, quantized: Callable[[SSAValue], SSAValue]
+    emit: Emitter,
+    op: Operation,
+    result: UniformType,
+    quantized: Callable[[SSAValue], SSAValue],
+    padding: int | None,
 ) -> SSAValue:
-    """`op` on the `quantized` forms of its operands. A per-axis type is moved as its codes."""
-    is_per_tensor = not result.blocks()
+    """`op` on the `quantized` forms of its operands."""
+    # A per-axis type changes on the way, and stock xDSL reads no `linalg` op on quantized types.
+    keeps_type = not result.blocks() and Structured.of(op) is None
 
     def substitute(source: SSAValue) -> SSAValue:
-        is_padding = isinstance(op, tensor.PadOp) and source is not op.source
-        if (
-            is_padding
-            and isinstance(op, tensor.PadOp)
-            and (code := _code_of_padding(op, result)) is not None
-        ):
-            constant = emit.constant(code, result.storage_type)
-            return emit.value(StorageCastOp(constant, result)) if is_per_tensor else constant
-        return quantized(source) if is_per_tensor else codes_of(emit, quantized(source))
+        if padding is not None and not is_tensor(source.type):
+            code = emit.constant(padding, result.storage_type)
+            return emit.value(StorageCastOp(code, result)) if keeps_type else code
+        return quantized(source) if keeps_type else codes_of(emit, quantized(source))
 
-    if is_per_tensor:
+    if keeps_type:
         return move(emit, op, result, substitute)
     return emit.value(StorageCastOp(move(emit, op, result.storage_type, substitute), result))

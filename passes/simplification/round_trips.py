@@ -10,17 +10,16 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from xdsl.rewriter import InsertPoint
 
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.rewriting import defining_op
+from quantdialect.builder.rewriting import constant_value, defining_op
 from quantdialect.builder.shapes import element_of
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
 from quantdialect.dialect.base import ARITHMETIC_TYPES
 from quantdialect.dialect.qnn.base import RescalingOp
 from quantdialect.dialect.uniform import UniformType, uniform_type
-from quantdialect.params import Rounding
-from quantdialect.passes._common import read_codes
+from quantdialect.params import Rounding, Storage
 from quantdialect.passes._folding import evaluate_block, repeated
 from quantdialect.passes._movement import moved_operands
-from quantdialect.support.elements import wrap
+from quantdialect.support.elements import as_unsigned, wrap
 
 _MAX_TRIED = 2**24
 """Codes times scales."""
@@ -43,7 +42,7 @@ class CancelRoundTrip(RewritePattern):
             return
         storage = quantized.storage
         # An scast can put any code into a narrowed type.
-        is_clamped = storage.is_narrowed and _keeps_to_its_bounds(dcast.input)
+        is_clamped = storage.is_narrowed and _keeps_to_its_bounds(dcast.input, storage)
         codes = range(storage.min, storage.max + 1) if is_clamped else _every_code(quantized)
 
         def keeps_every_code(mode: Rounding) -> bool:
@@ -65,18 +64,20 @@ def _every_code(quantized: UniformType) -> range:
     return range(lowest, highest + 1)
 
 
-def _keeps_to_its_bounds(value: SSAValue) -> bool:
+def _keeps_to_its_bounds(value: SSAValue, storage: Storage) -> bool:
     pending, seen = [value], {value}
     while pending:
-        value = pending.pop()
-        op, quantized = defining_op(value), element_of(value.type)
-        if isinstance(op, QuantizeCastOp | RescalingOp):
+        op, element = defining_op(value := pending.pop()), element_of(value.type)
+        is_alike = isinstance(element, UniformType) and element.storage == storage
+        if is_alike and isinstance(op, QuantizeCastOp | RescalingOp):
             continue
-        if isinstance(quantized, UniformType) and (codes := read_codes(value)) is not None:
-            if ((codes < quantized.storage_min) | (codes > quantized.storage_max)).any():
+        if (codes := constant_value(value)) is not None:
+            codes = codes if storage.is_signed else as_unsigned(codes, storage.bits)
+            if ((codes < storage.min) | (codes > storage.max)).any():
                 return False
             continue
-        if op is None or not (sources := moved_operands(op)):
+        sources = [op.input] if isinstance(op, StorageCastOp) else op and moved_operands(op)
+        if not sources:
             return False
         pending += {*sources} - seen
         seen.update(sources)

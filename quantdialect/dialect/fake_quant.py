@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import (
     Float32Type,
     FloatAttr,
     IntegerAttr,
+    StringAttr,
     f16,
     f32,
 )
@@ -27,6 +28,7 @@ from xdsl.irdl import (
     VarConstraint,
     irdl_op_definition,
     operand_def,
+    opt_attr_def,
     opt_prop_def,
     prop_def,
     result_def,
@@ -38,6 +40,7 @@ from xdsl.utils.exceptions import VerifyException
 from quantdialect.builder.shapes import DYNAMIC, KeepsShape, is_tensor, is_unranked, shape_of
 from quantdialect.dialect.base import flag, float_element, integer_attr, invalid_because, is_set
 from quantdialect.params.nudging import check_range, fake_quant_storage
+from quantdialect.params.rounding import Rounding
 from quantdialect.text.dense import dense_from_array
 
 F32Attr = FloatAttr[Float32Type]
@@ -75,8 +78,13 @@ class FakeQuantOp(_SameTypeOp, ABC):
     num_bits = prop_def(IntegerAttr[I64])
     narrow_range = opt_prop_def(BoolAttr)
     is_signed = opt_prop_def(BoolAttr)
+    rounding = opt_attr_def(StringAttr)
+    """That of the `qcast` that it becomes."""
 
     def verify_ranges(self, ranges: Sequence[tuple[float, float]]) -> None:
+        if self.rounding is not None:
+            with invalid_because("has a bad 'rounding'"):
+                Rounding(self.rounding.data)
         with invalid_because("has no grid"):
             fake_quant_storage(self.num_bits.value.data, is_set(self.narrow_range), False)
         for channel, (low, high) in enumerate(ranges):

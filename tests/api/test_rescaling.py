@@ -36,6 +36,12 @@ def test_the_example_chip_and_our_rescale_compute_the_layer():
     assert_same(rescale(ops["qnn.requantize"], sums[None])[0], expected)
 
 
+def test_sums_of_a_full_64_bits_saturate():
+    sums = Block(arg_types=[qnn.AccumulatorType(64, 1e-12)]).args[0]
+    op = qnn.RequantizeOp(sums, UniformQuantizedType(i8, f32, 0.5, 3))
+    assert rescale(op, [5 * 10**12, -(2**63), 2**63 - 1]).tolist() == [13, -128, 127]
+
+
 @pytest.mark.parametrize("double", [False, True])
 def test_the_rescale_on_a_scalar_and_on_numbers(double):
     factor, block = 1583594044 / 2**40, Block(arg_types=[i32])

@@ -3,14 +3,15 @@
 import os
 from collections import Counter
 
+import ml_dtypes
 import numpy as np
 import pytest
+from quantized_graphs import QuantizedGraph
 
 import quantdialect
 from quantdialect import Program, QuantError
 from quantdialect.passes import FormQnnOpsPass, QuantToArithPass
 
-from quantized_graphs import QuantizedGraph
 from support import Function, opt, run_in_onnx_runtime, tensor, uniform
 
 ROUNDS = int(os.environ.get("QUANTDIALECT_FUZZ_ROUNDS", 40))
@@ -319,12 +320,14 @@ def test_a_module_never_mixes_two_default_modes(first):
     f, values, type = Function(), np.float32([0.25, 2.5]), uniform("i8", "f32", 1, 0)
     for source in (f.constant, f.argument):
         f.expect(f.cast("qcast", source(values), type))
+    grid, x = "{min = 0.0 : f32, max = 255.0 : f32, num_bits = 8}", f.argument(values)
+    f.expect(f.op(f"quant.const_fake_quant {x.name} {grid} : {x.type}", x.type))
     for flags, expected in [
         ([first, "--quant-to-arith=rounding=up"], [0, 2]),
         ([f"{first}=rounding=up", "--quant-to-arith"], [1, 3]),
     ]:
-        assert [codes.tolist() for codes in f.run("numpy", *flags)] == [expected] * 2
-    assert [codes.tolist() for codes in f.run(fuse=True, rounding="up")] == [[1, 3]] * 2
+        assert [codes.tolist() for codes in f.run("numpy", *flags)] == [expected] * 3
+    assert [codes.tolist() for codes in f.run(fuse=True, rounding="up")] == [[1, 3]] * 3
 
 
 def test_a_sum_of_dynamic_length_is_checked_only_if_it_is_fused(engine):
@@ -363,3 +366,75 @@ def test_an_op_of_another_dialect_keeps_its_scales():
     QuantToArithPass().apply(quantdialect.make_context(), module)
     lines = quantdialect.print_module(module).splitlines()
     assert [line.count("!quant.uniform") for line in lines[1:9]] == [0, 1, 0, 1, 1, 2, 1, 0]
+
+
+def elementwise(f, body, *inputs):
+    """A loop over vectors, whose body takes %a and %b and yields %r."""
+    type, count = inputs[0].type, len(inputs)
+    maps = ", ".join(["affine_map<(i) -> (i)>"] * (count + 1))
+    names, types = (", ".join(column) for column in zip(*inputs, strict=True))
+    arguments = ", ".join(f"%{name}: f32" for name in [*"ab"[:count], "o"])
+    return f.op(
+        f"""linalg.generic {{indexing_maps = [{maps}], iterator_types = ["parallel"]}}
+            ins({names} : {types}) outs({inputs[0].name} : {type}) {{
+          ^bb0({arguments}):
+            {body}
+            linalg.yield %r : f32
+        }} -> {type}""",
+        type,
+    )
+
+
+def test_what_integers_cannot_follow_keeps_its_values():
+    f, codes = Function(), np.int16([-30001, -3, 1027, 20481])
+    unit, values = uniform("i16", "f32", 1, 0), np.float32(codes)
+    x = real(f, codes, unit)
+
+    def expect(result, expected, type=unit):
+        f.expect(f.cast("qcast", result, type), np.clip(expected, -32768, 32767))
+
+    def binary(name, a, b):
+        return f.op(f"arith.{name} {a.name}, {b.name} : {a.type}", a.type)
+
+    rounded = "%h = arith.truncf %a : f32 to bf16\n%r = arith.extf %h : bf16 to f32"
+    expect(elementwise(f, rounded, x), np.float32(values.astype(ml_dtypes.bfloat16)))
+    holes = np.float32([np.nan, 0, 5, 1e5])
+    expect(binary("minnumf", x, f.constant(holes)), np.fmin(values, holes))
+    mask, limit = np.float32([-1e9, -1e9, 0, 0]), np.full(4, 2000, np.float32)
+    masked = binary("minimumf", binary("maximumf", x, f.constant(mask)), f.constant(limit))
+    clipped = binary("maximumf", masked, f.constant(-limit))
+    expect(binary("minimumf", clipped, x), np.minimum(np.clip(values, -2000, 2000), values))
+    tiny = uniform("i16", "f32", 2.0**-40, 0)
+    small = real(f, codes, tiny)
+    expect(f.op(f"math.absf {small.name} : {x.type}", x.type), np.abs(values), tiny)
+    scalar = f.cast("dcast", f.argument(np.int8(-7), uniform("i8", "f32", 1, 0)), "f32")
+    expect(elementwise(f, f"%r = math.absf {scalar.name} : f32", x), [7] * 4)
+    rows = real(f, codes, uniform("i16", "f32", [1, 2, 3, 4], [0] * 4, 0))
+    one = f.op(
+        f"tensor.extract_slice {rows.name}[2] [1] [1] : {x.type} to tensor<f32>", "tensor<f32>"
+    )
+    expect(one, 3081)
+    wide = f.cast("scast", f.argument(np.int32([2 * 10**9])), uniform("i32", "f64", 1, 0))
+    near = uniform("i32", "f64", 1 + 2.0**-24, 0)
+    f.expect(f.cast("qcast", f.cast("dcast", wide, "f64"), near), [1999999881])
+    f.check(fuse=True)
+
+
+def test_declarations_branches_and_sizes_leave_nothing_behind():
+    text = """
+    !q = !quant.uniform<i8:f32, 1.0>
+    func.func private @outside(f32) -> f32
+    func.func @main(%a: tensor<?x1x!q>, %b: tensor<1x2x!q>, %c: tensor<?x2x!q>) -> tensor<?x2x!q> {
+      cf.br ^next
+    ^next:
+      %x = quant.dcast %a : tensor<?x1x!q> to tensor<?x1xf32>
+      %w = quant.dcast %b : tensor<1x2x!q> to tensor<1x2xf32>
+      %s = quant.dcast %c : tensor<?x2x!q> to tensor<?x2xf32>
+      %m = linalg.matmul ins(%x, %w : tensor<?x1xf32>, tensor<1x2xf32>)
+                         outs(%s : tensor<?x2xf32>) -> tensor<?x2xf32>
+      %y = quant.qcast %m : tensor<?x2xf32> to tensor<?x2x!q>
+      return %y : tensor<?x2x!q>
+    }"""
+    fused = opt(text, "--fuse-quant-ops")
+    assert "qnn" not in fused
+    assert Program(quantdialect.parse(fused))([[3]], [[4, -5]], [[1, 2]]).tolist() == [[13, -13]]

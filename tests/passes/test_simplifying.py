@@ -83,5 +83,16 @@ def test_casts_pass_through_moves(engine):
     # Only a padding of 1.3 stops a cast: each dcast, and the qcast that has two scales.
     in_floats = [line for line in simplified.splitlines() if line.endswith("to tensor<2x4x2xf32>")]
     assert sum("} :" in line for line in in_floats) == 3
-    outside("mlir-opt-22", stdin=simplified)
+    for tool in ("mlir-opt-22", "xdsl-opt"):
+        outside(tool, stdin=simplified)
     f.check(engine, "--simplify-quant-casts")
+
+
+def test_a_kernel_that_rounds_its_zero_point_keeps_doing_so_in_padding():
+    f, type = Function(), "tensor<2xf16>"
+    x, zero = f.argument(np.float16([0])), f.op("arith.constant 0.0 : f16", "f16")
+    body = f"^bb0(%i: index):\ntensor.yield {zero.name} : f16"
+    padded = f.op(f"tensor.pad {x.name} low[1] high[0] {{{body}}} : {x.type} to {type}", type)
+    quantized = f.cast("qcast", padded, uniform("i16", "f16", 0.5, 3001), '{kernel = "stablehlo"}')
+    f.expect(quantized, [np.float16(3001)] * 2)
+    f.check("numpy", "--simplify-quant-casts")

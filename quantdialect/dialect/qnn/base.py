@@ -38,7 +38,12 @@ from quantdialect.builder.shapes import (
 )
 from quantdialect.builder.windows import WindowAxis, spatial_axes, window_of
 from quantdialect.dialect.base import flag, invalid_because, is_set
-from quantdialect.dialect.qnn.types import check_integer_grid, grids_of, integers_of
+from quantdialect.dialect.qnn.types import (
+    AccumulatorType,
+    check_integer_grid,
+    grids_of,
+    integers_of,
+)
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params.runtime import Runtime
 
@@ -56,8 +61,15 @@ class QnnOp(IRDLOperation, ABC):
     irdl_options = (ParsePropInAttrDict(),)
     assembly_format = "operands attr-dict `:` functional-type(operands, results)"
 
+    def verify_(self) -> None:
+        # A misspelt name would otherwise be kept, and ignored.
+        for name in self.attributes:
+            if "." not in name:
+                known = ", ".join(self.get_irdl_definition().properties)
+                raise VerifyException(f"has no attribute '{name}'; it takes {known}")
+
     def verify_shape(self, inferred: Sequence[int]) -> None:
-        if merge_shapes(declared := shape_of(self.result.type), inferred) is None:
+        if merge_shapes(declared := stated_shape(self.result.type), inferred) is None:
             raise VerifyException(
                 f"gives the shape {format_shape(inferred)}, but its result is declared with "
                 f"{format_shape(declared)}"
@@ -108,6 +120,7 @@ class RescalingOp(QnnOp, ABC):
         return low, math.inf if self.max is None else self.max.value.data
 
     def verify_(self) -> None:
+        super().verify_()
         for operand in self.operands:
             check_integer_grid(operand.type, "operands")
         check_integer_grid(self.result.type, "a result")
@@ -190,6 +203,18 @@ def slid_shape(shape: Sequence[int], layout: str, window: Sequence[WindowAxis]) 
     for axis, moves in zip(spatial_axes(layout), window, strict=True):
         result[axis] = moves.positions(shape[axis])
     return result
+
+
+def stated_shape(type: Attribute) -> Shape:
+    """The shape, with the dynamic sizes that the number of scales fixes."""
+    shape, quantized = list(shape_of(type)), element_of(type)
+    if isinstance(quantized, UniformType):
+        for axis, (count, size) in quantized.blocks().items():
+            shape[axis] = count * size
+    elif isinstance(quantized, AccumulatorType):
+        for axis, count in zip(quantized.axes, quantized.scale_array.shape, strict=True):
+            shape[axis] = count
+    return tuple(shape)
 
 
 def broadcast_shape(*shapes: Sequence[int]) -> Shape:

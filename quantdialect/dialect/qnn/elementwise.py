@@ -21,6 +21,7 @@ from quantdialect.dialect.qnn.base import (
     broadcast_shape,
     check_grid_varies_along,
     result_type,
+    stated_shape,
 )
 from quantdialect.dialect.qnn.types import check_integer_grid, grids_of
 from quantdialect.dialect.types import StoredType
@@ -43,7 +44,7 @@ class ElementwiseOp(RescalingOp, ABC):
         self._build(values, result_type(type, shape, values[0]), properties, **rescaling)
 
     def _broadcast_shapes(self) -> list[Sequence[int]]:
-        return [shape_of(operand.type) for operand in self.operands]
+        return [stated_shape(operand.type) for operand in self.operands]
 
     def verify_(self) -> None:
         super().verify_()
@@ -158,6 +159,8 @@ class WeightedSumOp(ElementwiseOp):
         for attr in (*self.weights_attr, self.offset_attr):
             if attr is None:
                 continue
+            if 0 in attr.get_shape():
+                raise VerifyException("needs weights and an offset that are not empty")
             if attr.get_element_type() != f64 or not np.isfinite(compact(_values(attr))).all():
                 raise VerifyException("needs weights and an offset that are finite and of f64")
         if self.runtime_attr is not None:
@@ -201,6 +204,7 @@ class LookupOp(QnnOp):
         return codes if storage.is_signed else as_unsigned(codes, storage.bits)
 
     def verify_(self) -> None:
+        super().verify_()
         for type, role in ((self.input.type, "an input"), (self.result.type, "a result")):
             check_integer_grid(type, role)
             check_grid_varies_along(type, [], role)

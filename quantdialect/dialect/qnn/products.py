@@ -32,6 +32,7 @@ from quantdialect.dialect.qnn.base import (
     check_grid_varies_along,
     check_layout,
     slid_shape,
+    stated_shape,
     unless_all,
     window_properties,
 )
@@ -89,7 +90,11 @@ class ProductOp(QnnOp, ABC):
         return self._inferred_shape()
 
     def verify_(self) -> None:
-        if not isinstance(element_of(self.result.type), AccumulatorType):
+        super().verify_()
+        if not (
+            is_tensor(self.result.type)
+            and isinstance(element_of(self.result.type), AccumulatorType)
+        ):
             raise VerifyException(f"gives a tensor of !qnn.accumulator, not {self.result.type}")
         check_integer_grid(self.result.type, "a result")
         self.verify_shape(self._checked_shape())
@@ -267,7 +272,7 @@ class MatmulOp(ProductOp):
             raise VerifyException("needs factors of rank 1 or more")
         lengths, kept = list[int](), list[list[int]]()
         for number, factor in enumerate((self.lhs, self.rhs)):
-            shape, (summed,) = list(shape_of(factor.type)), self.summed_axes(number)
+            shape, (summed,) = list(stated_shape(factor.type)), self.summed_axes(number)
             check_grid_varies_along(factor.type, {*range(len(shape))} - {summed}, "a factor")
             lengths.append(shape.pop(summed))
             kept.append(shape)

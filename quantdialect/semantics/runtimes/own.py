@@ -134,6 +134,7 @@ def weighted_sum(
         raise ValueError("its bias is not finite, or is beyond 2^40 codes")
 
     if len(varying) == 1 and (lone := _with_bias(varying[0], offset, to.scale)) is not None:
+        lone = _saturated(emit, lone, to)
         parts, fraction_bits, constant = [_Scaled.of(lone, to.scale)], 0, to.zero_point
     else:
         fraction_bits, unit = _FRACTION_BITS, to.scale / 2**_FRACTION_BITS
@@ -161,6 +162,16 @@ def _with_bias(term: Codes, offset: Array, scale: Array) -> Codes | None:
     low, high = term.low + int(bias.min()), term.high + int(bias.max())
     zero_point = compact(term.zero_point - bias.astype(np.int64))
     return replace(term, zero_point=zero_point, low=low, high=high)
+
+
+def _saturated(emit: FormulaEmitter, term: Codes, to: Target) -> Codes:
+    """Sums that may fill 64 bits are first cut off where every result has long saturated."""
+    if max(-term.low, term.high) < 2**58:
+        return term
+    steps = max(-to.storage.min, to.storage.max) + int(np.abs(to.zero_point).max()) + 1
+    limit = int(min(steps / np.abs(term.scale / to.scale).min(), 2**62))
+    value = emit.clamp(term.centered(emit, i64), -limit, limit)
+    return Codes(value, SumStorage.of(64), term.scale, np.zeros((), np.int64), -limit, limit)
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,8 @@ class TfliteMicro(Arithmetic):
     def requantize(
         self, emit: FormulaEmitter, x: Codes, to: Target, kernel: str | None
     ) -> SSAValue:
+        if "u32" in (x.storage.name, to.storage.name):
+            raise ValueError("TFLite has no unsigned codes of 32 bits")
         factor = Factor.of(ratio(x, to))
         fits_32_bits = max(-x.low - 1, x.high) < 2**31
         if x.storage.bits > 32 and (to.storage.bits > 8 or not fits_32_bits):

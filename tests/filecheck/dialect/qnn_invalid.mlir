@@ -291,3 +291,11 @@ func.func private @f(!qnn.accumulator<i32, [0, 1], {0.5}>)
 
 // expected-error @below {{is above 2147483647}}
 func.func private @f(!qnn.accumulator<i32<0:4294967296>, 0.5>)
+
+// -----
+
+func.func @f(%a: !quant.uniform<i8:f32, 0.5>) {
+  // expected-error @below {{has no attribute 'minimum'; it takes}}
+  %0 = qnn.requantize %a {minimum = 0.0} : (!quant.uniform<i8:f32, 0.5>) -> !quant.uniform<i8:f32, 0.5>
+  return
+}
