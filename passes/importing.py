@@ -7,14 +7,28 @@ from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
 from xdsl.ir import Operation
 from xdsl.universe import Universe
 
+from quantdialect.builder.rewriting import all_ops
 from quantdialect.builder.structured import Structured
 from quantdialect.passes.import_tf_ops import import_tensorflow
 from quantdialect.passes.importers.pattern import warn_that_left
 from quantdialect.support.diagnostics import op_error, op_name
 
+_NEEDS_NO_IMPORT = (
+    "arith.",
+    "builtin.module",
+    "func.",
+    "linalg.",
+    "math.",
+    "qnn.",
+    "quant.",
+    "tensor.",
+)
+
 
 def import_everything(ctx: Context, module: ModuleOp, *, must_run: bool = False) -> None:
     """An op that cannot be imported stays, or with `must_run` is an error if it is needed."""
+    if all(op.name.startswith(_NEEDS_NO_IMPORT) for op in all_ops(module)):
+        return
     reasons: dict[Operation, str] = {}
     import_tensorflow(module, reasons.__setitem__)
     if any(map(is_stablehlo, module.walk())):

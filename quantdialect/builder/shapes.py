@@ -16,11 +16,12 @@ class KeepsShape(OpTrait):
 
 
 def is_tensor(type: Attribute) -> bool:
-    return isinstance(type, (TensorType, UnrankedTensorType))
+    # These classes are final, and `isinstance` on xDSL's abstract classes is slow.
+    return type.__class__ is TensorType or type.__class__ is UnrankedTensorType
 
 
 def is_unranked(type: Attribute) -> bool:
-    return isinstance(type, UnrankedTensorType)
+    return type.__class__ is UnrankedTensorType
 
 
 def element_of(type: Attribute) -> Attribute:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -145,6 +146,7 @@ def check_integer_grid(type: Attribute, role: str) -> None:
     element.verify_container(with_element(type, element.storage_type))
 
 
+@lru_cache(maxsize=16)
 def grids_of(type: Attribute) -> Grids:
     """For a type that passes `check_integer_grid`."""
     element, rank = element_of(type), len(shape_of(type))
