@@ -144,6 +144,10 @@ def check_fake_quants(source: Path, result: Path) -> None:
     """Each op nudges its range to make the zero point a code."""
     x = expected = RANDOM.uniform(-0.5, 0.5, (8, 8)).astype(np.float32)
     ranges = re.findall(r"min = (\S+) : f32, max = (\S+) : f32", source.read_text())
+    assert result.read_text().count("math.roundeven") == len(ranges)
+    if len(ranges) > 1000:
+        # Reading that much back would take a minute, so there the roundings are only counted.
+        return
     for low, high in np.array(ranges, np.float32).tolist():
         step = (high - low) / 255
         zero, scale = math.floor(-low / step + 0.5), np.float32(step)

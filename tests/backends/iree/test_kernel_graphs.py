@@ -162,3 +162,21 @@ def test_float_reductions_with_tails_and_nan(name, monkeypatch):
     scores = matmul(emit, layers.argument(queries), layers.argument(keys), transpose_rhs=True)
     layers.expect("attention", scores, queries @ keys.transpose(0, 2, 1))
     assert {"rows", "window"} <= layers.check(monkeypatch, PROCESSORS[name].portable())
+
+
+def test_a_long_chain_of_wide_steps_with_many_operands_and_results(monkeypatch):
+    layers = Layers()
+    layers.matmul(layers.codes("i1", 3, 4), layers.codes("i1", 4, 23))
+    value, expected = layers.results[0], layers.expected[0]
+
+    def body(emit, x, factor):
+        wide = emit.mul(emit.convert(x, i64), emit.convert(emit.convert(factor, i32), i64))
+        return emit.convert(emit.shift_right(wide, 20), i32)
+
+    for step in range(40):
+        factors = layers.codes("i8", 23)
+        value = layers.emit.elementwise(value, i32, body, Indexed(layers.constant(factors), [1]))
+        expected = (expected.astype(np.int64) * factors.astype(np.int32) >> 20).astype(np.int32)
+        layers.expect(f"step {step}", value, expected)
+    layers.check(monkeypatch, PROCESSORS["avx2"].portable())
+    assert len(layers.dispatched) < 8

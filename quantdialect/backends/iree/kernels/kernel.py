@@ -18,7 +18,7 @@ from quantdialect.backends.iree.kernels.memory import (
 )
 from quantdialect.backends.iree.kernels.processors import Processor
 
-MAX_OPERANDS = 28
+MAX_BUFFERS = 30
 """IREE limits the buffers of a dispatch."""
 COLUMNS_OF_A_WORKGROUP = 64
 """A cache line of codes, so that no two threads write to the same one."""

@@ -108,6 +108,11 @@ class Nest:
     def reduced(self) -> Loops:
         return tuple(loop for loop in self.structured.reductions if self.sizes[loop] > 1)
 
+    @property
+    def buffers(self) -> int:
+        """The most that it adds to a kernel, with its result."""
+        return len(self.operands) + len(tables_in(self.structured.body)) + 1
+
     def seen(self, operand: Operand, view: View) -> View:
         """An operand's view, as the loops see it."""
         return view.indexed(operand.indices, self.sizes)

@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from quantdialect.backends.iree.kernels.bodies import Bodies
 from quantdialect.backends.iree.kernels.dispatches import Dispatcher, Handover
 from quantdialect.backends.iree.kernels.formulas import Formula, tables_in
-from quantdialect.backends.iree.kernels.kernel import MAX_OPERANDS, Kernel
+from quantdialect.backends.iree.kernels.kernel import MAX_BUFFERS, Kernel
 from quantdialect.backends.iree.kernels.loops import Elementwise
 from quantdialect.backends.iree.kernels.memory import Loops
 from quantdialect.backends.iree.kernels.nests import Nest, Operand
@@ -26,7 +26,7 @@ from quantdialect.backends.iree.kernels.tensors import (
 )
 from quantdialect.builder.rewriting import constant_value, defining_op, erase_unused
 from quantdialect.builder.shapes import shape_of
-from quantdialect.builder.structured import plain_loop
+from quantdialect.builder.structured import Structured, plain_loop
 from quantdialect.support.elements import Array, is_integer
 
 
@@ -36,14 +36,16 @@ def use_kernels(module: ModuleOp, processor: Processor) -> None:
     for function in list(module.ops):
         if isinstance(function, func.FuncOp) and len(function.body.blocks) == 1:
             block = function.body.block
-            nests = {op: Nest.of(op) for op in block.ops if not isinstance(op, linalg.FillOp)}
-            if any(nest and _has_integer_weights(nest) for nest in nests.values()):
-                _Planner(Tensors(processor), nests).run(block, dispatcher)
+            if any(map(_has_integer_weights, block.ops)):
+                _Planner(Tensors(processor)).run(block, dispatcher)
 
 
-def _has_integer_weights(nest: Nest) -> bool:
-    weights = (o for o in nest.operands if is_integer(o.argument.type) and _is_constant(o.value))
-    return bool(nest.structured.reductions) and len(nest.operands) > 1 and any(weights)
+def _has_integer_weights(op: Operation) -> bool:
+    structured = Structured.of(op) if op.results else None
+    nest = Nest.of(op) if structured and structured.reductions else None
+    operands = nest.operands if nest else []
+    weights = (o for o in operands if is_integer(o.argument.type) and _is_constant(o.value))
+    return len(operands) > 1 and any(weights)
 
 
 def _is_constant(value: SSAValue) -> bool:
@@ -57,8 +59,8 @@ def _is_constant(value: SSAValue) -> bool:
 
 
 class _Planner:
-    def __init__(self, tensors: Tensors, nests: dict[Operation, Nest | None]):
-        self._tensors, self._nests = tensors, nests
+    def __init__(self, tensors: Tensors):
+        self._tensors = tensors
         self._joined = Counter[Kernel]()
         self._numbers: dict[Kernel, int] = {}
 
@@ -89,8 +91,8 @@ class _Planner:
         erase_unused(taken)
 
     def _take(self, op: Operation) -> bool:
-        nest = self._nests.get(op)
-        if nest is None or len(nest.operands) > MAX_OPERANDS:
+        nest = None if isinstance(op, linalg.FillOp) else Nest.of(op)
+        if nest is None or nest.buffers > MAX_BUFFERS:
             return False
         if not nest.structured.reductions:
             computed = self._join(nest) or self._start(nest)
@@ -99,7 +101,7 @@ class _Planner:
         else:
             return False
         self._tensors.computed[op.results[0]] = computed
-        self._joined[computed.kernel] += len(nest.operands)
+        self._joined[computed.kernel] += nest.buffers
         self._numbers.setdefault(computed.kernel, len(self._numbers))
         return True
 
@@ -110,7 +112,7 @@ class _Planner:
             source = tensors.computed.get(host.value)
             if source is None or source.kernel in tensors.finished or not _covers(nest, host):
                 continue
-            if self._joined[source.kernel] + len(nest.operands) > MAX_OPERANDS:
+            if self._joined[source.kernel] + nest.buffers > MAX_BUFFERS:
                 continue
             kernel, loops = source.kernel, host.indices.T @ source.indices
             bodies = Bodies(tensors, nest, loops, kernel.sizes)

@@ -23,7 +23,7 @@ from quantdialect.backends.iree.kernels.formulas import (
     Lookup,
     element_in,
 )
-from quantdialect.backends.iree.kernels.kernel import MAX_OPERANDS, Border, Kernel, Store
+from quantdialect.backends.iree.kernels.kernel import MAX_BUFFERS, Border, Kernel, Store
 from quantdialect.backends.iree.kernels.loops import Concatenation, Elementwise
 from quantdialect.backends.iree.kernels.memory import DTYPES, Buffer, View, strides_of
 from quantdialect.backends.iree.kernels.nests import fits_a_buffer, is_static
@@ -98,7 +98,7 @@ def is_movement(op: Operation) -> bool:
         is_uniform = constant_value(padding_of(op)) is not None or _scalar_tensor(op) is not None
         return fits_a_buffer(op.source.type) and min(sizes, default=0) >= 0 and is_uniform
     if isinstance(op, tensor.ConcatOp):
-        return len(op.operands) <= MAX_OPERANDS and all(map(fits_a_buffer, op.operand_types))
+        return len(op.operands) < MAX_BUFFERS and all(map(fits_a_buffer, op.operand_types))
     if isinstance(op, tensor.ExtractSliceOp):
         return len(op.operands) == 1 and is_static(op.source.type)
     return isinstance(op, (*_RESHAPES, linalg.TransposeOp)) and is_static(op.operands[0].type)
