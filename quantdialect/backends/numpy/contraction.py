@@ -10,7 +10,7 @@ from quantdialect.backends.numpy.body import Evaluator, Step, Values, needed_for
 from quantdialect.backends.numpy.iteration import piece_of
 from quantdialect.support.elements import Array, DType, is_float
 
-_SLICE_ELEMENTS = 1 << 20
+_SLICE_ELEMENTS = 1 << 18
 """A larger factor is computed a slice at a time, so that unpacked weights never exist whole."""
 
 
