@@ -34,18 +34,24 @@ class LowerQnnOpsPass(ModulePass):
         # Not a pattern: a sum and its rescaling are lowered together, to share a constant.
         sums: dict[SSAValue, Codes] = {}
         for qnn_op in live_ops(op, QnnOp):
-            emit, type = Emitter.before(qnn_op), qnn_op.result.type
             with blame(qnn_op, "cannot be lowered"):
-                lowered = LOWERINGS[qnn_op.__class__](Lowering(emit, sums), qnn_op)
-            stored, codes = storage_of(type), lowered
-            if isinstance(codes, Codes):
-                codes = centered(emit, codes, element_of(stored))
-            result = emit.value(StorageCastOp(emit.as_type(codes, stored), type))
+                lowering = Lowering(Emitter.before(qnn_op), sums)
+                lowered = LOWERINGS[qnn_op.__class__](lowering, qnn_op)
             if isinstance(lowered, Codes):
-                sums[result] = lowered
-            replace(qnn_op, result)
+                sums[qnn_op.result] = lowered
+            else:
+                _replace(qnn_op, lowered)
+        # Those that another kind of op reads.
+        for product in live_ops(op, QnnOp):
+            stored = element_of(storage_of(product.result.type))
+            _replace(product, centered(Emitter.before(product), sums[product.result], stored))
         for dim in live_ops(op, tensor.DimOp) if sums else ():
             if isinstance(element_of(dim.source.type), AccumulatorType):
                 dim.result.replace_all_uses_with(measure_further_up(dim) or dim.result)
         cancel_storage_casts(op)
         erase_dead_ops(op)
+
+
+def _replace(op: QnnOp, codes: SSAValue) -> None:
+    emit, type = Emitter.before(op), op.result.type
+    replace(op, emit.value(StorageCastOp(emit.as_type(codes, storage_of(type)), type)))

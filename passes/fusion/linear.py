@@ -209,6 +209,10 @@ class Forming:
 
 
 def moved(values: Array, targets: Sequence[int | None], rank: int) -> Array:
+    if list(targets) == list(range(rank)):
+        return values
+    if values.size == 1 and len({*targets}) == len(targets):
+        return values.reshape([1] * rank)
     values = values[(*(0 if target is None else slice(None) for target in targets), ...)]
     kept = [target for target in targets if target is not None]
     if len(set(kept)) != len(kept):

@@ -105,7 +105,10 @@ def without_repeats(values: Array) -> Array:
 def compact(values: Array) -> Array:
     """The same array with size 1 along every axis on which it does not vary."""
     values = without_repeats(np.asarray(values))
-    for axis in range(values.ndim):
-        first = values.take([0], axis) if values.shape[axis] > 1 else values
+    long_axes = [axis for axis, size in enumerate(values.shape) if size > 1]
+    if len(long_axes) == 1 and values.size and values.flat[0] != values.flat[-1]:
+        return values
+    for axis in long_axes:
+        first = values.take([0], axis)
         values = first if (values == first).all() else values
     return values
