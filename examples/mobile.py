@@ -70,5 +70,5 @@ def images(count: int, seed: int) -> np.ndarray:
 
 if __name__ == "__main__":
     onnx.save(Builder(seed=0).model(), "mobile.onnx")
-    np.save("samples.npy", images(32, seed=1))
-    np.save("unseen.npy", images(16, seed=2))
+    np.save("samples.npy", images(16, seed=1))
+    np.save("unseen.npy", images(8, seed=2))

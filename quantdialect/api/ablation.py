@@ -107,7 +107,7 @@ class Ablation:
         trips = {op: _round_trip(op) for op in live_ops(entry.module, QUANTIZERS)}
         taps = tap_quantizers(entry.module, entry.function)
         # A quantizer that is still there has codes that cannot be fractions.
-        free = {op: ActivationSwitch(original[op], taps[op], reference) for op in trips}
+        free = {op: ActivationSwitch(original[op], tap, reference) for op, tap in taps.items()}
         self.activations = [switch for op, switch in free.items() if op.parent is None]
         self.weights = [
             WeightSwitch(original[stored.dcast], stored, reference)
