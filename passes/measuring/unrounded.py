@@ -77,12 +77,16 @@ class _Twins:
         self._fractions: dict[SSAValue, SSAValue] = {}
         """For bare codes: `real / scale + zero_point`, in f64."""
         self._unsigned: set[SSAValue] = set()
+        self._types: dict[SSAValue, UniformType] = {}
+        """For bare codes that have only been moved since they had a type with one scale."""
 
     def real(self, emit: Emitter, value: SSAValue) -> SSAValue:
         """What `value` stands for, if it is quantized, or is codes that have a cast beside them."""
         if value in self._reals:
             return self._reals[value]
-        if isinstance(element_of(value.type), UniformType):
+        if type := self._types.get(value):
+            return _on_type(emit, self._fractions[value], type, _to_real, type.expressed_type)
+        if _is_typed(value):
             return emit.value(dialect.DequantizeCastOp(value))
         if isinstance(value.owner, dialect.StorageCastOp):
             return self.real(emit, value.owner.input)
@@ -117,6 +121,7 @@ class _Twins:
                 op.operands[0] = self._fractions.get(op.source) or self._reals[op.source]
             case _ if isinstance(op, (*_MOVES, tensor.PadOp)) or Structured.of(op):
                 self._twin(emit, op)
+                self._pass_type_on(op)
             case _:
                 pass
 
@@ -130,6 +135,8 @@ class _Twins:
             type = casts.uniform_element(op.input)
             real = self._reals[op.result] = self._reals[op.input]
             self._note(op.result, _on_type(emit, real, type, _to_fraction, f64), type.is_signed)
+            if not type.blocks():
+                self._types[op.result] = type
         elif _is_typed(op.result) and op.input in self._fractions:
             type = casts.uniform_element(op.result)
             real = _on_type(emit, self._fractions[op.input], type, _to_real, type.expressed_type)
@@ -154,6 +161,13 @@ class _Twins:
         else:
             is_widened = all(element_of(v.type) != element_of(result.type) for v in self._codes(op))
             self._note(result, twin, is_signed or is_widened)
+
+    def _pass_type_on(self, op: Operation) -> None:
+        types = {self._types.get(codes) for codes in self._codes(op)}
+        type = types.pop() if len(types) == 1 else None
+        for result in filter(self._fractions.__contains__, op.results):
+            if type and element_of(result.type) == type.storage_type:
+                self._types[result] = type
 
     def _codes(self, op: Operation) -> list[SSAValue]:
         return [value for value in operands_of(op) if value in self._fractions]

@@ -49,7 +49,7 @@ from quantdialect.text.dense import dense_from_array
 
 __all__ = ["Calibration", "QuantizedTensor", "calibrate"]
 
-_RANKING_SAMPLES = 16
+_SEARCH_SAMPLES = 16
 _CORRECTING_SAMPLES = 8
 """The mean error of fewer is mostly chance."""
 
@@ -106,6 +106,9 @@ def calibrate(
         return calibrator.with_samples(every, min_snr)
 
 
+_Spooled = tuple[list[Array], list[Array]]
+
+
 class _Spool:
     """The samples and the float model's results for them, on disk so that memory stays flat."""
 
@@ -115,7 +118,7 @@ class _Spool:
     def append(self, arrays: Sequence[Array]) -> None:
         pickle.dump(arrays, self._file)
 
-    def __iter__(self) -> Iterator[tuple[list[Array], list[Array]]]:
+    def __iter__(self) -> Iterator[_Spooled]:
         self._file.seek(0)
         for _ in range(self.count):
             yield pickle.load(self._file), pickle.load(self._file)
@@ -176,7 +179,7 @@ class _Calibrator:
         casts = {op: made[twin] for op, twin in zip(*marks, strict=True) if twin in made}
         return _Trial(copy, list(made.values()), casts)
 
-    def _corrected(self) -> _Trial:
+    def _corrected(self, most_samples: int | None = None) -> _Trial:
         """The last layers' biases also make up for the mean error of everything before them."""
         layers = layers_of(flow := Dataflow(self._entry.function.body.block))
         last = last_layers(flow, layers)
@@ -188,7 +191,7 @@ class _Calibrator:
         entry.lower()
         probes = {mean.probe: mean.add for mean in means.values()}
         interpreter = Interpreter(entry.functions, observers=probes)
-        for arguments, _ in self._samples("correcting biases"):
+        for arguments, _ in self._samples("correcting biases", most_samples):
             interpreter.call(entry.function.body, arguments)
         marks = {cast(Operation, layer.weights.value.owner): m.values for layer, m in means.items()}
         for stats, values in marks.items():
@@ -200,9 +203,12 @@ class _Calibrator:
             stats.attributes.pop(QUANTIZED_INPUT_MEANS, None)
         return trial
 
-    def _samples(self, step: str) -> Iterator[tuple[list[Array], list[Array]]]:
-        for number, sample in enumerate(self._spool, 1):
-            self._progress(f"{step}, sample {number} of {self._spool.count}")
+    def _samples(self, step: str, most: int | None = None) -> Iterator[_Spooled]:
+        """All of them, or at `most` so many that are evenly spread."""
+        count = min(self._spool.count, most or self._spool.count)
+        stride = self._spool.count // count
+        for number, sample in enumerate(islice(self._spool, 0, count * stride, stride), 1):
+            self._progress(f"{step}, sample {number} of {count}")
             yield sample
 
     def _measured(self, trial: _Trial, step: str) -> float:
@@ -216,10 +222,7 @@ class _Calibrator:
     def _worst_first(self, trial: _Trial) -> list[tuple[StatisticsOp, int]]:
         """Each step up in width: those of activations, and then those of weights."""
         ablation = Ablation(trial.entry, Reference(Entry(self._entry.module, self._name)))
-        count = min(self._spool.count, _RANKING_SAMPLES)
-        stride = self._spool.count // count
-        for number, (arguments, _) in enumerate(islice(self._spool, 0, count * stride, stride)):
-            self._progress(f"ranking the quantizers, sample {number + 1} of {count}")
+        for arguments, _ in self._samples("ranking the quantizers", _SEARCH_SAMPLES):
             ablation.add(arguments)
         costs = {op: ablation.output_snr_db(made) for op, made in trial.casts.items()}
         ranked = sorted(costs, key=lambda op: math.inf if (db := costs[op]) is None else db)
@@ -251,7 +254,7 @@ class _Calibrator:
             widths = dict(steps[:count])
             for op in dict(steps):
                 recording.set_bits(op, widths.get(op), self._scheme.activation_bits)
-            trial = self._quantized()
+            trial = self._corrected(_SEARCH_SAMPLES)
             ratios[count] = self._measured(trial, f"trying {len(widths)} wider tensors")
             if ratios[count] >= min_snr:
                 enough.clear()

@@ -172,6 +172,12 @@ def test_rounding_is_taken_out_of_ops_on_codes_and_out_of_callees():
         "in a callee": pytest.approx(decibels(exact, np.rint(exact)), abs=0.01),
         "codes": pytest.approx(decibels(exact, largest(rounded(x, 0.03, -130, 125))), abs=0.01),
     }
+    bare = ON_CODES.replace("x4xf32>) -> tensor<?xf32>", "x4xf32>) -> tensor<?xi8>")
+    bare = bare.removesuffix("%y : tensor<?xf32>\n}") + "%largest : tensor<?xi8>\n}"
+    (row,) = [
+        row for row in quantdialect.report(quantdialect.parse(bare), calls) if row.name == "codes"
+    ]
+    assert row.output_snr_db == pytest.approx(rows[1].output_snr_db)
     rows = quantdialect.report(quantdialect.parse(ON_CODES.replace("maxui", "xori")), calls)
     assert (rows[-1].name, rows[-1].output_snr_db) == ("codes", None)
 
