@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 .PHONY: demo test lint benchmark
 
-demo: .venv/has-test
+demo: .venv/has-no-extras
 	$(BIN)/python examples/qat_conv.py
 
 test: .venv/has-$(EXTRAS)
@@ -20,6 +20,11 @@ lint: .venv/has-dev
 
 benchmark: .venv/has-benchmark
 	$(BIN)/python -m benchmarks
+
+.venv/has-no-extras: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
 
 .venv/has-%: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -134,7 +134,7 @@ def main() -> None:
     (folder / "resnet18_integer.mlir").write_text(quantdialect.print_module(module))
 
     images = crops(16, seed=1)
-    expected = onnx_runtime(path, images, optimized=False)
+    expected = onnx_runtime(path, images, optimized=True)
     scales = {tensor.name: tensor for tensor in onnx.load(path).graph.initializer}
     step = numpy_helper.to_array(scales["logits_scale"]).item()
 
@@ -146,13 +146,19 @@ def main() -> None:
             f"steps apart, same top class for {same_class} of {len(images)} images"
         )
 
-    print("against ONNX Runtime's unoptimized graph:")
-    compare("ONNX Runtime, integer kernels", onnx_runtime(path, images, optimized=True))
-    for fuse in (False, True):
-        for engine in ("numpy", "iree"):
-            program = quantdialect.Program(path, engine=engine, fuse=fuse)
-            logits = np.concatenate([program(image) for image in images])
-            compare(f"{engine}, {'fused' if fuse else 'unfused'}", logits)
+    def run(**settings: object) -> np.ndarray:
+        program = quantdialect.Program(path, **settings)
+        return np.concatenate([program(image) for image in images])
+
+    print("against ONNX Runtime's optimized session:")
+    exact = {engine: run(engine=engine, runtime="onnxruntime") for engine in ("numpy", "iree")}
+    for engine, logits in exact.items():
+        compare(f"runtime=onnxruntime, {engine}", logits)
+    compare("fused, our own arithmetic", run(engine="iree", fuse=True))
+    compare("unfused, numpy", run())
+    compare("its own unoptimized graph", onnx_runtime(path, images, optimized=False))
+    if not all(np.array_equal(logits, expected) for logits in exact.values()):
+        sys.exit("runtime=onnxruntime did not give ONNX Runtime's bits")
 
 
 if __name__ == "__main__":
