@@ -15,12 +15,15 @@ _SIGN_OF_EQUALS = {arith.MaximumfOp: arith.AndIOp, arith.MinimumfOp: arith.OrIOp
 
 
 class ForShaders(RewritePattern):
-    """Float arithmetic must be scalar."""
-
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
         if op.name in _ROUNDED_TWICE:
             raise QuantError(f"Vulkan cannot compute exactly {_ROUNDED_TWICE[op.name]}", op)
-        if isinstance(op, arith.MaximumfOp | arith.MinimumfOp) and not is_tensor(op.result.type):
+        if isinstance(op, arith.SIToFPOp | arith.UIToFPOp) and not is_tensor(op.result.type):
+            # A driver may take a float to an integer and back as a truncation, which keeps -0.
+            emit = ScalarEmitter.before(op)
+            is_zero = emit.compare("eq", op.input, 0)
+            rewriter.replace(op, [], [emit.select(is_zero, 0, emit.value(op.clone()))])
+        elif isinstance(op, arith.MaximumfOp | arith.MinimumfOp) and not is_tensor(op.result.type):
             # A shader takes -0 and +0 to be equal, and gives either.
             emit, real = ScalarEmitter.before(op), op.result.type
             bits = [

@@ -11,7 +11,15 @@ from quantdialect import Program, QuantError
 from quantdialect.api.device_check import check_arithmetic
 from quantdialect.backends.iree.engine import open_device
 
-from support import ENVIRONMENT, SCRIPTS, Function, assert_same, onnx_model, run_in_onnx_runtime
+from support import (
+    ENVIRONMENT,
+    SCRIPTS,
+    Function,
+    assert_same,
+    onnx_model,
+    run_in_onnx_runtime,
+    uniform,
+)
 
 pytest.importorskip("iree.compiler")
 
@@ -49,6 +57,14 @@ def test_a_device_gives_onnx_runtimes_bits(device, tmp_path):
     results = Program(tmp_path / "m.onnx", engine="iree", device=device)(x)
     for actual, expected in zip(results, run_in_onnx_runtime(model, {"x": x}), strict=True):
         assert_same(actual, expected)
+
+
+def test_a_code_of_zero_is_a_positive_zero(device):
+    function = Function()
+    x = function.argument(np.float32([-0.25, -0.0, -1.5, 0.25]), "tensor<4xbf16>")
+    codes = function.cast("qcast", x, uniform("i8", "bf16", 1, 0))
+    function.expect(function.cast("dcast", codes, "bf16"), [0.0, 0.0, -2.0, 0.0])
+    function.check("iree", device=device)
 
 
 def arithmetic(name):
