@@ -3,6 +3,9 @@ Kernels of our own for quantized models, as vector IR that IREE compiles and run
 
 They are made from the lowered loops, whose scalar bodies they run on vectors. So every formula
 comes from `semantics/`, and a kernel adds only its loops and its layout.
+
+`planner` walks a function, `reductions` picks a kernel for each sum, and `tensors` keeps track of
+where each value lies. The kernels are in `products`, `winograd`, `depthwise` and `loops`.
 """
 
 __all__: list[str] = []

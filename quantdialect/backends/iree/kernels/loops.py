@@ -128,10 +128,8 @@ class Reduction(Kernel):
         views = views_in(self.term)
         tiled = max(reversed(loops), key=lambda loop: sum(not v.strides[loop] for v in views))
         outer, length = tuple(loop for loop in loops if loop != tiled), self.sizes[tiled]
-        rows_stay = tiled != loops[-1]
-        return _Tiling(
-            outer, self.count(outer), (tiled,), length, even_part(length, height(tiled)), rows_stay
-        )
+        rows, rows_stay = even_part(length, height(tiled)), tiled != loops[-1]
+        return _Tiling(outer, self.count(outer), (tiled,), length, rows, rows_stay)
 
     def _lanes(self) -> int:
         return 2 * self.processor.lanes * 32 // max(16, bits_of(element_in(self.term)))
@@ -185,10 +183,8 @@ class ReductionInLanes(Reduction):
         # A float sum waits longer for its last step, so more of them run side by side.
         tiling = self._tiling(rows, lambda _: 6 if self.combine == "arith.addf" else _TILE_ROWS)
         length = self.count(vector)
-        lanes, strips = (
-            min(power_of_two_in(length), self._lanes()),
-            parts_of(length, COLUMNS_OF_A_WORKGROUP),
-        )
+        lanes = min(power_of_two_in(length), self._lanes())
+        strips = parts_of(length, COLUMNS_OF_A_WORKGROUP)
         with code.shared_loop(parts_of(length, lanes), strips) as part:
             place = Place().along(vector, code.tile_start(part, lanes, length), lanes)
             self.hoist(code, place, rows)

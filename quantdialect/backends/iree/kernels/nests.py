@@ -58,16 +58,15 @@ class Nest:
         if not all(is_static(value.type) for value in values):
             return None
         sizes: dict[int | None, int] = {}
-        for value, map in zip(values, structured.maps, strict=True):
-            sizes.update(
-                zip((plain_loop(index) for index in map.results), shape_of(value.type), strict=True)
-            )
+        for value, indexing in zip(values, structured.maps, strict=True):
+            sizes.update(zip(map(plain_loop, indexing.results), shape_of(value.type), strict=True))
         if any(loop not in sizes for loop in range(structured.loops)):
             return None
         lengths = tuple(sizes[loop] for loop in range(structured.loops))
         operands: list[Operand] = []
-        for value, argument, map in zip(values, structured.body.args, structured.maps, strict=True):
-            rows = [_coefficients(index, len(lengths)) for index in map.results]
+        parts = zip(values, structured.body.args, structured.maps, strict=True)
+        for value, argument, indexing in parts:
+            rows = [_coefficients(index, len(lengths)) for index in indexing.results]
             if any(row is None or row[-1] or row.min() < 0 for row in rows):
                 return None
             indices = np.array(rows, np.int64).reshape(len(rows), len(lengths) + 1)[:, :-1]

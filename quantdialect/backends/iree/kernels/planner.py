@@ -49,12 +49,9 @@ def _has_integer_weights(op: Operation) -> bool:
 
 
 def _is_constant(value: SSAValue) -> bool:
-    while (
-        (op := defining_op(value))
-        and is_movement(op)
-        and not isinstance(op, tensor.PadOp | tensor.ConcatOp)
-    ):
-        value = op.operands[0]
+    op = defining_op(value)
+    if op and is_movement(op) and not isinstance(op, tensor.PadOp | tensor.ConcatOp):
+        return _is_constant(op.operands[0])
     return constant_value(value) is not None
 
 
@@ -82,12 +79,12 @@ class _Planner:
             else:
                 ours = [value for value in used if value in taken]
                 handovers += [Handover(op, value, self._tensors.plain(value)) for value in ours]
+            # Those that have just finished run before this op.
             for kernel in reversed(self._tensors.finished):
                 if anchors.setdefault(kernel, op) is not op:
                     break
-        dispatcher.dispatch(
-            {kernel: anchors[kernel] for kernel in self._tensors.finished}, handovers
-        )
+        in_order = {kernel: anchors[kernel] for kernel in self._tensors.finished}
+        dispatcher.dispatch(in_order, handovers)
         erase_unused(taken)
 
     def _take(self, op: Operation) -> bool:

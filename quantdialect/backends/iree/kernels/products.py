@@ -31,7 +31,7 @@ from quantdialect.support.elements import Array
 _MAX_TILE_ROWS = 8
 _MAX_TILE_VECTORS = 4
 _CACHED_INPUT_BYTES = 128 << 10
-_STEPS_AT_ONCE = 2
+_LONG_LOOP = 192
 _CACHED_WEIGHTS = 64 << 10
 _MAX_ROWS_OF_A_WORKGROUP = 192
 _MIN_ROWS_FOR_WIDE_WEIGHTS = 64
@@ -174,23 +174,19 @@ class Products(Kernel):
         tile, step = self.tile, self.step
         *outer, (run, _) = runs
         loops = [*outer, (parts_of(run, step.depth), step.depth)]
-        vector, panel_size, step_size = (
-            tile.lanes * step.depth,
-            weights.strides[1],
-            weights.strides[3],
-        )
-        steps = panel_size // step_size
+        _, panel_size, _, step_size, _, _ = weights.strides
+        vector, steps = tile.lanes * step.depth, panel_size // step_size
         fetches_ahead = turn.shares > 1 and weights.buffer.size > _CACHED_WEIGHTS
-        at_once = 1 if step.accumulates else math.gcd(loops[-1][0], _STEPS_AT_ONCE)
+        at_once = _steps_at_once(step, loops[-1][0])
 
         def one_step(offset: Index, number: Index, totals: list[Value]) -> list[Value]:
-            at = turn.panel * panel_size + number * step_size
-            loaded = (
-                code.load(weights.buffer, at + n * vector, vector) for n in range(tile.vectors)
-            )
             if fetches_ahead and number.constant % at_once == 0:
                 fetched = (turn.share * steps + number) * parts_of(step_size, turn.shares)
                 code.prefetch(weights.buffer, (turn.panel + 1) * panel_size + fetched)
+            at = turn.panel * panel_size + number * step_size
+            loaded = [
+                code.load(weights.buffer, at + n, vector) for n in range(0, step_size, vector)
+            ]
             columns = [code.extend(column, step.element) for column in loaded]
             results: list[Value] = []
             for row in inputs:
@@ -213,6 +209,11 @@ class Products(Kernel):
         zero = code.spread(code.constant(0, "i32"), tile.lanes)
         totals = over(0, Index(), Index() + first_run, [zero] * (tile.rows * tile.vectors))
         return [totals[n : n + tile.vectors] for n in range(0, len(totals), tile.vectors)]
+
+
+def _steps_at_once(step: DotStep, count: int) -> int:
+    """A step of two instructions leaves the processor no room for the loop's own."""
+    return 1 if step.accumulates else math.gcd(count, 4 if count >= _LONG_LOOP else 2)
 
 
 def runs_of(x: View, reduced: Loops) -> list[tuple[int, int]]:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from xdsl.dialects.builtin import i32
 from xdsl.ir import SSAValue
 
 from quantdialect.backends.iree.kernels.bodies import Bodies
@@ -28,7 +29,7 @@ from quantdialect.backends.iree.kernels.nests import Nest, Operand
 from quantdialect.backends.iree.kernels.products import Products, runs_of
 from quantdialect.backends.iree.kernels.tensors import Form, Tensors
 from quantdialect.backends.iree.kernels.winograd import Patches, TransformedInput, Winograd
-from quantdialect.support.elements import Array, as_unsigned
+from quantdialect.support.elements import Array
 
 _MIN_RUN = 8
 _MAX_FLOAT_WEIGHTS = 1 << 16
@@ -54,18 +55,17 @@ class ReductionPlanner:
             return None
         bodies = Bodies(self.tensors, nest)
         start = bodies.argument(nest.output)
-        planned = self._products(bodies, term) if combine.name == "arith.addi" else None
-        if (planned := planned or self._loops(bodies, combine.name, term)) is None:
+        is_integer_sum = combine.name == "arith.addi" and term.type == i32
+        planned = self._products(bodies, term) if is_integer_sum else None
+        planned = planned or self._loops(bodies, combine.name, term)
+        if planned is None:
             return None
         kernel, total = planned
         return kernel, Apply(combine.name, [start, total], element_in(total))
 
     def _products(self, bodies: Bodies, term: SSAValue) -> Planned | None:
         product = bodies.formula(term)
-        if not isinstance(product, Apply) or (product.name, product.element) != (
-            "arith.muli",
-            "i32",
-        ):
+        if not isinstance(product, Apply) or product.name != "arith.muli":
             return None
         for x, other in (product.operands, product.operands[::-1]):
             if not (isinstance(x, Apply) and x.name in EXTENSIONS):
@@ -93,9 +93,8 @@ class ReductionPlanner:
         x = Apply(extension, [bodies.argument(operand)], "i32")
         term = Apply("arith.muli", [x, in_low_halves(weights, nest.sizes, channel)], "i32")
         order = (*(loop for loop in nest.parallel if loop != channel), channel)
-        return Depthwise(processor, nest.sizes, order, nest.reduced, "arith.addi", term), Total(
-            "i32"
-        )
+        kernel = Depthwise(processor, nest.sizes, order, nest.reduced, "arith.addi", term)
+        return kernel, Total("i32")
 
     def _dense(
         self, operand: Operand, extension: str, element: str, weights: Array
@@ -125,18 +124,19 @@ class ReductionPlanner:
             x, reduced = self._input(operand, Form(), 1)
             if patches := Patches.of(x, is_signed, weights, rows, reduced):
                 transformed = Buffer("i16", patches.count * patches.stride)
-                self.tensors.finished[TransformedInput(processor, (), (), patches, transformed)] = (
-                    None
-                )
+                self.tensors.finish(TransformedInput(processor, (), (), patches, transformed))
                 return Winograd(*common, step, x, weights, (), reduced, patches, transformed), total
         x, reduced = self._input(operand, form, step.depth)
         if form.flips_sign:
-            # Flipping the sign bit adds 128 to a signed code, and takes it from an unsigned one.
-            excess = weights.sum(reduced, np.int64, keepdims=True) * (128 if is_signed else -128)
-            table = View.of_array(excess.astype(np.int32), "i32")
-            indices = np.diag(np.array(excess.shape) > 1)
-            total = Apply("arith.subi", [total, Load(table.indexed(indices, nest.sizes))], "i32")
+            excess = self._excess(weights, 128 if is_signed else -128)
+            total = Apply("arith.subi", [total, excess], "i32")
         return Products(*common, step, x, weights, groups, reduced), total
+
+    def _excess(self, weights: Array, shift: int) -> Load:
+        """What the sums gain when flipping the sign bit adds `shift` to every input."""
+        excess = weights.sum(self.nest.reduced, np.int64, keepdims=True) * shift
+        table = View.of_array(excess.astype(np.int32), "i32")
+        return Load(table.indexed(np.diag(np.array(excess.shape) > 1), self.nest.sizes))
 
     def _input(self, operand: Operand, form: Form, depth: int) -> tuple[View, Loops]:
         """The input with long runs that a step may read past, and the loops along those runs."""
@@ -167,6 +167,8 @@ class ReductionPlanner:
         most = _MAX_FLOATS_IN_A_LANE if combine == "arith.addf" else math.inf
         total = Total(str(term.type))
 
+        # The lanes go where the inputs lie side by side: along results if they can, or else along
+        # the terms. Failing both, an operand is copied to lie that way.
         plain = [loop for loop in nest.parallel if not self._slides(loop)]
         adjacent = [loop for loop in plain if max(view.strides[loop] for view in varying) == 1]
         reduced = _as_they_lie(nest.reduced, varying[0])
@@ -203,28 +205,25 @@ def _is_large_float_weight(view: View, reduced: Loops) -> bool:
 
 
 def _has_long_run(views: list[View], reduced: Loops) -> bool:
-    runs = [view.runs(reduced)[-1:] for view in views]
-    return all(size >= _MIN_RUN and stride <= 1 for run in runs for size, stride in run) and all(
-        runs
-    )
+    runs = [view.runs(reduced)[-1] for view in views if reduced]
+    return bool(runs) and all(size >= _MIN_RUN and stride <= 1 for size, stride in runs)
 
 
 def _numbers(formula: Formula) -> Array | None:
     """The weights that a factor stands for, in the narrowest type that holds them."""
     match formula:
-        case Constant(number):
+        case Constant(number, element) if element in DTYPES:
             values = np.array(int(number))
         case Load(view):
             values = view.array()
         case Apply("arith.extsi", [source]):
             values = _numbers(source)
-        case Apply("arith.extui", [source]) if (codes := _numbers(source)) is not None:
-            bits = bits_of(element_in(source))
-            values = as_unsigned(codes.astype(DTYPES[f"i{bits}"]), bits) if bits > 1 else None
-        case Apply("arith.andi", [source, Constant(mask)]) if (
-            codes := _numbers(source)
-        ) is not None:
-            values = codes & np.int64(mask)
+        case Apply("arith.extui", [source]):
+            codes, element = _numbers(source), element_in(source)
+            values = None if codes is None else codes.astype(f"u{bits_of(element) // 8}")
+        case Apply("arith.andi", [source, Constant(mask)]):
+            codes = _numbers(source)
+            values = None if codes is None else codes & np.int64(mask)
         case _:
             return None
     if values is None:

@@ -130,6 +130,9 @@ class Tensors:
         elif isinstance(op, _RESHAPES) and (reshaped := source.reshaped(shape)):
             self.computed[op.results[0]] = reshaped
 
+    def finish(self, kernel: Kernel) -> None:
+        self.finished.setdefault(kernel)
+
     def view(self, value: SSAValue, form: Form = AS_IT_IS) -> View:
         if (value, form) not in self._views:
             self._views[value, form] = self._find(value, form)
@@ -223,7 +226,7 @@ class Tensors:
             place = whole.sliced(starts, copy.shape, [1] * len(shape))
             copy.kernel.stores.append(Store(copy.formula, place))
             starts[axis] += copy.shape[axis]
-        self.finished[Concatenation(self.processor, (), (), [c.kernel for c in copies])] = None
+        self.finish(Concatenation(self.processor, (), (), [copy.kernel for copy in copies]))
         return whole
 
     def _store(self, computed: Computed, form: Form, order: Sequence[int]) -> View:
@@ -236,7 +239,7 @@ class Tensors:
     def _write(self, computed: Computed, formula: Formula, view: View) -> None:
         kernel = computed.kernel
         kernel.stores.append(Store(formula, view.indexed(computed.indices, kernel.sizes)))
-        self.finished.setdefault(kernel)
+        self.finish(kernel)
 
 
 def uniform_number(value: SSAValue) -> float | None:
