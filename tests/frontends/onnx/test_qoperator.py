@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from quantized_graphs import QuantizedGraph, random_codes, random_scales
+from quantized_graphs import QuantizedGraph, random_codes, random_scales, session
 
 import quantdialect
 
@@ -131,6 +131,21 @@ def test_the_bits_are_onnx_runtimes(tmp_path, engine, add, seed):
         add(graph, dtype)
     for name, actual, expected in graph.compared(tmp_path, engine):
         assert_same(actual, expected, name)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1"])
+def test_an_average_between_casts_counts_the_overhang_as_the_integer_kernel_does(tmp_path, dtype):
+    g = Cases(0)
+    for pads in ([0, 0, 0, 0], [1, 1, 1, 1]):
+        grid, after = g.grid(dtype), (np.float32(0.03), g.codes(dtype, bound=40))
+        x = g.node("DequantizeLinear", g.input(g.codes(dtype, 1, 3, 8, 6)), *grid)
+        window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": pads}
+        pooled = g.node("AveragePool", x, ceil_mode=1, count_include_pad=1, **window)
+        g.output("QuantizeLinear", pooled, *after)
+    expected = session(g.model().SerializeToString(), is_optimized=True).run(None, g.feeds)
+    for ours, theirs in zip(g.run(tmp_path, runtime="onnxruntime"), expected, strict=True):
+        assert_same(ours, theirs)
+    assert (g.run(tmp_path)[0] != expected[0]).any()
 
 
 def test_the_ops_become_qnn_ops_that_name_their_runtime(tmp_path):
