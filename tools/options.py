@@ -1,32 +1,13 @@
-"""The options that several commands take, and the rules for the files that they write."""
+"""The options that several commands take."""
 
 import argparse
-import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from quantdialect.api.loading import MODEL_FORMATS, RUNTIMES
-from quantdialect.support.diagnostics import QuantError
+from quantdialect.api.loading import RUNTIMES
 
 _SHAPE = re.compile(r"(?P<name>.+)=(?P<sizes>(?:[0-9]{1,18}(?:[x,][0-9]{1,18})*)?)", re.DOTALL)
-_FORMATS = {
-    **{suffix: format.description for suffix, format in MODEL_FORMATS.items()},
-    ".mlir": "MLIR text",
-    ".mlirbc": "MLIR bytecode",
-    ".vmfb": "an IREE module",
-    ".npy": "a NumPy array",
-    ".npz": "an archive of NumPy arrays",
-    ".c": "C source",
-    ".h": "a C header",
-    ".py": "Python source",
-    ".json": "JSON",
-    ".csv": "comma-separated values",
-    ".pb": "a protocol buffer",
-    **dict.fromkeys((".pt", ".pth", ".safetensors", ".gguf", ".h5", ".keras", ".ort"), "a model"),
-    **dict.fromkeys((".png", ".svg", ".pdf", ".jpg"), "a picture"),
-    **dict.fromkeys((".gz", ".zip"), "compressed data"),
-}
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
@@ -62,23 +43,3 @@ class _ShapeAction(argparse.Action):
             parser.error(f"--shape is given twice for '{match['name']}'")
         sizes = [int(size) for size in re.findall(r"\d+", match["sizes"])]
         namespace.shapes = shapes | {match["name"]: sizes}
-
-
-def check_output_name(path: str, suffixes: Collection[str]) -> None:
-    """Refuses a name that promises a format other than those of `suffixes`."""
-    suffix = os.path.splitext(path)[1].lower()
-    if suffix in _FORMATS and suffix not in suffixes:
-        raise QuantError(
-            f"cannot write '{path}': the name promises {_FORMATS[suffix]}, "
-            f"but this output is {' or '.join(suffixes)}"
-        )
-
-
-def check_distinct(outputs: Iterable[str]) -> None:
-    """Refuses two names for one file. A device, such as /dev/null, loses nothing."""
-    seen: set[str] = set()
-    for path in outputs:
-        target = os.path.normcase(os.path.realpath(path))
-        if target in seen and (os.path.isfile(path) or not os.path.exists(path)):
-            raise QuantError(f"'{path}' is named as an output twice")
-        seen.add(target)

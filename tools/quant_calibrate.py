@@ -18,10 +18,11 @@ from quantdialect.support.array_files import StoredSamples
 from quantdialect.support.diagnostics import QuantError, printable, shorten
 from quantdialect.support.elements import Array
 from quantdialect.support.files import replacing
+from quantdialect.support.outputs import check_output_name
 from quantdialect.text.writer import write_module
 from quantdialect.tools.arrays import bind_arrays, notice_samples
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
-from quantdialect.tools.options import add_shape_option, check_output_name
+from quantdialect.tools.options import add_shape_option
 from quantdialect.tools.progress import progress
 
 __all__ = ["main"]

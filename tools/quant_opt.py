@@ -17,10 +17,11 @@ from quantdialect.api.loading import make_context, model_format, parse_source, r
 from quantdialect.api.universe import UNIVERSE
 from quantdialect.support.diagnostics import Diagnostic, QuantError, Source
 from quantdialect.support.files import replacing
+from quantdialect.support.outputs import check_output_name
 from quantdialect.text.writer import print_module, write_module
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
 from quantdialect.tools.expectations import mismatches
-from quantdialect.tools.options import add_model_options, check_output_name
+from quantdialect.tools.options import add_model_options
 from quantdialect.tools.pipeline import (
     MLIR_15_NAMES,
     apply_pass,

@@ -17,9 +17,10 @@ from quantdialect.params import Rounding
 from quantdialect.support.array_files import StoredSamples, open_arrays
 from quantdialect.support.diagnostics import Diagnostic, QuantError
 from quantdialect.support.elements import Array, bit_width
+from quantdialect.support.outputs import check_distinct, check_output_name
 from quantdialect.tools.arrays import bind_arrays, compare, notice_samples, write_arrays
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
-from quantdialect.tools.options import add_model_options, check_distinct, check_output_name
+from quantdialect.tools.options import add_model_options
 from quantdialect.tools.progress import progress
 
 __all__ = ["main"]
@@ -128,6 +129,7 @@ def _check_outputs(options: argparse.Namespace) -> None:
         from quantdialect.tools import report_formats
 
         report_formats.check_plot_file(options.plot)
+        check_output_name(options.plot, [os.path.splitext(options.plot)[1].lower()])
     written = [*options.output, *filter(None, [options.plot])]
     check_distinct(written)
     if options.file != "-" and os.path.realpath(options.file) in map(os.path.realpath, written):

@@ -26,6 +26,7 @@ from quantdialect.passes import ConvertFakeQuantPass, IntegerIoPass
 from quantdialect.support.diagnostics import QuantError, op_error
 from quantdialect.support.files import replacing
 from quantdialect.support.limits import room_to_recurse
+from quantdialect.support.outputs import check_distinct, check_output_name
 
 __all__ = ["Footprint", "compile_model"]
 
@@ -72,6 +73,10 @@ def compile_model(
     is_c = suffix.lower() == ".c"
     if is_c and (target_triple or target_cpu):
         raise QuantError("a target is for a .vmfb; C is the same for every processor")
+    outputs = {path: ".c", f"{stem}.h": ".h"} if is_c else {path: ".vmfb"}
+    for name, kind in outputs.items():
+        check_output_name(name, [kind])
+    check_distinct(outputs)
     with room_to_recurse():
         entry = Entry(source, function, runtime=runtime, shapes=shapes)
         if integer_io:

@@ -28,6 +28,9 @@ def replacing(path: str) -> Generator[IO[bytes]]:
             with open(path, "wb") as file:
                 yield file
             return
+        if os.path.basename(path) in ("", "."):
+            # `realpath` would take `m.onnx/` for the file `m.onnx`.
+            raise QuantError(f"cannot write '{path}': it is not the name of a file")
         target = os.path.realpath(path)
         draft = os.path.join(os.path.dirname(target), f".quant-{os.urandom(8).hex()}.tmp")
         try:

@@ -188,6 +188,23 @@ def test_an_output_whose_name_promises_another_format_is_refused(tmp_path, name)
     assert "the name promises" in err
 
 
+@pytest.mark.parametrize("spelling", ["link.mlir", "m.onnx/", "m.onnx/.", "m.onnx.data"])
+def test_a_model_is_not_replaced_under_another_name(tmp_path, spelling):
+    files = [tmp_path / "m.onnx", tmp_path / "m.onnx.data"]
+    for file in files:
+        file.write_bytes(b"precious")
+    (tmp_path / "link.mlir").symlink_to("m.onnx")
+    code, _, err = opt_command("-o", f"{tmp_path}/{spelling}", stdin=FAKE_QUANT)
+    assert (code, err.count("\n")) == (1, 1)
+    assert [file.read_bytes() for file in files] == [b"precious"] * 2
+
+
+def test_a_header_that_links_to_its_source_is_refused(tmp_path):
+    (tmp_path / "net.h").symlink_to("net.c")
+    with pytest.raises(quantdialect.QuantError, match="promises C source"):
+        quantdialect.compile_model(quantdialect.parse(FAKE_QUANT), tmp_path / "net.c")
+
+
 @pytest.mark.parametrize(
     "flags",
     [
