@@ -1,0 +1,32 @@
+"""Real models leave IREE no loops of its own. The frontends' tests check their values."""
+
+import pytest
+
+import quantdialect
+from quantdialect.api.entry import Entry
+from quantdialect.backends.iree.input import iree_module
+from quantdialect.backends.iree.target import find_target
+
+from support import DATA
+
+pytest.importorskip("iree.compiler")
+
+
+@pytest.mark.parametrize("cpu", ["haswell", "cascadelake"])
+@pytest.mark.parametrize(
+    ("name", "kinds"),
+    [
+        ("tflite/mobile_floatio.tflite", ["products", "depthwise"]),
+        ("onnx/onnx_cnn_int8.onnx", ["products", "window"]),
+        ("onnx/onnx_mlp_int4_block.onnx", ["rows"]),
+    ],
+)
+def test_every_loop_gets_a_kernel(name, kinds, cpu):
+    pytest.importorskip(name.partition("/")[0])
+    entry = Entry(DATA / name, None)
+    entry.lower(fuse=True)
+    target = find_target("cpu", "x86_64-unknown-linux-gnu", cpu)
+    text = quantdialect.print_module(iree_module([*entry.functions.values()], target, ""))
+    assert "linalg." not in text
+    for kind in kinds:
+        assert f"_{kind}" in text
