@@ -49,7 +49,7 @@ from quantdialect.text.dense import dense_from_array
 
 __all__ = ["Calibration", "QuantizedTensor", "calibrate"]
 
-_SEARCH_SAMPLES = 16
+_RANKING_SAMPLES = 16
 _CORRECTING_SAMPLES = 8
 """The mean error of fewer is mostly chance."""
 
@@ -179,7 +179,7 @@ class _Calibrator:
         casts = {op: made[twin] for op, twin in zip(*marks, strict=True) if twin in made}
         return _Trial(copy, list(made.values()), casts)
 
-    def _corrected(self, most_samples: int | None = None) -> _Trial:
+    def _corrected(self) -> _Trial:
         """The last layers' biases also make up for the mean error of everything before them."""
         layers = layers_of(flow := Dataflow(self._entry.function.body.block))
         last = last_layers(flow, layers)
@@ -191,7 +191,7 @@ class _Calibrator:
         entry.lower()
         probes = {mean.probe: mean.add for mean in means.values()}
         interpreter = Interpreter(entry.functions, observers=probes)
-        for arguments, _ in self._samples("correcting biases", most_samples):
+        for arguments, _ in self._samples("correcting biases"):
             interpreter.call(entry.function.body, arguments)
         marks = {cast(Operation, layer.weights.value.owner): m.values for layer, m in means.items()}
         for stats, values in marks.items():
@@ -222,7 +222,7 @@ class _Calibrator:
     def _worst_first(self, trial: _Trial) -> list[tuple[StatisticsOp, int]]:
         """Each step up in width: those of activations, and then those of weights."""
         ablation = Ablation(trial.entry, Reference(Entry(self._entry.module, self._name)))
-        for arguments, _ in self._samples("ranking the quantizers", _SEARCH_SAMPLES):
+        for arguments, _ in self._samples("ranking the quantizers", _RANKING_SAMPLES):
             ablation.add(arguments)
         costs = {op: ablation.output_snr_db(made) for op, made in trial.casts.items()}
         ranked = sorted(costs, key=lambda op: math.inf if (db := costs[op]) is None else db)
@@ -254,7 +254,7 @@ class _Calibrator:
             widths = dict(steps[:count])
             for op in dict(steps):
                 recording.set_bits(op, widths.get(op), self._scheme.activation_bits)
-            trial = self._corrected(_SEARCH_SAMPLES)
+            trial = self._corrected()
             ratios[count] = self._measured(trial, f"trying {len(widths)} wider tensors")
             if ratios[count] >= min_snr:
                 enough.clear()

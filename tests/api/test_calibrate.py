@@ -244,7 +244,8 @@ def test_min_snr_widens_the_worst_activations_and_then_weights():
     assert some.widened == ((worst[0], False, 16),)
     assert decibels(expected, outputs(some.module, SAMPLES)) >= plain.snr_db + 1
 
-    every = calibrate(module, CALLS, min_snr=70)
+    # With more samples than the ranking uses.
+    every = calibrate(module, CALLS + [[x] for x in UNSEEN[:3]], min_snr=70)
     assert [tensor.layer for tensor in every.widened[:3]] == worst
     assert [tensor.is_weights for tensor in every.widened] == [False] * 3 + [True] * 2
     assert decibels(expected, outputs(every.module, SAMPLES)) >= 70
