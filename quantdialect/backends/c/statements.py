@@ -104,9 +104,10 @@ class Statements:
 
     def _hoist(self, roots: Sequence[Expr]) -> None:
         """Names what the loops that follow need, and can be computed before them."""
-        later = [node for node in nodes(roots, self._known) if self._unbound(node)]
-        needed = [*roots, *(operand for node in later for operand in node.operands)]
-        self._define([node for node in needed if not self._unbound(node)], are_named=True)
+        ready = {node for node in nodes(roots, self._known) if not self._unbound(node)}
+        ready.update(self._known)
+        needed = [*roots, *(operand for node in nodes(roots, ready) for operand in node.operands)]
+        self._define([node for node in needed if node in ready], are_named=True)
 
     def _reduce(self, node: Reduction, lanes: Sequence[Counter]) -> None:
         """`lanes` is the loop over lanes, or empty for a single running result."""

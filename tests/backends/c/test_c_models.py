@@ -7,7 +7,8 @@ import warnings
 import numpy as np
 import pytest
 from c_support import RV32, STRICT, Build, assert_same_values
-from tflite_models import run_on
+from tflite_cases import Cases
+from tflite_models import constant, run_on
 
 import quantdialect
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_unranked, shape_of
@@ -158,3 +159,13 @@ def test_sums_pads_and_reshapes_take_no_memory(tmp_path):
     header = (tmp_path / "net.h").read_text()
     assert "void net_run(const int8_t *input, int8_t *output, void *arena);" in header
     assert "NET_INPUT_SCALE 0.024503205f\n#define NET_INPUT_ZERO_POINT (-6)" in header
+
+
+def test_a_sum_that_several_results_share_leaves_no_unused_variable(tmp_path):
+    m = Cases(0, np.int8)
+    x, weights = m.random([2, 4, 1, 2]), constant([[125, 79]], np.int8, 0.01)
+    wide = m.op("RESIZE_NEAREST_NEIGHBOR", [x, constant([4, 4])], m.moved([2, 4, 4, 2], x))
+    m.op("FULLY_CONNECTED", [wide, weights, None], m.result([2, 4, 4, 1]), keepNumDims=True)
+    build = Build(tmp_path)
+    build.add(m.save(tmp_path / "m.tflite"), [m.arguments], runtime="litert")
+    np.testing.assert_array_equal(build.run()[0][0], m.run_on("litert"))
