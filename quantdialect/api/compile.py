@@ -16,12 +16,12 @@ from quantdialect.backends.c.interface import Interface, Port, identifier
 from quantdialect.backends.c.reading import read_function
 from quantdialect.backends.c.source import Source
 from quantdialect.builder.rewriting import defining_op
-from quantdialect.builder.shapes import DYNAMIC, element_of, is_static, is_unranked, shape_of
+from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.types import StoredType
 from quantdialect.dialect.uniform import UniformType
-from quantdialect.frontends.marks import UNSIGNED_MARK, Shapes, result_names
+from quantdialect.frontends.marks import UNSIGNED_MARK, Shapes, result_names, shape_flags
 from quantdialect.passes import ConvertFakeQuantPass, IntegerIoPass
 from quantdialect.support.diagnostics import QuantError, op_error
 from quantdialect.support.files import replacing
@@ -100,13 +100,9 @@ def compile_model(
 
 def _as_c(entry: Entry, prefix: str) -> tuple[str, str, Footprint]:
     function = entry.function
-    for name, argument in zip(entry.input_names, function.args, strict=True):
-        if not is_static(argument.type):
-            raise op_error(
-                function,
-                f"cannot be compiled to C, since input '{name}' is a {storage_of(argument.type)}; "
-                f"fix its sizes with --shape {name}={_example_shape(argument)}",
-            )
+    types = dict(zip(entry.input_names, function.function_type.inputs, strict=True))
+    if flags := shape_flags(types):
+        raise op_error(function, f"has dynamic sizes, which C cannot take; fix them with {flags}")
     interface = Interface(prefix, _inputs(entry), _outputs(entry))
     entry.lower(fuse=True)
     unsigned = [port.is_unsigned for port in interface.outputs]
@@ -124,11 +120,6 @@ def _as_c(entry: Entry, prefix: str) -> tuple[str, str, Footprint]:
         arena.peak.names if arena.peak else (),
     )
     return source.text, interface.header(shapes, arena_bytes, _ORIGIN), footprint
-
-
-def _example_shape(value: SSAValue) -> str:
-    sizes = [1, 128] if is_unranked(value.type) else shape_of(value.type)
-    return "x".join(str(1 if size == DYNAMIC else size) for size in sizes)
 
 
 def _inputs(entry: Entry) -> list[Port]:

@@ -1,7 +1,8 @@
 """What a frontend says about a function's arguments and results, beyond their types."""
 
+import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Collection, Mapping, Sequence, Sized
 from numbers import Integral
 from typing import Any
 
@@ -9,7 +10,15 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import DictionaryAttr, StringAttr, TensorType, UnitAttr
 from xdsl.ir import Attribute
 
-from quantdialect.builder.shapes import element_of, is_tensor, is_unranked, merge_shapes, shape_of
+from quantdialect.builder.shapes import (
+    DYNAMIC,
+    element_of,
+    is_static,
+    is_tensor,
+    is_unranked,
+    merge_shapes,
+    shape_of,
+)
 from quantdialect.support.diagnostics import QuantError, shorten
 from quantdialect.support.limits import MAX_SPLAT_ELEMENTS
 
@@ -27,7 +36,7 @@ class NeedsStaticShapes(QuantError):
 
     def __init__(self, cause: str, inputs: Mapping[str, Attribute], unsigned: Sequence[str] = ()):
         """`inputs` has the type of every input, in order, and `unsigned` names those that are."""
-        super().__init__(f"{cause}; fix the inputs' sizes with --shape NAME=1x128")
+        super().__init__(f"{cause}; fix the inputs' sizes with {shape_flags(inputs)}")
         self.inputs = inputs
         self.unsigned = unsigned
 
@@ -77,14 +86,32 @@ def checked_shapes(shapes: Mapping[str, Any] | None) -> dict[str, list[int]]:
     return checked
 
 
+def named_input(names: Collection[str], alias: str) -> str:
+    """The input that a shape is meant for. `arg0` and so on go by place."""
+    aliases = dict(zip(_by_place(names), names, strict=True)) | {name: name for name in names}
+    if alias not in aliases:
+        known = f"the inputs are {shorten(', '.join(names))}" if names else "there are none"
+        raise QuantError(f"there is no input '{alias}' to give a shape to; {known}")
+    return aliases[alias]
+
+
+def shape_flags(inputs: Mapping[str, Attribute]) -> str:
+    """Options for a shell that fix every dynamic input, with 1 for each open size."""
+    flags: list[str] = []
+    for place, (name, type) in zip(_by_place(inputs), inputs.items(), strict=True):
+        if not is_static(type):
+            sizes = [DYNAMIC] if is_unranked(type) else shape_of(type)
+            example = "x".join(str(1 if size == DYNAMIC else size) for size in sizes)
+            is_usable = name.isprintable() and not name.startswith("-")
+            flags.append(f"--shape {shlex.quote(f'{name if is_usable else place}={example}')}")
+    return shorten(" ".join(flags))
+
+
 def with_shapes(inputs: Mapping[str, Attribute], shapes: Shapes | None) -> dict[str, Attribute]:
     """The types of `inputs`, with the sizes that a user asked for."""
     types = dict(inputs)
-    aliases = dict(zip(_by_place(inputs), inputs, strict=True)) | {name: name for name in inputs}
     for alias, shape in checked_shapes(shapes).items():
-        if (name := aliases.get(alias)) is None:
-            known = f"the inputs are {shorten(', '.join(types))}" if types else "there are none"
-            raise QuantError(f"there is no input '{alias}' to give a shape to; {known}")
+        name = named_input(inputs, alias)
         type = types[name]
         if not is_unranked(type) and merge_shapes(shape_of(type), shape) is None:
             raise QuantError(f"input '{name}' is a {type}, so it cannot have the shape {shape}")

@@ -65,7 +65,13 @@ def function_of(body, signature="(%x: tensor<4xi32>) -> tensor<4xi32>"):
 @pytest.mark.parametrize(
     ("text", "flags", "message"),
     [
-        (DYNAMIC, [], "input 'x' is a tensor<?x2xi8>; fix its sizes with --shape x=1x2"),
+        (DYNAMIC, [], "has dynamic sizes, which C cannot take; fix them with --shape x=1x2\n"),
+        (
+            'func.func @main(%a: f32, %b: tensor<?xf32> {onnx.name = "b; c"}, '
+            '%c: tensor<3x?xf32> {onnx.name = "-c"}) { return }',
+            [],
+            "fix them with --shape 'b; c=1' --shape arg2=3x1\n",
+        ),
         (DYNAMIC, ["--shape", "x=2000000000x2"], "C takes 0 to 1,073,741,824 elements"),
         (DYNAMIC, ["--target-cpu", "generic"], "a target is for a .vmfb"),
         (

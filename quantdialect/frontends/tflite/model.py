@@ -25,7 +25,7 @@ from quantdialect.builder.movement import reshape
 from quantdialect.builder.rewriting import erase_dead_ops
 from quantdialect.builder.shapes import DYNAMIC, Shape, format_shape, shape_of
 from quantdialect.dialect.uniform import UniformType
-from quantdialect.frontends.marks import Shapes, marks, with_shapes
+from quantdialect.frontends.marks import Shapes, marks, named_input, with_shapes
 from quantdialect.frontends.tflite import elementwise, layers, movement, windows
 from quantdialect.frontends.tflite.node import Node, Scope, bare, element_type, quoted, retyped
 from quantdialect.frontends.tflite.reader import Graph, Operator, Tensor, check_shape, read_graph
@@ -99,8 +99,10 @@ def _names(tensors: Sequence[Tensor], default: str) -> list[str]:
 def _input_types(inputs: Sequence[Tensor], shapes: Shapes | None) -> dict[str, Attribute]:
     """The first size, and those that the file marks, may be changed."""
     types: dict[str, Attribute] = {}
-    for name, tensor in zip(_names(inputs, "input"), inputs, strict=True):
-        is_open = {0, *tensor.dynamic_axes} if name in (shapes or {}) else set[int]()
+    names = _names(inputs, "input")
+    given = {named_input(names, alias) for alias in shapes or {}}
+    for name, tensor in zip(names, inputs, strict=True):
+        is_open = {0, *tensor.dynamic_axes} if name in given else set[int]()
         shape = [DYNAMIC if axis in is_open else size for axis, size in enumerate(tensor.shape)]
         with _errors_about(f"input {quoted(tensor)}"):
             types[name] = TensorType(element_type(tensor), shape)

@@ -127,6 +127,14 @@ def test_a_flatten_that_keras_computes_from_a_dynamic_batch():
     np.testing.assert_array_equal(Program(module)(values), model.run_on("litert", [values])[0])
 
 
+def test_an_input_may_go_by_its_place():
+    model = Cases(0, np.int8)
+    model.op("RELU", [model.random([1, 4])], model.result([1, 4]))
+    values = model.values([3, 4])
+    module = import_model(pack(model.tables()), runtime="litert", shapes={"arg0": [3, 4]})
+    np.testing.assert_array_equal(Program(module)(values), model.run_on("litert", [values])[0])
+
+
 def test_old_files_are_ordinary_files():
     model = Cases(1, np.int8)
     x, weights = model.random([1, 5, 5, 4]), model.weights([1, 3, 3, 4], 3, True)
