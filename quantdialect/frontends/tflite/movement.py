@@ -8,13 +8,19 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.broadcasting import broadcast_to
-from quantdialect.builder.emitter import Size
-from quantdialect.builder.movement import concatenate, reshape, slice_of, sliced
+from quantdialect.builder.movement import concatenate, reshape, sliced
 from quantdialect.builder.scalars import Operand
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.dialect.qnn import LookupOp
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.frontends.tflite.elementwise import activated
+from quantdialect.frontends.tflite.late_operands import (
+    implied_permutation,
+    implied_split_axis,
+    late_pad,
+    late_slice,
+    late_strided_slice,
+)
 from quantdialect.frontends.tflite.node import (
     Converter,
     Node,
@@ -65,6 +71,8 @@ def _expand_dims(node: Node) -> SSAValue:
 
 
 def _transpose(node: Node) -> SSAValue:
+    if not node.is_constant(1):
+        return node.emit.transpose(node.codes(0), implied_permutation(node))
     rank = len(node.shape(0))
     order = [axis_of(axis, rank) for axis in node.integers(1, "permutation", rank)]
     if len({*order}) != rank:
@@ -73,22 +81,24 @@ def _transpose(node: Node) -> SSAValue:
 
 
 def _pad(node: Node) -> SSAValue:
-    emit, codes = node.emit, node.codes(0)
+    if not node.is_constant(1):
+        return late_pad(node, _filler(node))
     amounts = node.integers(1, "paddings", 2 * len(node.shape(0)))
     if min(amounts, default=0) < 0:
         raise ValueError(f"its paddings {amounts} must not be negative")
-    check_shape(
-        [sum(sizes) for sizes in zip(node.shape(0), amounts[::2], amounts[1::2], strict=True)]
-    )
-    filler: Operand = 0
-    if node.has(2):
-        if math.prod(node.shape(2)) != 1 or stored_type(node.tensor(2)) != element_of(codes.type):
-            raise ValueError("its padding value must be one number of its input's type")
-        data = node.tensor(2).data
-        filler = emit.scalar(reshape(emit, node.codes(2), [])) if data is None else data.item()
-    elif isinstance(node.type, UniformType):
-        filler = one_grid(node.type).zero_point
-    return emit.pad(codes, amounts[::2], amounts[1::2], filler)
+    before, after = amounts[::2], amounts[1::2]
+    check_shape([sum(sizes) for sizes in zip(node.shape(0), before, after, strict=True)])
+    return node.emit.pad(node.codes(0), before, after, _filler(node))
+
+
+def _filler(node: Node) -> Operand:
+    if not node.has(2):
+        return one_grid(node.type).zero_point if isinstance(node.type, UniformType) else 0
+    if math.prod(node.shape(2)) != 1 or stored_type(node.tensor(2)) != stored_type(node.tensor(0)):
+        raise ValueError("its padding value must be one number of its input's type")
+    if (data := node.tensor(2).data) is not None:
+        return data.item()
+    return node.emit.scalar(reshape(node.emit, node.codes(2), []))
 
 
 def _joined(node: Node, parts: Sequence[SSAValue], axis: int) -> SSAValue:
@@ -132,9 +142,9 @@ def _over_batch(node: Node, ranges: list[range]) -> dict[int, range]:
 
 def _slice(node: Node) -> SSAValue:
     shape = node.shape(0)
-    sizes = node.integers(2, "size", len(shape)) if node.is_constant(2) else node.declared_shape(0)
     if not node.is_constant(1):
-        return _slice_at_run_time(node, node.declared_shape(0))
+        return late_slice(node)
+    sizes = node.integers(2, "size", len(shape)) if node.is_constant(2) else node.declared_shape(0)
     starts = node.integers(1, "begin", len(shape))
     if len(sizes) != len(shape):
         raise ValueError(f"it cannot take a slice of shape {sizes} from shape {list(shape)}")
@@ -146,29 +156,15 @@ def _slice(node: Node) -> SSAValue:
     return sliced(node.emit, node.codes(0), _over_batch(node, ranges))
 
 
-def _slice_at_run_time(node: Node, sizes: Sequence[int]) -> SSAValue:
-    """A start is clamped, so that no read leaves the tensor."""
-    emit, shape, begin = node.emit, node.shape(0), node.codes(1)
-    is_valid = node.tensor(1).type in ("INT32", "INT64") and node.shape(1) == (len(shape),)
-    if not is_valid or len(sizes) != len(shape) or np.greater(sizes, shape).any():
-        raise ValueError(f"it cannot take a slice of shape {sizes} from shape {list(shape)}")
-    starts: list[Size] = []
-    for axis, (size, length) in enumerate(zip(sizes, shape, strict=True)):
-        start = emit.convert(emit.scalar(begin, emit.index(axis)), emit.index(0).type)
-        starts.append(emit.clamp(start, 0, length - size) if size < length else 0)
-    return slice_of(emit, node.codes(0), starts, sizes)
-
-
 def _strided_slice(node: Node) -> SSAValue:
+    if not all(map(node.is_constant, (1, 2, 3))):
+        return late_strided_slice(node)
     begins = node.integers(1, "begin")
     ends, strides = node.integers(2, "end", len(begins)), node.integers(3, "strides", len(begins))
 
-    def is_marked(mask: str, entry: int) -> bool:
-        return entry < 32 and bool(node.option(f"{mask}Mask") >> entry & 1)
-
     entries, lengths = range(len(begins)), list(node.shape(0))
-    ellipses = [entry for entry in entries if is_marked("Ellipsis", entry)]
-    new_axes = {entry for entry in entries if is_marked("NewAxis", entry)} - {*ellipses}
+    ellipses = [entry for entry in entries if node.is_masked("Ellipsis", entry)]
+    new_axes = {entry for entry in entries if node.is_masked("NewAxis", entry)} - {*ellipses}
     unnamed = len(lengths) - (len(begins) - len(ellipses) - len(new_axes))
     if unnamed < 0 or len(ellipses) > 1 or 0 in strides:
         raise ValueError(f"its begin, end, strides and masks do not fit shape {lengths}")
@@ -186,17 +182,16 @@ def _strided_slice(node: Node) -> SSAValue:
             kept += range(axis, axis + unnamed)
             ranges += map(range, lengths[axis : axis + unnamed])
         else:
-            begin = None if is_marked("Begin", entry) else begins[entry]
+            begin = None if node.is_masked("Begin", entry) else begins[entry]
             start, _, stride = slice(begin, None, strides[entry]).indices(lengths[axis])
-            if is_marked("ShrinkAxis", entry):
+            if node.is_masked("ShrinkAxis", entry):
                 if not 0 <= start < lengths[axis]:
                     raise ValueError(f"index {begin} is outside an axis of size {lengths[axis]}")
                 ranges.append(range(start, start + 1))
                 continue
             end = ends[entry] + (start if node.option("Offset") else 0)
-            ranges.append(
-                range(lengths[axis])[begin : None if is_marked("End", entry) else end : stride]
-            )
+            stop = None if node.is_masked("End", entry) else end
+            ranges.append(range(lengths[axis])[begin:stop:stride])
             kept.append(axis)
     kept += range(len(ranges), len(lengths))
     ranges += map(range, lengths[len(ranges) :])
@@ -216,15 +211,21 @@ def _pieces(node: Node, number: int, axis: int, sizes: Sequence[int]) -> list[SS
     ]
 
 
+def _split_axis(node: Node, number: int, axis_number: int) -> int:
+    if not node.is_constant(axis_number):
+        return axis_of(implied_split_axis(node, number), len(node.shape(number)))
+    return axis_of(node.integers(axis_number, "axis", 1)[0], len(node.shape(number)))
+
+
 def _split(node: Node) -> list[SSAValue]:
     shape, count = node.shape(1), len(node.operator.outputs)
-    axis = axis_of(node.integers(0, "axis", 1)[0], len(shape))
+    axis = _split_axis(node, 1, 0)
     return _pieces(node, 1, axis, [shape[axis] // count] * count)
 
 
 def _split_v(node: Node) -> list[SSAValue]:
     shape, count = node.shape(0), len(node.operator.outputs)
-    axis = axis_of(node.integers(2, "axis", 1)[0], len(shape))
+    axis = _split_axis(node, 0, 2)
     if node.is_constant(1):
         sizes = node.integers(1, "sizes", count)
     else:

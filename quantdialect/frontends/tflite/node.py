@@ -1,6 +1,7 @@
 """What a converter sees of one operator."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,13 +22,17 @@ from quantdialect.frontends.tflite.reader import STORED_AS, Operator, Tensor, en
 from quantdialect.params.runtime import Runtime
 from quantdialect.params.storage import Storage
 from quantdialect.passes._common import codes_of
-from quantdialect.support.diagnostics import shorten
+from quantdialect.passes._evaluation import computed_constant
+from quantdialect.support.diagnostics import QuantWarning, shorten
 from quantdialect.support.elements import Array, bit_width, float_type_of
 
 Converter = Callable[["Node"], SSAValue | Sequence[SSAValue]]
 """Gives each result as its codes, or in a quantized type whose codes the file's type takes over."""
 
 CLAMPS = {"NONE": UNCLAMPED, "RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
+
+_KEEP_THEIR_ORDER = ("RESHAPE", "EXPAND_DIMS")
+"""A wrong guess at their shape is an error, or changes no element."""
 
 _SMALLEST_SCALE = float(np.finfo(np.float32).smallest_subnormal)
 
@@ -108,6 +113,7 @@ class Scope:
     borrowed: dict[str, None] = field(default_factory=dict[str, None])
     """The kernels that TFLite Micro lacks, in order."""
     _constants: dict[int, SSAValue] = field(default_factory=dict[int, SSAValue])
+    _computed: dict[Tensor, Array | None] = field(default_factory=dict[Tensor, Array | None])
 
     def value(self, emit: Emitter, tensor: Tensor) -> SSAValue:
         if tensor not in self.values:
@@ -119,6 +125,14 @@ class Scope:
                 self._constants[id(data)] = emit.tensor_constant(data, stored)
             self.values[tensor] = retyped(emit, self._constants[id(data)], element_type(tensor))
         return self.values[tensor]
+
+    def known(self, emit: Emitter, tensor: Tensor) -> Array | None:
+        """A constant's data, or the integers that the graph computes from constants and shapes."""
+        if tensor.data is not None or tensor.type not in ("INT32", "INT64"):
+            return tensor.data
+        if tensor not in self._computed:
+            self._computed[tensor] = computed_constant(self.value(emit, tensor))
+        return self._computed[tensor]
 
 
 @dataclass
@@ -151,11 +165,11 @@ class Node:
         return shape_of(self.input(number).type)
 
     def is_constant(self, number: int) -> bool:
-        return self.tensor(number).data is not None
+        return self.scope.known(self.emit, self.tensor(number)) is not None
 
     def integers(self, number: int, role: str, count: int | None = None) -> list[int]:
         """A constant operand, flattened."""
-        data: Array | None = self.tensor(number).data
+        data = self.scope.known(self.emit, self.tensor(number))
         if data is None or data.dtype.kind != "i":
             raise ValueError(f"its {role} must be constant integers")
         if count is not None and data.size != count:
@@ -165,6 +179,9 @@ class Node:
     def option(self, name: str) -> Any:
         """Zero if the operator has no options, as in the runtimes."""
         return self.operator.options.get(name, 0)
+
+    def is_masked(self, mask: str, entry: int) -> bool:
+        return entry < 32 and bool(self.option(f"{mask}Mask") >> entry & 1)
 
     def choice(self, name: str, enum: str) -> str:
         number = self.option(name)
@@ -238,7 +255,11 @@ class Node:
         """For a shape given at run time: the file's for a result, with the batch of an input."""
         if (factor := self.batch_factor(like)) is None:
             raise ValueError("its shape is computed at run time, so only the batch can change")
-        shape = list(self.operator.outputs[output].shape)
+        tensor = self.operator.outputs[output]
+        shape = list(tensor.shape)
+        if self.operator.kind not in _KEEP_THEIR_ORDER and tensor.dynamic_axes - {0}:
+            message = f"{quoted(tensor)} has run-time sizes, which are taken to be {shape}"
+            warnings.warn(QuantWarning(message), stacklevel=2)
         return [shape[0] * factor, *shape[1:]] if shape else shape
 
 

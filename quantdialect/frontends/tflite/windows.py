@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import SSAValue
 
+from quantdialect.builder.movement import reshape
 from quantdialect.builder.reductions import Accumulator, mean
 from quantdialect.builder.resizing import resize_linear, resize_nearest
 from quantdialect.builder.shapes import element_of
 from quantdialect.builder.windows import WindowAxis, average_pool, pool, window_of
 from quantdialect.dialect.qnn import AveragePoolOp, MeanOp, ResizeOp
 from quantdialect.frontends.tflite.elementwise import activated
-from quantdialect.frontends.tflite.node import Converter, Node, axis_of, is_real, retyped
+from quantdialect.frontends.tflite.late_operands import implied_reduced_axes
+from quantdialect.frontends.tflite.node import Converter, Node, axis_of, bare, is_real, retyped
 from quantdialect.frontends.tflite.reader import check_shape
 from quantdialect.params.functions import Coordinates, Resizing
 from quantdialect.semantics.runtimes.tflite_fixed_point import away
@@ -65,8 +67,15 @@ def _max_pool(node: Node) -> SSAValue:
 
 
 def _mean(node: Node) -> SSAValue:
-    value, keep_axes = node.input(0), bool(node.option("KeepDims"))
+    if not node.is_constant(1):
+        means = _mean_along(node, implied_reduced_axes(node), keep_axes=True)
+        return reshape(node.emit, bare(node.emit, means), node.output.shape)
     axes = sorted({axis_of(axis, len(node.shape(0))) for axis in node.integers(1, "axes")})
+    return _mean_along(node, axes, bool(node.option("KeepDims")))
+
+
+def _mean_along(node: Node, axes: Sequence[int], keep_axes: bool) -> SSAValue:
+    value = node.input(0)
     if is_real(value):
         return mean(node.emit, value, axes, keep_axes)
     op = MeanOp(value, node.type, axes=axes, keep_axes=keep_axes, runtime=node.runtime)
