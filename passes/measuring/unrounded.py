@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from xdsl.dialects import arith, func, tensor
-from xdsl.dialects.builtin import UnregisteredOp, f64, i1
+from xdsl.dialects.builtin import FunctionType, UnregisteredOp, f64, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from quantdialect import dialect
@@ -60,10 +60,11 @@ def tap_quantizers(module: Operation, entry: func.FuncOp) -> dict[Operation, Ope
         if not isinstance(op, func.FuncOp) and parent and not Structured.of(parent):
             with blame(op, "cannot be measured"):
                 twins.visit(op)
+    inputs = [argument.type for argument in entry.args]
     for end in live_ops(entry, func.ReturnOp):
         emit = Emitter.before(end)
         end.operands = [twins.real(emit, value) for value in (*end.operands, *entry.args)]
-        entry.update_function_type()
+        entry.function_type = FunctionType.from_lists(inputs, end.operand_types)
     erase_dead_ops(module)
     return twins.taps
 

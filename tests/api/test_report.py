@@ -182,6 +182,23 @@ def test_rounding_is_taken_out_of_ops_on_codes_and_out_of_callees():
     assert (rows[-1].name, rows[-1].output_snr_db) == ("codes", None)
 
 
+def test_a_function_that_returns_before_its_last_block():
+    real, codes = "tensor<?xf32>", "tensor<?x!quant.uniform<i8:f32, 0.5>>"
+    module = quantdialect.parse(f"""
+        func.func @main(%x: {real}) -> {real} {{
+          cf.br ^round
+        ^end(%y: {real}):
+          return %y : {real}
+        ^round:
+          %q = quant.qcast %x : {real} to {codes}
+          %r = quant.dcast %q : {codes} to {real}
+          cf.br ^end(%r : {real})
+        }}""")
+    x = np.float32([0.3, -1.1, 2.6])
+    (row,) = quantdialect.report(module, [[x]])
+    assert row.output_snr_db == pytest.approx(decibels(x, rounded(x, 0.5)), abs=0.01)
+
+
 def test_a_table_is_a_line_between_its_codes():
     table = np.rint(np.tanh(np.arange(-128, 128) / 64) * 2**14).astype(int)
     text = f"""
