@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from typing import cast
 
-from xdsl.dialects.builtin import (
-    TensorType,
-)
+from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from quantdialect.builder.broadcasting import converted
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.reductions import promoted
-from quantdialect.builder.rewriting import erase_unused
+from quantdialect.builder.rewriting import defined_values, erase_unused, retype
 from quantdialect.builder.shapes import element_of, with_element
 from quantdialect.dialect import DequantizeCastOp, StorageCastOp, UniformQuantizedType
 from quantdialect.dialect.casts import storage_of
@@ -36,6 +34,10 @@ _ONLY_MOVE = {"slice", "dynamic_slice", "dynamic_update_slice", "real_dynamic_sl
     "select",
 }
 _REDUCTIONS = {"reduce", "reduce_window"}
+_SUMS = {"convolution", "dynamic_conv", "dot_general", "einsum", "unary_einsum"} | {
+    "batch_norm_training",
+    "batch_norm_grad",
+}
 _PASS_TYPES_ON = {"constant", "return", "custom_call", "composite", "tuple", "get_tuple_element"}
 
 
@@ -70,6 +72,40 @@ class UsePlainTypes(RewritePattern):
                 results = _on_floats(emit, op)
         if results is not None:
             rewriter.replace(op, [], results)
+
+
+class WidenSums(RewritePattern):
+    """Does in f32 an op that IREE would lower to a sum in a narrower float."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        is_narrow = any(_widened(type) != type for type in op.result_types)
+        if not is_narrow or not (kind_of(op) in _SUMS or _has_adding_body(op)):
+            return
+        emit = Emitter.before(op)
+        with blame(op, "cannot be imported"):
+            operands = [converted(emit, x, promoted(element_of(x.type))) for x in op.operands]
+            wide = op.clone()
+            wide.operands = operands
+            for inner in list(emit.insert(wide).walk()):
+                for value in list(defined_values(inner)):
+                    retype(value, _widened(value.type))
+            pairs = zip(wide.results, op.result_types, strict=True)
+            results = [converted(emit, total, element_of(type)) for total, type in pairs]
+        rewriter.replace(op, [], results)
+
+
+def _widened(type: Attribute) -> Attribute:
+    return with_element(type, promoted(element_of(type)))
+
+
+def _has_adding_body(op: Operation) -> bool:
+    """Constants, outer values and bit patterns would tie a body to its narrow type."""
+    if kind_of(op) not in _REDUCTIONS:
+        return False
+    steps = [step for region in op.regions for step in region.walk()]
+    kinds = {kind_of(step) for step in steps}
+    is_closed = all(op.is_ancestor(value.owner) for step in steps for value in step.operands)
+    return is_closed and "add" in kinds and not kinds & {"constant", "bitcast_convert", None}
 
 
 def _like(

@@ -39,7 +39,7 @@ from quantdialect.passes._common import live_ops
 from quantdialect.passes._evaluation import folded
 from quantdialect.passes.importers import stablehlo
 from quantdialect.passes.importers.pattern import ImportPattern, warn_that_left
-from quantdialect.passes.importers.stablehlo_types import UsePlainTypes
+from quantdialect.passes.importers.stablehlo_types import UsePlainTypes, WidenSums
 from quantdialect.passes.importing import is_needed, is_stablehlo
 from quantdialect.support.diagnostics import QuantError, Source, op_error, op_name, shorten
 from quantdialect.support.elements import is_float, is_integer, without_repeats
@@ -73,11 +73,10 @@ class ImportStablehloOpsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         ImportQuantOpsPass().apply(ctx, op)
-        for outer in _outermost(op):
-            UsePlainTypes().match_and_rewrite(outer, PatternRewriter(outer))
-        pattern = ImportPattern(stablehlo.IMPORTERS, lambda op, reason: None)
-        for outer in _outermost(op):
-            pattern.match_and_rewrite(outer, PatternRewriter(outer))
+        own_lowerings = ImportPattern(stablehlo.IMPORTERS, lambda op, reason: None)
+        for pattern in (UsePlainTypes(), own_lowerings, WidenSums()):
+            for outer in _outermost(op):
+                pattern.match_and_rewrite(outer, PatternRewriter(outer))
 
         lowerings = _lower_in_iree(_outermost(op))
         reasons = {key: found for key, found in lowerings.items() if isinstance(found, str)}

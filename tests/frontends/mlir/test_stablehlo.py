@@ -128,7 +128,30 @@ def test_sums_of_f16_are_not_kept_in_f16():
         f"stablehlo.dot_general %a0, %a0, contracting_dims = [1] x [1] : ({ones.type}, {ones.type})"
     )
     f.expect(f.op(f"{text} -> tensor<1x1xf16>", "tensor<1x1xf16>"), [[3000]])
+    text = f'stablehlo.einsum %a0, %a0, config = "ab,ab->a" : ({ones.type}, {ones.type})'
+    f.expect(f.op(f"{text} -> tensor<1xf16>", "tensor<1xf16>"), [3000])
     f.check()
+
+
+@pytest.mark.usefixtures("iree")
+def test_nor_are_those_of_a_normalization_or_beside_another_reduction():
+    module = quantdialect.parse("""
+      !x = tensor<3000x1xf16>
+      !v = tensor<1xf16>
+      !s = tensor<f16>
+      func.func @main(%x: !x, %one: !v, %zero: !s) -> (!v, !v, !v) {
+        %y, %mean, %variance = "stablehlo.batch_norm_training"(%x, %one, %one)
+            {epsilon = 0.001 : f32, feature_index = 1 : i64} : (!x, !v, !v) -> (!x, !v, !v)
+        %sum, %largest = "stablehlo.reduce"(%x, %x, %zero, %zero) ({
+        ^bb0(%a: !s, %b: !s, %c: !s, %d: !s):
+          %0 = stablehlo.add %a, %c : !s
+          %1 = stablehlo.maximum %b, %d : !s
+          stablehlo.return %0, %1 : !s, !s
+        }) {dimensions = array<i64: 0>} : (!x, !x, !s, !s) -> (!v, !v)
+        return %mean, %sum, %largest : !v, !v, !v
+      }""")
+    results = Program(module)(np.ones((3000, 1), np.float16), [1], 0)
+    assert [result.item() for result in results] == [1, 3000, 1]
 
 
 @pytest.mark.usefixtures("iree")
