@@ -1,7 +1,8 @@
 """Custom syntax that only MLIR's own parser knows. It prints the generic form for us to read."""
 
 import re
-from itertools import accumulate
+from itertools import accumulate, takewhile
+from operator import eq
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -32,8 +33,8 @@ _DISGUISES = {'"quant.': '"qu_nt.', '"check.': '"ch_ck.'}
 def read_custom_syntax(ctx: Context, source: Source) -> ModuleOp:
     """Like `read_module`: every op and every error has its position in `source`."""
     _check_alias_growth(source)
-    lines = _Lines(source)
     text = _for_iree(source.text)
+    lines = _Lines(source, text)
 
     # MLIR tells where an op is in the file only if the op has no location of its own.
     flags = "--mlir-print-local-scope", "--mlir-elide-elementsattrs-if-larger=0"
@@ -75,18 +76,23 @@ def _as_generic(op: re.Match[str]) -> str:
 
 
 class _Lines:
-    """From MLIR's lines and columns, which count bytes, to positions in a source."""
+    """From MLIR's lines and columns in `rewritten`, which count bytes, to positions in a source."""
 
-    def __init__(self, source: Source):
+    def __init__(self, source: Source, rewritten: str):
         self.source = source
+        self._rewritten = rewritten.split("\n")
         self._lines = source.text.split("\n")
         self._starts = [0, *accumulate(len(line) + 1 for line in self._lines)]
 
     def position(self, line: int, column: int) -> Position:
         number = min(max(line, 1), len(self._lines)) - 1
-        text, before = self._lines[number], max(column - 1, 0)
-        if not text.isascii():
-            before = len(text.encode(errors="replace")[:before].decode(errors="ignore"))
+        text, seen, before = self._lines[number], self._rewritten[number], max(column - 1, 0)
+        if not seen.isascii():
+            before = len(seen.encode(errors="replace")[:before].decode(errors="ignore"))
+        if not text.startswith(seen[:before]):
+            # Past our last change the line is the user's again. Before that, we point at the op.
+            rest, unchanged = seen[before:], sum(takewhile(bool, map(eq, text, seen)))
+            before = len(text) - len(rest) if text.endswith(rest) else unchanged
         return Position(self.source, self._starts[number] + min(before, len(text)))
 
 
@@ -130,18 +136,20 @@ def _without_locations(text: str) -> str:
     done = resume = 0
     while match := _LOCATION_START.search(text, resume):
         resume = match.end()
-        if (
-            not match["start"]
-            or text[max(match.start() - 8, 0) : match.start()].rstrip()[-1:] == "="
-        ):
+        defines_alias = text[max(match.start() - 8, 0) : match.start()].rstrip().endswith("=")
+        if not match["start"] or defines_alias:
             continue
         depth = 1
         while depth and (token := _PARENTHESIS.search(text, resume)):
             depth += {"(": 1, ")": -1}.get(token[0], 0)
             resume = token.end()
-        parts += [text[done : match.start()], re.sub(r".", " ", text[match.start() : resume])]
+        parts += [text[done : match.start()], re.sub(r".+", _blanks, text[match.start() : resume])]
         done = resume
     return "".join([*parts, text[done:]])
+
+
+def _blanks(match: re.Match[str]) -> str:
+    return " " * len(match[0].encode(errors="replace"))
 
 
 def _check_alias_growth(source: Source) -> None:

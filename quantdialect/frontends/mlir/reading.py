@@ -22,6 +22,8 @@ _MLIR_SYNTAX = re.compile(
     r"(?<![\w.$%@#!\"])(?:stablehlo|mhlo|chlo|linalg|arith|math|tensor|shape|scf)\.[a-z]\w*"
 )
 """Ops whose custom syntax MLIR knows, and xDSL may not."""
+_PARTLY_READ = ("linalg.", "arith.select", "arith.cmp")
+"""Ops with valid forms on which xDSL's parser gives an ordinary error."""
 _ONLY_SCALARS_IN_XDSL = frozenset(
     {f"arith.{name}" for name in ("fptosi", "fptoui", "sitofp", "uitofp", "extsi", "extui")}
     | {f"arith.{name}" for name in ("trunci", "index_cast", "index_castui")}
@@ -72,12 +74,13 @@ def _read_by_mlir(ctx: Context, source: Source, ours: QuantError) -> ModuleOp:
         raise ours
     from quantdialect.frontends.mlir.custom_syntax import read_custom_syntax
 
-    is_beyond_us = "cannot be read" in ours.message or op.startswith(("linalg.", "arith.select"))
+    is_beyond_us = "cannot be read" in ours.message or op.startswith(_PARTLY_READ)
     try:
         return read_custom_syntax(ctx, source)
     except QuantError as theirs:
         if theirs.position is None and is_beyond_us:
-            raise QuantError(f"{ours.message}. Otherwise {theirs.message}", ours.where) from None
+            link = "Otherwise" if "cannot be read" in ours.message else "If this is valid MLIR,"
+            raise QuantError(f"{ours.message}. {link} {theirs.message}", ours.where) from None
         is_further = theirs.position and theirs.position.line > ours.position.line
         is_known_there = is_beyond_us and "is unknown" not in theirs.message
         raise (theirs if theirs.position and (is_further or is_known_there) else ours) from None

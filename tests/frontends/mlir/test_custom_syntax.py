@@ -75,6 +75,7 @@ func.func @main(%x: tensor<2xf32> loc("x")) -> tensor<2xf32> {
     ("bad", "offset", "message"),
     [
         ("%b = stablehlo.abs %c : tensor<2xf32>", 19, "use of undeclared SSA value name"),
+        ("%b = mhlo.abs %c : tensor<2xf32>", 14, "use of undeclared SSA value name"),
         ("%b = stablehlo.abs %x : tensor<2xf33>", 33, "expected non-function type"),
         ("%b = stablehlo.asb %x : tensor<2xf32>", 5, "custom op 'stablehlo.asb' is unknown"),
         ("%b = stablehlo.abs %x : (tensor<2xf32>) -> tensor<3xf32>", 5, "'stablehlo.abs' op"),
