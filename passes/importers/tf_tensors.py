@@ -1,10 +1,11 @@
 """TensorFlow's elementwise ops, reductions and data movement."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 
+import numpy as np
 from xdsl.dialects import arith, math, tensor
-from xdsl.dialects.builtin import ArrayAttr, IndexType, IntegerAttr, TensorType
+from xdsl.dialects.builtin import ArrayAttr, IndexType, IntegerAttr, TensorType, i32, i64
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 
@@ -18,6 +19,8 @@ from quantdialect.passes._evaluation import computed_constant
 from quantdialect.passes.importers.pattern import Importers, Unsupported, attribute, ranked_operand
 from quantdialect.passes.importers.tf_layers import float_operands
 from quantdialect.support.elements import Array, is_integer
+
+_MAX_RANGE = 2**16
 
 
 def _function(kind: type[Operation]) -> Body:
@@ -46,11 +49,8 @@ _UNARY: dict[str, Callable[[Emitter, SSAValue], SSAValue]] = {
     "Neg": _function(arith.NegfOp),
     "Square": lambda emit, x: emit.mul(x, x),
 }
+_ARITHMETIC = {"Add": Emitter.add, "AddV2": Emitter.add, "Sub": Emitter.sub, "Mul": Emitter.mul}
 _BINARY: dict[str, Callable[[Emitter, SSAValue, SSAValue], SSAValue]] = {
-    "Add": Emitter.add,
-    "AddV2": Emitter.add,
-    "Sub": Emitter.sub,
-    "Mul": Emitter.mul,
     "RealDiv": Emitter.div,
     "Div": Emitter.div,
     "Maximum": Emitter.max,
@@ -61,6 +61,24 @@ _BINARY: dict[str, Callable[[Emitter, SSAValue, SSAValue], SSAValue]] = {
 
 def _elementwise(emit: Emitter, op: Operation, body: Body) -> SSAValue:
     return broadcasting(emit, body, *float_operands(emit, op))
+
+
+def _arithmetic(emit: Emitter, op: Operation, body: Body) -> SSAValue:
+    """Also on the integers from which TensorFlow works out axes and shapes."""
+    values = [ranked_operand(emit, op, number) for number in range(2)]
+    if {element_of(value.type) for value in values} in ({i32}, {i64}):
+        return broadcasting(emit, body, *values)
+    return _elementwise(emit, op, body)
+
+
+def _add_all(emit: Emitter, op: Operation) -> SSAValue:
+    def body(emit: Emitter, *terms: SSAValue) -> SSAValue:
+        wide = [emit.convert(term, promoted(term.type)) for term in terms]
+        return emit.convert(reduce(emit.add, wide), terms[0].type)
+
+    if not op.operands:
+        raise ValueError("it needs an operand")
+    return _elementwise(emit, op, body)
 
 
 def _leaky_relu(emit: Emitter, op: Operation) -> SSAValue:
@@ -132,6 +150,9 @@ def _concatenate(emit: Emitter, op: Operation) -> SSAValue:
     if len({element_of(value.type) for value in values}) != 1:
         raise ValueError("it needs tensors of one element type, and then an axis")
     (axis,) = _axes(_integers(op, len(values), "axis"), len(shape_of(values[0].type)))
+    parts = [_sizes_in(emit, op, number) for number in range(len(values))]
+    if None not in parts and any(_is_listed(value) for value in values):
+        return _vector(emit, op, [size for part in parts if part for size in part])
     return movement.concatenate(emit, values, axis)
 
 
@@ -140,6 +161,45 @@ def _reshape(emit: Emitter, op: Operation) -> SSAValue:
     if sizes is None:
         raise Unsupported("its shape is neither constant nor taken from other shapes")
     return movement.reshape(emit, ranked_operand(emit, op, 0), sizes)
+
+
+def _blocks(op: Operation, value: SSAValue) -> tuple[list[int], list[list[int]]]:
+    """The block size along each spatial axis, and what is added or cut at its two ends."""
+    blocks, ends = _integers(op, 1, "block shape"), _integers(op, 2, "margins")
+    fits = blocks.shape == (blocks.size,) and blocks.size < len(shape_of(value.type))
+    if not fits or ends.shape != (blocks.size, 2) or (blocks < 1).any() or (ends < 0).any():
+        raise ValueError(f"its block shape or its margins do not fit {value.type}")
+    return blocks.tolist(), ends.tolist()
+
+
+def _space_to_batch(emit: Emitter, op: Operation) -> SSAValue:
+    """TensorFlow writes a dilated convolution as a plain one between this op and its inverse."""
+    value = ranked_operand(emit, op, 0)
+    blocks, pads = _blocks(op, value)
+    count, rank = len(blocks), len(shape_of(value.type))
+    before, after = zip([0, 0], *pads, *[[0, 0]] * (rank - count - 1), strict=True)
+    value = emit.pad(value, before, after, 0)
+    batch, *sizes = emit.sizes(value)
+    steps = [movement.static_size(n) // block for n, block in zip(sizes, blocks, strict=False)]
+    split = [size for pair in zip(steps, blocks, strict=True) for size in pair]
+    value = movement.reshape(emit, value, [batch, *split, *sizes[count:]])
+    end = 2 * count + 1
+    order = [*range(2, end, 2), 0, *range(1, end, 2), *range(end, rank + count)]
+    return movement.reshape(emit, emit.transpose(value, order), [-1, *steps, *sizes[count:]])
+
+
+def _batch_to_space(emit: Emitter, op: Operation) -> SSAValue:
+    value = ranked_operand(emit, op, 0)
+    blocks, crops = _blocks(op, value)
+    count, (_, *sizes) = len(blocks), emit.sizes(value)
+    lengths = [movement.static_size(n) * block for n, block in zip(sizes, blocks, strict=False)]
+    value = movement.reshape(emit, value, [*blocks, -1, *sizes])
+    spatial = [axis for number in range(count) for axis in (count + 1 + number, number)]
+    others = range(2 * count + 1, count + 1 + len(sizes))
+    value = emit.transpose(value, [count, *spatial, *others])
+    value = movement.reshape(emit, value, [emit.size(value, 0), *lengths, *sizes[count:]])
+    kept = [range(first, n - last) for n, (first, last) in zip(lengths, crops, strict=True)]
+    return movement.sliced(emit, value, dict(enumerate(kept, 1)))
 
 
 def _squeeze(emit: Emitter, op: Operation) -> SSAValue:
@@ -158,8 +218,8 @@ def _expand_dims(emit: Emitter, op: Operation) -> SSAValue:
     return reductions.with_unit_axes(emit, value, axes)
 
 
-# A reshape with a dynamic batch gets its sizes from Shape, StridedSlice and Pack. Such a vector is
-# a `tensor.from_elements`, so that each size can be followed back to the tensor that it is from.
+# A reshape with a dynamic batch gets its sizes from Shape, StridedSlice, Pack and ConcatV2. Such a
+# vector is a `tensor.from_elements`, so that each size can be followed back to its tensor.
 
 
 def _sizes_in(emit: Emitter, op: Operation, number: int) -> list[Size] | None:
@@ -171,6 +231,10 @@ def _sizes_in(emit: Emitter, op: Operation, number: int) -> list[Size] | None:
     if not isinstance(vector := defining_op(value), tensor.FromElementsOp):
         return None
     return [_size_in(emit, scalar) for scalar in vector.operands]
+
+
+def _is_listed(value: SSAValue) -> bool:
+    return isinstance(defining_op(value), tensor.FromElementsOp)
 
 
 def _size_in(emit: Emitter, scalar: SSAValue) -> Size:
@@ -185,6 +249,15 @@ def _vector(emit: Emitter, op: Operation, sizes: list[Size], is_scalar: bool = F
     scalars = [emit.convert(emit.operand(size, element), element) for size in sizes]
     type = TensorType(element, [] if is_scalar else [len(sizes)])
     return emit.value(tensor.FromElementsOp.create(operands=scalars, result_types=[type]))
+
+
+def _range(emit: Emitter, op: Operation) -> SSAValue:
+    """It lists the axes of the Transpose around a Softmax that is not along the last one."""
+    bounds = [computed_constant(operand) for operand in op.operands]
+    integers = [bound.item() for bound in bounds if bound is not None and bound.dtype.kind == "i"]
+    if len(integers) != 3 or len(numbers := range(*integers)) > _MAX_RANGE:
+        raise Unsupported(f"it is imported only for up to {_MAX_RANGE} constant integers")
+    return emit.tensor_constant(np.array(numbers, np.int64), element_of(op.results[0].type))
 
 
 def _shape(emit: Emitter, op: Operation) -> SSAValue:
@@ -219,6 +292,8 @@ def _pack(emit: Emitter, op: Operation) -> SSAValue:
 IMPORTERS: Importers = {
     **{f"tf.{name}": (1, partial(_elementwise, body=body)) for name, body in _UNARY.items()},
     **{f"tf.{name}": (2, partial(_elementwise, body=body)) for name, body in _BINARY.items()},
+    **{f"tf.{name}": (2, partial(_arithmetic, body=body)) for name, body in _ARITHMETIC.items()},
+    "tf.AddN": (None, _add_all),
     "tf.LeakyRelu": (1, _leaky_relu),
     "tf.Mean": (2, partial(_reduction, accumulator=None)),
     "tf.Sum": (2, partial(_reduction, accumulator=Accumulator.sum)),
@@ -231,6 +306,9 @@ IMPORTERS: Importers = {
     "tf.PadV2": (3, _pad),
     "tf.ConcatV2": (None, _concatenate),
     "tf.Reshape": (2, _reshape),
+    "tf.SpaceToBatchND": (3, _space_to_batch),
+    "tf.BatchToSpaceND": (3, _batch_to_space),
+    "tf.Range": (3, _range),
     "tf.Squeeze": (1, _squeeze),
     "tf.ExpandDims": (2, _expand_dims),
     "tf.Shape": (1, _shape),

@@ -69,6 +69,31 @@ def test_every_op(engine):
         np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-5, err_msg=str(number))
 
 
+def test_the_ops_around_a_dilated_convolution_and_a_softmax_along_any_axis():
+    f, x = Function(), np.arange(90, dtype=np.float32).reshape(2, 5, 3, 3)
+
+    def tf(name, *operands, element="f32"):
+        values = (f.constant(np.int32(v)) if isinstance(v, int | list) else v for v in operands)
+        names, types = (", ".join(column) for column in zip(*values, strict=True))
+        result = f"tensor<*x{element}>"
+        return f.op(f'"tf.{name}"({names}) : ({types}) -> {result}', result)
+
+    image, blocks, margins = f.argument(x, "tensor<?x5x3x3xf32>"), [2, 3], [[1, 0], [1, 2]]
+    padded = np.pad(x, [(0, 0), *margins, (0, 0)])
+    phases = [padded[:, row::2, column::3] for row in range(2) for column in range(3)]
+    batches = tf("SpaceToBatchND", image, blocks, margins)
+    f.expect(batches, np.concatenate(phases))
+    f.expect(tf("BatchToSpaceND", batches, blocks, margins), x)
+    f.expect(tf("AddN", image, image, image), 3 * x)
+    axes = tf("Range", 1, tf("Sub", 5, 1, element="i32"), 1, element="i32")
+    f.expect(
+        tf("Transpose", image, tf("ConcatV2", axes, [0], 0, element="i32")), np.moveaxis(x, 0, 3)
+    )
+    sizes = tf("ConcatV2", [1], tf("Shape", image, element="i32"), 0, element="i32")
+    f.expect(tf("Reshape", image, sizes), x[None])
+    f.check()
+
+
 def assert_few_steps_off(actual, expected, step):
     """The order of a float sum puts a few values on the other side of a tie."""
     steps = np.rint(np.abs(actual - expected) / step)
