@@ -14,7 +14,7 @@ _SUFFIXES = {
     "MLIR bytecode": (".mlirbc",),
     "LLVM IR": (".ll", ".bc"),
     "an IREE module": (".vmfb",),
-    "machine code": (".o", ".a", ".so", ".elf"),
+    "machine code": (".o", ".so", ".elf"),
     "a NumPy array": (".npy",),
     "an archive of NumPy arrays": (".npz",),
     "C source": (".c",),

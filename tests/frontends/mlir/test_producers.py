@@ -10,7 +10,8 @@ from support import DATA, ROOT, Function, opt, outside, uniform
 
 FILES = sorted(
     [
-        *DATA.glob("*/*.generic.mlir"),
+        *DATA.glob("litert/*.generic.mlir"),
+        *DATA.glob("stablehlo/*.generic.mlir"),
         *DATA.glob("tensorflow/*.mlir"),
         *ROOT.glob("examples/tf_*.mlir"),
     ]
