@@ -28,7 +28,7 @@ def replacing(path: str) -> Generator[IO[bytes]]:
             with open(path, "wb") as file:
                 yield file
             return
-        if os.path.basename(path) in ("", "."):
+        if os.path.basename(path) in ("", ".", ".."):
             # `realpath` would take `m.onnx/` for the file `m.onnx`.
             raise QuantError(f"cannot write '{path}': it is not the name of a file")
         target = os.path.realpath(path)

@@ -188,7 +188,7 @@ def test_an_output_whose_name_promises_another_format_is_refused(tmp_path, name)
     assert "the name promises" in err
 
 
-@pytest.mark.parametrize("spelling", ["link.mlir", "m.onnx/", "m.onnx/.", "m.onnx.data"])
+@pytest.mark.parametrize("spelling", ["link.mlir", "m.onnx/", "m.onnx/x/..", "m.onnx.data"])
 def test_a_model_is_not_replaced_under_another_name(tmp_path, spelling):
     files = [tmp_path / "m.onnx", tmp_path / "m.onnx.data"]
     for file in files:
