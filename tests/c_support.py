@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 
 import quantdialect
+
 from support import ENVIRONMENT, assert_same, outside
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
@@ -16,7 +17,10 @@ TARGETS = {
     "sanitized": (["gcc", *STRICT, *SANITIZERS], []),
     # GNU C, in which GCC fuses a multiply and an add wherever it is allowed to.
     "native": (["gcc", *STRICT[1:], "-O3", "-march=native"], []),
-    "rv32": ([*RV32, *STRICT, "-O2", "-nostartfiles", "-Wl,--no-relax", "-Tbare.ld"], ["qemu-riscv32"]),
+    "rv32": (
+        [*RV32, *STRICT, "-O2", "-nostartfiles", "-Wl,--no-relax", "-Tbare.ld"],
+        ["qemu-riscv32"],
+    ),
 }
 
 _DRIVER = """
@@ -130,6 +134,8 @@ def check_in_c(function, folder, *targets):
     footprint = build.add(quantdialect.parse(str(function)), [function.inputs])
     for target in targets or ["sanitized"]:
         ((results,),) = build.run(target)
-        for value, actual, expected in zip(function.results, results, function.expected, strict=True):
+        for value, actual, expected in zip(
+            function.results, results, function.expected, strict=True
+        ):
             assert_same_values(actual, expected, function.lines[int(value.name[2:])][:400])
     return footprint
