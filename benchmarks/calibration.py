@@ -113,6 +113,8 @@ def main() -> None:
             agreement = rank_correlation(*zip(*pairs, strict=True))
             form = "with" if reference else "without"
             print(f"report {form} a reference: {len(pairs)} rows, rank correlation {agreement:.3f}")
+        pairs = [(cost.snr_db, truth[cost.name]) for cost in costs]
+        print(f"by each tensor's own SNR: {rank_correlation(*zip(*pairs, strict=True)):.3f}")
 
 
 if __name__ == "__main__":

@@ -91,4 +91,4 @@ def _ends(counts: Array, peaks: Array, bound: float, tail: Array) -> tuple[Array
 
 
 def _mean_excess(descending: Array) -> float:
-    return float(np.mean(descending[:-1] - descending[-1])) if len(descending) > 1 else 0.0
+    return float(descending[:-1].mean() - descending[-1]) if len(descending) > 1 else 0.0

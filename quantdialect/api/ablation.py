@@ -104,7 +104,8 @@ class Ablation:
         entry = Entry(model.module, model.function.sym_name.data)
         original = dict(zip(entry.module.walk(), model.module.walk(), strict=True))
         cancel_storage_casts(entry.module)
-        trips = {op: _round_trip(op) for op in live_ops(entry.module, QUANTIZERS)}
+        quantizers = live_ops(entry.module, QUANTIZERS)
+        trips: dict[Operation, func.FuncOp] = {op: _round_trip(op) for op in quantizers}
         taps = tap_quantizers(entry.module, entry.function)
         # A quantizer that is still there has codes that cannot be fractions.
         free = {op: ActivationSwitch(original[op], tap, reference) for op, tap in taps.items()}
