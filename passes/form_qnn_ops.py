@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from quantdialect.dialect.qnn.base import RescalingOp
 from quantdialect.dialect.quantize import OperandGridOp
 from quantdialect.params import Rounding
 from quantdialect.params.runtime import Runtime
@@ -18,6 +19,7 @@ from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
 from quantdialect.passes.fusion.former import Former
 from quantdialect.passes.fusion.linear import Forming
 from quantdialect.passes.importing import import_everything
+from quantdialect.support.diagnostics import warn
 from quantdialect.support.limits import room_to_recurse
 
 
@@ -56,8 +58,18 @@ class FormQnnOpsPass(ModulePass):
         FoldQuantConstantsPass(dequantize=False).apply(ctx, op)
         runtime = None if self.runtime is None else Runtime(self.runtime)
         former = Former(Forming(runtime, self.double_rounding))
+        given = set(live_ops(op, RescalingOp))
         # Constants may be infinite, which is found out by looking at the results.
         with room_to_recurse(), np.errstate(all="ignore"):
             former.form(op)
+        if runtime is not None:
+            _warn_of_own_arithmetic(op, given, runtime)
         if self.explain:
             former.explain(op)
+
+
+def _warn_of_own_arithmetic(module: ModuleOp, given: set[RescalingOp], runtime: Runtime) -> None:
+    own = [op for op in live_ops(module, RescalingOp) if op.runtime is None and op not in given]
+    if own:
+        others = f", and so do {len(own) - 1} more" if len(own) > 1 else ""
+        warn(own[0], f"has no kernel in {runtime}, so it gets our own arithmetic{others}")
