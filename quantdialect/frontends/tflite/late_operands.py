@@ -11,6 +11,7 @@ from quantdialect.builder.movement import bounded_index, lookup, reshape, slice_
 from quantdialect.builder.scalars import Operand
 from quantdialect.builder.shapes import Shape, shape_of
 from quantdialect.frontends.tflite.node import Node
+from quantdialect.frontends.tflite.reader import check_shape
 
 
 def _indices(node: Node, number: int, role: str, shape: Shape) -> list[SSAValue]:
@@ -43,10 +44,12 @@ def late_slice(node: Node) -> SSAValue:
 
 def late_pad(node: Node, filler: Operand) -> SSAValue:
     """A slice of the input with all of its padding on both sides."""
+    node.borrow_kernel("run-time padding in")
     emit, shape, sizes = node.emit, node.shape(0), node.declared_shape(0)
     if len(sizes) != len(shape) or np.less(sizes, shape).any():
         raise ValueError(f"it cannot pad shape {list(shape)} to {sizes}")
     totals = [size - length for size, length in zip(sizes, shape, strict=True)]
+    check_shape([size + total for size, total in zip(sizes, totals, strict=True)])
     befores = _indices(node, 1, "paddings", (len(shape), 2))
     starts = list(map(emit.sub, map(emit.index, totals), befores))
     return _window(emit, emit.pad(node.codes(0), totals, totals, filler), starts, sizes)
@@ -54,6 +57,7 @@ def late_pad(node: Node, filler: Operand) -> SSAValue:
 
 def late_strided_slice(node: Node) -> SSAValue:
     """The result's shape stands for the ends."""
+    node.borrow_kernel("run-time bound in")
     emit, shape, declared = node.emit, node.shape(0), node.declared_shape(0)
     if node.option("EllipsisMask") or node.option("NewAxisMask"):
         raise ValueError("with an ellipsis or a new axis, its bounds must be constants")
@@ -92,6 +96,7 @@ def _not_implied(role: str, before: Shape, after: Shape) -> ValueError:
 
 
 def implied_split_axis(node: Node, number: int) -> int:
+    node.borrow_kernel("run-time axis in")
     before, after = _shapes(node, number)
     axes = [axis for axis, (old, new) in enumerate(zip(before, after, strict=False)) if old != new]
     if len(axes) != 1 and len(node.operator.outputs) > 1:
@@ -101,6 +106,7 @@ def implied_split_axis(node: Node, number: int) -> int:
 
 def implied_permutation(node: Node) -> list[int]:
     """The order of the axes of size 1 does not matter."""
+    node.borrow_kernel("run-time permutation in")
     before, after = _shapes(node, 0)
     long = [size for size in before if size != 1]
     if sorted(before) != sorted(after) or len({*long}) != len(long):

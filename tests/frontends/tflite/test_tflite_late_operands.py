@@ -44,6 +44,11 @@ def test_operands_that_are_inputs(engine, tmp_path):
     assert_all_equal(program.run(m.arguments), m)
 
 
+def test_what_tflite_micro_lacks_is_named(tmp_path):
+    with pytest.warns(QuantWarning, match="no run-time padding in PAD, .* axis in SPLIT_V, so"):
+        Program(late_model().save(tmp_path / "m.tflite"))
+
+
 def test_in_c_no_operand_makes_a_read_leave_its_tensor(tmp_path):
     m, build = late_model(), Build(tmp_path)
     x, *operands = m.arguments
