@@ -1,6 +1,7 @@
 """The command: its files, its names and its errors."""
 
 import os
+import platform
 
 import numpy as np
 import pytest
@@ -49,6 +50,15 @@ def test_names_stay_text(stem, prefix, tmp_path):
     outside("gcc", *STRICT, "-c", tmp_path / f"{stem}.c", "-o", tmp_path / "net.o")
     outside("g++", *STRICT[1:], tmp_path / "main.cc", tmp_path / "net.o", "-o", tmp_path / "main")
     outside(str(tmp_path / "main"))
+
+
+@pytest.mark.parametrize("flag", ["-ffast-math", "-mfpmath=387"])
+def test_floats_that_would_round_otherwise_do_not_compile(flag, tmp_path):
+    if "387" in flag and platform.machine() != "x86_64":
+        pytest.skip("only x86 has the x87")
+    assert compile_command("-", "-o", tmp_path / "net.c", stdin=HOSTILE).code == 0
+    outcome = outside("gcc", flag, "-fsyntax-only", tmp_path / "net.c", check=False)
+    assert "would change the results" in outcome.err
 
 
 def test_shapes_are_fixed_by_a_flag(tmp_path):

@@ -52,6 +52,8 @@ _FLOAT_PREAMBLE = """\
 /* Every float operation must round as it is written. */
 #ifdef __FAST_MATH__
 #error "-ffast-math would change the results"
+#elif defined(__FLT_EVAL_METHOD__) && (__FLT_EVAL_METHOD__ == 1 || __FLT_EVAL_METHOD__ == 2)
+#error "excess precision would change the results; on x86, use -msse2 -mfpmath=sse"
 #elif defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("fp-contract=off")
 #else
