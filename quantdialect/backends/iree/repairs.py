@@ -3,8 +3,8 @@
 import math
 from functools import partial
 
-from xdsl.dialects import arith, tensor
-from xdsl.dialects.builtin import ModuleOp, UnregisteredOp, f32, f64, i1, i8
+from xdsl.dialects import affine, arith, tensor
+from xdsl.dialects.builtin import AffineMapAttr, ModuleOp, UnregisteredOp, f32, f64, i1, i8
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
@@ -31,6 +31,7 @@ _TieShape = UnregisteredOp.with_name("flow.tensor.tie_shape")
 
 def repair_loops(module: ModuleOp) -> None:
     for pattern in (
+        GatherReversedInputs(),
         CropWindows(),
         ShieldStridedInserts(),
         ShieldGatheredSlices(),
@@ -58,6 +59,45 @@ def _loop_sources(loop: Structured) -> dict[int, tuple[SSAValue, int]]:
 
 def _loop_sizes(loop: Structured) -> dict[int, int]:
     return {n: shape_of(value.type)[axis] for n, (value, axis) in _loop_sources(loop).items()}
+
+
+class GatherReversedInputs(RewritePattern):
+    """IREE cuts an input into tiles as if its indices only grew, so one that falls is picked."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: linalg.GenericOp, rewriter: PatternRewriter) -> None:
+        if (loop := _tensor_loop(op)) is None or len(loop.outputs) != 1:
+            return
+        operands = [*map(Indexed, (*loop.inputs, *loop.outputs), (m.results for m in loop.maps))]
+        falling = [number for number, each in enumerate(loop.maps[:-1]) if _falls(each)]
+        kept = [number for number in range(len(operands)) if number not in falling]
+        sized = {plain_loop(index) for number in kept for index in loop.maps[number].results}
+        if not falling or not sized >= {*range(loop.loops)}:
+            return
+
+        def body(emit: Emitter, *scalars: SSAValue) -> SSAValue:
+            values: dict[SSAValue, SSAValue] = {
+                loop.body.args[number]: scalar for number, scalar in zip(kept, scalars, strict=True)
+            }
+            place = [emit.loop_index(number) for number in range(loop.loops)]
+            for number in falling:
+                maps = (AffineMap(loop.loops, 0, (index,)) for index in loop.maps[number].results)
+                indices = [emit.value(affine.ApplyOp(place, AffineMapAttr(map))) for map in maps]
+                values[loop.body.args[number]] = emit.scalar(loop.inputs[number], *indices)
+            *steps, _ = loop.body.ops
+            for step in steps:
+                emit.insert(step.clone(values))
+            return values.get(loop.yielded[0], loop.yielded[0])
+
+        *inputs, output = (operands[number] for number in kept)
+        rewriter.replace(op, [], [Emitter.before(op).loop(inputs, output, body, loop.loops)])
+
+
+def _falls(map: AffineMap) -> bool:
+    """Whether the first step of some loop lowers an index."""
+    start = map.eval([0] * map.num_dims, [])
+    steps = ([int(n == loop) for n in range(map.num_dims)] for loop in range(map.num_dims))
+    return any(b < a for step in steps for a, b in zip(start, map.eval(step, []), strict=True))
 
 
 class CropWindows(RewritePattern):

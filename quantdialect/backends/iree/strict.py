@@ -35,7 +35,7 @@ def make_strict(text: str, target: Target) -> str:
 def _edit_kernels(module: Any, target: Target) -> None:
     for name, kernel in _kernels(module):
         ops = list(_walk(kernel))
-        _forbid_contraction(name, ops)
+        _forbid_contraction(name, ops, is_always_flagged=target.device == "cpu")
         if target.device == "cpu":
             _drop_alignment_promises(name, ops)
             _prepend(kernel, _KEEP_SUBNORMALS.get(target.architecture, ""))
@@ -78,7 +78,7 @@ def _walk_functions(module: Any) -> Iterator[Any]:
         yield from _walk_functions(inner)
 
 
-def _forbid_contraction(name: str, ops: list[Any]) -> None:
+def _forbid_contraction(name: str, ops: list[Any], is_always_flagged: bool) -> None:
     """Fusing a multiply and an add skips a rounding."""
     ir = import_iree("compiler.ir")
     contract, exact = (ir.Attribute.parse(f"#llvm.fastmath<{f}>") for f in ("contract", "none"))
@@ -87,7 +87,11 @@ def _forbid_contraction(name: str, ops: list[Any]) -> None:
             op.attributes["no_contraction"] = ir.UnitAttr.get()
         elif "fastmathFlags" in op.attributes and op.attributes["fastmathFlags"] == contract:
             op.attributes["fastmathFlags"] = exact
-        elif op.name in _FLOAT_ARITHMETIC and "contract" not in str(op.attributes["fastmathFlags"]):
+        elif (
+            is_always_flagged
+            and op.name in _FLOAT_ARITHMETIC
+            and "contract" not in str(op.attributes["fastmathFlags"])
+        ):
             raise MissingSiteError(f"{op.name} in {name} does not say that it may be contracted")
 
 
