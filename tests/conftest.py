@@ -1,3 +1,4 @@
+import gc
 import os
 
 import hypothesis
@@ -6,6 +7,10 @@ import pytest
 # The tests of the cache switch it on, in a folder of their own.
 os.environ["QUANTDIALECT_CACHE"] = "off"
 os.environ["QUANTDIALECT_TRACEBACK"] = "1"
+# Each core has a worker already.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# IR is a large graph, which frequent collections walk for nothing.
+gc.set_threshold(200_000, 20, 100)
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

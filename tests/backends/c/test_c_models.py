@@ -20,8 +20,9 @@ pytest.importorskip("onnx")
 pytest.importorskip("tflite")
 
 MODELS = sorted(path for kind in ("mlir", "onnx", "tflite") for path in DATA.rglob(f"*.{kind}"))
-# The files of `litert/` are there for their types: no engine runs their ops.
-MODELS = [path for path in MODELS if path.parent.name != "litert"]
+# The files of `litert/` are there for their types: no engine runs their ops. Those of `format1/`
+# are other models of the data again.
+MODELS = [path for path in MODELS if path.parent.name not in ("litert", "format1")]
 if not os.environ.get("QUANTDIALECT_C_ALL_MODELS"):
     MODELS = [
         path for path in MODELS if path.parent.name != "pytorch" or path.stem == "gpt2_dynamo"

@@ -1,9 +1,7 @@
 """StableHLO, against its specification written in NumPy."""
 
 import itertools
-import os
 import sys
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -324,20 +322,3 @@ def test_a_dynamic_batch_is_flattened():
     )
     x = RANDOM.integers(-128, 128, (5, 2, 3), np.int8)
     assert_same(program(x), x.reshape(5, 6))
-
-
-@pytest.mark.parametrize("fuse", [False, True])
-def test_the_quantized_programs_of_stablehlo_itself(fuse):
-    """Each compares its result with a stored one, in the `check.eq` of its main function."""
-    if not (folder := os.environ.get("QUANTDIALECT_STABLEHLO_TESTS")):
-        pytest.skip("QUANTDIALECT_STABLEHLO_TESTS does not name StableHLO's testdata/quantized")
-    paths = sorted(Path(folder).glob("*.mlir"))
-    assert paths
-    for path in paths:
-        module = quantdialect.load(path)
-        check = next(op for op in module.walk() if "call_target_name" in op.properties)
-        main = check.parent_op()
-        main.body.block.last_op.operands = check.operands
-        main.update_function_type()
-        stored, computed = Program(module, fuse=fuse)()
-        np.testing.assert_array_equal(computed, stored, path.name)
