@@ -12,7 +12,6 @@ from xdsl.dialects.builtin import (
     BytesAttr,
     DenseArrayBase,
     IntAttr,
-    IntegerType,
     i64,
 )
 from xdsl.ir import Attribute
@@ -33,6 +32,7 @@ from quantdialect.dialect.parameters import (
 )
 from quantdialect.dialect.types import StorageAttr, StorageLike, StoredType, as_storage
 from quantdialect.params.floats import Array, round_to
+from quantdialect.support.elements import integers_of
 
 
 @dataclass(frozen=True, init=False)
@@ -233,7 +233,7 @@ class UniformQuantizedSubChannelType(UniformType):
 
     @property
     def parameter_shape(self) -> tuple[int, ...]:
-        return _integers(self.shape_attr)
+        return integers_of(self.shape_attr)
 
     @property
     def held_scales(self) -> Array:
@@ -260,7 +260,7 @@ class UniformQuantizedSubChannelType(UniformType):
 
     @property
     def _block_pairs(self) -> list[tuple[int, int]]:
-        numbers = _integers(self.blocks_attr)
+        numbers = integers_of(self.blocks_attr)
         return list(zip(numbers[::2], numbers[1::2], strict=True))
 
     def blocks(self) -> dict[int, tuple[int, int]]:
@@ -364,7 +364,3 @@ def _size_along(axis: int, container: Attribute) -> int:
     if axis >= len(shape):
         raise VerifyException(f"quantizes dimension {axis}, but {container} has rank {len(shape)}")
     return shape[axis]
-
-
-def _integers(attr: DenseArrayBase) -> tuple[int, ...]:
-    return cast(DenseArrayBase[IntegerType], attr).get_values()

@@ -2,12 +2,12 @@
 
 from functools import cache
 from importlib import import_module
-from typing import Any, TypeGuard
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects import builtin
-from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, Signedness
+from xdsl.dialects.builtin import AnyFloat, DenseArrayBase, IndexType, IntegerType, Signedness
 from xdsl.ir import Attribute
 
 Array = NDArray[Any]
@@ -35,6 +35,10 @@ _FLOAT_TYPES = {name: type for type, name in _FLOAT_NAMES.items()}
 
 def is_integer(type: Attribute) -> TypeGuard[IntegerType]:
     return isinstance(type, IntegerType)
+
+
+def integers_of(attr: DenseArrayBase) -> tuple[int, ...]:
+    return cast(DenseArrayBase[IntegerType], attr).get_values()
 
 
 def container_bits(bits: int) -> int:

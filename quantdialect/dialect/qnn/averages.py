@@ -25,8 +25,7 @@ from quantdialect.dialect.qnn.base import (
     slid_shape,
     window_properties,
 )
-from quantdialect.dialect.qnn.types import integers_of
-from quantdialect.support.elements import Array, compact
+from quantdialect.support.elements import Array, compact, integers_of
 
 
 @irdl_op_definition

@@ -38,14 +38,10 @@ from quantdialect.builder.shapes import (
 )
 from quantdialect.builder.windows import WindowAxis, spatial_axes, window_of
 from quantdialect.dialect.base import flag, invalid_because, is_set
-from quantdialect.dialect.qnn.types import (
-    AccumulatorType,
-    check_integer_grid,
-    grids_of,
-    integers_of,
-)
+from quantdialect.dialect.qnn.types import AccumulatorType, check_integer_grid, grids_of
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params.runtime import Runtime
+from quantdialect.support.elements import integers_of
 
 Operand = SSAValue | Operation
 Properties = dict[str, Attribute | None]

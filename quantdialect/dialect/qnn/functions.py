@@ -23,8 +23,9 @@ from quantdialect.dialect.qnn.base import (
     result_type,
 )
 from quantdialect.dialect.qnn.elementwise import BinaryOp
-from quantdialect.dialect.qnn.types import grids_of, integers_of
+from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.params.functions import Activation, Coordinates, Function, Resizing
+from quantdialect.support.elements import integers_of
 
 _MAX_BITS = 16
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from xdsl.dialects.builtin import BytesAttr, DenseArrayBase, IntegerType, i64
+from xdsl.dialects.builtin import BytesAttr, DenseArrayBase, i64
 from xdsl.ir import Attribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
@@ -19,7 +19,7 @@ from quantdialect.dialect import syntax
 from quantdialect.dialect.types import StorageAttr, StoredType
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params.storage import Storage
-from quantdialect.support.elements import Array, compact
+from quantdialect.support.elements import Array, compact, integers_of
 
 
 @dataclass(frozen=True)
@@ -121,10 +121,6 @@ def _parse_storage(parser: AttrParser) -> SumStorage:
         bounds = lowest, syntax.parse_integer(parser, 64, "the highest sum")
         parser.parse_punctuation(">", " after the bounds")
     return SumStorage.of(int(name[1:]), bounds)
-
-
-def integers_of(attr: DenseArrayBase) -> tuple[int, ...]:
-    return cast(DenseArrayBase[IntegerType], attr).get_values()
 
 
 class Grids(NamedTuple):
