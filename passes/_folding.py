@@ -9,7 +9,7 @@ from xdsl.rewriter import InsertPoint
 
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import element_of, is_tensor, with_element
-from quantdialect.dialect import StorageCastOp
+from quantdialect.dialect import QuantizeCastOp, StorageCastOp
 from quantdialect.dialect.base import RoundingOp
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.fake_quant import FakeQuantOp
@@ -50,16 +50,11 @@ def evaluate_op(op: Operation, arrays: Sequence[Array], rounding: Rounding) -> A
     return evaluate_block(block, arrays, rounding)
 
 
-def evaluate_elementwise(ops: Sequence[Operation], values: Array) -> Array:
-    """What a chain of casts, the last of which gives codes, makes of an array of any shape."""
-    source = element_of(ops[0].operands[0].type)
-    block = Block(arg_types=[TensorType(storage_of(source), values.shape)])
-    emit, value = Emitter(InsertPoint.at_end(block), ops[0].location), block.args[0]
-    if storage_of(source) is not source:
-        value = emit.value(StorageCastOp(value, source))
-    for op in ops:
-        value = repeated(emit, op, [value])
-    emit.insert(func.ReturnOp(emit.value(StorageCastOp(value))))
+def codes_of_constant(op: QuantizeCastOp, values: Array) -> Array:
+    """The codes that the cast gives for an array of any shape."""
+    block = Block(arg_types=[TensorType(element_of(op.input.type), values.shape)])
+    emit = Emitter(InsertPoint.at_end(block), op.location)
+    emit.insert(func.ReturnOp(emit.value(StorageCastOp(repeated(emit, op, block.args)))))
     return evaluate_block(block, [values])
 
 

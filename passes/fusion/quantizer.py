@@ -17,7 +17,7 @@ from quantdialect.dialect.qnn import ActivationOp, LookupOp, PreluOp, ResizeOp, 
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params.functions import Function
 from quantdialect.passes._common import codes_of
-from quantdialect.passes._folding import evaluate_elementwise
+from quantdialect.passes._folding import codes_of_constant
 from quantdialect.passes._movement import move, moved_operands
 from quantdialect.passes.fusion.functions import prelu_terms, resized
 from quantdialect.passes.fusion.linear import Forming, Linear, Unfusable
@@ -92,7 +92,7 @@ class Quantizer:
             return emit.empty(emit.sizes(value), element)
         if (constant := constant_value(value)) is None:
             raise Unfusable("it is not a constant")
-        codes = evaluate_elementwise([self._op], constant)
+        codes = codes_of_constant(self._op, constant)
         if is_tensor(value.type):
             return emit.tensor_constant(codes, element)
         return emit.constant(codes.item(), element)
