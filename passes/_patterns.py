@@ -1,6 +1,7 @@
 """The frame of a local rewrite."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import ClassVar
 
 from xdsl.ir import Operation, SSAValue
@@ -31,8 +32,12 @@ class Replacement(RewritePattern, ABC):
             rewriter.replace(op, [], [result])
 
     def apply(self, root: Operation) -> None:
-        """One visit to each op in order is enough, and far quicker than xDSL's walker."""
-        for op in live_ops(root, self.ops):
-            operands = list(op.operands)
-            self.match_and_rewrite(op, PatternRewriter(op))
-            erase_unused(operands)
+        rewrite_each(self, live_ops(root, self.ops))
+
+
+def rewrite_each(pattern: RewritePattern, ops: Iterable[Operation]) -> None:
+    """One visit to each op in order is enough, and far quicker than xDSL's walker."""
+    for op in ops:
+        operands = list(op.operands)
+        pattern.match_and_rewrite(op, PatternRewriter(op))
+        erase_unused(operands)

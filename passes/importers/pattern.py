@@ -11,9 +11,10 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import DynamicSizeError
-from quantdialect.builder.rewriting import defining_op, erase_unused
+from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.shapes import element_of, is_tensor, is_unranked, merge_shapes, shape_of
 from quantdialect.passes._common import live_ops, with_known_rank
+from quantdialect.passes._patterns import rewrite_each
 from quantdialect.support.diagnostics import blame, op_name, warn
 
 Importer = Callable[[Emitter, Operation], SSAValue | None]
@@ -40,11 +41,8 @@ class ImportPattern(RewritePattern):
 
     def apply(self, root: Operation) -> None:
         """Visits each op once, after those that define its operands, so that shapes flow on."""
-        for op in live_ops(root, Operation):
-            if op_name(op) in self.importers:
-                operands = list(op.operands)
-                self.match_and_rewrite(op, PatternRewriter(op))
-                erase_unused(operands)
+        ops = live_ops(root, Operation)
+        rewrite_each(self, (op for op in ops if op_name(op) in self.importers))
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if (entry := self.importers.get(op_name(op))) is None:
