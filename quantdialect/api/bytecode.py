@@ -1,6 +1,8 @@
 """A lowered function as a .vmfb file, which also says how `Program` is to call it."""
 
+import io
 import json
+import zipfile
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,11 +16,14 @@ from quantdialect.builder.shapes import Shape
 from quantdialect.support.cache import Cache, key_of
 from quantdialect.support.diagnostics import QuantError
 from quantdialect.support.elements import Array
+from quantdialect.support.files import file_errors
 from quantdialect.support.limits import room_to_recurse
 from quantdialect.text.writer import print_module
 
 if TYPE_CHECKING:
     from quantdialect.api.entry import Entry
+
+_PIECE_BYTES = 1 << 20
 
 
 class Compiled(NamedTuple):
@@ -52,6 +57,24 @@ def bytecode_for(entry: "Entry", target: Target, cache: Cache | None = None) -> 
     key = key_of([target.identity, *source.parts()])
     if (bytecode := cache.get(key)) is None:
         cache.put(key, bytecode := source.compile(target))
+    return bytecode
+
+
+def read_bytecode(path: str) -> bytes:
+    """A .vmfb is a ZIP archive with a CRC-32 for each part, which IREE itself does not check."""
+    with file_errors("read", path), open(path, "rb") as file:
+        bytecode = file.read()
+    try:
+        with zipfile.ZipFile(io.BytesIO(bytecode)) as archive:
+            for member in archive.infolist():
+                with archive.open(member) as part:
+                    while part.read(_PIECE_BYTES):
+                        pass
+    # A damaged header fails in whichever way its field leads to: as a password, a codec, a seek.
+    except Exception:
+        raise QuantError(
+            "cannot load this module: it is damaged, or is no .vmfb; copy or compile it again"
+        ) from None
     return bytecode
 
 
