@@ -17,6 +17,7 @@ from numpy.lib import format as npy
 from quantdialect.support.diagnostics import QuantError, shorten
 from quantdialect.support.elements import Array, DType
 from quantdialect.support.files import file_errors
+from quantdialect.support.placeholders import PLACEHOLDER_BYTES, refuse_placeholder
 
 # Damage surfaces from NumPy, from the parser of its headers, or from a decompressor.
 _DAMAGE = (
@@ -85,8 +86,9 @@ def open_arrays(spec: str, default_key: str) -> list[StoredArray]:
         path, _, key = spec.rpartition(".npz:")
         path += ".npz"
     with _reading(path) as file:
-        start = file.read(len(npy.MAGIC_PREFIX))
-        if start == npy.MAGIC_PREFIX:
+        start = file.read(PLACEHOLDER_BYTES)
+        refuse_placeholder(start, path)
+        if start.startswith(npy.MAGIC_PREFIX):
             return [StoredArray(path)]
         if not start.startswith(b"PK"):
             raise ValueError("it is not a .npy or .npz file")

@@ -51,8 +51,8 @@ class Scope:
     """A graph, or one call of a function."""
 
     block: Block
-    folder: str
-    """Where external weights are."""
+    path: str
+    """Of the model, beside which its external weights are."""
     functions: Mapping[FunctionKey, onnx.FunctionProto]
     opset: int
     runtime: str | None
@@ -67,7 +67,7 @@ class Scope:
     ) -> list[Tensor | None]:
         """`large` has the initializers whose data was left in the file."""
         weights: dict[str, Tensor | None] = {
-            proto.name: Stored(proto, self.folder) for proto in graph.initializer
+            proto.name: Stored(proto, self.path) for proto in graph.initializer
         }
         weights.update(large or {})
         declared = {info.name: info.type for info in (*graph.value_info, *graph.output)}
@@ -164,7 +164,7 @@ class Scope:
 
     def _value_of(self, attribute: onnx.AttributeProto) -> Any:
         if attribute.type == attribute.TENSOR:
-            return Stored(attribute.t, self.folder)
+            return Stored(attribute.t, self.path)
         if attribute.type == attribute.STRING:
             return attribute.s.decode(errors="replace")
         return onnx.helper.get_attribute_value(attribute)

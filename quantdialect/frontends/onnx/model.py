@@ -13,6 +13,7 @@ from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.rewriting import erase_dead_ops
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_unranked, shape_of
 from quantdialect.frontends.marks import NeedsStaticShapes, Shapes, marks, with_shapes
+from quantdialect.frontends.onnx.external import external_path, is_external, stored_tensors
 from quantdialect.frontends.onnx.graph import (
     DependsOnSizes,
     FunctionKey,
@@ -39,10 +40,10 @@ _OLDEST_OPSET = 7
 
 
 def import_model(
-    data: bytes, folder: str, *, runtime: str | None = None, shapes: Shapes | None = None
+    data: bytes, path: str, *, runtime: str | None = None, shapes: Shapes | None = None
 ) -> ModuleOp:
     """
-    The graph as `@main`. `folder` holds any external weights, `runtime` is whose bits the integer
+    The graph as `@main`. `data` is the file at `path`, `runtime` is whose bits the integer
     ops give, and `shapes` fixes the sizes of inputs.
     """
     try:
@@ -59,12 +60,21 @@ def import_model(
     }
     with errors_about("the model"):
         _check_ops(model.graph, functions, opset)
-        scope = Scope(Block(), folder, functions, opset, runtime)
+        scope = Scope(Block(), path, functions, opset, runtime)
         module = ModuleOp([_function(model.graph, large, scope, shapes or {})])
     cancel_storage_casts(module)
     erase_dead_ops(module)
     verify_module(module)
     return module
+
+
+def external_files(data: bytes, path: str) -> list[str]:
+    """The other files that the model at `path` names for its weights. A damaged one names none."""
+    try:
+        model, _ = parse_model(data)
+    except DecodeError:
+        return []
+    return sorted({external_path(t, path) for t in stored_tensors(model) if is_external(t)})
 
 
 def _check_ops(

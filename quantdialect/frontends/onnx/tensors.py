@@ -7,13 +7,14 @@ from functools import cache
 
 import numpy as np
 import onnx
-from onnx import TensorProto, external_data_helper, numpy_helper
+from onnx import TensorProto, numpy_helper
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import IntegerType, TensorType, UnrankedTensorType
 from xdsl.ir import Attribute, SSAValue
 
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import DYNAMIC, Shape, element_of, shape_of
+from quantdialect.frontends.onnx.external import is_external, read_external
 from quantdialect.support.elements import Array, as_unsigned, bit_width, dtype_of, is_integer, wrap
 
 _SIGNLESS: dict[str, Attribute] = {
@@ -51,6 +52,12 @@ def is_unsigned(data_type: int) -> bool:
 
 def signed_data_type(element: Attribute) -> int:
     return TensorProto.DataType.Value(_NAMES[element])
+
+
+def byte_count(data_type: int, shape: Sequence[int]) -> int:
+    """In a file, a boolean takes a byte, and other narrow elements are packed."""
+    bits = 8 if data_type == TensorProto.BOOL else bit_width(element_type(data_type))
+    return -(-math.prod(shape) * bits // 8)
 
 
 def tensor_type(type: onnx.TypeProto) -> Attribute:
@@ -125,9 +132,9 @@ class Constant(Tensor):
 class Stored(Constant):
     """Decoded each time that it is read, so that no second copy of the weights is kept."""
 
-    def __init__(self, proto: TensorProto, folder: str):
+    def __init__(self, proto: TensorProto, model_path: str):
         Tensor.__init__(self, proto.data_type, proto.dims)
-        self._proto, self._folder = proto, folder
+        self._proto, self._model_path = proto, model_path
 
     def array(self) -> Array:
         with self._reading() as proto:
@@ -138,9 +145,13 @@ class Stored(Constant):
             if not proto.HasField("raw_data"):
                 return super().raw()
             data = np.frombuffer(proto.raw_data, np.uint8)
-            if data.size != -(-math.prod(self.shape) * bit_width(self.element) // 8):
+            if data.size != self._byte_count:
                 raise ValueError(f"{data.size} bytes do not fit the shape {list(self.shape)}")
             return data
+
+    @property
+    def _byte_count(self) -> int:
+        return byte_count(self.data_type, self.shape)
 
     @contextmanager
     def _reading(self) -> Generator[TensorProto]:
@@ -149,13 +160,13 @@ class Stored(Constant):
             dtype_of(self.element)
             if min(self.shape, default=0) < 0:
                 raise ValueError("it has a negative size")
-            if external_data_helper.uses_external_data(proto):
-                proto = TensorProto()
-                proto.CopyFrom(self._proto)
-                external_data_helper.load_external_data_for_tensor(proto, self._folder)
-                proto.data_location = TensorProto.DEFAULT
+            if is_external(proto):
+                data = read_external(proto, self._model_path, self._byte_count)
+                proto = TensorProto(name=proto.name, dims=self.shape, data_type=self.data_type)
+                proto.raw_data = data
+                del data
             yield proto
-        except (ValueError, TypeError, OSError, onnx.checker.ValidationError) as error:
+        except (ValueError, TypeError, OSError) as error:
             raise ValueError(f"the data of tensor '{proto.name}' cannot be read: {error}") from None
 
 

@@ -1,13 +1,11 @@
 """Parsing a model without copying its large weights, which stay where they are in the file."""
 
-import math
-
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError, Message
 from onnx import TensorProto, numpy_helper
 
-from quantdialect.frontends.onnx.tensors import Constant, Tensor, element_type
+from quantdialect.frontends.onnx.tensors import Constant, Tensor, byte_count
 from quantdialect.support.elements import Array, bit_width
 
 _LARGE = 1 << 16
@@ -53,11 +51,11 @@ def parse_model(data: bytes) -> tuple[onnx.ModelProto, dict[str, Tensor]]:
 
 def _fits(proto: TensorProto, raw: memoryview) -> bool:
     try:
-        bits = bit_width(element_type(proto.data_type))
+        size = byte_count(proto.data_type, proto.dims)
     except ValueError:
         return False
     is_plain = proto.data_location == TensorProto.DEFAULT and min(proto.dims, default=0) > 0
-    return is_plain and len(raw) == -(-math.prod(proto.dims) * bits // 8)
+    return is_plain and len(raw) == size
 
 
 def _merge_all_but(message: Message, data: memoryview, number: int) -> list[memoryview]:
