@@ -1,0 +1,67 @@
+builtin.module {
+  func.func @main(%0: tensor<1x12x12x2x!quant.uniform<i8:f32, 0.029667720198631287:8>> {tflite.name = "serving_default_keras_tensor_19:0"}) -> (tensor<1x3x11x10x!quant.uniform<i8:f32, 0.019699100404977798:-19>> {tflite.name = "StatefulPartitionedCall_1:0"}) {
+    %1 = arith.constant dense<"0x9E7FD269426370F81C6CF39D9A2EA9795C3C8FEEE6CAAD7FB9B4C55596667A3D6ED73DD3BE22508991F1D80ADCBF8BA182A27F8B85E4C0A11A3A6CC1AAE7F85B43B65FF372AACD7FDF7689A7BFDE081FB8B9318C350B8155A7914579891F5929811499E091F2D2AC0907F72C"> : tensor<6x3x3x2xi8>
+    %2 = quant.scast %1 : tensor<6x3x3x2xi8> to tensor<6x3x3x2x!quant.uniform<i8:f32:0, {0.0022595233749598265,0.0020870899315923452,0.0021804359275847673,0.0020453222095966339,0.0021733432076871395,0.0022703320719301701}>>
+    %3 = arith.constant dense<[417, 1890, -72, -1370, -3270, 890]> : tensor<6xi32>
+    %4 = quant.scast %3 : tensor<6xi32> to tensor<6x!quant.uniform<i32:f32:0, {6.7034910898655653E-5,6.1919199652038515E-5,6.4688560087233782E-5,6.0680045862682164E-5,6.4478139393031597E-5,6.7355576902627945E-5}>>
+    %5 = qnn.conv %0, %2, %4 {layout = "NHWC", padding = array<i64: 1, 1, 1, 1>, filter_layout = "OHWI"} : (tensor<1x12x12x2x!quant.uniform<i8:f32, 0.029667720198631287:8>>, tensor<6x3x3x2x!quant.uniform<i8:f32:0, {0.0022595233749598265,0.0020870899315923452,0.0021804359275847673,0.0020453222095966339,0.0021733432076871395,0.0022703320719301701}>>, tensor<6x!quant.uniform<i32:f32:0, {6.7034910898655653E-5,6.1919199652038515E-5,6.4688560087233782E-5,6.0680045862682164E-5,6.4478139393031597E-5,6.7355576902627945E-5}>>) -> tensor<1x12x12x6x!qnn.accumulator<i32, [3], {6.7034907270575178E-5,6.1919200119862211E-5,6.4688563010627947E-5,6.068004703035923E-5,6.447813818125786E-5,6.7355576668003125E-5}>>
+    %6 = qnn.requantize %5 {kernel = "conv", runtime = "tflite-micro"} : (tensor<1x12x12x6x!qnn.accumulator<i32, [3], {6.7034907270575178E-5,6.1919200119862211E-5,6.4688563010627947E-5,6.068004703035923E-5,6.447813818125786E-5,6.7355576668003125E-5}>>) -> tensor<1x12x12x6x!quant.uniform<i8:f32, 0.026526471599936485:-1>>
+    %7 = qnn.activation %6 {function = "leaky_relu", alpha = 0.10000000149011612 : f64, runtime = "tflite-micro"} : (tensor<1x12x12x6x!quant.uniform<i8:f32, 0.026526471599936485:-1>>) -> tensor<1x12x12x6x!quant.uniform<i8:f32, 0.014593999832868576:-105>>
+    %8 = quant.scast %7 : tensor<1x12x12x6x!quant.uniform<i8:f32, 0.014593999832868576:-105>> to tensor<1x12x12x6xi8>
+    %9 = tensor.empty() : tensor<2x2xi8>
+    %10 = arith.constant -128 : i8
+    %11 = tensor.empty() : tensor<1x6x6x6xi8>
+    %12 = linalg.fill ins(%10 : i8) outs(%11 : tensor<1x6x6x6xi8>) -> tensor<1x6x6x6xi8>
+    %13 = linalg.generic {indexing_maps = [affine_map<(d0, d1, d2, d3, d4, d5) -> (d0, ((d1 * 2) + d4), ((d2 * 2) + d5), d3)>, affine_map<(d0, d1, d2, d3, d4, d5) -> (d4, d5)>, affine_map<(d0, d1, d2, d3, d4, d5) -> (d0, d1, d2, d3)>], iterator_types = ["parallel", "parallel", "parallel", "parallel", "reduction", "reduction"]} ins(%8, %9 : tensor<1x12x12x6xi8>, tensor<2x2xi8>) outs(%12 : tensor<1x6x6x6xi8>) {
+    ^bb0(%14: i8, %15: i8, %16: i8):
+      %17 = arith.maxsi %16, %14 : i8
+      linalg.yield %17 : i8
+    } -> tensor<1x6x6x6xi8>
+    %18 = quant.scast %13 : tensor<1x6x6x6xi8> to tensor<1x6x6x6x!quant.uniform<i8:f32, 0.014593999832868576:-105>>
+    %19 = arith.constant dense<"0xA94F4E546C555999CA27C3018CC86D52D48133AE2791AD5F117DBD7E0DFDA6C8E0E3194955A135BAEB4B4A0EFE11B723D820916D59834381E381327A095401AC8D2B0DAD8F370F62F34C2FCF48A0A5F719D8D3F6D3A6F8DE9CFC8C438579B5CA972984B17032617A0635C540C2DF2DD82E8189FBA9772FB052240E8F3DDB2A5B31572600C1DCC44DC0FE7FEFD05F7D3CCECB8A081B2D9FB6F92B7BA52576A3A50B997398DC456913E36BE0B9EC12501122D29094562D67507250E9A3B2D48FDC815706C63941E9EA586C9B0B4711C0C27822836004E13E98EA7C83363B5A2A192EC2B59027B8C631137F1146D7EC6396615D28EC84A2D884957B97F8AD62F0E68B69EEC78782BDADAAA908ACBD43CDDA7F88520097E6E3684FBDE5C5D645516DB86B9A18B84CC97EAEBD08E81ADDD22BCAA31A06DCB33F2AE0E97E78C2AA4D278D5EBA4752A28D777D5129BEF4EE997F6A300F5435661CEC27DCCD39156E381F03B9525F156B0875774C47AF6D98396E2303B9E8692A3FECD51586EE718189FF4A8BC98709A948FF427FA5A363BDD73122381A64B7F630A88637E94D864B7D0CD3AFA750CFF847337D0C0E7783DA0AF9"> : tensor<8x3x3x6xi8>
+    %20 = quant.scast %19 : tensor<8x3x3x6xi8> to tensor<8x3x3x6x!quant.uniform<i8:f32:0, {0.0016955230385065079,0.0017095092916861176,0.001706931390799582,0.0016970247961580753,0.0017059763194993138,0.0016764650354161859,0.0016547567211091518,0.0016942755319178104}>>
+    %21 = arith.constant dense<[1130, 4691, -186, -3357, -8469, 2450, 10631, 2426]> : tensor<8xi32>
+    %22 = quant.scast %21 : tensor<8xi32> to tensor<8x!quant.uniform<i32:f32:0, {2.4744462280068547E-5,2.4948578356998041E-5,2.4910956199164502E-5,2.4766379283391871E-5,2.489701728336513E-5,2.4466329705319367E-5,2.4149519958882593E-5,2.4726256015128456E-5}>>
+    %23 = qnn.conv %18, %20, %22 {layout = "NHWC", padding = array<i64: 1, 1, 1, 1>, filter_layout = "OHWI"} : (tensor<1x6x6x6x!quant.uniform<i8:f32, 0.014593999832868576:-105>>, tensor<8x3x3x6x!quant.uniform<i8:f32:0, {0.0016955230385065079,0.0017095092916861176,0.001706931390799582,0.0016970247961580753,0.0017059763194993138,0.0016764650354161859,0.0016547567211091518,0.0016942755319178104}>>, tensor<8x!quant.uniform<i32:f32:0, {2.4744462280068547E-5,2.4948578356998041E-5,2.4910956199164502E-5,2.4766379283391871E-5,2.489701728336513E-5,2.4466329705319367E-5,2.4149519958882593E-5,2.4726256015128456E-5}>>) -> tensor<1x6x6x8x!qnn.accumulator<i32, [3], {2.4744462940588796E-5,2.4948578317154479E-5,2.4910956432047226E-5,2.4766379591504781E-5,2.4897018121650735E-5,2.4466330446673828E-5,2.4149519311305115E-5,2.4726256829641843E-5}>>
+    %24 = qnn.requantize %23 {kernel = "conv", runtime = "tflite-micro"} : (tensor<1x6x6x8x!qnn.accumulator<i32, [3], {2.4744462940588796E-5,2.4948578317154479E-5,2.4910956432047226E-5,2.4766379591504781E-5,2.4897018121650735E-5,2.4466330446673828E-5,2.4149519311305115E-5,2.4726256829641843E-5}>>) -> tensor<1x6x6x8x!quant.uniform<i8:f32, 0.026384260505437851:-24>>
+    %25 = qnn.activation %24 {function = "tanh", runtime = "tflite-micro"} : (tensor<1x6x6x8x!quant.uniform<i8:f32, 0.026384260505437851:-24>>) -> tensor<1x6x6x8x!quant.uniform<i8:f32, 7.812500e-03>>
+    %26 = qnn.requantize %25 {runtime = "tflite-micro"} : (tensor<1x6x6x8x!quant.uniform<i8:f32, 7.812500e-03>>) -> tensor<1x6x6x8x!quant.uniform<i8:f32, 0.018301073461771011:-50>>
+    %27 = arith.constant dense<"0xDF7FD950B75DE412D993605FD118B4C80D761168EADC78153916115E405F48F111A1598B472C555AB582433410140100DF443DE766BCAEEEC1FF488A75D66C38B9DB484D981B790FF60B649D9058C4E1B5E2ECCE3141C60A015B9182DE81691B0C2FFFA589943DAE9AB2DCF35B6E77C7BF035832AA0EFBF97434237BA2A1DD090A9D7D62BE5B49D471EF90C95E8731C2E6365F36871EF8DEE3506A5E65F99CC915756F837516994B717F6FB08106553A8B120AC0168D10A1FEEF46AFE01373BBE339D9F012DD772DC337DB30F34D92DB8FA8B156C92A4FA7CC2431EAFF400BAFDF33B651DBD4EE29988BF8B8D4DDECD076CF5FEBDD6CA58834BEF3184E7F8908EBF3A29E285B498EC1A77C49326030845522331DAD682C575507EEA741ACF954A5DC9C1C3CDFCE7369D02F18A050CBF5C2F4264E045E032D630521D88A2FC4636CCC146DB75CBDD287D1BCAEEC8154E86FDB82797FDDC110832CA41A79CA56729401979964E5D83781FC2CABAA26565CC02EB722051909A3EAE691D2BE6AC269932113BC8C9FE6070EF6D11F4B1D4B0B816F45C4A2D8A4C3FEBD678D01894E181081B2540051BD35237E7B50877A58E4"> : tensor<6x3x3x8xi8>
+    %28 = quant.scast %27 : tensor<6x3x3x8xi8> to tensor<6x3x3x8x!quant.uniform<i8:f32:0, {0.0017126305028796196,0.0016518582124263048,0.0017160807037726045,0.0017180005088448524,0.0016399325104430318,0.0016955803148448467}>>
+    %29 = arith.constant dense<[892, 3871, -148, -2644, -7025, 1931]> : tensor<6xi32>
+    %30 = quant.scast %29 : tensor<6xi32> to tensor<6x!quant.uniform<i32:f32:0, {3.1342977308668196E-5,3.0230778065742925E-5,3.140611806884408E-5,3.1441253668162972E-5,3.0012524803169072E-5,3.1030940590426326E-5}>>
+    %31 = qnn.conv %26, %28, %30 {layout = "NHWC", padding = array<i64: 2, 1, 2, 1>, filter_layout = "OHWI", input_dilations = array<i64: 2, 2>} : (tensor<1x6x6x8x!quant.uniform<i8:f32, 0.018301073461771011:-50>>, tensor<6x3x3x8x!quant.uniform<i8:f32:0, {0.0017126305028796196,0.0016518582124263048,0.0017160807037726045,0.0017180005088448524,0.0016399325104430318,0.0016955803148448467}>>, tensor<6x!quant.uniform<i32:f32:0, {3.1342977308668196E-5,3.0230778065742925E-5,3.140611806884408E-5,3.1441253668162972E-5,3.0012524803169072E-5,3.1030940590426326E-5}>>) -> tensor<1x12x12x6x!qnn.accumulator<i32, [3], {3.1342976646069748E-5,3.0230778494043549E-5,3.1406119026070132E-5,3.1441253519729623E-5,3.0012525345964481E-5,3.103093990230836E-5}>>
+    %32 = qnn.requantize %31 {kernel = "transpose_conv", runtime = "tflite-micro"} : (tensor<1x12x12x6x!qnn.accumulator<i32, [3], {3.1342976646069748E-5,3.0230778494043549E-5,3.1406119026070132E-5,3.1441253519729623E-5,3.0012525345964481E-5,3.103093990230836E-5}>>) -> tensor<1x12x12x6x!quant.uniform<i8:f32, 0.018473131582140923:-48>>
+    %33 = qnn.sub %7, %32 {runtime = "tflite-micro"} : (tensor<1x12x12x6x!quant.uniform<i8:f32, 0.014593999832868576:-105>>, tensor<1x12x12x6x!quant.uniform<i8:f32, 0.018473131582140923:-48>>) -> tensor<1x12x12x6x!quant.uniform<i8:f32, 0.018301073461771011:-50>>
+    %34 = quant.scast %26 : tensor<1x6x6x8x!quant.uniform<i8:f32, 0.018301073461771011:-50>> to tensor<1x6x6x8xi8>
+    %35 = arith.constant dense<[0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5]> : tensor<12xi32>
+    %36 = arith.constant dense<[0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5]> : tensor<12xi32>
+    %37 = tensor.empty() : tensor<1x12x12x8xi8>
+    %38 = linalg.generic {indexing_maps = [affine_map<(d0, d1, d2, d3) -> (d1)>, affine_map<(d0, d1, d2, d3) -> (d2)>, affine_map<(d0, d1, d2, d3) -> (d0, d1, d2, d3)>], iterator_types = ["parallel", "parallel", "parallel", "parallel"]} ins(%35, %36 : tensor<12xi32>, tensor<12xi32>) outs(%37 : tensor<1x12x12x8xi8>) {
+    ^bb0(%39: i32, %40: i32, %41: i8):
+      %42 = linalg.index 0 : index
+      %43 = arith.index_cast %39 : i32 to index
+      %44 = arith.index_cast %40 : i32 to index
+      %45 = linalg.index 3 : index
+      %46 = tensor.extract %34[%42, %43, %44, %45] : tensor<1x6x6x8xi8>
+      linalg.yield %46 : i8
+    } -> tensor<1x12x12x8xi8>
+    %47 = qnn.resize %26 {axes = array<i64: 1, 2>, coordinates = "half_pixel", runtime = "tflite-micro"} : (tensor<1x6x6x8x!quant.uniform<i8:f32, 0.018301073461771011:-50>>) -> tensor<1x12x12x8x!quant.uniform<i8:f32, 0.018301073461771011:-50>>
+    %48 = quant.scast %33 : tensor<1x12x12x6x!quant.uniform<i8:f32, 0.018301073461771011:-50>> to tensor<1x12x12x6xi8>
+    %49 = quant.scast %47 : tensor<1x12x12x8x!quant.uniform<i8:f32, 0.018301073461771011:-50>> to tensor<1x12x12x8xi8>
+    %50 = tensor.concat dim(3) %48, %38, %49 : (tensor<1x12x12x6xi8>, tensor<1x12x12x8xi8>, tensor<1x12x12x8xi8>) -> tensor<1x12x12x22xi8>
+    %51 = quant.scast %50 : tensor<1x12x12x22xi8> to tensor<1x12x12x22x!quant.uniform<i8:f32, 0.018301073461771011:-50>>
+    %52 = arith.constant dense<[[[[-40, -25, 111, 91, -42, -68, -63, -35, 102, -7, -97, -35, 10, -41, 127, -108, 34, 90, -115, 115, 42, 66]]], [[[-87, -76, 46, 23, 79, -4, -95, -69, 115, 127, 96, -31, 119, 75, -58, 22, -13, -88, -62, -94, -83, 8]]], [[[114, 62, -61, 0, -114, -30, 6, -121, -55, 61, 89, -21, 34, 72, 33, 127, 117, -124, 25, -28, 33, -102]]]]> : tensor<3x1x1x22xi8>
+    %53 = quant.scast %52 : tensor<3x1x1x22xi8> to tensor<3x1x1x22x!quant.uniform<i8:f32:0, {0.0038234316743910313,0.0037355800159275532,0.0038075551856309175}>>
+    %54 = arith.constant dense<[400, 1712, -67]> : tensor<3xi32>
+    %55 = quant.scast %54 : tensor<3xi32> to tensor<3x!quant.uniform<i32:f32:0, {6.9972906203474849E-5,6.8365123297553509E-5,6.9682348112110049E-5}>>
+    %56 = qnn.conv %51, %53, %55 {layout = "NHWC", filter_layout = "OHWI"} : (tensor<1x12x12x22x!quant.uniform<i8:f32, 0.018301073461771011:-50>>, tensor<3x1x1x22x!quant.uniform<i8:f32:0, {0.0038234316743910313,0.0037355800159275532,0.0038075551856309175}>>, tensor<3x!quant.uniform<i32:f32:0, {6.9972906203474849E-5,6.8365123297553509E-5,6.9682348112110049E-5}>>) -> tensor<1x12x12x3x!qnn.accumulator<i32, [3], {6.9972903949092405E-5,6.8365124293813875E-5,6.9682347161978582E-5}>>
+    %57 = qnn.requantize %56 {kernel = "conv", runtime = "tflite-micro"} : (tensor<1x12x12x3x!qnn.accumulator<i32, [3], {6.9972903949092405E-5,6.8365124293813875E-5,6.9682347161978582E-5}>>) -> tensor<1x12x12x3x!quant.uniform<i8:f32, 0.019699100404977798:-19>>
+    %58 = quant.scast %57 : tensor<1x12x12x3x!quant.uniform<i8:f32, 0.019699100404977798:-19>> to tensor<1x12x12x3xi8>
+    %59 = tensor.extract_slice %58[0, 1, 0, 0] [1, 11, 10, 3] [1, 1, 1, 1] : tensor<1x12x12x3xi8> to tensor<1x11x10x3xi8>
+    %60 = tensor.empty() : tensor<1x3x11x10xi8>
+    %61 = linalg.transpose ins(%59:tensor<1x11x10x3xi8>) outs(%60:tensor<1x3x11x10xi8>) permutation = [0, 3, 1, 2]
+    %62 = quant.scast %61 : tensor<1x3x11x10xi8> to tensor<1x3x11x10x!quant.uniform<i8:f32, 0.019699100404977798:-19>>
+    func.return %62 : tensor<1x3x11x10x!quant.uniform<i8:f32, 0.019699100404977798:-19>>
+  }
+}
