@@ -2,15 +2,21 @@
 PYTHON ?= python3
 EXTRAS ?= dev
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test lint benchmark
+.PHONY: demo check test lint lit benchmark
 
 demo: .venv/has-no-extras
 	$(BIN)/python examples/qat_conv.py
 
-test: .venv/has-$(EXTRAS)
-	$(BIN)/lit --verbose tests/filecheck
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+check: lint lit
+	$(PYTEST) --no-outside-tools --quiet
+
+test: lit
+	$(PYTEST)
+
+lit: .venv/has-$(EXTRAS)
+	$(BIN)/lit --succinct --verbose tests/filecheck
 
 lint: .venv/has-dev
 	$(BIN)/ruff check

@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     )
     from quantdialect.text import QuantError, QuantWarning, print_module
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AnyQuantizedType",

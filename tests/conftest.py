@@ -1,8 +1,12 @@
 import gc
 import os
+import sys
+from pathlib import Path
 
 import hypothesis
 import pytest
+
+import effort
 
 # The tests of the cache switch it on, in a folder of their own.
 os.environ["QUANTDIALECT_CACHE"] = "off"
@@ -16,6 +20,28 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 pytest.register_assert_rewrite("support")
 
+OUTSIDE_PACKAGES = ("iree", "onnx", "onnxruntime", "ai_edge_litert", "tflite_micro", "build")
+
+
+def pytest_addoption(parser):
+    add = parser.getgroup("quantdialect").addoption
+    add("--rounds", type=int, default=1, help="run this many times as many random cases")
+    add("--device", help="run IREE's differential tests on this device, such as cuda")
+    add("--float-models", type=Path, help="quantize the .onnx files of this folder in every form")
+    add("--no-outside-tools", action="store_true", help="skip what needs a runtime or a compiler")
+    add("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+def pytest_configure(config):
+    effort.ROUNDS = config.option.rounds
+    effort.DEVICE = config.option.device
+    effort.FLOAT_MODELS = config.option.float_models
+    if config.option.no_outside_tools:
+        effort.USES_OUTSIDE_TOOLS = False
+        sys.modules.update(dict.fromkeys(OUTSIDE_PACKAGES))
+    if config.option.no_skips:
+        config.pluginmanager.register(NoSkips())
+
 
 @pytest.fixture(params=["numpy", "iree"])
 def engine(request):
@@ -24,18 +50,20 @@ def engine(request):
     return request.param
 
 
-def _fail_instead_of_skipping(report):
-    if report.skipped and os.environ.get("QUANTDIALECT_NO_SKIPS"):
-        report.outcome = "failed"
-        report.longrepr = f"skipping is not allowed here: {report.longrepr}"
-    return report
+class NoSkips:
+    """Turns each skip into a failure."""
 
+    @staticmethod
+    def failing(report):
+        if report.skipped:
+            report.outcome = "failed"
+            report.longrepr = f"skipping is not allowed here: {report.longrepr}"
+        return report
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    return _fail_instead_of_skipping((yield))
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self):
+        return self.failing((yield))
 
-
-@pytest.hookimpl(wrapper=True)
-def pytest_make_collect_report():
-    return _fail_instead_of_skipping((yield))
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self):
+        return self.failing((yield))

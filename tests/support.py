@@ -21,6 +21,8 @@ from xdsl.ir import Block, Region
 import quantdialect
 from quantdialect.tools import quant_calibrate, quant_compile, quant_opt, quant_run
 
+from effort import USES_OUTSIDE_TOOLS
+
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 SCRIPTS = Path(sysconfig.get_path("scripts"))
@@ -76,7 +78,7 @@ def opt(text, *flags):
 
 def outside(name, *arguments, stdin="", check=True):
     """Runs a tool that a user's machine may lack."""
-    if not (path := shutil.which(name, path=ENVIRONMENT["PATH"])):
+    if not (path := USES_OUTSIDE_TOOLS and shutil.which(name, path=ENVIRONMENT["PATH"])):
         pytest.skip(f"{name} is not installed")
     command = [path, *map(str, arguments)]
     done = subprocess.run(command, input=stdin.encode(), capture_output=True, check=False)

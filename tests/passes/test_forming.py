@@ -1,6 +1,5 @@
 """`form-qnn-ops` on random graphs and on loops written by hand, against ONNX Runtime and NumPy."""
 
-import os
 from collections import Counter
 
 import ml_dtypes
@@ -12,9 +11,10 @@ import quantdialect
 from quantdialect import Program, QuantError
 from quantdialect.passes import FormQnnOpsPass, QuantToArithPass
 
+from effort import ROUNDS
 from support import Function, opt, run_in_onnx_runtime, tensor, uniform
 
-ROUNDS = int(os.environ.get("QUANTDIALECT_FUZZ_ROUNDS", 40))
+GRAPHS = 40 * ROUNDS
 
 
 def op_counts(module):
@@ -151,7 +151,7 @@ class RandomGraph:
 
 def test_random_graphs_stay_within_one_code_of_onnx_runtime(tmp_path):
     whole = 0
-    for seed in range(ROUNDS):
+    for seed in range(GRAPHS):
         graph = RandomGraph(seed).graph
         (expected,) = run_in_onnx_runtime(graph.model(), graph.feeds)
         module = formed(graph.save(tmp_path), runtime=(None, None, None, "onnxruntime")[seed % 4])
@@ -159,7 +159,7 @@ def test_random_graphs_stay_within_one_code_of_onnx_runtime(tmp_path):
         (codes,) = Program(quantdialect.parse(quantdialect.print_module(module))).run(graph.feeds)
         assert codes.shape == expected.shape, seed
         assert np.abs(codes.astype(int) - expected).max() <= 1, seed
-    assert whole > ROUNDS / 2
+    assert whole > GRAPHS / 2
 
 
 def real(f, codes, type, source=None):

@@ -1,12 +1,12 @@
 """Files as people save them, damaged files, and the stated limits."""
 
-import os
 from random import Random
 
 import pytest
 
 import quantdialect
 
+from effort import ROUNDS
 from generators import cast_function, mutated
 from support import DATA, opt, opt_command
 
@@ -20,7 +20,7 @@ CONSTANTS = """
 #l = loc(fused["name"("f.py":1:2), callsite("a" at "b")])
 {-# dialect_resources: { builtin: { r: "0x0100000007" } } #-}
 """
-FUZZ_ROUNDS = int(os.environ.get("QUANTDIALECT_FUZZ_ROUNDS", 600))
+FUZZ_ROUNDS = 600 * ROUNDS
 
 
 @pytest.mark.parametrize(

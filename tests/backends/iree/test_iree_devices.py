@@ -1,6 +1,5 @@
 """Vulkan on any driver, Mesa's software one included, and CUDA on request."""
 
-import os
 import subprocess
 
 import numpy as np
@@ -11,6 +10,7 @@ from quantdialect import Program, QuantError
 from quantdialect.api.device_check import check_arithmetic
 from quantdialect.backends.iree.engine import open_device
 
+from effort import DEVICE
 from support import (
     ENVIRONMENT,
     SCRIPTS,
@@ -36,7 +36,7 @@ def vulkan():
 @pytest.fixture
 def device(request):
     """One that is asked for must be there."""
-    return os.environ.get("QUANTDIALECT_DEVICE") or request.getfixturevalue("vulkan")
+    return DEVICE or request.getfixturevalue("vulkan")
 
 
 def test_a_device_gives_onnx_runtimes_bits(device, tmp_path):

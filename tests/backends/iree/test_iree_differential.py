@@ -1,13 +1,12 @@
 """Random small graphs on IREE, against ONNX Runtime and the NumPy engine."""
 
-import os
-
 import pytest
 
 import quantdialect
 from quantdialect import Program
 from quantdialect.frontends.marks import NeedsStaticShapes
 
+from effort import DEVICE, ROUNDS
 from support import assert_same
 
 pytest.importorskip("iree.compiler")
@@ -15,11 +14,8 @@ pytest.importorskip("onnxruntime")
 
 from random_graphs import RandomGraph
 
-FIRST, END = map(int, os.environ.get("QUANTDIALECT_GRAPH_SEEDS", "0:8").split(":"))
-DEVICE = os.environ.get("QUANTDIALECT_DEVICE", "cpu")
 
-
-@pytest.mark.parametrize("seed", range(FIRST, END))
+@pytest.mark.parametrize("seed", range(8 * ROUNDS))
 def test_a_random_graph_has_one_answer(seed, tmp_path):
     graph = RandomGraph(seed, is_quantized=seed % 2 == 1, is_dynamic=seed % 4 >= 2)
     path = tmp_path / "graph.onnx"
@@ -29,7 +25,10 @@ def test_a_random_graph_has_one_answer(seed, tmp_path):
         source = quantdialect.load(path)
     except NeedsStaticShapes:
         source = path
-    for settings in ({}, {"engine": "iree", "device": DEVICE, "threads": 1 + seed // 4 % 2}):
+    for settings in (
+        {},
+        {"engine": "iree", "device": DEVICE or "cpu", "threads": 1 + seed // 4 % 2},
+    ):
         program = Program(source, fuse=graph.is_quantized, **settings)
         for x, expected in zip(graph.feeds, graph.expected, strict=True):
             # Adding 0 makes every zero positive.

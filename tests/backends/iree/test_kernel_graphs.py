@@ -1,7 +1,6 @@
 """Ops between the layers, which kernels join or see through, against the NumPy engine."""
 
 import math
-import os
 
 import numpy as np
 import pytest
@@ -18,9 +17,11 @@ from quantdialect.builder.shapes import shape_of
 from quantdialect.builder.windows import convolution, pool, window_of
 from quantdialect.semantics.fixed_point import apply_scale
 
+from effort import ROUNDS
+
 pytest.importorskip("iree.compiler")
 
-SEEDS = range(len(PROCESSORS) * int(os.environ.get("QUANTDIALECT_KERNEL_SEEDS", 1)))
+SEEDS = range(len(PROCESSORS) * ROUNDS)
 
 
 class Graph(Layers):

@@ -1,7 +1,6 @@
 """Sums of integer products in each processor's layout, against plain NumPy."""
 
 import dataclasses
-import os
 import re
 
 import numpy as np
@@ -14,9 +13,11 @@ from quantdialect.api.entry import Entry
 from quantdialect.backends.iree.kernels.processors import PROCESSORS, processor_with
 from quantdialect.backends.iree.target import find_target
 
+from effort import ROUNDS
+
 pytest.importorskip("iree.compiler")
 
-SEEDS = range(int(os.environ.get("QUANTDIALECT_KERNEL_SEEDS", 1)))
+SEEDS = range(ROUNDS)
 SAME = ((1, 1), (1, 1))
 
 

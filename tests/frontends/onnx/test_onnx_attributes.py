@@ -1,20 +1,17 @@
 """Seeded random attributes of the ops that have many, against ONNX Runtime."""
 
-import os
-
 import numpy as np
 import pytest
 
 from quantdialect import Program
 from quantdialect.frontends.marks import NeedsStaticShapes
 
+from effort import ROUNDS
 from support import onnx_model, run_in_onnx_runtime, side_by_side
 
 pytest.importorskip("onnx")
 
 from quantdialect.frontends.onnx import import_model
-
-ROUNDS = int(os.environ.get("QUANTDIALECT_ATTRIBUTE_ROUNDS", 1))
 
 
 def normal(random, *shape):

@@ -1,6 +1,5 @@
 """How the frontend walks a graph, what it takes from the file, and what it refuses."""
 
-import os
 import re
 
 import ml_dtypes
@@ -11,11 +10,12 @@ import quantdialect
 from quantdialect import Program, QuantError
 from quantdialect.frontends.marks import NeedsStaticShapes
 
+from effort import ROUNDS
 from support import DATA, opt_command, run_command, run_in_onnx_runtime
 
 onnx = pytest.importorskip("onnx")
 
-ROUNDS = int(os.environ.get("QUANTDIALECT_FUZZ_ROUNDS", 600)) // 8
+DAMAGED_FILES = 75 * ROUNDS
 
 
 @pytest.fixture
@@ -262,7 +262,7 @@ def test_a_damaged_model_is_one_line(tmp_path, name):
     data, path = (DATA / f"{name}.onnx").read_bytes(), tmp_path / "model.onnx"
     shape = ["--shape", "x=1x3x8x8"]
     random, refused = np.random.default_rng(1), 0
-    flipped = [bytearray(data) for _ in range(ROUNDS)]
+    flipped = [bytearray(data) for _ in range(DAMAGED_FILES)]
     for copy in flipped:
         copy[random.integers(len(data))] = random.integers(256)
     for damaged in (b"", b"module {}", data[: len(data) // 2], *flipped):
@@ -271,4 +271,4 @@ def test_a_damaged_model_is_one_line(tmp_path, name):
         assert (code, err.count("\n")) in ((0, 0), (1, 1)), err
         assert len(err) < 900
         refused += code
-    assert refused > ROUNDS // 8
+    assert refused > DAMAGED_FILES // 8

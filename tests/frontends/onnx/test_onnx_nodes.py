@@ -1,7 +1,6 @@
 """The onnx package's own node tests, for every op that has a converter."""
 
 import functools
-import os
 import warnings
 from collections import Counter, defaultdict
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from quantdialect import Program, QuantError
 
+from effort import ROUNDS
 from support import side_by_side
 
 onnx = pytest.importorskip("onnx")
@@ -20,7 +20,7 @@ from quantdialect.frontends.onnx import import_model  # noqa: E402
 from quantdialect.frontends.onnx.ops import CONVERTERS, QUANTIZED  # noqa: E402
 
 # Compiling is slow, so IREE gets a few cases of each op, spread over all of them.
-CASES_PER_OP_ON_IREE = int(os.environ.get("QUANTDIALECT_NODE_CASES", 2))
+CASES_PER_OP_ON_IREE = 2 * ROUNDS
 
 # Some of the ops that are inlined from their definitions in the standard.
 DEFINED = {"DepthToSpace", "Elu", "GroupNormalization", "Mish", "RotaryEmbedding", "Selu", "Swish"}

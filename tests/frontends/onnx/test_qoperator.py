@@ -1,6 +1,5 @@
 """The QOperator form gives ONNX Runtime's bits."""
 
-import os
 import re
 
 import numpy as np
@@ -9,9 +8,8 @@ from quantized_graphs import QuantizedGraph, random_codes, random_scales, sessio
 
 import quantdialect
 
+from effort import ROUNDS
 from support import assert_same, opt_command
-
-ROUNDS = int(os.environ.get("QUANTDIALECT_QOPERATOR_ROUNDS", 1))
 
 
 class Cases(QuantizedGraph):

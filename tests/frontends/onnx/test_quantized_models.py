@@ -2,10 +2,9 @@
 Whole models in each form that ONNX Runtime's quantizers write.
 
 One flipped tie spreads through a network, so a model is held to ONNX Runtime's own distance from
-the float model. QUANTDIALECT_FLOAT_MODELS names a folder of models to try in every form.
+the float model. `--float-models` names a folder of models to try in every form.
 """
 
-import os
 import re
 from functools import partial
 from pathlib import Path
@@ -16,6 +15,7 @@ from quantized_graphs import onnx, session
 
 from quantdialect import Program
 
+from effort import FLOAT_MODELS
 from support import DATA, assert_same, opt_command
 
 quantization = pytest.importorskip("onnxruntime.quantization")
@@ -73,8 +73,8 @@ FORMS = {
     "blocks_qdq": partial(in_blocks, is_symmetric=True, quant_format=FORMATS.QDQ),
 }
 
-if folder := os.environ.get("QUANTDIALECT_FLOAT_MODELS"):
-    CASES = [(path, form) for path in sorted(Path(folder).glob("*.onnx")) for form in FORMS]
+if FLOAT_MODELS:
+    CASES = [(path, form) for path in sorted(FLOAT_MODELS.glob("*.onnx")) for form in FORMS]
 else:
     BERT = DATA / "pytorch/bert_dynamo.onnx"
     CASES = [(MOBILE, form) for form in ("qdq_int4_weights", "qoperator", "dynamic_uint8")]

@@ -1,6 +1,5 @@
 """Whole files: real ones, odd ones and damaged ones."""
 
-import os
 import tracemalloc
 import warnings
 
@@ -13,11 +12,12 @@ import quantdialect
 from quantdialect import Program, QuantError
 from quantdialect.builder.shapes import shape_of
 
+from effort import ROUNDS
 from support import DATA, opt, opt_command, outside, run_command
 
 import_model = pytest.importorskip("quantdialect.frontends.tflite").import_model
 
-FUZZ_ROUNDS = int(os.environ.get("QUANTDIALECT_FUZZ_ROUNDS", 600))
+FUZZ_ROUNDS = 600 * ROUNDS
 MOBILE, UNET = DATA / "tflite" / "mobile_floatio.tflite", DATA / "tflite" / "unet_int8.tflite"
 
 

@@ -1,6 +1,5 @@
 """Random one-op models, against TFLite Micro and LiteRT themselves."""
 
-import os
 import re
 import warnings
 import zlib
@@ -14,11 +13,11 @@ from tflite_models import Tensor, constant, pack
 
 import quantdialect
 
+from effort import ROUNDS
 from support import opt
 
 import_model = pytest.importorskip("quantdialect.frontends.tflite").import_model
 
-ROUNDS = int(os.environ.get("QUANTDIALECT_TFLITE_ROUNDS", 1))
 MICRO, LITERT = RUNTIMES = ("tflite-micro", "litert")
 
 LAYERS = ("conv", "depthwise_conv", "transpose_conv", "fully_connected", "batch_matmul")
