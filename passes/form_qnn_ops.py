@@ -1,6 +1,6 @@
 """`form-qnn-ops`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from xdsl.context import Context
@@ -8,7 +8,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from quantdialect.dialect.qnn.base import RescalingOp
+from quantdialect.dialect.binding import OWN, Binding
+from quantdialect.dialect.qnn import LookupOp
 from quantdialect.dialect.quantize import OperandGridOp
 from quantdialect.params import Rounding
 from quantdialect.params.runtime import Runtime
@@ -17,9 +18,10 @@ from quantdialect.passes._folding import settle_rounding
 from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
 from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
 from quantdialect.passes.fusion.former import Former
+from quantdialect.passes.fusion.inexact import InexactLayers
 from quantdialect.passes.fusion.linear import Forming
 from quantdialect.passes.importing import import_everything
-from quantdialect.support.diagnostics import warn
+from quantdialect.support.diagnostics import op_error
 from quantdialect.support.limits import room_to_recurse
 
 
@@ -39,7 +41,10 @@ class FormQnnOpsPass(ModulePass):
     """The mode of the ops that do not name one. It is written onto those that stay."""
 
     runtime: str | None = None
-    """Whose arithmetic the new ops mean. None is this project's own."""
+    """Whose bits to give. None is the module's stored runtime, or else our own arithmetic."""
+
+    approximate: bool = False
+    """Accept the layers that cannot have the runtime's bits, with a warning for each."""
 
     def __post_init__(self) -> None:
         Rounding(self.rounding)
@@ -49,27 +54,37 @@ class FormQnnOpsPass(ModulePass):
                 raise ValueError("a runtime rounds in its own way, so drop double_rounding")
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        import_everything(ctx, op)
-        ConvertFakeQuantPass().apply(ctx, op)
-        for untyped in live_ops(op, OperandGridOp):
-            if casts := untyped.as_typed_casts():
-                Rewriter.replace_op(untyped, casts)
-        settle_rounding(op, Rounding(self.rounding))
-        FoldQuantConstantsPass(dequantize=False).apply(ctx, op)
-        runtime = None if self.runtime is None else Runtime(self.runtime)
-        former = Former(Forming(runtime, self.double_rounding))
-        given = set(live_ops(op, RescalingOp))
+        stored = Binding.of(op)
+        runtime = stored.runtime if self.runtime is None else Runtime(self.runtime)
+        if runtime and self.double_rounding:
+            raise op_error(op, f"is bound to {runtime}, so drop double_rounding")
+        inexact = None if runtime is None else InexactLayers(op, runtime)
+        if inexact:
+            inexact.note_marks()
+        self._make_casts_uniform(ctx, op)
+        forming = Forming(runtime, self.double_rounding)
+        former = Former(forming)
+        given_tables = set(live_ops(op, LookupOp))
         # Constants may be infinite, which is found out by looking at the results.
         with room_to_recurse(), np.errstate(all="ignore"):
+            if inexact:
+                inexact.before_forming()
             former.form(op)
-        if runtime is not None:
-            _warn_of_own_arithmetic(op, given, runtime)
+            if inexact:
+                inexact.after_forming(forming, former.reasons)
         if self.explain:
             former.explain(op)
+        if inexact:
+            inexact.settle(self.approximate or (self.runtime is None and stored.approximate))
+        elif set(live_ops(op, LookupOp)) - given_tables:
+            replace(stored, fixed_by=stored.fixed_by | {OWN}).store(op)
 
-
-def _warn_of_own_arithmetic(module: ModuleOp, given: set[RescalingOp], runtime: Runtime) -> None:
-    own = [op for op in live_ops(module, RescalingOp) if op.runtime is None and op not in given]
-    if own:
-        others = f", and so do {len(own) - 1} more" if len(own) > 1 else ""
-        warn(own[0], f"has no kernel in {runtime}, so it gets our own arithmetic{others}")
+    def _make_casts_uniform(self, ctx: Context, module: ModuleOp) -> None:
+        """Leaves typed casts that name their rounding, and weights as codes."""
+        import_everything(ctx, module)
+        ConvertFakeQuantPass().apply(ctx, module)
+        for untyped in live_ops(module, OperandGridOp):
+            if casts := untyped.as_typed_casts():
+                Rewriter.replace_op(untyped, casts)
+        settle_rounding(module, Rounding(self.rounding))
+        FoldQuantConstantsPass(dequantize=False).apply(ctx, module)

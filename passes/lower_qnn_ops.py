@@ -12,9 +12,10 @@ from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.rewriting import erase_dead_ops, replace
 from quantdialect.builder.shapes import element_of
 from quantdialect.dialect import StorageCastOp
+from quantdialect.dialect.binding import OWN, Binding
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.qnn import AccumulatorType
-from quantdialect.dialect.qnn.base import QnnOp
+from quantdialect.dialect.qnn.base import QnnOp, RescalingOp
 from quantdialect.passes._common import live_ops
 from quantdialect.passes._movement import measure_further_up
 from quantdialect.passes._retyping import cancel_storage_casts
@@ -31,6 +32,7 @@ class LowerQnnOpsPass(ModulePass):
     name = "lower-qnn-ops"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        _record_arithmetics(op)
         # Not a pattern: a sum and its rescaling are lowered together, to share a constant.
         sums: dict[SSAValue, Codes] = {}
         for qnn_op in live_ops(op, QnnOp):
@@ -50,6 +52,12 @@ class LowerQnnOpsPass(ModulePass):
                 dim.result.replace_all_uses_with(measure_further_up(dim) or dim.result)
         cancel_storage_casts(op)
         erase_dead_ops(op)
+
+
+def _record_arithmetics(module: ModuleOp) -> None:
+    """Loops no longer say whose bits they give, so the module does."""
+    stored, used = Binding.of(module), {op.runtime or OWN for op in live_ops(module, RescalingOp)}
+    Binding(stored.runtime, stored.approximate, stored.fixed_by | used).store(module)
 
 
 def _replace(op: QnnOp, codes: SSAValue) -> None:

@@ -6,9 +6,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from quantdialect.dialect.binding import Binding
 from quantdialect.params import Rounding
 from quantdialect.passes._retyping import cancel_storage_casts
 from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
+from quantdialect.passes.fuse_quant_ops import FuseQuantOpsPass
 from quantdialect.passes.lowering import LowerQuantOp
 
 
@@ -25,6 +27,8 @@ class LowerQuantOpsPass(ModulePass):
         Rounding(self.rounding)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if Binding.of(op).needs_forming:
+            FuseQuantOpsPass(rounding=self.rounding).apply(ctx, op)
         ConvertFakeQuantPass().apply(ctx, op)
         LowerQuantOp(Rounding(self.rounding)).apply(op)
         cancel_storage_casts(op)

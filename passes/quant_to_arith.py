@@ -9,11 +9,13 @@ from xdsl.passes import ModulePass
 from xdsl.traits import IsTerminator
 
 from quantdialect.builder.rewriting import defined_values
+from quantdialect.dialect.binding import Binding
 from quantdialect.params import Rounding
 from quantdialect.passes._common import live_ops
 from quantdialect.passes._retyping import cancel_storage_casts, use_storage_types
 from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
 from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
+from quantdialect.passes.form_qnn_ops import FormQnnOpsPass
 from quantdialect.passes.importing import import_everything
 from quantdialect.passes.lower_qnn_ops import LowerQnnOpsPass
 from quantdialect.passes.lower_quant_ops import LowerQuantOpsPass
@@ -34,6 +36,8 @@ class QuantToArithPass(ModulePass):
         Rounding(self.rounding)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if Binding.of(op).needs_forming:
+            FormQnnOpsPass(rounding=self.rounding).apply(ctx, op)
         import_everything(ctx, op)
         ConvertFakeQuantPass().apply(ctx, op)
         # Quantized and packed weights stay small.

@@ -11,11 +11,20 @@ _SHAPE = re.compile(r"(?P<name>.+)=(?P<sizes>(?:[0-9]{1,18}(?:[x,][0-9]{1,18})*)
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
-    """`--runtime` and `--shape`, which give the `runtime` and `shapes` that the API takes."""
+    """`--runtime`, `--approximate` and `--shape`, whose values the API takes by name."""
     parser.add_argument(
         "--runtime", choices=RUNTIMES, help="give this runtime's bits, which implies fusing"
     )
+    add_approximate_option(parser)
     add_shape_option(parser)
+
+
+def add_approximate_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--approximate",
+        action="store_true",
+        help="accept and list the layers that cannot have the runtime's bits",
+    )
 
 
 def add_shape_option(parser: argparse.ArgumentParser) -> None:

@@ -78,18 +78,28 @@ def _instantiate(spec: ArgSpec) -> ModulePass:
         raise QuantError(f"pass '{spec.name}' has a bad option: {error}") from None
 
 
-def for_runtime(passes: Sequence[ModulePass], runtime: str) -> list[ModulePass]:
+def named_runtime(passes: Sequence[ModulePass]) -> str | None:
+    """The runtime that the pipeline forms for, which a model must be read for too."""
+    names = (getattr(step, "runtime", None) for step in passes if step.name in _FORMING)
+    return next(filter(None, names), None)
+
+
+def for_runtime(
+    passes: Sequence[ModulePass], runtime: str | None, approximate: bool = False
+) -> list[ModulePass]:
     """The pipeline with its fusion set to `runtime`. If it has none, forming comes first."""
-    if not any(step.name in _FORMING for step in passes):
+    if runtime and not any(step.name in _FORMING for step in passes):
         modes = (getattr(step, "rounding", None) for step in passes)
-        return [forming_pass(runtime, next(filter(None, modes), None)), *passes]
+        return [forming_pass(runtime, next(filter(None, modes), None), approximate), *passes]
     steps: list[ModulePass] = []
     for step in passes:
         if step.name in _FORMING:
-            if (own := getattr(step, "runtime", None)) not in (None, "", runtime):
+            own = getattr(step, "runtime", None)
+            if own and runtime and own != runtime:
                 raise QuantError(f"--runtime is {runtime}, but pass '{step.name}' names {own}")
+            accepts = approximate or getattr(step, "approximate", False)
             try:
-                step = replace(step, runtime=runtime)
+                step = replace(step, runtime=runtime or own, approximate=accepts)
             except ValueError as error:
                 raise QuantError(f"pass '{step.name}' has a bad option: {error}") from None
         steps.append(step)

@@ -30,7 +30,7 @@ class Former:
     def __init__(self, forming: Forming):
         self._forming, self._sums = forming, forming.sums
         self._after_a_dcast: set[SSAValue] = set()
-        self._reasons: dict[Operation, str] = {}
+        self.reasons: dict[Operation, str] = {}
 
     def form(self, module: ModuleOp) -> None:
         for op in live_ops(module, Operation):
@@ -76,7 +76,7 @@ class Former:
         except Unfusable as reason:
             # An op behind another failure has nothing to add.
             if is_downstream and all(input in self._sums for input in inputs):
-                self._reasons[op] = str(reason)
+                self.reasons[op] = str(reason)
 
     def _fused(self, emit: Emitter, op: Operation) -> Linear:
         forming = self._forming
@@ -104,7 +104,7 @@ class Former:
 
     def explain(self, module: ModuleOp) -> None:
         for op in module.walk():
-            reason = self._reasons.get(op)
+            reason = self.reasons.get(op)
             if reason is None and op.results and op.results[0] in self._sums:
                 result = op.results[0]
                 is_last = result in self._after_a_dcast and not isinstance(op, DequantizeCastOp)

@@ -90,7 +90,7 @@ class Rescaler:
             raise Unfusable("its constants are not finite")
         options = self._options(linear) | {"runtime": None}
         op = qnn.WeightedSumOp(inputs, weights, self._quantized, offset=offset, **options)
-        if problem := _lowering_problem(op):
+        if problem := lowering_problem(op):
             raise Unfusable(problem)
         return self._stretched(self._inserted(op))
 
@@ -100,10 +100,10 @@ class Rescaler:
         """With the runtime's arithmetic, or else with ours if that is what stands in for it."""
         options = options or {"runtime": self._forming.runtime}
         op = build(options)
-        problem = _lowering_problem(op)
+        problem = lowering_problem(op)
         if problem and op.runtime and not ARITHMETICS[op.runtime].falls_back_to_floats:
             op = build(options | {"runtime": None})
-            problem = _lowering_problem(op)
+            problem = lowering_problem(op)
         if problem:
             raise Unfusable(problem)
         return self._inserted(op)
@@ -272,7 +272,7 @@ def _is_tame(op: RescalingOp) -> bool:
     return all(storage.bits <= 32 and scale.max() < 64 * step for storage, scale, _ in grids)
 
 
-def _lowering_problem(op: RescalingOp) -> str | None:
+def lowering_problem(op: RescalingOp) -> str | None:
     """Lowers the op on the side. One that fails is erased."""
     scratch = Block()
     try:

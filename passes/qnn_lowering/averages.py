@@ -21,7 +21,7 @@ from quantdialect.dialect.qnn.types import SumStorage
 from quantdialect.passes.qnn_lowering.operands import Lowering, arithmetic_of, each, target_of
 from quantdialect.passes.qnn_lowering.products import largest_code, paddable
 from quantdialect.semantics.codes import Codes, integer_type
-from quantdialect.semantics.runtimes.own import Average
+from quantdialect.semantics.runtimes.arithmetic import Average
 
 
 def lower_average_pool(lowering: Lowering, op: AveragePoolOp) -> SSAValue:

@@ -17,7 +17,7 @@ from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.passes._common import codes_of, read_codes
 from quantdialect.semantics.codes import Codes, Target, integer_type
 from quantdialect.semantics.runtimes import ARITHMETICS
-from quantdialect.semantics.runtimes.own import Arithmetic
+from quantdialect.semantics.runtimes.arithmetic import Arithmetic
 from quantdialect.support.elements import Array, without_repeats
 
 

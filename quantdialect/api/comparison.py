@@ -17,11 +17,10 @@ from quantdialect.api.program import Program
 from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.shapes import element_of
 from quantdialect.dialect import QuantizeCastOp
+from quantdialect.dialect.binding import Binding
 from quantdialect.dialect.qnn import AccumulatorType, RequantizeOp
-from quantdialect.dialect.qnn.base import QnnOp, RescalingOp
+from quantdialect.dialect.qnn.base import QnnOp
 from quantdialect.frontends.marks import Shapes, result_names
-from quantdialect.params import Rounding
-from quantdialect.passes import FormQnnOpsPass
 from quantdialect.support.diagnostics import QuantError, describe_location, location_name, op_error
 from quantdialect.support.elements import Array, is_float
 from quantdialect.support.limits import room_to_recurse
@@ -52,6 +51,7 @@ def compare_runtimes(
     function: str | None = None,
     *,
     runtime: str | None = None,
+    approximate: bool = False,
     fuse: bool = False,
     rounding: str | None = None,
     shapes: Shapes | None = None,
@@ -63,14 +63,13 @@ def compare_runtimes(
     """
     if not isinstance(source, ModuleOp) and model_format(os.fspath(source)) is None:
         source = load(source)
-    if isinstance(source, ModuleOp):
-        _check_is_open(source, against)
     with room_to_recurse():
-        entries = [Entry(source, function, runtime=r, shapes=shapes) for r in (runtime, against)]
+        entries = [
+            Entry(source, function, runtime=r, approximate=approximate, shapes=shapes)
+            for r in (runtime, against)
+        ]
         for entry in entries:
-            if fuse or entry.runtime:
-                mode = rounding or Rounding.NEAREST_EVEN.value
-                FormQnnOpsPass(rounding=mode, runtime=entry.runtime).apply(entry.ctx, entry.module)
+            entry.form(fuse, rounding)
     ours, theirs = (_layers(entry.function) for entry in entries)
     keys = [key for key in ours if key in theirs]
     values = [ours[key] for key in keys]
@@ -86,13 +85,6 @@ def compare_runtimes(
     if not any(row.count for row in rows):
         raise QuantError("there are no values to compare")
     return _with_origins(entries[0].function, values, rows)
-
-
-def _check_is_open(module: ModuleOp, against: str) -> None:
-    """No runtime changes the bits of a `qnn` op, so both sides would be the same."""
-    for op in module.walk():
-        if isinstance(op, RescalingOp) and op.runtime != against:
-            raise op_error(op, f"has its own bits, so give {against} the model that it came from")
 
 
 def _layers(function: func.FuncOp) -> dict[_Key, SSAValue]:
@@ -151,6 +143,8 @@ def _returning(entry: Entry, values: Sequence[SSAValue]) -> ModuleOp:
         marks = (*[DictionaryAttr({})] * layers, *function.res_attrs)
         function.res_attrs = ArrayAttr(marks)
     function.update_function_type()
+    # It is formed already, and must not be formed again with its layers as results.
+    Binding().store(entry.module)
     return entry.module
 
 

@@ -35,6 +35,7 @@ class Settings:
     runtime: str | None
     rounding: str | None
     use_cache: bool
+    approximate: bool = False
 
     def __post_init__(self) -> None:
         if self.engine not in ENGINES:
@@ -66,7 +67,13 @@ class Settings:
         from quantdialect.api.entry import Entry
 
         with room_to_recurse():
-            entry = Entry(source, self.function, runtime=self.runtime, shapes=shapes)
+            entry = Entry(
+                source,
+                self.function,
+                runtime=self.runtime,
+                approximate=self.approximate,
+                shapes=shapes,
+            )
             entry.lower(self.fuse, self.rounding)
         return entry
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from xdsl.dialects import func, tensor
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from quantdialect.api.loading import Path, check_runtime, make_context, model_format, read
 from quantdialect.api.shapes import fix_shapes, refine_shapes
@@ -15,10 +15,11 @@ from quantdialect.builder.functions import choose_function, reachable_copies
 from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.shapes import element_of
 from quantdialect.dialect import PackOp, QuantizeOp, StorageCastOp
+from quantdialect.dialect.binding import Binding
 from quantdialect.dialect.types import StoredType
 from quantdialect.frontends.marks import UNSIGNED_MARK, Shapes, input_names, result_names
 from quantdialect.params import Rounding
-from quantdialect.passes import FuseQuantOpsPass, QuantToArithPass
+from quantdialect.passes import FormQnnOpsPass, QuantToArithPass
 from quantdialect.passes.importing import import_everything
 from quantdialect.support.diagnostics import op_error
 from quantdialect.support.elements import Array, optional_dtype
@@ -31,11 +32,12 @@ class Entry:
         name: str | None,
         *,
         runtime: str | None = None,
+        approximate: bool = False,
         shapes: Shapes | None = None,
     ):
-        """`source` is left as it is. `runtime` takes effect in `lower`."""
+        """`source` is left as it is. `runtime` and `approximate` take effect in `form`."""
         check_runtime(runtime)
-        self.runtime = runtime
+        self.runtime, self.approximate = runtime, approximate
         self.ctx = make_context(allow_unregistered=True)
         if not isinstance(source, ModuleOp):
             is_model = model_format(os.fspath(source)) is not None
@@ -44,6 +46,7 @@ class Entry:
         self.functions = reachable_copies(original)
         self.function = self.functions[original.sym_name.data]
         self.module = ModuleOp(list(self.functions.values()))
+        _binding_around(original).store(self.module)
         if shapes:
             fix_shapes(self.function, shapes)
         import_everything(self.ctx, self.module, must_run=True)
@@ -53,12 +56,17 @@ class Entry:
         self.input_names = input_names(self.function)
         self.unsigned = _unsigned_results(self.function)
 
+    def form(self, fuse: bool = False, rounding: str | None = None) -> None:
+        """Makes `qnn` ops if `fuse` is set, or a runtime is named or stored in the module."""
+        if fuse or self.runtime or Binding.of(self.module).runtime:
+            mode = rounding or Rounding.NEAREST_EVEN.value
+            step = FormQnnOpsPass(rounding=mode, runtime=self.runtime, approximate=self.approximate)
+            step.apply(self.ctx, self.module)
+
     def lower(self, fuse: bool = False, rounding: str | None = None) -> None:
-        """A runtime implies `fuse`. `rounding` is for the ops that do not name a mode."""
-        mode = rounding or Rounding.NEAREST_EVEN.value
-        if fuse or self.runtime is not None:
-            FuseQuantOpsPass(runtime=self.runtime, rounding=mode).apply(self.ctx, self.module)
-        QuantToArithPass(mode).apply(self.ctx, self.module)
+        """`rounding` is for the ops that do not name a mode."""
+        self.form(fuse, rounding)
+        QuantToArithPass(rounding or Rounding.NEAREST_EVEN.value).apply(self.ctx, self.module)
         # Sizes can now pass the ops that have become loops.
         refine_shapes(self.function)
         signature = self.function.function_type
@@ -73,6 +81,13 @@ class Entry:
 
     def checked_arguments(self, given: Sequence[Any]) -> list[Array]:
         return self.signature.to_engine(given)
+
+
+def _binding_around(op: Operation | None) -> Binding:
+    """That of the nearest module that has one."""
+    while op is not None and Binding.of(op) == Binding():
+        op = op.parent_op()
+    return Binding() if op is None else Binding.of(op)
 
 
 def _unsigned_results(function: func.FuncOp) -> list[bool]:

@@ -19,6 +19,7 @@ from quantdialect.frontends.mlir.reading import read_mlir, reading_context
 from quantdialect.support.diagnostics import QuantError, Source
 from quantdialect.support.extras import import_extra
 from quantdialect.support.files import file_errors
+from quantdialect.support.placeholders import read_file, refuse_placeholder
 from quantdialect.text.verifier import verify_module
 
 if TYPE_CHECKING:
@@ -40,11 +41,11 @@ class ModelFormat:
     description: str
 
     def import_model(
-        self, data: bytes, folder: str, runtime: str | None = None, shapes: "Shapes | None" = None
+        self, data: bytes, path: str, runtime: str | None = None, shapes: "Shapes | None" = None
     ) -> ModuleOp:
         import_extra(self.name, self.name, f"reading {self.description}")
         frontend = import_module(f"quantdialect.frontends.{self.name}")
-        return frontend.import_model(data, folder, runtime=runtime, shapes=shapes)
+        return frontend.import_model(data, path, runtime=runtime, shapes=shapes)
 
 
 MODEL_FORMATS = {
@@ -75,16 +76,18 @@ def load(
     ctx: Context | None = None,
     *,
     runtime: str | None = None,
+    approximate: bool = False,
     shapes: "Shapes | None" = None,
 ) -> ModuleOp:
     """
     Reads and verifies a model if the name ends as one does, and otherwise MLIR. With `runtime`,
-    the result has `qnn` ops with that runtime's bits. `shapes` fixes the sizes of named inputs.
+    the result has `qnn` ops with that runtime's bits, and `approximate` accepts the layers that
+    cannot have them. `shapes` fixes the sizes of named inputs.
     """
     ctx = ctx or make_context(allow_unregistered=True)
     module = read(path, ctx, runtime=runtime, shapes=shapes)
     if runtime is not None:
-        forming_pass(runtime).apply(ctx, module)
+        forming_pass(runtime, approximate=approximate).apply(ctx, module)
     return module
 
 
@@ -96,9 +99,7 @@ def read(
     check_runtime(runtime)
     if (format := model_format(name)) is None:
         return parse_source(ctx, read_source(name), shapes)
-    with file_errors("read", name), open(name, "rb") as file:
-        data = file.read()
-    return format.import_model(data, os.path.dirname(name), runtime, shapes)
+    return format.import_model(read_file(name), name, runtime, shapes)
 
 
 def check_runtime(runtime: str | None) -> None:
@@ -106,11 +107,15 @@ def check_runtime(runtime: str | None) -> None:
         raise QuantError(f"unknown runtime '{runtime}'; the runtimes are {', '.join(RUNTIMES)}")
 
 
-def forming_pass(runtime: str, rounding: str | None = None) -> ModulePass:
+def forming_pass(
+    runtime: str | None, rounding: str | None = None, approximate: bool = False
+) -> ModulePass:
     """What gives a module the bits of a runtime."""
     from quantdialect.passes import FormQnnOpsPass
 
-    return FormQnnOpsPass(runtime=runtime, rounding=rounding or FormQnnOpsPass.rounding)
+    return FormQnnOpsPass(
+        runtime=runtime, rounding=rounding or FormQnnOpsPass.rounding, approximate=approximate
+    )
 
 
 def model_format(path: str) -> ModelFormat | None:
@@ -125,6 +130,7 @@ def read_source(path: str) -> Source:
     # Bytes that are not UTF-8 are harmless in a comment, and the lexer refuses them elsewhere.
     with file_errors("read", path), sys.stdin.buffer if path == "-" else open(path, "rb") as file:
         text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape").read()
+    refuse_placeholder(text[:1024].encode(errors="replace"), display_name(path))
     return Source(display_name(path), text)
 
 
@@ -143,9 +149,8 @@ class _ModelFrontend(Frontend):
     """How stock `xdsl-opt` reads the files whose suffix is `name`."""
 
     def parse(self, ctx: Context, input: IO[bytes], input_name: str) -> ModuleOp:
-        return MODEL_FORMATS[f".{self.name}"].import_model(
-            input.read(), os.path.dirname(input_name)
-        )
+        refuse_placeholder(data := input.read(), input_name)
+        return MODEL_FORMATS[f".{self.name}"].import_model(data, input_name)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
-from quantdialect.api.bytecode import Compiled
+from quantdialect.api.bytecode import Compiled, read_bytecode
 from quantdialect.api.engines import ENGINES, Settings
 from quantdialect.api.loading import Path, model_format
 from quantdialect.api.signature import Signature, bind
@@ -15,7 +15,6 @@ from quantdialect.api.versions import Versions
 from quantdialect.frontends.marks import Shapes
 from quantdialect.support.diagnostics import QuantError
 from quantdialect.support.elements import Array
-from quantdialect.support.files import file_errors
 
 __all__ = ["Program"]
 
@@ -31,6 +30,7 @@ class Program:
         device: Literal["cpu", "cuda", "vulkan"] = "cpu",
         threads: int | None = None,
         runtime: str | None = None,
+        approximate: bool = False,
         rounding: str | None = None,
         shapes: Shapes | None = None,
         cache: bool = True,
@@ -38,14 +38,17 @@ class Program:
         """
         `source` is a module, which is left as it is, or the path of MLIR, a model or a .vmfb.
         `function` defaults to `main`, or to the only public one. `fuse` runs `fuse-quant-ops`,
-        and `runtime` does so with that runtime's bits. `rounding` is the mode of the ops that
-        name none. `shapes` fixes the sizes of named inputs. `device`, `threads` and `cache` are
-        for the IREE engine, which by default uses every core.
+        and `runtime` does so with that runtime's bits. A layer that cannot have them is an error,
+        or with `approximate` a warning. `rounding` is the mode of the ops that name none. `shapes`
+        fixes the sizes of named inputs. `device`, `threads` and `cache` are for the IREE engine,
+        which by default uses every core.
         """
         path = "" if isinstance(source, ModuleOp) else os.fspath(source)
         if is_bytecode(path) and engine in ENGINES:
             engine = "iree"
-        settings = Settings(function, engine, fuse, device, threads, runtime, rounding, cache)
+        settings = Settings(
+            function, engine, fuse, device, threads, runtime, rounding, cache, approximate
+        )
         self._versions: Versions | None = None
         self._latest: Compiled | None
         if format := model_format(path):
@@ -119,8 +122,7 @@ def _shapes_of(arrays: Sequence[Array]) -> tuple[tuple[int, ...], ...]:
 def _saved(path: str, settings: Settings, shapes: Shapes | None) -> Compiled:
     if settings.runtime or settings.rounding or shapes:
         raise QuantError("a .vmfb is compiled already, so it takes no runtime, rounding or shape")
-    with file_errors("read", path), open(path, "rb") as file:
-        compiled = settings.loaded(file.read())
+    compiled = settings.loaded(read_bytecode(path))
     name = compiled.signature.name
     if (settings.function or name).removeprefix("@") not in (name, "main"):
         raise QuantError(f"there is no function @{settings.function}; this module has only @{name}")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import mmap
 import os
 import tempfile
 import threading
@@ -20,6 +21,7 @@ from quantdialect.support.cache import key_of
 from quantdialect.support.diagnostics import QuantError, QuantWarning
 from quantdialect.support.files import file_errors
 from quantdialect.support.memory import give_back_memory
+from quantdialect.support.placeholders import read_file
 
 if TYPE_CHECKING:
     from quantdialect.api.entry import Entry
@@ -40,9 +42,8 @@ class Versions:
     """Why, if it does."""
 
     def __init__(self, path: str, format: ModelFormat, settings: Settings, shapes: Shapes | None):
-        with file_errors("read", path), open(path, "rb") as file:
-            data = file.read()
-        self._folder, self._format = os.path.dirname(os.path.abspath(path)), format
+        data = read_file(path)
+        self._path, self._format = os.path.abspath(path), format
         self._settings, self._shapes = settings, checked_shapes(shapes)
         # A Vulkan device is checked against the ops of the function, so those must be at hand.
         may_skip_import = _NAMES_ANOTHER_FILE not in data and settings.device != "vulkan"
@@ -133,9 +134,7 @@ class Versions:
     def _lowered(self, shapes: Shapes) -> tuple["Entry", bool]:
         """Also whether the work may be skipped next time, which would lose any warning."""
         warnings = QuantWarning.made
-        module = self._format.import_model(
-            self._data(), self._folder, self._settings.runtime, shapes
-        )
+        module = self._format.import_model(self._data(), self._path, self._settings.runtime, shapes)
         return self._settings.lowered(module, None), QuantWarning.made == warnings
 
     def _finished(self, entry: "Entry", shapes: Shapes, is_repeatable: bool) -> Compiled:
@@ -161,8 +160,9 @@ class Versions:
     def _data(self) -> bytes:
         if isinstance(self._source, bytes):
             return self._source
-        self._source.seek(0)
-        return self._source.read()
+        # Forked processes share the file's offset, which a map does not use.
+        with mmap.mmap(self._source.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+            return mapped[:]
 
     def _let_go_of_data(self) -> None:
         """The user's file may change or go before the next call, so a private copy is kept."""
@@ -173,6 +173,7 @@ class Versions:
             self._source = tempfile.TemporaryFile()  # noqa: SIM115
             weakref.finalize(self, self._source.close)
             self._source.write(data)
+            self._source.flush()
 
     def _tidy(self) -> None:
         if self._is_large:

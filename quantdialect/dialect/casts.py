@@ -141,6 +141,8 @@ class DequantizeCastOp(IRDLOperation):
     result = result_def()
     kernel = opt_attr_def(StringAttr)
     """With one, the difference and the scale are rounded to the expressed type: no promotion."""
+    keeps_floats = opt_attr_def(BoolAttr)
+    """The model wants the result as floats, so what reads it is no integer layer."""
 
     traits = traits_def(Pure(), KeepsShape())
     assembly_format = _FORMAT

@@ -22,6 +22,7 @@ from quantdialect.support.elements import Array
 class Litert(TfliteMicro):
     hard_swish_factor_type: ClassVar[type[np.floating]] = np.float32
     softmax_table_type: ClassVar[type[np.floating]] = np.float64
+    quantized_axes: ClassVar[int] = 1
 
     def requantize(
         self, emit: FormulaEmitter, x: Codes, to: Target, kernel: str | None

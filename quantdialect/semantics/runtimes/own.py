@@ -1,7 +1,7 @@
 """Our own arithmetic: within one code of the real result, in integers alone."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from quantdialect.semantics import functions
 from quantdialect.semantics.codes import Codes, Target, integer_type
 from quantdialect.semantics.fixed_point import apply_scale
 from quantdialect.semantics.functions import Softmax, Taps
+from quantdialect.semantics.runtimes.arithmetic import Arithmetic, Average
 from quantdialect.support.elements import Array, compact
 
 # Several terms are summed in units of 2^-12 of a code, and rounded once.
@@ -24,29 +25,7 @@ _FRACTION_BITS = 12
 _RESIZE_WEIGHT_BITS = 30
 
 
-@dataclass(frozen=True)
-class Average:
-    """What a mean is made from."""
-
-    total: Codes
-    """Its `centered` is the sum of the centered codes, and its scale that of one of them."""
-    count: Array
-    input: Codes
-    """The whole tensor that was summed."""
-    axes: tuple[int, ...]
-    terms: Callable[[FormulaEmitter], Iterator[Codes]] | None = None
-    """Reads a window's codes in row-major order. None if whole axes are averaged."""
-
-
-class Arithmetic:
-    """
-    A method for each op, which emits one element of the result. A runtime overrides them, and
-    raises ValueError for operands that it has no kernel for.
-    """
-
-    falls_back_to_floats = False
-    """Whether the runtime computes in floats what it has no integer kernel for."""
-
+class OwnArithmetic(Arithmetic):
     def requantize(
         self, emit: FormulaEmitter, x: Codes, to: Target, kernel: str | None
     ) -> SSAValue:
@@ -54,10 +33,6 @@ class Arithmetic:
 
     def add(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
         return weighted_sum(emit, [a, b], to)
-
-    def exchanges_addends(self, a: Sequence[int], b: Sequence[int]) -> bool:
-        """Whether `add` gets operands of these shapes in the other order."""
-        return False
 
     def sub(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
         return weighted_sum(emit, [a, replace(b, scale=-b.scale)], to)
@@ -69,7 +44,7 @@ class Arithmetic:
         return weighted_sum(emit, [replace(of.total, scale=of.total.scale * (1 / of.count))], to)
 
     def mean(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
-        return Arithmetic.average_pool(self, emit, of, to)
+        return self.average_pool(emit, of, to)
 
     def prelu(self, emit: FormulaEmitter, x: Codes, alpha: Codes, to: Target) -> SSAValue:
         is_negative = emit.compare("slt", x.centered(emit, integer_type(x.low, x.high, 32)), 0)
@@ -79,7 +54,6 @@ class Arithmetic:
     def activation(
         self, emit: FormulaEmitter, x: Codes, activation: Activation, to: Target
     ) -> SSAValue:
-        """For a code of at most 8 bits this runs at compile time, so it may use floats."""
         return functions.tabulated(emit, x, activation.of, to)
 
     def softmax(self, x: Codes, beta: float, length: int, to: Target) -> Softmax:
@@ -92,8 +66,6 @@ class Arithmetic:
     def resize(
         self, emit: FormulaEmitter, corners: Sequence[Codes], weights: Sequence[Array], to: Target
     ) -> SSAValue:
-        """`weights` are those of `resize_taps`, and `corners` are as `blend` takes them."""
-
         def between(below: SSAValue, above: SSAValue, weight: SSAValue) -> SSAValue:
             rise = emit.mul(emit.sub(above, below), weight)
             return emit.add(below, functions.shift_to_nearest(emit, rise, _RESIZE_WEIGHT_BITS))

@@ -5,16 +5,18 @@ from typing import ClassVar
 
 import numpy as np
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import i32, i64
+from xdsl.dialects.builtin import f32, i32, i64
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.formulas import FormulaEmitter
+from quantdialect.dialect.uniform import UniformType
+from quantdialect.params import Rounding
 from quantdialect.params.functions import Activation, Coordinates, Function, Resizing
 from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.functions import Softmax, Taps, blend
 from quantdialect.semantics.runtimes import tflite_activations as activations
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
-from quantdialect.semantics.runtimes.own import Arithmetic, Average
+from quantdialect.semantics.runtimes.arithmetic import Arithmetic, Average
 from quantdialect.semantics.runtimes.tflite_fixed_point import Factor, double, ratio
 from quantdialect.semantics.runtimes.tflite_softmax import Softmax8, Softmax16
 from quantdialect.support.elements import Array
@@ -25,6 +27,16 @@ _RESIZE_BITS = 10
 class TfliteMicro(Arithmetic):
     hard_swish_factor_type: ClassVar[type[np.floating]] = np.float64
     softmax_table_type: ClassVar[type[np.floating]] = np.float32
+    quantized_axes: ClassVar[int] = 0
+    """Along how many axes the scale of a QUANTIZE may change."""
+
+    def quantize_rounding(self, to: UniformType) -> Rounding:
+        """away(x / scale) in f32."""
+        if to.expressed_type != f32 or to.storage.float_format or to.storage.bits not in (8, 16):
+            raise ValueError("TFLite quantizes only f32, and to integers of 8 or 16 bits")
+        if len(to.blocks()) > self.quantized_axes or any(n > 1 for _, n in to.blocks().values()):
+            raise ValueError("its QUANTIZE kernel does not take these scales for one tensor")
+        return Rounding.NEAREST_AWAY
 
     def requantize(
         self, emit: FormulaEmitter, x: Codes, to: Target, kernel: str | None

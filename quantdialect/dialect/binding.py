@@ -1,0 +1,79 @@
+"""What the IR says about whose bits it gives, beyond the `runtime` of each `qnn` op."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr, UnitAttr
+from xdsl.ir import Attribute, Operation
+from xdsl.utils.hints import isa
+
+from quantdialect.params.runtime import Runtime
+from quantdialect.support.diagnostics import blame
+
+OWN = "own"
+"""Stands for our own arithmetic among the names of runtimes."""
+
+_RUNTIME, _APPROXIMATE, _FIXED_BY = "numerics.runtime", "numerics.approximate", "numerics.fixed_by"
+_INEXACT = "numerics.inexact"
+
+
+@dataclass(frozen=True)
+class Binding:
+    """The attributes of a module that tie it to a runtime."""
+
+    runtime: Runtime | None = None
+    approximate: bool = False
+    """Whether the layers that cannot have the runtime's bits are accepted."""
+    fixed_by: frozenset[str] = frozenset()
+    """The arithmetics that are already part of its casts, tables or loops."""
+
+    @staticmethod
+    def of(module: Operation) -> "Binding":
+        runtime = module.attributes.get(_RUNTIME)
+        fixed_by = module.attributes.get(_FIXED_BY, ArrayAttr[StringAttr]([]))
+        with blame(module, f"has a bad '{_RUNTIME}' or '{_FIXED_BY}'"):
+            if not (
+                isinstance(runtime, StringAttr | None) and isa(fixed_by, ArrayAttr[StringAttr])
+            ):
+                raise ValueError("they are a string and a list of strings")
+            return Binding(
+                None if runtime is None else Runtime(runtime.data),
+                _APPROXIMATE in module.attributes,
+                frozenset(name.data for name in fixed_by),
+            )
+
+    @property
+    def needs_forming(self) -> bool:
+        """Whether lowering the module as it is would miss its runtime's bits."""
+        return self.runtime is not None and self.runtime not in self.fixed_by
+
+    def store(self, module: Operation) -> None:
+        names = [StringAttr(str(name)) for name in sorted(self.fixed_by)]
+        attributes: dict[str, Attribute | None] = {
+            _RUNTIME: None if self.runtime is None else StringAttr(str(self.runtime)),
+            _APPROXIMATE: UnitAttr() if self.approximate else None,
+            _FIXED_BY: ArrayAttr(names) if names else None,
+        }
+        for name, value in attributes.items():
+            if value is None:
+                module.attributes.pop(name, None)
+            else:
+                module.attributes[name] = value
+
+
+def mark_inexact(op: Operation, cause: str, *runtimes: Runtime) -> None:
+    """
+    Notes that `op` does not give the bits of `runtimes`, so that naming one of them is refused.
+    `cause` is a clause, such as "it has no uint8 CONV_2D".
+    """
+    causes = {runtime.value: StringAttr(cause) for runtime in runtimes}
+    op.attributes[_INEXACT] = DictionaryAttr(causes | _causes(op))
+
+
+def inexact_cause(op: Operation, runtime: Runtime) -> str | None:
+    cause = _causes(op).get(runtime)
+    return cause.data if isinstance(cause, StringAttr) else None
+
+
+def _causes(op: Operation) -> dict[str, Attribute]:
+    mark = op.attributes.get(_INEXACT)
+    return dict(mark.data) if isinstance(mark, DictionaryAttr) else {}

@@ -1,0 +1,91 @@
+"""The kernels that an arithmetic may have."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from xdsl.ir import SSAValue
+
+from quantdialect.builder.formulas import FormulaEmitter
+from quantdialect.dialect.uniform import UniformType
+from quantdialect.params import Rounding
+from quantdialect.params.functions import Activation, Resizing
+from quantdialect.semantics.codes import Codes, Target
+from quantdialect.semantics.functions import Softmax, Taps
+from quantdialect.support.elements import Array
+
+
+@dataclass(frozen=True)
+class Average:
+    """What a mean is made from."""
+
+    total: Codes
+    """Its `centered` is the sum of the centered codes, and its scale that of one of them."""
+    count: Array
+    input: Codes
+    """The whole tensor that was summed."""
+    axes: tuple[int, ...]
+    terms: Callable[[FormulaEmitter], Iterator[Codes]] | None = None
+    """Reads a window's codes in row-major order. None if whole axes are averaged."""
+
+
+class Arithmetic:
+    """
+    A method for each op, which emits one element of the result. This class has no kernel at all.
+    A subclass overrides those that it has, and raises ValueError for operands that they refuse.
+    """
+
+    falls_back_to_floats = False
+    """Whether the runtime computes in floats what it has no integer kernel for."""
+
+    def quantize_rounding(self, to: UniformType) -> Rounding:
+        """How the runtime rounds `x / scale` when it turns floats into codes."""
+        return Rounding.NEAREST_EVEN
+
+    def requantize(
+        self, emit: FormulaEmitter, x: Codes, to: Target, kernel: str | None
+    ) -> SSAValue:
+        raise _no_kernel("rescaling")
+
+    def add(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
+        raise _no_kernel("addition")
+
+    def exchanges_addends(self, a: Sequence[int], b: Sequence[int]) -> bool:
+        """Whether `add` gets operands of these shapes in the other order."""
+        return False
+
+    def sub(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
+        raise _no_kernel("subtraction")
+
+    def mul(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
+        raise _no_kernel("multiplication")
+
+    def average_pool(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
+        raise _no_kernel("average pooling")
+
+    def mean(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
+        raise _no_kernel("a mean")
+
+    def prelu(self, emit: FormulaEmitter, x: Codes, alpha: Codes, to: Target) -> SSAValue:
+        raise _no_kernel("PReLU")
+
+    def activation(
+        self, emit: FormulaEmitter, x: Codes, activation: Activation, to: Target
+    ) -> SSAValue:
+        """For a code of at most 8 bits this runs at compile time, so it may use floats."""
+        raise _no_kernel(activation.function)
+
+    def softmax(self, x: Codes, beta: float, length: int, to: Target) -> Softmax:
+        raise _no_kernel("softmax")
+
+    def resize_taps(self, x: Codes, resizing: Resizing) -> Taps:
+        raise _no_kernel("linear resizing")
+
+    def resize(
+        self, emit: FormulaEmitter, corners: Sequence[Codes], weights: Sequence[Array], to: Target
+    ) -> SSAValue:
+        """`weights` are those of `resize_taps`, and `corners` are as `blend` takes them."""
+        raise _no_kernel("linear resizing")
+
+
+def _no_kernel(job: str) -> ValueError:
+    return ValueError(f"the runtime has no integer kernel for {job}")
