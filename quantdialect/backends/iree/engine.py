@@ -1,6 +1,7 @@
 """The IREE engine: a compiled function, called on NumPy's own memory."""
 
 import ctypes
+import os
 import re
 import threading
 from collections.abc import Sequence
@@ -22,6 +23,10 @@ _FAILURE = re.compile(r"<<(.*)>>")
 _IREE_ERRORS = (RuntimeError, ValueError, IndexError, NotImplementedError)
 _NO_BYTES = np.zeros(1, np.uint8)
 _opening = threading.Lock()
+_devices: dict[tuple[str, int | None], Any] = {}
+"""They live as long as the process, since results keep their buffers."""
+_inherited: set[str] = set()
+"""The kinds of device that were open in the process from which this one was forked."""
 
 
 def marked_failure(error: QuantError) -> str:
@@ -48,18 +53,28 @@ class IreeFunction:
         threads: int | None = None,
     ):
         self._runtime = runtime = import_iree("runtime")
-        self._device, self._shares_memory = open_device(device, threads), device == "cpu"
-        self._allocator, self._usage = self._device.allocator, int(runtime.BufferUsage.DEFAULT)
+        self._choice, self._shares_memory = (device, threads), device == "cpu"
+        self._usage = int(runtime.BufferUsage.DEFAULT)
         self._memory = int(runtime.MemoryType.DEVICE_LOCAL)
         if self._shares_memory:
             self._memory |= int(runtime.MemoryType.HOST_VISIBLE)
-        self._function, self._result_dtypes = module.entry, result_dtypes
-        self._calling = threading.Lock()
-        try:
-            hal = runtime.create_hal_module(_instance(), self._device)
-            self._context = runtime.VmContext(_instance(), [hal, module.module])
-        except _IREE_ERRORS as error:
-            raise QuantError(f"IREE cannot load this function: {_cause(error)}") from None
+        self._module, self._result_dtypes = module, result_dtypes
+        self._device: Any = None
+        self._attach()
+
+    def _attach(self) -> None:
+        """Loads the function on this process's device, which is a new one after a fork."""
+        runtime, instance, device = self._runtime, _instance(), open_device(*self._choice)
+        with _opening:
+            if device is self._device:
+                return
+            try:
+                hal = runtime.create_hal_module(instance, device)
+                self._context = runtime.VmContext(instance, [hal, self._module.module])
+            except _IREE_ERRORS as error:
+                raise QuantError(f"IREE cannot load this function: {_cause(error)}") from None
+            self._calling, self._allocator = threading.Lock(), device.allocator
+            self._device = device
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
         """A result may be an argument's own memory."""
@@ -82,6 +97,8 @@ class IreeFunction:
 
     def upload(self, arrays: Sequence[Array]) -> Any:
         """The arrays must be in C order, and must outlive the result."""
+        if _inherited:
+            self._attach()
         arguments = self._runtime.VmVariantList(len(arrays))
         for array in arrays:
             arguments.push_ref(self._to_device(array))
@@ -92,7 +109,7 @@ class IreeFunction:
         results = self._runtime.VmVariantList(len(self._result_dtypes))
         # A context runs one call at a time.
         with self._calling:
-            self._context.invoke(self._function, arguments, results)
+            self._context.invoke(self._module.entry, arguments, results)
         return results
 
     def _to_device(self, array: Array) -> Any:
@@ -163,12 +180,17 @@ def _the_instance() -> Any:
 def open_device(device: str, threads: int | None) -> Any:
     # The number of threads reaches IREE through a global flag.
     with _opening:
-        return _the_device(device, threads)
+        if (device, threads) not in _devices:
+            _devices[device, threads] = _new_device(device, threads)
+        return _devices[device, threads]
 
 
-@cache
-def _the_device(device: str, threads: int | None) -> Any:
-    """Devices live as long as the process, since results keep their buffers."""
+def _new_device(device: str, threads: int | None) -> Any:
+    if device != "cpu" and device in _inherited:
+        raise QuantError(
+            f"a forked process cannot use the {device} device that its parent has opened; "
+            "start it with multiprocessing's 'spawn' method"
+        )
     binding = import_iree("runtime._binding")
     binding.disable_leak_checker()
     driver = device if device != "cpu" else "local-sync" if threads == 1 else "local-task"
@@ -182,6 +204,20 @@ def _the_device(device: str, threads: int | None) -> Any:
         raise QuantError(
             f"there is no {device} device on this machine, or no driver for it"
         ) from None
+
+
+def _abandon_devices() -> None:
+    """A forked process has none of their threads, so using or even closing one would hang."""
+    global _opening
+    _opening = threading.Lock()
+    for (kind, _), device in _devices.items():
+        _inherited.add(kind)
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(device))
+    _devices.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_devices)
 
 
 def _cause(error: Exception) -> str:

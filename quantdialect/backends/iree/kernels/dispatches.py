@@ -1,6 +1,7 @@
 """Planned kernels as executables, and the ops that call them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import (
@@ -23,7 +24,7 @@ from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def
 from xdsl.printer import Printer
 
 from quantdialect.backends.iree.kernels.code import Code
-from quantdialect.backends.iree.kernels.kernel import Kernel
+from quantdialect.backends.iree.kernels.kernel import MAX_BINDINGS, Kernel
 from quantdialect.backends.iree.kernels.memory import Buffer, View, bits_of
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import reshape
@@ -62,8 +63,9 @@ class Dispatcher:
         codes: list[tuple[Kernel, Code]] = []
         for kernel in reversed(list(kernels)):
             if outputs := kernel.keep_only(needed):
-                codes.append((kernel, code := kernel.code(outputs)))
-                needed.update(code.inputs)
+                for code in _codes(kernel, outputs):
+                    codes.append((kernel, code))
+                    needed.update(code.inputs)
         for kernel, code in reversed(codes):
             self._call(Emitter.before(kernels[kernel]), self._name(kernel, code), code)
         for op, value, view in handovers:
@@ -94,6 +96,17 @@ class Dispatcher:
         op = _DispatchOp.create(operands=inputs, result_types=types, properties=properties)
         for buffer, result in zip(code.outputs, emit.insert(op).results, strict=True):
             buffer.value = result
+
+
+def _codes(kernel: Kernel, outputs: Sequence[Buffer]) -> Iterator[Code]:
+    """A kernel with more readers than one dispatch can serve runs again for the others."""
+    code = kernel.code(outputs)
+    if len(code.inputs) + len(outputs) <= MAX_BINDINGS or len(outputs) == 1:
+        yield code
+        return
+    for half in (outputs[: len(outputs) // 2], outputs[len(outputs) // 2 :]):
+        part = copy(kernel)
+        yield from _codes(part, part.keep_only({*half}))
 
 
 def _tensor(emit: Emitter, buffer: Buffer) -> SSAValue:

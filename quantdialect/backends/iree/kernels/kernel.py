@@ -18,8 +18,10 @@ from quantdialect.backends.iree.kernels.memory import (
 )
 from quantdialect.backends.iree.kernels.processors import Processor
 
-MAX_BUFFERS = 30
-"""IREE limits the buffers of a dispatch."""
+MAX_BINDINGS = 32
+"""IREE's limit on the buffers of a dispatch."""
+MAX_BUFFERS = MAX_BINDINGS - 2
+"""Those that the loops of one kernel may name. It adds some of its own."""
 COLUMNS_OF_A_WORKGROUP = 64
 """A cache line of codes, so that no two threads write to the same one."""
 
