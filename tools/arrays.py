@@ -1,7 +1,6 @@
 """Binding, writing and comparing NumPy's files."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from quantdialect.builder.shapes import is_unranked, merge_shapes, shape_of
 from quantdialect.support.array_files import StoredArray, open_arrays
 from quantdialect.support.diagnostics import QuantError, shorten
 from quantdialect.support.elements import Array
-from quantdialect.support.files import replacing
+from quantdialect.support.files import is_standard_output, replacing_all
 
 
 def bind_arrays(names: Sequence[str], specs: Sequence[str], default_key: str) -> list[StoredArray]:
@@ -57,22 +56,20 @@ def notice_samples(types: Sequence[Attribute], inputs: Sequence[Array]) -> None:
 
 
 def write_arrays(paths: Sequence[str], arrays: Sequence[Array]) -> None:
-    """A file for each array, or one .npz for all."""
-    is_bundle = len(paths) == 1 and _is_archive(paths[0])
+    """A file for each array, or one .npz for all. Standard output takes whichever is needed."""
+    is_piped = len(arrays) != 1 and is_standard_output(paths[0])
+    is_bundle = len(paths) == 1 and (_is_archive(paths[0]) or is_piped)
     if len(paths) != len(arrays) and not is_bundle:
         raise QuantError(f"there are {len(arrays)} results: give an --output for each, or one .npz")
-    # No file takes its place until all are written.
-    with ExitStack() as stack:
-        for number, path in enumerate(paths):
-            file = stack.enter_context(replacing(path))
+    with replacing_all(paths) as files:
+        for number, (path, file) in enumerate(zip(paths, files, strict=True)):
             held = arrays if is_bundle else [arrays[number]]
-            if not _is_archive(path):
+            if not (is_bundle or _is_archive(path)):
                 np.save(file, held[0], allow_pickle=False)
             elif len(held) == 1:
                 np.savez(file, outputs=held[0])
             else:
                 np.savez(file, *held)
-            file.flush()
 
 
 def _is_archive(path: str) -> bool:

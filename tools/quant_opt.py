@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from quantdialect.api.loading import make_context, model_format, parse_source, read, read_source
+from quantdialect.api.overwriting import check_model_is_kept
 from quantdialect.api.universe import UNIVERSE
 from quantdialect.support.diagnostics import Diagnostic, QuantError, Source
 from quantdialect.support.files import replacing
@@ -26,6 +27,7 @@ from quantdialect.tools.pipeline import (
     MLIR_15_NAMES,
     apply_pass,
     for_runtime,
+    named_runtime,
     parse_passes,
     pass_names,
     suggestion,
@@ -49,6 +51,7 @@ _LONG_OPTIONS = (
     "passes",
     "output",
     "runtime",
+    "approximate",
     "shape",
     "version",
     "help",
@@ -62,9 +65,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str]) -> int:
     options = _Options().parse_args(list(_normalized(argv)))
     passes = [step for text in options.pipelines for step in parse_passes(text)]
-    if options.runtime:
-        passes = for_runtime(passes, options.runtime)
+    passes = for_runtime(passes, options.runtime, options.approximate)
+    options.runtime = named_runtime(passes)
     check_output_name(options.output, [".mlir"])
+    if model_format(options.file):
+        check_model_is_kept(options.file, [options.output])
     source = Source(options.file, "") if model_format(options.file) else _read(options.file)
     chunks = _split(source) if options.split_input_file else [source]
     results = [_process(chunk, passes, options) for chunk in chunks]

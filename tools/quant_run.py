@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from quantdialect.api.engines import ENGINES
 from quantdialect.api.loading import RUNTIMES, display_name, load, model_format
+from quantdialect.api.overwriting import check_model_is_kept
 from quantdialect.api.program import Program, is_bytecode
 from quantdialect.backends.iree.target import DEVICES
 from quantdialect.builder.shapes import element_of
@@ -17,6 +18,7 @@ from quantdialect.params import Rounding
 from quantdialect.support.array_files import StoredSamples, open_arrays
 from quantdialect.support.diagnostics import Diagnostic, QuantError
 from quantdialect.support.elements import Array, bit_width
+from quantdialect.support.files import is_standard_output
 from quantdialect.support.outputs import check_distinct, check_output_name
 from quantdialect.tools.arrays import bind_arrays, compare, notice_samples, write_arrays
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
@@ -26,7 +28,17 @@ from quantdialect.tools.progress import progress
 __all__ = ["main"]
 
 _MAX_PRINTED = 200
-_SETTINGS = ("engine", "fuse", "device", "threads", "runtime", "rounding", "shapes", "cache")
+_SETTINGS = (
+    "engine",
+    "fuse",
+    "device",
+    "threads",
+    "runtime",
+    "approximate",
+    "rounding",
+    "shapes",
+    "cache",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -45,7 +57,11 @@ def _options() -> OptionParser:
     add("file", metavar="FILE", help="MLIR text, .onnx, .tflite, .vmfb, or - for standard input")
     for flag, metavar, description in [
         ("--input", "ARRAY", "the next argument"),
-        ("--output", "FILE", "a .npy for the next result, or one .npz for all"),
+        (
+            "--output",
+            "FILE",
+            "a .npy for the next result, or one .npz for all; - is standard output",
+        ),
         ("--expect", "ARRAY", "compare the next result, and exit with 1 if it differs"),
     ]:
         add(flag, metavar=metavar, help=description, action="append", default=[])
@@ -132,8 +148,13 @@ def _check_outputs(options: argparse.Namespace) -> None:
         check_output_name(options.plot, [os.path.splitext(options.plot)[1].lower()])
     written = [*options.output, *filter(None, [options.plot])]
     check_distinct(written)
-    if options.file != "-" and os.path.realpath(options.file) in map(os.path.realpath, written):
-        raise QuantError("the model is also named as an output")
+    for model in filter(None, [options.file, options.reference]):
+        check_model_is_kept(model, written)
+    if any(map(is_standard_output, options.output)):
+        if options.report or options.json or options.against:
+            raise QuantError("the report goes to standard output, so --output needs a file")
+        if sys.stdout.isatty():
+            raise QuantError("arrays are binary; redirect standard output, or leave out --output")
 
 
 def _report(
@@ -209,8 +230,8 @@ def _check(
 ) -> int:
     if len(expected) != len(results):
         raise QuantError(f"there are {len(results)} results, but --expect gives {len(expected)}")
-    # Standard output stays valid JSON.
-    stream = sys.stderr if options.json else sys.stdout
+    is_taken = options.json or any(map(is_standard_output, options.output))
+    stream = sys.stderr if is_taken else sys.stdout
     code = 0
     for number, type in enumerate(program.result_types):
         bits = bit_width(element_of(type))

@@ -11,9 +11,12 @@ from importlib import metadata
 from pathlib import Path
 
 from quantdialect.support.diagnostics import QuantError
+from quantdialect.support.files import replacing
 
 _DEFAULT_MEGABYTES = 1024
-_OUR_FILES = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]{16}\.tmp)?")
+_SUFFIX = ".quant-cache"
+"""Other stores name their files by a digest too, and may share the folder."""
+
 _LIBRARIES = ("xdsl", "numpy", "ml_dtypes", "iree-base-compiler", "onnx", "onnx-ir", "tflite")
 _DIGEST_BYTES = 32
 
@@ -59,8 +62,11 @@ class Cache:
         folder = os.environ.get("QUANTDIALECT_CACHE_DIR") or os.path.join(base, "quantdialect")
         return Cache(Path(folder), int(megabytes) << 20)
 
+    def path_of(self, key: str) -> Path:
+        return self.folder / f"{key}{_SUFFIX}"
+
     def get(self, key: str) -> bytes | None:
-        path = self.folder / key
+        path = self.path_of(key)
         try:
             with path.open("rb", buffering=0) as file:
                 checksum, data = file.read(_DIGEST_BYTES), file.readall()
@@ -76,25 +82,19 @@ class Cache:
         """Others see the entry whole or not at all."""
         if len(data) + _DIGEST_BYTES > self.max_bytes:
             return
-        draft = self.folder / f"{key}.{os.urandom(8).hex()}.tmp"
-        with suppress(OSError):
+        with suppress(OSError, QuantError):
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            try:
-                with draft.open("xb") as file:
-                    file.writelines([_checksum(key, data), data])
-                draft.replace(self.folder / key)
-            finally:
-                draft.unlink(missing_ok=True)
+            with replacing(str(self.path_of(key))) as file:
+                file.writelines([_checksum(key, data), data])
             self._evict()
 
     def _evict(self) -> None:
-        """The entries that were used longest ago go first, and abandoned drafts with them."""
+        """The entries that were used longest ago go first."""
         entries: list[tuple[int, int, Path]] = []
-        for path in self.folder.iterdir():
-            if _OUR_FILES.fullmatch(path.name):
-                with suppress(FileNotFoundError):
-                    status = path.stat()
-                    entries.append((status.st_mtime_ns, status.st_size, path))
+        for path in self.folder.glob(f"*{_SUFFIX}"):
+            with suppress(FileNotFoundError):
+                status = path.stat()
+                entries.append((status.st_mtime_ns, status.st_size, path))
         total = 0
         for _, size, path in sorted(entries, reverse=True):
             total += size

@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterable
 
 from quantdialect.support.diagnostics import QuantError
+from quantdialect.support.files import is_standard_output
 
 _SUFFIXES = {
     "an ONNX model": (".onnx", ".ort"),
@@ -50,7 +51,7 @@ def check_distinct(outputs: Iterable[str]) -> None:
     """Refuses two names for one file. A device, such as /dev/null, loses nothing."""
     seen: set[str] = set()
     for path in outputs:
-        target = os.path.normcase(os.path.realpath(path))
+        target = "-" if is_standard_output(path) else os.path.normcase(os.path.realpath(path))
         if target in seen and (os.path.isfile(path) or not os.path.exists(path)):
             raise QuantError(f"'{path}' is named as an output twice")
         seen.add(target)

@@ -95,26 +95,27 @@ def test_a_damaged_entry_is_a_miss(tmp_path):
     cache, (key, other) = Cache(tmp_path, 1000), (key_of([b"a", b"b"]), key_of([b"ab"]))
     cache.put(key, b"contents")
     assert (cache.get(key), cache.get(other)) == (b"contents", None)
-    whole = (tmp_path / key).read_bytes()
-    (tmp_path / other).write_bytes(whole)
+    whole = cache.path_of(key).read_bytes()
+    cache.path_of(other).write_bytes(whole)
     assert cache.get(other) is None
     for damaged in (b"", whole[:-1], whole[:-1] + b"!"):
-        (tmp_path / key).write_bytes(damaged)
+        cache.path_of(key).write_bytes(damaged)
         assert cache.get(key) is None
 
 
 def test_the_oldest_entries_go_and_other_files_stay(tmp_path):
     cache, keys = Cache(tmp_path, 1000), [key_of([bytes(n)]) for n in range(5)]
-    (tmp_path / "notes.txt").write_bytes(bytes(5000))
-    (tmp_path / f"{keys[0]}.{'0' * 16}.tmp").write_bytes(bytes(50))
+    others = [tmp_path / "notes.txt", tmp_path / ("0" * 64)]
+    for path in others:
+        path.write_bytes(bytes(5000))
     for key in keys[:3]:
         cache.put(key, bytes(280))
-    for age, path in enumerate([*tmp_path.glob("*.t*"), *(tmp_path / key for key in keys[:3])]):
+    for age, path in enumerate([*others, *map(cache.path_of, keys[:3])]):
         os.utime(path, (age, age))
     cache.get(keys[0])
     cache.put(keys[3], bytes(280))
     cache.put(keys[4], bytes(1000))
-    assert {*os.listdir(tmp_path)} == {"notes.txt", keys[0], keys[2], keys[3]}
+    assert {*tmp_path.iterdir()} == {*others, *(cache.path_of(keys[n]) for n in (0, 2, 3))}
 
 
 def test_writers_and_readers_never_see_half_an_entry(tmp_path):
