@@ -81,12 +81,14 @@ class Build:
         moves = {a: f"{a}, {macro}_{a.upper()}_SIZE" for _, a, shape in arrays if 0 not in shape}
         lines += [f"MOVE(read, 0, {moves[a]})" for a in moves if a.startswith("in")]
         lines += ["memset(arena, 0xA5, sizeof arena);"]
-        lines += [f"{name}_run({', '.join([*(array[1] for array in arrays), 'arena + 1'])});"]
+        arguments = ", ".join([*(array[1] for array in arrays), "arena + 1"])
+        lines += [f"int status = {name}_run({arguments});", "MOVE(write, 1, &status, 1)"]
+        lines += ["if (status) continue;"]
         lines += [f"MOVE(write, 1, {moves[a]})" for a in moves if a.startswith("out")]
         return "\n".join([f"for (int i = 0; i < {len(self.models[name])}; i++) {{", *lines, "}"])
 
     def run(self, target="sanitized"):
-        """For each model, for each call, its results."""
+        """For each model, for each call, its results, or what the header says of its status."""
         compiler, emulator = TARGETS[target]
         for tool in emulator:
             outside(tool, "--version")
@@ -111,13 +113,13 @@ class Build:
             data = stream.read(int(np.prod(shape)) * dtype.itemsize)
             return np.frombuffer(data, dtype).reshape(shape)
 
-        return [
-            [
-                [read(type, shape) for type, a, shape in self.parameters(name) if "out" in a]
-                for _ in calls
-            ]
-            for name, calls in self.models.items()
-        ]
+        def outcome(name):
+            if status := read("int32_t", ()):
+                header = (self.folder / f"{name}.h").read_text()
+                return re.search(rf"(?m)^ \*   {status}: (.*)", header)[1]
+            return [read(type, shape) for type, a, shape in self.parameters(name) if "out" in a]
+
+        return [[outcome(name) for _ in calls] for name, calls in self.models.items()]
 
 
 def assert_same_values(actual, expected, context=""):

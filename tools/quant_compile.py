@@ -1,11 +1,13 @@
 """`quant-compile`: writes a model as C or as an IREE module."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 
 from quantdialect.api.compile import Footprint, compile_model
 from quantdialect.api.loading import display_name
 from quantdialect.support.diagnostics import printable, shorten
+from quantdialect.support.files import STANDARD_OUTPUT
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
 from quantdialect.tools.options import add_model_options
 from quantdialect.tools.progress import progress
@@ -23,7 +25,8 @@ def _options() -> OptionParser:
     )
     add = parser.add_argument
     add("file", metavar="MODEL", help="MLIR text, .onnx, .tflite, or - for standard input")
-    add("-o", "--output", required=True, metavar="FILE", help="NAME.c, with NAME.h, or NAME.vmfb")
+    outputs = "NAME.c, with NAME.h; NAME.vmfb; or - for the header and the C on standard output"
+    add("-o", "--output", required=True, metavar="FILE", help=outputs)
     add_model_options(parser)
     add("--function", metavar="NAME", help="default: main, or the only public function")
     add("--integer-io", action="store_true", help="drop the first quantize and last dequantize")
@@ -34,12 +37,13 @@ def _options() -> OptionParser:
 
 def _compile_file(options: argparse.Namespace) -> int:
     with diagnostics_to(lambda diagnostic: show(diagnostic, display_name(options.file))):
-        names = ("runtime", "shapes", "integer_io", "target_triple", "target_cpu")
+        names = ("runtime", "approximate", "shapes", "integer_io", "target_triple", "target_cpu")
         settings = {name: getattr(options, name) for name in names}
         with progress("compiling"):
             footprint = compile_model(options.file, options.output, options.function, **settings)
         if footprint is not None:
-            print(_summary(footprint))
+            stream = sys.stderr if options.output == STANDARD_OUTPUT else sys.stdout
+            print(_summary(footprint), file=stream)
         return 0
     return 1
 

@@ -1,7 +1,6 @@
 """From a model to a file that can be shipped."""
 
 import os
-from contextlib import ExitStack
 from dataclasses import dataclass
 
 from xdsl.dialects import func, tensor
@@ -11,8 +10,9 @@ from xdsl.ir import Operation, SSAValue
 from quantdialect.api.bytecode import compile_bytecode
 from quantdialect.api.entry import Entry
 from quantdialect.api.loading import Path
+from quantdialect.api.overwriting import check_model_is_kept
 from quantdialect.backends.c.arena import plan_arena
-from quantdialect.backends.c.interface import Interface, Port, identifier
+from quantdialect.backends.c.interface import ORIGIN, Interface, Port, identifier
 from quantdialect.backends.c.reading import read_function
 from quantdialect.backends.c.source import Source
 from quantdialect.builder.rewriting import defining_op
@@ -24,13 +24,11 @@ from quantdialect.dialect.uniform import UniformType
 from quantdialect.frontends.marks import UNSIGNED_MARK, Shapes, result_names, shape_flags
 from quantdialect.passes import ConvertFakeQuantPass, IntegerIoPass
 from quantdialect.support.diagnostics import QuantError, op_error
-from quantdialect.support.files import replacing
+from quantdialect.support.files import STANDARD_OUTPUT, file_errors, replacing, replacing_all
 from quantdialect.support.limits import room_to_recurse
 from quantdialect.support.outputs import check_distinct, check_output_name
 
 __all__ = ["Footprint", "compile_model"]
-
-_ORIGIN = "/* Written by quant-compile. */"
 
 
 @dataclass(frozen=True)
@@ -55,6 +53,7 @@ def compile_model(
     function: str | None = None,
     *,
     runtime: str | None = None,
+    approximate: bool = False,
     shapes: Shapes | None = None,
     integer_io: bool = False,
     target_triple: str | None = None,
@@ -64,41 +63,61 @@ def compile_model(
     Writes `NAME.c` with `NAME.h` beside it, and gives their footprint, or writes `NAME.vmfb`.
 
     `source` is a module, which is left as it is, or a path. The targets are for a `.vmfb`, which
-    by default is for this machine. If it fails, no file is changed.
+    by default is for this machine. If it fails, no file is changed. The output `-` sends the
+    header and then the C to standard output.
     """
     path = os.fspath(output)
-    stem, suffix = os.path.splitext(path)
+    stem, suffix = ("net", ".c") if path == STANDARD_OUTPUT else os.path.splitext(path)
     if suffix.lower() not in (".c", ".vmfb"):
         raise QuantError(f"cannot write '{path}': the name must end in .c or .vmfb")
     is_c = suffix.lower() == ".c"
     if is_c and (target_triple or target_cpu):
         raise QuantError("a target is for a .vmfb; C is the same for every processor")
-    outputs = {path: ".c", f"{stem}.h": ".h"} if is_c else {path: ".vmfb"}
+    outputs = {path: suffix.lower()}
+    if is_c and path != STANDARD_OUTPUT:
+        outputs[f"{stem}.h"] = ".h"
     for name, kind in outputs.items():
         check_output_name(name, [kind])
     check_distinct(outputs)
+    if not isinstance(source, ModuleOp):
+        check_model_is_kept(os.fspath(source), outputs)
+    if ".h" in outputs.values():
+        _check_header_is_ours(f"{stem}.h")
     with room_to_recurse():
-        entry = Entry(source, function, runtime=runtime, shapes=shapes)
+        entry = Entry(source, function, runtime=runtime, approximate=approximate, shapes=shapes)
         if integer_io:
             ConvertFakeQuantPass().apply(entry.ctx, entry.module)
             IntegerIoPass().apply(entry.ctx, entry.module)
-            entry = Entry(entry.module, entry.function.sym_name.data, runtime=runtime)
-        if is_c:
-            text, header, footprint = _as_c(entry, identifier(os.path.basename(stem)))
-            files = {path: text.encode(), f"{stem}.h": header.encode()}
-        else:
+            name = entry.function.sym_name.data
+            entry = Entry(entry.module, name, runtime=runtime, approximate=approximate)
+        if not is_c:
             entry.lower(fuse=True)
-            footprint = None
-            files = {path: compile_bytecode(entry, triple=target_triple, cpu=target_cpu)}
-    with ExitStack() as drafts:
-        for name, data in files.items():
-            draft = drafts.enter_context(replacing(name))
-            draft.write(data)
-            draft.flush()
+            bytecode = compile_bytecode(entry, triple=target_triple, cpu=target_cpu)
+            with replacing(path) as file:
+                file.write(bytecode)
+            return None
+        code, header, footprint = _as_c(entry, identifier(os.path.basename(stem)))
+    with replacing_all(list(outputs)) as files:
+        # On standard output, one file has both.
+        files[-1].write(header.encode())
+        files[0].writelines(piece.encode() for piece in code.text())
     return footprint
 
 
-def _as_c(entry: Entry, prefix: str) -> tuple[str, str, Footprint]:
+def _check_header_is_ours(path: str) -> None:
+    """No argument names the header, so it replaces only one that an earlier run wrote."""
+    if not os.path.isfile(path):
+        return
+    with file_errors("read", path), open(path, encoding="utf-8-sig", errors="replace") as file:
+        first_line = file.readline(len(ORIGIN) + 1)
+    if first_line and first_line.rstrip() != ORIGIN:
+        raise QuantError(
+            f"cannot write the header '{path}': a file that quant-compile did not write has that "
+            "name; move it, or give the output another name"
+        )
+
+
+def _as_c(entry: Entry, prefix: str) -> tuple[Source, str, Footprint]:
     function = entry.function
     types = dict(zip(entry.input_names, function.function_type.inputs, strict=True))
     if flags := shape_flags(types):
@@ -108,7 +127,7 @@ def _as_c(entry: Entry, prefix: str) -> tuple[str, str, Footprint]:
     unsigned = [port.is_unsigned for port in interface.outputs]
     procedure, result_shapes = read_function(function, entry.functions, unsigned)
     arena = plan_arena(procedure)
-    source = Source(procedure, arena, interface, _ORIGIN)
+    source = Source(procedure, arena, interface)
     # C has no empty arrays.
     arena_bytes = max(arena.bytes, 1)
     shapes = [*(shape_of(argument.type) for argument in function.args), *result_shapes]
@@ -119,7 +138,7 @@ def _as_c(entry: Entry, prefix: str) -> tuple[str, str, Footprint]:
         source.constant_bytes,
         arena.peak.names if arena.peak else (),
     )
-    return source.text, interface.header(shapes, arena_bytes, _ORIGIN), footprint
+    return source, interface.header(shapes, arena_bytes, source.checks), footprint
 
 
 def _inputs(entry: Entry) -> list[Port]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from quantdialect.backends.c.memory import Buffer
-from quantdialect.backends.c.steps import Layer, Procedure, Repeat, Step, inner_steps
+from quantdialect.backends.c.steps import Check, Layer, Procedure, Repeat, Step, inner_steps
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,9 @@ class _Lifetimes:
         for step in steps:
             if isinstance(step, Layer):
                 self._use(step, [step.target, *step.sources])
+                continue
+            if isinstance(step, Check):
+                self._use(step, [step.condition])
                 continue
             start = len(self.moments)
             before, after = inner_steps(step)

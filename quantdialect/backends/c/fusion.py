@@ -5,16 +5,17 @@ from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.backends.c.expressions import Expr, Formula, Reduction, nodes, nodes_of
 from quantdialect.backends.c.indices import Quotient, flatten, index_of
 from quantdialect.backends.c.memory import Buffer, Load, buffers_in
 from quantdialect.backends.c.scalars import held_as
-from quantdialect.backends.c.steps import Layer, Step
-from quantdialect.backends.c.tensors import Tensor, in_memory, new_buffer
+from quantdialect.backends.c.steps import Check, Layer, Step
+from quantdialect.backends.c.tensors import Tensor, in_memory, new_buffer, splat
 from quantdialect.builder.shapes import Shape
-from quantdialect.support.diagnostics import describe_location, location_name, op_name
+from quantdialect.support.diagnostics import describe_location, location_name, op_error, op_name
 
 _MAX_NODES = 200
 _MAX_QUOTIENTS = 8
@@ -35,6 +36,7 @@ class Tensors:
         self.op = op
         """The op that is being read."""
         self.steps: list[Step] = []
+        self._outermost = self.steps
         self._tensors: dict[SSAValue, Tensor] = {}
         self._waiting: dict[SSAValue, None] = {}
 
@@ -86,6 +88,16 @@ class Tensors:
         if tensor.size:
             names = tensor.layers or (self.layer_name,)
             self.steps.append(Layer(names, tensor.axes, target, address, tensor.value))
+
+    def check(self, holds: Expr, complaint: str) -> None:
+        """Makes the function fail here unless `holds`. What bounds prove costs nothing."""
+        if holds.low:
+            return
+        if holds.high == 0 and self.steps is self._outermost:
+            raise op_error(self.op, f"always fails: {complaint}")
+        condition = new_buffer([], i1)
+        self.write(splat([], i1, holds), condition)
+        self.steps.append(Check(condition, self.layer_name, complaint))
 
     def computed(self, tensor: Tensor, sources: Sequence[Tensor]) -> Tensor:
         """`tensor` with the names of all that is computed in it."""

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from xdsl.dialects.builtin import AnyFloat
@@ -17,6 +18,9 @@ from quantdialect.backends.c.scalars import held_as
 from quantdialect.builder.shapes import Shape
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.support.elements import DType, bit_width, dtype_of
+
+ORIGIN = "/* Written by quant-compile. */"
+"""The first line of both files."""
 
 _MAX_NAME = 160
 
@@ -44,7 +48,7 @@ class Interface:
     inputs: Sequence[Port]
     outputs: Sequence[Port]
 
-    @property
+    @cached_property
     def parameters(self) -> dict[str, Port]:
         return {
             kind + (str(number) if len(ports) > 1 else ""): port
@@ -58,15 +62,15 @@ class Interface:
             f"{'const ' if name.startswith('input') else ''}{c_type(port.dtype)} *{name}"
             for name, port in self.parameters.items()
         ]
-        return f"void {self.prefix}_run({', '.join([*declared, 'void *arena'])})"
+        return f"int {self.prefix}_run({', '.join([*declared, 'void *arena'])})"
 
     @property
     def declaration(self) -> str:
         return f'#ifdef __cplusplus\nextern "C"\n#endif\n{self.signature};'
 
-    def header(self, shapes: Sequence[Shape], arena_bytes: int, origin: str) -> str:
+    def header(self, shapes: Sequence[Shape], arena_bytes: int, checks: Sequence[str]) -> str:
         macro = self.prefix.upper()
-        lines = [origin, f"#ifndef {macro}_RUN_H", f"#define {macro}_RUN_H", ""]
+        lines = [ORIGIN, f"#ifndef {macro}_RUN_H", f"#define {macro}_RUN_H", ""]
         lines += ["#include <stdint.h>", ""]
         for (name, port), shape in zip(self.parameters.items(), shapes, strict=True):
             lines.append(f"/* {_described(name, port, shape)} */")
@@ -77,6 +81,7 @@ class Interface:
             f"#define {macro}_ARENA_BYTES {arena_bytes}",
             "",
             "/* Arrays are in row-major order, and no output may overlap another argument. */",
+            *_status_comment(checks),
             self.declaration,
             "",
             "#endif",
@@ -95,6 +100,15 @@ def quoted(text: str) -> str:
     if len(text) > _MAX_NAME:
         text = f"{text[: _MAX_NAME // 2]} ... {text[-_MAX_NAME // 2 :]}"
     return json.dumps(text).replace("*", "\\u002a").replace("??", "?\\u003f")
+
+
+def _status_comment(checks: Sequence[str]) -> Iterator[str]:
+    if not checks:
+        yield "/* Gives 0: this model has no check that can fail. */"
+        return
+    yield "/* Gives 0, or the number of the check that failed. The outputs then mean nothing."
+    yield from (f" *   {number}: {check}" for number, check in enumerate(checks, 1))
+    yield " */"
 
 
 def _described(name: str, port: Port, shape: Shape) -> str:

@@ -9,10 +9,20 @@ from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Block, Operation, SSAValue
 
 from quantdialect.backends.c import integers, tensors
+from quantdialect.backends.c.checks import (
+    TRUE,
+    Requirement,
+    divisor_is_not_zero,
+    everywhere,
+    index_is_inside,
+    is_division,
+)
 from quantdialect.backends.c.expressions import (
     INT32,
+    TRUTH,
     Counter,
     Expr,
+    Literal,
     Reduction,
     Variable,
     counter,
@@ -26,7 +36,7 @@ from quantdialect.backends.c.scalars import held_as, scalar_op
 from quantdialect.backends.c.tensors import Tensor
 from quantdialect.backends.numpy.iteration import loop_sizes
 from quantdialect.builder.rewriting import constant_value
-from quantdialect.builder.shapes import element_of
+from quantdialect.builder.shapes import element_of, format_shape
 from quantdialect.builder.structured import Structured, plain_loop
 
 
@@ -34,9 +44,11 @@ class Body:
     """Reads the scalar ops inside a loop."""
 
     def __init__(self, outer: Tensors, indices: Sequence[Expr] = ()):
+        self.requirements: dict[Operation, Requirement] = {}
         self._outer = outer
         self._indices = indices
         self._scalars: dict[SSAValue, Expr] = {}
+        self._is_reached: Expr = TRUE
 
     def results(self, block: Block, arguments: Sequence[Expr]) -> list[Expr]:
         self._scalars.update(zip(block.args, arguments, strict=True))
@@ -54,20 +66,46 @@ class Body:
                 return [self._indices[op.dim.value.data]]
             case tensor.ExtractOp():
                 source = self._outer.often(op.tensor)
-                return [source.at_nearest([self.scalar(index) for index in op.indices])]
+                place = [self.scalar(index) for index in op.indices]
+                self._require(op, *index_is_inside(place, source.shape))
+                return [source.at_nearest(place)]
             case tensor.DimOp():
-                return [literal(self._outer.shape(op.source)[self.scalar(op.index).low])]
+                return [size_along(self._outer.shape(op.source), self.scalar(op.index))]
             case cf.AssertOp():
+                self._require(op, self.scalar(op.arg), op.msg.data)
                 return []
             case scf.IfOp():
-                # No expression can fail, so both sides may be computed.
-                sides = [self.results(side.block, []) for side in op.regions if side.blocks]
-                condition = self.scalar(op.cond)
-                return [integers.select(condition, *pair) for pair in zip(*sides, strict=True)]
+                return self._if(op)
             case _ if op.name == "arith.constant":
                 return [constant_of(op.results[0]).at([])]
             case _:
-                return [scalar_op(op, [self.scalar(operand) for operand in op.operands])]
+                operands = [self.scalar(operand) for operand in op.operands]
+                if is_division(op):
+                    self._require(op, *divisor_is_not_zero(operands[1]))
+                return [scalar_op(op, operands)]
+
+    def _if(self, op: scf.IfOp) -> list[Expr]:
+        """No expression can trap, so both sides are computed. Only one's requirements count."""
+        condition, is_reached = self.scalar(op.cond), self._is_reached
+        sides: list[list[Expr]] = []
+        for side, symbol in zip(op.regions, ("!=", "=="), strict=True):
+            is_taken = integers.compare(symbol, condition, literal(0))
+            self._is_reached = integers.both(is_reached, is_taken)
+            sides.append(self.results(side.block, []) if side.blocks else [])
+        self._is_reached = is_reached
+        return [integers.select(condition, *pair) for pair in zip(*sides, strict=True)]
+
+    def _require(self, op: Operation, holds: Expr, complaint: str) -> None:
+        holds = integers.select(self._is_reached, holds, TRUE)
+        self.requirements[op] = Requirement(holds, complaint)
+
+
+def size_along(shape: Sequence[int], axis: Expr) -> Expr:
+    if not isinstance(axis, Literal):
+        raise ValueError("it takes the size of an axis that depends on data")
+    if not 0 <= axis.low < len(shape):
+        raise ValueError(f"a tensor of shape {format_shape(shape)} has no axis {axis.low}")
+    return literal(shape[axis.low])
 
 
 def constant_of(value: SSAValue) -> Tensor:
@@ -96,6 +134,8 @@ def structured_results(op: Structured, outer: Tensors) -> list[Tensor]:
     values = (
         _reductions(op, body, reduced, elements) if reduced else body.results(op.body, elements)
     )
+    for holds, complaint in body.requirements.values():
+        outer.check(everywhere(holds, loops), complaint)
     results: list[Tensor] = []
     for value, start, indexing in zip(values, initial, op.maps[len(sources) :], strict=True):
         axes = [plain_loop(index) for index in indexing.results]
@@ -135,6 +175,13 @@ def _reductions(
         dict(zip(running, steps, strict=True)),
         dict(zip(running, starts, strict=True)),
     )
+    for inner, (holds, complaint) in body.requirements.items():
+        if holds.free.intersection(running):
+            # It can be checked only beside the running results that it is about.
+            so_far = Variable("", (), TRUTH, 0, 1)
+            start_of[so_far], step_of[so_far] = TRUE, integers.both(so_far, holds)
+            holds = _last_value(so_far, loops, start_of, step_of)
+            body.requirements[inner] = Requirement(holds, complaint)
     return [_last_value(variable, loops, start_of, step_of) for variable in running]
 
 

@@ -7,7 +7,8 @@ from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, Region, SSAValue
 
 from quantdialect.backends.c import integers
-from quantdialect.backends.c.expressions import limits
+from quantdialect.backends.c.checks import divisor_is_not_zero, everywhere, is_division
+from quantdialect.backends.c.expressions import Expr, limits, literal
 from quantdialect.backends.c.fusion import Tensors
 from quantdialect.backends.c.linalg_ops import constant_of, structured_results
 from quantdialect.backends.c.memory import Buffer
@@ -91,7 +92,6 @@ class _Reader:
     def __init__(self, function: func.FuncOp, functions: Mapping[str, func.FuncOp]):
         self.known = Tensors(function)
         self._functions = functions
-        self._function = function
 
     def region(self, region: Region, arguments: Sequence[Tensor]) -> list[Tensor]:
         block = region.blocks[0]
@@ -120,8 +120,7 @@ class _Reader:
             return [result]
         match op:
             case cf.AssertOp():
-                if self.known.once(op.arg).value.high == 0 and op.parent_op() is self._function:
-                    raise op_error(op, f"always fails: {op.msg.data}")
+                self.known.check(self.known.once(op.arg).value, op.msg.data)
                 return []
             case func.CallOp():
                 return self._call(op)
@@ -144,6 +143,9 @@ class _Reader:
             self.known.once(x) if self.known.shape(x) == shape else self.known.often(x)
             for x in op.operands
         ]
+        if is_division(op) and 0 not in shape:
+            holds, complaint = divisor_is_not_zero(sources[1].value)
+            self.known.check(everywhere(holds, sources[1].axes), complaint)
         result = Tensor.of(
             shape,
             element_of(op.results[0].type),
@@ -180,21 +182,22 @@ class _Reader:
     def _if(self, op: scf.IfOp) -> list[Tensor]:
         condition = self.known.once(op.cond)
         if condition.value.low == condition.value.high:
-            region = op.true_region if condition.value.low else op.false_region
-            return self.region(region, []) if region.blocks else []
-        if not op.results:
-            return []
+            return self._side(op.true_region if condition.value.low else op.false_region)
         branch = Branch(self._variables([condition])[0])
         self.known.steps.append(branch)
         with self.known.inside(branch.if_true):
-            results = self.region(op.true_region, [])
+            results = self._side(op.true_region)
             buffers = self._variables(results)
         with self.known.inside(branch.if_false):
-            self._assign(buffers, results, self.region(op.false_region, []))
+            self._assign(buffers, results, self._side(op.false_region))
         return _held(buffers, results)
+
+    def _side(self, region: Region) -> list[Tensor]:
+        return self.region(region, []) if region.blocks else []
 
     def _for(self, op: scf.ForOp) -> list[Tensor]:
         stop, step = self.known.scalar(op.ub), self.known.scalar(op.step)
+        self.known.check(integers.compare(">", step, literal(0)), "its step is not positive")
         first = [self.known.once(value) for value in (op.lb, *op.iter_args)]
         buffers = self._variables(first)
         index, *carried = _held(buffers, first)
@@ -204,7 +207,7 @@ class _Reader:
             repeat = Repeat(self._variables([goes_on])[0], before)
         self.known.steps.append(repeat)
         with self.known.inside(repeat.after):
-            following = integers.wrapped(integers.add(bits, index.value, step), bits)
+            following = _next_index(index.value, step, stop, bits)
             results = self.region(op.body, [index, *carried])
             self._update(buffers, first, [splat([], index.element, following), *results])
         return carried
@@ -221,6 +224,15 @@ class _Reader:
         with self.known.inside(repeat.after):
             self._assign(buffers, first, self.region(op.after_region, results))
         return results
+
+
+def _next_index(index: Expr, step: Expr, stop: Expr, bits: int) -> Expr:
+    """It goes no further than `stop`, since a step beyond that might wrap around."""
+    left = integers.unsigned(integers.subtract(bits, stop, index), bits)
+    following = integers.wrapped(integers.add(bits, index, step), bits)
+    return integers.select(
+        integers.compare(">", left, integers.unsigned(step, bits)), following, stop
+    )
 
 
 def _held(buffers: Sequence[Buffer], like: Sequence[Tensor]) -> list[Tensor]:

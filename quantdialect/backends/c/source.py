@@ -1,19 +1,23 @@
 """The C file: constants and a function for each layer, and the function that calls them."""
 
+import hashlib
 import textwrap
 from collections.abc import Iterator, Sequence
 
 from quantdialect.backends.c.arena import Arena
-from quantdialect.backends.c.expressions import Expr, c_type, nodes, spell
+from quantdialect.backends.c.expressions import Expr, Formula, c_type, nodes, spell
+from quantdialect.backends.c.float_guards import FLOAT_COMPLAINT, FLOAT_PREAMBLE, FLOAT_PROBE
 from quantdialect.backends.c.helpers import helpers_for
-from quantdialect.backends.c.interface import Interface, quoted
+from quantdialect.backends.c.interface import ORIGIN, Interface, quoted
 from quantdialect.backends.c.memory import Buffer, Constant, Memory
 from quantdialect.backends.c.schedule import SHORT_SUM, scheduled
 from quantdialect.backends.c.statements import LANE_LOOP, Statements
-from quantdialect.backends.c.steps import Branch, Layer, Procedure, Repeat, Step, layers_of
+from quantdialect.backends.c.steps import Branch, Check, Layer, Procedure, Repeat, Step, layers_of
 from quantdialect.support.elements import DType
 
 _WIDTH = 100
+_ROWS_AT_ONCE = 1024
+_LONGEST_FLOAT = {4: len("-1.2345678e-10f"), 8: len("-1.2345678901234567e-100")}
 
 _PREAMBLE = f"""\
 #include <stdint.h>
@@ -48,25 +52,12 @@ typedef int16_t {SHORT_SUM};
 typedef int32_t {SHORT_SUM};
 #endif"""
 
-_FLOAT_PREAMBLE = """\
-/* Every float operation must round as it is written. */
-#ifdef __FAST_MATH__
-#error "-ffast-math would change the results"
-#elif defined(__FLT_EVAL_METHOD__) && (__FLT_EVAL_METHOD__ == 1 || __FLT_EVAL_METHOD__ == 2)
-#error "excess precision would change the results; on x86, use -msse2 -mfpmath=sse"
-#elif defined(__GNUC__) && !defined(__clang__)
-#pragma GCC optimize("fp-contract=off")
-#else
-#pragma STDC FP_CONTRACT OFF
-#endif
-
-#include <math.h>
-#include <string.h>"""
-
 
 class Source:
-    def __init__(self, procedure: Procedure, arena: Arena, interface: Interface, origin: str):
+    def __init__(self, procedure: Procedure, arena: Arena, interface: Interface):
         self.constant_bytes = 0
+        self.checks: list[str] = []
+        """What each status from 1 up means, as the text of a comment."""
         self._procedure = procedure
         self._arena = arena
         self._interface = interface
@@ -77,19 +68,27 @@ class Source:
         self._tables: dict[tuple[DType, bytes], str] = {}
         self._calls: dict[Layer, str] = {}
         self._nodes: list[Expr] = []
-        self._sections: list[str] = []
+        self._sections: list[str | tuple[str, Constant]] = []
         for number, layer in enumerate(layers_of(procedure.steps), 1):
             self._add_layer(layer, f"layer{number}")
         has_floats = any(node.dtype.kind == "f" for node in self._nodes)
-        sections = [
-            f"{origin}\n{_PREAMBLE}",
-            *([_FLOAT_PREAMBLE] if has_floats else []),
+        rounds = any(map(_computes_with_floats, self._nodes))
+        self._sections = [
+            f"{ORIGIN}\n{_PREAMBLE}",
+            *([FLOAT_PREAMBLE] if has_floats else []),
             interface.declaration,
             *helpers_for({node.template for node in self._nodes}),
             *self._sections,
-            self._entry_point(),
+            *([FLOAT_PROBE] if rounds else []),
+            self._entry_point(rounds),
         ]
-        self.text = "\n\n".join(sections) + "\n"
+
+    def text(self) -> Iterator[str]:
+        """The file, piece by piece."""
+        for number, section in enumerate(self._sections):
+            yield "\n\n" if number else ""
+            yield from [section] if isinstance(section, str) else _array(*section)
+        yield "\n"
 
     def _add_layer(self, original: Layer, function: str) -> None:
         layer, lane = scheduled(original)
@@ -117,12 +116,11 @@ class Source:
 
     def _table(self, constant: Constant, name: str) -> str:
         """The name of an equal array, which is `name` if there is none yet."""
-        key = constant.dtype, constant.values.tobytes()
+        key = constant.dtype, hashlib.sha256(constant.values.data).digest()
         if key not in self._tables:
             self._tables[key] = name
             self.constant_bytes += constant.bytes
-            head = f"static const {c_type(constant.dtype)} {name}[{constant.size}] = {{"
-            self._sections.append("\n".join([head, *_rows(constant), "};"]))
+            self._sections.append((name, constant))
         return self._tables[key]
 
     def _pointer(self, buffer: Buffer, type: str) -> str:
@@ -133,8 +131,10 @@ class Source:
         is_same = self._interface.parameters[name].dtype == buffer.dtype
         return name if is_same else f"({type}){name}"
 
-    def _entry_point(self) -> str:
-        statements = list(self._statements(self._procedure.steps))
+    def _entry_point(self, rounds: bool) -> str:
+        statements = [*self._statements(self._procedure.steps), "return 0;"]
+        if rounds:
+            statements.insert(0, self._failing_unless("floats_are_exact()", FLOAT_COMPLAINT))
         lines = [f"(void){name};" for name in self._unused]
         if "arena" not in self._unused:
             mask = self._arena.alignment - 1
@@ -142,6 +142,10 @@ class Source:
             lines.insert(0, f"unsigned char *const base = (unsigned char *)arena{to_aligned};")
         body = textwrap.indent("\n".join([*lines, *statements]), "  ")
         return f"{self._interface.signature} {{\n{body}\n}}"
+
+    def _failing_unless(self, condition: str, meaning: str) -> str:
+        self.checks.append(meaning)
+        return f"if (!{condition}) return {len(self.checks)};"
 
     def _statements(self, steps: Sequence[Step]) -> Iterator[str]:
         def block(inner: Sequence[Step]) -> Iterator[str]:
@@ -153,6 +157,9 @@ class Source:
                 continue
             condition = "*" + self._pointer(step.condition, "const int8_t *")
             match step:
+                case Check():
+                    meaning = f"{quoted(step.complaint)}, in {quoted(step.layer)}"
+                    yield self._failing_unless(condition, meaning)
                 case Branch():
                     yield from (f"if ({condition}) {{", *block(step.if_true))
                     yield from ("} else {", *block(step.if_false), "}")
@@ -161,10 +168,25 @@ class Source:
                     yield from (*block(step.after), "}")
 
 
-def _rows(constant: Constant) -> Iterator[str]:
-    numbers, dtype = constant.values.tolist(), constant.dtype
-    # Small integers are most of a model, and need no suffix.
-    words = list(map(str, numbers)) if dtype.itemsize < 4 else [spell(n, dtype) for n in numbers]
-    length = _WIDTH // (max(map(len, words)) + 2)
-    for start in range(0, len(words), length):
-        yield f"  {', '.join(words[start : start + length])},"
+def _computes_with_floats(node: Expr) -> bool:
+    return isinstance(node, Formula) and any(x.dtype.kind == "f" for x in (node, *node.operands))
+
+
+def _array(name: str, constant: Constant) -> Iterator[str]:
+    """In pieces, since a number takes far more memory as text than in its array."""
+    values, dtype = constant.values, constant.dtype
+    yield f"static const {c_type(dtype)} {name}[{constant.size}] = {{\n"
+    if dtype.kind == "f":
+        longest = _LONGEST_FLOAT[dtype.itemsize]
+    else:
+        longest = max(len(spell(end, dtype)) for end in constant.bounds)
+    length = _WIDTH // (longest + 2)
+    for start in range(0, values.size, length * _ROWS_AT_ONCE):
+        numbers = values[start : start + length * _ROWS_AT_ONCE].tolist()
+        # Small integers are most of a model, and need no suffix.
+        words = (
+            list(map(str, numbers)) if dtype.itemsize < 4 else [spell(n, dtype) for n in numbers]
+        )
+        rows = (words[first : first + length] for first in range(0, len(words), length))
+        yield "".join(f"  {', '.join(row)},\n" for row in rows)
+    yield "};"

@@ -38,7 +38,16 @@ class Repeat:
     after: list["Step"] = field(default_factory=list["Step"])
 
 
-Step = Layer | Branch | Repeat
+@dataclass(frozen=True, eq=False)
+class Check:
+    """Ends the function with a failure unless the condition holds."""
+
+    condition: Buffer
+    layer: str
+    complaint: str
+
+
+Step = Layer | Branch | Repeat | Check
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,7 @@ class Procedure:
 
 def inner_steps(step: Step) -> tuple[list[Step], ...]:
     match step:
-        case Layer():
+        case Layer() | Check():
             return ()
         case Branch():
             return step.if_true, step.if_false

@@ -10,10 +10,11 @@ from xdsl.dialects.builtin import DenseArrayBase
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.backends.c import integers, tensors
+from quantdialect.backends.c.checks import index_is_inside, lies_between
 from quantdialect.backends.c.expressions import Expr, Literal, literal
 from quantdialect.backends.c.fusion import Tensors
 from quantdialect.backends.c.indices import flatten, index_of
-from quantdialect.backends.c.linalg_ops import Body
+from quantdialect.backends.c.linalg_ops import Body, size_along
 from quantdialect.backends.c.memory import Buffer
 from quantdialect.backends.c.tensors import Tensor, Window, in_memory, new_buffer, splat
 from quantdialect.builder.emitter import reassociation_of
@@ -47,10 +48,7 @@ def tensor_result(op: Operation, known: Tensors) -> Tensor | None:
                 raise ValueError(f"it needs a {type}, but has the shape {format_shape(shape)}")
             return known.once(op.source)
         case tensor.DimOp():
-            axis, shape = _static(known.scalar(op.index)), known.shape(op.source)
-            if not 0 <= axis < len(shape):
-                raise ValueError(f"a tensor of shape {format_shape(shape)} has no axis {axis}")
-            return splat([], element, literal(shape[axis]))
+            return splat([], element, size_along(known.shape(op.source), known.scalar(op.index)))
         case tensor.EmptyOp():
             shape = _sizes(known, shape_of(type), op.dynamic_sizes)
             return splat(shape, element, tensors.zero(element))
@@ -63,6 +61,7 @@ def tensor_result(op: Operation, known: Tensors) -> Tensor | None:
         case tensor.ExtractOp():
             place = [known.scalar(index) for index in op.indices]
             source = known.once(op.tensor)
+            known.check(*index_is_inside(place, source.shape))
             return Tensor((), element, source.at_nearest(place), source.layers)
         case tensor.ExpandShapeOp():
             shape = _sizes(known, op.static_output_shape, op.dynamic_output_shape)
@@ -86,8 +85,9 @@ def tensor_result(op: Operation, known: Tensors) -> Tensor | None:
             window, sizes = _window(known, op, known.shape(op.dest))
             return _inserted(known, op, op.source, window, sizes)
         case tensor.InsertOp():
-            ends = zip(op.indices, known.shape(op.dest), strict=True)
-            starts = [integers.clamped(known.scalar(index), 0, size - 1) for index, size in ends]
+            place, shape = [known.scalar(index) for index in op.indices], known.shape(op.dest)
+            known.check(*index_is_inside(place, shape))
+            starts = [integers.clamped(x, 0, n - 1) for x, n in zip(place, shape, strict=True)]
             ones = [1] * len(starts)
             return _inserted(known, op, op.scalar, Window(starts, ones), ones)
         case tensor.PadOp():
@@ -126,8 +126,11 @@ def _window(
     for offset, step, size, length in zip(offsets, steps, sizes, shape, strict=True):
         reach = (size - 1) * step
         first, last = max(-reach, 0), length - 1 - max(reach, 0)
-        if size and max(first, offset.low) > min(last, offset.high):
-            raise ValueError(f"its slice does not lie inside a tensor of shape {list(shape)}")
+        if size and first > last:
+            raise ValueError(f"its slice is larger than a tensor of shape {list(shape)}")
+        if size:
+            complaint = f"its slice does not lie inside a tensor of shape {list(shape)}"
+            known.check(lies_between(offset, first, last), complaint)
         starts.append(integers.clamped(offset, first, last))
     return Window(starts, steps), sizes
 
@@ -194,7 +197,10 @@ def _padded(known: Tensors, op: tensor.PadOp) -> Tensor:
         raise ValueError("its padding varies from place to place")
     source = known.often(op.source)
     before, after = _sizes(known, op.static_low, op.low), _sizes(known, op.static_high, op.high)
-    (padding,) = Body(known).results(op.region.block, [literal(0)] * len(before))
+    body = Body(known)
+    (padding,) = body.results(op.region.block, [literal(0)] * len(before))
+    for requirement in body.requirements.values():
+        known.check(*requirement)
     shape = [sum(sizes) for sizes in zip(before, source.shape, after, strict=True)]
     window = Window([literal(size) for size in before], [1] * len(before))
     return tensors.surrounded(source, window, shape, padding)

@@ -1,6 +1,5 @@
 """Every model of the test data as C: its bits, what it needs of a chip, and its memory."""
 
-import os
 import re
 import warnings
 
@@ -14,16 +13,17 @@ import quantdialect
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_unranked, shape_of
 from quantdialect.support.elements import dtype_of
 
+from effort import ROUNDS
 from support import DATA, outside
 
 pytest.importorskip("onnx")
 pytest.importorskip("tflite")
 
 MODELS = sorted(path for kind in ("mlir", "onnx", "tflite") for path in DATA.rglob(f"*.{kind}"))
-# The files of `litert/` are there for their types: no engine runs their ops. Those of `format1/`
+# The files of `litert/` are there for their types: no engine runs their ops. Those of `format*/`
 # are other models of the data again.
-MODELS = [path for path in MODELS if path.parent.name not in ("litert", "format1")]
-if not os.environ.get("QUANTDIALECT_C_ALL_MODELS"):
+MODELS = [path for path in MODELS if not path.parent.name.startswith(("litert", "format"))]
+if ROUNDS == 1:
     MODELS = [
         path for path in MODELS if path.parent.name != "pytorch" or path.stem == "gpt2_dynamo"
     ]
@@ -158,7 +158,7 @@ def test_sums_pads_and_reshapes_take_no_memory(tmp_path):
     footprint = quantdialect.compile_model(model, tmp_path / "net.c", integer_io=True)
     assert (footprint.input_bytes, footprint.arena_bytes, footprint.output_bytes) == (192, 64, 5)
     header = (tmp_path / "net.h").read_text()
-    assert "void net_run(const int8_t *input, int8_t *output, void *arena);" in header
+    assert "int net_run(const int8_t *input, int8_t *output, void *arena);" in header
     assert "NET_INPUT_SCALE 0.024503205f\n#define NET_INPUT_ZERO_POINT (-6)" in header
 
 

@@ -86,8 +86,10 @@ def integer_cases(function, bits, kept):
         else [f"%{n} = arith.extsi %x{i} : i{kept} to {type}" for i, n in enumerate("ab")]
     )
 
-    def case(line, expected, result_bits=bits):
-        result = apply(function, [*start, f"%y = {line}"], f"i{result_bits}", x, y)
+    divisors = function.argument(held([q or -1 for _, q in pairs], kept), y.type)
+
+    def case(line, expected, result_bits=bits, second=y):
+        result = apply(function, [*start, f"%y = {line}"], f"i{result_bits}", x, second)
         function.expect(
             result,
             (held([n or 0 for n in expected], result_bits), [n is not None for n in expected]),
@@ -103,7 +105,7 @@ def integer_cases(function, bits, kept):
                 else operation(p, q)
                 for p, q in operands
             ]
-            case(f"{name} {a}, {b} : {type}", expected)
+            case(f"{name} {a}, {b} : {type}", expected, second=divisors if divides else y)
     for predicate, operands in (("slt", pairs), ("uge", unsigned), ("ne", pairs)):
         compare = getattr(operator, predicate[-2:])
         case(f"arith.cmpi {predicate}, {a}, {b} : {type}", [compare(*p) for p in operands], 1)
