@@ -1,30 +1,25 @@
 """The layers that do not have the bits of the named runtime."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 
-from xdsl.dialects import tensor
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp, StringAttr, UnknownLoc, i32
 from xdsl.ir import Operation, SSAValue
 
-from quantdialect.builder.rewriting import all_ops, constant_value, defining_op
-from quantdialect.builder.scalars import is_float_type
+from quantdialect.builder.rewriting import all_ops, constant_value, defining_op, erase_dead_ops
 from quantdialect.builder.shapes import element_of
-from quantdialect.builder.structured import Structured
-from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, QuantizeOp, qnn
-from quantdialect.dialect.base import is_set
+from quantdialect.dialect import QuantizeCastOp, QuantizeOp, qnn
 from quantdialect.dialect.binding import OWN, Binding, inexact_cause, mark_inexact
+from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.qnn.base import RescalingOp
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params.runtime import Runtime
 from quantdialect.passes._common import constant_codes, live_ops
 from quantdialect.passes._movement import moved_operands
-from quantdialect.passes.fusion.linear import Forming, Unfusable
+from quantdialect.passes.fusion.float_layers import layers_left_in_floats
+from quantdialect.passes.fusion.linear import Forming
 from quantdialect.passes.fusion.rescaling import lowering_problem
-from quantdialect.passes.fusion.softmax import softmax_input
 from quantdialect.semantics.runtimes import ARITHMETICS
 from quantdialect.support.diagnostics import location_name, op_error, warn
-from quantdialect.support.elements import compact
 
 _TFLITE = (Runtime.TFLITE_MICRO, Runtime.LITERT)
 _REREAD = "give {} the model that it came from"
@@ -38,6 +33,8 @@ class InexactLayers:
         self._arithmetic = ARITHMETICS[runtime]
         self._causes: dict[Operation, str] = {}
         self._given: set[Operation] = set()
+        self._layer_at: dict[int, Operation] = {}
+        """By the identity of a quantizer's location, the op whose result it quantizes."""
 
     def note_marks(self) -> None:
         """Takes what frontends and passes have marked, before a rewrite replaces the op."""
@@ -47,6 +44,7 @@ class InexactLayers:
 
     def before_forming(self) -> None:
         """Notes the arithmetic that is there already, and rounds the casts as the runtime does."""
+        erase_dead_ops(self._module)
         self.note_marks()
         runtime, stored = self._runtime, Binding.of(self._module)
         remedy = _REREAD.format(runtime)
@@ -63,10 +61,16 @@ class InexactLayers:
             cause = f"it holds {_describe(others[0])}, so {remedy}"
             self._causes.setdefault(self._module, cause)
         for op in _run_time_quantizers(self._module):
+            if (layer := defining_op(op.input)) and _names_better(layer, op):
+                self._layer_at[id(op.location)] = layer
             try:
                 self._round_as_the_runtime(op)
             except ValueError as cause:
-                mark_inexact(op, str(cause), runtime)
+                # Sums may pass through a 32-bit type, which forming then removes.
+                if _is_wide(op):
+                    mark_inexact(op, str(cause), runtime)
+                else:
+                    self._causes.setdefault(op, str(cause))
 
     def _round_as_the_runtime(self, op: QuantizeCastOp | QuantizeOp) -> None:
         if not (mode := op.rounding_mode()).is_nearest:
@@ -84,9 +88,10 @@ class InexactLayers:
         """`reasons` say why an op has stayed in floats."""
         for op in live_ops(self._module, RescalingOp):
             if op.runtime is None and op not in self._given:
-                self._causes.setdefault(op, self._missing_kernel(op))
+                layer = self._layer_at.get(id(op.location), op)
+                self._causes.setdefault(layer, self._missing_kernel(op))
         if not self._arithmetic.falls_back_to_floats:
-            for op, cause in _left_in_floats(self._module, forming, reasons):
+            for op, cause in layers_left_in_floats(self._module, forming, reasons):
                 self._causes.setdefault(op, f"it stays in floats, since {cause}")
         self.note_marks()
 
@@ -121,6 +126,16 @@ def _describe(arithmetic: str | None) -> str:
     return "our own arithmetic" if arithmetic in (None, OWN) else f"the arithmetic of {arithmetic}"
 
 
+def _names_better(layer: Operation, quantizer: Operation) -> bool:
+    if isinstance(quantizer.location, UnknownLoc):
+        return False
+    return location_name(layer.location) is not None or location_name(quantizer.location) is None
+
+
+def _is_wide(op: QuantizeCastOp | QuantizeOp) -> bool:
+    return element_of(storage_of(op.result.type)) == i32
+
+
 def _changes_only_the_type(op: RescalingOp) -> bool:
     """Such an op is the QUANTIZE kernel, which the TFLite runtimes share."""
     return isinstance(op, qnn.RequantizeOp) and op.kernel is None
@@ -137,74 +152,3 @@ def _run_time_quantizers(module: ModuleOp) -> Iterator[QuantizeCastOp | Quantize
             source in weights or constant_value(source) is not None for source in sources
         ):
             weights.update(op.results)
-
-
-def _left_in_floats(
-    module: ModuleOp, forming: Forming, reasons: Mapping[Operation, str]
-) -> Iterator[tuple[Operation, str]]:
-    """The integer layers that are still computed in floats, each with the reason."""
-    for op in all_ops(module):
-        if isinstance(op, QuantizeCastOp) and not is_set(op.keeps_floats):
-            if layer := _integer_layer(op.input, forming):
-                causes = [reasons[each] for each in (*layer, op) if each in reasons]
-                yield layer[0], causes[0] if causes else "no integer kernel computes it"
-        elif (loop := Structured.of(op)) and loop.reductions and len(loop.inputs) == 2:
-            is_product = any(inner.name == "arith.mulf" for inner in loop.body.ops)
-            if is_product and all(map(_is_dequantized, loop.inputs)):
-                yield op, reasons.get(op, "no integer kernel takes its sums as they are used")
-
-
-def _is_dequantized(value: SSAValue) -> bool:
-    """Whether the value is codes in all but its type, and the model does not ask for the floats."""
-    op = defining_op(value)
-    if isinstance(op, DequantizeCastOp):
-        return not is_set(op.keeps_floats)
-    sources = [] if op is None else [s for s in moved_operands(op) if not _is_uniform(s)]
-    return bool(sources) and all(map(_is_dequantized, sources))
-
-
-def _is_uniform(value: SSAValue) -> bool:
-    if isinstance(defining_op(value), tensor.EmptyOp):
-        return True
-    return (constant := constant_value(value)) is not None and compact(constant).size <= 1
-
-
-def _integer_layer(result: SSAValue, forming: Forming) -> list[Operation]:
-    """
-    The ops that make `result` from dequantized tensors alone, last first, if they are a softmax or
-    plain arithmetic with at most one sum. Float weights, a float input or a function such as a
-    square root show that the model itself computes in floats.
-    """
-    with suppress(Unfusable):
-        if _is_dequantized(softmax_input(result, forming)[0]) and (op := defining_op(result)):
-            return [op]
-    layer: dict[Operation, None] = {}
-    pending, sums, reads_codes = [result], 0, False
-    for value in pending:
-        if not is_float_type(element_of(value.type)) or _is_uniform(value):
-            continue
-        if _is_dequantized(value):
-            reads_codes = True
-        elif (op := defining_op(value)) is None or not _reads_floats_plainly(op):
-            return []
-        elif op not in layer:
-            layer[op] = None
-            sums += bool((loop := Structured.of(op)) and loop.reductions)
-            if sums > 1:
-                return []
-            inside = set(op.walk())
-            pending += [
-                operand
-                for inner in op.walk()
-                for operand in inner.operands
-                if (defining_op(operand) or operand.owner.parent_op()) not in inside
-            ]
-    return list(layer) if reads_codes else []
-
-
-def _reads_floats_plainly(op: Operation) -> bool:
-    return (
-        bool(op.operands)
-        and op.name.startswith(("arith.", "linalg.", "tensor."))
-        and not any(inner.name.startswith("math.") for inner in op.walk())
-    )

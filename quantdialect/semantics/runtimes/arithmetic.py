@@ -13,6 +13,9 @@ from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.functions import Softmax, Taps
 from quantdialect.support.elements import Array
 
+CodeFormula = Callable[[FormulaEmitter, Codes], SSAValue]
+"""Emits the code of the result for one code."""
+
 
 @dataclass(frozen=True)
 class Average:
@@ -73,6 +76,15 @@ class Arithmetic:
     ) -> SSAValue:
         """For a code of at most 8 bits this runs at compile time, so it may use floats."""
         raise _no_kernel(activation.function)
+
+    def function_kernel(
+        self, x: Codes, reals: Callable[[], Array], to: Target
+    ) -> CodeFormula | None:
+        """
+        The kernel for a function that is no `Activation`. `reals` gives its result for each code,
+        from the lowest on. None if the runtime computes that function in floats.
+        """
+        return None
 
     def softmax(self, x: Codes, beta: float, length: int, to: Target) -> Softmax:
         raise _no_kernel("softmax")

@@ -12,9 +12,10 @@ from xdsl.ir import SSAValue
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.params.functions import Activation, Function, Resizing
 from quantdialect.semantics.codes import Codes, Target
-from quantdialect.semantics.functions import Taps, every_step, look_up_code
+from quantdialect.semantics.functions import Taps, every_step
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
 from quantdialect.semantics.runtimes.tflite_fixed_point import away, double, single
+from quantdialect.semantics.runtimes.tflite_functions import look_up_steps
 from quantdialect.semantics.runtimes.tflite_micro import TfliteMicro, check_kernel
 from quantdialect.support.elements import Array
 
@@ -22,6 +23,13 @@ from quantdialect.support.elements import Array
 class Litert(TfliteMicro):
     hard_swish_factor_type: ClassVar[type[np.floating]] = np.float32
     softmax_table_type: ClassVar[type[np.floating]] = np.float64
+    function_kinds: ClassVar[tuple[str, ...]] = (
+        *TfliteMicro.function_kinds,
+        "EXP",
+        "GELU",
+        "LOG",
+        "SQRT",
+    )
     quantized_axes: ClassVar[int] = 1
 
     def requantize(
@@ -56,8 +64,7 @@ class Litert(TfliteMicro):
             else:
                 results = 1 / (1 + single(np.exp(-real)))
             steps = away(results * (1 / single(to.scale.item())))
-        table = np.clip(np.nan_to_num(steps), -(2**30), 2**30).astype(np.int32)
-        return fixed.code_of(emit, look_up_code(emit, x, table), to)
+        return look_up_steps(emit, x, np.nan_to_num(steps), to)
 
     def resize_taps(self, x: Codes, resizing: Resizing) -> Taps:
         if _is_uint8(x):

@@ -16,8 +16,9 @@ from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.functions import Softmax, Taps, blend
 from quantdialect.semantics.runtimes import tflite_activations as activations
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
-from quantdialect.semantics.runtimes.arithmetic import Arithmetic, Average
+from quantdialect.semantics.runtimes.arithmetic import Arithmetic, Average, CodeFormula
 from quantdialect.semantics.runtimes.tflite_fixed_point import Factor, double, ratio
+from quantdialect.semantics.runtimes.tflite_functions import kernel_for
 from quantdialect.semantics.runtimes.tflite_softmax import Softmax8, Softmax16
 from quantdialect.support.elements import Array
 
@@ -27,6 +28,7 @@ _RESIZE_BITS = 10
 class TfliteMicro(Arithmetic):
     hard_swish_factor_type: ClassVar[type[np.floating]] = np.float64
     softmax_table_type: ClassVar[type[np.floating]] = np.float32
+    function_kinds: ClassVar[tuple[str, ...]] = ("ABS", "ELU", "RSQRT")
     quantized_axes: ClassVar[int] = 0
     """Along how many axes the scale of a QUANTIZE may change."""
 
@@ -102,6 +104,11 @@ class TfliteMicro(Arithmetic):
                 return activations.hard_swish(emit, x, to, self.hard_swish_factor_type)
             case Function.LEAKY_RELU:
                 return activations.leaky_relu(emit, x, activation.alpha, to)
+
+    def function_kernel(
+        self, x: Codes, reals: Callable[[], Array], to: Target
+    ) -> CodeFormula | None:
+        return kernel_for(self.function_kinds, x, reals, to)
 
     def softmax(self, x: Codes, beta: float, length: int, to: Target) -> Softmax:
         check_kernel(x, to)
