@@ -15,8 +15,11 @@ def travels_as_f32(element: Attribute) -> bool:
     return isinstance(element, AnyFloat) and element not in (f16, f32, f64)
 
 
-def to_engine(given: Any, type: Attribute) -> Array:
-    """Raises ValueError, saying what `given` has that does not fit `type`."""
+def to_engine(given: Any, type: Attribute, is_signed: bool | None = None) -> Array:
+    """
+    Raises ValueError, saying what `given` has that does not fit `type`. Integers may be of either
+    signedness, unless `is_signed` says which.
+    """
     element = element_of(type)
     dtype, array = dtype_of(element), np.asarray(given)
     if not is_unranked(type) and merge_shapes(shape_of(type), array.shape) is None:
@@ -33,10 +36,14 @@ def to_engine(given: Any, type: Attribute) -> Array:
         return array
     elif array.dtype.kind in "iu" and (is_untyped or array.itemsize == dtype.itemsize):
         bits = bit_width(element)
-        if array.itemsize * 8 == bits and array.itemsize == dtype.itemsize:
+        is_other_sign = is_signed is not None and is_signed != (array.dtype.kind == "i")
+        if is_other_sign and not is_untyped:
+            raise ValueError(f"has dtype {array.dtype}")
+        if array.itemsize * 8 == bits and array.itemsize == dtype.itemsize and not is_other_sign:
             return array.view(dtype)
+        lowest = 0 if is_signed is False else -(1 << (bits - 1))
         for extreme in (int(array.min(initial=0)), int(array.max(initial=0))):
-            if not -(1 << (bits - 1)) <= extreme < 1 << bits:
+            if not lowest <= extreme < 1 << (bits - 1 if is_signed else bits):
                 raise ValueError(f"has the value {extreme}")
         return np.asarray(wrap(array, element))
     raise ValueError(f"has dtype {array.dtype}")

@@ -17,7 +17,14 @@ from quantdialect.builder.shapes import element_of
 from quantdialect.dialect import PackOp, QuantizeOp, StorageCastOp
 from quantdialect.dialect.binding import Binding
 from quantdialect.dialect.types import StoredType
-from quantdialect.frontends.marks import UNSIGNED_MARK, Shapes, input_names, result_names
+from quantdialect.frontends.marks import (
+    UNSIGNED_MARK,
+    Shapes,
+    aliases_of,
+    input_names,
+    input_signs,
+    result_names,
+)
 from quantdialect.params import Rounding
 from quantdialect.passes import FormQnnOpsPass, QuantToArithPass
 from quantdialect.passes.importing import import_everything
@@ -41,7 +48,13 @@ class Entry:
         self.ctx = make_context(allow_unregistered=True)
         if not isinstance(source, ModuleOp):
             is_model = model_format(os.fspath(source)) is not None
-            source = read(source, self.ctx, runtime=runtime, shapes=shapes if is_model else None)
+            source = read(
+                source,
+                self.ctx,
+                runtime=runtime,
+                shapes=shapes if is_model else None,
+                function=name,
+            )
         original = choose_function(source, name)
         self.functions = reachable_copies(original)
         self.function = self.functions[original.sym_name.data]
@@ -54,6 +67,8 @@ class Entry:
             # Importing turns variables into inputs of other types.
             fix_shapes(self.function, shapes)
         self.input_names = input_names(self.function)
+        self.input_aliases = aliases_of(self.function.arg_attrs, self.input_names)
+        self._input_signs = input_signs(self.function)
         self.unsigned = _unsigned_results(self.function)
 
     def form(self, fuse: bool = False, rounding: str | None = None) -> None:
@@ -77,7 +92,11 @@ class Entry:
     @property
     def signature(self) -> Signature:
         name, type = self.function.sym_name.data, self.function.function_type
-        return Signature(name, type, self.input_names, result_names(self.function), self.unsigned)
+        results = result_names(self.function)
+        aliases = self.input_aliases, aliases_of(self.function.res_attrs, results)
+        return Signature(
+            name, type, self.input_names, results, self.unsigned, self._input_signs, *aliases
+        )
 
     def checked_arguments(self, given: Sequence[Any]) -> list[Array]:
         return self.signature.to_engine(given)

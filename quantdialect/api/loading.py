@@ -39,18 +39,26 @@ class ModelFormat:
     name: str
     """Of the package under `frontends`, of the extra, and of the library that it installs."""
     description: str
+    has_signatures: bool = False
+    """Whether a file may hold several functions, of which the frontend reads one."""
 
     def import_model(
-        self, data: bytes, path: str, runtime: str | None = None, shapes: "Shapes | None" = None
+        self,
+        data: bytes,
+        path: str,
+        runtime: str | None = None,
+        shapes: "Shapes | None" = None,
+        function: str | None = None,
     ) -> ModuleOp:
         import_extra(self.name, self.name, f"reading {self.description}")
         frontend = import_module(f"quantdialect.frontends.{self.name}")
-        return frontend.import_model(data, path, runtime=runtime, shapes=shapes)
+        choice = {"function": function} if self.has_signatures else {}
+        return frontend.import_model(data, path, runtime=runtime, shapes=shapes, **choice)
 
 
 MODEL_FORMATS = {
     ".onnx": ModelFormat("onnx", "an ONNX model"),
-    ".tflite": ModelFormat("tflite", "a TFLite model"),
+    ".tflite": ModelFormat("tflite", "a TFLite model", has_signatures=True),
 }
 
 
@@ -78,28 +86,35 @@ def load(
     runtime: str | None = None,
     approximate: bool = False,
     shapes: "Shapes | None" = None,
+    function: str | None = None,
 ) -> ModuleOp:
     """
     Reads and verifies a model if the name ends as one does, and otherwise MLIR. With `runtime`,
     the result has `qnn` ops with that runtime's bits, and `approximate` accepts the layers that
-    cannot have them. `shapes` fixes the sizes of named inputs.
+    cannot have them. `shapes` fixes the sizes of named inputs, and `function` chooses among the
+    signatures of a TFLite model.
     """
     ctx = ctx or make_context(allow_unregistered=True)
-    module = read(path, ctx, runtime=runtime, shapes=shapes)
+    module = read(path, ctx, runtime=runtime, shapes=shapes, function=function)
     if runtime is not None:
         forming_pass(runtime, approximate=approximate).apply(ctx, module)
     return module
 
 
 def read(
-    path: Path, ctx: Context, *, runtime: str | None = None, shapes: "Shapes | None" = None
+    path: Path,
+    ctx: Context,
+    *,
+    runtime: str | None = None,
+    shapes: "Shapes | None" = None,
+    function: str | None = None,
 ) -> ModuleOp:
     """What the file says. Here `runtime` reaches only the ops that are already integer."""
     name = os.fspath(path)
     check_runtime(runtime)
     if (format := model_format(name)) is None:
         return parse_source(ctx, read_source(name), shapes)
-    return format.import_model(read_file(name), name, runtime, shapes)
+    return format.import_model(read_file(name), name, runtime, shapes, function)
 
 
 def check_runtime(runtime: str | None) -> None:

@@ -12,7 +12,7 @@ from quantdialect.api.engines import ENGINES, Settings
 from quantdialect.api.loading import Path, model_format
 from quantdialect.api.signature import Signature, bind
 from quantdialect.api.versions import Versions
-from quantdialect.frontends.marks import Shapes
+from quantdialect.frontends.marks import Shapes, unaliased
 from quantdialect.support.diagnostics import QuantError
 from quantdialect.support.elements import Array
 
@@ -67,6 +67,11 @@ class Program:
         return tuple(self._signature.input_names)
 
     @property
+    def input_aliases(self) -> Mapping[str, str]:
+        """From the names in a TFLite signature, which calls also take, to `input_names`."""
+        return self._signature.input_aliases
+
+    @property
     def argument_types(self) -> tuple[Attribute, ...]:
         """After lowering, where a quantized argument is its codes."""
         return self._signature.type.inputs.data
@@ -77,6 +82,11 @@ class Program:
         return tuple(self._with_results().result_names)
 
     @property
+    def result_aliases(self) -> Mapping[str, str]:
+        """From the names in a TFLite signature to `result_names`."""
+        return self._with_results().result_aliases
+
+    @property
     def result_types(self) -> tuple[Attribute, ...]:
         """Of a model that needs fixed sizes, those of the latest call."""
         return self._with_results().type.outputs.data
@@ -84,6 +94,7 @@ class Program:
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         """The result as an array, or a tuple of them if there is not exactly one."""
         if named:
+            named = unaliased(named, self.input_aliases)
             for name in self.input_names[: len(arguments)]:
                 if name in named:
                     raise QuantError(f"input '{name}' is given both by position and by name")
@@ -93,7 +104,7 @@ class Program:
     def run(self, arguments: Sequence[Any] | Mapping[str, Any]) -> list[Array]:
         """The results, always as a list."""
         if isinstance(arguments, Mapping):
-            arguments = bind(self.input_names, (), arguments)
+            arguments = bind(self.input_names, (), arguments, self.input_aliases)
         arrays = self._signature.to_engine(arguments)
         version = self._latest
         if self._versions:

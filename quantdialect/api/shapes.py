@@ -39,7 +39,7 @@ from quantdialect.builder.shapes import (
     shape_of,
 )
 from quantdialect.builder.structured import Structured
-from quantdialect.frontends.marks import Shapes, input_names, with_shapes
+from quantdialect.frontends.marks import Shapes, aliases_of, input_names, unaliased, with_shapes
 from quantdialect.support.diagnostics import QuantError, op_error
 from quantdialect.support.elements import Array
 
@@ -75,6 +75,7 @@ def _callees(root: Operation) -> set[str]:
 
 def fix_shapes(function: func.FuncOp, shapes: Shapes) -> None:
     declared = dict(zip(input_names(function), function.function_type.inputs, strict=True))
+    shapes = unaliased(shapes, aliases_of(function.arg_attrs, [*declared]))
     fixed = with_shapes(declared, shapes).values()
     first = function.body.blocks[0].first_op
     assert first is not None

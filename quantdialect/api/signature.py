@@ -1,25 +1,33 @@
 """What a lowered function takes and gives, and how a caller's arrays meet it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 from xdsl.context import Context
-from xdsl.dialects.builtin import FunctionType
+from xdsl.dialects.builtin import FunctionType, IntegerType
 from xdsl.parser import Parser
 
 from quantdialect.api.arguments import from_engine, to_engine, travels_as_f32
 from quantdialect.builder.shapes import Shape, element_of, is_static, shape_of
+from quantdialect.frontends.marks import unaliased
 from quantdialect.support.diagnostics import QuantError, shorten
 from quantdialect.support.elements import Array, DType, bit_width, dtype_of
 
 _T = TypeVar("_T")
+_LATER_FIELDS = ("input_signs", "input_aliases", "result_aliases")
 
 
-def bind(names: Sequence[str], positional: Sequence[_T], named: Mapping[str, _T]) -> list[_T]:
+def bind(
+    names: Sequence[str],
+    positional: Sequence[_T],
+    named: Mapping[str, _T],
+    aliases: Mapping[str, str] | None = None,
+) -> list[_T]:
     """The values in the order of `names`. Those without a name fill the places that are left."""
+    named = unaliased(named, aliases or {})
     for name in named:
         if name not in names:
             raise QuantError(f"there is no input '{name}'; the inputs are {_listed(names)}")
@@ -43,6 +51,11 @@ class Signature:
     """Empty if the producer gave none."""
     unsigned: Sequence[bool]
     """For each result."""
+    input_signs: Sequence[bool | None] = ()
+    """Whether each input is signed, where the model says."""
+    input_aliases: Mapping[str, str] = field(default_factory=dict[str, str])
+    """From the names in a TFLite signature to those in `input_names`."""
+    result_aliases: Mapping[str, str] = field(default_factory=dict[str, str])
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -51,13 +64,18 @@ class Signature:
             "input_names": self.input_names,
             "result_names": self.result_names,
             "unsigned": self.unsigned,
+            "input_signs": self.input_signs,
+            "input_aliases": self.input_aliases,
+            "result_aliases": self.result_aliases,
         }
 
     @staticmethod
     def from_json(fields: Mapping[str, Any]) -> "Signature":
         type = Parser(Context(), fields["type"]).parse_function_type()
         names = fields["input_names"], fields["result_names"]
-        return Signature(fields["name"], type, *names, fields["unsigned"])
+        # Files from 0.1.0 lack these.
+        later = {key: fields[key] for key in _LATER_FIELDS if key in fields}
+        return Signature(fields["name"], type, *names, fields["unsigned"], **later)
 
     @cached_property
     def is_static(self) -> bool:
@@ -77,14 +95,25 @@ class Signature:
                 value.__class__ is not np.ndarray
                 or (value.dtype, value.shape) != self._ready[number]
             ):
-                type = self.type.inputs.data[number]
-                try:
-                    value = to_engine(value, type)
-                except ValueError as error:
-                    message = f"input {number} {error}, but @{self.name} needs {type}"
-                    raise QuantError(message) from None
+                value = self._converted(number, value)
             arrays.append(value)
         return arrays
+
+    def _converted(self, number: int, value: Any) -> Array:
+        type, is_signed = self.type.inputs.data[number], self._sign(number)
+        try:
+            return to_engine(value, type, is_signed)
+        except ValueError as error:
+            message = f"input {number} {error}, but @{self.name} needs {type}"
+            if is_signed is not None:
+                bits = dtype_of(element_of(type)).itemsize * 8
+                message += f" as {'int' if is_signed else 'uint'}{bits}"
+            raise QuantError(message) from None
+
+    def _sign(self, number: int) -> bool | None:
+        element = element_of(self.type.inputs.data[number])
+        has_sign = isinstance(element, IntegerType) and element.bitwidth > 1
+        return self.input_signs[number] if has_sign and self.input_signs else None
 
     def from_engine(self, results: Sequence[Array], arguments: Sequence[Array]) -> list[Array]:
         """An engine may return a constant, a broadcast, an argument, or one array twice."""
@@ -101,10 +130,11 @@ class Signature:
     def _ready(self) -> list[tuple[DType, Shape] | None]:
         """For each input, the dtype and the shape of an array that needs no further look."""
         ready: list[tuple[DType, Shape] | None] = []
-        for type in self.type.inputs:
+        for number, type in enumerate(self.type.inputs):
             dtype = dtype_of(element := element_of(type))
             is_plain = bit_width(element) == dtype.itemsize * 8 and is_static(type)
-            ready.append((dtype, shape_of(type)) if is_plain else None)
+            is_ready = is_plain and self._sign(number) is not False
+            ready.append((dtype, shape_of(type)) if is_ready else None)
         return ready
 
     @cached_property

@@ -134,8 +134,11 @@ class Versions:
     def _lowered(self, shapes: Shapes) -> tuple["Entry", bool]:
         """Also whether the work may be skipped next time, which would lose any warning."""
         warnings = QuantWarning.made
-        module = self._format.import_model(self._data(), self._path, self._settings.runtime, shapes)
-        return self._settings.lowered(module, None), QuantWarning.made == warnings
+        settings = self._settings
+        module = self._format.import_model(
+            self._data(), self._path, settings.runtime, shapes, settings.function
+        )
+        return settings.lowered(module, None), QuantWarning.made == warnings
 
     def _finished(self, entry: "Entry", shapes: Shapes, is_repeatable: bool) -> Compiled:
         settings = self._settings
@@ -186,4 +189,5 @@ def _inputs_only(error: NeedsStaticShapes, shapes: Shapes) -> Signature:
 
     inputs = with_shapes(error.inputs, shapes)
     types = [storage_of(t) if isinstance(element_of(t), StoredType) else t for t in inputs.values()]
-    return Signature("main", FunctionType.from_lists(types, []), [*inputs], [], [])
+    signs = [name not in error.unsigned for name in inputs]
+    return Signature("main", FunctionType.from_lists(types, []), [*inputs], [], [], signs)

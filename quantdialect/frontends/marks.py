@@ -2,13 +2,22 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence, Sized
+from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import DictionaryAttr, StringAttr, TensorType, UnitAttr
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    IntegerType,
+    Signedness,
+    StringAttr,
+    TensorType,
+    UnitAttr,
+)
 from xdsl.ir import Attribute
+from xdsl.utils.hints import isa
 
 from quantdialect.builder.shapes import (
     DYNAMIC,
@@ -22,10 +31,14 @@ from quantdialect.builder.shapes import (
 from quantdialect.support.diagnostics import QuantError, shorten
 from quantdialect.support.limits import MAX_SPLAT_ELEMENTS
 
-UNSIGNED_MARK = "onnx.unsigned"
-"""Says how to read a signless integer."""
+UNSIGNED_MARK, SIGNED_MARK = "onnx.unsigned", "onnx.signed"
+"""Say how to read a signless integer. An input with neither takes both kinds of array."""
+
+_ALIASES_MARK = "tflite.signature_names"
 
 _NAME_MARKS = ("onnx.name", "tflite.name", "tf._user_specified_name")
+
+_T = TypeVar("_T")
 
 Shapes = Mapping[str, Sequence[int]]
 """The sizes of some inputs, by name."""
@@ -41,12 +54,65 @@ class NeedsStaticShapes(QuantError):
         self.unsigned = unsigned
 
 
-def marks(producer: str, name: str, is_unsigned: bool = False) -> DictionaryAttr:
-    """The attributes of an argument or a result."""
+def marks(
+    producer: str,
+    name: str,
+    is_unsigned: bool = False,
+    input_type: Attribute | None = None,
+    aliases: Sequence[str] = (),
+) -> DictionaryAttr:
+    """The attributes of a result, or of an argument of `input_type`."""
     entries: dict[str, Attribute] = {f"{producer}.name": StringAttr(name)}
     if is_unsigned:
         entries[UNSIGNED_MARK] = UnitAttr()
+    elif input_type is not None and _has_sign_bit(element_of(input_type)):
+        entries[SIGNED_MARK] = UnitAttr()
+    if aliases:
+        entries[_ALIASES_MARK] = ArrayAttr(map(StringAttr, aliases))
     return DictionaryAttr(entries)
+
+
+def _has_sign_bit(element: Attribute) -> bool:
+    return isinstance(element, IntegerType) and element.bitwidth > 1
+
+
+def input_signs(function: func.FuncOp) -> list[bool | None]:
+    """Whether each input is signed, or None where neither its type nor a mark says."""
+    # Imported here, so that running a compiled module does not pay for the dialect.
+    from quantdialect.dialect.types import StoredType
+
+    marked = dict(enumerate(function.arg_attrs or ()))
+
+    def sign(number: int, type: Attribute) -> bool | None:
+        element = element_of(type)
+        if isinstance(element, StoredType):
+            return element.is_signed
+        if isinstance(element, IntegerType) and element.signedness.data != Signedness.SIGNLESS:
+            return element.signedness.data == Signedness.SIGNED
+        keys = marked[number].data if number in marked else ()
+        return False if UNSIGNED_MARK in keys else True if SIGNED_MARK in keys else None
+
+    return [sign(number, type) for number, type in enumerate(function.function_type.inputs)]
+
+
+def aliases_of(attributes: Iterable[DictionaryAttr] | None, names: Sequence[str]) -> dict[str, str]:
+    """For each other name that an input or a result goes by, its name in `names`."""
+    return {
+        alias.data: name
+        for entries, name in zip(attributes or (), names, strict=False)
+        if isa(aliases := entries.data.get(_ALIASES_MARK), ArrayAttr[StringAttr])
+        for alias in aliases
+        if alias.data not in names
+    }
+
+
+def unaliased(named: Mapping[str, _T], aliases: Mapping[str, str]) -> dict[str, _T]:
+    """The same values, each under its input's or its result's own name."""
+    keys: dict[str, str] = {}
+    for key in named:
+        if (other := keys.setdefault(aliases.get(key, key), key)) != key:
+            raise QuantError(f"'{other}' and '{key}' name the same tensor, so give only one")
+    return {name: named[key] for name, key in keys.items()}
 
 
 def marked_name(attributes: DictionaryAttr) -> str | None:

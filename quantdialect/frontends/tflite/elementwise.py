@@ -96,6 +96,8 @@ def _relu(node: Node) -> SSAValue:
     kind, value, type = node.operator.kind, node.input(0), node.type
     if kind == "RELU_N1_TO_1":
         node.borrow_kernel("")
+        if node.output.type == "INT16":
+            node.lacks_kernel("int16")
     if is_real(value):
         return node.clamped(value, CLAMPS[kind])
     if kind == "RELU6" and node.runtime == Runtime.TFLITE_MICRO:
@@ -129,6 +131,8 @@ def _softmax(node: Node) -> SSAValue:
     emit, value, beta = node.emit, node.input(0), float(node.option("Beta"))
     if not (rank := len(node.shape(0))):
         raise ValueError("its input must have rank 1 or more")
+    if rank == 1:
+        node.works_along_first_axis()
     if is_real(value):
         if beta != 1:
             value = emit.elementwise(value, element_of(value.type), partial(Emitter.mul, b=beta))
@@ -157,11 +161,19 @@ def _dequantize(node: Node) -> SSAValue:
     if not is_real(value := node.input(0)):
         if node.tensor(0).scales.size > 1:
             node.borrow_kernel("per-channel")
-        return node.checked(DequantizeCastOp(value))
+        cast = DequantizeCastOp(value)
+        cast.keeps_floats = flag(True)
+        return node.checked(cast)
     node.borrow_kernel("f16")
     return converted(node.emit, value, f32)
 
 
+UNARY: dict[str, Converter] = {
+    **dict.fromkeys(("RELU", "RELU6", "RELU_N1_TO_1"), _relu),
+    **{function.name: partial(_activation, function) for function in Function},
+    "QUANTIZE": _quantize,
+    "DEQUANTIZE": _dequantize,
+}
 CONVERTERS: dict[str, Converter] = {
     "ADD": partial(_binary, AddOp, Emitter.add),
     "SUB": partial(_binary, SubOp, Emitter.sub),
@@ -169,11 +181,6 @@ CONVERTERS: dict[str, Converter] = {
     "PRELU": partial(_binary, PreluOp, real_prelu),
     "MAXIMUM": partial(_extreme, Emitter.max),
     "MINIMUM": partial(_extreme, Emitter.min),
-    "RELU": _relu,
-    "RELU6": _relu,
-    "RELU_N1_TO_1": _relu,
-    **{function.name: partial(_activation, function) for function in Function},
     "SOFTMAX": _softmax,
-    "QUANTIZE": _quantize,
-    "DEQUANTIZE": _dequantize,
+    **UNARY,
 }

@@ -17,6 +17,7 @@ from quantdialect.dialect.qnn import ConvOp, MatmulOp, RequantizeOp
 from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.frontends.tflite.hybrid import HybridLayer
+from quantdialect.frontends.tflite.late_operands import require_sizes
 from quantdialect.frontends.tflite.node import Converter, Node, is_quantized, is_real, retyped
 from quantdialect.frontends.tflite.reader import check_shape
 from quantdialect.frontends.tflite.windows import padded_window
@@ -39,6 +40,9 @@ def _conv(node: Node) -> SSAValue:
 def _depthwise_conv(node: Node) -> SSAValue:
     image, filter = node.input(0, rank=4), node.input(1, rank=4)
     window, groups = _dilated_window(node, filter), shape_of(image.type)[3]
+    # LiteRT goes by the shapes alone.
+    if groups * node.option("DepthMultiplier") != shape_of(filter.type)[3]:
+        node.borrow_kernel("implied depth multiplier in")
     return _convolved(node, image, filter, _bias(node, 2), window, "IHWO", groups)
 
 
@@ -50,9 +54,18 @@ def _dilated_window(node: Node, filter: SSAValue) -> list[WindowAxis]:
 def _transpose_conv(node: Node) -> SSAValue:
     """A convolution with the flipped filter, over the input with gaps between its elements."""
     image, filter = node.input(2, rank=4), node.input(1, rank=4)
-    shape = node.integers(0, "output shape", 4) if node.is_constant(0) else node.declared_shape(2)
+    if node.is_constant(0):
+        shape = node.integers(0, "output shape", 4)
+    else:
+        require_sizes(node, 0, "output shape", shape := node.declared_shape(2))
     check_shape(shape)
-    if len(shape) != 4 or 0 in (*shape, *shape_of(image.type)):
+    if node.has_new_batch(2) and shape[0] == node.tensor(2).shape[0]:
+        node.follows_batch()
+        shape[0] = node.shape(2)[0]
+    if (shape[0], shape[3]) != (node.shape(2)[0], node.shape(1)[0]) or 0 in (
+        *shape,
+        *node.shape(2),
+    ):
         raise ValueError(f"it cannot make the shape {shape} from {image.type}")
     forward = padded_window(node, shape[1:3], shape_of(filter.type)[1:3])
     window: list[WindowAxis] = []
@@ -147,6 +160,8 @@ def _batch_matmul(node: Node) -> SSAValue:
             raise ValueError("a result of INT32 is not supported")
         if node.tensor(0).type != node.tensor(1).type:
             node.borrow_kernel("16x8")
+        if node.output.type == "UINT8":
+            node.lacks_kernel("uint8")
     return _multiplied(node, lhs, rhs, None, *transposes, "batch_matmul")
 
 

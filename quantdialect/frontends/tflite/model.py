@@ -2,8 +2,10 @@
 
 import math
 import warnings
-from collections.abc import Generator, Sequence
+from collections import Counter
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import (
@@ -22,13 +24,24 @@ from xdsl.utils.exceptions import VerifyException
 
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import reshape
-from quantdialect.builder.rewriting import erase_dead_ops
+from quantdialect.builder.rewriting import defining_op, erase_dead_ops
 from quantdialect.builder.shapes import DYNAMIC, Shape, format_shape, shape_of
+from quantdialect.dialect import StorageCastOp
+from quantdialect.dialect.binding import mark_inexact
 from quantdialect.dialect.uniform import UniformType
-from quantdialect.frontends.marks import Shapes, marks, named_input, with_shapes
+from quantdialect.frontends.marks import Shapes, marks, named_input, unaliased, with_shapes
 from quantdialect.frontends.tflite import elementwise, layers, movement, windows
-from quantdialect.frontends.tflite.node import Node, Scope, bare, element_type, quoted, retyped
-from quantdialect.frontends.tflite.reader import Graph, Operator, Tensor, check_shape, read_graph
+from quantdialect.frontends.tflite.batch import REGROUPING, Batch
+from quantdialect.frontends.tflite.node import Node, Scope, bare, element_type, retyped
+from quantdialect.frontends.tflite.reader import (
+    Graph,
+    Operator,
+    Tensor,
+    check_shape,
+    quoted,
+    read_graph,
+)
+from quantdialect.frontends.tflite.schema import OPS
 from quantdialect.params.runtime import Runtime
 from quantdialect.support.diagnostics import QuantError, QuantWarning, shorten
 from quantdialect.text.verifier import verify_module
@@ -37,27 +50,46 @@ _COMPUTING = layers.CONVERTERS | windows.CONVERTERS | elementwise.CONVERTERS
 CONVERTERS = _COMPUTING | movement.CONVERTERS
 
 _MAX_KINDS_LISTED = 20
+_RUNTIME_NAMES = {Runtime.TFLITE_MICRO: "TFLite Micro", Runtime.LITERT: "LiteRT"}
+_MISSING_KERNELS = (
+    "TFLite Micro has no {}, so LiteRT's is used",
+    "neither TFLite Micro nor LiteRT has {}, so the nearest kernel is extended",
+)
 
 
 def import_model(
-    data: bytes, folder: str = "", *, runtime: str | None = None, shapes: Shapes | None = None
+    data: bytes,
+    path: str = "",
+    *,
+    runtime: str | None = None,
+    shapes: Shapes | None = None,
+    function: str | None = None,
 ) -> ModuleOp:
-    """The graph as `@main`. A .tflite file is whole, so `folder` is not read."""
+    """The default graph as `@main`, or the signature named `function`. `path` is not read."""
     chosen = Runtime(runtime or Runtime.TFLITE_MICRO)
     if chosen not in (Runtime.TFLITE_MICRO, Runtime.LITERT):
         raise QuantError(f"{chosen} does not run TFLite models; choose tflite-micro or litert")
-    graph = read_graph(data)
+    function = function and function.removeprefix("@")
+    graph = read_graph(data, function or None)
     _check_ops(graph)
-    types = _input_types(graph.inputs, shapes)
-    pairs = zip(graph.inputs, types.values(), strict=True)
-    scope = Scope(chosen, any(tensor.shape != shape_of(type) for tensor, type in pairs))
-    module = ModuleOp([_function(graph, types, scope)])
+    inputs = _ports(graph.inputs, graph.signature_inputs, "input")
+    types = _input_types(inputs, shapes)
+    scope = Scope(chosen, Batch.of(zip(graph.inputs, map(shape_of, types), strict=True)))
+    module = ModuleOp([_function(function or "main", graph, inputs, types, scope)])
     erase_dead_ops(module)
     verify_module(module)
-    if scope.borrowed:
-        message = f"TFLite Micro has no {', '.join(scope.borrowed)}, so LiteRT's is used"
-        warnings.warn(QuantWarning(message), stacklevel=2)
+    if runtime is None:
+        _warn_of_missing_kernels(scope.missing)
     return module
+
+
+def _warn_of_missing_kernels(missing: Sequence[Mapping[Runtime, str]]) -> None:
+    for count, message in enumerate(_MISSING_KERNELS, 1):
+        forms = [kernels[Runtime.TFLITE_MICRO] for kernels in missing if len(kernels) == count]
+        if forms:
+            warnings.warn(
+                QuantWarning(message.format(", ".join(dict.fromkeys(forms)))), stacklevel=3
+            )
 
 
 @contextmanager
@@ -70,7 +102,8 @@ def _errors_about(subject: str) -> Generator[None]:
 
 
 def _example(operator: Operator, number: int) -> str:
-    return quoted(operator.outputs[0]) if operator.outputs else f"operator {number}"
+    is_named = operator.outputs and operator.outputs[0].name
+    return quoted(operator.outputs[0]) if is_named else f"operator {number}"
 
 
 def _check_ops(graph: Graph) -> None:
@@ -88,61 +121,94 @@ def _check_ops(graph: Graph) -> None:
         raise QuantError(f"the model has ops that are not supported: {', '.join(listed)}")
 
 
-def _names(tensors: Sequence[Tensor], default: str) -> list[str]:
-    """The file's own, unless they are missing or repeated."""
+class _Port(NamedTuple):
+    tensor: Tensor
+    name: str
+    aliases: list[str]
+    """Its names in the signature."""
+
+    def marks(self, input_type: Attribute | None = None) -> DictionaryAttr:
+        is_bare = not isinstance(element_type(self.tensor), UniformType)
+        is_unsigned = is_bare and self.tensor.type == "UINT8"
+        return marks("tflite", self.name, is_unsigned, input_type, self.aliases)
+
+
+def _ports(tensors: Sequence[Tensor], signature: Mapping[str, Tensor], default: str) -> list[_Port]:
+    """They keep their tensors' names, unless those are missing or also stand for another."""
     names = [tensor.name for tensor in tensors]
-    if all(names) and len({*names}) == len(names):
-        return names
-    return [f"{default}{number}" for number in range(len(tensors))]
+    is_clear = all(signature.get(tensor.name, tensor) is tensor for tensor in tensors)
+    if not (all(names) and len({*names}) == len(names) and is_clear):
+        while any(key.startswith(default) and key[len(default) :].isdigit() for key in signature):
+            default += "_"
+        names = [f"{default}{number}" for number in range(len(tensors))]
+    aliases: dict[Tensor, list[str]] = {}
+    for key, tensor in signature.items():
+        aliases.setdefault(tensor, []).append(key)
+    ports: list[_Port] = []
+    # A result that is listed several times has a name in the signature for each.
+    remaining = Counter(tensors)
+    for tensor, name in zip(tensors, names, strict=True):
+        remaining[tensor] -= 1
+        keys = aliases.get(tensor, [])
+        count = 1 if remaining[tensor] else len(keys)
+        ports.append(_Port(tensor, name, keys[:count]))
+        del keys[:count]
+    return ports
 
 
-def _input_types(inputs: Sequence[Tensor], shapes: Shapes | None) -> dict[str, Attribute]:
+def _input_types(inputs: Sequence[_Port], shapes: Shapes | None) -> list[Attribute]:
     """The first size, and those that the file marks, may be changed."""
     types: dict[str, Attribute] = {}
-    names = _names(inputs, "input")
-    given = {named_input(names, alias) for alias in shapes or {}}
-    for name, tensor in zip(names, inputs, strict=True):
+    shapes = unaliased(shapes or {}, {key: port.name for port in inputs for key in port.aliases})
+    given = {named_input([port.name for port in inputs], alias) for alias in shapes}
+    for tensor, name, _ in inputs:
         is_open = {0, *tensor.dynamic_axes} if name in given else set[int]()
         shape = [DYNAMIC if axis in is_open else size for axis, size in enumerate(tensor.shape)]
         with _errors_about(f"input {quoted(tensor)}"):
             types[name] = TensorType(element_type(tensor), shape)
     types = with_shapes(types, shapes)
-    for tensor, type in zip(inputs, types.values(), strict=True):
+    for port in inputs:
+        with _errors_about(f"input {quoted(port.tensor)}"):
+            check_shape(shape_of(types[port.name]))
+    return [*types.values()]
+
+
+def _function(
+    name: str, graph: Graph, inputs: Sequence[_Port], types: Sequence[Attribute], scope: Scope
+) -> func.FuncOp:
+    block = Block(arg_types=types)
+    for tensor, argument in zip(graph.inputs, block.args, strict=True):
         with _errors_about(f"input {quoted(tensor)}"):
-            check_shape(shape_of(type))
-    return types
-
-
-def _function(graph: Graph, types: dict[str, Attribute], scope: Scope) -> func.FuncOp:
-    block = Block(arg_types=types.values())
-    scope.values.update(zip(graph.inputs, block.args, strict=True))
+            scope.define(tensor, argument)
     for number, operator in enumerate(graph.operators):
-        with _errors_about(f"{operator.kind} ({_example(operator, number)})"):
-            if not operator.outputs:
-                raise ValueError("it has no output")
-            location = NameLoc(StringAttr(operator.outputs[0].name), NoneAttr())
-            emit = Emitter(InsertPoint.at_end(block), location)
-            _convert(Node(operator, scope, emit, scope.runtime))
+        with _errors_about(layer := f"{operator.kind} ({_example(operator, number)})"):
+            _check_operator(operator)
+            place = StringAttr(operator.outputs[0].name or f"operator {number}")
+            emit = Emitter(InsertPoint.at_end(block), NameLoc(place, NoneAttr()))
+            _convert(Node(operator, layer, scope, emit, scope.runtime))
+        scope.batch.check()
     emit = Emitter(InsertPoint.at_end(block), UnknownLoc())
     with _errors_about("the model's outputs"):
         if not graph.outputs:
             raise ValueError("there are none")
         end = emit.insert(func.ReturnOp(*(scope.value(emit, tensor) for tensor in graph.outputs)))
+    outputs = _ports(graph.outputs, graph.signature_outputs, "output")
     return func.FuncOp(
-        "main",
+        name,
         (block.arg_types, end.operand_types),
         Region(block),
-        arg_attrs=_marks(graph.inputs, "input") if graph.inputs else None,
-        res_attrs=_marks(graph.outputs, "output"),
+        arg_attrs=ArrayAttr(map(_Port.marks, inputs, types)) if inputs else None,
+        res_attrs=ArrayAttr(port.marks() for port in outputs),
     )
 
 
-def _marks(tensors: Sequence[Tensor], default: str) -> ArrayAttr[DictionaryAttr]:
-    def is_bare_unsigned(tensor: Tensor) -> bool:
-        return tensor.type == "UINT8" and not isinstance(element_type(tensor), UniformType)
-
-    pairs = zip(_names(tensors, default), tensors, strict=True)
-    return ArrayAttr(marks("tflite", name, is_bare_unsigned(tensor)) for name, tensor in pairs)
+def _check_operator(operator: Operator) -> None:
+    if operator.refusal:
+        raise ValueError(f"it {operator.refusal}, which is not supported")
+    if not operator.outputs:
+        raise ValueError("it has no output")
+    if (most := OPS[operator.kind].inputs) and any(operator.inputs[most:]):
+        raise ValueError(f"it has {len(operator.inputs)} inputs, but takes {most}")
 
 
 def _convert(node: Node) -> None:
@@ -157,19 +223,59 @@ def _convert(node: Node) -> None:
     results = [results] if isinstance(results, SSAValue) else results
     if len(results) != len(outputs):
         raise ValueError(f"it gives {len(results)} results, but the file lists {len(outputs)}")
+    node.scope.missing.append(node.missing)
     for tensor, result in zip(outputs, results, strict=True):
+        _mark_missing_kernels(node, result)
         check_shape(shape := shape_of(result.type))
         if shape != tensor.shape and _must_be_as_declared(node, tensor, shape):
             result = reshape(node.emit, bare(node.emit, result), tensor.shape)
-        node.scope.values[tensor] = retyped(node.emit, result, element_type(tensor))
+        node.scope.define(tensor, retyped(node.emit, result, element_type(tensor)))
+    if node.scope.batch.factor != 1 and not _keeps_samples_apart(node):
+        node.mixes_samples()
+
+
+def _mark_missing_kernels(node: Node, result: SSAValue) -> None:
+    while isinstance(op := defining_op(result), StorageCastOp):
+        result = op.operands[0]
+    # An operator that hands its input on has no bits of its own.
+    if op is not None and op.location is node.emit.location:
+        for runtime, kernel in node.missing.items():
+            mark_inexact(op, f"{_RUNTIME_NAMES[runtime]} has no {kernel}", runtime)
 
 
 def _must_be_as_declared(node: Node, tensor: Tensor, shape: Shape) -> bool:
     """LiteRT infers every shape anew. TFLite Micro fills the file's, where there is one."""
-    is_hint = tensor.dynamic_axes or not tensor.shape or node.scope.is_reshaped
+    is_hint = tensor.dynamic_axes or not tensor.shape or node.scope.batch.factor != 1
     if is_hint or node.scope.runtime == Runtime.LITERT:
         return False
-    if math.prod(shape) != math.prod(tensor.shape):
+    if node.operator.kind in REGROUPING or node.operator.kind in elementwise.UNARY:
+        fits = math.prod(shape) == math.prod(tensor.shape)
+    else:
+        ours, declared = ([size for size in each if size != 1] for each in (shape, tensor.shape))
+        fits = ours == declared and len(shape) != len(tensor.shape)
+    if not fits:
         shapes = format_shape(shape), format_shape(tensor.shape)
         raise ValueError(f"it gives the shape {shapes[0]}, but the file declares {shapes[1]}")
     return True
+
+
+def _keeps_samples_apart(node: Node) -> bool:
+    """As far as the shapes show. Converters note the rest with `works_along_first_axis`."""
+    batch, operator = node.scope.batch, node.operator
+
+    def shape(tensor: Tensor) -> Shape:
+        return (
+            shape_of(node.scope.values[tensor].type)
+            if tensor in node.scope.values
+            else tensor.shape
+        )
+
+    batched = [
+        tensor for tensor in operator.inputs if tensor and batch.leads(tensor, shape(tensor))
+    ]
+    if not batched or operator.kind == "SHAPE":
+        return all(shape(y) == y.shape or batch.leads(y, shape(y)) for y in operator.outputs)
+    if not all(batch.leads(tensor, shape(tensor)) for tensor in operator.outputs):
+        return False
+    rows = {tensor.shape[0] for tensor in (*batched, *operator.outputs)}
+    return len(rows) == 1 or operator.kind in REGROUPING

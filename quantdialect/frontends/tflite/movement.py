@@ -17,9 +17,11 @@ from quantdialect.frontends.tflite.elementwise import activated
 from quantdialect.frontends.tflite.late_operands import (
     implied_permutation,
     implied_split_axis,
+    late_expand_dims,
     late_pad,
     late_slice,
     late_strided_slice,
+    require_sizes,
 )
 from quantdialect.frontends.tflite.node import (
     Converter,
@@ -31,22 +33,50 @@ from quantdialect.frontends.tflite.node import (
     stored_type,
 )
 from quantdialect.frontends.tflite.reader import check_shape
+from quantdialect.params.runtime import Runtime
 from quantdialect.semantics.runtimes.tflite_fixed_point import away, single
 
 
 def _reshape(node: Node) -> SSAValue:
-    count = math.prod(node.shape(0))
-    if node.has(1) and node.is_constant(1) and len(node.tensor(1).shape) == 1:
+    has_operand = node.has(1) and len(node.shape(1)) == 1
+    listed = node.operator.options.get("NewShape", np.zeros(0)).tolist()
+    # LiteRT reads the operand only if it is a vector of INT32.
+    if has_operand and (node.tensor(1).type == "INT32" or not listed):
+        if not node.is_constant(1):
+            return _late_reshape(node)
         shape = node.integers(1, "shape")
-    elif not node.has(1) and np.size(listed := node.option("NewShape")) and np.any(listed):
-        shape = listed.tolist()
+    elif listed or node.scope.runtime == Runtime.LITERT:
+        # Old converters wrote a scalar's shape as [0].
+        shape = [] if listed == [0] else listed
     else:
-        shape = node.declared_shape(0)
-    if shape and -1 not in shape and math.prod(shape) != count:
-        # A converter writes the batch that it saw into the constant.
-        shape[0] *= node.batch_factor(0) or 1
+        shape = list(node.output.shape)
     check_shape([1 if size == -1 else size for size in shape])
-    return reshape(node.emit, node.codes(0), shape)
+    return reshape(node.emit, node.codes(0), _with_new_batch(node, shape))
+
+
+def _late_reshape(node: Node) -> SSAValue:
+    shape, open_axes = list(node.output.shape), node.output.dynamic_axes
+    if len(open_axes) == 1:
+        shape[min(open_axes)] = -1
+    result = reshape(node.emit, node.codes(0), shape if -1 in shape else node.declared_shape(0))
+    require_sizes(node, 1, "shape", shape_of(result.type), has_wildcard=True)
+    return result
+
+
+def _with_new_batch(node: Node, shape: list[int]) -> list[int]:
+    """A converter writes the batch that it saw into a RESHAPE's constant."""
+    is_computed = node.has(1) and node.tensor(1).data is None
+    if not node.has_new_batch(0) or not shape or shape[0] == -1:
+        return shape
+    if -1 in shape:
+        if is_computed or not node.has_new_static_batch(0):
+            return shape
+        if shape[0] != node.tensor(0).shape[0]:
+            raise ValueError(f"its shape {shape} does not say which size holds the new batch")
+    elif math.prod(shape) == math.prod(node.shape(0)):
+        return shape
+    node.follows_batch()
+    return list(node.scope.batch.scaled(tuple(shape)) or shape)
 
 
 def _squeeze(node: Node) -> SSAValue:
@@ -66,7 +96,7 @@ def _with_unit_axis(node: Node, number: int, axis: int) -> SSAValue:
 
 def _expand_dims(node: Node) -> SSAValue:
     if not node.is_constant(1):
-        return reshape(node.emit, node.codes(0), node.declared_shape(0))
+        return late_expand_dims(node)
     return _with_unit_axis(node, 0, *node.integers(1, "axis", 1))
 
 
@@ -127,33 +157,33 @@ def _on_result_grid(node: Node, part: SSAValue) -> SSAValue:
 
 def _pack(node: Node) -> SSAValue:
     axis = node.option("Axis")
+    node.check_count("ValuesCount", len(node.operator.inputs), "inputs")
     parts = [_with_unit_axis(node, number, axis) for number in range(len(node.operator.inputs))]
     return _joined(node, parts, axis)
 
 
-def _over_batch(node: Node, ranges: list[range]) -> dict[int, range]:
+def _over_batch(node: Node, first: range) -> range:
     """A slice that took the whole of a static batch goes on doing so when the batch changes."""
-    declared = node.tensor(0)
-    is_batch = ranges and 0 not in declared.dynamic_axes and node.batch_factor(0) not in (1, None)
-    if is_batch and ranges[0] == range(declared.shape[0]):
-        ranges[0] = range(node.shape(0)[0])
-    return dict(enumerate(ranges))
+    is_written = node.tensor(2).data is not None
+    if node.has_new_static_batch(0) and is_written and first == range(node.tensor(0).shape[0]):
+        if first != (whole := range(node.shape(0)[0])):
+            node.follows_batch()
+        return whole
+    return first
 
 
 def _slice(node: Node) -> SSAValue:
     shape = node.shape(0)
-    if not node.is_constant(1):
+    if not (node.is_constant(1) and node.is_constant(2)):
         return late_slice(node)
-    sizes = node.integers(2, "size", len(shape)) if node.is_constant(2) else node.declared_shape(0)
-    starts = node.integers(1, "begin", len(shape))
-    if len(sizes) != len(shape):
-        raise ValueError(f"it cannot take a slice of shape {sizes} from shape {list(shape)}")
+    starts, sizes = node.integers(1, "begin", len(shape)), node.integers(2, "size", len(shape))
     ranges: list[range] = []
     for start, size, length in zip(starts, sizes, shape, strict=True):
-        ranges.append(range(start, length if size == -1 else start + size))
+        indices = range(start, length if size == -1 else start + size)
+        ranges.append(indices if ranges else _over_batch(node, indices))
         if not 0 <= start <= ranges[-1].stop <= length:
             raise ValueError(f"a slice of {sizes} from {starts} lies outside shape {list(shape)}")
-    return sliced(node.emit, node.codes(0), _over_batch(node, ranges))
+    return sliced(node.emit, node.codes(0), dict(enumerate(ranges)))
 
 
 def _strided_slice(node: Node) -> SSAValue:
@@ -195,7 +225,11 @@ def _strided_slice(node: Node) -> SSAValue:
             kept.append(axis)
     kept += range(len(ranges), len(lengths))
     ranges += map(range, lengths[len(ranges) :])
-    chosen = _over_batch(node, ranges) if 0 in kept else dict(enumerate(ranges))
+    if 0 in kept:
+        ranges[0] = _over_batch(node, ranges[0])
+        if ranges[0] != range(lengths[0]):
+            node.works_along_first_axis()
+    chosen = dict(enumerate(ranges))
     shape = [1 if axis is None else len(chosen[axis]) for axis in kept]
     return reshape(node.emit, sliced(node.emit, node.codes(0), chosen), shape)
 
@@ -213,24 +247,27 @@ def _pieces(node: Node, number: int, axis: int, sizes: Sequence[int]) -> list[SS
 
 def _split_axis(node: Node, number: int, axis_number: int) -> int:
     if not node.is_constant(axis_number):
-        return axis_of(implied_split_axis(node, number), len(node.shape(number)))
+        return axis_of(implied_split_axis(node, number, axis_number), len(node.shape(number)))
     return axis_of(node.integers(axis_number, "axis", 1)[0], len(node.shape(number)))
 
 
 def _split(node: Node) -> list[SSAValue]:
     shape, count = node.shape(1), len(node.operator.outputs)
+    node.check_count("NumSplits", count, "results")
     axis = _split_axis(node, 1, 0)
     return _pieces(node, 1, axis, [shape[axis] // count] * count)
 
 
 def _split_v(node: Node) -> list[SSAValue]:
     shape, count = node.shape(0), len(node.operator.outputs)
+    node.check_count("NumSplits", count, "results")
     axis = _split_axis(node, 0, 2)
     if node.is_constant(1):
         sizes = node.integers(1, "sizes", count)
     else:
         declared = [node.declared_shape(0, output) for output in range(count)]
         sizes = [sizes[axis_of(axis, len(sizes))] for sizes in declared]
+        require_sizes(node, 1, "sizes", sizes, has_wildcard=True)
     if -1 in sizes:
         sizes[sizes.index(-1)] = shape[axis] - (sum(sizes) + 1)
     return _pieces(node, 0, axis, sizes)
@@ -239,6 +276,7 @@ def _split_v(node: Node) -> list[SSAValue]:
 def _unpack(node: Node) -> list[SSAValue]:
     shape = list(node.shape(0))
     axis = axis_of(node.option("Axis"), len(shape))
+    node.check_count("Num", len(node.operator.outputs), "results")
     pieces = _pieces(node, 0, axis, [1] * len(node.operator.outputs))
     del shape[axis]
     return [reshape(node.emit, piece, shape) for piece in pieces]
@@ -253,6 +291,7 @@ def _tile(node: Node) -> SSAValue:
         counts = [
             new // max(old, 1) for new, old in zip(node.declared_shape(0), shape, strict=True)
         ]
+        require_sizes(node, 1, "multiples", counts)
     check_shape(result := [count * size for count, size in zip(counts, shape, strict=True)])
     # Each repeated axis gets one before it, along which the whole of it is broadcast.
     pairs = list(zip(counts, shape, strict=True))
@@ -265,6 +304,8 @@ def _tile(node: Node) -> SSAValue:
 def _shape(node: Node) -> SSAValue:
     if node.output.type not in ("INT32", "INT64"):
         raise ValueError(f"its result must be INT32 or INT64, not {node.output.type}")
+    if (stated := node.choice("OutType", "TensorType")) not in (node.output.type, "FLOAT32"):
+        raise ValueError(f"its result is {node.output.type}, but its options say {stated}")
     return node.emit.tensor_constant(np.array(node.shape(0), np.int64), stored_type(node.output))
 
 

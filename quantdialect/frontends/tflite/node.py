@@ -1,7 +1,6 @@
 """What a converter sees of one operator."""
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,12 +17,13 @@ from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.qnn.base import UNCLAMPED, Rescaling
 from quantdialect.dialect.uniform import UniformQuantizedType, UniformType, uniform_type
-from quantdialect.frontends.tflite.reader import STORED_AS, Operator, Tensor, enum_names
+from quantdialect.frontends.tflite.batch import Batch
+from quantdialect.frontends.tflite.reader import STORED_AS, Operator, Tensor, quoted
+from quantdialect.frontends.tflite.schema import enum_names
 from quantdialect.params.runtime import Runtime
 from quantdialect.params.storage import Storage
 from quantdialect.passes._common import codes_of
 from quantdialect.passes._evaluation import computed_constant
-from quantdialect.support.diagnostics import QuantWarning, shorten
 from quantdialect.support.elements import Array, bit_width, float_type_of
 
 Converter = Callable[["Node"], SSAValue | Sequence[SSAValue]]
@@ -31,14 +31,7 @@ Converter = Callable[["Node"], SSAValue | Sequence[SSAValue]]
 
 CLAMPS = {"NONE": UNCLAMPED, "RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 
-_KEEP_THEIR_ORDER = ("RESHAPE", "EXPAND_DIMS")
-"""A wrong guess at their shape is an error, or changes no element."""
-
 _SMALLEST_SCALE = float(np.finfo(np.float32).smallest_subnormal)
-
-
-def quoted(tensor: Tensor) -> str:
-    return shorten(repr(tensor.name), 100)
 
 
 def stored_type(tensor: Tensor) -> Attribute:
@@ -61,6 +54,9 @@ def element_type(tensor: Tensor) -> Attribute:
         # A pruned channel may have the scale 0, which rescales as the smallest one does.
         scales = np.where(scales == 0, _SMALLEST_SCALE, scales)
     if zero_points.size != scales.size:
+        if np.unique(zero_points).size > 1:
+            counts = f"{zero_points.size} zero points for {scales.size} scales"
+            raise ValueError(f"tensor {quoted(tensor)} has {counts}")
         zero_points = np.full(scales.shape, zero_points[0] if zero_points.size else 0)
     if not ((zero_points >= -(2**31)) & (zero_points < 2**31)).all():
         raise ValueError(f"tensor {quoted(tensor)} has a zero point that does not fit 32 bits")
@@ -107,24 +103,34 @@ class Scope:
     """What the operators of a model share."""
 
     runtime: Runtime
-    is_reshaped: bool
-    """Whether an input has other sizes than the file's."""
+    batch: Batch
     values: dict[Tensor, SSAValue] = field(default_factory=dict[Tensor, SSAValue])
-    borrowed: dict[str, None] = field(default_factory=dict[str, None])
-    """The kernels that TFLite Micro lacks, in order."""
+    missing: list[dict[Runtime, str]] = field(default_factory=list[dict[Runtime, str]])
+    """`Node.missing` of each operator."""
     _constants: dict[int, SSAValue] = field(default_factory=dict[int, SSAValue])
     _computed: dict[Tensor, Array | None] = field(default_factory=dict[Tensor, Array | None])
 
     def value(self, emit: Emitter, tensor: Tensor) -> SSAValue:
         if tensor not in self.values:
             stored, data = stored_type(tensor), tensor.data
-            if data is None:
+            if data is not None:
+                # Tensors may share their data, and then share one constant.
+                if id(data) not in self._constants:
+                    self._constants[id(data)] = emit.tensor_constant(data, stored)
+                constant = self._constants[id(data)]
+            elif 0 in tensor.shape:
+                constant = emit.tensor_constant(
+                    np.zeros(tensor.shape, STORED_AS[tensor.type]), stored
+                )
+            else:
                 raise ValueError(f"tensor {quoted(tensor)} is read before anything writes it")
-            # Tensors may share their data, and then share one constant.
-            if id(data) not in self._constants:
-                self._constants[id(data)] = emit.tensor_constant(data, stored)
-            self.values[tensor] = retyped(emit, self._constants[id(data)], element_type(tensor))
+            self.values[tensor] = retyped(emit, constant, element_type(tensor))
         return self.values[tensor]
+
+    def define(self, tensor: Tensor, value: SSAValue) -> None:
+        if tensor.data is not None or tensor in self.values:
+            raise ValueError(f"tensor {quoted(tensor)} is a constant, or is written twice")
+        self.values[tensor] = value
 
     def known(self, emit: Emitter, tensor: Tensor) -> Array | None:
         """A constant's data, or the integers that the graph computes from constants and shapes."""
@@ -138,10 +144,14 @@ class Scope:
 @dataclass
 class Node:
     operator: Operator
+    layer: str
+    """How messages name it."""
     scope: Scope
     emit: Emitter
     runtime: Runtime
     """Whose kernel runs this operator."""
+    missing: dict[Runtime, str] = field(default_factory=dict[Runtime, str])
+    """For each runtime that cannot run it, the kernel that it lacks."""
 
     def has(self, number: int) -> bool:
         return number < len(self.operator.inputs) and self.operator.inputs[number] is not None
@@ -180,6 +190,10 @@ class Node:
         """Zero if the operator has no options, as in the runtimes."""
         return self.operator.options.get(name, 0)
 
+    def check_count(self, option: str, count: int, things: str) -> None:
+        if (stated := self.operator.options.get(option, count)) != count:
+            raise ValueError(f"it has {count} {things}, but its options say {stated}")
+
     def is_masked(self, mask: str, entry: int) -> bool:
         return entry < 32 and bool(self.option(f"{mask}Mask") >> entry & 1)
 
@@ -209,9 +223,13 @@ class Node:
 
     def borrow_kernel(self, form: str) -> None:
         """Notes that TFLite Micro cannot run this form of the operator."""
-        if self.runtime == Runtime.TFLITE_MICRO:
-            self.runtime = Runtime.LITERT
-            self.scope.borrowed[f"{form} {self.operator.kind}".strip()] = None
+        self.runtime = Runtime.LITERT
+        self.missing.setdefault(Runtime.TFLITE_MICRO, f"{form} {self.operator.kind}".strip())
+
+    def lacks_kernel(self, form: str) -> None:
+        """Notes that neither runtime can."""
+        self.borrow_kernel(form)
+        self.missing.setdefault(Runtime.LITERT, f"{form} {self.operator.kind}")
 
     def checked(self, op: Operation) -> SSAValue:
         op.verify_()
@@ -229,38 +247,48 @@ class Node:
 
         return self.emit.elementwise(value, element_of(value.type), body)
 
-    def batch_factor(self, number: int) -> int | None:
-        """How many times the file's first size an input has. None if another size changed."""
-        declared, actual = self.tensor(number).shape, self.shape(number)
-        if actual == declared or not self.scope.is_reshaped:
-            return 1
-        if not (declared and actual) or declared[1:] != actual[1:] or not declared[0]:
-            return None
-        return None if actual[0] % declared[0] else actual[0] // declared[0]
+    def has_new_batch(self, number: int) -> bool:
+        return self.scope.batch.leads(self.tensor(number), self.shape(number))
+
+    def has_new_static_batch(self, number: int) -> bool:
+        """The converter took such a batch for a constant, and may have written it anywhere."""
+        return self.has_new_batch(number) and 0 not in self.tensor(number).dynamic_axes
+
+    def follows_batch(self) -> None:
+        self.scope.batch.followed_by = self.scope.batch.followed_by or self.layer
+
+    def works_along_first_axis(self) -> None:
+        """Notes what the shapes do not show: that it combines or reorders its input's rows."""
+        if self.has_new_batch(0):
+            self.mixes_samples()
+
+    def mixes_samples(self) -> None:
+        self.scope.batch.mixed_by = self.scope.batch.mixed_by or self.layer
 
     def broadcast_inputs(self) -> list[SSAValue]:
         """Both inputs. A converter drops axes of size 1 that a batch of one did not need."""
         values = [self.input(0), self.input(1)]
         rank = max(len(self.shape(0)), len(self.shape(1)))
         for number, value in enumerate(values):
-            shape, declared = self.shape(number), self.tensor(number)
-            was_one = declared.shape[:1] == (1,) and 0 not in declared.dynamic_axes
-            if was_one and len(shape) < rank and self.batch_factor(number) not in (1, None):
+            if len(shape := self.shape(number)) == rank or not self.has_new_batch(number):
+                continue
+            if self.has_new_static_batch(number) and self.tensor(number).shape[0] == 1:
+                self.follows_batch()
                 spread = [shape[0], *[1] * (rank - len(shape)), *shape[1:]]
                 codes = reshape(self.emit, self.codes(number), spread)
                 values[number] = retyped(self.emit, codes, element_of(value.type))
+            else:
+                self.mixes_samples()
         return values
 
     def declared_shape(self, like: int, output: int = 0) -> list[int]:
-        """For a shape given at run time: the file's for a result, with the batch of an input."""
-        if (factor := self.batch_factor(like)) is None:
+        """The file's for a result, with the batch of an input."""
+        shape = self.operator.outputs[output].shape
+        if self.shape(like) == self.tensor(like).shape or self.scope.batch.factor == 1:
+            return list(shape)
+        if not self.has_new_batch(like):
             raise ValueError("its shape is computed at run time, so only the batch can change")
-        tensor = self.operator.outputs[output]
-        shape = list(tensor.shape)
-        if self.operator.kind not in _KEEP_THEIR_ORDER and tensor.dynamic_axes - {0}:
-            message = f"{quoted(tensor)} has run-time sizes, which are taken to be {shape}"
-            warnings.warn(QuantWarning(message), stacklevel=2)
-        return [shape[0] * factor, *shape[1:]] if shape else shape
+        return list(self.scope.batch.scaled(shape) or shape)
 
 
 def axis_of(axis: int, rank: int) -> int:

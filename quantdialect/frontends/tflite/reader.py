@@ -5,19 +5,24 @@ import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from quantdialect.builder.shapes import Shape, format_shape
-from quantdialect.support.diagnostics import QuantError, shorten
+from quantdialect.frontends.tflite.schema import (
+    BUILTIN_CODE_FIELD,
+    EXTERNAL_BUFFER_FIELD,
+    OPS,
+    enum_names,
+    generated,
+    integer_field,
+    newer_field,
+)
+from quantdialect.support.diagnostics import QuantError, printable, shorten
 from quantdialect.support.elements import Array
 from quantdialect.support.limits import MAX_ELEMENTS
-
-# The generated schema has no type annotations.
-_schema: Any = import_module("tflite")
 
 MAX_RANK = 16
 MAX_AXIS = 2**24
@@ -29,7 +34,7 @@ _TABLE_BYTES = 64
 """What reading one table counts as, so that the limit bounds time as well as memory."""
 
 _SCHEMA_VERSION = 3
-_BUILTIN_CODE_SLOT = 10
+_DEFAULT_SIGNATURE = "serving_default"
 
 STORED_AS: dict[str, DTypeLike] = {
     "FLOAT32": np.float32,
@@ -45,6 +50,7 @@ STORED_AS: dict[str, DTypeLike] = {
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
+    number: int
     name: str
     type: str
     """The schema's name, as in "INT8"."""
@@ -66,6 +72,7 @@ class Operator:
     outputs: Sequence[Tensor]
     options: Mapping[str, Any]
     """By the schema's names, as in "StrideH"."""
+    refusal: str | None
 
 
 @dataclass(frozen=True)
@@ -73,14 +80,16 @@ class Graph:
     inputs: Sequence[Tensor]
     outputs: Sequence[Tensor]
     operators: Sequence[Operator]
+    signature_inputs: Mapping[str, Tensor]
+    signature_outputs: Mapping[str, Tensor]
 
 
-def read_graph(data: bytes) -> Graph:
-    """The model's first subgraph, which is the one that a runtime calls."""
+def read_graph(data: bytes, signature: str | None = None) -> Graph:
+    """That of a signature, which defaults to `serving_default` or the only one; else the first."""
     if data[4:8] != b"TFL3":
         raise QuantError("this is not a TFLite model: it does not start as one does")
     try:
-        return _Reader(data).graph()
+        return _Reader(data).graph(signature)
     except _Corrupt as error:
         raise QuantError(f"the TFLite model is corrupt: {error}") from None
     except (struct.error, IndexError, TypeError, ValueError, OverflowError):
@@ -88,12 +97,6 @@ def read_graph(data: bytes) -> Graph:
         raise QuantError(
             f"the TFLite model is truncated or corrupt: it points outside its {len(data)} bytes"
         ) from None
-
-
-@cache
-def enum_names(enum: str) -> dict[int, str]:
-    members: Mapping[str, int] = getattr(_schema, enum).__dict__
-    return {number: name for name, number in members.items() if not name.startswith("_")}
 
 
 def check_shape(shape: Sequence[int]) -> None:
@@ -106,8 +109,33 @@ def check_shape(shape: Sequence[int]) -> None:
         )
 
 
+def quoted(tensor: Tensor) -> str:
+    return _quoted(tensor.name, tensor.number)
+
+
+def _quoted(name: str, number: int) -> str:
+    return shorten(repr(name), 100) if name else f"number {number}"
+
+
 class _Corrupt(Exception):
     pass
+
+
+class _Kind(NamedTuple):
+    name: str
+    refusal: str | None = None
+
+
+def _chosen_signature(signatures: Mapping[str, Any], key: str | None) -> Any:
+    if key is not None and key in signatures:
+        return signatures[key]
+    listed = shorten(", ".join(map(repr, signatures)))
+    if key not in (None, "main"):
+        known = f"the signatures are {listed}" if signatures else "it has only @main"
+        raise QuantError(f"there is no function @{printable(key)} in the model; {known}")
+    if _DEFAULT_SIGNATURE in signatures or len(signatures) < 2:
+        return signatures.get(_DEFAULT_SIGNATURE) or next(iter(signatures.values()), None)
+    raise QuantError(f"the model has several signatures, so choose one with --function: {listed}")
 
 
 @cache
@@ -123,25 +151,48 @@ def _option_fields(table: type) -> list[str]:
 class _Reader:
     def __init__(self, data: bytes):
         self.data = data
-        self.model = _schema.Model.GetRootAs(data)
+        self.model = generated.Model.GetRootAs(data)
         self.allowance = _MAX_GROWTH * len(data)
         self.constants: dict[tuple[int, str, Shape], Array] = {}
 
-    def graph(self) -> Graph:
+    def graph(self, key: str | None) -> Graph:
         model = self.model
         if model.Version() != _SCHEMA_VERSION:
             raise _Corrupt(f"its schema version is {model.Version()}, not {_SCHEMA_VERSION}")
         if not model.SubgraphsLength():
             raise _Corrupt("it has no graph")
-        graph = model.Subgraphs(0)
-        buffers = [self._buffer(table) for table in self._tables(model, "Buffers")]
+        signatures = {
+            self._text(table.SignatureKey()): table
+            for table in self._tables(model, "SignatureDefs")
+        }
+        signature = _chosen_signature(signatures, key)
+        number = signature.SubgraphIndex() if signature else 0
+        graph = _pick(self._tables(model, "Subgraphs"), number, "graph")
+        buffers = [
+            (self._buffer(each), newer_field(each)) for each in self._tables(model, "Buffers")
+        ]
         kinds = [self._kind(table) for table in self._tables(model, "OperatorCodes")]
-        tensors = [self._tensor(table, buffers) for table in self._tables(graph, "Tensors")]
+        tensors = [
+            self._tensor(number, table, buffers)
+            for number, table in enumerate(self._tables(graph, "Tensors"))
+        ]
         operators = [
             self._operator(table, kinds, tensors) for table in self._tables(graph, "Operators")
         ]
         inputs, outputs = (self._chosen(graph, field, tensors) for field in ("Inputs", "Outputs"))
-        return Graph(inputs, outputs, operators)
+        taken, given = (self._named(signature, field, tensors) for field in ("Inputs", "Outputs"))
+        if given and (key in signatures or len(signatures) > 1):
+            # Signatures may share a graph, and differ in what they give.
+            listed, wanted = {*outputs}, {*given.values()}
+            outputs = [tensor for tensor in outputs if tensor in wanted]
+            outputs += [tensor for tensor in given.values() if tensor not in listed]
+        return Graph(inputs, outputs, operators, taken, given)
+
+    def _named(self, signature: Any, field: str, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
+        return {
+            self._text(entry.Name()): _pick(tensors, entry.TensorIndex(), "tensor")
+            for entry in (self._tables(signature, field) if signature else ())
+        }
 
     def _spend(self, size: int) -> None:
         self.allowance -= size
@@ -170,20 +221,21 @@ class _Reader:
             return np.frombuffer(self.data, np.uint8, table.Size(), table.Offset())
         return np.zeros(0, np.uint8) if table.DataIsNone() else table.DataAsNumpy()
 
-    def _kind(self, table: Any) -> str:
-        # The runtimes take the larger of two fields, but the schema package hides the newer one.
-        newer = table._tab.GetSlot(
-            _BUILTIN_CODE_SLOT, 0, import_module("flatbuffers").number_types.Int32Flags
-        )
-        code = max(table.DeprecatedBuiltinCode(), newer)
+    def _kind(self, table: Any) -> _Kind:
+        # The runtimes take the larger of two fields.
+        code = max(table.DeprecatedBuiltinCode(), integer_field(table, BUILTIN_CODE_FIELD))
         kind = enum_names("BuiltinOperator").get(code, f"builtin op {code}")
         if kind == "CUSTOM":
-            return f"custom op {shorten(repr(self._text(table.CustomCode())), 100)}"
-        return kind
+            return _Kind(f"custom op {shorten(repr(self._text(table.CustomCode())), 100)}")
+        if kind in OPS and not 1 <= table.Version() <= OPS[kind].version:
+            return _Kind(kind, f"has version {table.Version()} (the newest is {OPS[kind].version})")
+        return _Kind(kind, newer_field(table))
 
-    def _tensor(self, table: Any, buffers: Sequence[Array]) -> Tensor:
+    def _tensor(
+        self, place: int, table: Any, buffers: Sequence[tuple[Array, str | None]]
+    ) -> Tensor:
         name, shape = self._text(table.Name()), tuple(self._vector(table, "Shape").tolist())
-        subject = f"tensor {shorten(repr(name), 100)}"
+        subject = f"tensor {_quoted(name, place)}"
         type = enum_names("TensorType").get(table.Type(), f"number {table.Type()}")
         signature = self._vector(table, "ShapeSignature")
         dynamic_axes = frozenset(np.flatnonzero(signature[: len(shape)] < 0).tolist())
@@ -199,42 +251,50 @@ class _Reader:
             raise _Corrupt(f"{subject} names buffer {number} of {len(buffers)}")
 
         quantization = table.Quantization()
-        refusal = _refusal(table, type, quantization)
+        raw, refusal = buffers[number] if buffers else (np.zeros(0, np.uint8), None)
+        refusal = refusal or _refusal(table, type, quantization)
         data = None
-        if refusal is None and buffers and buffers[number].size:
+        if refusal is None and raw.size:
             if (number, type, shape) not in self.constants:
-                self._spend(buffers[number].size)
-                self.constants[number, type, shape] = _array(buffers[number], type, shape, subject)
+                self._spend(raw.size)
+                self.constants[number, type, shape] = _array(raw, type, shape, subject)
             data = self.constants[number, type, shape]
         scales, zero_points = (self._vector(quantization, f) for f in ("Scale", "ZeroPoint"))
         axis = 0 if quantization is None else quantization.QuantizedDimension()
-        return Tensor(name, type, shape, dynamic_axes, scales, zero_points, axis, data, refusal)
+        return Tensor(
+            place, name, type, shape, dynamic_axes, scales, zero_points, axis, data, refusal
+        )
 
     def _chosen(self, table: Any, field: str, tensors: Sequence[Tensor]) -> list[Tensor]:
         return [_pick(tensors, number, "tensor") for number in self._vector(table, field).tolist()]
 
-    def _operator(self, table: Any, kinds: Sequence[str], tensors: Sequence[Tensor]) -> Operator:
+    def _operator(self, table: Any, kinds: Sequence[_Kind], tensors: Sequence[Tensor]) -> Operator:
         inputs = [
             None if number == -1 else _pick(tensors, number, "tensor")
             for number in self._vector(table, "Inputs").tolist()
         ]
-        kind = _pick(kinds, table.OpcodeIndex(), "op code")
-        return Operator(kind, inputs, self._chosen(table, "Outputs", tensors), self._options(table))
+        kind, refusal = _pick(kinds, table.OpcodeIndex(), "op code")
+        outputs, options = self._chosen(table, "Outputs", tensors), _options_of(table, kind)
+        refusal = refusal or newer_field(table, options)
+        return Operator(kind, inputs, outputs, self._fields(options), refusal)
 
-    def _options(self, operator: Any) -> dict[str, Any]:
-        name = enum_names("BuiltinOptions").get(operator.BuiltinOptionsType(), "NONE")
-        if name == "NONE" or (place := operator.BuiltinOptions()) is None:
-            return {}
-        kind: type = getattr(_schema, name)
-        table = kind()
-        table.Init(place.Bytes, place.Pos)
+    def _fields(self, table: Any) -> dict[str, Any]:
         options: dict[str, Any] = {}
-        for field in _option_fields(kind):
+        for field in _option_fields(table.__class__) if table else ():
             is_vector = hasattr(table, f"{field}AsNumpy")
             options[field] = self._vector(table, field) if is_vector else getattr(table, field)()
             if isinstance(options[field], bytes):
                 options[field] = self._text(options[field])
         return options
+
+
+def _options_of(operator: Any, kind: str) -> Any:
+    name = enum_names("BuiltinOptions").get(operator.BuiltinOptionsType(), "NONE")
+    if kind not in OPS or name != OPS[kind].options or (place := operator.BuiltinOptions()) is None:
+        return None
+    table = getattr(generated, name)()
+    table.Init(place.Bytes, place.Pos)
+    return table
 
 
 def _pick(items: Sequence[Any], number: int, what: str) -> Any:
@@ -251,8 +311,10 @@ def _refusal(table: Any, type: str, quantization: Any) -> str | None:
     if table.Sparsity() is not None:
         return "is sparse"
     if quantization is not None and quantization.DetailsType():
-        return "has blockwise or custom quantization"
-    return None
+        return "has blockwise, multi-axis or custom quantization"
+    if integer_field(table, EXTERNAL_BUFFER_FIELD):
+        return "has its data in an external buffer"
+    return newer_field(table, quantization)
 
 
 def _array(raw: Array, type: str, shape: Shape, subject: str) -> Array:

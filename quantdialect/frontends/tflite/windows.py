@@ -12,7 +12,7 @@ from quantdialect.builder.shapes import element_of
 from quantdialect.builder.windows import WindowAxis, average_pool, pool, window_of
 from quantdialect.dialect.qnn import AveragePoolOp, MeanOp, ResizeOp
 from quantdialect.frontends.tflite.elementwise import activated
-from quantdialect.frontends.tflite.late_operands import implied_reduced_axes
+from quantdialect.frontends.tflite.late_operands import implied_reduced_axes, require_sizes
 from quantdialect.frontends.tflite.node import Converter, Node, axis_of, bare, is_real, retyped
 from quantdialect.frontends.tflite.reader import check_shape
 from quantdialect.params.functions import Coordinates, Resizing
@@ -89,6 +89,8 @@ def _resizings(node: Node) -> dict[int, Resizing]:
     if len(sizes) != 2 or not all(0 < size <= _MAX_RESIZED for size in (*sizes, *shape[1:3])):
         raise ValueError(f"it cannot resize {list(shape)} to {sizes}: sizes go from 1 to 2^16")
     check_shape([shape[0], *sizes, shape[3]])
+    if not node.is_constant(1):
+        require_sizes(node, 1, "size", sizes)
     if node.option("AlignCorners"):
         coordinates = Coordinates.ALIGN_CORNERS
     else:

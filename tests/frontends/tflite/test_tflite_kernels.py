@@ -113,9 +113,11 @@ def test_the_same_on_iree(form, runtime):
         and (form != "uint8" or family in ("conv", "fully_connected", "softmax", "logistic"))
     ],
 )
-def test_a_kernel_that_micro_lacks_is_literts_and_says_so(form, family):
+def test_a_kernel_that_micro_lacks_is_literts_and_says_so(form, family, tmp_path):
     with pytest.warns(quantdialect.QuantWarning, match="TFLite Micro has no .*LiteRT's is used"):
-        check(cases(form, [family], 1, "borrowed"), MICRO, oracle=LITERT)
+        check(model := cases(form, [family], 1, "borrowed"), None, oracle=LITERT)
+    with pytest.raises(quantdialect.QuantError, match="TFLite Micro has no"):
+        quantdialect.Program(model.save(tmp_path / "m.tflite"), runtime=MICRO)
 
 
 @pytest.mark.parametrize("form", ["int8", "int16"])
@@ -204,7 +206,7 @@ def test_rarer_forms_that_only_litert_has():
     codes = model.op("QUANTIZE", [reals], Tensor([4, 3], np.int8, [0.01, 0.1, 0.03], [1, 2, 3], 1))
     model.op("DEQUANTIZE", [codes], Tensor([4, 3], np.float32))
     with pytest.warns(quantdialect.QuantWarning, match="16x16 .* offset .* 16x8 .* per-channel"):
-        check(model, MICRO, oracle=LITERT)
+        check(model, None, oracle=LITERT)
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)

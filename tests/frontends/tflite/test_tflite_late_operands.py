@@ -84,8 +84,9 @@ def test_sizes_that_follow_from_shapes_are_computed(tmp_path):
     assert_all_equal(Program(m.save(tmp_path / "m.tflite")).run(m.arguments), m)
 
 
-def test_sizes_that_the_file_leaves_open_get_a_warning(tmp_path):
+def test_sizes_that_the_file_leaves_open_are_not_guessed(engine, tmp_path):
     m = Cases(0, np.int8)
     upsampled(m, m.random([1, 3, 4, 2]), m.input(np.int32([6, 8])))
-    with pytest.warns(QuantWarning, match=r"'y' has run-time sizes, which are taken to be \[1, 1"):
-        Program(m.save(tmp_path / "m.tflite"))
+    program = Program(m.save(tmp_path / "m.tflite"), engine=engine)
+    with pytest.raises(QuantError, match=r"NEIGHBOR \('y'\) has the shape \[1, 1, 1, 2\] in the"):
+        program.run(m.arguments)

@@ -1,0 +1,128 @@
+"""How much of TFLite's schema the reader knows, which is as much as LiteRT 2.4 runs."""
+
+from functools import cache
+from importlib import import_module
+from typing import Any, NamedTuple
+
+# The generated schema has no type annotations.
+generated: Any = import_module("tflite")
+
+
+class OpSchema(NamedTuple):
+    version: int
+    """The newest that has a kernel."""
+    inputs: int | None
+    """The most that it takes."""
+    options: str = ""
+    """The kind of table that the runtimes read for it. They take any other as absent."""
+
+
+OPS = {
+    "CONV_2D": OpSchema(8, 3, "Conv2DOptions"),
+    "DEPTHWISE_CONV_2D": OpSchema(7, 3, "DepthwiseConv2DOptions"),
+    "TRANSPOSE_CONV": OpSchema(5, 4, "TransposeConvOptions"),
+    "FULLY_CONNECTED": OpSchema(17, 3, "FullyConnectedOptions"),
+    "BATCH_MATMUL": OpSchema(5, 2, "BatchMatMulOptions"),
+    "AVERAGE_POOL_2D": OpSchema(3, 1, "Pool2DOptions"),
+    "MAX_POOL_2D": OpSchema(3, 1, "Pool2DOptions"),
+    "MEAN": OpSchema(3, 2, "ReducerOptions"),
+    "RESIZE_BILINEAR": OpSchema(4, 2, "ResizeBilinearOptions"),
+    "RESIZE_NEAREST_NEIGHBOR": OpSchema(4, 2, "ResizeNearestNeighborOptions"),
+    "ADD": OpSchema(6, 2, "AddOptions"),
+    "SUB": OpSchema(5, 2, "SubOptions"),
+    "MUL": OpSchema(8, 2, "MulOptions"),
+    "PRELU": OpSchema(1, 2),
+    "MAXIMUM": OpSchema(4, 2, "MaximumMinimumOptions"),
+    "MINIMUM": OpSchema(4, 2, "MaximumMinimumOptions"),
+    "RELU": OpSchema(3, 1),
+    "RELU6": OpSchema(3, 1),
+    "RELU_N1_TO_1": OpSchema(1, 1),
+    "LOGISTIC": OpSchema(3, 1),
+    "TANH": OpSchema(3, 1),
+    "HARD_SWISH": OpSchema(1, 1, "HardSwishOptions"),
+    "LEAKY_RELU": OpSchema(2, 1, "LeakyReluOptions"),
+    "SOFTMAX": OpSchema(4, 1, "SoftmaxOptions"),
+    "QUANTIZE": OpSchema(6, 1, "QuantizeOptions"),
+    "DEQUANTIZE": OpSchema(10, 1, "DequantizeOptions"),
+    "RESHAPE": OpSchema(1, 2, "ReshapeOptions"),
+    "SQUEEZE": OpSchema(2, 1, "SqueezeOptions"),
+    "EXPAND_DIMS": OpSchema(1, 2, "ExpandDimsOptions"),
+    "TRANSPOSE": OpSchema(9, 2, "TransposeOptions"),
+    "PAD": OpSchema(6, 3, "PadOptions"),
+    "PADV2": OpSchema(6, 3, "PadV2Options"),
+    "CONCATENATION": OpSchema(7, None, "ConcatenationOptions"),
+    "PACK": OpSchema(5, None, "PackOptions"),
+    "SLICE": OpSchema(8, 3, "SliceOptions"),
+    "STRIDED_SLICE": OpSchema(8, 4, "StridedSliceOptions"),
+    "SPLIT": OpSchema(5, 2, "SplitOptions"),
+    "SPLIT_V": OpSchema(3, 3, "SplitVOptions"),
+    "UNPACK": OpSchema(6, 1, "UnpackOptions"),
+    "TILE": OpSchema(3, 2, "TileOptions"),
+    "SHAPE": OpSchema(1, 1, "ShapeOptions"),
+}
+
+# Written out, since a newer `tflite` package would list fields that no converter here obeys.
+_FIELD_COUNTS = {
+    "Buffer": 3,
+    "Operator": 14,
+    "OperatorCode": 4,
+    "QuantizationParameters": 7,
+    "Tensor": 11,
+    "AddOptions": 2,
+    "BatchMatMulOptions": 3,
+    "ConcatenationOptions": 2,
+    "Conv2DOptions": 7,
+    "DepthwiseConv2DOptions": 7,
+    "FullyConnectedOptions": 5,
+    "LeakyReluOptions": 1,
+    "MulOptions": 1,
+    "PackOptions": 2,
+    "Pool2DOptions": 6,
+    "ReducerOptions": 1,
+    "ReshapeOptions": 1,
+    "ResizeBilinearOptions": 4,
+    "ResizeNearestNeighborOptions": 2,
+    "ShapeOptions": 1,
+    "SoftmaxOptions": 1,
+    "SplitOptions": 1,
+    "SplitVOptions": 1,
+    "SqueezeOptions": 1,
+    "StridedSliceOptions": 6,
+    "SubOptions": 2,
+    "TransposeConvOptions": 5,
+    "UnpackOptions": 2,
+}
+_NEWER_FIELDS = {("FullyConnectedOptions", 5): "quant_spec"}
+
+BUILTIN_CODE_FIELD, EXTERNAL_BUFFER_FIELD = 3, 10
+"""Of an OperatorCode and of a Tensor. The `tflite` package hides one, and lacks the other."""
+
+_flatbuffers: Any = import_module("flatbuffers")
+_MAX_FIELDS = 64
+
+
+@cache
+def enum_names(enum: str) -> dict[int, str]:
+    members: dict[str, int] = getattr(generated, enum).__dict__
+    return {number: name for name, number in members.items() if not name.startswith("_")}
+
+
+def integer_field(table: Any, number: int) -> int:
+    return table._tab.GetSlot(_slot(number), 0, _flatbuffers.number_types.Int32Flags)
+
+
+def newer_field(*tables: Any) -> str | None:
+    """Describes the first field that one of `tables` has, but the reader does not know."""
+    for table in filter(None, tables):
+        kind, raw = table.__class__.__name__, table._tab
+        layout = raw.Pos - raw.Get(_flatbuffers.number_types.SOffsetTFlags, raw.Pos)
+        length: int = raw.Get(_flatbuffers.number_types.VOffsetTFlags, layout)
+        for number in range(_FIELD_COUNTS.get(kind, 0), min(length // 2 - 2, _MAX_FIELDS)):
+            if raw.Offset(_slot(number)):
+                name = _NEWER_FIELDS.get((kind, number), f"number {number}")
+                return f"has the field {name} of a newer schema in its {kind}"
+    return None
+
+
+def _slot(field: int) -> int:
+    return 4 + 2 * field
