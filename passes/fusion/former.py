@@ -18,8 +18,8 @@ from quantdialect.passes._retyping import cancel_storage_casts
 from quantdialect.passes.fusion.elementwise import fuse_arithmetic, fuse_elementwise
 from quantdialect.passes.fusion.linear import Forming, Linear, Unfusable
 from quantdialect.passes.fusion.movement import fuse_join, fuse_pad, fuse_reshape
-from quantdialect.passes.fusion.quantizer import Quantizer
 from quantdialect.passes.fusion.reductions import fuse_reduction
+from quantdialect.passes.fusion.stablehlo import quantizer_for
 from quantdialect.passes.fusion.terms import from_dcast
 from quantdialect.support.diagnostics import blame, op_name, warn
 
@@ -70,7 +70,7 @@ class Former:
             elif is_downstream:
                 if is_set(op.keeps_floats):
                     raise Unfusable("the model asks for floats before it")
-                emit, codes = Emitter.before(op), Quantizer(op, self._forming).codes(op.input)
+                emit, codes = Emitter.before(op), quantizer_for(op, self._forming).codes(op.input)
                 codes = emit.as_type(codes, storage_of(result.type))
                 result.replace_all_uses_with(emit.value(StorageCastOp(codes, result.type)))
         except Unfusable as reason:

@@ -14,7 +14,7 @@ from quantdialect.builder.rewriting import constant_value
 from quantdialect.builder.shapes import is_tensor
 from quantdialect.dialect.qnn.base import Rescaling, RescalingOp
 from quantdialect.params import Storage
-from quantdialect.params.runtime import Runtime
+from quantdialect.params.runtime import ArithmeticName
 from quantdialect.support.elements import Array, compact, without_repeats
 
 _MAX_TERMS = 8
@@ -183,7 +183,7 @@ class Linear:
 class Forming:
     """The pass's options, and what it has learned so far."""
 
-    runtime: Runtime | None
+    runtime: ArithmeticName | None
     double_rounding: bool
     sums: dict[SSAValue, Linear] = field(default_factory=dict[SSAValue, Linear])
     ranges: dict[SSAValue, tuple[int, int]] = field(default_factory=dict[SSAValue, tuple[int, int]])

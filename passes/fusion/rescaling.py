@@ -50,7 +50,7 @@ class Rescaler:
         self._check(linear)
         terms = linear.terms
         is_pair = len(terms) == 2 and all(term.is_plain for term in terms)
-        if is_pair and not linear.offset.any() and not any(map(_product_behind, terms)):
+        if is_pair and not linear.offset.any() and not any(map(product_behind, terms)):
             return self._add(linear)
         varying, offset = linear.without_constant_terms()
         if len(varying) != 1:
@@ -151,7 +151,7 @@ class Rescaler:
     def _round(self, term: Term, linear: Linear) -> SSAValue:
         """`term` is the one of `linear` that varies, and its codes have the sum's axes."""
         emit, target, options = self._emit, self._target(linear), self._options(linear)
-        product = _product_behind(term)
+        product = product_behind(term)
         if product is not None:
             term = self._with_bias(product, term, linear, target.scale)
         elif linear.without_constant_terms()[1].any():
@@ -209,7 +209,7 @@ class Rescaler:
         return broadcast_to(self._emit, codes, needed) if is_tensor(codes.type) else codes
 
 
-def _product_behind(term: Term) -> ProductOp | None:
+def product_behind(term: Term) -> ProductOp | None:
     cast = defining_op(term.codes) if isinstance(term.codes, SSAValue) else None
     op = defining_op(cast.input) if isinstance(cast, StorageCastOp) else None
     return op if isinstance(op, ProductOp) and not term.zero_point.any() else None

@@ -40,7 +40,7 @@ from quantdialect.builder.windows import WindowAxis, spatial_axes, window_of
 from quantdialect.dialect.base import flag, invalid_because, is_set
 from quantdialect.dialect.qnn.types import AccumulatorType, check_integer_grid, grids_of
 from quantdialect.dialect.uniform import UniformType
-from quantdialect.params.runtime import Runtime
+from quantdialect.params.runtime import ArithmeticName, Runtime, arithmetic_name
 from quantdialect.support.elements import integers_of
 
 Operand = SSAValue | Operation
@@ -97,7 +97,7 @@ class RescalingOp(QnnOp, ABC):
     ) -> None:
         runtime, (low, high) = rescaling.get("runtime"), rescaling.get("clamp") or UNCLAMPED
         properties |= {
-            "runtime": None if runtime is None else StringAttr(Runtime(runtime).value),
+            "runtime": None if runtime is None else StringAttr(arithmetic_name(runtime).value),
             "min": None if low == -math.inf else FloatAttr(float(low), f64),
             "max": None if high == math.inf else FloatAttr(float(high), f64),
             "double_rounding": flag(rescaling.get("double_rounding", False)),
@@ -105,9 +105,9 @@ class RescalingOp(QnnOp, ABC):
         super().__init__(operands=operands, result_types=[result], properties=properties)
 
     @property
-    def runtime(self) -> Runtime | None:
+    def runtime(self) -> ArithmeticName | None:
         """Whose arithmetic the op means. None is this project's own."""
-        return None if self.runtime_attr is None else Runtime(self.runtime_attr.data)
+        return None if self.runtime_attr is None else arithmetic_name(self.runtime_attr.data)
 
     @property
     def clamp(self) -> tuple[float, float]:
