@@ -1,6 +1,6 @@
 """`import-tf-ops`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import (
     FunctionType,
     ModuleOp,
     SymbolRefAttr,
+    UnregisteredOp,
 )
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
@@ -17,10 +18,13 @@ from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.rewriting import constant_value, erase_unused, replace, retype
 from quantdialect.passes._common import live_ops
 from quantdialect.passes._evaluation import folded
+from quantdialect.passes._retyping import referenced_names
 from quantdialect.passes.importers import casts, tf_fake_quant, tf_layers, tf_tensors
+from quantdialect.passes.importers.attributes import unknown_attribute
 from quantdialect.passes.importers.pattern import (
     Importer,
     ImportPattern,
+    is_castable,
     most_shaped,
     warn_that_left,
 )
@@ -41,10 +45,14 @@ def import_tensorflow(
     module: ModuleOp, on_left: Callable[[Operation, str], None] = warn_that_left
 ) -> None:
     graphs = [f for f in live_ops(module, func.FuncOp) if any(map(_is_tensorflow, f.walk()))]
-    callees = _referenced_names(module) if graphs else set[str]()
+    callees = referenced_names(module.walk()) if graphs else set[str]()
     entries = [graph for graph in graphs if graph.sym_name.data not in callees]
     for graph in entries:
         _pass_variables_by_value(graph)
+    functions = {f.sym_name.data: f for f in module.ops if isinstance(f, func.FuncOp)}
+    for op in live_ops(module, UnregisteredOp):
+        if op_name(op) in ("tf.PartitionedCall", "tf.StatefulPartitionedCall"):
+            _call_directly(op, functions)
     importers = {
         **casts.IMPORTERS,
         **tf_fake_quant.importers(takes_any_range=True),
@@ -66,9 +74,20 @@ def _is_tensorflow(op: Operation) -> bool:
     return op_name(op).startswith("tf.")
 
 
-def _referenced_names(module: ModuleOp) -> set[str]:
-    attributes = (a for op in module.walk() for a in (op.properties | op.attributes).values())
-    return {attr.root_reference.data for attr in attributes if isinstance(attr, SymbolRefAttr)}
+def _call_directly(op: Operation, functions: Mapping[str, func.FuncOp]) -> None:
+    """A partitioned call becomes a `func.call`, if casts of shapes make it fit its callee."""
+    name = op.get_attr_or_prop("f")
+    if not isinstance(name, SymbolRefAttr) or name.nested_references or unknown_attribute(op):
+        return
+    if (callee := functions.get(name.root_reference.data)) is None:
+        return
+    inputs, outputs = callee.function_type.inputs.data, callee.function_type.outputs.data
+    for used, declared in [(op.operand_types, inputs), (op.result_types, outputs)]:
+        if len(used) != len(declared) or not all(map(is_castable, used, declared)):
+            return
+    emit = Emitter.before(op)
+    call = emit.insert(func.CallOp(name, [*map(emit.as_type, op.operands, inputs)], outputs))
+    replace(op, *map(emit.as_type, call.results, op.result_types))
 
 
 def _folding(importer: Importer) -> Importer:

@@ -36,7 +36,7 @@ def import_everything(ctx: Context, module: ModuleOp, *, must_run: bool = False)
         stablehlo = Universe.get_multiverse().all_passes["import-stablehlo-ops"]()
         cast(Any, stablehlo)(strict=must_run).apply(ctx, module)
     for op in module.walk():
-        if must_run and _is_unknown(op) and is_needed(op):
+        if must_run and is_unknown(op) and is_needed(op):
             reason = reasons.get(op, "it has no lowering to standard dialects")
             raise op_error(op, f"cannot run, since {reason}")
         # One op of an unknown shape leaves all those after it, and only the first is news.
@@ -53,5 +53,5 @@ def is_needed(op: Operation) -> bool:
     return not op.results or any(result.first_use for result in op.results)
 
 
-def _is_unknown(op: Operation) -> bool:
+def is_unknown(op: Operation) -> bool:
     return isinstance(op, UnregisteredOp) and Structured.of(op) is None

@@ -17,7 +17,7 @@ from quantdialect.builder.shapes import element_of, with_element
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
 from quantdialect.dialect.uniform import UniformQuantizedType
 from quantdialect.passes._common import codes_of, live_ops
-from quantdialect.passes._retyping import cancel_storage_casts
+from quantdialect.passes._retyping import cancel_storage_casts, referenced_names
 from quantdialect.support.diagnostics import warn
 
 _MOVES = (
@@ -37,7 +37,7 @@ class IntegerIoPass(ModulePass):
     name = "integer-io"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        called = {call.callee.string_value() for call in live_ops(op, func.CallOp)}
+        called = referenced_names(op.body.walk())
         erase_dead_ops(op)
         for function in live_ops(op, func.FuncOp):
             end = function.get_return_op()
@@ -109,7 +109,10 @@ def _quantized_type(argument: SSAValue) -> Attribute | None:
     if len(casts) + len(moves) < len(readers) or not casts:
         return None
     # Casts that differ in their rounding would give different codes.
-    first, *settings = (cast.properties | cast.attributes for cast in casts)
+    first, *settings = (
+        {name: attr for name, attr in (op.properties | op.attributes).items() if "." not in name}
+        for op in casts
+    )
     if any(setting != first for setting in settings):
         return None
     element, *others = {element_of(cast.results[0].type) for cast in casts}

@@ -1,5 +1,6 @@
 """`lower-qnn-ops`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -14,12 +15,14 @@ from quantdialect.builder.shapes import element_of
 from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.binding import OWN, Binding
 from quantdialect.dialect.casts import storage_of
-from quantdialect.dialect.qnn import AccumulatorType
+from quantdialect.dialect.qnn import AccumulatorType, RequantizeOp
 from quantdialect.dialect.qnn.base import QnnOp, RescalingOp
+from quantdialect.params.runtime import Runtime
 from quantdialect.passes._common import live_ops
 from quantdialect.passes._movement import measure_further_up
 from quantdialect.passes._retyping import cancel_storage_casts
 from quantdialect.passes.qnn_lowering import LOWERINGS
+from quantdialect.passes.qnn_lowering.elementwise import lower_requantize
 from quantdialect.passes.qnn_lowering.operands import Lowering, centered
 from quantdialect.semantics.codes import Codes
 from quantdialect.support.diagnostics import blame
@@ -32,7 +35,7 @@ class LowerQnnOpsPass(ModulePass):
     name = "lower-qnn-ops"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        _record_arithmetics(op)
+        _record_arithmetics(op, live_ops(op, RescalingOp))
         # Not a pattern: a sum and its rescaling are lowered together, to share a constant.
         sums: dict[SSAValue, Codes] = {}
         for qnn_op in live_ops(op, QnnOp):
@@ -54,9 +57,24 @@ class LowerQnnOpsPass(ModulePass):
         erase_dead_ops(op)
 
 
-def _record_arithmetics(module: ModuleOp) -> None:
+def lower_tflite_casts(module: ModuleOp) -> None:
+    """Lowers only the cast that a `tfl.quantize` between integer types is imported as."""
+    casts = [
+        op
+        for op in live_ops(module, RequantizeOp)
+        if op.runtime == Runtime.TFLITE_MICRO
+        and op.kernel is None
+        and not isinstance(element_of(op.input.type), AccumulatorType)
+    ]
+    _record_arithmetics(module, casts)
+    for op in casts:
+        with blame(op, "cannot be lowered"):
+            _replace(op, lower_requantize(Lowering(Emitter.before(op), {}), op))
+
+
+def _record_arithmetics(module: ModuleOp, ops: Iterable[RescalingOp]) -> None:
     """Loops no longer say whose bits they give, so the module does."""
-    stored, used = Binding.of(module), {op.runtime or OWN for op in live_ops(module, RescalingOp)}
+    stored, used = Binding.of(module), {op.runtime or OWN for op in ops}
     Binding(stored.runtime, stored.approximate, stored.fixed_by | used).store(module)
 
 

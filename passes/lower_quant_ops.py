@@ -11,6 +11,7 @@ from quantdialect.params import Rounding
 from quantdialect.passes._retyping import cancel_storage_casts
 from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
 from quantdialect.passes.fuse_quant_ops import FuseQuantOpsPass
+from quantdialect.passes.lower_qnn_ops import lower_tflite_casts
 from quantdialect.passes.lowering import LowerQuantOp
 
 
@@ -30,5 +31,6 @@ class LowerQuantOpsPass(ModulePass):
         if Binding.of(op).needs_forming:
             FuseQuantOpsPass(rounding=self.rounding).apply(ctx, op)
         ConvertFakeQuantPass().apply(ctx, op)
+        lower_tflite_casts(op)
         LowerQuantOp(Rounding(self.rounding)).apply(op)
         cancel_storage_casts(op)

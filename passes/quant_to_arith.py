@@ -12,7 +12,11 @@ from quantdialect.builder.rewriting import defined_values
 from quantdialect.dialect.binding import Binding
 from quantdialect.params import Rounding
 from quantdialect.passes._common import live_ops
-from quantdialect.passes._retyping import cancel_storage_casts, use_storage_types
+from quantdialect.passes._retyping import (
+    bound_by_foreign_callers,
+    cancel_storage_casts,
+    use_storage_types,
+)
 from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
 from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
 from quantdialect.passes.form_qnn_ops import FormQnnOpsPass
@@ -46,8 +50,9 @@ class QuantToArithPass(ModulePass):
         LowerQnnOpsPass().apply(ctx, op)
         LowerQuantOpsPass(self.rounding).apply(ctx, op)
         # Signatures, and also ops that only pass values along, such as scf.for and tensor.cast.
+        bound = bound_by_foreign_callers(op)
         for inner in live_ops(op, Operation):
-            if _only_passes_codes_along(inner):
+            if _only_passes_codes_along(inner) and inner not in bound:
                 use_storage_types(inner, list(defined_values(inner)))
         cancel_storage_casts(op)
 

@@ -8,7 +8,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from quantdialect.passes._common import live_ops
-from quantdialect.passes._retyping import cancel_storage_casts, use_storage_types
+from quantdialect.passes._retyping import (
+    bound_by_foreign_callers,
+    cancel_storage_casts,
+    use_storage_types,
+)
 
 
 @dataclass(frozen=True)
@@ -18,7 +22,10 @@ class StripFuncQuantTypesPass(ModulePass):
     name = "strip-func-quant-types"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        bound = bound_by_foreign_callers(op)
         for user in live_ops(op, (func.FuncOp, func.CallOp, func.ReturnOp)):
+            if user in bound:
+                continue
             has_body = isinstance(user, func.FuncOp) and not user.is_declaration
             use_storage_types(
                 user, list(user.regions[0].blocks[0].args if has_body else user.results)

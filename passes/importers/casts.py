@@ -81,10 +81,19 @@ def _quantize(
     return quantize(emit, value, element_of(op.results[0].type), rounding, kernel)
 
 
+def _check_qtype(op: Operation) -> None:
+    stated, quantized = op.get_attr_or_prop("qtype"), element_of(op.results[0].type)
+    if stated is not None and element_of(stated) != quantized:
+        raise ValueError(f"its 'qtype' is {stated}, but its result holds {quantized}")
+
+
 def _tflite_quantize(emit: Emitter, op: Operation) -> SSAValue:
+    _check_qtype(op)
     value, target = most_shaped(emit, op.operands[0]), element_of(op.results[0].type)
     has_integer_kernel = not is_unranked(value.type) and all(
-        isinstance(side, UniformQuantizedType) and not side.storage.float_format
+        isinstance(side, UniformQuantizedType)
+        and not side.storage.float_format
+        and side.storage.name != "u32"
         for side in (element_of(value.type), target)
     )
     if has_integer_kernel:
@@ -116,6 +125,7 @@ def _statistics(emit: Emitter, op: Operation) -> SSAValue:
 
 
 def _quantized_constant(emit: Emitter, op: Operation) -> SSAValue:
+    _check_qtype(op)
     quantized, attr = element_of(op.results[0].type), op.get_attr_or_prop("value")
     if not isinstance(quantized, StoredType):
         raise ValueError(f"its result must be quantized, not {quantized}")

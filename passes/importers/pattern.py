@@ -6,15 +6,17 @@ from typing import TypeVar, cast
 
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, StringAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import DynamicSizeError
 from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.shapes import element_of, is_tensor, is_unranked, merge_shapes, shape_of
+from quantdialect.dialect.uniform import UniformType
 from quantdialect.passes._common import live_ops, with_known_rank
 from quantdialect.passes._patterns import rewrite_each
+from quantdialect.passes.importers.attributes import unknown_attribute
 from quantdialect.support.diagnostics import blame, op_name, warn
 
 Importer = Callable[[Emitter, Operation], SSAValue | None]
@@ -67,22 +69,31 @@ def _imported(op: Operation, operand_count: int | None, importer: Importer) -> S
         raise ValueError("it must have a result")
     if operand_count not in (None, len(op.operands)):
         raise ValueError(f"it must have {operand_count} operand{'s' * (operand_count != 1)}")
+    check_scale_counts(op)
+    if reason := unknown_attribute(op):
+        raise Unsupported(reason)
     if any(result.first_use for result in op.results[1:]):
         raise Unsupported("more than its first result is used")
     emit, declared = Emitter.before(op), op.results[0].type
     result = importer(emit, op)
     if result is None or result.type == declared:
         return result
-    if not _is_castable(result, op.results[0]):
+    if not is_castable(result.type, declared):
         raise ValueError(f"it gives {result.type}, but its result is declared as {declared}")
     return emit.as_type(result, declared)
 
 
-def _is_castable(a: SSAValue, b: SSAValue) -> bool:
-    if not (is_tensor(a.type) and is_tensor(b.type)) or element_of(a.type) != element_of(b.type):
+def check_scale_counts(op: Operation) -> None:
+    """No verifier has compared the scales in another dialect's types with their shapes."""
+    for type in (*op.operand_types, *op.result_types):
+        if isinstance(element := element_of(type), UniformType):
+            element.verify_container(type)
+
+
+def is_castable(a: Attribute, b: Attribute) -> bool:
+    if not (is_tensor(a) and is_tensor(b)) or element_of(a) != element_of(b):
         return False
-    is_ranked = not (is_unranked(a.type) or is_unranked(b.type))
-    return not is_ranked or merge_shapes(shape_of(a.type), shape_of(b.type)) is not None
+    return is_unranked(a) or is_unranked(b) or merge_shapes(shape_of(a), shape_of(b)) is not None
 
 
 def most_shaped(emit: Emitter, value: SSAValue) -> SSAValue:

@@ -16,25 +16,28 @@ from xdsl.dialects.builtin import (
     Signedness,
     SymbolRefAttr,
     TensorType,
+    UnregisteredOp,
     i1,
     i32,
 )
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.builder import windows
-from quantdialect.builder.broadcasting import converted
+from quantdialect.builder.broadcasting import converted, mapped
 from quantdialect.builder.emitter import Emitter, Indexed, Size, whole
 from quantdialect.builder.movement import reshape
-from quantdialect.builder.reductions import Accumulator
+from quantdialect.builder.reductions import Accumulator, promoted, value_range
 from quantdialect.builder.rewriting import attribute_value
 from quantdialect.builder.scalars import is_float_type
-from quantdialect.builder.shapes import DYNAMIC, element_of, shape_of
+from quantdialect.builder.shapes import DYNAMIC, element_of, merge_shapes, shape_of, with_element
+from quantdialect.passes._evaluation import computed_constant
 from quantdialect.passes.importers import casts
 from quantdialect.passes.importers.pattern import Importers, attribute, ranked_operand
 from quantdialect.passes.importers.stablehlo_types import kind_of
 from quantdialect.support.elements import is_integer
 
 _CONV_LAYOUTS = re.compile(r"<\s*\[(.*)\]\s*x\s*\[(.*)\]\s*->\s*\[(.*)\]\s*>")
+_DOT_AXES = re.compile(r"([lr]hs_(?:batching|contracting))_dimensions\s*=\s*\[([-\d\s,]*)\]")
 _SPATIAL_LETTERS = [letter for letter in ascii_uppercase if letter not in "NCOIG"]
 
 
@@ -49,7 +52,7 @@ def _products(op: Operation) -> Accumulator | None:
     return Accumulator.products(elements[-1])
 
 
-def _numbers(op: Operation, name: str, rank: int = 1) -> Any:
+def integers_in(op: Operation, name: str, rank: int = 1) -> Any:
     """An array or a dense constant as lists, or None if it is absent."""
     attr = op.get_attr_or_prop(name)
     if attr is None:
@@ -67,7 +70,7 @@ def _convolution(emit: Emitter, op: Operation) -> SSAValue | None:
     accumulator = _products(op)
     layouts = _CONV_LAYOUTS.search(str(op.get_attr_or_prop("dimension_numbers")))
     is_unusual = attribute(op, "batch_group_count", 1) != 1 or any(
-        _numbers(op, "window_reversal") or ()
+        integers_in(op, "window_reversal") or ()
     )
     image, filter = (ranked_operand(emit, op, number) for number in range(2))
     shapes = shape_of(image.type), shape_of(filter.type), shape_of(op.result_types[0])
@@ -86,10 +89,10 @@ def _convolution(emit: Emitter, op: Operation) -> SSAValue | None:
             raise ValueError("its 'dimension_numbers' do not name each axis once")
     by_number = windows.window_of(
         [shapes[1][filter_layout.index(letter)] for letter in spatial],
-        strides=_numbers(op, "window_strides"),
-        dilations=_numbers(op, "rhs_dilation"),
-        padding=_numbers(op, "padding", rank=2),
-        input_dilations=_numbers(op, "lhs_dilation"),
+        strides=integers_in(op, "window_strides"),
+        dilations=integers_in(op, "rhs_dilation"),
+        padding=integers_in(op, "padding", rank=2),
+        input_dilations=integers_in(op, "lhs_dilation"),
     )
     window = [by_number[spatial.index(layout[axis])] for axis in windows.spatial_axes(layout)]
     groups = attribute(op, "feature_group_count", 1)
@@ -104,18 +107,21 @@ def _dot(emit: Emitter, op: Operation) -> SSAValue | None:
     if (accumulator := _products(op)) is None:
         return None
     lhs, rhs = (ranked_operand(emit, op, number) for number in range(2))
-    numbers = str(op.get_attr_or_prop("dot_dimension_numbers"))
-
-    def axes(name: str) -> list[int]:
-        listed = re.search(rf"{name}_dimensions\s*=\s*\[([^\]]*)\]", numbers)
-        return [int(axis) for axis in re.findall(r"-?\d+", listed[1] if listed else "")]
-
-    batches = axes("lhs_batching"), axes("rhs_batching")
-    sums = axes("lhs_contracting"), axes("rhs_contracting")
     if kind_of(op) == "dot":
-        sums = [len(shape_of(lhs.type)) - 1], [0]
+        batches, sums = (list[int](), list[int]()), ([len(shape_of(lhs.type)) - 1], [0])
+    else:
+        batches, sums = _dot_axes(op, "batching"), _dot_axes(op, "contracting")
     total = _contraction(emit, (lhs, rhs), batches, sums, accumulator)
     return converted(emit, total, element_of(op.result_types[0]))
+
+
+def _dot_axes(op: Operation, role: str) -> tuple[list[int], list[int]]:
+    numbers = str(op.get_attr_or_prop("dot_dimension_numbers"))
+    if not re.fullmatch(r"#\w+\.dot<[\s,]*>", _DOT_AXES.sub("", numbers)):
+        raise ValueError(f"its 'dot_dimension_numbers' cannot be read: {numbers}")
+    listed = dict(_DOT_AXES.findall(numbers))
+    lhs, rhs = (re.findall(r"-?\d+", listed.get(f"{side}_{role}", "")) for side in ("lhs", "rhs"))
+    return [*map(int, lhs)], [*map(int, rhs)]
 
 
 def _contraction(
@@ -166,9 +172,37 @@ def _dimension_size(emit: Emitter, op: Operation) -> SSAValue:
 def _dynamic_reshape(emit: Emitter, op: Operation) -> SSAValue:
     value, shape = (ranked_operand(emit, op, number) for number in range(2))
     sizes: list[Size] = list(shape_of(op.result_types[0]))
+    asked, declared = computed_constant(shape), shape_of(op.result_types[0])
+    if asked is not None and merge_shapes(asked.ravel().tolist(), declared) is None:
+        raise ValueError(f"its result {op.result_types[0]} lacks the shape {asked.tolist()}")
     for axis in [axis for axis, size in enumerate(sizes) if size == DYNAMIC]:
         sizes[axis] = emit.convert(emit.scalar(shape, emit.index(axis)), IndexType())
     return reshape(emit, value, sizes)
+
+
+def _float_to_integer(emit: Emitter, op: Operation) -> SSAValue | None:
+    """As XLA does it: toward zero, saturating, and 0 for NaN. IREE's is undefined out of range."""
+    value, integer = op.operands[0], element_of(op.result_types[0])
+    if not is_float_type(element_of(value.type)) or not is_integer(integer) or integer == i1:
+        return None
+    is_signed = integer.signedness.data != Signedness.UNSIGNED
+    signless = IntegerType(integer.bitwidth)
+    lowest, highest = value_range(signless, is_signed)
+
+    def body(emit: Emitter, x: SSAValue) -> SSAValue:
+        x = emit.convert(x, promoted(x.type))
+        # The highest integer may be no float, but the power of two above it is.
+        is_high = emit.compare("oge", x, float(highest + 1))
+        inside = emit.select(emit.compare("uge", x, float(highest + 1)), 0, emit.max(x, lowest))
+        top = emit.constant(highest if is_signed else -1, signless)
+        return emit.select(is_high, top, emit.convert(inside, signless, is_signed))
+
+    result = mapped(emit, ranked_operand(emit, op, 0), body, signless)
+    if integer == signless:
+        return result
+    bitcast = UnregisteredOp.with_name("stablehlo.bitcast_convert")
+    types = [with_element(result.type, integer)]
+    return emit.value(bitcast.create(operands=[result], result_types=types))
 
 
 def _composite(emit: Emitter, op: Operation) -> SSAValue | None:
@@ -201,6 +235,7 @@ IMPORTERS: Importers = {
     "stablehlo.dot_general": (2, _dot),
     "stablehlo.get_dimension_size": (1, _dimension_size),
     "stablehlo.dynamic_reshape": (2, _dynamic_reshape),
+    "stablehlo.convert": (1, _float_to_integer),
     "stablehlo.composite": (None, _composite),
     "stablehlo.custom_call": (None, _custom_call),
 }

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from quantdialect.builder.broadcasting import converted
@@ -22,8 +22,7 @@ from quantdialect.passes.importers import casts
 from quantdialect.passes.lowering.casts import lower_dcast
 from quantdialect.support.diagnostics import blame, op_name
 
-_KEEP_THEIR_SCALES = {"transpose", "reshape", "dynamic_reshape", "bitcast_convert"} | {
-    "broadcast_in_dim",
+KEEP_THEIR_SCALES = {"transpose", "reshape", "dynamic_reshape", "broadcast_in_dim"} | {
     "dynamic_broadcast_in_dim",
 }
 """The specification has the result's parameters follow the elements."""
@@ -66,7 +65,9 @@ class UsePlainTypes(RewritePattern):
                 results = _plain_reduction(emit, op)
             elif not quantized or op.regions:
                 return
-            elif kind in _KEEP_THEIR_SCALES or (kind in _ONLY_MOVE and is_one_grid):
+            elif kind in (*KEEP_THEIR_SCALES, "bitcast_convert") or (
+                kind in _ONLY_MOVE and is_one_grid
+            ):
                 results = _on_codes(emit, op)
             else:
                 results = _on_floats(emit, op)
@@ -108,13 +109,14 @@ def _has_adding_body(op: Operation) -> bool:
     return is_closed and "add" in kinds and not kinds & {"constant", "bitcast_convert", None}
 
 
-def _like(
+def like(
     emit: Emitter,
     op: Operation,
     operands: Sequence[SSAValue],
     types: Sequence[Attribute],
     regions: Sequence[Region] = (),
-) -> Sequence[SSAValue]:
+) -> Sequence[OpResult]:
+    """The same op with the same attributes, on other operands."""
     copy = type(op).create(
         operands=operands,
         result_types=types,
@@ -131,7 +133,7 @@ def _is_quantized(type: Attribute) -> bool:
 
 def _on_codes(emit: Emitter, op: Operation) -> list[SSAValue]:
     operands = [codes_of(emit, x) if _is_quantized(x.type) else x for x in op.operands]
-    results = _like(emit, op, operands, [storage_of(type) for type in op.result_types])
+    results = like(emit, op, operands, [storage_of(type) for type in op.result_types])
     return [
         emit.value(StorageCastOp(codes, type)) if _is_quantized(type) else codes
         for codes, type in zip(results, op.result_types, strict=True)
@@ -166,7 +168,7 @@ def _as_element(emit: Emitter, value: SSAValue, element: Attribute) -> SSAValue:
 
 def _on_floats(emit: Emitter, op: Operation) -> list[SSAValue]:
     operands = [_real(emit, operand) for operand in op.operands]
-    results = _like(emit, op, operands, [_real_type(type) for type in op.result_types])
+    results = like(emit, op, operands, [_real_type(type) for type in op.result_types])
     return [
         _as_element(emit, real, element_of(type))
         for real, type in zip(results, op.result_types, strict=True)
@@ -190,8 +192,8 @@ def _plain_reduction(emit: Emitter, op: Operation) -> list[SSAValue] | None:
     operands = [_real(emit, _as_element(emit, operand, running)) for operand in op.operands]
     scalar = TensorType(wide, [])
     inner = emit.inside(block := Block(arg_types=[scalar, scalar]))
-    _like(inner, end, _like(inner, step, block.args, [scalar]), [])
+    like(inner, end, like(inner, step, block.args, [scalar]), [])
     (declared,) = op.result_types
     widened = [converted(emit, operand, wide) for operand in operands]
-    (total,) = _like(emit, op, widened, [with_element(declared, wide)], [Region(block)])
+    (total,) = like(emit, op, widened, [with_element(declared, wide)], [Region(block)])
     return [_as_element(emit, converted(emit, total, real), element_of(declared))]

@@ -39,11 +39,15 @@ def _integers(op: Operation, name: str, count: int, default: int | None = None) 
     return [entry.value.data for entry in attr]
 
 
-def _layout(op: Operation, image: SSAValue) -> str:
+def _data_format(op: Operation) -> str:
     layout = attribute(op, "data_format", "NHWC")
     if layout not in ("NHWC", "NCHW", "NDHWC", "NCDHW"):
         raise Unsupported(f"its data_format is {layout}")
-    if len(shape_of(image.type)) != len(layout):
+    return layout
+
+
+def _layout(op: Operation, image: SSAValue) -> str:
+    if len(shape_of(image.type)) != len(layout := _data_format(op)):
         raise Unsupported(f"{image.type} does not have the {len(layout)} axes of {layout}")
     return layout
 
@@ -58,7 +62,10 @@ def _spatial(op: Operation, name: str, layout: str, default: int | None = None) 
 def _window(op: Operation, image: SSAValue, layout: str, sizes: list[int]) -> windows.Window:
     strides, dilations = _spatial(op, "strides", layout), _spatial(op, "dilations", layout, 1)
     window, axes = windows.window_of(sizes, strides, dilations), windows.spatial_axes(layout)
-    match attribute(op, "padding", ""):
+    mode, amounts = attribute(op, "padding", ""), op.get_attr_or_prop("explicit_paddings")
+    if mode != "EXPLICIT" and amounts not in (None, ArrayAttr([])):
+        raise ValueError(f"it has 'explicit_paddings', but its 'padding' is '{mode}'")
+    match mode:
         case "VALID":
             return window
         case "SAME":
@@ -67,6 +74,8 @@ def _window(op: Operation, image: SSAValue, layout: str, sizes: list[int]) -> wi
         case "EXPLICIT":
             pads = _integers(op, "explicit_paddings", 2 * len(layout))
             padding = [pads[2 * axis : 2 * axis + 2] for axis in axes]
+            if min(pads) < 0 or sum(pads) != sum(map(sum, padding)):
+                raise ValueError(f"its padding {pads} is negative, or not only spatial")
             return windows.window_of(sizes, strides, dilations, padding)
         case other:
             raise ValueError(f"its 'padding' must be SAME, VALID or EXPLICIT, not '{other}'")
@@ -103,7 +112,7 @@ def _matmul(emit: Emitter, op: Operation, flags: tuple[str, str]) -> SSAValue:
 def _channel_axis(op: Operation, value: SSAValue) -> int:
     if (rank := len(shape_of(value.type))) < 2:
         raise ValueError(f"it needs a batch and channels, not {value.type}")
-    return 1 if attribute(op, "data_format", "NHWC").startswith("NC") else rank - 1
+    return 1 if _data_format(op).startswith("NC") else rank - 1
 
 
 def _bias_add(emit: Emitter, op: Operation) -> SSAValue:

@@ -205,7 +205,9 @@ def _batch_to_space(emit: Emitter, op: Operation) -> SSAValue:
 def _squeeze(emit: Emitter, op: Operation) -> SSAValue:
     value, attr = ranked_operand(emit, op, 0), op.get_attr_or_prop("squeeze_dims")
     sizes = emit.sizes(value)
-    axes = [entry.value.data for entry in attr] if isa(attr, ArrayAttr[IntegerAttr]) else []
+    if attr is not None and not isa(attr, ArrayAttr[IntegerAttr]):
+        raise ValueError(f"its 'squeeze_dims' must be a list of integers, not {attr}")
+    axes = [entry.value.data for entry in attr or ()]
     axes = _axes(axes, len(sizes)) or [
         axis for axis, size in enumerate(sizes) if movement.static_size(size) == 1
     ]
@@ -214,7 +216,7 @@ def _squeeze(emit: Emitter, op: Operation) -> SSAValue:
 
 def _expand_dims(emit: Emitter, op: Operation) -> SSAValue:
     value = ranked_operand(emit, op, 0)
-    axes = _axes(_integers(op, 1, "axis"), len(shape_of(value.type)) + 1)
+    axes = _axes([_integers(op, 1, "axis").item()], len(shape_of(value.type)) + 1)
     return reductions.with_unit_axes(emit, value, axes)
 
 
@@ -270,10 +272,10 @@ def _slice_of_shape(emit: Emitter, op: Operation) -> SSAValue:
     if sizes is None or any(attribute(op, mask, 0) for mask in masks):
         raise Unsupported("it is imported only for a part of a shape")
     start, stop, step = (_integers(op, number, "bounds").item() for number in (1, 2, 3))
-    if attribute(op, "shrink_axis_mask", 0):
+    if attribute(op, "shrink_axis_mask", 0) & 1:
         return _vector(emit, op, [sizes[_axes([start], len(sizes))[0]]], is_scalar=True)
-    start = None if attribute(op, "begin_mask", 0) else start
-    stop = None if attribute(op, "end_mask", 0) else stop
+    start = None if attribute(op, "begin_mask", 0) & 1 else start
+    stop = None if attribute(op, "end_mask", 0) & 1 else stop
     return _vector(emit, op, sizes[start:stop:step])
 
 

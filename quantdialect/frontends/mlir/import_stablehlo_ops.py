@@ -18,7 +18,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.rewriting import (
@@ -29,7 +29,6 @@ from quantdialect.builder.rewriting import (
     retype_signature,
 )
 from quantdialect.builder.shapes import element_of, is_tensor, shape_of, with_element
-from quantdialect.builder.structured import Structured
 from quantdialect.dialect import QuantizedType
 from quantdialect.frontends.marks import UNSIGNED_MARK
 from quantdialect.frontends.mlir.iree_opt import run_iree_opt
@@ -39,9 +38,11 @@ from quantdialect.passes._common import live_ops
 from quantdialect.passes._evaluation import folded
 from quantdialect.passes.importers import stablehlo
 from quantdialect.passes.importers.pattern import ImportPattern, warn_that_left
+from quantdialect.passes.importers.stablehlo_checks import check_types, reason_to_leave
+from quantdialect.passes.importers.stablehlo_repairs import SpellOutTypes
 from quantdialect.passes.importers.stablehlo_types import UsePlainTypes, WidenSums
-from quantdialect.passes.importing import is_needed, is_stablehlo
-from quantdialect.support.diagnostics import QuantError, Source, op_error, op_name, shorten
+from quantdialect.passes.importing import is_needed, is_stablehlo, is_unknown
+from quantdialect.support.diagnostics import QuantError, Source, blame, op_error, op_name, shorten
 from quantdialect.support.elements import is_float, is_integer, without_repeats
 from quantdialect.text.dense import dense_from_array
 from quantdialect.text.writer import print_module
@@ -74,11 +75,17 @@ class ImportStablehloOpsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         ImportQuantOpsPass().apply(ctx, op)
         own_lowerings = ImportPattern(stablehlo.IMPORTERS, lambda op, reason: None)
-        for pattern in (UsePlainTypes(), own_lowerings, WidenSums()):
-            for outer in _outermost(op):
-                pattern.match_and_rewrite(outer, PatternRewriter(outer))
+        refused = {outer: reason for outer in _outermost(op) if (reason := _checked(outer))}
 
-        lowerings = _lower_in_iree(_outermost(op))
+        def accepted() -> list[Operation]:
+            return [outer for outer in _outermost(op) if outer not in refused]
+
+        _rewrite(UsePlainTypes(), accepted())
+        _rewrite(SpellOutTypes(), [inner for outer in accepted() for inner in outer.walk()])
+        _rewrite(own_lowerings, accepted())
+        _rewrite(WidenSums(), accepted())
+
+        lowerings = refused | _lower_in_iree(accepted())
         reasons = {key: found for key, found in lowerings.items() if isinstance(found, str)}
         for left, reason in reasons.items():
             if not self.strict:
@@ -86,11 +93,28 @@ class ImportStablehloOpsPass(ModulePass):
             elif is_needed(left):
                 raise op_error(left, f"cannot run, since {reason}")
         # The ops that are left would change their meaning without their unsigned types.
-        if not reasons and not all(map(_is_signless, lowerings)):
+        others = [inner for inner in op.walk() if is_unknown(inner) and not is_stablehlo(inner)]
+        if not reasons and not all(map(_is_signless, lowerings)) and all(map(_is_signless, others)):
             _make_signless(op)
         for foreign, function in lowerings.items():
             if isinstance(function, func.FuncOp) and _is_signless(foreign):
                 _inline(function, foreign)
+
+
+def _checked(op: Operation) -> str | None:
+    """Checks the op and those in it, and gives any reason to leave them."""
+    for inner in filter(is_stablehlo, op.walk()):
+        with blame(inner, "cannot be imported"):
+            check_types(inner)
+            reason = reason_to_leave(inner)
+        if reason:
+            return reason if inner is op else f"it holds a '{op_name(inner)}', and {reason}"
+    return None
+
+
+def _rewrite(pattern: RewritePattern, ops: list[Operation]) -> None:
+    for op in ops:
+        pattern.match_and_rewrite(op, PatternRewriter(op))
 
 
 def _outermost(module: ModuleOp) -> list[Operation]:
@@ -188,8 +212,7 @@ def _function_in(ctx: Context, text: str) -> func.FuncOp | str:
     except QuantError as error:
         return f"IREE lowers it to what cannot be read: {error.message}"
     for op in module.walk():
-        is_unknown = isinstance(op, UnregisteredOp) and Structured.of(op) is None
-        if is_unknown or not op_name(op).startswith(_STANDARD_DIALECTS):
+        if is_unknown(op) or not op_name(op).startswith(_STANDARD_DIALECTS):
             return f"IREE lowers it to '{op_name(op)}', which does not run here"
     function = module.body.block.first_op
     assert isinstance(function, func.FuncOp)

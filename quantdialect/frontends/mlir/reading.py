@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, TensorType, UnrankedTensorType
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, TensorType, UnrankedTensorType
 from xdsl.ir import Dialect, Operation
 
-from quantdialect.support.diagnostics import Position, QuantError, Source
+from quantdialect.support.diagnostics import Position, QuantError, Source, op_error
 from quantdialect.support.limits import room_to_recurse
 from quantdialect.text.context import SelectiveContext
 from quantdialect.text.reader import read_module
@@ -63,6 +63,7 @@ def read_mlir(ctx: Context, source: Source) -> ModuleOp:
     except QuantError as error:
         module = _read_by_mlir(ctx, source, error)
     with room_to_recurse():
+        _refuse_rounding_modes(module)
         _adapt_whole_tensor_ops(module)
     verify_module(module)
     return module
@@ -96,6 +97,16 @@ def _custom_op_around(position: Position) -> str | None:
         op[0] for op in _MLIR_SYNTAX.finditer(text, start, offset + 64) if op.start() <= offset
     ]
     return names[-1] if names else None
+
+
+def _refuse_rounding_modes(module: ModuleOp) -> None:
+    """xDSL would keep this attribute as a mere note, and round to even. That mode is number 0."""
+    for op in module.walk():
+        mode = op.get_attr_or_prop("roundingmode") if op.name.startswith("arith.") else None
+        if mode == IntegerAttr(0, 32):
+            op.properties.pop("roundingmode", None)
+        elif mode is not None:
+            raise op_error(op, "has a rounding mode other than to_nearest_even, which is not read")
 
 
 def _adapt_whole_tensor_ops(module: ModuleOp) -> None:
