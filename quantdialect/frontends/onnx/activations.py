@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from quantdialect.builder.broadcasting import mapped
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.scalars import Operand
+from quantdialect.builder.scalars import Operand, is_float_type
 from quantdialect.frontends.onnx.elementwise import (
     compare,
     each,
@@ -18,6 +18,8 @@ from quantdialect.frontends.onnx.elementwise import (
     whole_power,
 )
 from quantdialect.frontends.onnx.node import Converter, Node, Result
+from quantdialect.params.floats import limits
+from quantdialect.support.elements import dtype_of
 
 
 def _clip(node: Node) -> SSAValue:
@@ -25,6 +27,10 @@ def _clip(node: Node) -> SSAValue:
         node.scalar(number) if node.has(number) else node.attributes.get(name)
         for number, name in ((1, "min"), (2, "max"))
     )
+    if is_float_type(node.element()):
+        # A missing bound is the last finite number.
+        largest = limits(dtype_of(node.element())).largest
+        low, high = -largest if low is None else low, largest if high is None else high
 
     def body(emit: Emitter, x: SSAValue) -> SSAValue:
         x = x if low is None else emit.max(x, low, node.is_signed)
@@ -56,7 +62,7 @@ def _sloped(emit: Emitter, node: Node, x: SSAValue, slope: Operand) -> SSAValue:
 
 
 def _gelu(emit: Emitter, node: Node, x: SSAValue) -> SSAValue:
-    if node.attribute("approximate", "none") == "tanh":
+    if node.choice("approximate", "none", ("none", "tanh")) == "tanh":
         cubic = emit.add(x, emit.mul(whole_power(emit, x, 3), 0.044715))
         step = emit.apply(math_ops.TanhOp, emit.mul(cubic, math.sqrt(2 / math.pi)))
     else:
@@ -67,7 +73,8 @@ def _gelu(emit: Emitter, node: Node, x: SSAValue) -> SSAValue:
 def _dropout(node: Node) -> list[Result]:
     if node.has(2) and node.known(2, "training_mode").any():
         raise ValueError("training mode is not supported")
-    if node.output_count == 1:
+    # Before opset 12, the standard does not say what the mask is outside training.
+    if node.output_count == 1 or node.opset < 12:
         return [node.tensor(0)]
     return [node.tensor(0), node.emit.filled(node.emit.sizes(node.input(0)), 1, i1)]
 

@@ -1,7 +1,7 @@
 """Walking a graph, and the functions and branches in it, which are all inlined."""
 
 from collections import ChainMap
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,10 +15,13 @@ from xdsl.utils.exceptions import VerifyException
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import DynamicSizeError
 from quantdialect.frontends.onnx import schemas
+from quantdialect.frontends.onnx.attributes import WatchedAttributes
+from quantdialect.frontends.onnx.contrib import CONTRIB_FORMS
 from quantdialect.frontends.onnx.node import Node
-from quantdialect.frontends.onnx.ops import CONVERTERS, DEFAULT_DOMAINS, QUANTIZED, kind_of
+from quantdialect.frontends.onnx.ops import CONVERTERS, QUANTIZED, kind_of
+from quantdialect.frontends.onnx.opsets import check_standard_op, default_opset
 from quantdialect.frontends.onnx.order import name_of, needed_nodes, used_names
-from quantdialect.frontends.onnx.tensors import Stored, Tensor, tensor_type
+from quantdialect.frontends.onnx.tensors import Sparse, Stored, Tensor, tensor_type
 from quantdialect.support.diagnostics import QuantError, printable, shorten
 
 MAX_CALL_DEPTH = 64
@@ -42,10 +45,6 @@ def errors_about(subject: str) -> Generator[None]:
         raise QuantError(f"{subject} cannot be imported: {cause}") from None
 
 
-def default_opset(imports: Iterable[onnx.OperatorSetIdProto]) -> int:
-    return max((entry.version for entry in imports if entry.domain in DEFAULT_DOMAINS), default=0)
-
-
 @dataclass(frozen=True)
 class Scope:
     """A graph, or one call of a function."""
@@ -55,6 +54,8 @@ class Scope:
     """Of the model, beside which its external weights are."""
     functions: Mapping[FunctionKey, onnx.FunctionProto]
     opset: int
+    model_opset: int
+    """Or 0 in an op's definition from the standard, which has an opset of its own."""
     runtime: str | None
     tensors: ChainMap[str, Tensor | None] = field(default_factory=ChainMap[str, Tensor | None])
     """None stands for an optional input that a function was not given."""
@@ -63,13 +64,14 @@ class Scope:
     callers: tuple[str, ...] = ()
 
     def run_graph(
-        self, graph: onnx.GraphProto, large: Mapping[str, Tensor] | None = None
+        self, graph: onnx.GraphProto, given: Mapping[str, Tensor] | None = None
     ) -> list[Tensor | None]:
-        """`large` has the initializers whose data was left in the file."""
+        """`given` takes the place of initializers: arguments, and data left in the file."""
         weights: dict[str, Tensor | None] = {
             proto.name: Stored(proto, self.path) for proto in graph.initializer
         }
-        weights.update(large or {})
+        weights.update({s.values.name: Sparse(s, self.path) for s in graph.sparse_initializer})
+        weights.update(given or {})
         declared = {info.name: info.type for info in (*graph.value_info, *graph.output)}
         inner = replace(self, tensors=self.tensors.new_child(weights), declared=declared)
         return inner._run(graph.node, [info.name for info in graph.output])
@@ -85,6 +87,8 @@ class Scope:
             with errors_about(f"node {shorten('/'.join(path), 200)!r} ({kind_of(node)})"):
                 results = self._node(node, path, consumers.get(node.output[0], []))
                 for number, name in enumerate(node.output):
+                    if name and name in self.tensors.maps[0]:
+                        raise ValueError(f"its output {name!r} is also an input or an initializer")
                     if number < len(results):
                         self.tensors[name] = results[number]
                     elif name in consumers:
@@ -103,12 +107,18 @@ class Scope:
         inputs = [self._tensor(name) for name in proto.input]
         if function := self.functions.get((kind, proto.overload)):
             return self._call(function, proto, path, inputs, attributes)
-        if schema := schemas.schema_of(kind, self.opset):
-            schemas.check_node(schema, inputs, attributes)
+        opset = self.opset
+        if form := CONTRIB_FORMS.get(kind):
+            schemas.check_form(form, proto, attributes)
+        elif schema := schemas.schema_of(kind, opset):
+            check_standard_op(kind, opset, self.model_opset)
+            schemas.check_node(schema, proto, inputs, attributes)
+            opset = max(opset, schema.since_version)
+        values = WatchedAttributes({name: self._value_of(a) for name, a in attributes.items()})
         node = Node(
             inputs,
-            {name: self._value_of(attribute) for name, attribute in attributes.items()},
-            self.opset,
+            values,
+            opset,
             self.runtime,
             Emitter(
                 InsertPoint.at_end(self.block), NameLoc(StringAttr("/".join(path)), NoneAttr())
@@ -121,11 +131,13 @@ class Scope:
             holds = node.known(0, "cond").item()
             return self.run_graph(attributes["then_branch" if holds else "else_branch"].g)
         if converter := CONVERTERS.get(kind):
-            return node.convert(converter) if kind in QUANTIZED else node.evaluate(converter)
+            results = node.convert(converter) if kind in QUANTIZED else node.evaluate(converter)
+            values.check_all_read(proto.op_type)
+            return results
         if (schema := schemas.defining_schema(kind, self.opset)) is None:
             raise ValueError("this op is not supported")
         function = schemas.definition(schema, proto, inputs, attributes)
-        return self._call(function, proto, path, inputs, attributes)
+        return replace(self, model_opset=0)._call(function, proto, path, inputs, attributes)
 
     def _call(
         self,
@@ -137,6 +149,8 @@ class Scope:
     ) -> list[Tensor | None]:
         if len(path) > MAX_CALL_DEPTH:
             raise ValueError(f"functions call each other more than {MAX_CALL_DEPTH} deep")
+        if len(inputs) > len(function.input):
+            raise ValueError(f"it cannot take {len(inputs)} inputs")
         arguments: dict[str, Tensor | None] = dict.fromkeys(function.input)
         arguments.update(zip(function.input, inputs, strict=False))
         inner = replace(
@@ -154,6 +168,13 @@ class Scope:
         """In a function, an attribute may stand for one of the call's."""
         attributes: dict[str, onnx.AttributeProto] = {}
         for attribute in node.attribute:
+            if attribute.name.startswith("__"):
+                # The standard keeps these names for tools' own notes.
+                continue
+            if attribute.name in attributes:
+                raise ValueError(f"it has the attribute {attribute.name!r} twice")
+            if attribute.ref_attr_name and not self.callers:
+                raise ValueError(f"its attribute {attribute.name!r} refers to no function's")
             if not attribute.ref_attr_name:
                 attributes[attribute.name] = attribute
             elif given := self.attributes.get(attribute.ref_attr_name):
@@ -165,6 +186,8 @@ class Scope:
     def _value_of(self, attribute: onnx.AttributeProto) -> Any:
         if attribute.type == attribute.TENSOR:
             return Stored(attribute.t, self.path)
+        if attribute.type == attribute.SPARSE_TENSOR:
+            return Sparse(attribute.sparse_tensor, self.path)
         if attribute.type == attribute.STRING:
             return attribute.s.decode(errors="replace")
         return onnx.helper.get_attribute_value(attribute)

@@ -16,7 +16,7 @@ from quantdialect.builder.movement import (
     static_size,
     take,
 )
-from quantdialect.builder.shapes import format_shape, shape_of
+from quantdialect.builder.shapes import format_shape, merge_shapes, shape_of
 from quantdialect.frontends.onnx.layout import without_axes
 from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.support.elements import Array
@@ -35,8 +35,10 @@ def _slice(node: Node) -> SSAValue:
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         if (start, step) != (0, 1) or end < _TO_THE_END:
             size = static_size(node.shape()[axis])
-            # Going backwards, ONNX moves a start before the first element onto it.
-            ranges[axis] = range(size)[max(start, -size) : end : step]
+            # Going backwards, ONNX moves a start before the first element onto it, and ONNX
+            # Runtime takes the largest int32 and int64 for no end, as it does going forwards.
+            stop = None if step < 0 and end in (_TO_THE_END, 2**63 - 1) else end
+            ranges[axis] = range(size)[max(start, -size) : stop : step]
     return sliced(node.emit, node.input(0), ranges)
 
 
@@ -125,6 +127,10 @@ def _scatter(node: Node, places: tuple[Array, ...]) -> SSAValue:
         raise ValueError("a scatter with a reduction is not supported")
     emit, value, count = node.emit, node.input(0), places[0].size
     leading = [static_size(size) for size in node.shape()[: len(places)]]
+    needed = (*places[0].shape, *node.shape()[len(places) :])
+    if merge_shapes(needed, node.shape(2)) is None:
+        shapes = format_shape(node.shape(2)), format_shape(needed)
+        raise ValueError(f"its updates have the shape {shapes[0]}, but need {shapes[1]}")
     if not count:
         return value
     sources = np.full(leading, -1, np.int32)
@@ -155,7 +161,8 @@ def _scatter_elements(node: Node) -> SSAValue:
 
 def _pad(node: Node) -> SSAValue:
     emit, pads = node.emit, node.integers(1, "pads") or []
-    axes = node.axes(node.integers(3, "axes") or range(node.rank))
+    listed = node.integers(3, "axes")
+    axes = node.axes(range(node.rank) if listed is None else listed)
     if len(pads) != 2 * len(axes):
         raise ValueError(f"it has {len(pads)} pads for {len(axes)} axes")
     before, after, kept = [0] * node.rank, [0] * node.rank, dict[int, range]()

@@ -63,10 +63,11 @@ def _range(node: Node) -> Array:
     )
     if step == 0:
         raise ValueError("its step is 0")
-    count = max(math.ceil((limit.item() - start.item()) / step.item()), 0)
+    span, is_whole = limit.item() - start.item(), start.dtype.kind == "i"
+    count = max(-(-span // step.item()) if is_whole else math.ceil(span / step.item()), 0)
     if count > MAX_ELEMENTS:
         raise ValueError(f"it has {count} elements, and a constant may have {MAX_ELEMENTS}")
-    wide = np.int64 if start.dtype.kind == "i" else np.float64
+    wide = np.int64 if is_whole else np.float64
     values: Array = start.item() + np.arange(int(count), dtype=wide) * step.item()
     return values.astype(start.dtype)
 
@@ -78,6 +79,12 @@ def _identity_matrix(node: Node) -> Array:
     element = element_type(data_type := node.attribute("dtype", node.data_type(0)))
     ones = np.eye(rows, columns, node.attribute("k", 0), dtype_of(element))
     return Constant.of_signless(ones, data_type).array()
+
+
+def _nonzero(node: Node) -> Array:
+    if not node.rank:
+        raise ValueError("the standard and ONNX Runtime give different shapes for a scalar")
+    return np.argwhere(node.known(0, "X")).T.astype(np.int64)
 
 
 def _transpose(node: Node) -> SSAValue:
@@ -139,7 +146,7 @@ def without_axes(node: Node, value: SSAValue, axes: Sequence[int]) -> SSAValue:
 def _squeeze(node: Node) -> SSAValue:
     axes = node.integers(1, "axes")
     axes = axes or [axis for axis, size in enumerate(node.shape()) if static_size(size) == 1]
-    return without_axes(node, node.input(0), node.axes(axes))
+    return without_axes(node, node.input(0), sorted({node.axis(axis) for axis in axes}))
 
 
 def _unsqueeze(node: Node) -> SSAValue:
@@ -188,6 +195,8 @@ def _split_size(node: Node) -> int:
 
 def _split(node: Node) -> list[SSAValue]:
     size, count = _split_size(node), node.output_count
+    if (stated := node.attribute("num_outputs", count)) != count:
+        raise ValueError(f"it has {count} outputs, but its num_outputs is {stated}")
     most = -(-size // count)
     even = [min(most, max(size - most * part, 0)) for part in range(count)]
     return _parts(node, node.integers(1, "split") or even)
@@ -238,7 +247,7 @@ CONVERTERS: dict[str, Converter] = {
     "Size": lambda node: np.array(_shape(node).prod(), np.int64),
     "Range": _range,
     "EyeLike": _identity_matrix,
-    "NonZero": lambda node: np.argwhere(node.known(0, "X")).T.astype(np.int64),
+    "NonZero": _nonzero,
     "Transpose": _transpose,
     "Flatten": _flatten,
     "Reshape": _reshape,

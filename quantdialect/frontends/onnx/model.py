@@ -18,12 +18,12 @@ from quantdialect.frontends.onnx.graph import (
     DependsOnSizes,
     FunctionKey,
     Scope,
-    default_opset,
     errors_about,
 )
-from quantdialect.frontends.onnx.ops import CONVERTERS, DEFAULT_DOMAINS, kind_of
+from quantdialect.frontends.onnx.ops import CONVERTERS, kind_of
+from quantdialect.frontends.onnx.opsets import DEFAULT_DOMAINS, check_ir_version, default_opset
 from quantdialect.frontends.onnx.order import name_of, needed_nodes, subgraphs
-from quantdialect.frontends.onnx.schemas import defining_schema
+from quantdialect.frontends.onnx.schemas import defining_schema, is_built_in
 from quantdialect.frontends.onnx.tensors import (
     Computed,
     Tensor,
@@ -35,8 +35,6 @@ from quantdialect.frontends.onnx.wire import parse_model
 from quantdialect.passes._retyping import cancel_storage_casts
 from quantdialect.support.diagnostics import QuantError, printable, shorten
 from quantdialect.text.verifier import verify_module
-
-_OLDEST_OPSET = 7
 
 
 def import_model(
@@ -52,15 +50,12 @@ def import_model(
         raise QuantError("this is not an ONNX model, or it is truncated") from None
     if not model.HasField("graph"):
         raise QuantError("this is not an ONNX model: it has no graph")
-    if (opset := default_opset(model.opset_import)) < _OLDEST_OPSET:
-        raise QuantError(f"the model has opset {opset}; the oldest supported is {_OLDEST_OPSET}")
-    functions = {
-        (f.name if f.domain in DEFAULT_DOMAINS else f"{f.domain}.{f.name}", f.overload): f
-        for f in model.functions
-    }
     with errors_about("the model"):
+        check_ir_version(model)
+        opset = default_opset(model.opset_import)
+        functions = _functions(model, opset)
         _check_ops(model.graph, functions, opset)
-        scope = Scope(Block(), path, functions, opset, runtime)
+        scope = Scope(Block(), path, functions, opset, opset, runtime)
         module = ModuleOp([_function(model.graph, large, scope, shapes or {})])
     cancel_storage_casts(module)
     erase_dead_ops(module)
@@ -75,6 +70,32 @@ def external_files(data: bytes, path: str) -> list[str]:
     except DecodeError:
         return []
     return sorted({external_path(t, path) for t in stored_tensors(model) if is_external(t)})
+
+
+def inputs_with_defaults(data: bytes) -> list[str]:
+    """They are constants, unless `shapes` names them. A damaged model has none."""
+    try:
+        graph = parse_model(data)[0].graph
+    except DecodeError:
+        return []
+    weights = _initializer_names(graph)
+    return [info.name for info in graph.input if info.name in weights]
+
+
+def _initializer_names(graph: onnx.GraphProto) -> set[str]:
+    return {t.name for t in (*graph.initializer, *(s.values for s in graph.sparse_initializer))}
+
+
+def _functions(model: onnx.ModelProto, opset: int) -> dict[FunctionKey, onnx.FunctionProto]:
+    functions: dict[FunctionKey, onnx.FunctionProto] = {}
+    for function in model.functions:
+        name, domain = str(function.name), function.domain
+        kind = name if domain in DEFAULT_DOMAINS else f"{domain}.{name}"
+        if is_built_in(kind, opset):
+            continue
+        if functions.setdefault((kind, function.overload), function) != function:
+            raise ValueError(f"two functions define {kind!r}")
+    return functions
 
 
 def _check_ops(
@@ -113,8 +134,10 @@ def _unsupported_lines(unsupported: Mapping[str, Sequence[str]]) -> Iterator[str
 def _function(
     graph: onnx.GraphProto, large: Mapping[str, Tensor], scope: Scope, shapes: Shapes
 ) -> func.FuncOp:
-    weights = {proto.name for proto in graph.initializer}
+    weights, given = _initializer_names(graph), dict(large)
     infos = {str(info.name): info for info in graph.input if info.name not in weights}
+    # An input with a default is an argument only on request, and comes after the others.
+    infos |= {str(info.name): info for info in graph.input if info.name in shapes}
     types, block = _input_types(infos, shapes), scope.block
     data_types = {name: info.type.tensor_type.elem_type for name, info in infos.items()}
     unsigned = [name for name, data_type in data_types.items() if is_unsigned(data_type)]
@@ -122,9 +145,9 @@ def _function(
         if is_unranked(type):
             raise NeedsStaticShapes(f"input {name!r} has no shape", types, unsigned)
         argument = block.insert_arg(type, len(block.args))
-        scope.tensors[infos[name].name] = Computed(argument, data_types[name])
+        given[infos[name].name] = Computed(argument, data_types[name])
     try:
-        results = scope.run_graph(graph, large)
+        results = scope.run_graph(graph, given)
     except DependsOnSizes as error:
         if not any(DYNAMIC in shape_of(type) for type in types.values()):
             raise

@@ -1,7 +1,7 @@
 """One node of a graph, and its conversion to IR or, if its inputs are known, to constants."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -122,6 +122,11 @@ class Node:
 
     def attribute(self, name: str, default: _Default) -> _Default:
         return self.attributes.get(name, default)
+
+    def choice(self, name: str, default: str, choices: Collection[str]) -> str:
+        if (chosen := self.attribute(name, default)) not in choices:
+            raise ValueError(f"{name} {chosen!r} is not supported")
+        return chosen
 
     def axis(self, axis: int, rank: int | None = None) -> int:
         """Counted from the front. `rank` defaults to that of the first input."""

@@ -2,19 +2,23 @@
 
 from collections.abc import Sequence
 
+from onnx import TensorProto
 from xdsl.dialects import math as math_ops
+from xdsl.dialects.builtin import f64
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.broadcasting import broadcasting, converted, mapped
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.movement import reshape
+from quantdialect.builder.movement import reshape, static_size
 from quantdialect.builder.reductions import mean, promoted
+from quantdialect.builder.shapes import format_shape
 from quantdialect.frontends.onnx.node import Converter, Node
-from quantdialect.frontends.onnx.tensors import element_type
+from quantdialect.frontends.onnx.tensors import Computed, element_type
 
 
-def _wide(node: Node, number: int = 0) -> SSAValue:
-    return converted(node.emit, node.input(number), promoted(node.element(number)))
+def _wide(node: Node) -> SSAValue:
+    is_double = node.attribute("stash_type", 1) == TensorProto.DOUBLE
+    return converted(node.emit, node.input(0), f64 if is_double else promoted(node.element()))
 
 
 def _inverse_deviation(node: Node, variance: SSAValue) -> SSAValue:
@@ -41,14 +45,20 @@ def _scaled(node: Node, value: SSAValue, *factors: SSAValue, bias: SSAValue | No
     return broadcasting(node.emit, body, value, *operands, element=node.element())
 
 
+def _moments(node: Node, axes: Sequence[int]) -> tuple[SSAValue, SSAValue, SSAValue]:
+    """The input less its mean, the mean and the variance. E[x^2] - E[x]^2 would cancel."""
+    emit, value = node.emit, _wide(node)
+    center = mean(emit, value, axes, True)
+    centered = broadcasting(emit, Emitter.sub, value, center)
+    return centered, center, _mean_square(emit, centered, axes)
+
+
 def _standardized(
     node: Node, axes: Sequence[int], scale: SSAValue, bias: SSAValue | None
 ) -> list[SSAValue]:
     """The result, the mean, and one over the standard deviation."""
-    emit, value = node.emit, _wide(node)
-    center = mean(emit, value, axes, True)
-    centered = broadcasting(emit, Emitter.sub, value, center)
-    inverse = _inverse_deviation(node, _mean_square(emit, centered, axes))
+    centered, center, variance = _moments(node, axes)
+    inverse = _inverse_deviation(node, variance)
     return [_scaled(node, centered, inverse, scale, bias=bias), center, inverse]
 
 
@@ -66,7 +76,8 @@ def _layer(node: Node) -> list[SSAValue]:
 def _root_mean_square(node: Node) -> SSAValue:
     value = _wide(node)
     inverse = _inverse_deviation(node, _mean_square(node.emit, value, _trailing_axes(node)))
-    return _scaled(node, value, inverse, node.input(1), bias=None)
+    # The result has the type of the scale.
+    return _scaled(node.on(node.tensor(1)), value, inverse, node.input(1), bias=None)
 
 
 def _per_channel(node: Node, value: SSAValue, rank: int) -> SSAValue:
@@ -80,10 +91,39 @@ def _instance(node: Node) -> SSAValue:
     return _standardized(node, range(2, node.rank), scale, bias)[0]
 
 
+def _group(node: Node) -> SSAValue:
+    emit, groups = node.emit, node.attributes["num_groups"]
+    if node.rank < 2 or groups < 1 or static_size(node.shape()[1]) % groups:
+        raise ValueError(f"shape {format_shape(node.shape())} cannot have {groups} groups")
+    batch, _, *space = emit.sizes(node.input(0))
+    channels = [groups, node.shape()[1] // groups]
+    grouped = emit.expand(node.input(0), [[batch], channels, *([size] for size in space)])
+    # Before opset 21, the channels of a group share their scale and their bias.
+    shape = [groups, channels[1] if node.opset >= 21 else 1, *[1] * len(space)]
+    scale, bias = (reshape(emit, node.input(number), shape) for number in (1, 2))
+    result = _standardized(node.on(Computed(grouped)), range(2, node.rank + 1), scale, bias)[0]
+    return emit.collapse(result, [1, 2, *[1] * len(space)])
+
+
+def _mean_variance(node: Node) -> SSAValue:
+    """As in ONNX Runtime, without an epsilon. As in the standard, equal values give 0."""
+    centered, _, variance = _moments(node, node.axes(node.attribute("axes", [0, 2, 3])))
+
+    def body(emit: Emitter, x: SSAValue, variance: SSAValue) -> SSAValue:
+        is_flat = emit.compare("oeq", variance, 0)
+        deviation = emit.select(is_flat, 1, emit.apply(math_ops.SqrtOp, variance))
+        return emit.convert(emit.div(x, deviation), node.element())
+
+    return broadcasting(node.emit, body, centered, variance, element=node.element())
+
+
 def _batch(node: Node) -> SSAValue:
     """One multiplication and one addition, by tables that are constants in any real model."""
-    if node.attribute("training_mode", 0):
+    # Older opsets ask for training mode by having more outputs, even ones that are not used.
+    if node.attribute("training_mode", 0) or node.output_count > 1:
         raise ValueError("training mode is not supported")
+    if len(node.shape(1)) != (1 if node.attribute("spatial", 1) else node.rank - 1):
+        raise ValueError(f"its scale cannot have the shape {format_shape(node.shape(1))}")
     wide = promoted(node.element())
 
     def tables(own: Node) -> list[SSAValue]:
@@ -102,8 +142,9 @@ def _batch(node: Node) -> SSAValue:
 CONVERTERS: dict[str, Converter] = {
     "LayerNormalization": _layer,
     "RMSNormalization": _root_mean_square,
-    # ONNX Runtime's optimizer writes this name into the default domain.
     "SimplifiedLayerNormalization": _root_mean_square,
     "InstanceNormalization": _instance,
+    "GroupNormalization": _group,
+    "MeanVarianceNormalization": _mean_variance,
     "BatchNormalization": _batch,
 }

@@ -20,8 +20,7 @@ from quantdialect.frontends.onnx import (
     windows,
 )
 from quantdialect.frontends.onnx.node import Converter
-
-DEFAULT_DOMAINS = ("", "ai.onnx")
+from quantdialect.frontends.onnx.opsets import DEFAULT_DOMAINS
 
 QUANTIZED: dict[str, Converter] = {
     **quantization.CONVERTERS,

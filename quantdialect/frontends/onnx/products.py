@@ -2,6 +2,7 @@
 
 import string
 from functools import reduce
+from itertools import zip_longest
 
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineConstantExpr
@@ -11,6 +12,7 @@ from quantdialect.builder.emitter import Emitter, Indexed, Size, whole
 from quantdialect.builder.matmul import matmul
 from quantdialect.builder.reductions import promoted
 from quantdialect.builder.scalars import is_float_type
+from quantdialect.builder.shapes import shape_of
 from quantdialect.frontends.onnx.node import Converter, Node
 
 
@@ -39,6 +41,9 @@ def _gemm(node: Node) -> SSAValue:
         return emit.convert(x, element)
 
     if node.has(2) and beta:
+        pairs = zip_longest(reversed(node.shape(2)), reversed(shape_of(product.type)))
+        if any(size is None or (size == 1 and (own or 0) > 1) for own, size in pairs):
+            raise ValueError("its bias is larger than its product")
         return broadcasting(emit, body, product, node.input(2), element=element)
     if alpha == 1:
         return converted(emit, product, element)

@@ -1,13 +1,12 @@
 """Reductions, running sums and softmax."""
 
-import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from onnx import TensorProto
-from xdsl.dialects import arith
 from xdsl.dialects import math as math_ops
 from xdsl.dialects.builtin import f64, i64
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from quantdialect.builder.broadcasting import broadcasting, converted, mapped
 from quantdialect.builder.emitter import Emitter, Indexed
@@ -21,17 +20,21 @@ from quantdialect.builder.reductions import (
     with_unit_axes,
 )
 from quantdialect.builder.scalars import is_float_type
-from quantdialect.frontends.onnx.elementwise import compare, magnitude
+from quantdialect.frontends.onnx.elementwise import compare
+from quantdialect.frontends.onnx.integer_sums import integer_mean, integer_sum, nearest_integer
 from quantdialect.frontends.onnx.node import Converter, Node, Result
 from quantdialect.frontends.onnx.tensors import Computed
 
 Reduction = Callable[[Node, Sequence[int]], SSAValue]
 """Gives the result without the axes, perhaps in a wider type."""
 
+Step = Callable[[Emitter, SSAValue, SSAValue], SSAValue]
+"""Gives the next running result from the last and an element."""
+
 
 def _chosen_axes(node: Node) -> Sequence[int]:
     axes = sorted({node.axis(axis) for axis in node.integers(1, "axes") or ()})
-    return axes if axes or node.attribute("noop_with_empty_axes", 0) else range(node.rank)
+    return axes if node.attribute("noop_with_empty_axes", 0) or axes else range(node.rank)
 
 
 def _shaped(node: Node, reduced: SSAValue, axes: Sequence[int]) -> SSAValue:
@@ -59,42 +62,66 @@ def _smallest(node: Node, axes: Sequence[int]) -> SSAValue:
     return reduce(node.emit, node.input(0), axes, accumulator).value
 
 
-def _product(node: Node, axes: Sequence[int]) -> SSAValue:
-    wide = promoted(node.element())
+def _real_type(node: Node) -> Attribute:
+    return promoted(node.element()) if is_float_type(node.element()) else f64
 
+
+def _folded(node: Node, axes: Sequence[int], type: Attribute, start: int, step: Step) -> SSAValue:
     def body(emit: Emitter, x: SSAValue, so_far: SSAValue) -> SSAValue:
-        return emit.mul(so_far, emit.convert(x, wide))
+        return step(emit, so_far, emit.convert(x, type, node.is_signed))
 
-    return reduce(node.emit, node.input(0), axes, Accumulator(wide, 1, body)).value
+    return reduce(node.emit, node.input(0), axes, Accumulator(type, start, body)).value
 
 
-def _sum_of(
-    term: Callable[[Emitter, Node, SSAValue], SSAValue] | None = None,
-    then: Callable[[Emitter, SSAValue], SSAValue] | None = None,
-) -> Reduction:
+def _saturated(node: Node, real: SSAValue, *exact: SSAValue) -> SSAValue:
+    """The result of a reduction that was computed in `_real_type`."""
+    if is_float_type(element := node.element()):
+        return real
+
+    def body(emit: Emitter, real: SSAValue, exact: SSAValue | None = None) -> SSAValue:
+        return nearest_integer(emit, real, element, node.is_signed, exact)
+
+    return broadcasting(node.emit, body, real, *exact, element=element)
+
+
+def _exact(start: int, step: Step) -> Reduction:
+    """Integers that wrap give any result that fits, and reals tell whether it does."""
+
     def reduction(node: Node, axes: Sequence[int]) -> SSAValue:
-        wide = promoted(node.element())
-
-        def body(emit: Emitter, x: SSAValue, total: SSAValue) -> SSAValue:
-            x = emit.convert(x, wide)
-            return emit.add(total, term(emit, node, x) if term else x)
-
-        total = reduce(node.emit, node.input(0), axes, Accumulator(wide, 0, body)).value
-        if then is None:
-            return total
-        real = converted(node.emit, total, wide if is_float_type(wide) else f64, node.is_signed)
-        return mapped(node.emit, real, then)
+        real = _folded(node, axes, _real_type(node), start, step)
+        if is_float_type(node.element()):
+            return real
+        return _saturated(node, real, _folded(node, axes, node.element(), start, step))
 
     return reduction
 
 
-def _square(emit: Emitter, _: Node, x: SSAValue) -> SSAValue:
-    return emit.mul(x, x)
+def _function_of_sum(function: type[Operation], step: Step) -> Reduction:
+    def reduction(node: Node, axes: Sequence[int]) -> SSAValue:
+        total = _folded(node, axes, _real_type(node), 0, step)
+        return _saturated(node, mapped(node.emit, total, lambda emit, x: emit.apply(function, x)))
+
+    return reduction
+
+
+def _sum(node: Node, axes: Sequence[int], of_magnitudes: bool = False) -> SSAValue:
+    if not is_float_type(node.element()):
+        return integer_sum(node, axes, of_magnitudes)
+    return _folded(
+        node, axes, _real_type(node), 0, _add_magnitude if of_magnitudes else Emitter.add
+    )
+
+
+def _add_magnitude(emit: Emitter, total: SSAValue, x: SSAValue) -> SSAValue:
+    return emit.add(total, emit.apply(math_ops.AbsFOp, x))
+
+
+def _add_square(emit: Emitter, total: SSAValue, x: SSAValue) -> SSAValue:
+    return emit.add(total, emit.mul(x, x))
 
 
 def _log_sum_exp(node: Node, axes: Sequence[int]) -> SSAValue:
-    emit, element = node.emit, node.element()
-    wide = promoted(element) if is_float_type(element) else f64
+    emit, wide = node.emit, _real_type(node)
     value = converted(emit, node.input(0), wide, node.is_signed)
     largest = reduce(emit, value, axes, Accumulator.maximum(wide))
 
@@ -109,24 +136,27 @@ def _log_sum_exp(node: Node, axes: Sequence[int]) -> SSAValue:
         return emit.add(emit.apply(math_ops.LogOp, total), shift(emit, largest))
 
     total = reduce(emit, emit.elementwise(value, wide, power, largest), axes, Accumulator.sum(wide))
-    return broadcasting(emit, logarithm, total.value, largest.value)
+    return _saturated(node, broadcasting(emit, logarithm, total.value, largest.value))
 
 
 def _mean(node: Node, axes: Sequence[int]) -> Result:
+    keeps_axes = bool(node.attribute("keepdims", 1))
     if not axes:
         return node.tensor(0)
-    if is_float_type(node.element()):
-        return mean(node.emit, node.input(0), axes, bool(node.attribute("keepdims", 1)))
-    count = max(math.prod(static_size(node.shape()[axis]) for axis in axes), 1)
-    divide = arith.DivSIOp if node.is_signed else arith.DivUIOp
-    total = _shaped(node, _sum_of()(node, axes), axes)
-    return mapped(node.emit, total, lambda emit, x: emit.apply(divide, x, count))
+    if not is_float_type(node.element()):
+        return _shaped(node, integer_mean(node, axes), axes)
+    if any(node.shape()[axis] == 0 for axis in axes):
+        # The standard leaves the mean of nothing open, and ONNX Runtime gives 0.
+        return _shaped(node, converted(node.emit, _sum(node, axes), node.element()), axes)
+    return mean(node.emit, node.input(0), axes, keeps_axes)
 
 
 def _place_of(extremum: Reduction) -> Converter:
     def convert(node: Node) -> Result:
         emit, axis = node.emit, node.axis(node.attribute("axis", 0))
         kept = [other for other in range(node.rank) if other != axis]
+        if node.shape()[axis] == 0:
+            raise ValueError("its axis is empty")
         wants_last = node.attribute("select_last_index", 0)
         choice = (Accumulator.maximum if wants_last else Accumulator.minimum)(i64)
 
@@ -177,12 +207,12 @@ def _spatial_axes(node: Node) -> Sequence[int]:
 CONVERTERS: dict[str, Converter] = {
     "ReduceMax": _reducing(_largest),
     "ReduceMin": _reducing(_smallest),
-    "ReduceProd": _reducing(_product),
-    "ReduceSum": _reducing(_sum_of()),
-    "ReduceSumSquare": _reducing(_sum_of(_square)),
-    "ReduceL1": _reducing(_sum_of(magnitude)),
-    "ReduceL2": _reducing(_sum_of(_square, then=lambda emit, x: emit.apply(math_ops.SqrtOp, x))),
-    "ReduceLogSum": _reducing(_sum_of(then=lambda emit, x: emit.apply(math_ops.LogOp, x))),
+    "ReduceProd": _reducing(_exact(1, Emitter.mul)),
+    "ReduceSum": _reducing(_sum),
+    "ReduceSumSquare": _reducing(_exact(0, _add_square)),
+    "ReduceL1": _reducing(partial(_sum, of_magnitudes=True)),
+    "ReduceL2": _reducing(_function_of_sum(math_ops.SqrtOp, _add_square)),
+    "ReduceLogSum": _reducing(_function_of_sum(math_ops.LogOp, Emitter.add)),
     "ReduceLogSumExp": _reducing(_log_sum_exp),
     "ReduceMean": lambda node: _mean(node, _chosen_axes(node)),
     "GlobalAveragePool": lambda node: _mean(node, _spatial_axes(node)),

@@ -1,23 +1,24 @@
 """Resize. Places are worked out in f32, as ONNX Runtime does, since that decides the ties."""
 
 import math
-from collections.abc import Callable, Mapping
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
-from xdsl.dialects.builtin import f32
+from xdsl.dialects.builtin import f32, f64, i8
 from xdsl.ir import SSAValue
 
-from quantdialect.builder.broadcasting import converted
+from quantdialect.builder.broadcasting import broadcasting, converted
+from quantdialect.builder.emitter import Emitter, Table
 from quantdialect.builder.movement import static_size
 from quantdialect.builder.reductions import promoted
 from quantdialect.builder.resizing import Tap, resample, resize_linear, resize_nearest
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.frontends.onnx.node import Converter, Node
-from quantdialect.support.elements import Array
+from quantdialect.support.elements import Array, dtype_of
 from quantdialect.support.limits import MAX_ELEMENTS
-
-_Entry = TypeVar("_Entry")
 
 
 class _Axis(NamedTuple):
@@ -59,12 +60,17 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 def _resized_axes(node: Node) -> dict[int, _Axis]:
     axes = node.axes(node.attribute("axes", list(range(node.rank))))
     if node.has(3) and 0 not in node.shape(3):
+        if node.has(2) and 0 not in node.shape(2):
+            raise ValueError("it has both scales and sizes")
         sizes: list[int] = node.known(3, "sizes").ravel().tolist()
         resized = _to_sizes(node, axes, sizes)
     else:
         resized = _by_scales(node, axes)
     if not all(0 < axis.scale < np.inf and axis.after <= MAX_ELEMENTS for axis in resized.values()):
         raise ValueError("its scales or sizes are not positive, or are too large")
+    # If no size changes, ONNX Runtime copies the input, whatever the scales.
+    if all(axis.after == axis.before for axis in resized.values()):
+        return {}
     return {number: axis for number, axis in resized.items() if axis.scale != 1}
 
 
@@ -88,7 +94,8 @@ def _to_sizes(node: Node, axes: list[int], sizes: list[int]) -> dict[int, _Axis]
     if len(sizes) != len(axes) or 0 in before:
         raise ValueError(f"it cannot resize {before} to {sizes}")
     scales = np.array(sizes, np.float32) / np.array(before, np.float32)
-    if (policy := node.attribute("keep_aspect_ratio_policy", "stretch")) != "stretch":
+    policies = ("stretch", "not_larger", "not_smaller")
+    if (policy := node.choice("keep_aspect_ratio_policy", "stretch", policies)) != "stretch":
         scales[:] = scales.min() if policy == "not_larger" else scales.max()
         sizes = [int(size * scales[0] + 0.5) for size in before]
     return dict(zip(axes, map(_Axis, before, sizes, scales), strict=True))
@@ -97,34 +104,62 @@ def _to_sizes(node: Node, axes: list[int], sizes: list[int]) -> dict[int, _Axis]
 def _resize(node: Node) -> SSAValue:
     emit, axes, mode = node.emit, _resized_axes(node), node.attribute("mode", "nearest")
     default = "half_pixel" if node.opset > 10 else "asymmetric"
-    place_of = _choice(node, "coordinate_transformation_mode", default, _PLACES)
+    place_of = _PLACES[node.choice("coordinate_transformation_mode", default, _PLACES)]
     places = {
         n: place_of(np.arange(axis.after, dtype=np.float32), axis) for n, axis in axes.items()
     }
     if mode == "nearest":
-        rounding = _choice(node, "nearest_mode", "round_prefer_floor", _ROUNDINGS)
+        rounding = _ROUNDINGS[node.choice("nearest_mode", "round_prefer_floor", _ROUNDINGS)]
         for number, axis in axes.items():
             older = np.floor if axis.scale > 1 else np.ceil
             places[number] = (rounding if node.opset > 10 else older)(places[number])
         return resize_nearest(emit, node.input(0), places)
 
     element = node.element()
-    real = promoted(element) if is_float_type(element) else f32
+    real = promoted(element)
     if mode == "linear" and not node.attribute("antialias", 0):
-        value = resize_linear(emit, converted(emit, node.input(0), real, node.is_signed), places)
+        if places and not is_float_type(element):
+            return _linear_integers(node, places)
+        value = resize_linear(emit, converted(emit, node.input(0), real), places)
     elif mode in ("linear", "cubic") and is_float_type(element):
         value = converted(emit, node.input(0), real)
         for number, axis in axes.items():
             value = resample(emit, value, {number: _taps(node, axis, places[number])})
     else:
         raise ValueError(f"mode {mode!r} is not supported for {element}")
-    return converted(emit, value, element, node.is_signed)
+    return converted(emit, value, element)
 
 
-def _choice(node: Node, name: str, default: str, table: Mapping[str, _Entry]) -> _Entry:
-    if (chosen := node.attribute(name, default)) not in table:
-        raise ValueError(f"{name} {chosen!r} is not supported")
-    return table[chosen]
+def _linear_integers(node: Node, places: Mapping[int, Array]) -> SSAValue:
+    """The sum is truncated, so it is formed just as in ONNX Runtime, down to the last bit."""
+    emit, rank, element = node.emit, node.rank, node.element()
+    is_channels_last = rank == 4 and 1 in places and 3 not in places
+    spatial = (1, 2) if is_channels_last else range(2 if rank > 3 else 0, rank)
+    # There, bytes have weights with 10 bits after the point, and an exact sum.
+    is_fixed_point = is_channels_last and element == i8
+    real = f64 if is_fixed_point else f32
+    taps: dict[int, list[Tap]] = {}
+    for axis in sorted({*spatial, *places}):
+        last = static_size(node.shape()[axis]) - 1
+        at = np.clip(places.get(axis, np.arange(last + 1, dtype=np.float32)), 0, last)
+        at = np.floor(at * 1024) / 1024 if is_fixed_point else at
+        low, high = np.floor(at), np.minimum(np.floor(at) + 1, last)
+        weights = (np.where(low == high, 0.5, distance) for distance in (high - at, at - low))
+        along_axis = [-1 if other == axis else 1 for other in range(rank)]
+        shaped = (weight.astype(dtype_of(real)).reshape(along_axis) for weight in weights)
+        taps[axis] = list(map(Tap, (low, high), shaped))
+
+    def term(corner: Sequence[Tap]) -> SSAValue:
+        def body(emit: Emitter, x: SSAValue, *weights: SSAValue) -> SSAValue:
+            return emit.mul(reduce(emit.mul, weights), emit.convert(x, real, node.is_signed))
+
+        indices = {axis: tap.indices for axis, tap in zip(taps, corner, strict=True)}
+        tables = (Table(tap.weights, real) for tap in reversed(corner))
+        return emit.elementwise(resize_nearest(emit, node.input(0), indices), real, body, *tables)
+
+    terms = map(term, product(*taps.values()))
+    total = reduce(partial(broadcasting, emit, Emitter.add), terms)
+    return converted(emit, total, element, node.is_signed)
 
 
 def _taps(node: Node, axis: _Axis, places: Array) -> list[Tap]:

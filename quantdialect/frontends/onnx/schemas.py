@@ -7,30 +7,49 @@ from typing import Any
 import onnx
 from onnx.defs import OpSchema
 
+from quantdialect.frontends.onnx.contrib import CONTRIB_FORMS, Form
+from quantdialect.frontends.onnx.opsets import NEWEST_OPSET
 from quantdialect.frontends.onnx.tensors import Tensor, TensorSequence, data_type_name
 
-_NEWEST_OPSET = onnx.defs.onnx_opset_version()
+_NEWEST_OPSET = min(NEWEST_OPSET, onnx.defs.onnx_opset_version())
 
 Attributes = Mapping[str, onnx.AttributeProto]
 
 
 @cache
 def schema_of(op: str, opset: int = _NEWEST_OPSET) -> OpSchema | None:
-    """An op that is newer than the model's opset gets its newest schema."""
+    """An op that is newer than the model's opset gets its first schema."""
     if not op.isidentifier() or not onnx.defs.has(op):
         return None
-    opset = min(opset, _NEWEST_OPSET)
-    return onnx.defs.get_schema(op, opset if onnx.defs.has(op, opset) else _NEWEST_OPSET)
+    opsets = (number for number in range(opset, _NEWEST_OPSET + 1) if onnx.defs.has(op, number))
+    return onnx.defs.get_schema(op, first) if (first := next(opsets, 0)) else None
 
 
-def check_node(schema: Any, inputs: Sequence[Tensor | None], attributes: Attributes) -> None:
-    if not schema.min_input <= len(inputs) <= schema.max_input:
-        raise ValueError(f"it cannot take {len(inputs)} inputs")
+def is_built_in(kind: str, opset: int) -> bool:
+    """Whether the op is known without a function, which ONNX Runtime then does not call."""
+    return kind in CONTRIB_FORMS or (kind.isidentifier() and onnx.defs.has(kind, opset))
+
+
+def check_form(form: Form, node: onnx.NodeProto, attributes: Attributes) -> None:
+    if not form.min_inputs <= len(node.input) <= form.max_inputs:
+        raise ValueError(f"it cannot take {len(node.input)} inputs")
+    if len(node.output) > form.max_outputs:
+        raise ValueError(f"it cannot give {len(node.output)} outputs")
+    for name, attribute in attributes.items():
+        if (type := form.attributes.get(name)) is None:
+            raise ValueError(f"in the model's opset, this op has no attribute {name!r}")
+        if attribute.type != onnx.AttributeProto.AttributeType.Value(type):
+            raise ValueError(f"its attribute '{name}' must be of type {type}")
+
+
+def check_node(
+    schema: Any, node: onnx.NodeProto, inputs: Sequence[Tensor | None], attributes: Attributes
+) -> None:
+    types = {name: formal.type.name for name, formal in schema.attributes.items()}
+    check_form(Form(schema.min_input, schema.max_input, types, schema.max_output), node, attributes)
     for name, formal in schema.attributes.items():
         if formal.required and name not in attributes:
             raise ValueError(f"its attribute '{name}' is missing")
-        if name in attributes and attributes[name].type != int(formal.type):
-            raise ValueError(f"its attribute '{name}' must be of type {formal.type.name}")
     formals, bound = schema.inputs, dict[str, str]()
     for number, tensor in enumerate(inputs):
         if tensor is None:

@@ -16,6 +16,7 @@ from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import DYNAMIC, Shape, element_of, shape_of
 from quantdialect.frontends.onnx.external import is_external, read_external
 from quantdialect.support.elements import Array, as_unsigned, bit_width, dtype_of, is_integer, wrap
+from quantdialect.support.limits import MAX_ELEMENTS
 
 _SIGNLESS: dict[str, Attribute] = {
     "FLOAT": builtin.f32,
@@ -168,6 +169,32 @@ class Stored(Constant):
             yield proto
         except (ValueError, TypeError, OSError) as error:
             raise ValueError(f"the data of tensor '{proto.name}' cannot be read: {error}") from None
+
+
+class Sparse(Constant):
+    """Zeros, but for some elements, each at a flat index or at a row of coordinates."""
+
+    def __init__(self, proto: onnx.SparseTensorProto, model_path: str):
+        Tensor.__init__(self, proto.values.data_type, proto.dims)
+        self._name = proto.values.name
+        self._parts = Stored(proto.values, model_path), Stored(proto.indices, model_path)
+
+    def array(self) -> Array:
+        values, places = (part.array() for part in self._parts)
+        if (size := math.prod(self.shape)) > MAX_ELEMENTS:
+            raise ValueError(f"it has {size} elements, and a constant may have {MAX_ELEMENTS}")
+        dense = np.zeros(self.shape, values.dtype)
+        is_flat = places.ndim == 1
+        try:
+            if places.shape[:1] != values.shape:
+                raise ValueError("they differ in number from its values")
+            flat = np.ravel_multi_index(
+                (places,) if is_flat else tuple(places.T), (size,) if is_flat else self.shape
+            )
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"the indices of tensor '{self._name}' do not fit: {error}") from None
+        dense.put(flat, values)
+        return dense
 
 
 class TensorSequence(Tensor):

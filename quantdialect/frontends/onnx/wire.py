@@ -40,8 +40,11 @@ def parse_model(data: bytes) -> tuple[onnx.ModelProto, dict[str, Tensor]]:
             proto = model.graph.initializer.add()
             if len(tensor) < _LARGE:
                 proto.MergeFromString(bytes(tensor))
-                continue
-            raw = _merge_all_but(proto, tensor, TensorProto.RAW_DATA_FIELD_NUMBER)
+                raw = []
+            else:
+                raw = _merge_all_but(proto, tensor, TensorProto.RAW_DATA_FIELD_NUMBER)
+            # Of two initializers with one name, ONNX Runtime takes the last.
+            large.pop(proto.name, None)
             if raw and _fits(proto, raw[-1]):
                 large[proto.name] = InFile(proto, raw[-1])
             elif raw:
