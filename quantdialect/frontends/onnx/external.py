@@ -38,7 +38,8 @@ def read_external(proto: TensorProto, model_path: str, size: int) -> bytes:
 
 
 def _entries(proto: TensorProto) -> dict[str, str]:
-    return {entry.key: entry.value for entry in proto.external_data}
+    # Protobuf gives bytes for text that is not UTF-8.
+    return {entry.key: os.fsdecode(entry.value) for entry in proto.external_data}
 
 
 def _check_is_beside(path: str, model_path: str) -> None:

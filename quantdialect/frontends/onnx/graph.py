@@ -168,7 +168,7 @@ class Scope:
         """In a function, an attribute may stand for one of the call's."""
         attributes: dict[str, onnx.AttributeProto] = {}
         for attribute in node.attribute:
-            if attribute.name.startswith("__"):
+            if str(attribute.name).startswith("__"):
                 # The standard keeps these names for tools' own notes.
                 continue
             if attribute.name in attributes:

@@ -106,12 +106,14 @@ def _group(node: Node) -> SSAValue:
 
 
 def _mean_variance(node: Node) -> SSAValue:
-    """As in ONNX Runtime, without an epsilon. As in the standard, equal values give 0."""
-    centered, _, variance = _moments(node, node.axes(node.attribute("axes", [0, 2, 3])))
+    """Older opsets have no epsilon, as in ONNX Runtime. Equal values give 0 all the same."""
+    epsilon = node.attribute("epsilon", 1e-9 if node.opset >= 29 else 0)
+    axes = node.attribute("axes", [0, 2, 3]) or range(node.rank)
+    centered, _, variance = _moments(node, node.axes(axes))
 
     def body(emit: Emitter, x: SSAValue, variance: SSAValue) -> SSAValue:
-        is_flat = emit.compare("oeq", variance, 0)
-        deviation = emit.select(is_flat, 1, emit.apply(math_ops.SqrtOp, variance))
+        deviation = emit.add(emit.apply(math_ops.SqrtOp, variance), epsilon)
+        deviation = emit.select(emit.compare("oeq", deviation, 0), 1, deviation)
         return emit.convert(emit.div(x, deviation), node.element())
 
     return broadcasting(node.emit, body, centered, variance, element=node.element())

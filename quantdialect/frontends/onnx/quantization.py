@@ -150,8 +150,10 @@ def _has_op(node: Node, storage: Storage, real: AnyFloat) -> bool:
 
 
 def _quantize(node: Node) -> Computed:
-    stated = node.attribute("output_dtype", 0) or TensorProto.UINT8
-    data_type = node.data_type(2) if node.has(2) else stated
+    stated = node.attribute("output_dtype", 0)
+    data_type = node.data_type(2) if node.has(2) else stated or TensorProto.UINT8
+    if stated not in (0, data_type):
+        raise ValueError("its output_dtype is not the type of its zero point")
     emit, layout, storage = node.emit, _Layout.of(node), storage_of_data_type(data_type)
     divided_in = element_type(node.attribute("precision", 0) or node.data_type(1))
     real = next(t for t in (divided_in, node.element(), f32) if t in ARITHMETIC_TYPES)

@@ -48,6 +48,8 @@ def _stated_window(node: Node, kernel: Sequence[int]) -> list[WindowAxis]:
     pads = node.attribute("pads", [0] * 2 * rank)
     if rank != node.rank - 2 or len(pads) != 2 * rank:
         raise ValueError(f"its window or its pads do not fit a tensor of rank {node.rank}")
+    if (stated := node.attribute("kernel_shape", list(kernel))) != list(kernel):
+        raise ValueError(f"its kernel_shape is {stated}, but its filter's is {list(kernel)}")
     if (mode := _auto_pad(node)) not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
         raise ValueError(f"auto_pad cannot be {mode!r}")
     padding = None if mode == "VALID" else list(zip(pads[:rank], pads[rank:], strict=True))
@@ -63,14 +65,23 @@ def _padded_window(node: Node, kernel: Sequence[int]) -> list[WindowAxis]:
     window, mode = _stated_window(node, kernel), _auto_pad(node)
     if not mode.startswith("SAME"):
         return window
-    lengths = zip(window, node.shape()[2:], strict=True)
+    lengths = list(zip(window, node.shape()[2:], strict=True))
+    for axis, length in lengths:
+        # ONNX Runtime splits what the last window leaves over, as if it were negative padding.
+        left_over = (length - 1) % axis.stride - (axis.extent - 1)
+        if length != DYNAMIC and left_over > (2 if mode == "SAME_LOWER" else 1):
+            raise ValueError(_disputed(mode, "a stride so far above the window's size"))
     return [axis.with_same_padding(n, extra_before=mode == "SAME_LOWER") for axis, n in lengths]
+
+
+def _disputed(mode: str, what: str) -> str:
+    return f"the standard and ONNX Runtime differ on {mode} with {what}; give its pads instead"
 
 
 def sliding_window(node: Node, kernel: Sequence[int]) -> list[WindowAxis]:
     """Over the node's first input, by its strides, dilations, pads, auto_pad and ceil_mode."""
     window = _padded_window(node, kernel)
-    if not node.attribute("ceil_mode", 0) or _auto_pad(node) != "NOTSET":
+    if not node.attribute("ceil_mode", 0) or _auto_pad(node).startswith("SAME"):
         return window
     return list(map(_rounded_up, window, node.shape()[2:]))
 
@@ -171,8 +182,15 @@ def _varies_along(element: Attribute, axes: Sequence[int]) -> bool:
     return isinstance(element, UniformType) and any(axis in element.blocks() for axis in axes)
 
 
+def _pool_window(node: Node) -> list[WindowAxis]:
+    window, mode = sliding_window(node, node.attributes["kernel_shape"]), _auto_pad(node)
+    if mode.startswith("SAME") and any(axis.extent != axis.size for axis in window):
+        raise ValueError(_disputed(mode, "dilations"))
+    return window
+
+
 def _max_pool(node: Node) -> SSAValue:
-    window = sliding_window(node, node.attributes["kernel_shape"])
+    window = _pool_window(node)
     largest = Accumulator.maximum(node.element(), node.is_signed)
     return pool(node.emit, node.input(0), window, layouts(node.rank)[0], largest)
 
@@ -188,7 +206,7 @@ def _runs_as_qlinear(node: Node) -> bool:
 
 
 def _average_pool(node: Node) -> SSAValue:
-    window = sliding_window(node, node.attributes["kernel_shape"])
+    window = _pool_window(node)
     counts = _average_counts(node, window)
     if node.attribute("count_include_pad", 0) and _runs_as_qlinear(node):
         # That kernel also counts the padding that ceil_mode adds.

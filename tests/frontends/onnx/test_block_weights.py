@@ -177,7 +177,7 @@ def test_loading_and_lowering_take_little_more_than_the_file(tmp_path):
     ("change", "complaint"),
     [
         ({"K": 64}, "16 bytes do not hold [1, 64] codes of 4 bits"),
-        ({"K": [32]}, "its attribute 'K' must be one int"),
+        ({"K": [32]}, "its attribute 'K' must be of type INT"),
         ({"bits": 3}, "codes of 3 bits are not supported"),
         ({"block_size": 0}, "block_size must be a positive integer"),
         ({"block_size": 16}, "its input 2 has the shape [1], but needs [1, 2]"),
