@@ -40,7 +40,11 @@ class InexactLayers:
         """Takes what frontends and passes have marked, before a rewrite replaces the op."""
         for op in all_ops(self._module):
             if cause := inexact_cause(op, self._runtime):
-                self._causes.setdefault(op, cause)
+                self._note(op, cause)
+
+    def _note(self, op: Operation, cause: str) -> None:
+        """What stands in a quantizer's place is blamed on the layer before it."""
+        self._causes.setdefault(self._layer_at.get(id(op.location), op), cause)
 
     def before_forming(self) -> None:
         """Notes the arithmetic that is there already, and rounds the casts as the runtime does."""
@@ -88,8 +92,7 @@ class InexactLayers:
         """`reasons` say why an op has stayed in floats."""
         for op in live_ops(self._module, RescalingOp):
             if op.runtime is None and op not in self._given:
-                layer = self._layer_at.get(id(op.location), op)
-                self._causes.setdefault(layer, self._missing_kernel(op))
+                self._note(op, self._missing_kernel(op))
         if not self._arithmetic.falls_back_to_floats:
             for op, cause in layers_left_in_floats(self._module, forming, reasons):
                 self._causes.setdefault(op, f"it stays in floats, since {cause}")

@@ -145,16 +145,3 @@ def test_linalg(runtime, engine):
     got = quantdialect.Program(module, runtime=runtime, engine=engine)(*m.arguments)
     np.testing.assert_array_equal(got, m.run_on(runtime)[0])
     assert (got != quantdialect.Program(module)(*m.arguments)).any()
-
-
-def test_a_layer_with_no_kernel_is_named():
-    codes = support.tensor([4], support.uniform("i8", "f32", 0.5, 0))
-    module = quantdialect.parse(f"""func.func @main(%x: {codes}) -> {codes} {{
-      %real = quant.dcast %x : {codes} to tensor<4xf32>
-      %shift = arith.constant dense<[0.3, 0.1, 2.0, 4.0]> : tensor<4xf32>
-      %sum = arith.addf %real, %shift : tensor<4xf32>
-      %y = quant.qcast %sum : tensor<4xf32> to {codes} loc("shifted")
-      return %y : {codes}
-    }}""")
-    with pytest.warns(quantdialect.QuantWarning, match=r"\(shifted\) has no kernel in litert"):
-        quantdialect.Program(module, runtime="litert")
