@@ -69,7 +69,7 @@ def test_casts_in_floats_against_a_runtime():
 
 
 def test_what_cannot_be_compared_is_refused(files):
-    with pytest.raises(quantdialect.QuantError, match="has its own bits"):
+    with pytest.raises(quantdialect.QuantError, match="it holds the arithmetic of tflite-micro"):
         quantdialect.compare_runtimes(quantdialect.load(files[0]), [], "litert")
     with pytest.raises(quantdialect.QuantError, match="no values to compare"):
         quantdialect.compare_runtimes(files[0], [], "litert")
