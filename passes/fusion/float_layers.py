@@ -1,6 +1,6 @@
 """Telling an integer layer that was left in floats from what a model computes in floats."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 
 from xdsl.dialects import arith, tensor
@@ -13,32 +13,38 @@ from quantdialect.builder.shapes import element_of
 from quantdialect.builder.structured import Structured
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp
 from quantdialect.dialect.base import is_set
+from quantdialect.passes._common import live_ops
 from quantdialect.passes._movement import moved_operands
 from quantdialect.passes.fusion.linear import Forming, Unfusable
 from quantdialect.passes.fusion.softmax import softmax_input
 from quantdialect.support.elements import compact
 
 
-def layers_left_in_floats(
-    module: ModuleOp, forming: Forming, reasons: Mapping[Operation, str]
-) -> Iterator[tuple[Operation, str]]:
-    """An op of each such layer, with the reason. `reasons` are those that forming found."""
-    dequantized: set[SSAValue] = set()
+def float_products(module: ModuleOp) -> Iterator[Operation]:
+    """The loops that sum products of two dequantized tensors."""
+    dequantized = _dequantized(module)
+    return (op for op in all_ops(module) if _is_product_of(dequantized, op))
+
+
+def float_layers(module: ModuleOp, forming: Forming) -> Iterator[list[Operation]]:
+    """The float ops of each layer between casts, last first, and then its `qcast`."""
+    dequantized = _dequantized(module)
+    for op in live_ops(module, QuantizeCastOp):
+        if not is_set(op.keeps_floats) and (layer := _layer(op.input, dequantized, forming)):
+            yield [*layer, op]
+
+
+def _dequantized(module: ModuleOp) -> set[SSAValue]:
+    """The results of `dcast`s and of moves of those, unless the model asks for the floats."""
+    values: set[SSAValue] = set()
     for op in all_ops(module):
-        if isinstance(op, DequantizeCastOp):
-            if not is_set(op.keeps_floats):
-                dequantized.add(op.result)
-        elif isinstance(op, QuantizeCastOp):
-            if not is_set(op.keeps_floats) and (layer := _layer(op.input, dequantized, forming)):
-                causes = [reasons[each] for each in (*layer, op) if each in reasons]
-                yield layer[0], causes[0] if causes else "no integer kernel computes it"
-        elif dequantized.isdisjoint(op.operands) and not op.regions:
-            continue
-        elif moved := [source for source in moved_operands(op) if not _is_uniform(source)]:
-            if dequantized.issuperset(moved):
-                dequantized.update(op.results)
-        elif _is_product_of(dequantized, op):
-            yield op, reasons.get(op, "its sums are not quantized next")
+        if isinstance(op, DequantizeCastOp) and not is_set(op.keeps_floats):
+            values.add(op.result)
+        elif op.regions or not values.isdisjoint(op.operands):
+            moved = [source for source in moved_operands(op) if not _is_uniform(source)]
+            if moved and values.issuperset(moved):
+                values.update(op.results)
+    return values
 
 
 def _is_product_of(dequantized: set[SSAValue], op: Operation) -> bool:

@@ -15,7 +15,7 @@ from quantdialect.dialect.uniform import UniformType
 from quantdialect.params.runtime import Runtime
 from quantdialect.passes._common import constant_codes, live_ops
 from quantdialect.passes._movement import moved_operands
-from quantdialect.passes.fusion.float_layers import layers_left_in_floats
+from quantdialect.passes.fusion.float_layers import float_layers, float_products
 from quantdialect.passes.fusion.linear import Forming
 from quantdialect.passes.fusion.rescaling import lowering_problem
 from quantdialect.semantics.runtimes import ARITHMETICS
@@ -93,10 +93,16 @@ class InexactLayers:
         for op in live_ops(self._module, RescalingOp):
             if op.runtime is None and op not in self._given:
                 self._note(op, self._missing_kernel(op))
-        if not self._arithmetic.falls_back_to_floats:
-            for op, cause in layers_left_in_floats(self._module, forming, reasons):
-                self._causes.setdefault(op, f"it stays in floats, since {cause}")
         self.note_marks()
+        floats = "it stays in floats, since {}"
+        for op in float_products(self._module):
+            cause = reasons.get(op, "its sums are not quantized next")
+            self._causes.setdefault(op, floats.format(cause))
+        if not self._arithmetic.falls_back_to_floats:
+            for layer in float_layers(self._module, forming):
+                causes = (reasons[op] for op in layer if op in reasons)
+                cause = next(causes, "no integer kernel computes it")
+                self._causes.setdefault(layer[0], floats.format(cause))
 
     def _missing_kernel(self, op: RescalingOp) -> str:
         if not isinstance(op, qnn.WeightedSumOp):
