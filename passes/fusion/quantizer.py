@@ -19,6 +19,7 @@ from quantdialect.params.functions import Function
 from quantdialect.passes._common import codes_of
 from quantdialect.passes._folding import codes_of_constant
 from quantdialect.passes._movement import move, moved_operands
+from quantdialect.passes.fusion.function_kernels import table_of
 from quantdialect.passes.fusion.functions import prelu_terms, resized
 from quantdialect.passes.fusion.linear import Forming, Linear, Unfusable
 from quantdialect.passes.fusion.reductions import integer_loop, maximized_input
@@ -117,9 +118,8 @@ class Quantizer:
     def _by_table(self, value: SSAValue) -> SSAValue:
         emit, function = self._emit, CodeFunction(value, self._forming)
         term = function.argument
-        if term.storage.bits > 8:
-            raise Unfusable("a table of more than 8 bits would be too large")
-        table, codes = function.table(self._op), tensor_of(emit, term, emit.sizes(value))
+        table = table_of(function, self._op, self._forming.runtime)
+        codes = tensor_of(emit, term, emit.sizes(value))
         lowest, highest = term.storage.full_range
         if element_of(codes.type) == self._quantized.storage_type:
             identity = wrap(np.arange(lowest, highest + 1), element_of(codes.type))

@@ -6,7 +6,7 @@
 // CHECK:      module attributes {numerics.runtime = "litert", numerics.approximate, numerics.fixed_by = ["litert"]}
 // CHECK:      quant.qcast %x {rounding = "nearest_away"}
 // CHECK-NEXT: qnn.add {{.*}} {runtime = "litert"}
-// CHECK-NEXT: qnn.weighted_sum
+// CHECK:      qnn.weighted_sum
 
 !q = tensor<2x!quant.uniform<i8:f32, 0.5>>
 module attributes {numerics.runtime = "litert"} {
