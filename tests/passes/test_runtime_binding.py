@@ -238,6 +238,8 @@ def test_every_command_refuses_and_approximates(tmp_path):
         (compile_command, "--runtime=litert", "-o", tmp_path / "net.c"),
     ]:
         refused = command(path, *arguments)
-        assert refused.code == 1 and "(layer) cannot have the bits of litert" in refused.err
+        assert refused.code == 1
+        assert "(layer) cannot have the bits of litert" in refused.err
         accepted = command(path, *arguments, "--approximate")
-        assert accepted.code == 0 and accepted.err.count("(layer) only approximates litert") == 1
+        assert accepted.code == 0
+        assert accepted.err.count("(layer) only approximates litert") == 1
