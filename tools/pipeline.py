@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
 
 from xdsl.context import Context
@@ -78,6 +78,19 @@ def _instantiate(spec: ArgSpec) -> ModulePass:
         raise QuantError(f"pass '{spec.name}' has a bad option: {error}") from None
 
 
+@dataclass(frozen=True)
+class _AcceptApproximations(ModulePass):
+    """`--approximate` for a runtime that only the module names."""
+
+    name = "approximate"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        from quantdialect.dialect.binding import Binding
+
+        if (stored := Binding.of(op)).needs_forming:
+            replace(stored, approximate=True).store(op)
+
+
 def named_runtime(passes: Sequence[ModulePass]) -> str | None:
     """The runtime that the pipeline forms for, which a model must be read for too."""
     names = (getattr(step, "runtime", None) for step in passes if step.name in _FORMING)
@@ -91,7 +104,7 @@ def for_runtime(
     if runtime and not any(step.name in _FORMING for step in passes):
         modes = (getattr(step, "rounding", None) for step in passes)
         return [forming_pass(runtime, next(filter(None, modes), None), approximate), *passes]
-    steps: list[ModulePass] = []
+    steps: list[ModulePass] = [_AcceptApproximations()] if approximate and not runtime else []
     for step in passes:
         if step.name in _FORMING:
             own = getattr(step, "runtime", None)

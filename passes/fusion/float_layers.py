@@ -64,8 +64,8 @@ def _is_uniform(value: SSAValue) -> bool:
 def _layer(result: SSAValue, dequantized: set[SSAValue], forming: Forming) -> list[Operation]:
     """
     The ops that make `result` from dequantized tensors alone, last first, if they are a softmax or
-    plain arithmetic with at most one sum. Float weights, a float input or a function such as a
-    square root show that the model itself computes in floats.
+    plain arithmetic with at most one sum, or a call, which hides what it computes. Float weights,
+    a float input or a function such as a square root show that the model itself computes in floats.
     """
     with suppress(Unfusable):
         if softmax_input(result, forming)[0] in dequantized and (op := defining_op(result)):
@@ -92,6 +92,6 @@ def _layer(result: SSAValue, dequantized: set[SSAValue], forming: Forming) -> li
 def _is_plain_arithmetic(op: Operation) -> bool:
     return (
         bool(op.operands)
-        and op.name.startswith(("arith.", "linalg.", "tensor."))
+        and op.name.startswith(("arith.", "linalg.", "tensor.", "func.call"))
         and not any(inner.name.startswith("math.") for inner in op.walk())
     )

@@ -48,6 +48,11 @@ def written(*arguments):
     return quantdialect.parse(outcome.out)
 
 
+def with_stored_runtime(path):
+    header = 'module attributes {numerics.runtime = "litert"} {'
+    return opt_command(path).out.replace("module {", header)
+
+
 def every_way(path, runtime):
     """The programs of a flag, a pass option and saved MLIR."""
     yield quantdialect.Program(path, runtime=runtime)
@@ -95,7 +100,7 @@ def test_the_runtime_rounds_other_producers_inputs(attributes, engine):
 )
 def test_a_function_has_the_bits_of_its_kernel(runtime, kind, options, tmp_path):
     rng, x = np.random.default_rng(0), CODES[1:]
-    for ratio in (2, 4, 10, 0.37, 6):
+    for ratio in (2, 4, 10, 1.2, 10 / 7):
         scale = np.float32(rng.uniform(0.01, 0.1))
         before = scale, -128 if kind in ("Log", "Sqrt") else 5
         after = np.float32(scale * ratio), -90
@@ -216,14 +221,22 @@ def test_an_approximation_is_stored_but_not_passed_off_as_exact(case, flags, tmp
 def test_a_stored_runtime_needs_no_flag(flags, tmp_path):
     x = np.load(DATA / "onnx/onnx_mlp_int8.npz")["inputs"]
     source, path = DATA / "onnx/onnx_mlp_int8.onnx", tmp_path / "m.mlir"
-    text = opt_command(source).out
-    path.write_text(text.replace("module {", 'module attributes {numerics.runtime = "litert"} {'))
+    path.write_text(with_stored_runtime(source))
     named = quantdialect.Program(source, runtime="litert")
     module = written(path, *flags)
     assert "qnn" not in quantdialect.print_module(module)
     assert ("math.round " in quantdialect.print_module(module)) == bool(flags)
     stored = quantdialect.Program(module)
     assert_same([stored(sample) for sample in x], [named(sample) for sample in x])
+
+
+def test_the_flag_approximates_a_stored_runtime(tmp_path):
+    path = between_casts(tmp_path, NO_KERNEL["float vector"][0], CONSTANTS["w"], **CONSTANTS)
+    text = with_stored_runtime(path)
+    assert opt_command("--quant-to-arith", stdin=text).code == 1
+    accepted = opt_command("--quant-to-arith", "--approximate", stdin=text)
+    assert accepted.code == 0
+    assert "only approximates litert" in accepted.err
 
 
 def test_every_command_refuses_and_approximates(tmp_path):

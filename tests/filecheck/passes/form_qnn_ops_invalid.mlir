@@ -58,6 +58,21 @@ func.func @stored_ops(%x: !q) -> !q {
 
 // -----
 
+!q = tensor<2x!quant.uniform<i8:f32, 0.5>>
+func.func private @layer(%x: tensor<2xf32>) -> tensor<2xf32> {
+  %y = arith.addf %x, %x : tensor<2xf32>
+  return %y : tensor<2xf32>
+}
+func.func @layer_behind_a_call(%x: !q) -> !q {
+  %real = quant.dcast %x : !q to tensor<2xf32>
+  // expected-error @below {{it stays in floats, since it has no integer form}}
+  %sum = func.call @layer(%real) : (tensor<2xf32>) -> tensor<2xf32>
+  %y = quant.qcast %sum : tensor<2xf32> to !q
+  return %y : !q
+}
+
+// -----
+
 func.func @directed_rounding(%x: f32) -> !quant.uniform<i8:f32, 0.5> {
   // expected-error @below {{it rounds up, and the runtime rounds to nearest}}
   %y = quant.qcast %x {rounding = "up"} : f32 to !quant.uniform<i8:f32, 0.5>
