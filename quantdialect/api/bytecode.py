@@ -16,8 +16,8 @@ from quantdialect.builder.shapes import Shape
 from quantdialect.support.cache import Cache, key_of
 from quantdialect.support.diagnostics import QuantError
 from quantdialect.support.elements import Array
-from quantdialect.support.files import file_errors
 from quantdialect.support.limits import room_to_recurse
+from quantdialect.support.placeholders import read_file
 from quantdialect.text.writer import print_module
 
 if TYPE_CHECKING:
@@ -62,8 +62,7 @@ def bytecode_for(entry: "Entry", target: Target, cache: Cache | None = None) -> 
 
 def read_bytecode(path: str) -> bytes:
     """A .vmfb is a ZIP archive with a CRC-32 for each part, which IREE itself does not check."""
-    with file_errors("read", path), open(path, "rb") as file:
-        bytecode = file.read()
+    bytecode = read_file(path)
     try:
         with zipfile.ZipFile(io.BytesIO(bytecode)) as archive:
             for member in archive.infolist():

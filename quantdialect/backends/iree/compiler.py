@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import IO, Any, cast
 
 from xdsl.dialects import arith
@@ -10,7 +9,7 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DenseResourceAttr, M
 
 from quantdialect.backends.iree.strict import make_strict
 from quantdialect.backends.iree.target import Target
-from quantdialect.backends.iree.tool import iree_compile
+from quantdialect.backends.iree.tool import compile_file, iree_compile
 from quantdialect.builder.rewriting import defined_values
 from quantdialect.builder.shapes import element_of, is_static
 from quantdialect.support.diagnostics import op_name
@@ -53,14 +52,15 @@ class CompilerInput:
         # generating loops, so it stays on if there are any to generate.
         stage.append(f"--verify={str(self._has_loops).lower()}")
         kernels = make_strict(iree_compile(["-", *flags, *stage], self._text), target)
-        with file_errors("write in", tempfile.gettempdir()), tempfile.TemporaryDirectory() as name:
-            source, result = Path(name, "strict.mlir"), Path(name, "module.vmfb")
-            with source.open("w", encoding="utf-8") as file:
-                file.write(kernels)
-                self._write_constants(file)
-            stage = [f"--compile-from={_STAGE}", "--verify=false"]
-            iree_compile([str(source), *flags, *stage, f"-o={result}"])
-            return result.read_bytes()
+        # A file without a name is gone however this process ends.
+        with (
+            file_errors("write in", tempfile.gettempdir()),
+            tempfile.TemporaryFile("w+", encoding="utf-8") as source,
+        ):
+            source.write(kernels)
+            self._write_constants(source)
+            source.seek(0)
+            return compile_file([*flags, f"--compile-from={_STAGE}", "--verify=false"], source)
 
     def _write_constants(self, file: IO[str]) -> None:
         file.write("\n{-# dialect_resources: { builtin: {")

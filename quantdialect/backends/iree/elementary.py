@@ -1,8 +1,7 @@
 """
 The functions of `math` that IREE lacks or gets wrong, from those that it gets right.
 
-Its `exp` and `log` in f64 are the C library's. Its sines drift with the size of the angle, its
-powers miss the special cases, and its inverse and hyperbolic functions cancel near zero.
+Its `exp` and `log` in f64 are the C library's. Its hyperbolic functions cancel near zero.
 """
 
 import math
@@ -16,19 +15,17 @@ from xdsl.dialects.builtin import f16, f32, f64, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
+from quantdialect.backends.iree import powers, trigonometry
+from quantdialect.backends.iree.floats import magnitude, polynomial, signed_as
 from quantdialect.builder.scalars import ScalarEmitter
+from quantdialect.support.elements import bit_width
 
-_HALF_PI_PARTS = (1.5707963267948966, 6.123233995736766e-17, -1.4973849048591698e-33)
-_MAX_ANGLE = 2.0**48
-_SINE = [(-1) ** n / math.factorial(2 * n + 1) for n in range(9)]
-_COSINE = [(-1) ** n / math.factorial(2 * n) for n in range(10)]
-_MAX_ROUNDED_POWER = 2.0**44
+_ERF_SERIES = [
+    (-1) ** n / (math.factorial(n) * (2 * n + 1)) * (2 / math.sqrt(math.pi)) for n in range(25)
+]
+_ERFC_LEVELS = 80
 _LARGE = 2.0**28
 """Beside this, 1 is lost in a sum of squares."""
-
-
-def _abs(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
-    return emit.apply(ops.AbsFOp, x)
 
 
 def _exp(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
@@ -37,66 +34,6 @@ def _exp(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
 
 def _log(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
     return emit.apply(ops.LogOp, x)
-
-
-def _signed_as(emit: ScalarEmitter, magnitude: SSAValue, x: SSAValue) -> SSAValue:
-    return emit.apply(ops.CopySignOp, magnitude, x)
-
-
-def _is_whole(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
-    return emit.compare("oeq", emit.apply(ops.FloorOp, x), x)
-
-
-def _is_negative(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
-    """Also of -0."""
-    return emit.compare("olt", _signed_as(emit, emit.constant(1, x.type), x), 0)
-
-
-def _polynomial(emit: ScalarEmitter, x: SSAValue, coefficients: Sequence[float]) -> SSAValue:
-    total = emit.constant(coefficients[-1], x.type)
-    for coefficient in reversed(coefficients[:-1]):
-        total = emit.add(emit.mul(total, x), coefficient)
-    return total
-
-
-def _sine(emit: ScalarEmitter, x: SSAValue, quarter_turns: int = 0) -> SSAValue:
-    """Of an angle that is too large to reduce, NaN."""
-    is_too_large = emit.compare("ugt", _abs(emit, x), _MAX_ANGLE)
-    angle = emit.select(is_too_large, 0, x)
-    turns = emit.apply(ops.RoundEvenOp, emit.mul(angle, 2 / math.pi))
-    for part in _HALF_PI_PARTS:
-        angle = emit.apply(ops.FmaOp, turns, -part, angle)
-    angle = emit.select(emit.compare("oeq", x, 0), x, angle)
-    square = emit.mul(angle, angle)
-    sine = emit.mul(angle, _polynomial(emit, square, _SINE))
-    quadrant = emit.add(emit.convert(turns, i64), quarter_turns)
-    is_odd, is_opposite = (emit.compare("ne", emit.bit_and(quadrant, bit), 0) for bit in (1, 2))
-    value = emit.select(is_odd, _polynomial(emit, square, _COSINE), sine)
-    return emit.select(is_too_large, math.nan, emit.select(is_opposite, emit.mul(value, -1), value))
-
-
-def _cosine(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
-    return _sine(emit, x, quarter_turns=1)
-
-
-def _tangent(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
-    return emit.div(_sine(emit, x), _cosine(emit, x))
-
-
-def _power(emit: ScalarEmitter, x: SSAValue, y: SSAValue) -> SSAValue:
-    base = _abs(emit, x)
-    value = _exp(emit, emit.mul(y, _log(emit, base)))
-    is_whole = _is_whole(emit, y)
-    # A whole power of a whole number is exact.
-    is_exact = emit.bit_and(is_whole, _is_whole(emit, x))
-    is_exact = emit.bit_and(is_exact, emit.compare("ogt", y, 0))
-    is_exact = emit.bit_and(is_exact, emit.compare("olt", value, _MAX_ROUNDED_POWER))
-    value = emit.select(is_exact, emit.apply(ops.RoundEvenOp, value), value)
-    is_one = emit.bit_or(emit.compare("oeq", y, 0), emit.compare("oeq", base, 1))
-    value = emit.select(is_one, 1, value)
-    with_sign = emit.select(_is_whole(emit, emit.mul(y, 0.5)), value, _signed_as(emit, value, x))
-    is_complex = emit.bit_and(emit.compare("olt", x, 0), emit.compare("ogt", x, -math.inf))
-    return emit.select(is_whole, with_sign, emit.select(is_complex, math.nan, value))
 
 
 def _log1p(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
@@ -112,19 +49,19 @@ def _expm1(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
     plain = emit.sub(power, 1)
     corrected = emit.mul(plain, emit.div(x, _log(emit, power)))
     near_zero = emit.select(emit.compare("oeq", power, 1), x, corrected)
-    return emit.select(emit.compare("olt", _abs(emit, x), 1), near_zero, plain)
+    return emit.select(emit.compare("olt", magnitude(emit, x), 1), near_zero, plain)
 
 
 def _cosh(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
     # By way of its root, a power that overflows can still be halved.
-    root = _exp(emit, emit.mul(_abs(emit, x), 0.5))
+    root = _exp(emit, emit.mul(magnitude(emit, x), 0.5))
     half = emit.mul(emit.mul(root, 0.5), root)
     return emit.add(half, emit.div(emit.constant(0.25, f64), half))
 
 
 def _tanh(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
-    less_one = _expm1(emit, emit.mul(_abs(emit, x), -2))
-    return _signed_as(emit, emit.div(less_one, emit.add(less_one, 2)), x)
+    less_one = _expm1(emit, emit.mul(magnitude(emit, x), -2))
+    return signed_as(emit, emit.div(less_one, emit.add(less_one, 2)), x)
 
 
 def _sinh(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
@@ -132,10 +69,10 @@ def _sinh(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
 
 
 def _asinh(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
-    size = _abs(emit, x)
+    size = magnitude(emit, x)
     square = emit.mul(x, x)
     excess = emit.div(square, emit.add(emit.apply(ops.SqrtOp, emit.add(square, 1)), 1))
-    return _signed_as(emit, _area(emit, size, emit.add(size, excess)), x)
+    return signed_as(emit, _area(emit, size, emit.add(size, excess)), x)
 
 
 def _acosh(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
@@ -155,18 +92,9 @@ def _atanh(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
 
 
 def _cbrt(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
-    guess = _signed_as(emit, _exp(emit, emit.div(_log(emit, _abs(emit, x)), 3)), x)
+    guess = signed_as(emit, _exp(emit, emit.div(_log(emit, magnitude(emit, x)), 3)), x)
     step = emit.div(emit.sub(emit.div(x, emit.mul(guess, guess)), guess), 3)
     return emit.select(emit.compare("uno", step, step), x, emit.add(guess, step))
-
-
-def _atan2(emit: ScalarEmitter, y: SSAValue, x: SSAValue) -> SSAValue:
-    rise, run = _abs(emit, y), _abs(emit, x)
-    slope = emit.select(emit.compare("oeq", rise, run), 1, emit.div(rise, run))
-    is_flat = emit.bit_and(emit.compare("oeq", y, 0), emit.compare("ord", x, x))
-    angle = emit.apply(ops.AtanOp, emit.select(is_flat, 0, slope))
-    mirrored = emit.sub(emit.constant(math.pi, x.type), angle)
-    return _signed_as(emit, emit.select(_is_negative(emit, x), mirrored, angle), y)
 
 
 def _log_of_subnormals_too(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
@@ -180,9 +108,9 @@ def _logarithm(base: int) -> Callable[[ScalarEmitter, SSAValue], SSAValue]:
         value = emit.div(_log(emit, x), math.log(base))
         # That of a power of the base must be whole, since it is often rounded down next.
         whole = emit.apply(ops.RoundEvenOp, value)
-        gap = _abs(emit, emit.sub(value, whole))
+        gap = magnitude(emit, emit.sub(value, whole))
         return emit.select(
-            emit.compare("olt", gap, emit.mul(_abs(emit, whole), 2.0**-51)), whole, value
+            emit.compare("olt", gap, emit.mul(magnitude(emit, whole), 2.0**-51)), whole, value
         )
 
     return formula
@@ -190,13 +118,29 @@ def _logarithm(base: int) -> Callable[[ScalarEmitter, SSAValue], SSAValue]:
 
 def _exp2(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
     x = emit.select(
-        emit.compare("ogt", _abs(emit, x), 2000), _signed_as(emit, emit.constant(2000, f64), x), x
+        emit.compare("ogt", magnitude(emit, x), 2000),
+        signed_as(emit, emit.constant(2000, f64), x),
+        x,
     )
     half = emit.apply(ops.FloorOp, emit.select(emit.compare("uno", x, x), 0, emit.mul(x, 0.5)))
     bits = emit.shift_left(emit.add(emit.convert(half, i64), 1023), 52)
     scale = emit.cast(arith.BitcastOp, bits, f64)
     rest = emit.sub(x, emit.mul(half, 2))
     return emit.mul(emit.mul(_exp(emit, emit.mul(rest, math.log(2))), scale), scale)
+
+
+def _erf(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
+    """IREE's, in f32, loses the sign of -0. In f64, a series and then a continued fraction."""
+    if x.type == f32:
+        return signed_as(emit, emit.apply(ops.ErfOp, x), x)
+    size, square = magnitude(emit, x), emit.mul(x, x)
+    near_zero = emit.mul(size, polynomial(emit, square, _ERF_SERIES))
+    fraction = size
+    for level in range(_ERFC_LEVELS, 0, -1):
+        fraction = emit.add(size, emit.div(emit.constant(level / 2, f64), fraction))
+    excess = emit.div(_exp(emit, emit.mul(square, -1)), emit.mul(fraction, -math.sqrt(math.pi)))
+    value = emit.select(emit.compare("olt", size, 1.5), near_zero, emit.add(excess, 1))
+    return signed_as(emit, value, x)
 
 
 def _extremum(predicate: str, emit: ScalarEmitter, x: SSAValue, y: SSAValue) -> SSAValue:
@@ -209,17 +153,24 @@ class _Formula(NamedTuple):
     emit: Callable[..., SSAValue]
     types: Sequence[Attribute] = (f16, f32, f64)
     """Those for which it is needed."""
-    working: Attribute | None = f64
-    """None is the op's own type."""
+    working: Attribute = f64
+    """The narrowest type in which it works."""
 
 
 _FORMULAS = {
-    "arith.maxnumf": _Formula(partial(_extremum, "ogt"), [f16, f64], None),
-    "arith.minnumf": _Formula(partial(_extremum, "olt"), [f16, f64], None),
-    "math.sin": _Formula(_sine),
-    "math.cos": _Formula(_cosine),
-    "math.tan": _Formula(_tangent),
-    "math.powf": _Formula(_power),
+    "arith.maxnumf": _Formula(partial(_extremum, "ogt"), [f16, f64], f16),
+    "arith.minnumf": _Formula(partial(_extremum, "olt"), [f16, f64], f16),
+    "math.sin": _Formula(trigonometry.sine, working=f32),
+    "math.cos": _Formula(trigonometry.cosine, working=f32),
+    "math.tan": _Formula(trigonometry.tangent, working=f32),
+    "math.asin": _Formula(trigonometry.arcsine, working=f32),
+    "math.acos": _Formula(trigonometry.arccosine, working=f32),
+    "math.atan": _Formula(trigonometry.arctangent, working=f32),
+    "math.atan2": _Formula(trigonometry.angle_of, working=f32),
+    "math.powf": _Formula(powers.power, working=f32),
+    "math.fpowi": _Formula(powers.power, working=f32),
+    "math.exp": _Formula(powers.exp_in_f32, [f16, f32], f32),
+    "math.erf": _Formula(_erf, working=f32),
     "math.exp2": _Formula(_exp2),
     "math.expm1": _Formula(_expm1, [f64]),
     "math.log": _Formula(_log_of_subnormals_too, [f32], f32),
@@ -233,7 +184,6 @@ _FORMULAS = {
     "math.asinh": _Formula(_asinh),
     "math.acosh": _Formula(_acosh),
     "math.atanh": _Formula(_atanh),
-    "math.atan2": _Formula(_atan2, [f16, f32], f32),
 }
 
 
@@ -247,7 +197,7 @@ class ExpandFunctions(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
         if op.name in _FORMULAS and has_formula(op, type := op.results[0].type):
             emit, formula = ScalarEmitter.before(op), _FORMULAS[op.name]
-            value = formula.emit(
-                emit, *(emit.convert(x, formula.working or type) for x in op.operands)
-            )
+            working = max(type, formula.working, key=bit_width)
+            operands = (emit.convert(x, working) if x.type == type else x for x in op.operands)
+            value = formula.emit(emit, *operands)
             rewriter.replace(op, [], [emit.convert(value, type)])

@@ -25,12 +25,13 @@ from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriteWalker
 
 from quantdialect.backends.iree.carriers import is_arithmetic, needs_carrier, use_carriers
+from quantdialect.backends.iree.crowded_loops import thin_out_loops
 from quantdialect.backends.iree.elementary import ExpandFunctions, has_formula
 from quantdialect.backends.iree.engine import DESCRIPTION, ENTRY, marked_failure
 from quantdialect.backends.iree.kernels.planner import use_kernels
 from quantdialect.backends.iree.kernels.processors import processor_with
 from quantdialect.backends.iree.repairs import repair_loops
-from quantdialect.backends.iree.shaders import ForShaders
+from quantdialect.backends.iree.shaders import SHADER_FORMS, ForShaders, refuse_inexact_ops
 from quantdialect.backends.iree.target import Target
 from quantdialect.builder.emitter import Emitter, Indexed, whole
 from quantdialect.builder.rewriting import constant_value, defining_op, replace, retype
@@ -49,15 +50,18 @@ def iree_module(functions: Sequence[func.FuncOp], target: Target, description: s
     module, main = ModuleOp([*copies]), copies[0]
     main.attributes["iree.reflection"] = DictionaryAttr({DESCRIPTION: StringAttr(description)})
     _box_signature(main)
+    if is_vulkan := target.device == "vulkan":
+        refuse_inexact_ops(module)
     for op in list(module.walk()):
         if op.parent is not None:
-            _legalize(op)
+            _legalize(op, is_vulkan)
     use_carriers(module)
     PatternRewriteWalker(ExpandFunctions(), apply_recursively=False).rewrite_module(module)
     if processor := processor_with(target.features):
         use_kernels(module, processor)
     repair_loops(module)
-    if target.device == "vulkan":
+    thin_out_loops(module)
+    if is_vulkan:
         PatternRewriteWalker(ForShaders(), apply_recursively=False).rewrite_module(module)
     return module
 
@@ -121,7 +125,7 @@ def _boxed(emit: Emitter, value: SSAValue) -> SSAValue:
     return emit.value(tensor.FromElementsOp(value, result_type=TensorType(value.type, [])))
 
 
-def _legalize(op: Operation) -> None:
+def _legalize(op: Operation, is_vulkan: bool) -> None:
     if op.name.startswith(("arith.", "math.", "func.call")):
         # The reader keeps here the hints that xDSL lacks, where MLIR refuses them.
         op.attributes.clear()
@@ -131,14 +135,23 @@ def _legalize(op: Operation) -> None:
         replace(op, Emitter.before(op).tensor_constant(values, element_of(op.result.type)))
     elif isinstance(op, cf.AssertOp):
         _name_assertion(op)
-    elif is_arithmetic(op) and _must_be_a_loop(op):
+    elif is_arithmetic(op) and _must_be_a_loop(op, is_vulkan):
         _to_loop(op)
     elif (
         (named := Structured.of(op))
         and not isinstance(op, linalg.GenericOp | linalg.FillOp | linalg.TransposeOp)
-        and (needs_carrier(op) or isinstance(op, UnregisteredOp))
+        and (
+            isinstance(op, UnregisteredOp)
+            or any(_is_rewritten(each, is_vulkan) for each in (op, *named.body.ops))
+        )
     ):
         _generalize(named)
+
+
+def _is_rewritten(op: Operation, is_vulkan: bool) -> bool:
+    """Whether a later step replaces the op, which it can do only in a loop's own body."""
+    is_function = any(has_formula(op, element_of(type)) for type in op.result_types)
+    return needs_carrier(op) or is_function or (is_vulkan and op.name in SHADER_FORMS)
 
 
 def _name_assertion(op: cf.AssertOp) -> None:
@@ -155,14 +168,13 @@ def _is_in_a_loop(op: Operation) -> bool:
     return False
 
 
-def _must_be_a_loop(op: Operation) -> bool:
+def _must_be_a_loop(op: Operation, is_vulkan: bool) -> bool:
     """Outside a loop, scalar floats would run on IREE's host VM, which has other arithmetic."""
     if _is_in_a_loop(op) or len(op.results) != 1:
         return False
     types: list[Attribute] = [*op.operand_types, *op.result_types]
     if is_tensor(types[-1]):
-        is_rewritten = needs_carrier(op) or has_formula(op, element_of(types[-1]))
-        return is_rewritten and not isinstance(op, arith.SelectOp)
+        return _is_rewritten(op, is_vulkan) and not isinstance(op, arith.SelectOp)
     return any(map(is_float_type, types)) and IndexType() not in types
 
 

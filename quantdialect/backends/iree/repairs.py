@@ -149,7 +149,7 @@ class ShieldStridedInserts(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: tensor.InsertSliceOp, rewriter: PatternRewriter) -> None:
         if any(stride != 1 for stride in op.static_strides.get_values()):
-            op.operands[0] = _hidden(Emitter.before(op), op.source)
+            op.operands[0] = hidden(Emitter.before(op), op.source)
             _hide_result(op)
 
 
@@ -180,7 +180,7 @@ class WidenMasks(RewritePattern):
         for number in masks:
             emit, body = Emitter.before(op), op.body.block
             as_byte = partial(Emitter.convert, to=i8, is_signed=False)
-            op.operands[number] = _hidden(emit, emit.elementwise(op.inputs[number], i8, as_byte))
+            op.operands[number] = hidden(emit, emit.elementwise(op.inputs[number], i8, as_byte))
             uses = list(body.args[number].uses)
             inside = Emitter(InsertPoint.at_start(body), op.location)
             mask = inside.convert(retype(body.args[number], i8), i1)
@@ -203,18 +203,18 @@ def _feeds_a_sum(op: Operation) -> bool:
     return False
 
 
-def _hidden(emit: Emitter, value: SSAValue) -> SSAValue:
+def hidden(emit: Emitter, value: SSAValue) -> SSAValue:
     """The same tensor, of which IREE knows only the sizes."""
     types, sizes = [value.type], dynamic_sizes(emit.sizes(value))
-    hidden = emit.value(_Barrier.create(operands=[value], result_types=types))
-    return emit.value(_TieShape.create(operands=[hidden, *sizes], result_types=types))
+    opaque = emit.value(_Barrier.create(operands=[value], result_types=types))
+    return emit.value(_TieShape.create(operands=[opaque, *sizes], result_types=types))
 
 
 def _hide_result(op: Operation) -> None:
     uses = list(op.results[0].uses)
-    hidden = _hidden(Emitter.after(op), op.results[0])
+    shielded = hidden(Emitter.after(op), op.results[0])
     for use in uses:
-        use.operation.operands[use.index] = hidden
+        use.operation.operands[use.index] = shielded
 
 
 class WidenLongSums(RewritePattern):

@@ -1,36 +1,57 @@
-"""The ops that Vulkan defines more loosely than MLIR does."""
+"""The ops that Vulkan defines more loosely than MLIR does, or that IREE mistranslates for it."""
+
+from collections.abc import Callable
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntegerType
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
+from quantdialect.backends.iree.floats import from_bits, to_bits
 from quantdialect.builder.scalars import ScalarEmitter
-from quantdialect.builder.shapes import is_tensor
 from quantdialect.support.diagnostics import QuantError
 from quantdialect.support.elements import bit_width
 
-_ROUNDED_TWICE = {"math.fma": "a fused multiply-add, as in a sine", "arith.remf": "a remainder"}
-_SIGN_OF_EQUALS = {arith.MaximumfOp: arith.AndIOp, arith.MinimumfOp: arith.OrIOp}
+_ROUNDED_TWICE = {"math.fma": "a fused multiply-add", "arith.remf": "a remainder"}
+
+
+def refuse_inexact_ops(module: ModuleOp) -> None:
+    for op in module.walk():
+        if op.name in _ROUNDED_TWICE:
+            raise QuantError(f"Vulkan cannot compute exactly {_ROUNDED_TWICE[op.name]}", op)
+
+
+def _to_float(emit: ScalarEmitter, op: Operation) -> SSAValue:
+    """A driver may take a float to an integer and back as a truncation, which keeps -0."""
+    return emit.select(emit.compare("eq", op.operands[0], 0), 0, emit.value(op.clone()))
+
+
+def _extremum(emit: ScalarEmitter, op: Operation) -> SSAValue:
+    """A shader takes -0 and +0 to be equal, and gives either."""
+    combine = emit.bit_and if isinstance(op, arith.MaximumfOp) else emit.bit_or
+    zero = from_bits(emit, combine(*(to_bits(emit, x) for x in op.operands)), op.results[0].type)
+    return emit.select(emit.compare("oeq", *op.operands), zero, emit.value(op.clone()))
+
+
+def _sign_extension(emit: ScalarEmitter, op: Operation) -> SSAValue:
+    """IREE loads narrow integers as whole words, and then unpacks even signed ones with zeros."""
+    sign = 1 << bit_width(op.operands[0].type) - 1
+    wide = emit.convert(op.operands[0], op.results[0].type, is_signed=False)
+    return emit.sub(emit.apply(arith.XOrIOp, wide, sign), sign)
+
+
+SHADER_FORMS: dict[str, Callable[[ScalarEmitter, Operation], SSAValue]] = {
+    "arith.sitofp": _to_float,
+    "arith.uitofp": _to_float,
+    "arith.maximumf": _extremum,
+    "arith.minimumf": _extremum,
+    "arith.extsi": _sign_extension,
+}
 
 
 class ForShaders(RewritePattern):
+    """The ops must be scalar."""
+
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
-        if op.name in _ROUNDED_TWICE:
-            raise QuantError(f"Vulkan cannot compute exactly {_ROUNDED_TWICE[op.name]}", op)
-        if isinstance(op, arith.SIToFPOp | arith.UIToFPOp) and not is_tensor(op.result.type):
-            # A driver may take a float to an integer and back as a truncation, which keeps -0.
-            emit = ScalarEmitter.before(op)
-            is_zero = emit.compare("eq", op.input, 0)
-            rewriter.replace(op, [], [emit.select(is_zero, 0, emit.value(op.clone()))])
-        elif isinstance(op, arith.MaximumfOp | arith.MinimumfOp) and not is_tensor(op.result.type):
-            # A shader takes -0 and +0 to be equal, and gives either.
-            emit, real = ScalarEmitter.before(op), op.result.type
-            bits = [
-                emit.cast(arith.BitcastOp, x, IntegerType(bit_width(real))) for x in op.operands
-            ]
-            zero = emit.cast(arith.BitcastOp, emit.apply(_SIGN_OF_EQUALS[type(op)], *bits), real)
-            chosen = emit.apply(type(op), op.lhs, op.rhs)
-            rewriter.replace(
-                op, [], [emit.select(emit.compare("oeq", op.lhs, op.rhs), zero, chosen)]
-            )
+        if form := SHADER_FORMS.get(op.name):
+            rewriter.replace(op, [], [form(ScalarEmitter.before(op), op)])

@@ -1,9 +1,11 @@
 """IREE's compiler, in a process of its own, so that its crashes are not ours."""
 
+import os
 import re
 import subprocess
 from collections.abc import Sequence
 from types import ModuleType
+from typing import IO, Any
 
 from quantdialect.support.diagnostics import QuantError, shorten
 from quantdialect.support.extras import import_extra
@@ -15,12 +17,24 @@ def import_iree(name: str) -> ModuleType:
 
 def iree_compile(arguments: Sequence[str], stdin: str = "", subject: str = "this function") -> str:
     """What `iree-compile` prints."""
+    return _output(arguments, subject, input=stdin.encode()).decode(errors="replace")
+
+
+def compile_file(flags: Sequence[str], source: IO[str]) -> bytes:
+    """The module that it makes of an open file."""
+    # Given a path, it maps the file, where it would read "-" into memory.
+    path = "/dev/stdin" if os.name == "posix" else "-"
+    return _output([path, *flags], "this function", stdin=source)
+
+
+def _output(arguments: Sequence[str], subject: str, **stdin: Any) -> bytes:
     command = [import_iree("compiler.tools.binaries").find_tool("iree-compile"), *arguments]
-    done = subprocess.run(
-        command, input=stdin, capture_output=True, encoding="utf-8", errors="replace", check=False
+    done: subprocess.CompletedProcess[bytes] = subprocess.run(
+        command, capture_output=True, check=False, text=False, **stdin
     )
     if done.returncode:
-        raise QuantError(f"IREE cannot compile {subject}: {shorten(_cause(done.stderr), 300)}")
+        cause = _cause(done.stderr.decode(errors="replace"))
+        raise QuantError(f"IREE cannot compile {subject}: {shorten(cause, 300)}")
     return done.stdout
 
 

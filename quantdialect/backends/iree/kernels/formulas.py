@@ -27,7 +27,7 @@ _MATH = (
     "sqrt",
     "trunc",
 )
-_F32_MATH = ("erf", "exp", "tanh")
+_F32_MATH = ("erf", "tanh")
 
 
 @dataclass(frozen=True, eq=False)
