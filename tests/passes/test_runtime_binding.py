@@ -100,7 +100,7 @@ def test_the_runtime_rounds_other_producers_inputs(attributes, engine):
 )
 def test_a_function_has_the_bits_of_its_kernel(runtime, kind, options, tmp_path):
     rng, x = np.random.default_rng(0), CODES[1:]
-    for ratio in (2, 4, 10, 1.2, 10 / 7):
+    for ratio in (1.2, 10 / 7, 10 / 13, 14 / 9) * 3 * (kind == "Abs") + (2, 4, 10, 0.37):
         scale = np.float32(rng.uniform(0.01, 0.1))
         before = scale, -128 if kind in ("Log", "Sqrt") else 5
         after = np.float32(scale * ratio), -90

@@ -65,8 +65,7 @@ def look_up_steps(emit: FormulaEmitter, x: Codes, steps: Array, to: Target) -> S
 
 
 def _absolute(emit: FormulaEmitter, x: Codes, to: Target) -> SSAValue:
-    """Unlike the other kernels' factors, this one is formed in f32."""
     steps = x.centered(emit, i32)
     magnitude = emit.max(steps, emit.sub(emit.constant(0, i32), steps))
-    factor = Factor.of(single(x.scale) / single(to.scale))
+    factor = Factor.of(fixed.ratio(x, to))
     return fixed.code_of(emit, fixed.multiply(emit, magnitude, factor), to)
