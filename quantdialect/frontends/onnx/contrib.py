@@ -1,6 +1,5 @@
 """The forms of ONNX Runtime's own ops, for which the `onnx` package has no schemas."""
 
-import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -35,7 +34,7 @@ _MICROSOFT = {
     "QGemm": Form(6, 9, _ints("transA transB") | {"alpha": "FLOAT"}),
     "QLinearAdd": Form(7, 8),
     "QLinearAveragePool": Form(4, 5, _POOL),
-    "QLinearConcat": Form(3, sys.maxsize, _ints("axis")),
+    "QLinearConcat": Form(3, 2**31 - 1, _ints("axis")),
     "QLinearGlobalAveragePool": Form(5, 5, _ints("channels_last")),
     "QLinearLeakyRelu": Form(4, 5, {"alpha": "FLOAT"}),
     "QLinearMul": Form(7, 8),

@@ -17,7 +17,15 @@ def is_external(proto: TensorProto) -> bool:
 
 
 def external_path(proto: TensorProto, model_path: str) -> str:
-    return os.path.join(os.path.dirname(model_path), _entries(proto).get("location", ""))
+    """Beside the model or, if only there, beside the file that the model is a link to."""
+    location = _entries(proto).get("location", "")
+    paths = [os.path.join(folder, location) for folder in _folders(model_path)]
+    return next(filter(os.path.lexists, paths), paths[0])
+
+
+def _folders(model_path: str) -> list[str]:
+    targets = [os.path.realpath(model_path)] if os.path.islink(model_path) else []
+    return [os.path.dirname(path) for path in (model_path, *targets)]
 
 
 def read_external(proto: TensorProto, model_path: str, size: int) -> bytes:
@@ -48,10 +56,7 @@ def _check_is_beside(path: str, model_path: str) -> None:
     folder, or into that of the file which it is itself a link to, as in a Hugging Face cache.
     """
     real = Path(os.path.realpath(path))
-    folders = [os.path.realpath(os.path.dirname(model_path))]
-    if os.path.islink(model_path):
-        folders.append(os.path.dirname(os.path.realpath(model_path)))
-    if not any(map(real.is_relative_to, folders)):
+    if not any(real.is_relative_to(os.path.realpath(folder)) for folder in _folders(model_path)):
         raise ValueError(f"'{path}' leads outside the model's folder; copy the file into it")
     if not real.is_file():
         raise ValueError(f"there is no file '{path}', which must come with the model")
