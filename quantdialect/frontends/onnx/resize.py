@@ -32,7 +32,8 @@ def _half_pixel(x: Array, axis: _Axis) -> Array:
 
 
 def _symmetric(x: Array, axis: _Axis) -> Array:
-    return _half_pixel(x, axis) + (axis.before - axis.after / axis.scale) / 2
+    offset = axis.before / 2 * (1 - axis.after / (axis.scale * axis.before))
+    return (offset + (x.astype(np.float64) + 0.5) / axis.scale - 0.5).astype(np.float32)
 
 
 def _with_exact_ties(places: Array) -> Array:
@@ -68,9 +69,11 @@ def _resized_axes(node: Node) -> dict[int, _Axis]:
         resized = _by_scales(node, axes)
     if not all(0 < axis.scale < np.inf and axis.after <= MAX_ELEMENTS for axis in resized.values()):
         raise ValueError("its scales or sizes are not positive, or are too large")
-    # If no size changes, ONNX Runtime copies the input, whatever the scales.
-    if all(axis.after == axis.before for axis in resized.values()):
-        return {}
+    # Whatever the scales, ONNX Runtime copies the input if no size changes, and with
+    # antialiasing, each axis whose size does not.
+    changed = {number: axis for number, axis in resized.items() if axis.after != axis.before}
+    if not changed or node.attribute("antialias", 0):
+        return changed
     return {number: axis for number, axis in resized.items() if axis.scale != 1}
 
 

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 import onnx
+from onnx import TensorProto
 from onnx.defs import OpSchema
 
 from quantdialect.frontends.onnx.contrib import CONTRIB_FORMS, Form
@@ -14,6 +15,27 @@ from quantdialect.frontends.onnx.tensors import Tensor, TensorSequence, data_typ
 _NEWEST_OPSET = min(NEWEST_OPSET, onnx.defs.onnx_opset_version())
 
 Attributes = Mapping[str, onnx.AttributeProto]
+
+_IN_F32 = {
+    **dict.fromkeys(
+        (
+            "Attention",
+            "Celu",
+            "Elu",
+            "LogCumSumExp",
+            "NegativeLogLikelihoodLoss",
+            "Selu",
+            "SoftmaxCrossEntropyLoss",
+        ),
+        (TensorProto.FLOAT16, TensorProto.BFLOAT16),
+    ),
+    "Shrink": tuple(
+        TensorProto.DataType.Value(f"{sign}INT{bits}")
+        for sign in ("", "U")
+        for bits in (8, 16, 32, 64)
+    ),
+}
+"""The types in which an op's definition would overflow, cancel or truncate an attribute."""
 
 
 @cache
@@ -84,6 +106,12 @@ def definition(
     schema: Any, node: onnx.NodeProto, inputs: Sequence[Tensor | None], attributes: Attributes
 ) -> onnx.FunctionProto:
     """The function for one node. Its own attributes are the op's defaults."""
+    narrow = _narrow_type(schema.name, inputs)
+    widened = [n for n, tensor in enumerate(inputs) if tensor and tensor.data_type == narrow]
+    inputs = [
+        Tensor(TensorProto.FLOAT, tensor.shape) if tensor and number in widened else tensor
+        for number, tensor in enumerate(inputs)
+    ]
     if schema.has_function:
         data = schema.get_function_with_opset_version(min(schema.function_opset_versions))
     else:
@@ -99,7 +127,28 @@ def definition(
         raise ValueError("its attributes or types are not supported")
     defaults = (formal.default_value for formal in schema.attributes.values())
     function.attribute_proto.extend(default for default in defaults if default.type)
+    if narrow:
+        _cast_around(function, widened, narrow)
     return function
+
+
+def _narrow_type(op: str, inputs: Sequence[Tensor | None]) -> int | None:
+    """The one type of the op's numbers, if they are to be widened."""
+    given = {tensor.data_type for tensor in inputs if tensor}
+    narrow = given.intersection(_IN_F32.get(op, ()))
+    is_mixed = len(narrow) != 1 or given & {TensorProto.FLOAT, TensorProto.DOUBLE}
+    return None if is_mixed else narrow.pop()
+
+
+def _cast_around(function: onnx.FunctionProto, inputs: Sequence[int], narrow: int) -> None:
+    """Makes a function of f32 take and give `narrow`."""
+    for number in inputs:
+        inner = function.input[number]
+        function.input[number] = outer = f"narrow {inner}"
+        function.node.append(onnx.helper.make_node("Cast", [outer], [inner], to=TensorProto.FLOAT))
+    for number, inner in enumerate(list(function.output)):
+        function.output[number] = outer = f"narrow {inner}"
+        function.node.append(onnx.helper.make_node("Cast", [inner], [outer], to=narrow))
 
 
 def _type_proto(tensor: Tensor | None) -> onnx.TypeProto:

@@ -84,6 +84,20 @@ def test_variances_do_not_cancel():
         np.testing.assert_allclose(actual, expected, atol=1e-3)
 
 
+def test_the_standards_definitions_do_not_overflow_or_cancel_in_f16():
+    query, small = np.float16([[[[300, 300], [-300, -300]]]]), np.float16([-1e-3])
+    scores, weights = np.full((5000, 1), -30, np.float16), np.float16([1])
+    attention, loss, elu = results_of(
+        [
+            one_node("Attention", query, query, query, opset=23),
+            one_node("NegativeLogLikelihoodLoss", scores, np.zeros(5000, np.int64), weights),
+            one_node("Elu", small),
+        ]
+    )
+    np.testing.assert_array_equal(attention, query, strict=True)
+    assert (loss, elu) == (30, np.float16(np.expm1(small.astype(np.float64))))
+
+
 def test_corners_follow_onnx_runtime():
     pool = {"kernel_shape": [2, 3], "strides": [2, 2], "auto_pad": "VALID", "ceil_mode": 1}
     row, infinities = IMAGE[0, 0, 0], np.float32([np.inf, -np.inf])
@@ -105,6 +119,8 @@ def test_corners_follow_onnx_runtime():
             one_node("MeanVarianceNormalization", IMAGE * 1e-8, axes=[1, 3]),
             resize(IMAGE, 1, 1, 1.1, 1.1, mode="linear"),
             resize(IMAGE, 1, 1, 1.1, 1.1),
+            resize(IMAGE, 1, 1, 1.1, 2, mode="cubic", antialias=1),
+            one_node("Shrink", np.int8([-3, 1, 3]), bias=1.5, lambd=1.5),
         ]
     )
 

@@ -23,7 +23,7 @@ from quantdialect.frontends.onnx.ops import CONVERTERS, QUANTIZED  # noqa: E402
 CASES_PER_OP_ON_IREE = 2 * ROUNDS
 
 # Some of the ops that are inlined from their definitions in the standard.
-DEFINED = {"DepthToSpace", "Elu", "GroupNormalization", "Mish", "RotaryEmbedding", "Selu", "Swish"}
+DEFINED = {"DepthToSpace", "Elu", "Mish", "RotaryEmbedding", "Selu", "Swish"}
 
 DISPUTED = {
     # It counts the padding that ceil_mode adds, which ONNX Runtime and PyTorch do not.
@@ -73,7 +73,8 @@ def imported(test, constant_from):
         model.graph.initializer.append(onnx.numpy_helper.from_array(value, info.name))
     # The engines hold integers of fewer than 8 bits in bytes.
     given = [
-        a.astype(np.int8) if a.dtype.kind == "V" and "int" in a.dtype.name else a for a in inputs
+        a.astype(a.dtype.name[:-1] + "8") if a.dtype.kind == "V" and "int" in a.dtype.name else a
+        for a in inputs
     ]
     return Case(
         test.name.removeprefix("test_"),
