@@ -38,29 +38,34 @@ class Tensors:
         self.steps: list[Step] = []
         self._outermost = self.steps
         self._tensors: dict[SSAValue, Tensor] = {}
-        self._waiting: dict[SSAValue, None] = {}
+        self._waiting: set[SSAValue] = set()
+        self._impatient: list[SSAValue] = []
+        """Those that wait only until the next tensor that is not cheap."""
 
     def define(self, value: SSAValue, tensor: Tensor) -> None:
         self._tensors[value] = tensor
         if _is_cheap(tensor):
             return
-        # To wait longer keeps the sources alive, which pays only if they are the smaller.
-        self._store_waiting([old for old in self._waiting if not _widens(self._tensors[old])])
+        while self._impatient:
+            self.often(self._impatient.pop())
         user = value.get_user_of_unique_use()
         block = value.owner.parent if isinstance(value.owner, Operation) else value.owner
         if user is None or user.parent is not block or _is_large(tensor):
             self._tensors[value] = self.stored(tensor)
         else:
-            self._waiting[value] = None
+            self._waiting.add(value)
+            # To wait longer keeps the sources alive, which pays only if they are the smaller.
+            if not _widens(tensor):
+                self._impatient.append(value)
 
     def once(self, value: SSAValue) -> Tensor:
         """For a reader that needs each element once at most."""
-        self._waiting.pop(value, None)
+        self._waiting.discard(value)
         return self._tensors[value]
 
     def often(self, value: SSAValue) -> Tensor:
         if value in self._waiting:
-            self._store_waiting([value])
+            self._tensors[value] = self.stored(self.once(value))
         return self._tensors[value]
 
     def part(self, value: SSAValue) -> Tensor:
@@ -112,14 +117,10 @@ class Tensors:
     @contextmanager
     def inside(self, steps: list[Step]) -> Generator[None]:
         """Sends what is stored to the steps of a branch or a loop."""
-        outer, waiting = self.steps, self._waiting
-        self.steps, self._waiting = steps, {}
+        outer = self.steps, self._waiting, self._impatient
+        self.steps, self._waiting, self._impatient = steps, set(), []
         yield
-        self.steps, self._waiting = outer, waiting
-
-    def _store_waiting(self, values: Sequence[SSAValue]) -> None:
-        for value in values:
-            self._tensors[value] = self.stored(self.once(value))
+        self.steps, self._waiting, self._impatient = outer
 
 
 def _widens(tensor: Tensor) -> bool:
