@@ -1,6 +1,6 @@
 """Binding, writing and comparing NumPy's files."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,38 +8,50 @@ from xdsl.ir import Attribute
 
 from quantdialect.api.signature import bind
 from quantdialect.builder.shapes import is_unranked, merge_shapes, shape_of
+from quantdialect.frontends.marks import unaliased
 from quantdialect.support.array_files import StoredArray, open_arrays
 from quantdialect.support.diagnostics import QuantError, shorten
 from quantdialect.support.elements import Array
 from quantdialect.support.files import is_standard_output, replacing_all
 
 
-def bind_arrays(names: Sequence[str], specs: Sequence[str], default_key: str) -> list[StoredArray]:
+def bind_arrays(
+    names: Sequence[str],
+    specs: Sequence[str],
+    default_key: str,
+    aliases: Mapping[str, str] | None = None,
+) -> list[StoredArray]:
     """The arrays of `specs` in the order of `names`. A whole .npz binds by name where it can."""
     positional: list[StoredArray] = []
     named: dict[str, StoredArray] = {}
+    aliases = aliases or {}
     for spec in specs:
-        if not (by_name := _by_name(names, spec)):
-            positional += _in_order(names, len(positional), spec, default_key)
+        if not (by_name := _by_name(names, aliases, spec)):
+            positional += _in_order(names, aliases, len(positional), spec, default_key)
         for name, array in by_name.items():
             if named.setdefault(name, array) is not array:
                 raise QuantError(f"'{name}' is in both '{named[name].path}' and '{array.path}'")
     return bind(names, positional, named)
 
 
-def _by_name(names: Sequence[str], spec: str) -> dict[str, StoredArray]:
+def _by_name(names: Sequence[str], aliases: Mapping[str, str], spec: str) -> dict[str, StoredArray]:
     """Nothing, unless the file has an array for every name or a name for every array."""
     arrays = {array.name: array for array in open_arrays(spec, "") if array.path == spec}
+    arrays = unaliased(arrays, aliases)
     matches = {name: arrays[name] for name in names if name in arrays}
     return matches if len(matches) in (len(names), len(arrays)) else {}
 
 
-def _in_order(names: Sequence[str], first: int, spec: str, default_key: str) -> list[StoredArray]:
+def _in_order(
+    names: Sequence[str], aliases: Mapping[str, str], first: int, spec: str, default_key: str
+) -> list[StoredArray]:
     arrays = open_arrays(spec, default_key)
     for array, name in zip(arrays, names[first:], strict=False):
-        if len(arrays) > 1 and array.name != name and array.name in names:
+        meant = aliases.get(array.name, array.name)
+        if len(arrays) > 1 and meant != name and meant in names:
+            listed = shorten(", ".join([*aliases, *names]))
             raise QuantError(
-                f"only some keys of '{spec}' are among the names {shorten(', '.join(names))}, "
+                f"only some keys of '{spec}' are among the names {listed}, "
                 f"and in order, '{array.name}' would be taken as '{name}'"
             )
     return arrays

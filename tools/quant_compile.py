@@ -28,7 +28,7 @@ def _options() -> OptionParser:
     outputs = "NAME.c, with NAME.h; NAME.vmfb; or - for the header and the C on standard output"
     add("-o", "--output", required=True, metavar="FILE", help=outputs)
     add_model_options(parser)
-    add("--function", metavar="NAME", help="default: main, or the only public function")
+    add("--function", metavar="NAME", help="or a .tflite signature; default: main, or the only one")
     add("--integer-io", action="store_true", help="drop the first quantize and last dequantize")
     add("--target-triple", metavar="TRIPLE", help="for a .vmfb; default: this machine's")
     add("--target-cpu", metavar="CPU", help="for a .vmfb; default: this machine's")

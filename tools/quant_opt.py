@@ -53,6 +53,7 @@ _LONG_OPTIONS = (
     "runtime",
     "approximate",
     "shape",
+    "function",
     "version",
     "help",
 )
@@ -68,9 +69,12 @@ def _run(argv: Sequence[str]) -> int:
     passes = for_runtime(passes, options.runtime, options.approximate)
     options.runtime = named_runtime(passes)
     check_output_name(options.output, [".mlir"])
-    if model_format(options.file):
+    format = model_format(options.file)
+    if options.function is not None and not (format and format.has_signatures):
+        raise QuantError("--function chooses a signature, which only a .tflite model has")
+    if format:
         check_model_is_kept(options.file, [options.output])
-    source = Source(options.file, "") if model_format(options.file) else _read(options.file)
+    source = Source(options.file, "") if format else _read(options.file)
     chunks = _split(source) if options.split_input_file else [source]
     results = [_process(chunk, passes, options) for chunk in chunks]
     has_failed = not all(is_ok for _, is_ok in results)
@@ -112,7 +116,13 @@ def _process(
     with diagnostics_to(handle):
         with progress("reading"):
             if model_format(source.name):
-                module = read(source.name, ctx, runtime=options.runtime, shapes=options.shapes)
+                module = read(
+                    source.name,
+                    ctx,
+                    runtime=options.runtime,
+                    shapes=options.shapes,
+                    function=options.function,
+                )
             else:
                 module = parse_source(ctx, source, options.shapes)
         for step in passes:
@@ -188,6 +198,7 @@ class _Options(OptionParser):
             help="passes, as a,b{k=v} or builtin.module(a,b{k=v})",
         )
         add_model_options(self)
+        add("--function", metavar="NAME", help="the signature to read, of a .tflite model")
         for name, description in _SWITCHES.items():
             add(f"--{name}", action="store_true", help=description)
 

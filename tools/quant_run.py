@@ -22,6 +22,7 @@ from quantdialect.support.files import is_standard_output
 from quantdialect.support.outputs import check_distinct, check_output_name
 from quantdialect.tools.arrays import bind_arrays, compare, notice_samples, write_arrays
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
+from quantdialect.tools.defaults import with_given_defaults
 from quantdialect.tools.options import add_model_options
 from quantdialect.tools.progress import progress
 
@@ -67,7 +68,7 @@ def _options() -> OptionParser:
         add(flag, metavar=metavar, help=description, action="append", default=[])
     add("--tolerance", type=float, default=0, help="the absolute difference that --expect allows")
     add("--samples", action="store_true", help="run once for each index of the arrays' first axis")
-    add("--function", metavar="NAME", help="default: main, or the only public function")
+    add("--function", metavar="NAME", help="or a .tflite signature; default: main, or the only one")
     add("--fuse", action="store_true", help="run fuse-quant-ops first")
     add_model_options(parser)
     modes = [mode.value for mode in Rounding]
@@ -107,10 +108,13 @@ def _run(options: argparse.Namespace) -> int:
     if not (model_format(options.file) or is_bytecode(options.file)):
         with progress("reading"):
             source = load(options.file)
+    options.shapes = with_given_defaults(
+        options.shapes, options.file, options.input, options.samples
+    )
     with progress("compiling"):
         settings = {name: getattr(options, name) for name in _SETTINGS}
         program = Program(source, options.function, **settings)
-    stored = bind_arrays(program.input_names, options.input, "inputs")
+    stored = bind_arrays(program.input_names, options.input, "inputs", program.input_aliases)
     calls = StoredSamples(stored) if options.samples else [[array.read() for array in stored]]
     if not options.samples:
         notice_samples(program.argument_types, next(iter(calls)))
@@ -124,7 +128,8 @@ def _run(options: argparse.Namespace) -> int:
         outcomes = [program.run(arguments) for arguments in calls]
     results = _stacked(outcomes) if options.samples else outcomes[0]
     # Read first, since an output may replace one of these files.
-    expected = [a.read() for a in bind_arrays(program.result_names, options.expect, "outputs")]
+    stored = bind_arrays(program.result_names, options.expect, "outputs", program.result_aliases)
+    expected = [array.read() for array in stored]
     if options.output:
         write_arrays(options.output, results)
     if options.expect:
@@ -171,7 +176,8 @@ def _report(
         if is_bytecode(source):
             raise QuantError("a report needs the model that this .vmfb was compiled from")
         first = zip(program.input_names, next(iter(calls)), strict=False)
-        source = load(source, shapes={name: array.shape for name, array in first})
+        shapes = {name: array.shape for name, array in first}
+        source = load(source, shapes=shapes, function=options.function)
     with progress("measuring") as set_step:
         counted = _counted(calls, set_step)
         costs = report(source, counted, options.function, reference=options.reference)
