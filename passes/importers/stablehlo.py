@@ -66,12 +66,15 @@ def integers_in(op: Operation, name: str, rank: int = 1) -> Any:
     return values.tolist()
 
 
+def conv_layouts(op: Operation) -> list[list[str]] | None:
+    """The names of the axes of the image, the filter and the result. None for the raw syntax."""
+    found = _CONV_LAYOUTS.search(str(op.get_attr_or_prop("dimension_numbers")))
+    return found and [[axis.strip() for axis in axes.split(",")] for axes in found.groups()]
+
+
 def _convolution(emit: Emitter, op: Operation) -> SSAValue | None:
     accumulator = _products(op)
-    layouts = _CONV_LAYOUTS.search(str(op.get_attr_or_prop("dimension_numbers")))
-    is_unusual = attribute(op, "batch_group_count", 1) != 1 or any(
-        integers_in(op, "window_reversal") or ()
-    )
+    layouts, is_unusual = conv_layouts(op), attribute(op, "batch_group_count", 1) != 1
     image, filter = (ranked_operand(emit, op, number) for number in range(2))
     shapes = shape_of(image.type), shape_of(filter.type), shape_of(op.result_types[0])
     is_empty = any(0 in shape for shape in shapes)
@@ -80,8 +83,7 @@ def _convolution(emit: Emitter, op: Operation) -> SSAValue | None:
     letters = {"b": "N", "f": "C", "o": "O", "i": "I"}
     letters |= {str(number): letter for number, letter in enumerate(_SPATIAL_LETTERS)}
     layout, filter_layout, result_layout = (
-        "".join(letters.get(axis.strip(), "?") for axis in axes.split(","))
-        for axes in layouts.groups()
+        "".join(letters.get(axis, "?") for axis in axes) for axes in layouts
     )
     spatial = _SPATIAL_LETTERS[: len(shapes[0]) - 2]
     for stated, others in [(layout, "NC"), (filter_layout, "OI"), (result_layout, "NC")]:

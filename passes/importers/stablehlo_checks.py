@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-from xdsl.dialects.builtin import Signedness, i1
+from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation
 
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_unranked, shape_of
@@ -13,9 +13,9 @@ from quantdialect.dialect import UniformQuantizedPerAxisType
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.passes.importers.attributes import unknown_attribute
 from quantdialect.passes.importers.pattern import attribute, check_scale_counts
-from quantdialect.passes.importers.stablehlo import integers_in
+from quantdialect.passes.importers.stablehlo import conv_layouts, integers_in
 from quantdialect.passes.importers.stablehlo_repairs import dot_algorithm
-from quantdialect.passes.importers.stablehlo_types import KEEP_THEIR_SCALES, kind_of
+from quantdialect.passes.importers.stablehlo_types import KEEP_THEIR_SCALES, is_unsigned, kind_of
 from quantdialect.support.diagnostics import op_name
 from quantdialect.support.elements import is_integer
 
@@ -35,6 +35,10 @@ def reason_to_leave(op: Operation) -> str | None:
         return "its numbers would be the same in every run"
     if kind_of(op) == "reduce_precision" and attribute(op, "mantissa_bits", 0) == 0:
         return "it is lowered only for one or more mantissa bits"
+    if kind_of(op) == "einsum" and not _is_contraction(attribute(op, "einsum_config", "")):
+        return "each of its letters must stand once in two or three of its terms"
+    if any(integers_in(op, "window_reversal") or ()) and conv_layouts(op) is None:
+        return "it reverses its window, and its 'dimension_numbers' are in the raw syntax"
     if "PACKED_NIBBLE" in str(op.get_attr_or_prop("precision_config")):
         return "its operands are packed nibbles"
     if op.get_attr_or_prop("algorithm") is not None and dot_algorithm(op) is None:
@@ -44,6 +48,13 @@ def reason_to_leave(op: Operation) -> str | None:
     if kind_of(op) == "convert" and is_quantized and any(map(is_integer, elements)):
         return "it could mean the codes or the real values; bitcast_convert gives the codes"
     return unknown_attribute(op)
+
+
+def _is_contraction(equation: str) -> bool:
+    terms = re.split(",|->", equation.replace(" ", ""))
+    letters = "".join(terms)
+    is_plain = len(terms) == 3 and all(len({*term}) == len(term) for term in terms)
+    return is_plain and all(letters.count(letter) > 1 for letter in letters)
 
 
 def _check_scales_follow(op: Operation) -> None:
@@ -86,7 +97,10 @@ def _hold_as_many(a: Sequence[int], b: Sequence[int]) -> bool:
 
 def _check_comparison(op: Operation) -> None:
     stated = re.search(r"\b(UN)?SIGNED\b", str(op.get_attr_or_prop("compare_type")))
-    if stated and is_integer(element := element_of(op.operands[0].type)):
-        is_unsigned = element == i1 or element.signedness.data == Signedness.UNSIGNED
-        if is_unsigned != bool(stated[1]):
-            raise ValueError(f"its compare_type is {stated[0]}, but its operands are {element}")
+    element = element_of(op.operands[0].type)
+    if (
+        stated
+        and is_integer(element)
+        and bool(stated[1]) != (element == i1 or is_unsigned(element))
+    ):
+        raise ValueError(f"its compare_type is {stated[0]}, but its operands are {element}")

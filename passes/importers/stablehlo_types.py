@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import cast
 
-from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.builtin import Signedness, TensorType
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
@@ -21,6 +21,7 @@ from quantdialect.passes._evaluation import folded
 from quantdialect.passes.importers import casts
 from quantdialect.passes.lowering.casts import lower_dcast
 from quantdialect.support.diagnostics import blame, op_name
+from quantdialect.support.elements import is_integer
 
 KEEP_THEIR_SCALES = {"transpose", "reshape", "dynamic_reshape", "broadcast_in_dim"} | {
     "dynamic_broadcast_in_dim",
@@ -32,7 +33,7 @@ _ONLY_MOVE = {"slice", "dynamic_slice", "dynamic_update_slice", "real_dynamic_sl
     "pad",
     "select",
 }
-_REDUCTIONS = {"reduce", "reduce_window"}
+REDUCTIONS = {"reduce", "reduce_window"}
 _SUMS = {"convolution", "dynamic_conv", "dot_general", "einsum", "unary_einsum"} | {
     "batch_norm_training",
     "batch_norm_grad",
@@ -61,7 +62,7 @@ class UsePlainTypes(RewritePattern):
         is_one_grid = len(quantized) == 1 and isinstance(quantized[0], UniformQuantizedType)
         emit = Emitter.before(op)
         with blame(op, "cannot be imported"):
-            if kind in _REDUCTIONS:
+            if kind in REDUCTIONS:
                 results = _plain_reduction(emit, op)
             elif not quantized or op.regions:
                 return
@@ -101,12 +102,17 @@ def _widened(type: Attribute) -> Attribute:
 
 def _has_adding_body(op: Operation) -> bool:
     """Constants, outer values and bit patterns would tie a body to its narrow type."""
-    if kind_of(op) not in _REDUCTIONS:
+    if kind_of(op) not in REDUCTIONS:
         return False
     steps = [step for region in op.regions for step in region.walk()]
     kinds = {kind_of(step) for step in steps}
     is_closed = all(op.is_ancestor(value.owner) for step in steps for value in step.operands)
     return is_closed and "add" in kinds and not kinds & {"constant", "bitcast_convert", None}
+
+
+def is_unsigned(type: Attribute) -> bool:
+    element = element_of(type)
+    return is_integer(element) and element.signedness.data == Signedness.UNSIGNED
 
 
 def like(

@@ -12,9 +12,9 @@ from xdsl.dialects.builtin import (
     DictionaryAttr,
     IntegerType,
     ModuleOp,
-    Signedness,
     UnitAttr,
     UnregisteredOp,
+    i1,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
@@ -30,7 +30,7 @@ from quantdialect.builder.rewriting import (
 )
 from quantdialect.builder.shapes import element_of, is_tensor, shape_of, with_element
 from quantdialect.dialect import QuantizedType
-from quantdialect.frontends.marks import UNSIGNED_MARK
+from quantdialect.frontends.marks import SIGNED_MARK, UNSIGNED_MARK
 from quantdialect.frontends.mlir.iree_opt import run_iree_opt
 from quantdialect.frontends.mlir.reading import read_mlir, reading_context
 from quantdialect.passes import ImportQuantOpsPass
@@ -39,8 +39,13 @@ from quantdialect.passes._evaluation import folded
 from quantdialect.passes.importers import stablehlo
 from quantdialect.passes.importers.pattern import ImportPattern, warn_that_left
 from quantdialect.passes.importers.stablehlo_checks import check_types, reason_to_leave
-from quantdialect.passes.importers.stablehlo_repairs import SpellOutTypes
-from quantdialect.passes.importers.stablehlo_types import UsePlainTypes, WidenSums
+from quantdialect.passes.importers.stablehlo_repairs import RepairOps
+from quantdialect.passes.importers.stablehlo_types import (
+    UsePlainTypes,
+    WidenSums,
+    is_unsigned,
+    kind_of,
+)
 from quantdialect.passes.importing import is_needed, is_stablehlo, is_unknown
 from quantdialect.support.diagnostics import QuantError, Source, blame, op_error, op_name, shorten
 from quantdialect.support.elements import is_float, is_integer, without_repeats
@@ -74,6 +79,8 @@ class ImportStablehloOpsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         ImportQuantOpsPass().apply(ctx, op)
+        for function in live_ops(op, func.FuncOp):
+            _mark_signed_inputs(function)
         own_lowerings = ImportPattern(stablehlo.IMPORTERS, lambda op, reason: None)
         refused = {outer: reason for outer in _outermost(op) if (reason := _checked(outer))}
 
@@ -81,7 +88,7 @@ class ImportStablehloOpsPass(ModulePass):
             return [outer for outer in _outermost(op) if outer not in refused]
 
         _rewrite(UsePlainTypes(), accepted())
-        _rewrite(SpellOutTypes(), [inner for outer in accepted() for inner in outer.walk()])
+        _rewrite(RepairOps(), [inner for outer in accepted() for inner in outer.walk()])
         _rewrite(own_lowerings, accepted())
         _rewrite(WidenSums(), accepted())
 
@@ -242,22 +249,38 @@ def _signless(type: Attribute) -> Attribute:
 
 
 def _make_signless(module: ModuleOp) -> None:
-    """As IREE's lowering has them. A mark on each result says how to read it."""
+    """As IREE's lowering has them. A mark on each input and result says how to read it."""
     for op in live_ops(module, Operation):
         if isinstance(op, func.FuncOp):
-            _mark_unsigned_results(op)
+            inputs, outputs = op.function_type.inputs, op.function_type.outputs
+            op.arg_attrs = _marked(op.arg_attrs, UNSIGNED_MARK, [*map(is_unsigned, inputs)])
+            op.res_attrs = _marked(op.res_attrs, UNSIGNED_MARK, [*map(is_unsigned, outputs)])
             retype_signature(op, _signless)
         for value in list(defined_values(op)):
             if (type := _signless(value.type)) != value.type:
                 retype(value, type)
 
 
-def _mark_unsigned_results(function: func.FuncOp) -> None:
-    elements = [element_of(type) for type in function.function_type.outputs]
-    flags = [is_integer(e) and e.signedness.data == Signedness.UNSIGNED for e in elements]
-    if any(flags):
-        before = function.res_attrs or [DictionaryAttr({})] * len(flags)
-        function.res_attrs = ArrayAttr(
-            DictionaryAttr({**attributes.data, UNSIGNED_MARK: UnitAttr()}) if flag else attributes
-            for attributes, flag in zip(before, flags, strict=True)
-        )
+def _mark_signed_inputs(function: func.FuncOp) -> None:
+    """To StableHLO a signless integer is signed."""
+
+    def is_signed(argument: SSAValue) -> bool:
+        element, users = element_of(argument.type), (use.operation for use in argument.uses)
+        is_signless = is_integer(element) and element != i1 and _signless(element) == element
+        is_read = any(is_stablehlo(op) and kind_of(op) != "bitcast_convert" for op in users)
+        return is_signless and is_read
+
+    if not function.is_declaration:
+        flags = [*map(is_signed, function.args)]
+        function.arg_attrs = _marked(function.arg_attrs, SIGNED_MARK, flags)
+
+
+def _marked(
+    before: ArrayAttr[DictionaryAttr] | None, mark: str, flags: list[bool]
+) -> ArrayAttr[DictionaryAttr] | None:
+    if not any(flags):
+        return before
+    return ArrayAttr(
+        DictionaryAttr({**attributes.data, mark: UnitAttr()}) if flag else attributes
+        for attributes, flag in zip(before or [DictionaryAttr({})] * len(flags), flags, strict=True)
+    )

@@ -20,7 +20,7 @@ CONV = """{dimension_numbers = #stablehlo.conv<[b, f, 0]x[o, i, 0]->[b, f, 0]>,
   batch_group_count = 1, feature_group_count = 1}"""
 
 
-def test_unsigned_and_boolean_sums(engine):
+def test_what_irees_own_lowering_misses(engine):
     pytest.importorskip("iree.compiler")
     f = Function()
     bytes = f.argument(np.uint8([200, 255]), "tensor<2xui8>")
@@ -38,6 +38,16 @@ def test_unsigned_and_boolean_sums(engine):
       %r = "stablehlo.add"(%p, %q) : (tensor<i1>, tensor<i1>) -> tensor<i1>
       "stablehlo.return"(%r) : (tensor<i1>) -> () }) {dimensions = array<i64: 0>}"""
     f.expect(generic(f, "reduce", [flags, false], "tensor<i1>", adding), True)
+
+    zero = f.argument(np.uint8(0), "tensor<ui8>")
+    f.expect(generic(f, "reduce", [bytes, zero], "tensor<ui32>", adding.replace("i1", "ui32")), 455)
+
+    rows = f.argument(np.float32([1, 3, 2, 4]).reshape(1, 1, 2, 2))
+    taps = f.argument(np.float32([1, 1, 10, 10]).reshape(1, 2, 1, 2))
+    depthwise = """{dimension_numbers = #stablehlo.conv<[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]>,
+      window_reversal = array<i1: false, true>, batch_group_count = 1, feature_group_count = 2}"""
+    sums = generic(f, "convolution", [rows, taps], "tensor<1x1x1x2xf32>", depthwise)
+    f.expect(sums, [[[[12, 34]]]])
 
     x = f.argument(np.float32([1 + 2**-10, 0]))
     algorithm = """algorithm = #stablehlo.dot_algorithm<lhs_precision_type = bf16,
@@ -111,3 +121,13 @@ def test_mlir_reads_a_lowered_tfl_quantize_between_integers():
     codes = Program(quantdialect.parse(lowered))(np.int8([2, 3, -4, 127]))
     assert_same(codes, [129, 130, 126, 192])
     outside("mlir-opt-22", stdin=lowered)
+
+
+@pytest.mark.parametrize(("element", "other"), [("i8", np.uint8), ("ui8", np.int8)])
+def test_an_input_keeps_its_signedness(element, other):
+    pytest.importorskip("iree.compiler")
+    f = Function()
+    x = f.argument(np.ones(2, other), f"tensor<2x{element}>")
+    f.expect(generic(f, "convert", [x], "tensor<2xf32>"))
+    with pytest.raises(QuantError, match="int8"):
+        f.run()
