@@ -1,5 +1,6 @@
 import os
 import sysconfig
+from importlib.util import find_spec
 
 import lit.formats
 
@@ -15,3 +16,5 @@ config.substitutions += [
     ("%round_trip", "quant-opt --mlir-print-op-generic %s | quant-opt"),
     ("%verify", "quant-opt %s --split-input-file --verify-diagnostics"),
 ]
+if find_spec("iree") and find_spec("iree.compiler"):
+    config.available_features.add("iree")

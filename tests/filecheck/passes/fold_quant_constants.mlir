@@ -32,3 +32,23 @@ func.func @not_constant(%x: tensor<2xf32>) -> tensor<2x!q> {
   %q = quant.qcast %x : tensor<2xf32> to tensor<2x!q>
   return %q : tensor<2x!q>
 }
+
+// CHECK-LABEL: @scales_as_operands
+// CHECK-NEXT: arith.constant 2.000000e+00 : f32
+// CHECK-NEXT: return
+func.func @scales_as_operands() -> f32 {
+  %x = arith.constant 2.2 : f32
+  %s = arith.constant 0.5 : f32
+  %z = arith.constant 3 : i8
+  %q = quant.quantize %x, %s, %z : (f32, f32, i8) -> i8
+  %y = quant.dequantize %q, %s, %z : (i8, f32, i8) -> f32
+  return %y : f32
+}
+
+// CHECK-LABEL: @a_type_without_a_scale
+// CHECK: quant.qcast
+func.func @a_type_without_a_scale() -> !quant.any<i8:f32> {
+  %x = arith.constant 1.0 : f32
+  %q = quant.qcast %x : f32 to !quant.any<i8:f32>
+  return %q : !quant.any<i8:f32>
+}

@@ -114,3 +114,68 @@ func.func @a_short_word_is_padded(%c: tensor<5xi8>) -> tensor<2xi32> {
   %w = quant.pack %c {num_bits = 8} : tensor<5xi8> to tensor<2xi32>
   return %w : tensor<2xi32>
 }
+
+// CHECK-LABEL: @a_dynamic_row_is_padded_too
+// CHECK: arith.subi
+// CHECK: tensor.pad %c low[0] high[%
+func.func @a_dynamic_row_is_padded_too(%c: tensor<?xi8>) -> tensor<?xi32> {
+  %w = quant.pack %c {num_bits = 8} : tensor<?xi8> to tensor<?xi32>
+  return %w : tensor<?xi32>
+}
+
+// The innermost loop spans 16 codes where it can, which is four words here.
+// CHECK-LABEL: @words_are_unpacked_in_groups
+// CHECK: linalg.generic {{.*}} outs(%{{.*}} : tensor<2x16xf32>)
+// CHECK: linalg.generic {{.*}} outs(%{{.*}} : tensor<3x4xf32>)
+func.func @words_are_unpacked_in_groups(%even: tensor<8xi32>, %odd: tensor<3xi32>) -> (tensor<32xf32>, tensor<12xf32>) {
+  %a = quant.dequantize_packed %even {min = 0.0 : f32, max = 1.0 : f32, num_bits = 8} : tensor<8xi32> to tensor<32xf32>
+  %b = quant.dequantize_packed %odd {min = 0.0 : f32, max = 1.0 : f32, num_bits = 8} : tensor<3xi32> to tensor<12xf32>
+  return %a, %b : tensor<32xf32>, tensor<12xf32>
+}
+
+// CHECK-LABEL: @dequantize_by_operands
+// CHECK: arith.subf
+// CHECK-NEXT: arith.mulf %{{.*}}, %s
+func.func @dequantize_by_operands(%q: i8, %s: f32, %z: i8) -> f32 {
+  %y = quant.dequantize %q, %s, %z : (i8, f32, i8) -> f32
+  return %y : f32
+}
+
+// CHECK-LABEL: @statistics_are_dropped
+// CHECK-NEXT: return %x
+func.func @statistics_are_dropped(%x: tensor<2xf32>) -> tensor<2xf32> {
+  %y = quant.stats %x {layerStats = dense<[0.0, 1.0]> : tensor<2xf32>} : tensor<2xf32>
+  return %y : tensor<2xf32>
+}
+
+// This is what a tfl.quantize between integer types is imported as. Other qnn ops stay.
+// CHECK-LABEL: @tflite_cast
+// CHECK-NOT: qnn.requantize
+// CHECK: qnn.add
+func.func @tflite_cast(%x: !quant.uniform<i8:f32, 0.3>) -> !q {
+  %q = qnn.requantize %x {runtime = "tflite-micro"} : (!quant.uniform<i8:f32, 0.3>) -> !q
+  %y = qnn.add %q, %q : (!q, !q) -> !q
+  return %y : !q
+}
+
+!weights = tensor<2x8x!quant.uniform<i4:f32:{0:1, 1:4}, {{0.5, 2.0}, {1.0, 4.0}}>>
+
+// Constant block weights stay packed, two to a byte, and each reader dequantizes what it needs.
+// CHECK-LABEL: @block_weights_never_exist_as_floats
+// CHECK-NOT: tensor<2x8xf32>
+// CHECK: %[[BYTES:.*]] = arith.constant {{.*}} : tensor<2x2x2xi8>
+// CHECK-NOT: tensor<2x8xf32>
+// CHECK: linalg.generic {{.*}} ins(%{{.*}}, %[[BYTES]],
+// CHECK: tensor.extract %[[BYTES]]
+func.func @block_weights_never_exist_as_floats(%x: tensor<3x7xf32>, %zeros: tensor<3x2xf32>, %i: index) -> (tensor<3x2xf32>, f32) {
+  %codes = arith.constant dense<[[0, 1, 2, 3, 4, 5, 6, 7], [-1, -2, -3, -4, -5, -6, -7, -8]]> : tensor<2x8xi4>
+  %q = quant.scast %codes : tensor<2x8xi4> to !weights
+  %w = quant.dcast %q : !weights to tensor<2x8xf32>
+  %cut = "tensor.extract_slice"(%w) <{static_offsets = array<i64: 0, 0>, static_sizes = array<i64: 2, 7>,
+      static_strides = array<i64: 1, 1>, operandSegmentSizes = array<i32: 1, 0, 0, 0>}> : (tensor<2x8xf32>) -> tensor<2x7xf32>
+  %empty = tensor.empty() : tensor<7x2xf32>
+  %turned = linalg.transpose ins(%cut : tensor<2x7xf32>) outs(%empty : tensor<7x2xf32>) permutation = [1, 0]
+  %y = linalg.matmul ins(%x, %turned : tensor<3x7xf32>, tensor<7x2xf32>) outs(%zeros : tensor<3x2xf32>) -> tensor<3x2xf32>
+  %one = tensor.extract %w[%i, %i] : tensor<2x8xf32>
+  return %y, %one : tensor<3x2xf32>, f32
+}

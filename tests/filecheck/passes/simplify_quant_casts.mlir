@@ -63,3 +63,70 @@ func.func @the_axis_moves_too(%q: tensor<2x3x!rows>) -> tensor<3x2xf32> {
   %y = linalg.transpose ins(%x : tensor<2x3xf32>) outs(%empty : tensor<3x2xf32>) permutation = [1, 0]
   return %y : tensor<3x2xf32>
 }
+
+// CHECK-LABEL: @the_axis_follows_a_reshape
+// CHECK: tensor.collapse_shape {{.*}} into tensor<2x6xi8>
+// CHECK: quant.dcast %{{.*}} : tensor<2x6x!quant.uniform<i8:f32:0,
+func.func @the_axis_follows_a_reshape(%q: tensor<2x2x3x!rows>) -> tensor<2x6xf32> {
+  %x = quant.dcast %q : tensor<2x2x3x!rows> to tensor<2x2x3xf32>
+  %y = tensor.collapse_shape %x [[0], [1, 2]] : tensor<2x2x3xf32> into tensor<2x6xf32>
+  return %y : tensor<2x6xf32>
+}
+
+// No type has these scales once their axis is merged with another.
+// CHECK-LABEL: @a_merged_axis_stops_the_cast
+// CHECK-NEXT: quant.dcast
+// CHECK-NEXT: tensor.collapse_shape
+func.func @a_merged_axis_stops_the_cast(%q: tensor<2x3x!rows>) -> tensor<6xf32> {
+  %x = quant.dcast %q : tensor<2x3x!rows> to tensor<2x3xf32>
+  %y = tensor.collapse_shape %x [[0, 1]] : tensor<2x3xf32> into tensor<6xf32>
+  return %y : tensor<6xf32>
+}
+
+// A qcast goes the other way, and quantizes the padding too.
+// CHECK-LABEL: @quantize_first
+// CHECK-DAG: quant.qcast %x
+// CHECK-DAG: quant.qcast %{{.*}} : f32 to
+// CHECK: tensor.pad
+func.func @quantize_first(%x: tensor<2xf32>) -> tensor<3x!q> {
+  %one = arith.constant 1.0 : f32
+  %padded = tensor.pad %x low[1] high[0] {
+  ^bb0(%i: index):
+    tensor.yield %one : f32
+  } : tensor<2xf32> to tensor<3xf32>
+  %q = quant.qcast %padded : tensor<3xf32> to tensor<3x!q>
+  return %q : tensor<3x!q>
+}
+
+// CHECK-LABEL: @sizes_are_read_from_codes
+// CHECK-NOT: quant.dcast
+// CHECK: tensor.dim
+func.func @sizes_are_read_from_codes(%q: tensor<?x!q>) -> index {
+  %axis = arith.constant 0 : index
+  %x = quant.dcast %q : tensor<?x!q> to tensor<?xf32>
+  %n = tensor.dim %x, %axis : tensor<?xf32>
+  return %n : index
+}
+
+// These codes are known to lie within the bounds.
+// CHECK-LABEL: @constant_within_its_bounds
+// CHECK-NEXT: arith.constant
+// CHECK-NEXT: quant.scast
+// CHECK-NEXT: return
+func.func @constant_within_its_bounds() -> tensor<2x!narrow> {
+  %codes = arith.constant dense<[-7, 7]> : tensor<2xi8>
+  %q = quant.scast %codes : tensor<2xi8> to tensor<2x!narrow>
+  %x = quant.dcast %q : tensor<2x!narrow> to tensor<2xf32>
+  %r = quant.qcast %x : tensor<2xf32> to tensor<2x!narrow>
+  return %r : tensor<2x!narrow>
+}
+
+// f16 cannot hold every code of 16 bits.
+// CHECK-LABEL: @lossy_round_trip
+// CHECK-NEXT: quant.dcast
+// CHECK-NEXT: quant.qcast
+func.func @lossy_round_trip(%q: !quant.uniform<i16:f16, 0.5>) -> !quant.uniform<i16:f16, 0.5> {
+  %x = quant.dcast %q : !quant.uniform<i16:f16, 0.5> to f16
+  %r = quant.qcast %x : f16 to !quant.uniform<i16:f16, 0.5>
+  return %r : !quant.uniform<i16:f16, 0.5>
+}
