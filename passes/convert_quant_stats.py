@@ -1,12 +1,14 @@
 """`convert-quant-stats`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from quantdialect.dialect.binding import Binding
+from quantdialect.params.runtime import Runtime
 from quantdialect.passes._common import live_ops
 from quantdialect.passes.calibration.conversion import convert
 from quantdialect.passes.calibration.scheme import Scheme
@@ -25,7 +27,7 @@ class ConvertQuantStatsPass(ModulePass):
     """How many 4-bit weights share a scale, 32 by default. With 0, all those of a channel do."""
 
     runtime: str | None = None
-    """Keep to the scales and zero points that this runtime's kernels take."""
+    """Keep to the scales and zero points that this runtime's kernels take, and store it."""
 
     def __post_init__(self) -> None:
         self._scheme()
@@ -37,3 +39,5 @@ class ConvertQuantStatsPass(ModulePass):
         for function in live_ops(op, func.FuncOp):
             if len(function.body.blocks) == 1:
                 convert(function, self._scheme())
+        if self.runtime is not None:
+            replace(Binding.of(op), runtime=Runtime(self.runtime)).store(op)

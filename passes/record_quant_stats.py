@@ -14,6 +14,7 @@ from xdsl.passes import ModulePass
 from quantdialect.builder.functions import choose_function, reachable_copies
 from quantdialect.builder.inlining import inline_calls
 from quantdialect.builder.shapes import element_of, is_unranked, merge_shapes, shape_of
+from quantdialect.passes.calibration.outliers import Screening
 from quantdialect.passes.calibration.recording import Recording
 from quantdialect.passes.calibration.scheme import Scheme
 from quantdialect.support.array_files import StoredSamples, open_arrays
@@ -42,8 +43,9 @@ class RecordQuantStatsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         function = choose_function(op, self.function)
         functions = reachable_copies(function)
-        samples = self._samples(function)
         inline_calls(function, functions)
+        outliers = Screening(function, self._samples(function)).outliers
+        samples = (pair for pair in enumerate(self._samples(function)) if pair[0] not in outliers)
         deque(Recording(function).run(functions, samples, self.activation_bits), maxlen=0)
 
     def _samples(self, function: func.FuncOp) -> Iterator[list[Array]]:

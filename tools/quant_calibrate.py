@@ -22,12 +22,20 @@ from quantdialect.support.outputs import check_output_name
 from quantdialect.text.writer import write_module
 from quantdialect.tools.arrays import bind_arrays, notice_samples
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
-from quantdialect.tools.options import add_shape_option
+from quantdialect.tools.options import add_approximate_option, add_shape_option
 from quantdialect.tools.progress import progress
 
 __all__ = ["main"]
 
-_SETTINGS = ("activation_bits", "weight_bits", "block_size", "min_snr", "runtime", "shapes")
+_SETTINGS = (
+    "activation_bits",
+    "weight_bits",
+    "block_size",
+    "min_snr",
+    "runtime",
+    "approximate",
+    "shapes",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -48,8 +56,9 @@ def _options() -> OptionParser:
     add("--activation-bits", type=int, choices=(8, 16), default=8, help="default: 8")
     add("--weight-bits", type=int, choices=(4, 8, 16), default=8, help="default: 8")
     add("--block-size", type=int, metavar="N", help="of 4-bit weights; default: 32; 0: a channel")
-    add("--min-snr", type=float, metavar="DB", help="widen the worst tensors until this is reached")
-    add("--runtime", choices=RUNTIMES, help="keep to the types that this runtime's kernels take")
+    add("--min-snr", type=float, metavar="DB", help="widen tensors to reach this; may be under 10")
+    add("--runtime", choices=RUNTIMES, help="keep to this runtime's types, and store its name")
+    add_approximate_option(parser)
     add_shape_option(parser)
     add("--function", metavar="NAME", help="default: main, or the only public function")
     return parser
@@ -107,12 +116,14 @@ def _samples(
 
 def _summary(result: Calibration) -> str:
     lines = [f"widened to {tensor.bits} bits: {_label(tensor)}" for tensor in result.widened]
+    lines += [f"left in floats: {printable(shorten(name, 100))}" for name in result.left_in_floats]
     for is_weights, kind in ((False, "activations"), (True, "weights")):
         widths = Counter(t.bits for t in result.tensors if t.is_weights == is_weights)
         counts = ", ".join(f"{count} of {bits} bits" for bits, count in sorted(widths.items()))
         lines.append(f"{kind}: {counts or 'left in floats'}")
     if result.snr_db is not None:
-        lines.append(f"output SNR: {result.snr_db:.1f} dB")
+        part = f", for {printable(shorten(result.worst_part))}" if result.worst_part else ""
+        lines.append(f"output SNR: {result.snr_db:.1f} dB{part}")
     return "\n".join(lines)
 
 

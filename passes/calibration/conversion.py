@@ -24,11 +24,11 @@ from quantdialect.dialect.base import ARITHMETIC_TYPES
 from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.params import Storage
 from quantdialect.params.floats import all_normal
-from quantdialect.passes._common import cast_pair
+from quantdialect.passes._common import cast_pair, live_ops
 from quantdialect.passes.calibration.activations import activation_types, bits_of, grid_source
 from quantdialect.passes.calibration.dataflow import Dataflow, computed
 from quantdialect.passes.calibration.layers import Layer, layers_of
-from quantdialect.passes.calibration.recording import INPUT_MEANS, QUANTIZED_INPUT_MEANS
+from quantdialect.passes.calibration.recording import FLOATS, INPUT_MEANS, QUANTIZED_INPUT_MEANS
 from quantdialect.passes.calibration.scheme import Scheme
 from quantdialect.passes.calibration.weights import Weights, block_length, in_blocks, per_channel
 from quantdialect.support.diagnostics import blame
@@ -40,11 +40,17 @@ _LARGEST_BIAS = 2**30
 
 def convert(function: func.FuncOp, scheme: Scheme) -> dict[Operation, Operation]:
     """Gives each new `qcast`, and `dcast` of weights, by its `quant.stats` or else by its layer."""
+    floats = [op for op in live_ops(function, StatisticsOp) if bits_of(op, 8) == FLOATS]
+    layers = layers_of(Dataflow(function.body.block)) if floats else []
+    float_layers = {layer.loop.op for layer in layers if layer.weights.value.owner in floats}
+    for op in floats:
+        replace(op, op.input)
     flow = Dataflow(function.body.block)
     types = activation_types(flow, scheme)
     made: dict[Operation, Operation] = {}
     for layer in layers_of(flow):
-        if element_of(layer.weights.value.type) in ARITHMETIC_TYPES:
+        is_float = element_of(layer.weights.value.type) in ARITHMETIC_TYPES
+        if is_float and layer.loop.op not in float_layers:
             source, stats = grid_source(flow, layer.input.value), layer.weights.value.owner
             with blame(layer.loop.op, "cannot be quantized"):
                 dcast = _convert_layer(layer, source and types[source], scheme)

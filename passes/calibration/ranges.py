@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from quantdialect.params.floats import F32, limits
 from quantdialect.support.elements import Array
 
 # A bin is the upper half of an f32, so there are 128 to an octave and no range is needed first.
@@ -33,6 +34,11 @@ class Histogram:
         self._peaks = -np.sort(-np.hstack([self._peaks, peaks]))[:, :_TAIL_SAMPLES]
         values = values[values != 0]
         self._counts += np.bincount(values.view(np.uint32) >> 16, minlength=_BINS)
+
+    @property
+    def lowest(self) -> float:
+        """The least value, or zero if that is less."""
+        return -float(self._peaks[0].max(initial=0))
 
     def best_range(self, bits: int, low: float, high: float) -> tuple[float, float]:
         """`low` and `high` are bounds that the values are known to keep, which may be infinite."""
@@ -81,7 +87,7 @@ def _ends(counts: Array, peaks: Array, bound: float, tail: Array) -> tuple[Array
         # Each may be a whole batch, so the gaps between the largest values count too.
         largest = np.repeat(magnitudes[::-1], np.minimum(counts[::-1], _TAIL_SAMPLES))
         reach = max(reach, _mean_excess(largest[:_TAIL_SAMPLES]))
-    unseen = np.minimum(peak + reach * tail, max(bound, peak))
+    unseen = np.minimum(peak + reach * tail, max(min(bound, limits(F32).largest), peak))
     chances = np.exp(-tail) / np.exp(-tail).sum()
     magnitudes, counts = np.append(magnitudes, unseen), np.append(counts, chances)
 

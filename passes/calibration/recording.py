@@ -17,15 +17,18 @@ from quantdialect.passes._evaluation import observed
 from quantdialect.passes.calibration.dataflow import Dataflow, clamp_of, computed
 from quantdialect.passes.calibration.layers import Layer, layers_of
 from quantdialect.passes.calibration.means import InputMeans, has_means
+from quantdialect.passes.calibration.padding import PooledPadding, pooled_paddings
 from quantdialect.passes.calibration.placement import activations_to_quantize, clamp_before_pooling
 from quantdialect.passes.calibration.ranges import Histogram
-from quantdialect.passes.calibration.samples import blame_sample, check_finite
+from quantdialect.passes.calibration.samples import blame_sample
 from quantdialect.support.diagnostics import QuantError, op_error, op_name, warn
 from quantdialect.support.elements import Array
 from quantdialect.text.dense import dense_from_array
 
 BITS = "bits"
 """On `quant.stats`: the width that this tensor is to have, whatever the others have."""
+FLOATS = 0
+"""The width of a tensor that is to stay in floats."""
 INPUT_MEANS = "input_means"
 """On the `quant.stats` of weights: the mean of what each is multiplied by."""
 QUANTIZED_INPUT_MEANS = "quantized_input_means"
@@ -51,24 +54,29 @@ class Recording:
         clamp_before_pooling(function.body.block)
         flow = Dataflow(function.body.block)
         self._layers = {_mark_weights(layer): layer for layer in layers_of(flow)}
+        self._paddings = pooled_paddings(flow)
         self._histograms = {_mark(value): Histogram() for value in activations_to_quantize(flow)}
 
     def run(
-        self, functions: Mapping[str, func.FuncOp], samples: Iterable[Sequence[Array]], bits: int
-    ) -> Iterator[list[Array]]:
-        """Gives the results for each sample, and after the last fills in the statistics."""
+        self,
+        functions: Mapping[str, func.FuncOp],
+        samples: Iterable[tuple[int, Sequence[Array]]],
+        bits: int,
+    ) -> Iterator[tuple[int, list[Array]]]:
+        """Gives each numbered sample's results, and after the last fills in the statistics."""
         means = {op: InputMeans(layer) for op, layer in self._layers.items() if has_means(layer)}
+        ends = {p: [_mark(p.pad.source), _mark(p.pooled)] for p in self._paddings}
+        probes = {op: Histogram() for pair in ends.values() for op in pair}
         observers: dict[Operation, Callable[..., Sequence[Array] | None]] = {
             **dict.fromkeys(self._layers, unchanged),
-            **{op: _counting(histogram) for op, histogram in self._histograms.items()},
+            **{op: _counting(histogram) for op, histogram in (self._histograms | probes).items()},
             **{mean.probe: mean.add for mean in means.values()},
         }
         call, number = observed(functions, self._function.body, observers), -1
-        for number, arguments in enumerate(samples):
+        for number, arguments in samples:
             with blame_sample(number):
-                check_finite(arguments, "input")
                 results = call(arguments)
-            yield results
+            yield number, results
         if number < 0:
             raise QuantError("calibration needs at least one sample")
 
@@ -76,6 +84,12 @@ class Recording:
             replace(mean.probe)
             if mean.values is not None:
                 op.attributes[INPUT_MEANS] = dense_from_array(mean.values, f32)
+        for op in probes:
+            replace(op, op.input)
+        for padding, pair in ends.items():
+            # Twice the lowest value seen is past the end of any range that is chosen.
+            if all(padding.value < 2 * probes[op].lowest for op in pair):
+                self._drop_range(padding)
         for op, histogram in list(self._histograms.items()):
             if histogram.is_finite:
                 self._set_range(op, bits)
@@ -84,16 +98,25 @@ class Recording:
             del self._histograms[op]
             replace(op, op.input)
 
-    def is_activation(self, op: StatisticsOp) -> bool:
-        return op in self._histograms
+    @property
+    def activations(self) -> list[StatisticsOp]:
+        return list(self._histograms)
 
-    def set_bits(self, op: StatisticsOp, bits: int | None, default: int) -> None:
-        """Gives one tensor a width of its own, or takes that back, with the range to match."""
-        op.attributes.pop(BITS, None)
-        if bits is not None:
-            op.attributes[BITS] = IntegerAttr(bits, i64)
-        if op in self._histograms:
-            self._set_range(op, bits or default)
+    def set_widths(self, widths: Mapping[StatisticsOp, int], default: int) -> None:
+        """Gives just these tensors widths of their own, with the ranges to match."""
+        for op in (*self._layers, *self._histograms):
+            had_one = op.attributes.pop(BITS, None) is not None
+            if op in widths:
+                op.attributes[BITS] = IntegerAttr(widths[op], i64)
+            if op in self._histograms and (had_one or op in widths):
+                self._set_range(op, widths.get(op) or default)
+
+    def _drop_range(self, padding: PooledPadding) -> None:
+        """Leaves the padded tensor on the grid of its source."""
+        padding.make_lowest()
+        for op in [op for op in self._histograms if op.input is padding.pad.result]:
+            del self._histograms[op]
+            replace(op, op.input)
 
     def _set_range(self, op: StatisticsOp, bits: int) -> None:
         _, low, high = clamp_of(op.input)

@@ -21,6 +21,8 @@ class Target:
     """The results of these functions have a given grid, which stops one step short of the top."""
     shares_grids: bool = False
     """Concatenation, average pooling, resizing and maxima cannot rescale."""
+    mixes_widths: bool = True
+    """Whether one op may take 8-bit activations and give 16-bit ones, or the other way round."""
 
 
 _LITERT = Target(
@@ -28,6 +30,7 @@ _LITERT = Target(
     symmetric_widths=(16,),
     fixed_ranges={"softmax": (0, 1), "logistic": (0, 1), "tanh": (-1, 1)},
     shares_grids=True,
+    mixes_widths=False,
 )
 _TARGETS = {
     Runtime.TFLITE_MICRO: _LITERT,

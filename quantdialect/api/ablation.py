@@ -11,7 +11,7 @@ from xdsl.rewriter import InsertPoint
 
 from quantdialect.api.entry import Entry
 from quantdialect.api.reference import Reference
-from quantdialect.api.simulation import Powers, Simulation
+from quantdialect.api.simulation import Meter, Powers, Simulation, WorstResult
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import is_unranked
 from quantdialect.passes._common import live_ops
@@ -33,7 +33,6 @@ class Switch:
         self.is_on = False
         self.is_matched = False
         """Whether it was found in the reference."""
-        self.output = Powers()
 
 
 class ActivationSwitch(Switch):
@@ -100,7 +99,9 @@ class WeightSwitch(Switch):
 class Ablation:
     """Works on a copy of `model`, which has casts and no `qnn` ops. Switches name its own ops."""
 
-    def __init__(self, model: Entry, reference: Reference | None):
+    def __init__(
+        self, model: Entry, reference: Reference | None, meter: Callable[[], Meter] = WorstResult
+    ):
         entry = Entry(model.module, model.function.sym_name.data)
         original = dict(zip(entry.module.walk(), model.module.walk(), strict=True))
         cancel_storage_casts(entry.module)
@@ -129,11 +130,11 @@ class Ablation:
         self._switches = [*free.values(), *self.weights]
         for op, switch in free.items():
             switch.round_trip = partial(self._simulation.interpreter.call, trips[op].body)
-        self._outputs = {s.op: s.output for s in (*self.activations, *self.weights)}
+        self._outputs = {s.op: meter() for s in (*self.activations, *self.weights)}
         self._is_first = True
-        self.total = Powers()
+        self.total = meter()
         """With every quantizer on, against the reference."""
-        self.unexplained = Powers()
+        self.unexplained = meter()
         """With every quantizer off, against the reference."""
 
     def add(self, arguments: Sequence[Array]) -> None:
@@ -145,7 +146,7 @@ class Ablation:
             self.unexplained.add_results(expected, baseline)
         for switch in (*self.activations, *(w for w in self.weights if w.is_matched)):
             switch.is_on = True
-            switch.output.add_results(
+            self._outputs[switch.op].add_results(
                 baseline, _outputs(simulation.rerun(trace, switch.taps), count)
             )
             switch.is_on = False

@@ -1,57 +1,34 @@
 """From a float model and samples of its inputs to a quantized one."""
 
 import math
-import pickle
 import tempfile
 import warnings
-from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
-from typing import IO, Any, NamedTuple, cast
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from xdsl.dialects.builtin import ModuleOp, f32
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from quantdialect.api.ablation import Ablation
 from quantdialect.api.entry import Entry
 from quantdialect.api.loading import Path
-from quantdialect.api.reference import Reference
-from quantdialect.api.sampled import entry_for, peeked
-from quantdialect.api.simulation import Powers
-from quantdialect.backends.numpy.interpreter import Interpreter
+from quantdialect.api.sampled import Sample, checked_samples, entry_for, peeked
+from quantdialect.api.trials import Quantized, Spool, Trial, Trials, copy_of, quantized
+from quantdialect.api.widths import RUINED_DB, rescued, swamping_joins, widened
 from quantdialect.builder.inlining import inline_calls
-from quantdialect.dialect import (
-    DequantizeCastOp,
-    QuantizeCastOp,
-    StatisticsOp,
-    UniformQuantizedSubChannelType,
-)
-from quantdialect.frontends.marks import Shapes
+from quantdialect.dialect import DequantizeCastOp, StatisticsOp, UniformQuantizedSubChannelType
+from quantdialect.dialect.binding import Binding
+from quantdialect.frontends.marks import Shapes, result_names
+from quantdialect.params.runtime import Runtime
 from quantdialect.passes._common import live_ops
-from quantdialect.passes.calibration.conversion import convert
-from quantdialect.passes.calibration.dataflow import Dataflow
-from quantdialect.passes.calibration.layers import layers_of
-from quantdialect.passes.calibration.means import InputMeans, has_means, last_layers
-from quantdialect.passes.calibration.recording import (
-    QUANTIZED_INPUT_MEANS,
-    Recording,
-    check_is_float,
-)
-from quantdialect.passes.calibration.samples import blame_sample, check_finite
+from quantdialect.passes.calibration.recording import FLOATS, check_is_float
 from quantdialect.passes.calibration.scheme import Scheme
 from quantdialect.passes.lowering.casts import uniform_element
 from quantdialect.passes.measuring.naming import LayerNames
 from quantdialect.support.diagnostics import QuantError, QuantWarning
-from quantdialect.support.elements import Array
 from quantdialect.support.limits import room_to_recurse
-from quantdialect.text.dense import dense_from_array
 
 __all__ = ["Calibration", "QuantizedTensor", "calibrate"]
-
-_RANKING_SAMPLES = 16
-_CORRECTING_SAMPLES = 8
-"""The mean error of fewer is mostly chance."""
 
 
 class QuantizedTensor(NamedTuple):
@@ -66,15 +43,19 @@ class Calibration:
     module: ModuleOp
     """The function with typed casts, which `fuse-quant-ops` turns into integer arithmetic."""
     snr_db: float | None
-    """That of the fused function's output on the samples, if there were any."""
+    """That of the worst part of the fused function's results, if there were samples."""
     tensors: tuple[QuantizedTensor, ...]
     widened: tuple[QuantizedTensor, ...] = ()
-    """Those that `min_snr` made wider, worst first."""
+    """Those that needed a wider type, worst first."""
+    left_in_floats: tuple[str, ...] = ()
+    """The layers with a tensor whose values no integer type holds well enough."""
+    worst_part: str | None = None
+    """What `snr_db` is the figure of, unless that is simply the one result."""
 
 
 def calibrate(
     source: ModuleOp | Path,
-    samples: Iterable[Sequence[Any]] | None = None,
+    samples: Iterable[Sample] | None = None,
     function: str | None = None,
     *,
     activation_bits: int = 8,
@@ -82,12 +63,14 @@ def calibrate(
     block_size: int | None = None,
     min_snr: float | None = None,
     runtime: str | None = None,
+    approximate: bool = False,
     shapes: Shapes | None = None,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Calibration:
     """
-    `samples` has a list of arguments for each call, and is read once. Without it, 4-bit weights
-    are all that can be quantized. `progress` is told of each step. `source` is left as it is.
+    `samples` has a list or a dict of arguments for each call, and is read once. Without it, 4-bit
+    weights are all that can be quantized. A result under 10 dB is refused, unless `min_snr` allows
+    it. `progress` is told of each step. `source` is left as it is.
     """
     try:
         scheme = Scheme(activation_bits, weight_bits, block_size, runtime)
@@ -95,204 +78,84 @@ def calibrate(
         raise QuantError(str(error)) from None
     if min_snr is not None and (samples is None or not math.isfinite(min_snr)):
         raise QuantError("a minimum SNR needs samples, and must be a finite number")
-    with room_to_recurse(), tempfile.TemporaryFile() as file:
+    binding = Binding(None if runtime is None else Runtime(runtime), approximate)
+    with room_to_recurse(), tempfile.TemporaryFile() as inputs, tempfile.TemporaryFile() as results:
         first, every = peeked(() if samples is None else samples)
         entry = entry_for(source, function, shapes, first)
         inline_calls(entry.function, entry.functions)
         check_is_float(entry.function)
-        calibrator = _Calibrator(entry, scheme, _Spool(file), progress)
+        # The float function and its trials are run as they are written.
+        Binding().store(entry.module)
         if samples is None:
-            return calibrator.without_samples()
-        return calibrator.with_samples(every, min_snr)
+            return _without_samples(entry, scheme, binding)
+        trials = Trials(entry, scheme, binding, progress)
+        checked = checked_samples(entry, _announced(every, progress))
+        trials.record(checked, Spool(inputs), Spool(results))
+        trial = rescued(trials, trials.run(swamping_joins(trials), "measuring"), min_snr)
+        if min_snr is not None and trial.score.decibels < min_snr:
+            trial = widened(trials, trial, min_snr)
+        elif min_snr is None and trial.score.decibels < RUINED_DB:
+            raise _ruined(trials, trial)
+        return _measured(trials, trial, binding)
 
 
-_Spooled = tuple[list[Array], list[Array]]
+def _announced(samples: Iterable[Sample], progress: Callable[[str], None]) -> Iterator[Sample]:
+    for number, sample in enumerate(samples, 1):
+        progress(f"recording ranges, sample {number}")
+        yield sample
 
 
-class _Spool:
-    """The samples and the float model's results for them, on disk so that memory stays flat."""
-
-    def __init__(self, file: IO[bytes]):
-        self._file, self.count = file, 0
-
-    def append(self, arrays: Sequence[Array]) -> None:
-        pickle.dump(arrays, self._file)
-
-    def __iter__(self) -> Iterator[_Spooled]:
-        self._file.seek(0)
-        for _ in range(self.count):
-            yield pickle.load(self._file), pickle.load(self._file)
+def _without_samples(entry: Entry, scheme: Scheme, binding: Binding) -> Calibration:
+    if not any(live_ops(entry.function, StatisticsOp)) and scheme.weight_bits != 4:
+        raise QuantError("calibration needs samples; without them it can make 4-bit weights")
+    return _finished(quantized(entry, scheme), binding)
 
 
-class _Trial(NamedTuple):
-    entry: Entry
-    made: list[Operation]
-    """Each activation's `qcast`, and the `dcast` of each layer's weights."""
-    casts: dict[StatisticsOp, Operation]
-    """For each of the float function's statistics, the cast that took its place."""
+def _ruined(trials: Trials, trial: Trial) -> QuantError:
+    part = trial.score.describe_worst(result_names(trials.entry.function)) or "the result"
+    message = f"{part} would be mostly noise, at {trial.score.decibels:.1f} dB"
+    if worst := next(iter(trials.costs(trial)), None):
+        tensor = _tensors(trial.model)[trial.model.casts[worst]]
+        role = "the weights of " * tensor.is_weights
+        message += f", above all from the {tensor.bits} bits of {role}{tensor.layer}"
+    remedy = "--min-snr (min_snr) widens tensors to reach a higher figure, or accepts a lower one"
+    return QuantError(f"{message}; {remedy}")
 
 
-class _Calibrator:
-    def __init__(
-        self, entry: Entry, scheme: Scheme, spool: _Spool, progress: Callable[[str], None]
-    ):
-        self._entry, self._scheme, self._spool, self._progress = entry, scheme, spool, progress
+def _measured(trials: Trials, trial: Trial, binding: Binding) -> Calibration:
+    scheme, entry, casts = trials.scheme, trials.entry, trial.model.casts
+    tensors, names = _tensors(trial.model), LayerNames(entry.function, entry.input_names)
+    # A tensor that shares its grid with a wider one is wider too.
+    order = [tensors[casts[op]] for op in {**trial.widths, **casts} if op in casts]
+    usual = {False: scheme.activation_bits, True: scheme.weight_bits}
+    floats = dict.fromkeys(names.of(op) for op, bits in trial.widths.items() if bits == FLOATS)
+    return replace(
+        _finished(trial.model, binding),
+        snr_db=trial.score.decibels,
+        widened=tuple(tensor for tensor in order if tensor.bits > usual[tensor.is_weights]),
+        left_in_floats=tuple(floats),
+        worst_part=trial.score.describe_worst(result_names(entry.function)),
+    )
 
-    def without_samples(self) -> Calibration:
-        has_ranges = any(live_ops(self._entry.function, StatisticsOp))
-        if not has_ranges and self._scheme.weight_bits != 4:
-            raise QuantError("calibration needs samples; without them it can make 4-bit weights")
-        return self._result(self._quantized(), None)
 
-    def with_samples(self, samples: Iterable[Sequence[Any]], min_snr: float | None) -> Calibration:
-        entry, recording = self._entry, Recording(self._entry.function)
-        checked = self._checked(samples)
-        for results in recording.run(entry.functions, checked, self._scheme.activation_bits):
-            with blame_sample(self._spool.count):
-                check_finite(results, "the float model's result")
-            self._spool.append(results)
-            self._spool.count += 1
-        trial = self._corrected()
-        snr_db = self._measured(trial, "measuring")
-        if min_snr is None or snr_db >= min_snr:
-            return self._result(trial, snr_db)
-        return self._widened(recording, self._worst_first(trial), min_snr)
+def _finished(model: Quantized, binding: Binding) -> Calibration:
+    _warn_of_blocks(model.made)
+    if binding.runtime:
+        binding.store(model.entry.module)
+        # This refuses or lists the layers that cannot have the runtime's bits.
+        copy_of(model.entry).form()
+    return Calibration(model.entry.module, None, tuple(_tensors(model).values()))
 
-    def _checked(self, samples: Iterable[Sequence[Any]]) -> Iterator[list[Array]]:
-        for number, sample in enumerate(samples):
-            self._progress(f"recording ranges, sample {number + 1}")
-            with blame_sample(number):
-                arguments = self._entry.checked_arguments(sample)
-            self._spool.append(arguments)
-            yield arguments
 
-    def _copy(self, entry: Entry) -> Entry:
-        return Entry(entry.module, self._name, runtime=self._scheme.runtime)
+def _tensors(model: Quantized) -> dict[Operation, QuantizedTensor]:
+    names = LayerNames(model.entry.function, model.entry.input_names)
 
-    def _quantized(self) -> _Trial:
-        self._progress("choosing types")
-        copy = self._copy(self._entry)
-        marks = [list(live_ops(side.function, StatisticsOp)) for side in (self._entry, copy)]
-        made = convert(copy.function, self._scheme)
-        if not made:
-            raise QuantError(f"@{copy.function.sym_name.data} has nothing that can be quantized")
-        casts = {op: made[twin] for op, twin in zip(*marks, strict=True) if twin in made}
-        return _Trial(copy, list(made.values()), casts)
+    def described(op: Operation) -> QuantizedTensor:
+        is_weights = isinstance(op, DequantizeCastOp)
+        type = uniform_element(op.operands[0] if is_weights else op.results[0])
+        return QuantizedTensor(names.of(op), is_weights, type.storage.bits)
 
-    def _corrected(self) -> _Trial:
-        """The last layers' biases also make up for the mean error of everything before them."""
-        layers = layers_of(flow := Dataflow(self._entry.function.body.block))
-        last = last_layers(flow, layers)
-        if self._spool.count < _CORRECTING_SAMPLES or not last:
-            return self._quantized()
-        entry = self._quantized().entry
-        pairs = zip(layers, layers_of(Dataflow(entry.function.body.block)), strict=True)
-        means = {a: InputMeans(b) for a, b in pairs if a.loop.op in last and has_means(a)}
-        entry.lower()
-        probes = {mean.probe: mean.add for mean in means.values()}
-        interpreter = Interpreter(entry.functions, observers=probes)
-        for arguments, _ in self._samples("correcting biases"):
-            interpreter.call(entry.function.body, arguments)
-        marks = {cast(Operation, layer.weights.value.owner): m.values for layer, m in means.items()}
-        for stats, values in marks.items():
-            if values is not None:
-                stats.attributes[QUANTIZED_INPUT_MEANS] = dense_from_array(values, f32)
-        trial = self._quantized()
-        # They hold for these widths only.
-        for stats in marks:
-            stats.attributes.pop(QUANTIZED_INPUT_MEANS, None)
-        return trial
-
-    def _samples(self, step: str, most: int | None = None) -> Iterator[_Spooled]:
-        """All of them, or at `most` so many that are evenly spread."""
-        count = min(self._spool.count, most or self._spool.count)
-        stride = self._spool.count // count
-        for number, sample in enumerate(islice(self._spool, 0, count * stride, stride), 1):
-            self._progress(f"{step}, sample {number} of {count}")
-            yield sample
-
-    def _measured(self, trial: _Trial, step: str) -> float:
-        entry, powers = self._copy(trial.entry), Powers()
-        entry.lower(fuse=True)
-        interpreter = Interpreter(entry.functions)
-        for arguments, expected in self._samples(step):
-            powers.add_results(expected, interpreter.call(entry.function.body, arguments))
-        return powers.decibels
-
-    def _worst_first(self, trial: _Trial) -> list[tuple[StatisticsOp, int]]:
-        """Each step up in width: those of activations, and then those of weights."""
-        ablation = Ablation(trial.entry, Reference(Entry(self._entry.module, self._name)))
-        for arguments, _ in self._samples("ranking the quantizers", _RANKING_SAMPLES):
-            ablation.add(arguments)
-        costs = {op: ablation.output_snr_db(made) for op, made in trial.casts.items()}
-        ranked = sorted(costs, key=lambda op: math.inf if (db := costs[op]) is None else db)
-        activations = [op for op in ranked if isinstance(trial.casts[op], QuantizeCastOp)]
-        weights = [op for op in ranked if isinstance(trial.casts[op], DequantizeCastOp)]
-        scheme, target = self._scheme, self._scheme.target
-        return [
-            *(
-                (op, n)
-                for n in target.activation_widths
-                if n > scheme.activation_bits
-                for op in activations
-            ),
-            *((op, n) for n in target.weight_widths if n > scheme.weight_bits for op in weights),
-        ]
-
-    @property
-    def _name(self) -> str:
-        return self._entry.function.sym_name.data
-
-    def _widened(
-        self, recording: Recording, steps: list[tuple[StatisticsOp, int]], min_snr: float
-    ) -> Calibration:
-        """Takes the fewest of `steps`, in their order, that bisection finds to be enough."""
-        ratios: dict[int, float] = {}
-        enough: dict[int, _Trial] = {}
-
-        def is_enough(count: int) -> bool:
-            widths = dict(steps[:count])
-            for op in dict(steps):
-                recording.set_bits(op, widths.get(op), self._scheme.activation_bits)
-            trial = self._corrected()
-            ratios[count] = self._measured(trial, f"trying {len(widths)} wider tensors")
-            if ratios[count] >= min_snr:
-                enough.clear()
-                enough[count] = trial
-            return count in enough
-
-        # Weights are widened only if all the activations together are not enough.
-        start, activations = 1, sum(map(recording.is_activation, (op for op, _ in steps)))
-        for end in sorted({activations, len(steps)} - {0} or {0}):
-            if is_enough(end):
-                bisect_left(range(end), True, start, key=is_enough)
-                ((count, trial),) = enough.items()
-                return self._result(trial, ratios[count], list(dict(steps)))
-            start = end + 1
-        where = f" that {self._scheme.runtime} has" if self._scheme.runtime else ""
-        raise QuantError(
-            f"{min_snr:g} dB cannot be reached: the widest types{where} give "
-            f"{max(ratios.values()):.1f} dB"
-        )
-
-    def _result(
-        self, trial: _Trial, snr_db: float | None, order: Sequence[StatisticsOp] = ()
-    ) -> Calibration:
-        names = LayerNames(trial.entry.function, self._entry.input_names)
-
-        def described(op: Operation) -> QuantizedTensor:
-            is_weights = isinstance(op, DequantizeCastOp)
-            type = uniform_element(op.operands[0] if is_weights else op.results[0])
-            return QuantizedTensor(names.of(op), is_weights, type.storage.bits)
-
-        def is_wider(tensor: QuantizedTensor) -> bool:
-            usual = self._scheme.weight_bits if tensor.is_weights else self._scheme.activation_bits
-            return tensor.bits > usual
-
-        _warn_of_blocks(trial.made)
-        widened = filter(is_wider, (described(trial.casts[op]) for op in order))
-        tensors = map(described, trial.made)
-        return Calibration(trial.entry.module, snr_db, tuple(tensors), tuple(widened))
+    return {op: described(op) for op in model.made}
 
 
 def _warn_of_blocks(casts: Sequence[Operation]) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,10 +14,11 @@ from quantdialect.api.ablation import Ablation, WeightSwitch
 from quantdialect.api.entry import Entry
 from quantdialect.api.loading import Path
 from quantdialect.api.reference import Reference
-from quantdialect.api.sampled import entry_for, peeked
+from quantdialect.api.sampled import Sample, checked_samples, entry_for, peeked
 from quantdialect.api.simulation import Powers
 from quantdialect.backends.numpy.interpreter import Interpreter
 from quantdialect.builder.emitter import Emitter
+from quantdialect.dialect.binding import Binding
 from quantdialect.frontends.marks import Shapes
 from quantdialect.passes import ConvertFakeQuantPass, LowerQnnOpsPass
 from quantdialect.passes._common import live_ops
@@ -68,19 +69,20 @@ class QuantizationCost:
 
 def report(
     source: ModuleOp | Path,
-    calls: Iterable[Sequence[Any]],
+    calls: Iterable[Sample],
     function: str | None = None,
     *,
     reference: ModuleOp | Path | None = None,
     shapes: Shapes | None = None,
 ) -> list[QuantizationCost]:
     """
-    Runs the unfused function on each list of arguments in `calls`. The row that costs the output
-    most is first. `reference` is the float model, without which only rounding is seen there.
+    Runs the unfused function on each list or dict of arguments in `calls`. The row that costs an
+    output most is first. `reference` is the float model, without which only rounding is seen there.
     """
     with room_to_recurse():
         first, calls = peeked(calls)
         entry = entry_for(source, function, shapes, first)
+        Binding().store(entry.module)
         ConvertFakeQuantPass().apply(entry.ctx, entry.module)
         expand_qnn_ops(entry.module)
         LowerQnnOpsPass().apply(entry.ctx, entry.module)
@@ -95,15 +97,18 @@ def report(
         entry.lower()
         observers = {probe: tally.add for probe, tally in tallies.items()}
         interpreter = Interpreter(entry.functions, observers=observers)
-        for given in calls:
-            arguments = entry.checked_arguments(given)
+        for arguments in checked_samples(entry, calls):
             if tallies:
                 interpreter.call(entry.function.body, arguments)
             ablation.add(arguments)
 
     costs = {tally.op: tally.cost() for tally in tallies.values() if tally.count}
     rows = [(op, cost, ablation.output_snr_db(op)) for op, cost in costs.items()]
-    rows += [(w.op, _weights_cost(w), w.output.decibels) for w in ablation.weights if w.is_matched]
+    rows += [
+        (w.op, _weights_cost(w), ablation.output_snr_db(w.op))
+        for w in ablation.weights
+        if w.is_matched
+    ]
     total = ablation.total.decibels if exact else None
     if exact:
         _warn_of_differences(ablation)

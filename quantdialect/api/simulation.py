@@ -1,8 +1,10 @@
 """Running a function again with one op changed, at the cost of only what follows that op."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from xdsl.dialects import func
@@ -76,12 +78,6 @@ class Powers:
         self.signal += float(x @ x)
         self.noise += float(errors @ errors)
 
-    def add_results(self, exact: Sequence[Array], actual: Sequence[Array]) -> None:
-        """Integers, such as indices, count only where there is nothing else."""
-        pairs = list(zip(exact, actual, strict=True))
-        for pair in [pair for pair in pairs if is_float(pair[0].dtype)] or pairs:
-            self.add(*pair)
-
     def __add__(self, other: "Powers") -> "Powers":
         return Powers(self.signal + other.signal, self.noise + other.noise)
 
@@ -91,3 +87,33 @@ class Powers:
             return math.inf
         ratio = self.signal / self.noise
         return 10 * math.log10(ratio) if ratio > 0 else -math.inf
+
+
+def judged_results(results: Sequence[Array]) -> list[int]:
+    """Their numbers. Integers, such as indices, count only where there is nothing else."""
+    numbers = range(len(results))
+    return [number for number in numbers if is_float(results[number].dtype)] or list(numbers)
+
+
+class Meter(Protocol):
+    """Sums up how far a function's results are from the exact ones."""
+
+    def add_results(self, exact: Sequence[Array], actual: Sequence[Array]) -> None: ...
+
+    @property
+    def decibels(self) -> float: ...
+
+
+class WorstResult:
+    """Measures each result apart, so that a large one does not hide the error of a small one."""
+
+    def __init__(self) -> None:
+        self._powers = defaultdict[int, Powers](Powers)
+
+    def add_results(self, exact: Sequence[Array], actual: Sequence[Array]) -> None:
+        for number in judged_results(exact):
+            self._powers[number].add(exact[number], actual[number])
+
+    @property
+    def decibels(self) -> float:
+        return min((powers.decibels for powers in self._powers.values()), default=math.inf)

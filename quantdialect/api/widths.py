@@ -1,0 +1,172 @@
+"""Choosing the tensors that need more than the usual width: 16 bits, or floats."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import cast
+
+import numpy as np
+from xdsl.ir import Operation, SSAValue
+
+from quantdialect.api.trials import Trial, Trials, Widths
+from quantdialect.builder.rewriting import attribute_value, defining_op
+from quantdialect.dialect import StatisticsOp
+from quantdialect.passes.calibration.activations import grid_source
+from quantdialect.passes.calibration.dataflow import (
+    Dataflow,
+    Kind,
+    is_reduction,
+    kind_of,
+    readers_of,
+)
+from quantdialect.passes.calibration.layers import layers_of
+from quantdialect.passes.calibration.recording import FLOATS
+from quantdialect.support.diagnostics import QuantError
+
+RUINED_DB = 10
+"""A result under this is mostly noise."""
+_SWAMPED_DB = 20
+"""A quantizer that alone leaves less has lost over half of its bits to values that are larger."""
+_GOOD_DB = 25
+_GAIN_DB = 6
+"""The least that is worth other types than those asked for."""
+_JOIN_RATIO = 16
+"""A tensor that is joined to one of this many times its range would lose half of its bits."""
+
+
+def swamping_joins(trials: Trials) -> Widths:
+    """Floats, from each join of very different ranges that only leads out of the function."""
+    flow = Dataflow(trials.entry.function.body.block)
+    lasts = _last_ops(flow)
+    floats: set[SSAValue] = set()
+    for op in filter(lasts.__contains__, flow.ops()):
+        if floats.intersection(flow.inputs(op)) or _joins_unlike_ranges(flow, op):
+            floats.update(op.results)
+    return {op: FLOATS for op in trials.recording.activations if op.result in floats}
+
+
+def _last_ops(flow: Dataflow) -> set[Operation]:
+    """Those whose results are only moved, joined or mapped one by one on their way out."""
+    lasts = {cast(Operation, flow.block.last_op)}
+    for op in reversed(list(flow.ops())):
+        kind = kind_of(op)
+        is_map = kind is Kind.ELEMENTWISE and len(flow.inputs(op)) == 1
+        is_local = is_map or (kind in (Kind.MOVE, Kind.JOIN) and not is_reduction(op))
+        if is_local and all(lasts.issuperset(readers_of(value)) for value in op.results):
+            lasts.add(op)
+    return lasts
+
+
+def _joins_unlike_ranges(flow: Dataflow, op: Operation) -> bool:
+    join = defining_op(op.input) if isinstance(op, StatisticsOp) else None
+    if not isinstance(op, StatisticsOp) or join is None or kind_of(join) is not Kind.JOIN:
+        return False
+    parts = filter(None, (grid_source(flow, value) for value in flow.inputs(join)))
+    whole, *spans = (np.ptp(attribute_value(s.layer_stats).astype(float)) for s in (op, *parts))
+    return any(span * _JOIN_RATIO < whole for span in spans)
+
+
+def rescued(trials: Trials, trial: Trial, min_snr: float | None) -> Trial:
+    """The cheapest good way around any quantizer in which one range swamps another."""
+    _drop_parts_lost_to_weights(trials, trial)
+    first = trial.score.decibels
+    if first >= min(_SWAMPED_DB, _SWAMPED_DB if min_snr is None else min_snr):
+        return trial
+    goal, tried = max(_GOOD_DB, min_snr or 0), [trial]
+    for widths in _remedies(trials, trial):
+        if all(widths != other.widths for other in tried):
+            # The runtime may have no kernel for a remedy, or nothing may be left to quantize.
+            with suppress(QuantError):
+                # A layer's mean input is no guide to the error of its small inputs.
+                tried.append(trials.run(widths, "trying other types", corrects_biases=False))
+        if tried[-1].score.decibels >= goal:
+            return tried[-1]
+    best = max(t.score.decibels for t in tried)
+    enough = max(best - _GAIN_DB, min(best, RUINED_DB if min_snr is None else min_snr))
+    return next(t for t in tried if t.score.decibels >= enough)
+
+
+def _drop_parts_lost_to_weights(trials: Trials, trial: Trial) -> None:
+    """Small values that are noise even without a quantized activation are not swamped by one."""
+    poor = [p for p in trials.parts if p.description and trial.score.of(p) < _SWAMPED_DB]
+    floats = dict.fromkeys(trials.recording.activations, FLOATS)
+    if poor and (best := trials.without_activations(floats)):
+        lost = [part for part in poor if best.of(part) < trial.score.of(part) + _GAIN_DB]
+        trials.parts = [part for part in trials.parts if part not in lost]
+        trial.score.keep(trials.parts)
+
+
+def _remedies(trials: Trials, trial: Trial) -> Iterator[Widths]:
+    """Cheapest first. Weights of 4 bits were asked for, so they stay."""
+    flow, target = Dataflow(trials.entry.function.body.block), trials.scheme.target
+    costs, given = trials.costs(trial), dict(trial.widths)
+    every = [op for op in costs if op in trials.recording.activations]
+    swamped = [op for op in every if costs[op] < _SWAMPED_DB]
+    weights = [op for op in costs if op not in every and costs[op] < _SWAMPED_DB]
+    weights = weights if trials.scheme.weight_bits == 8 else []
+    wide_weights = dict.fromkeys(weights if 16 in target.weight_widths else (), 16)
+    # Quantizers that do no great harm alone may do so together.
+    is_ruined = trial.score.decibels < RUINED_DB
+    for chosen in [swamped] * bool(swamped or weights) + [every] * is_ruined:
+        if 16 in target.activation_widths:
+            wide = given | dict.fromkeys(chosen if target.mixes_widths else every, 16)
+            yield from (wide, wide | wide_weights)
+        floats = given | dict.fromkeys(chosen, FLOATS)
+        yield from (floats, floats | wide_weights)
+        # A runtime may have no kernel for a layer that is only half in floats.
+        yield floats | dict.fromkeys([*weights, *_weights_beside(flow, floats)], FLOATS)
+
+
+def _weights_beside(flow: Dataflow, floats: Widths) -> Iterator[StatisticsOp]:
+    """Those of the layers whose input or result is one of `floats`."""
+    feeding = {op.input for op in floats}
+    for op in reversed(list(flow.ops())):
+        is_rescaling = kind_of(op) in (Kind.MOVE, Kind.ELEMENTWISE)
+        if is_rescaling and not isinstance(op, StatisticsOp) and feeding.intersection(op.results):
+            feeding.update(flow.inputs(op))
+    for layer in layers_of(flow):
+        is_beside = grid_source(flow, layer.input.value) in floats or layer.total in feeding
+        if is_beside and isinstance(weights := layer.weights.value.owner, StatisticsOp):
+            yield weights
+
+
+def widened(trials: Trials, start: Trial, min_snr: float) -> Trial:
+    """Widens the fewest tensors, worst first, that bisection finds to be enough."""
+    activations, weights = _steps(trials, start)
+    steps = activations + weights
+    outcomes = {0: start.score.decibels}
+    fewest = start
+
+    def is_enough(count: int) -> bool:
+        nonlocal fewest
+        widths = {op: bits for step in (start.widths, *steps[:count]) for op, bits in step.items()}
+        trial = trials.run(widths, f"trying {len(widths)} wider tensors", start.corrects_biases)
+        outcomes[count] = trial.score.decibels
+        # Bisection only goes on to fewer steps than any that were enough.
+        fewest = trial if outcomes[count] >= min_snr else fewest
+        return fewest is trial
+
+    # Weights are widened only if all the activations together are not enough.
+    first = 1
+    for last in sorted({len(activations), len(steps)} - {0}):
+        if is_enough(last):
+            bisect_left(range(last), True, first, key=is_enough)
+            return fewest
+        first = last + 1
+    where = f" that {trials.scheme.runtime} has" if trials.scheme.runtime else ""
+    raise QuantError(
+        f"{min_snr:g} dB cannot be reached: the widest types{where} give "
+        f"{max(outcomes.values()):.1f} dB"
+    )
+
+
+def _steps(trials: Trials, start: Trial) -> tuple[list[Widths], list[Widths]]:
+    """Each step up in width, worst first: those of activations, and those of weights."""
+    scheme, target, recording = trials.scheme, trials.scheme.target, trials.recording
+    ranked = [op for op in trials.costs(start) if op not in start.widths]
+    activations: list[Widths] = []
+    for bits in (n for n in target.activation_widths if n > scheme.activation_bits):
+        wide = {op: bits for op in ranked if op in recording.activations}
+        activations += [{op: bits} for op in wide] if target.mixes_widths or not wide else [wide]
+    wider = [n for n in target.weight_widths if n > scheme.weight_bits]
+    return activations, [{op: n} for n in wider for op in ranked if op not in recording.activations]
