@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import BinaryIO, cast
@@ -13,15 +14,17 @@ from xdsl.ir import Attribute
 from quantdialect.api.calibrate import Calibration, QuantizedTensor, calibrate
 from quantdialect.api.entry import Entry
 from quantdialect.api.loading import RUNTIMES, display_name
+from quantdialect.api.overwriting import check_model_is_kept
 from quantdialect.frontends.marks import NeedsStaticShapes
 from quantdialect.support.array_files import StoredSamples
 from quantdialect.support.diagnostics import QuantError, printable, shorten
 from quantdialect.support.elements import Array
-from quantdialect.support.files import replacing
+from quantdialect.support.files import is_standard_output, replacing
 from quantdialect.support.outputs import check_output_name
 from quantdialect.text.writer import write_module
 from quantdialect.tools.arrays import bind_arrays, notice_samples
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
+from quantdialect.tools.defaults import with_given_defaults
 from quantdialect.tools.options import add_approximate_option, add_shape_option
 from quantdialect.tools.progress import progress
 
@@ -67,11 +70,16 @@ def _options() -> OptionParser:
 def _calibrate_file(options: argparse.Namespace) -> int:
     with diagnostics_to(lambda diagnostic: show(diagnostic, display_name(options.file))):
         check_output_name(options.output, [".mlir"])
-        if options.output == "-":
-            raise QuantError("the summary goes to standard output, so -o needs a file")
-        read = [options.file, *(spec.rpartition(".npz:")[0] or spec for spec in options.input)]
+        check_model_is_kept(options.file, [options.output])
+        read = [
+            spec.rpartition(".npz:")[0] + ".npz" if ".npz:" in spec else spec
+            for spec in options.input
+        ]
         if os.path.realpath(options.output) in map(os.path.realpath, read):
             raise QuantError(f"'{options.output}' is an input, and would be lost")
+        options.shapes = with_given_defaults(
+            options.shapes, options.file, options.input, options.samples
+        )
         with progress("reading") as set_step, replacing(options.output) as file:
             source, inputs = _read(options)
             samples = _samples(inputs, options)
@@ -82,7 +90,7 @@ def _calibrate_file(options: argparse.Namespace) -> int:
             text = io.TextIOWrapper(cast(BinaryIO, file), "utf-8", "surrogateescape", newline="")
             write_module(result.module, text, debuginfo=True)
             text.detach()
-        print(_summary(result))
+        print(_summary(result), file=sys.stderr if is_standard_output(options.output) else None)
         return 0
     return 1
 

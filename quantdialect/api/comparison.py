@@ -14,6 +14,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from quantdialect.api.entry import Entry
 from quantdialect.api.loading import Path, load, model_format
 from quantdialect.api.program import Program
+from quantdialect.api.sampled import Sample, as_arguments
 from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.shapes import element_of
 from quantdialect.dialect import QuantizeCastOp
@@ -46,7 +47,7 @@ class LayerDifference:
 
 def compare_runtimes(
     source: ModuleOp | Path,
-    samples: Iterable[Sequence[Any]],
+    samples: Iterable[Sample],
     against: str,
     function: str | None = None,
     *,
@@ -80,7 +81,8 @@ def compare_runtimes(
         Program(_returning(entry, [layers[key] for key in keys]), name, rounding=rounding, **engine)
         for entry, layers in zip(entries, (ours, theirs), strict=True)
     ]
-    for arguments in samples:
+    for sample in samples:
+        arguments = as_arguments(entries[0], sample)
         rows = list(map(_with_sample, rows, *(program.run(arguments) for program in programs)))
     if not any(row.count for row in rows):
         raise QuantError("there are no values to compare")

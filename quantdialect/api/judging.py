@@ -23,7 +23,8 @@ _GROUP_OCTAVES, _GAP_OCTAVES, _FAR_OCTAVES = 4, 3, 7
 _VALUE_CONTRASTS, _CHANNEL_CONTRASTS = (20, 6), (4, 2)
 """How many times fuller than its gap a group is: near the largest values, and far under them."""
 _FEWEST_VALUES = 8
-_FAINT, _AUDIBLE = 1 / 32, 16
+_STRAYS = 0.05
+_FAINT, _LOUDEST_SIGNAL = 1 / 32, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +49,15 @@ class Part:
             mask = np.broadcast_to(self.channels, x.shape)
             return x[mask], y[mask]
         if x.shape == y.shape and self.bound is not None:
-            # A value that a mask now covers is one error, however large the mask's number is.
             mask = np.abs(x) < self.bound
-            return x[mask], np.clip(y[mask], -self.bound, self.bound)
+            x, y = x[mask], np.clip(y[mask], -self.bound, self.bound)
+            # A few are large values that happen to be near zero, and have a large value's error.
+            strays = math.ceil(
+                _STRAYS * np.count_nonzero(np.abs(x) * 2**_GROUP_OCTAVES > self.bound)
+            )
+            if 0 < strays < x.size:
+                worst = np.argpartition(np.abs(x - y), -strays)[-strays:]
+                y[worst] = x[worst]
         return x, y
 
 
@@ -144,7 +151,7 @@ class _Survey:
         if 1e-10 * mean**2 < self._squares / self._count - mean**2 < 1e-2 * mean**2:
             yield Part(result, "the variation of", offset=mean)
         # What a pause in a signal gives is faint too, but no loss.
-        floor = _FAINT if has_pauses and max(-self._low, self._high) < _AUDIBLE else 0
+        floor = _FAINT if has_pauses and max(-self._low, self._high) < _LOUDEST_SIGNAL else 0
         for axis, (squares, nonzero) in self._channels.items():
             is_dense = nonzero >= max(0.9 * self._count / len(nonzero), _FEWEST_VALUES)
             levels = np.sqrt(squares / np.maximum(nonzero, 1))

@@ -6,6 +6,7 @@ Tensors are matched by their values, so the two may come from different frontend
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import permutations
 
@@ -15,6 +16,7 @@ from xdsl.ir import SSAValue
 from quantdialect.api.entry import Entry
 from quantdialect.api.simulation import Simulation
 from quantdialect.builder.inlining import inline_calls
+from quantdialect.dialect.binding import Binding
 from quantdialect.passes.calibration.dataflow import Dataflow, Kind, clamp_of, kind_of, readers_of
 from quantdialect.passes.calibration.layers import layers_of
 from quantdialect.support.diagnostics import QuantError
@@ -31,8 +33,11 @@ class Reference:
     def __init__(self, entry: Entry):
         """`entry` is lowered in place."""
         inline_calls(entry.function, entry.functions)
+        Binding().store(entry.module)
         entry.lower()
-        self._entry, self._simulation = entry, Simulation(entry, {})
+        # It takes an engine's arrays, which no longer show their signedness.
+        self._signature = replace(entry.signature, input_signs=())
+        self._simulation = Simulation(entry, {})
         self._flow = Dataflow(entry.function.body.blocks[0])
         self._layers = layers_of(self._flow)
         self._by_size: dict[int, dict[SSAValue, Array]] = {}
@@ -40,10 +45,10 @@ class Reference:
     def run(self, given: Sequence[Array], reals: Sequence[Array]) -> list[Array]:
         """Takes the quantized model's arguments, and those as real numbers. Keeps every tensor."""
         try:
-            arguments = self._entry.checked_arguments(reals)
+            arguments = self._signature.to_engine(reals)
         except QuantError as error:
             try:
-                arguments = self._entry.checked_arguments(given)
+                arguments = self._signature.to_engine(given)
             except QuantError:
                 raise QuantError(f"the reference takes other inputs: {error.message}") from None
         trace = self._simulation.trace(arguments)

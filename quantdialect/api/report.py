@@ -14,7 +14,7 @@ from quantdialect.api.ablation import Ablation, WeightSwitch
 from quantdialect.api.entry import Entry
 from quantdialect.api.loading import Path
 from quantdialect.api.reference import Reference
-from quantdialect.api.sampled import Sample, checked_samples, entry_for, peeked
+from quantdialect.api.sampled import Sample, as_arguments, checked_samples, entry_for, peeked
 from quantdialect.api.simulation import Powers
 from quantdialect.backends.numpy.interpreter import Interpreter
 from quantdialect.builder.emitter import Emitter
@@ -82,6 +82,7 @@ def report(
     with room_to_recurse():
         first, calls = peeked(calls)
         entry = entry_for(source, function, shapes, first)
+        first = None if first is None else as_arguments(entry, first)
         Binding().store(entry.module)
         ConvertFakeQuantPass().apply(entry.ctx, entry.module)
         expand_qnn_ops(entry.module)

@@ -50,7 +50,7 @@ def checked_samples(entry: Entry, samples: Iterable[Sample]) -> Iterator[list[Ar
 
 def as_arguments(entry: Entry, sample: Sample) -> list[Any]:
     """In order, with float64, which is what NumPy makes by default, as the inputs' own floats."""
-    arguments = _in_order(entry.input_names, sample)
+    arguments = _in_order(entry.input_names, sample, entry.input_aliases)
     for number, type in enumerate(entry.function.function_type.inputs.data[: len(arguments)]):
         is_double = getattr(arguments[number], "dtype", np.dtype(bool)).str[1:] == "f8"
         if is_double and isinstance(element := element_of(type), AnyFloat):
@@ -58,5 +58,7 @@ def as_arguments(entry: Entry, sample: Sample) -> list[Any]:
     return arguments
 
 
-def _in_order(names: Sequence[str], sample: Sample) -> list[Any]:
-    return bind(names, (), sample) if isinstance(sample, Mapping) else list(sample)
+def _in_order(
+    names: Sequence[str], sample: Sample, aliases: Mapping[str, str] | None = None
+) -> list[Any]:
+    return bind(names, (), sample, aliases) if isinstance(sample, Mapping) else list(sample)

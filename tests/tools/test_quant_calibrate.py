@@ -95,7 +95,7 @@ def test_ranges_become_types_by_the_nudging_rule():
         (["--samples"], "--samples needs --input"),
         ([], "needs samples"),
         ([*SAMPLES, "--runtime", "onnxruntime", "--min-snr", "90"], "90 dB cannot be reached"),
-        ([*SAMPLES, "-o", "mlp.mlir"], "is an input"),
+        ([*SAMPLES, "-o", "mlp.mlir"], "the model is also named as an output"),
         ([*SAMPLES, "-o", "q.onnx"], "the name promises"),
     ],
 )
