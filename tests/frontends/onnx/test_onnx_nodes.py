@@ -1,5 +1,6 @@
 """The onnx package's own node tests, for every op that has a converter."""
 
+import copy
 import functools
 import warnings
 from collections import Counter, defaultdict
@@ -44,6 +45,7 @@ REFUSALS = {
     "training mode is not supported": 8,
     "its output 1 is not supported": 2,
     "'tf_crop_and_resize' is not supported": 4,
+    "with dilations; give its pads instead": 2,
     "the oldest supported is 7": 3,
     "a scatter with a reduction is not supported": 15,
 }
@@ -153,7 +155,7 @@ def test_on_the_numpy_engine():
     reasons = Counter(next((r for r in REFUSALS if r in text), text) for text in refusals)
     assert reasons == REFUSALS
     # docs/onnx.md states these counts.
-    assert Counter(case.has_constants for case in cases) == {False: 746, True: 174}
+    assert Counter(case.has_constants for case in cases) == {False: 747, True: 174}
 
 
 def test_on_the_iree_engine():
@@ -164,6 +166,22 @@ def test_on_the_iree_engine():
     chosen = [case for group in groups for case in spread(group, CASES_PER_OP_ON_IREE)]
     for start in range(0, len(chosen), 100):
         check(chosen[start : start + 100], "iree")
+
+
+def test_defaults_may_be_written_out():
+    """ONNX Runtime saves a model that way, so an attribute that goes unread must be harmless."""
+    accepted = {case.name for case in cases_and_refusals()[0]}
+    tests = [test for test in node_tests() if test.name.removeprefix("test_") in accepted]
+    cases = []
+    for group in by_op(tests, lambda test: test.model.graph.node[0].op_type):
+        for test in map(copy.deepcopy, spread(group, 2 * ROUNDS)):
+            (node,), opset = test.model.graph.node, test.model.opset_import[0].version
+            given = {attribute.name for attribute in node.attribute}
+            formals = onnx.defs.get_schema(node.op_type, opset).attributes.values()
+            if more := [a.default_value for a in formals if a.default_value.type]:
+                node.attribute.extend(a for a in more if a.name not in given)
+                cases.append(imported(test, 0))
+    check(cases, "numpy")
 
 
 def test_evaluated_at_import():
