@@ -1,6 +1,6 @@
 """`form-qnn-ops`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from xdsl.context import Context
@@ -8,8 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from quantdialect.dialect.binding import OWN, Binding
-from quantdialect.dialect.qnn import LookupOp
+from quantdialect.dialect.binding import Binding
 from quantdialect.dialect.quantize import OperandGridOp
 from quantdialect.params import Rounding
 from quantdialect.params.runtime import Runtime
@@ -20,6 +19,7 @@ from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
 from quantdialect.passes.fusion.former import Former
 from quantdialect.passes.fusion.inexact import InexactLayers
 from quantdialect.passes.fusion.linear import Forming
+from quantdialect.passes.fusion.onnx_session import Session
 from quantdialect.passes.importing import import_everything
 from quantdialect.support.diagnostics import op_error
 from quantdialect.support.limits import room_to_recurse
@@ -64,20 +64,23 @@ class FormQnnOpsPass(ModulePass):
         self._make_casts_uniform(ctx, op)
         forming = Forming(runtime, self.double_rounding)
         former = Former(forming)
-        given_tables = set(live_ops(op, LookupOp))
+        is_new_to_onnxruntime = runtime == Runtime.ONNXRUNTIME and runtime not in stored.fixed_by
+        session = Session(op, forming) if is_new_to_onnxruntime else None
         # Constants may be infinite, which is found out by looking at the results.
         with room_to_recurse(), np.errstate(all="ignore"):
+            if session:
+                session.prepare(ctx)
             if inexact:
                 inexact.before_forming()
             former.form(op)
+            if session:
+                session.finish(former.reasons)
             if inexact:
                 inexact.after_forming(forming, former.reasons)
         if self.explain:
             former.explain(op)
         if inexact:
             inexact.settle(self.approximate or (self.runtime is None and stored.approximate))
-        elif set(live_ops(op, LookupOp)) - given_tables:
-            replace(stored, fixed_by=stored.fixed_by | {OWN}).store(op)
 
     def _make_casts_uniform(self, ctx: Context, module: ModuleOp) -> None:
         """Leaves typed casts that name their rounding, and weights as codes."""

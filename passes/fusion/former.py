@@ -18,6 +18,7 @@ from quantdialect.passes._retyping import cancel_storage_casts
 from quantdialect.passes.fusion.elementwise import fuse_arithmetic, fuse_elementwise
 from quantdialect.passes.fusion.linear import Forming, Linear, Unfusable
 from quantdialect.passes.fusion.movement import fuse_join, fuse_pad, fuse_reshape
+from quantdialect.passes.fusion.real_sums import real_sums
 from quantdialect.passes.fusion.reductions import fuse_reduction
 from quantdialect.passes.fusion.stablehlo import quantizer_for
 from quantdialect.passes.fusion.terms import from_dcast
@@ -66,7 +67,11 @@ class Former:
             if not isinstance(op, QuantizeCastOp):
                 if is_downstream:
                     self._after_a_dcast.add(result)
-                self._sums[result] = self._fused(Emitter.before(op), op)
+                linear = self._fused(emit := Emitter.before(op), op)
+                if op in self._forming.real_results:
+                    result.replace_all_uses_with(real_sums(emit, linear, result))
+                else:
+                    self._sums[result] = linear
             elif is_downstream:
                 if is_set(op.keeps_floats):
                     raise Unfusable("the model asks for floats before it")
@@ -80,6 +85,8 @@ class Former:
 
     def _fused(self, emit: Emitter, op: Operation) -> Linear:
         forming = self._forming
+        if op in forming.in_floats:
+            raise Unfusable("the runtime computes it in floats")
         if (constant := constant_value(op.results[0])) is not None and constant.size:
             return Linear.of_constant(constant)
         if isinstance(op, DequantizeCastOp):

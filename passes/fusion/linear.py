@@ -194,6 +194,10 @@ class Forming:
         default_factory=dict[tuple[Operation, bytes], Term]
     )
     """The sums of products that have been given a bias, so that none is computed twice."""
+    in_floats: set[Operation] = field(default_factory=set[Operation])
+    """The ops that the runtime computes as they are, though it has a kernel for their like."""
+    real_results: set[Operation] = field(default_factory=set[Operation])
+    """The ends of the matrix products whose integer sums the runtime turns into floats."""
 
     def padded_sum(self, value: SSAValue) -> Linear:
         if value in self.sums:

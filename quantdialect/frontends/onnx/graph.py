@@ -21,6 +21,7 @@ from quantdialect.frontends.onnx.node import Node
 from quantdialect.frontends.onnx.ops import CONVERTERS, QUANTIZED, kind_of
 from quantdialect.frontends.onnx.opsets import check_standard_op, default_opset
 from quantdialect.frontends.onnx.order import name_of, needed_nodes, used_names
+from quantdialect.frontends.onnx.provenance import Converted
 from quantdialect.frontends.onnx.tensors import Sparse, Stored, Tensor, tensor_type
 from quantdialect.support.diagnostics import QuantError, printable, shorten
 
@@ -62,6 +63,8 @@ class Scope:
     declared: Mapping[str, onnx.TypeProto] = field(default_factory=dict[str, onnx.TypeProto])
     attributes: schemas.Attributes = field(default_factory=dict[str, onnx.AttributeProto])
     callers: tuple[str, ...] = ()
+    converted: list[Converted] = field(default_factory=list[Converted])
+    """Every node so far, with the model's functions and branches inlined."""
 
     def run_graph(
         self, graph: onnx.GraphProto, given: Mapping[str, Tensor] | None = None
@@ -78,20 +81,17 @@ class Scope:
 
     def _run(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[Tensor | None]:
         nodes = needed_nodes(nodes, outputs)
-        consumers: dict[str, list[str]] = {name: [] for name in outputs}
-        for node in nodes:
-            for name in used_names(node):
-                consumers.setdefault(name, []).append(kind_of(node))
+        used = {*outputs, *(name for node in nodes for name in used_names(node))}
         for node in nodes:
             path = (*self.callers, name_of(node))
             with errors_about(f"node {shorten('/'.join(path), 200)!r} ({kind_of(node)})"):
-                results = self._node(node, path, consumers.get(node.output[0], []))
+                results = self._node(node, path)
                 for number, name in enumerate(node.output):
                     if name and name in self.tensors.maps[0]:
                         raise ValueError(f"its output {name!r} is also an input or an initializer")
                     if number < len(results):
                         self.tensors[name] = results[number]
-                    elif name in consumers:
+                    elif name in used:
                         raise ValueError(f"its output {number} is not supported")
         return [self._tensor(name) for name in outputs]
 
@@ -100,9 +100,7 @@ class Scope:
             raise ValueError(f"{name!r} is not defined")
         return self.tensors[name] if name else None
 
-    def _node(
-        self, proto: onnx.NodeProto, path: tuple[str, ...], consumers: Sequence[str]
-    ) -> Sequence[Tensor | None]:
+    def _node(self, proto: onnx.NodeProto, path: tuple[str, ...]) -> Sequence[Tensor | None]:
         kind, attributes = kind_of(proto), self._attributes_of(proto)
         inputs = [self._tensor(name) for name in proto.input]
         if function := self.functions.get((kind, proto.overload)):
@@ -125,7 +123,6 @@ class Scope:
             ),
             len(proto.output),
             self._declared_type(proto.output[0]),
-            consumers,
         )
         if kind == "If":
             holds = node.known(0, "cond").item()
@@ -133,11 +130,14 @@ class Scope:
         if converter := CONVERTERS.get(kind):
             results = node.convert(converter) if kind in QUANTIZED else node.evaluate(converter)
             values.check_all_read(proto.op_type)
-            return results
-        if (schema := schemas.defining_schema(kind, self.opset)) is None:
+        elif schema := schemas.defining_schema(kind, self.opset):
+            function = schemas.definition(schema, proto, inputs, attributes)
+            definition = replace(self, model_opset=0, converted=[])
+            results = definition._call(function, proto, path, inputs, attributes)
+        else:
             raise ValueError("this op is not supported")
-        function = schemas.definition(schema, proto, inputs, attributes)
-        return replace(self, model_opset=0)._call(function, proto, path, inputs, attributes)
+        self.converted.append(Converted(kind, node, results))
+        return results
 
     def _call(
         self,

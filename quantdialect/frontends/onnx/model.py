@@ -23,6 +23,7 @@ from quantdialect.frontends.onnx.graph import (
 from quantdialect.frontends.onnx.ops import CONVERTERS, kind_of
 from quantdialect.frontends.onnx.opsets import DEFAULT_DOMAINS, check_ir_version, default_opset
 from quantdialect.frontends.onnx.order import name_of, needed_nodes, subgraphs
+from quantdialect.frontends.onnx.provenance import mark_nodes
 from quantdialect.frontends.onnx.schemas import defining_schema, is_built_in
 from quantdialect.frontends.onnx.tensors import (
     Computed,
@@ -158,8 +159,9 @@ def _function(
         if result is None or isinstance(result, TensorSequence):
             raise ValueError(f"its output {info.name!r} is not a tensor")
         outputs.append(result)
+    mark_nodes(scope.converted, [output.value(emit) for output in outputs])
     end = emit.insert(func.ReturnOp(*[output.value(emit) for output in outputs]))
-    input_marks = [marks("onnx", name, name in unsigned) for name in types]
+    input_marks = [marks("onnx", name, name in unsigned, type) for name, type in types.items()]
     output_marks = [
         marks("onnx", str(info.name), is_unsigned(output.data_type))
         for info, output in zip(graph.output, outputs, strict=True)

@@ -41,8 +41,6 @@ class Node:
     output_count: int = 1
     declared_type: Attribute | None = None
     """What the model says of the first result. It may be stale."""
-    consumers: Sequence[str] = ()
-    """The kinds of op that use the first result."""
     _arguments: dict[Tensor, SSAValue] | None = field(default=None, repr=False)
     """While the node is being folded, the values that stand for its constants."""
 

@@ -32,17 +32,17 @@ from quantdialect.support.elements import Array, bit_width, dtype_of, is_float, 
 
 
 @dataclass(frozen=True)
-class _Layout:
+class Layout:
     """Which parameter goes with which element."""
 
     axis: int | None
     block: int = 0
 
     @staticmethod
-    def of(node: Node) -> "_Layout":
+    def of(node: Node) -> "Layout":
         shape, parameters, block = node.shape(0), node.shape(1), node.attribute("block_size", 0)
         if parameters in ((), (1,)) or (set(parameters) == {1} and not block):
-            return _Layout(None)
+            return Layout(None)
         axis = node.axis(node.attribute("axis", 1))
         needed = [shape[axis]]
         if block < 0:
@@ -53,7 +53,7 @@ class _Layout:
         if merge_shapes(needed, parameters) is None:
             shapes = format_shape(parameters), format_shape(shape)
             raise ValueError(f"its scale of shape {shapes[0]} does not fit {shapes[1]}")
-        return _Layout(axis, block)
+        return Layout(axis, block)
 
     def in_whole_blocks(
         self, node: Node, convert: Callable[[SSAValue], SSAValue], element: Attribute
@@ -154,10 +154,12 @@ def _quantize(node: Node) -> Computed:
     data_type = node.data_type(2) if node.has(2) else stated or TensorProto.UINT8
     if stated not in (0, data_type):
         raise ValueError("its output_dtype is not the type of its zero point")
-    emit, layout, storage = node.emit, _Layout.of(node), storage_of_data_type(data_type)
-    divided_in = element_type(node.attribute("precision", 0) or node.data_type(1))
-    real = next(t for t in (divided_in, node.element(), f32) if t in ARITHMETIC_TYPES)
+    emit, layout, storage = node.emit, Layout.of(node), storage_of_data_type(data_type)
+    asked = element_type(node.attribute("precision", 0) or node.data_type(1))
+    real = next(t for t in (asked, node.element(), f32) if t in ARITHMETIC_TYPES)
     real, code = cast(AnyFloat, real), element_type(data_type)
+    # Only opset 23 says which type the division is in. Before it, ONNX Runtime's is in f32.
+    divided_in = f32 if node.opset < 23 and bit_width(real) < 32 else real
     saturates = node.attribute("saturate", 1) or storage.bits != 8 or not storage.float_format
     scales = _constant_scales(node, real)
     zeros = _whole_zero_points(node, scales.shape) if scales is not None and saturates else None
@@ -180,12 +182,13 @@ def _quantize(node: Node) -> Computed:
             value = emit.elementwise(value, real, without_nan)
         type = layout.type(storage, real, scales, zeros)
         compute = compute_type(dtype_of(real), storage, type.scale_array, zeros)
-        precision = None if compute == dtype_of(real) else real
+        precision = None if compute == dtype_of(divided_in) else divided_in
         qcast = dialect.QuantizeCastOp(value, type, precision=precision)
         return emit.value(dialect.StorageCastOp(emit.insert(qcast)))
 
     def formula(emit: Emitter, x: SSAValue, scale: SSAValue, zero: SSAValue) -> SSAValue:
-        compute = real if storage.float_format else f32
+        compute = divided_in if storage.float_format else f32
+        x, scale = emit.convert(x, divided_in), emit.convert(scale, divided_in)
         # Adding -0, unlike 0, keeps the sign of a quotient of -0.
         zero = emit.sub(emit.constant(0, compute), emit.convert(zero, compute, storage.is_signed))
         grid = Grid(storage, compute, scale, emit.apply(arith.NegfOp, zero))
@@ -200,7 +203,7 @@ def _quantize(node: Node) -> Computed:
             parameters = Indexed(scale, axes), Indexed(zero_point, axes)
             return emit.elementwise(value, code, formula, *parameters)
         op = dialect.QuantizeOp(
-            value, scale, zero_point, axes, is_signed=storage.is_signed, precision=real
+            value, scale, zero_point, axes, is_signed=storage.is_signed, precision=divided_in
         )
         return emit.value(op)
 
@@ -213,7 +216,7 @@ def _quantize(node: Node) -> Computed:
 
 
 def dequantize(node: Node) -> SSAValue:
-    emit, layout, storage = node.emit, _Layout.of(node), storage_of_data_type(node.data_type(0))
+    emit, layout, storage = node.emit, Layout.of(node), storage_of_data_type(node.data_type(0))
     result = element_type(node.attribute("output_dtype", 0) or node.data_type(1))
     if result not in ARITHMETIC_TYPES:
         raise ValueError(f"it cannot give {result}")

@@ -1,6 +1,5 @@
 """Convolution and pooling."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -25,11 +24,9 @@ from quantdialect.dialect import (
     DequantizeCastOp,
     QuantizeCastOp,
     StorageCastOp,
-    UniformQuantizedType,
 )
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.frontends.onnx.node import Converter, Node
-from quantdialect.params.runtime import Runtime
 from quantdialect.support.elements import Array
 
 _SPATIAL_LETTERS = "TUVXYZDHW"
@@ -195,22 +192,9 @@ def _max_pool(node: Node) -> SSAValue:
     return pool(node.emit, node.input(0), window, layouts(node.rank)[0], largest)
 
 
-def _runs_as_qlinear(node: Node) -> bool:
-    """Whether the runtime is ONNX Runtime, and would join the node with the casts around it."""
-    if node.runtime != Runtime.ONNXRUNTIME or {*node.consumers} != {"QuantizeLinear"}:
-        return False
-    source = defining_op(node.input(0))
-    grid = element_of(source.input.type) if isinstance(source, DequantizeCastOp) else None
-    is_per_tensor = isinstance(grid, UniformQuantizedType)
-    return is_per_tensor and grid.storage.bits == 8 and not grid.storage.float_format
-
-
 def _average_pool(node: Node) -> SSAValue:
     window = _pool_window(node)
     counts = _average_counts(node, window)
-    if node.attribute("count_include_pad", 0) and _runs_as_qlinear(node):
-        # That kernel also counts the padding that ceil_mode adds.
-        counts = np.full_like(counts, math.prod(axis.size for axis in window))
     return average_pool(node.emit, node.input(0), window, layouts(node.rank)[0], counts)
 
 

@@ -42,7 +42,7 @@ class Arithmetic:
 
     def quantize_rounding(self, to: UniformType) -> Rounding:
         """How the runtime rounds `x / scale` when it turns floats into codes."""
-        return Rounding.NEAREST_EVEN
+        raise _no_kernel("quantizing")
 
     def requantize(
         self, emit: FormulaEmitter, x: Codes, to: Target, kernel: str | None

@@ -11,12 +11,14 @@ from xdsl.ir import SSAValue
 
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.formulas import FormulaEmitter
+from quantdialect.dialect.uniform import UniformType
 from quantdialect.params import Rounding
 from quantdialect.params.functions import Activation, Function, Resizing
 from quantdialect.semantics import affine
 from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.functions import Softmax, Taps, real_activation
-from quantdialect.semantics.runtimes.own import Arithmetic, Average, product
+from quantdialect.semantics.runtimes.arithmetic import Arithmetic, Average
+from quantdialect.semantics.runtimes.own import product
 from quantdialect.support.elements import Array
 
 # Each element of a window takes its own ops, since the order of the sum matters.
@@ -42,6 +44,9 @@ _LOGISTIC_BELOW = (
 
 class OnnxRuntime(Arithmetic):
     falls_back_to_floats = True
+
+    def quantize_rounding(self, to: UniformType) -> Rounding:
+        return Rounding.NEAREST_EVEN
 
     def requantize(
         self, emit: FormulaEmitter, x: Codes, to: Target, kernel: str | None
@@ -152,6 +157,11 @@ def rescale(emit: Emitter, total: SSAValue, ratio: SSAValue, zero: SSAValue | No
     """round(total * ratio) + zero, in f32."""
     steps = emit.apply(math.RoundEvenOp, emit.mul(total, ratio))
     return steps if zero is None else emit.add(steps, zero)
+
+
+def real_sum(emit: FormulaEmitter, total: Codes) -> SSAValue:
+    """f32(sum) * (sx * sw), as MatMulIntegerToFloat and QGemm give it."""
+    return emit.mul(emit.convert(total.centered(emit, i32), f32), emit.table(total.scale, f32))
 
 
 def _logistic(emit: Emitter, x: SSAValue) -> SSAValue:

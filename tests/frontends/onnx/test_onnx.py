@@ -131,7 +131,6 @@ def test_quantizers_give_the_bits_of_onnx_runtime(saved, engine, known):
         nodes.append(("QuantizeLinear", f"x{i} s{i} z{i}", f"q{i}", layout))
         nodes.append(("DequantizeLinear", f"q{i} s{i} z{i}", f"y{i}", layout))
         outputs.append(f"y{i}")
-    # Before opset 23, ONNX Runtime divides f16 in f32.
     model = onnx_model(nodes, inputs, outputs, constants, opset=23)
     text = quantdialect.print_module(quantdialect.load(path := saved(model)))
     assert ("quant.quantize" in text) != known
@@ -140,7 +139,10 @@ def test_quantizers_give_the_bits_of_onnx_runtime(saved, engine, known):
         assert_same(actual, expected)
 
 
-def test_the_division_is_in_the_type_of_the_scale(saved):
+@pytest.mark.parametrize(("opset", "code"), [(21, 3333), (23, 3332)])
+def test_the_division_is_in_the_type_of_the_scale_from_opset_23_on(opset, code, saved):
     x, constants = np.float16([1000]), {"s": np.float16(0.3), "z": np.int16(0)}
-    model = onnx_model([("QuantizeLinear", "x s z", "y", {})], {"x": x}, ["y"], constants)
-    assert Program(saved(model))(x) == 3332
+    model = onnx_model(
+        [("QuantizeLinear", "x s z", "y", {})], {"x": x}, ["y"], constants, opset=opset
+    )
+    assert Program(saved(model))(x) == code

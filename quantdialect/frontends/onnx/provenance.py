@@ -1,0 +1,143 @@
+"""Marks the ops of a quantized model with the nodes that they come from."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from onnx import TensorProto
+from xdsl.ir import Operation, SSAValue
+
+from quantdialect.builder.rewriting import defining_op
+from quantdialect.builder.scalars import is_float_type
+from quantdialect.builder.shapes import DYNAMIC, element_of
+from quantdialect.dialect import StorageCastOp
+from quantdialect.dialect.onnx_nodes import NodeMark
+from quantdialect.frontends.onnx.node import Node
+from quantdialect.frontends.onnx.quantization import Layout
+from quantdialect.frontends.onnx.tensors import Computed, Tensor
+from quantdialect.support.elements import bit_width, is_integer
+
+Facts = dict[str, float]
+
+# ONNX Runtime has no kernel for these, and their definitions read the input twice.
+_READ_TWICE = ("HardSwish", "Mish")
+
+
+class Converted(NamedTuple):
+    kind: str
+    node: Node
+    results: Sequence[Tensor | None]
+
+    def values(self, tensors: Iterable[Tensor | None]) -> list[SSAValue]:
+        """Of those that are no constants."""
+        return [tensor.value(self.node.emit) for tensor in tensors if isinstance(tensor, Computed)]
+
+    @property
+    def is_folded(self) -> bool:
+        """Whether the session drops the node, as an Identity or the Shape of a static tensor."""
+        if self.kind in ("Shape", "Size"):
+            return DYNAMIC not in self.node.shape()
+        return {*self.values(self.results[:1])} <= {*self.values(self.node.inputs)}
+
+
+def mark_nodes(converted: Sequence[Converted], outputs: Iterable[SSAValue]) -> None:
+    """`converted` is in the order of the graph. A float model gets no marks."""
+    converted = [c._replace(kind=c.kind.removeprefix("com.microsoft.")) for c in converted]
+    if not any(kind in ("DequantizeLinear", "MatMulNBits") for kind, _, _ in converted):
+        return
+    computing = [each for each in converted if not each.is_folded]
+    readers = _count_readers(computing, outputs)
+    for each in computing:
+        results = each.values(each.results)
+        if any(is_float_type(element_of(v.type)) for v in results + each.values(each.node.inputs)):
+            facts = _FACTS[each.kind](each.node) if each.kind in _FACTS else {}
+            for value in results:
+                shared = {"readers": readers[value]} if readers[value] > 1 else {}
+                # xDSL would print a transpose without its mark, and that op speaks for itself.
+                if (op := _last_op(value)) and op.name != "linalg.transpose":
+                    NodeMark(each.kind, facts | shared).store(op)
+
+
+def _last_op(value: SSAValue) -> Operation | None:
+    op = defining_op(value)
+    return _last_op(op.input) if isinstance(op, StorageCastOp) else op
+
+
+def _count_readers(
+    computing: Sequence[Converted], outputs: Iterable[SSAValue]
+) -> Counter[SSAValue]:
+    """Equal quantizers of one tensor are one node, since ONNX Runtime merges them."""
+    readers, twins = Counter(outputs), dict[object, list[SSAValue]]()
+    for each in computing:
+        node, inputs = each.node, each.values(each.node.inputs)
+        if each.kind == "QuantizeLinear" and (scales := node.constant(1)) is not None:
+            equals = twins.setdefault((node.tensor(0), scales.tobytes(), *node.inputs[2:]), [])
+            equals += each.values(each.results)
+            if len(equals) > 1:
+                continue
+        readers.update(inputs * 2 if each.kind in _READ_TWICE else inputs)
+    for equals in twins.values():
+        total = sum(readers[value] for value in equals)
+        for value in equals:
+            readers[value] = total
+    return readers
+
+
+def _cast_facts(node: Node) -> Facts:
+    return {} if node.has(2) else {"lacks_zero_point": 1}
+
+
+def _dequantize_facts(node: Node) -> Facts:
+    facts, block = _cast_facts(node), node.attribute("block_size", 0)
+    if (axis := Layout.of(node).axis) is not None:
+        facts["axis"] = axis
+    if is_integer(node.element()):
+        facts["bits"] = bit_width(node.element())
+    if all(tensor is None or tensor.is_constant for tensor in node.inputs):
+        facts["is_constant"] = 1
+    return facts | ({"block_size": block} if block else {})
+
+
+def _clip_facts(node: Node) -> Facts:
+    """A bound that is only known at run time is NaN."""
+    facts: Facts = {}
+    for number, name in ((1, "min"), (2, "max")):
+        if node.has(number):
+            bound = node.constant(number)
+            facts[name] = math.nan if bound is None else float(bound.item())
+        elif name in node.attributes:
+            facts[name] = node.attributes[name]
+    return facts
+
+
+def _gemm_facts(node: Node) -> Facts:
+    defaults: Facts = {"alpha": 1.0, "beta": 1.0, "transA": 0, "transB": 0}
+    facts = {k: node.attribute(k, v) for k, v in defaults.items() if node.attribute(k, v) != v}
+    return facts if node.has(2) else {k: v for k, v in facts.items() if k != "beta"}
+
+
+def _pool_facts(node: Node) -> Facts:
+    counts_padding = node.attribute("count_include_pad", 0)
+    facts: Facts = {"window": math.prod(node.attributes["kernel_shape"])}
+    return facts | ({"count_include_pad": 1} if counts_padding else {})
+
+
+def _n_bits_facts(node: Node) -> Facts:
+    """With zero points that are floats or with `g_idx`, every level computes in floats."""
+    is_packed = not node.has(4) and (not node.has(3) or node.data_type(3) == TensorProto.UINT8)
+    level = node.attribute("accuracy_level", 0) if is_packed else 0
+    block, bits = node.attribute("block_size", 0), node.attribute("bits", 4)
+    return {"accuracy_level": level, "block_size": block, "bits": bits}
+
+
+_FACTS: dict[str, Callable[[Node], Facts]] = {
+    "QuantizeLinear": _cast_facts,
+    "DequantizeLinear": _dequantize_facts,
+    "Relu": lambda _: {"min": 0.0},
+    "Clip": _clip_facts,
+    "Gemm": _gemm_facts,
+    "AveragePool": _pool_facts,
+    "MaxPool": lambda node: {"opset": node.opset},
+    "MatMulNBits": _n_bits_facts,
+}
