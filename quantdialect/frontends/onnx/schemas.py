@@ -77,7 +77,9 @@ def check_node(
         if tensor is None:
             continue
         formal, type = formals[min(number, len(formals) - 1)], _type_text(tensor)
-        if type not in formal.types and type not in _newest_types(schema.name, formal.name):
+        # Producers use the types that later opsets add, and they mean the same.
+        opsets = schema.since_version, _NEWEST_OPSET
+        if not any(type in _input_types(schema.name, opset, formal.name) for opset in opsets):
             raise ValueError(f"its input '{formal.name}' cannot be a {type}")
         if formal.is_homogeneous and bound.setdefault(formal.type_str, type) != type:
             raise ValueError(f"its inputs are a {bound[formal.type_str]} and a {type}")
@@ -89,10 +91,12 @@ def _type_text(tensor: Tensor) -> str:
 
 
 @cache
-def _newest_types(op: str, input_name: str) -> set[str]:
-    """Producers use the types that later opsets add, and they mean the same."""
-    formals = onnx.defs.get_schema(op).inputs
-    return {type for formal in formals if formal.name == input_name for type in formal.types}
+def _input_types(op: str, opset: int, input_name: str) -> set[str]:
+    # An input's own `types` cannot be read in onnx 1.20.
+    schema = onnx.defs.get_schema(op, opset)
+    allowed = {rule.type_param_str: rule.allowed_type_strs for rule in schema.type_constraints}
+    names = (formal.type_str for formal in schema.inputs if formal.name == input_name)
+    return {type for name in names for type in allowed.get(name, [name])}
 
 
 def defining_schema(op: str, opset: int) -> OpSchema | None:
