@@ -45,8 +45,8 @@ class RepairOps(RewritePattern):
 
 def _reverse_filter(emit: Emitter, op: Operation) -> None:
     """IREE forgets the `window_reversal` of a depthwise convolution."""
-    flags, layouts = integers_in(op, "window_reversal") or [], conv_layouts(op)
-    if any(flags) and layouts is not None:
+    flags: list[int] = integers_in(op, "window_reversal") or []
+    if any(flags) and (layouts := conv_layouts(op)) is not None:
         axes = [layouts[1].index(str(number)) for number, flag in enumerate(flags) if flag]
         filter, dimensions = op.operands[1], DenseArrayBase.from_list(i64, axes)
         op.operands[1] = _new(
