@@ -1,6 +1,5 @@
 """`lower-qnn-ops`."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -10,10 +9,10 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.rewriting import erase_dead_ops, replace
+from quantdialect.builder.rewriting import defining_op, erase_dead_ops, replace
 from quantdialect.builder.shapes import element_of
 from quantdialect.dialect import StorageCastOp
-from quantdialect.dialect.binding import OWN, Binding
+from quantdialect.dialect.binding import OWN, mark_arithmetic, marked_arithmetic
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.qnn import AccumulatorType, RequantizeOp
 from quantdialect.dialect.qnn.base import QnnOp, RescalingOp
@@ -35,7 +34,6 @@ class LowerQnnOpsPass(ModulePass):
     name = "lower-qnn-ops"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        _record_arithmetics(op, live_ops(op, RescalingOp))
         # Not a pattern: a sum and its rescaling are lowered together, to share a constant.
         sums: dict[SSAValue, Codes] = {}
         for qnn_op in live_ops(op, QnnOp):
@@ -66,18 +64,14 @@ def lower_tflite_casts(module: ModuleOp) -> None:
         and op.kernel is None
         and not isinstance(element_of(op.input.type), AccumulatorType)
     ]
-    _record_arithmetics(module, casts)
     for op in casts:
         with blame(op, "cannot be lowered"):
             _replace(op, lower_requantize(Lowering(Emitter.before(op), {}), op))
 
 
-def _record_arithmetics(module: ModuleOp, ops: Iterable[RescalingOp]) -> None:
-    """Loops no longer say whose bits they give, so the module does."""
-    stored, used = Binding.of(module), {op.runtime or OWN for op in ops}
-    Binding(stored.runtime, stored.approximate, stored.fixed_by | used).store(module)
-
-
 def _replace(op: QnnOp, codes: SSAValue) -> None:
     emit, type = Emitter.before(op), op.result.type
+    arithmetic = (op.runtime or OWN) if isinstance(op, RescalingOp) else marked_arithmetic(op)
+    if arithmetic and (loop := defining_op(codes)):
+        mark_arithmetic(loop, arithmetic)
     replace(op, emit.value(StorageCastOp(emit.as_type(codes, storage_of(type)), type)))

@@ -8,7 +8,13 @@ from xdsl.ir import Operation, SSAValue
 from quantdialect.builder.rewriting import all_ops, constant_value, defining_op, erase_dead_ops
 from quantdialect.builder.shapes import element_of
 from quantdialect.dialect import QuantizeCastOp, QuantizeOp, qnn
-from quantdialect.dialect.binding import OWN, Binding, inexact_cause, mark_inexact
+from quantdialect.dialect.binding import (
+    OWN,
+    Binding,
+    inexact_cause,
+    mark_inexact,
+    marked_arithmetic,
+)
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.qnn.base import RescalingOp
 from quantdialect.dialect.uniform import UniformType
@@ -58,8 +64,11 @@ class InexactLayers:
                 op.runtime_attr = StringAttr(runtime.value)
             if op.runtime != runtime:
                 self._causes.setdefault(op, f"it holds {_describe(op.runtime)}, so {remedy}")
-        if not self._arithmetic.falls_back_to_floats and runtime not in stored.fixed_by:
-            for op in live_ops(self._module, qnn.LookupOp):
+        for op in all_ops(self._module):
+            if name := marked_arithmetic(op):
+                if name != runtime:
+                    self._causes.setdefault(op, f"it holds {_describe(name)}, so {remedy}")
+            elif isinstance(op, qnn.LookupOp) and not self._arithmetic.falls_back_to_floats:
                 self._causes.setdefault(op, f"its table is filled already, so {remedy}")
         if others := sorted(stored.fixed_by - {runtime}):
             cause = f"it holds {_describe(others[0])}, so {remedy}"

@@ -13,6 +13,7 @@ from quantdialect.builder.rewriting import constant_value, defining_op
 from quantdialect.builder.shapes import element_of, is_tensor, is_unranked, shape_of
 from quantdialect.builder.structured import Structured
 from quantdialect.dialect import QuantizeCastOp, StatisticsOp
+from quantdialect.dialect.binding import OWN, mark_arithmetic
 from quantdialect.dialect.qnn import ActivationOp, LookupOp, PreluOp, ResizeOp, SoftmaxOp
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params.functions import Function
@@ -125,9 +126,9 @@ class Quantizer:
             identity = wrap(np.arange(lowest, highest + 1), element_of(codes.type))
             if np.array_equal(table, identity):
                 return codes
-        return codes_of(
-            emit, emit.value(LookupOp(typed(emit, term, codes), table, self._quantized))
-        )
+        lookup = LookupOp(typed(emit, term, codes), table, self._quantized)
+        mark_arithmetic(lookup, self._forming.runtime or OWN)
+        return codes_of(emit, emit.value(lookup))
 
     def _as_activation(self, value: SSAValue) -> SSAValue:
         self._check_mode()

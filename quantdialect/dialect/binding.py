@@ -24,7 +24,7 @@ class Binding:
     approximate: bool = False
     """Whether the layers that cannot have the runtime's bits are accepted."""
     fixed_by: frozenset[str] = frozenset()
-    """The arithmetics that are already part of its casts, tables or loops."""
+    """The runtimes that it has been formed for."""
 
     @staticmethod
     def of(module: Operation) -> "Binding":
@@ -58,6 +58,16 @@ class Binding:
                 module.attributes.pop(name, None)
             else:
                 module.attributes[name] = value
+
+
+def mark_arithmetic(op: Operation, name: str) -> None:
+    """Notes whose bits a table or a loop gives, since it has no `runtime` to say so."""
+    op.attributes[_FIXED_BY] = StringAttr(str(name))
+
+
+def marked_arithmetic(op: Operation) -> str | None:
+    mark = op.attributes.get(_FIXED_BY)
+    return mark.data if isinstance(mark, StringAttr) else None
 
 
 def mark_inexact(op: Operation, cause: str, *runtimes: Runtime) -> None:
