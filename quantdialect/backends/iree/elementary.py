@@ -191,6 +191,11 @@ def has_formula(op: Operation, element: Attribute) -> bool:
     return op.name in _FORMULAS and element in _FORMULAS[op.name].types
 
 
+def is_approximated(op: Operation) -> bool:
+    """Whether two right implementations may differ in the last bits."""
+    return op.name == "math.rsqrt" or (op.name.startswith("math.") and op.name in _FORMULAS)
+
+
 class ExpandFunctions(RewritePattern):
     """The ops must be scalar."""
 

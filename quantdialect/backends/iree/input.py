@@ -30,6 +30,7 @@ from quantdialect.backends.iree.elementary import ExpandFunctions, has_formula
 from quantdialect.backends.iree.engine import DESCRIPTION, ENTRY, marked_failure
 from quantdialect.backends.iree.kernels.planner import use_kernels
 from quantdialect.backends.iree.kernels.processors import processor_with
+from quantdialect.backends.iree.long_sums import cut_long_sums, is_long
 from quantdialect.backends.iree.repairs import repair_loops
 from quantdialect.backends.iree.shaders import SHADER_FORMS, ForShaders, refuse_inexact_ops
 from quantdialect.backends.iree.target import Target
@@ -62,6 +63,7 @@ def iree_module(functions: Sequence[func.FuncOp], target: Target, description: s
     repair_loops(module)
     thin_out_loops(module)
     if is_vulkan:
+        cut_long_sums(module)
         PatternRewriteWalker(ForShaders(), apply_recursively=False).rewrite_module(module)
     return module
 
@@ -142,6 +144,7 @@ def _legalize(op: Operation, is_vulkan: bool) -> None:
         and not isinstance(op, linalg.GenericOp | linalg.FillOp | linalg.TransposeOp)
         and (
             isinstance(op, UnregisteredOp)
+            or (is_vulkan and is_long(named))
             or any(_is_rewritten(each, is_vulkan) for each in (op, *named.body.ops))
         )
     ):

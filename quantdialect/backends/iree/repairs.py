@@ -1,6 +1,7 @@
 """Loops that IREE would get wrong, rewritten as loops that it gets right."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 from xdsl.dialects import affine, arith, tensor
@@ -45,7 +46,7 @@ def _tensor_loop(op: Operation) -> Structured | None:
     return Structured.of(op) if op.results else None
 
 
-def _loop_sources(loop: Structured) -> dict[int, tuple[SSAValue, int]]:
+def loop_sources(loop: Structured) -> dict[int, tuple[SSAValue, int]]:
     """For each loop, an operand's axis that has its size, and a static one if there is one."""
     sources: dict[int, tuple[SSAValue, int]] = {}
     for operand, map in zip((*loop.inputs, *loop.outputs), loop.maps, strict=True):
@@ -57,8 +58,8 @@ def _loop_sources(loop: Structured) -> dict[int, tuple[SSAValue, int]]:
     return sources
 
 
-def _loop_sizes(loop: Structured) -> dict[int, int]:
-    return {n: shape_of(value.type)[axis] for n, (value, axis) in _loop_sources(loop).items()}
+def loop_sizes(loop: Structured) -> dict[int, int]:
+    return {n: shape_of(value.type)[axis] for n, (value, axis) in loop_sources(loop).items()}
 
 
 class GatherReversedInputs(RewritePattern):
@@ -109,7 +110,7 @@ class CropWindows(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
         if (loop := _tensor_loop(op)) is None:
             return
-        sizes = _loop_sizes(loop)
+        sizes = loop_sizes(loop)
         for number, (operand, map) in enumerate(zip(loop.inputs, loop.maps, strict=False)):
             emit = Emitter.before(op)
             extents = {
@@ -140,7 +141,7 @@ class CropWindows(RewritePattern):
         ]
         if not moving:
             return 1 if steps[0] == 0 else None
-        return emit.size(*_loop_sources(loop)[moving[0]]) if steps == [0, 1, 2] else None
+        return emit.size(*loop_sources(loop)[moving[0]]) if steps == [0, 1, 2] else None
 
 
 class ShieldStridedInserts(RewritePattern):
@@ -205,9 +206,14 @@ def _feeds_a_sum(op: Operation) -> bool:
 
 def hidden(emit: Emitter, value: SSAValue) -> SSAValue:
     """The same tensor, of which IREE knows only the sizes."""
-    types, sizes = [value.type], dynamic_sizes(emit.sizes(value))
-    opaque = emit.value(_Barrier.create(operands=[value], result_types=types))
-    return emit.value(_TieShape.create(operands=[opaque, *sizes], result_types=types))
+    opaque = emit.value(_Barrier.create(operands=[value], result_types=[value.type]))
+    return tied(emit, opaque, emit.sizes(value))
+
+
+def tied(emit: Emitter, value: SSAValue, sizes: Sequence[Size]) -> SSAValue:
+    """The same tensor, which IREE then knows to have these sizes."""
+    operands = [value, *dynamic_sizes(sizes)]
+    return emit.value(_TieShape.create(operands=operands, result_types=[value.type]))
 
 
 def _hide_result(op: Operation) -> None:
@@ -242,7 +248,7 @@ class WidenLongSums(RewritePattern):
         rewriter.replace(op, [], [emit.elementwise(total, f32, partial(Emitter.convert, to=f32))])
 
     def _is_long(self, loop: Structured) -> bool:
-        sizes = [_loop_sizes(loop).get(number, DYNAMIC) for number in loop.reductions]
+        sizes = [loop_sizes(loop).get(number, DYNAMIC) for number in loop.reductions]
         streams = [
             operand
             for operand, map in zip(loop.inputs, loop.maps, strict=False)

@@ -32,7 +32,7 @@ _DEVICE_FLAGS = {
         "--iree-llvmcpu-distribution-size=2048",
     ),
     "cuda": ("--iree-hal-target-device=cuda",),
-    "vulkan": (f"--iree-hal-target-device={_PORTABLE_VULKAN}",),
+    "vulkan": (f"--iree-hal-target-device={_PORTABLE_VULKAN}", "--iree-spirv-index-bits=64"),
 }
 DEVICES = tuple(_DEVICE_FLAGS)
 

@@ -1,5 +1,7 @@
 """Floats and their functions on the IREE engine, against NumPy's and ml_dtypes' own."""
 
+import math
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -10,23 +12,35 @@ pytest.importorskip("iree.compiler")
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 SPECIAL = [0, -0.0, 1, -1, 2, -2, 3, 8, 0.5, -0.5, 1e-20, -1e-42, 1e-42, 88.9, 8000, -1e13, 1000]
-SPECIAL += [np.inf, -np.inf, np.nan]
-FUNCTIONS = {
-    **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "cbrt")},
-    **{name: getattr(np, name) for name in ("exp2", "expm1", "log", "log1p", "log2", "log10")},
-    **{"asinh": np.arcsinh, "acosh": np.arccosh, "atanh": np.arctanh, "powf": np.power},
-}
+# In f32 and in f64, these come closest to a multiple of pi / 2.
+SPECIAL += [np.inf, -np.inf, np.nan, 16367173 * 2.0**72, 6381956970095103 * 2.0**797]
+NAMED_AS_IN_NUMPY = (
+    "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh "
+    "exp exp2 expm1 log log1p log2 log10 cbrt"
+)
+FUNCTIONS = {name: getattr(np, name) for name in NAMED_AS_IN_NUMPY.split()}
+FUNCTIONS |= {"powf": np.power, "erf": np.frompyfunc(math.erf, 1, 1)}
 EXTREMA = {"maxnumf": np.fmax, "minnumf": np.fmin}
 
 
-@pytest.mark.parametrize(
-    ("dtype", "more"), [(np.float32, {"atan2": np.arctan2}), (np.float64, EXTREMA)]
-)
+def operands_of_every_size(dtype, count=2000):
+    """Among them are those whose exponentials and powers span the type's whole range."""
+    random, reach = np.random.default_rng(0), 1.2 * np.log(np.finfo(dtype).max)
+    any_bits = np.frombuffer(random.bytes(2 * count * dtype().itemsize), dtype).reshape(2, -1)
+    bases, logarithms = random.uniform(0.5, 2, count), random.uniform(-reach, reach, count)
+    pairs = [
+        np.reshape(np.meshgrid(SPECIAL, SPECIAL), (2, -1)),
+        any_bits,
+        random.normal(0, 2, (2, count)),
+        [logarithms, random.integers(-9, 9, count)],
+        [bases, logarithms / np.log(bases)],
+    ]
+    return np.concatenate(pairs, axis=1).astype(dtype)
+
+
+@pytest.mark.parametrize(("dtype", "more"), [(np.float32, {}), (np.float64, EXTREMA)])
 def test_functions_are_right_to_the_last_bits(dtype, more):
-    random = np.random.default_rng(0)
-    wide = random.choice([-1, 1], 312) * 10 ** random.uniform(-8, 6, 312)
-    x = np.concatenate([np.repeat(SPECIAL, 20), random.normal(0, 2, 312), wide]).astype(dtype)
-    y = np.concatenate([np.tile(SPECIAL, 20), random.normal(0, 2, 624)]).astype(dtype)
+    x, y = operands_of_every_size(dtype)
     function, functions = Function(), FUNCTIONS | more
     a, b = function.argument(x), function.argument(y)
     for name, reference in functions.items():
@@ -36,12 +50,10 @@ def test_functions_are_right_to_the_last_bits(dtype, more):
         function.expect(function.op(f"{dialect}.{name} {operands} : {a.type}", a.type), expected)
     results = function.run("iree")
     for name, actual, expected in zip(functions, results, function.expected, strict=True):
-        # The logarithm of an f64 power is itself only an f64.
-        units = {"atan2": 64, "powf": 1024 if dtype == np.float64 else 1}.get(name, 8)
-        limits = np.finfo(dtype)
-        np.testing.assert_allclose(
-            actual, expected, units * limits.eps, limits.smallest_subnormal, err_msg=name
-        )
+        units = 1 if name in ("powf", "exp") else 6
+        is_ordinary = np.isfinite(expected)
+        assert_same(actual[~is_ordinary], expected[~is_ordinary], name)
+        np.testing.assert_array_max_ulp(actual[is_ordinary], expected[is_ordinary], units)
         is_whole = (expected == np.rint(expected)) & np.isin(x, [2, 3, 8, 1000]) & (expected < 1e9)
         if name in ("powf", "exp2", "log2", "log10", "cbrt"):
             assert_same(actual[is_whole], expected[is_whole], name)

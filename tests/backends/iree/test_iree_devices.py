@@ -12,12 +12,14 @@ from quantdialect.backends.iree.engine import open_device
 
 from effort import DEVICE
 from support import (
+    DATA,
     ENVIRONMENT,
     SCRIPTS,
     Function,
     assert_same,
     onnx_model,
     run_in_onnx_runtime,
+    tensor,
     uniform,
 )
 
@@ -59,6 +61,50 @@ def test_a_device_gives_onnx_runtimes_bits(device, tmp_path):
         assert_same(actual, expected)
 
 
+def test_a_device_gives_tflite_micros_bits_for_a_whole_model(device):
+    pytest.importorskip("tflite")
+    recorded = np.load(DATA / "tflite" / "mlp_int8.npz")
+    program = Program(DATA / "tflite" / "mlp_int8.tflite", engine="iree", device=device)
+    assert_same([program(x) for x in recorded["inputs"]], recorded["tflite_micro"])
+
+
+def test_a_device_gives_onnx_runtimes_bits_for_a_whole_model(device):
+    pytest.importorskip("onnx")
+    path = DATA / "onnx" / "onnx_cnn_int8.onnx"
+    recorded = np.load(path.with_suffix(".npz"))
+    program = Program(path, engine="iree", device=device, runtime="onnxruntime")
+    assert_same([program(x) for x in recorded["inputs"]], recorded["outputs_optimized"])
+
+
+WEIGHTED_SUM = """linalg.generic {{iterator_types = ["parallel", "reduction", "reduction"],
+    indexing_maps = [affine_map<(i, j, k) -> (i, j, k)>, affine_map<(i, j, k) -> (i)>]}}
+    ins({0.name} : {0.type}) outs({1.name} : {1.type}) {{
+  ^bb0(%x: i64, %total: i64):
+    %row = linalg.index 1 : index
+    %wide = arith.index_cast %x : i64 to index
+    %product = arith.muli %row, %wide : index
+    %term = arith.index_cast %product : index to i64
+    %sum = arith.addi %term, %total : i64
+    linalg.yield %sum : i64
+  }} -> {1.type}"""
+
+
+def test_signed_products_long_sums_and_wide_indices(device):
+    function, random = Function(), np.random.default_rng(0)
+    for length in (40, 70_000):
+        x, w = (random.integers(-128, 128, shape, "i1") for shape in [(4, length), (length, 8)])
+        a, b, zeros = map(function.argument, (x, w, np.zeros((4, 8), "i4")))
+        text = f"ins({a.name}, {b.name} : {a.type}, {b.type}) outs({zeros.name} : {zeros.type})"
+        product = function.op(f"linalg.matmul {text} -> {zeros.type}", zeros.type)
+        function.expect(product, x.astype("i4") @ w)
+    x = random.integers(-(2**40), 2**40, (2, 70, 1000))
+    terms = function.argument(x, tensor("???", "i64"))
+    start = function.argument(np.int64([0, 0]), tensor("?", "i64"))
+    total = function.op(WEIGHTED_SUM.format(terms, start), start.type)
+    function.expect(total, (x * np.arange(70)[:, None]).sum((1, 2)))
+    function.check("iree", device=device)
+
+
 def test_a_code_of_zero_is_a_positive_zero(device):
     function = Function()
     x = function.argument(np.float32([-0.25, -0.0, -1.5, 0.25]), "tensor<4xbf16>")
@@ -85,6 +131,25 @@ def test_a_device_that_divides_by_a_reciprocal_is_refused():
         check_arithmetic(module, lambda _, arguments: [arguments[0] / arguments[1]])
         with pytest.raises(QuantError, match=r"'arith.divf' cannot run.* not exact in f32"):
             check_arithmetic(module, lambda _, arguments: [arguments[0] * (1 / arguments[1])])
+
+
+def test_a_device_that_reads_signed_bytes_as_unsigned_is_refused():
+    function = Function()
+    x, zeros = function.argument(np.ones((2, 2), "i1")), function.argument(np.ones((2, 2), "i4"))
+    text = f"ins({x.name}, {x.name} : {x.type}, {x.type}) outs({zeros.name} : {zeros.type})"
+    function.expect(function.op(f"linalg.matmul {text} -> {zeros.type}", zeros.type))
+
+    def device_reading(dtype):
+        def run(trial, arguments):
+            product, *others = Program(trial).run(arguments)
+            a, b = (each.view(dtype).astype(product.dtype) for each in arguments[:2])
+            return [a @ b, *others]
+
+        return run
+
+    check_arithmetic(quantdialect.parse(str(function)), device_reading("i1"))
+    with pytest.raises(QuantError, match=r"'linalg.matmul' cannot run.* not exact in i8"):
+        check_arithmetic(quantdialect.parse(str(function)), device_reading("u1"))
 
 
 def test_a_missing_device_is_one_line():
