@@ -141,7 +141,8 @@ def test_what_mlir_lowers_casts_to_runs(is_generic, monkeypatch):
         x = np.float32((codes - next(grid)) * next(grid))
         element = uniform(storage, "f32", scales, zero_points, blocks)
         f.expect(f.cast("qcast", f.argument(x, f"tensor<{sizes}xf32>"), element), codes)
-        f.expect(f.cast("dcast", f.argument(codes, f"tensor<{sizes}x{element}>"), "f32"), x)
+        stored = codes.astype(np.uint8) if storage == "u8" else codes
+        f.expect(f.cast("dcast", f.argument(stored, f"tensor<{sizes}x{element}>"), "f32"), x)
     lowered = outside("mlir-opt-22", "--lower-quant-ops", stdin=str(f)).out
     if is_generic:
         monkeypatch.setitem(sys.modules, "iree.compiler.tools.binaries", None)
