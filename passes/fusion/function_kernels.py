@@ -14,7 +14,7 @@ from quantdialect.dialect.qnn.base import UNCLAMPED
 from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.dialect.types import container_type
 from quantdialect.dialect.uniform import uniform_type
-from quantdialect.params.runtime import Runtime
+from quantdialect.params.runtime import ArithmeticName, Runtime
 from quantdialect.passes._folding import evaluate_block
 from quantdialect.passes.fusion.linear import Unfusable
 from quantdialect.passes.fusion.tables import CodeFunction
@@ -24,9 +24,11 @@ from quantdialect.semantics.runtimes import ARITHMETICS
 from quantdialect.support.elements import Array, wrap
 
 
-def table_of(function: CodeFunction, qcast: QuantizeCastOp, runtime: Runtime | None) -> Array:
+def table_of(
+    function: CodeFunction, qcast: QuantizeCastOp, runtime: ArithmeticName | None
+) -> Array:
     """For each code from the lowest on, the code of the result."""
-    if runtime is not None and function.argument.storage.bits <= 16:
+    if isinstance(runtime, Runtime) and function.argument.storage.bits <= 16:
         try:
             if (table := _table_of_kernel(function, qcast, runtime)) is not None:
                 return table
