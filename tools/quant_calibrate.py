@@ -81,8 +81,8 @@ def _calibrate_file(options: argparse.Namespace) -> int:
             options.shapes, options.file, options.input, options.samples
         )
         with progress("reading") as set_step, replacing(options.output) as file:
-            source, inputs = _read(options)
-            samples = _samples(inputs, options)
+            source, inputs, aliases = _read(options)
+            samples = _samples(inputs, aliases, options)
             settings = {name: getattr(options, name) for name in _SETTINGS}
             result = calibrate(source, samples, options.function, progress=set_step, **settings)
             set_step("writing")
@@ -95,26 +95,27 @@ def _calibrate_file(options: argparse.Namespace) -> int:
     return 1
 
 
-def _read(options: argparse.Namespace) -> tuple[ModuleOp | str, Mapping[str, Attribute]]:
-    """The model, unless it has to wait for the samples' sizes, and its inputs' types."""
+def _read(
+    options: argparse.Namespace,
+) -> tuple[ModuleOp | str, Mapping[str, Attribute], Mapping[str, str]]:
+    """The model, unless it must wait for the samples' sizes, and its inputs' types and aliases."""
     try:
         entry = Entry(options.file, options.function, shapes=options.shapes)
     except NeedsStaticShapes as error:
-        return options.file, error.inputs
+        return options.file, error.inputs, {}
     options.function = entry.function.sym_name.data
-    return entry.module, dict(
-        zip(entry.input_names, entry.function.function_type.inputs, strict=True)
-    )
+    types = zip(entry.input_names, entry.function.function_type.inputs, strict=True)
+    return entry.module, dict(types), entry.input_aliases
 
 
 def _samples(
-    inputs: Mapping[str, Attribute], options: argparse.Namespace
+    inputs: Mapping[str, Attribute], aliases: Mapping[str, str], options: argparse.Namespace
 ) -> Iterable[Sequence[Array]] | None:
     if not options.input:
         if options.samples:
             raise QuantError("--samples needs --input")
         return None
-    stored = bind_arrays(list(inputs), options.input, "inputs")
+    stored = bind_arrays(list(inputs), options.input, "inputs", aliases)
     if options.samples:
         return StoredSamples(stored)
     arguments = [array.read() for array in stored]

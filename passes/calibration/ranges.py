@@ -13,6 +13,8 @@ _TAIL_SAMPLES = 8
 _FEW_SAMPLES = 3
 _TAIL_STEPS = {8: np.arange(0.25, 2.5, 0.5), 16: np.arange(0.25, 8, 0.5)}
 """How far past the peak to provide for, in mean distances. Room costs more at 8 bits."""
+_SILENT = 0.01
+"""A sample whose peak is under this share of the largest says nothing about the tail."""
 _CANDIDATES = 160
 _CLIPPING_WEIGHT = 2
 """Clipping errors all have one sign and hit the strongest values, so they do not average out."""
@@ -82,6 +84,7 @@ def _ends(counts: Array, peaks: Array, bound: float, tail: Array) -> tuple[Array
     magnitudes, counts = np.minimum(_magnitudes()[used], peak), counts[used]
     # Unseen inputs will pass the peak. A second set of as many samples is expected to do so once,
     # by an exponentially distributed distance, whose mean the gaps between the peaks estimate.
+    peaks = peaks[np.abs(peaks) >= peak * _SILENT]
     reach = _mean_excess(peaks)
     if len(peaks) < _FEW_SAMPLES:
         # Each may be a whole batch, so the gaps between the largest values count too.

@@ -13,10 +13,23 @@ from xdsl.ir import Operation
 from quantdialect.api.entry import Entry
 from quantdialect.api.loading import Path
 from quantdialect.api.sampled import Sample, checked_samples, entry_for, peeked
-from quantdialect.api.trials import Quantized, Spool, Trial, Trials, copy_of, quantized
+from quantdialect.api.trials import (
+    Quantized,
+    Spool,
+    Trial,
+    Trials,
+    copy_of,
+    leave_floats_for_missing_kernels,
+    quantized,
+)
 from quantdialect.api.widths import RUINED_DB, rescued, swamping_joins, widened
 from quantdialect.builder.inlining import inline_calls
-from quantdialect.dialect import DequantizeCastOp, StatisticsOp, UniformQuantizedSubChannelType
+from quantdialect.dialect import (
+    DequantizeCastOp,
+    QuantizeCastOp,
+    StatisticsOp,
+    UniformQuantizedSubChannelType,
+)
 from quantdialect.dialect.binding import Binding
 from quantdialect.frontends.marks import Shapes, result_names
 from quantdialect.params.runtime import Runtime
@@ -48,7 +61,7 @@ class Calibration:
     widened: tuple[QuantizedTensor, ...] = ()
     """Those that needed a wider type, worst first."""
     left_in_floats: tuple[str, ...] = ()
-    """The layers with a tensor whose values no integer type holds well enough."""
+    """The layers that no integer type holds well enough, or that the runtime has no kernel for."""
     worst_part: str | None = None
     """What `snr_db` is the figure of, unless that is simply the one result."""
 
@@ -108,7 +121,8 @@ def _announced(samples: Iterable[Sample], progress: Callable[[str], None]) -> It
 def _without_samples(entry: Entry, scheme: Scheme, binding: Binding) -> Calibration:
     if not any(live_ops(entry.function, StatisticsOp)) and scheme.weight_bits != 4:
         raise QuantError("calibration needs samples; without them it can make 4-bit weights")
-    return _finished(quantized(entry, scheme), binding)
+    leave_floats_for_missing_kernels(model := quantized(entry, scheme), binding)
+    return _finished(model, binding)
 
 
 def _ruined(trials: Trials, trial: Trial) -> QuantError:
@@ -128,12 +142,13 @@ def _measured(trials: Trials, trial: Trial, binding: Binding) -> Calibration:
     # A tensor that shares its grid with a wider one is wider too.
     order = [tensors[casts[op]] for op in {**trial.widths, **casts} if op in casts]
     usual = {False: scheme.activation_bits, True: scheme.weight_bits}
-    floats = dict.fromkeys(names.of(op) for op, bits in trial.widths.items() if bits == FLOATS)
+    floats = [names.of(op) for op, bits in trial.widths.items() if bits == FLOATS]
+    result = _finished(trial.model, binding)
     return replace(
-        _finished(trial.model, binding),
+        result,
         snr_db=trial.score.decibels,
         widened=tuple(tensor for tensor in order if tensor.bits > usual[tensor.is_weights]),
-        left_in_floats=tuple(floats),
+        left_in_floats=tuple(dict.fromkeys([*floats, *result.left_in_floats])),
         worst_part=trial.score.describe_worst(result_names(entry.function)),
     )
 
@@ -144,7 +159,13 @@ def _finished(model: Quantized, binding: Binding) -> Calibration:
         binding.store(model.entry.module)
         # This refuses or lists the layers that cannot have the runtime's bits.
         copy_of(model.entry).form()
-    return Calibration(model.entry.module, None, tuple(_tensors(model).values()))
+    tensors = _tensors(model)
+    floats = [
+        t.layer
+        for op, t in tensors.items()
+        if isinstance(op, QuantizeCastOp) and op.keeps_floats is not None
+    ]
+    return Calibration(model.entry.module, None, tuple(tensors.values()), (), tuple(floats))
 
 
 def _tensors(model: Quantized) -> dict[Operation, QuantizedTensor]:

@@ -16,7 +16,8 @@ from quantdialect.api.entry import Entry
 from quantdialect.api.judging import Score, parts_of
 from quantdialect.api.reference import Reference
 from quantdialect.backends.numpy.interpreter import Interpreter
-from quantdialect.dialect import StatisticsOp
+from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StatisticsOp
+from quantdialect.dialect.base import flag
 from quantdialect.dialect.binding import Binding
 from quantdialect.passes._common import live_ops
 from quantdialect.passes.calibration.conversion import convert
@@ -86,6 +87,31 @@ def quantized(entry: Entry, scheme: Scheme, corrects_biases: bool = True) -> Qua
     return Quantized(copy, list(made.values()), casts)
 
 
+def leave_floats_for_missing_kernels(model: Quantized, binding: Binding) -> None:
+    """Asks for floats in each layer for which the runtime has no integer kernel."""
+    if binding.runtime is None or binding.approximate:
+        return
+    entry = copy_of(model.entry)
+    replace(binding, approximate=True).store(entry.module)
+    with warnings.catch_warnings(record=True, action="always", category=QuantWarning) as caught:
+        entry.form()
+    layers = [each.message.where for each in caught or () if isinstance(each.message, QuantWarning)]
+    for op in model.made:
+        if isinstance(op, QuantizeCastOp) and any(op.location is layer for layer in layers):
+            for each in (op, *_weights_before(op, model)):
+                each.keeps_floats = flag(True)
+
+
+def _weights_before(qcast: QuantizeCastOp, model: Quantized) -> Iterator[DequantizeCastOp]:
+    """The `dcast`s of the weights of the layer that `qcast` ends."""
+    values = [qcast.input]
+    for value in values:
+        if isinstance(op := value.owner, DequantizeCastOp):
+            yield from [op] if op in model.made else ()
+        elif isinstance(op, Operation):
+            values += [operand for operand in op.operands if operand not in values]
+
+
 class Trials:
     def __init__(
         self, entry: Entry, scheme: Scheme, binding: Binding, progress: Callable[[str], None]
@@ -120,6 +146,7 @@ class Trials:
         self._progress("choosing types")
         self.recording.set_widths(widths, self.scheme.activation_bits)
         model = self._corrected() if corrects_biases else quantized(self.entry, self.scheme, False)
+        leave_floats_for_missing_kernels(model, self._binding)
         entry = copy_of(model.entry)
         self._binding.store(entry.module)
         # Only the layers of the trial that is chosen are worth listing.

@@ -28,8 +28,7 @@ RUINED_DB = 10
 _SWAMPED_DB = 20
 """A quantizer that alone leaves less has lost over half of its bits to values that are larger."""
 _GOOD_DB = 25
-_GAIN_DB = 6
-"""The least that is worth other types than those asked for."""
+_SLIGHT_GAIN_DB, _WORTHWHILE_GAIN_DB = 6, 10
 _JOIN_RATIO = 16
 """A tensor that is joined to one of this many times its range would lose half of its bits."""
 
@@ -72,7 +71,9 @@ def rescued(trials: Trials, trial: Trial, min_snr: float | None) -> Trial:
     first = trial.score.decibels
     if first >= min(_SWAMPED_DB, _SWAMPED_DB if min_snr is None else min_snr):
         return trial
-    goal, tried = max(_GOOD_DB, min_snr or 0), [trial]
+    # Other types than those asked for must be well worth it.
+    worthwhile = max(_GOOD_DB, first + _WORTHWHILE_GAIN_DB)
+    goal, tried = max(worthwhile, min_snr or 0), [trial]
     for widths in _remedies(trials, trial):
         if all(widths != other.widths for other in tried):
             # The runtime may have no kernel for a remedy, or nothing may be left to quantize.
@@ -81,9 +82,11 @@ def rescued(trials: Trials, trial: Trial, min_snr: float | None) -> Trial:
                 tried.append(trials.run(widths, "trying other types", corrects_biases=False))
         if tried[-1].score.decibels >= goal:
             return tried[-1]
-    best = max(t.score.decibels for t in tried)
-    enough = max(best - _GAIN_DB, min(best, RUINED_DB if min_snr is None else min_snr))
-    return next(t for t in tried if t.score.decibels >= enough)
+    best = max(other.score.decibels for other in tried)
+    if first >= RUINED_DB and best < worthwhile:
+        return trial
+    enough = max(best - _SLIGHT_GAIN_DB, min(best, RUINED_DB if min_snr is None else min_snr))
+    return next(other for other in tried if other.score.decibels >= enough)
 
 
 def _drop_parts_lost_to_weights(trials: Trials, trial: Trial) -> None:
@@ -91,7 +94,7 @@ def _drop_parts_lost_to_weights(trials: Trials, trial: Trial) -> None:
     poor = [p for p in trials.parts if p.description and trial.score.of(p) < _SWAMPED_DB]
     floats = dict.fromkeys(trials.recording.activations, FLOATS)
     if poor and (best := trials.without_activations(floats)):
-        lost = [part for part in poor if best.of(part) < trial.score.of(part) + _GAIN_DB]
+        lost = [part for part in poor if best.of(part) < trial.score.of(part) + _SLIGHT_GAIN_DB]
         trials.parts = [part for part in trials.parts if part not in lost]
         trial.score.keep(trials.parts)
 
@@ -101,17 +104,18 @@ def _remedies(trials: Trials, trial: Trial) -> Iterator[Widths]:
     flow, target = Dataflow(trials.entry.function.body.block), trials.scheme.target
     costs, given = trials.costs(trial), dict(trial.widths)
     every = [op for op in costs if op in trials.recording.activations]
-    swamped = [op for op in every if costs[op] < _SWAMPED_DB]
-    weights = [op for op in costs if op not in every and costs[op] < _SWAMPED_DB]
-    weights = weights if trials.scheme.weight_bits == 8 else []
-    wide_weights = dict.fromkeys(weights if 16 in target.weight_widths else (), 16)
+    free = [op for op in costs if op in every or trials.scheme.weight_bits == 8]
+    swamped = [op for op in free if costs[op] < _SWAMPED_DB]
     # Quantizers that do no great harm alone may do so together.
-    is_ruined = trial.score.decibels < RUINED_DB
-    for chosen in [swamped] * bool(swamped or weights) + [every] * is_ruined:
+    for chosen in (swamped, free) if trial.score.decibels < RUINED_DB else (swamped,):
+        activations = [op for op in chosen if op in every]
+        weights = [op for op in chosen if op not in every]
+        wide_weights = dict.fromkeys(weights if 16 in target.weight_widths else (), 16)
         if 16 in target.activation_widths:
-            wide = given | dict.fromkeys(chosen if target.mixes_widths else every, 16)
+            together = every if activations and not target.mixes_widths else activations
+            wide = given | dict.fromkeys(together, 16)
             yield from (wide, wide | wide_weights)
-        floats = given | dict.fromkeys(chosen, FLOATS)
+        floats = given | dict.fromkeys(activations, FLOATS)
         yield from (floats, floats | wide_weights)
         # A runtime may have no kernel for a layer that is only half in floats.
         yield floats | dict.fromkeys([*weights, *_weights_beside(flow, floats)], FLOATS)
