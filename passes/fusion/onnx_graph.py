@@ -1,5 +1,6 @@
 """The nodes of a quantized ONNX model, read back from the marks on its ops."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from xdsl.dialects import arith, tensor
@@ -52,8 +53,7 @@ class GraphNode:
         """Also of a cast of constants."""
         if self.kind == DEQUANTIZE and not self.inputs:
             casts = (op for op in self.ops if isinstance(op, DequantizeCastOp))
-            is_folded = any(constant_codes(cast.input) is not None for cast in casts)
-            return is_folded or bool(self.fact("is_constant"))
+            return any(constant_codes(cast.input) is not None for cast in casts)
         if self.kind in (QUANTIZE, DEQUANTIZE):
             return all(input.is_constant for input in self.inputs)
         return constant_value(self.result) is not None
@@ -77,6 +77,16 @@ class GraphNode:
     def sums(self) -> bool:
         loops = (loop for op in self.ops if (loop := Structured.of(op)) and loop.reductions)
         return any(isinstance(op, arith.AddfOp) for loop in loops for op in loop.body.ops)
+
+    def reached(self, stops: Callable[["GraphNode"], bool], forward: bool) -> list["GraphNode"]:
+        """The nodes after or before this one, up to and including those that `stops` holds of."""
+        found, seen = list[GraphNode]([self]), set[GraphNode]([self])
+        for node in found:
+            if node is self or not stops(node):
+                others = dict.fromkeys(node.users if forward else node.inputs)
+                found += [other for other in others if other not in seen]
+                seen.update(others)
+        return found[1:]
 
     def replace_input(self, input: "GraphNode", value: SSAValue) -> None:
         """Changes the ops alone. `value` must come before them."""

@@ -20,7 +20,13 @@ from quantdialect.builder.structured import padding_of
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.passes.fusion.onnx_graph import DEQUANTIZE, QUANTIZE, GraphNode
 
-CLAMPS = ("Relu", "Clip")
+LAYERS = ("Conv", "MatMul", "Gemm")
+SEE_THE_SIGN = ("Add", "Mul", "AveragePool")
+"""These add a zero point before they round, so uint8 gives other ties than int8."""
+KERNELS = (*SEE_THE_SIGN, "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax")
+"""The other nodes that have an integer kernel which computes."""
+
+_CLAMPS = ("Relu", "Clip")
 _MOVES = ("MaxPool", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice")
 
 
@@ -60,7 +66,7 @@ def sink(node: GraphNode, passes_clamps: bool = True) -> Side | None:
         return None
     if user.kind == QUANTIZE:
         return _side(user, bool(user.users) and _is_lone_pair(user, user.users[0]))
-    if user.kind in CLAMPS and passes_clamps:
+    if user.kind in _CLAMPS and passes_clamps:
         side = sink(user)
         return side if side and side.is_per_tensor and _is_implied(user, side.type) else None
     side = sink(user, passes_clamps=False) if _passes_casts(user) else None
@@ -87,7 +93,7 @@ def _is_lone_pair(first: GraphNode, second: GraphNode) -> bool:
     zero_points = [type.zero_point_array for cast in casts if (type := cast.cast_type)]
     return (
         len(zero_points) == 2
-        and np.array_equal(*zero_points)
+        and np.array_equal(zero_points[0], zero_points[1])
         and not any(cast.mark.is_shared or cast.fact("lacks_zero_point") for cast in casts)
     )
 
@@ -114,26 +120,6 @@ def before_padding(node: GraphNode) -> GraphNode:
     if not isinstance(pad, tensor.PadOp) or constant_value(padding_of(pad)) != 0:
         return node
     return node.inputs[0] if node.inputs[0].shape[:2] == node.shape[:2] else node
-
-
-def is_dequantized(node: GraphNode) -> bool:
-    """Whether its elements come straight from codes, whatever the session sees."""
-    while node.kind != DEQUANTIZE and node.inputs and not node.computes:
-        node = node.inputs[0]
-    return node.kind == DEQUANTIZE
-
-
-def is_quantized(node: GraphNode, through: tuple[str, ...] = ()) -> bool:
-    """Whether its elements go straight into codes, or through nodes of these kinds."""
-    pending = dict.fromkeys(node.users)
-    seen = set(pending)
-    while pending:
-        if (user := pending.popitem()[0]).kind == QUANTIZE:
-            return True
-        if user.kind in through or not user.computes:
-            pending |= dict.fromkeys(set(user.users) - seen)
-            seen.update(user.users)
-    return False
 
 
 @dataclass
@@ -169,41 +155,60 @@ class Layer:
         return self.last is not self.product and len(self.input.shape) != 2
 
     @property
+    def is_reversed(self) -> bool:
+        """Without a bias, a Gemm takes over a Transpose after it, and puts its weights first."""
+        user = self.product.sole_user if self.kind == "Gemm" and self.bias is None else None
+        return user is not None and user.kind == "Transpose"
+
+    @property
     def has_plain_sum(self) -> bool:
         """Whether a Gemm adds its two terms as they are."""
         return self.product.fact("alpha", 1) == self.product.fact("beta", 1) == 1
 
+    def sides(self) -> tuple[Side | None, Side | None, Side | None]:
+        """Those of the input, the weights and the result."""
+        x, y = source(self.input), sink(self.last, passes_clamps=not self.is_reshaped)
+        if self.is_reshaped:
+            x, y = x and unsigned(x), y and unsigned(y)
+        return x, source(self.weights), y
+
     @property
     def may_give_floats(self) -> bool:
-        """Whether no QuantizeLinear follows that the session would try to join with it."""
-        user = self.last.sole_user
-        readers = user.users if user and user.kind in CLAMPS else self.last.users
-        return self.kind != "Conv" and all(reader.kind != QUANTIZE for reader in readers)
+        """Whether nothing follows that the session would have to join with it."""
+        if self.kind == "Conv" or self.sides()[2]:
+            return False
+        users = [] if self.is_reshaped else self.last.users
+        clamp = users[0] if len(users) == 1 and users[0].kind in _CLAMPS else None
+        if clamp and clamp.kind == "Relu" and clamp.sole_user and clamp.sole_user.kind == "Clip":
+            clamp = clamp.sole_user
+        is_clamped = clamp and clamp.sole_user
+        return not is_clamped and all(user.kind != QUANTIZE for user in users)
+
+    @property
+    def transposes_input(self) -> bool:
+        is_taken_over = self.kind == "Gemm" and not self.is_reshaped and self.input.sole_user
+        is_transposed = bool(is_taken_over) and self.input.kind == "Transpose"
+        return is_transposed != bool(self.product.fact("transA"))
 
     def rounding_block(self) -> int | None:
         """The block size, if the layer has float activations and becomes a MatMulNBits."""
         weights, bias = self.weights, self.bias
         if weights.kind == "Transpose" and source(weights):
             weights = weights.inputs[0]
-        block, axis = int(weights.fact("block_size")), weights.fact("axis", 1)
         is_plain_product = (
-            self.kind != "Conv"
-            and self.may_give_floats
-            and sink(self.last) is None
+            self.may_give_floats
             and self.has_plain_sum
-            and not (self.transposes_weights or self.product.fact("transA"))
+            and not (self.transposes_weights or self.transposes_input or self.is_reversed)
             and (bias is None or bias.shape == self.last.shape[-1:])
         )
-        is_matrix = weights.kind == DEQUANTIZE and weights.is_constant and len(weights.shape) == 2
-        has_blocks = axis == 0 and block >= 16 and block.bit_count() == 1 if block else axis == 1
-        if is_plain_product and is_matrix and has_blocks and weights.sole_user:
-            return (block or 32) if rounds_activations(weights.fact("bits"), block or 32) else None
-        return None
+        is_packed = is_plain_product and weights.kind == DEQUANTIZE and weights.sole_user
+        return rounding_block_of(weights) if is_packed else None
 
 
-def rounds_activations(bits: float, block: float) -> bool:
-    """Whether MatMulNBits has a kernel on int8 activations."""
-    return bits in (4, 8) or (bits == 2 and block in (32, 64, 128))
+def rounding_block_of(weights: GraphNode) -> int | None:
+    """Their block size, if MatMulNBits has a kernel on int8 activations for such weights."""
+    bits, block = weights.fact("bits"), int(weights.fact("block_size"))
+    return block if bits in (4, 8) or (bits == 2 and block in (32, 64, 128)) else None
 
 
 def _gemm_addend(matmul: GraphNode) -> GraphNode | None:

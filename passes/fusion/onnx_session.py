@@ -4,14 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, f32
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.builder.broadcasting import mapped
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.rewriting import all_ops, constant_value, defining_op
-from quantdialect.builder.shapes import element_of
-from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp
+from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, UniformQuantizedPerAxisType
 from quantdialect.dialect.base import flag
 from quantdialect.dialect.binding import mark_inexact
 from quantdialect.dialect.onnx_nodes import NODE_MARK
@@ -22,32 +21,21 @@ from quantdialect.passes.fusion import onnx_rewrites as rewrites
 from quantdialect.passes.fusion.float_layers import float_products
 from quantdialect.passes.fusion.former import Former
 from quantdialect.passes.fusion.linear import Forming
-from quantdialect.passes.fusion.onnx_graph import DEQUANTIZE, QUANTIZE, GraphNode, read_graph
+from quantdialect.passes.fusion.onnx_graph import DEQUANTIZE, GraphNode, read_graph
 from quantdialect.passes.fusion.onnx_groups import (
+    KERNELS,
+    LAYERS,
+    SEE_THE_SIGN,
     Layer,
     Side,
     before_padding,
-    is_dequantized,
-    is_quantized,
-    rounds_activations,
+    rounding_block_of,
     sink,
     source,
-    unsigned,
 )
+from quantdialect.passes.fusion.onnx_limits import why_floats_differ, why_layout_matters
 from quantdialect.support.diagnostics import blame
 from quantdialect.support.elements import Array
-
-_LAYERS = ("Conv", "MatMul", "Gemm")
-_PRODUCTS = (*_LAYERS, "ConvTranspose", "Einsum")
-# These add a zero point before they round, so uint8 gives other ties than int8.
-_SEE_THE_SIGN = ("Add", "Mul", "AveragePool")
-_KERNELS = (*_SEE_THE_SIGN, "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax")
-# These round several times, in an order of the runtime's own.
-_REGROUPED = ("Resize", "BatchNormalization")
-_FOLDED_INTO_WEIGHTS = ("BatchNormalization", "Add", "Mul")
-
-_IN_FLOATS = "the runtime computes it in floats, in an order of its own"
-_INT8_REMEDY = ", since its int8 codes have several readers or come from outside; quantize to uint8"
 
 
 class Session:
@@ -97,18 +85,20 @@ class Session:
                 op.keeps_floats = flag(True)
 
     def _visit(self, node: GraphNode) -> None:
-        if node.kind in _LAYERS and self._joins_layer(layer := Layer.of(node)):
+        if cause := why_layout_matters(node):
+            _refuse(node.ops[0], cause)
+        if node.kind in LAYERS and self._joins_layer(layer := Layer.of(node)):
             self._settled.add(layer.last)
-        elif node.kind in _KERNELS and self._joins_group(node):
+        elif node.kind in KERNELS and self._joins_group(node):
             self._kernels.append(node.ops[0])
-        elif cause := _why_inexact(node):
+        elif cause := why_floats_differ(node):
             _refuse(node.ops[0], cause)
         elif node.computes:
             self._forming.in_floats.update(node.ops)
             if block := _rounding_block(node):
-                x = node.inputs[0]
-                emit = _before_readers(x, node)
-                node.replace_input(x, rewrites.rounded_in_blocks(emit, x.result, block))
+                x = node.inputs[0].inputs[0] if node.fact("transA") else node.inputs[0]
+                emit = _before_readers(x, reader := _reader_of(x, node))
+                reader.replace_input(x, rewrites.rounded_in_blocks(emit, x.result, block))
 
     def _joins_group(self, node: GraphNode) -> bool:
         is_pool = node.kind == "AveragePool"
@@ -122,20 +112,20 @@ class Session:
         if is_pool and node.fact("count_include_pad"):
             _count_all_padding(node)
         is_mixed = len({side.type.storage for side in sides}) > 1
-        if is_mixed or (node.kind in _SEE_THE_SIGN and storages == {"u8"}):
+        if is_mixed or (node.kind in SEE_THE_SIGN and storages == {"u8"}):
             _make_unsigned(node, inputs, sides)
         return True
 
     def _joins_layer(self, layer: Layer) -> bool:
-        x, w, y, bias = source(layer.input), source(layer.weights), sink(layer.last), layer.bias
-        if layer.is_reshaped:
-            x, y = x and unsigned(x), y and unsigned(y)
+        (x, w, y), bias = layer.sides(), layer.bias
         rounds_constants = y is not None and layer.kind != "MatMul"
         rounds_bias = rounds_constants and bias is not None and _is_float_vector(bias)
         has_float_weights = not layer.weights.kind and layer.weights.is_constant
         rounds_weights = rounds_constants and has_float_weights and (rounds_bias or bias is None)
         alpha = layer.product.fact("alpha", 1)
-        if x is None or not x.is_per_tensor or not (w or rounds_weights) or alpha <= 0:
+        if x is None or not x.is_per_tensor or not (w or rounds_weights):
+            return False
+        if alpha <= 0 or layer.is_reversed:
             return False
         weights = w.storage if w else "i8"
         is_int8_gemm = layer.kind == "Gemm" and x.storage == weights == "i8"
@@ -165,32 +155,10 @@ def _refuse(op: Operation, cause: str) -> None:
     mark_inexact(op, cause, Runtime.ONNXRUNTIME)
 
 
-def _why_inexact(node: GraphNode) -> str | None:
-    """Of a node that stays in floats. One of its last bits can decide a code."""
-    first, *others = node.inputs
-    if not is_dequantized(first) or not node.computes:
-        return None
-    casts = [each for each in (*node.inputs, *node.users) if each.kind in (QUANTIZE, DEQUANTIZE)]
-    is_product = node.kind in _PRODUCTS and all(map(is_dequantized, others[:1]))
-    if node.kind in ("Conv", "ConvTranspose", "Gemm") and others and others[0].is_constant:
-        is_product |= is_quantized(node, _FOLDED_INTO_WEIGHTS)
-    if not is_product and not is_quantized(node):
-        return None
-    if element_of(node.result.type) != f32:
-        return "the runtime computes it in f32, and leaves out some of the model's roundings"
-    if node.kind in (*_LAYERS, *_KERNELS) and any(cast.cast_type is None for cast in casts):
-        return "its scales are not all positive constants"
-    if is_product or (node.sums and node.kind not in _PRODUCTS) or node.kind in _REGROUPED:
-        stays_int8 = any(side and side.storage == "i8" for side in (source(first), sink(node)))
-        return _IN_FLOATS + _INT8_REMEDY * (stays_int8 and node.kind in (*_LAYERS, *_KERNELS))
-    return None
-
-
 def _rounding_block(node: GraphNode) -> int | None:
     if node.kind == "MatMulNBits" and node.fact("accuracy_level") == 4:
-        block = int(node.fact("block_size"))
-        return block if rounds_activations(node.fact("bits"), block) else None
-    return Layer.of(node).rounding_block() if node.kind in _LAYERS else None
+        return rounding_block_of(node)
+    return Layer.of(node).rounding_block() if node.kind in LAYERS else None
 
 
 def _before_readers(input: GraphNode, node: GraphNode) -> Emitter:
@@ -235,7 +203,8 @@ def _is_float_vector(node: GraphNode) -> bool:
 def _has_a_scale_for_each_output(layer: Layer, w: Side) -> bool:
     axis = 0 if layer.kind == "Conv" or layer.transposes_weights else 1
     is_matrix = layer.kind == "Conv" or len(layer.weights.shape) == 2
-    return is_matrix and not layer.weights.fact("block_size") and list(w.type.blocks()) == [axis]
+    is_per_axis = isinstance(w.type, UniformQuantizedPerAxisType)
+    return is_matrix and is_per_axis and list(w.type.blocks()) == [axis]
 
 
 def _steps(x: Side, w: Side) -> Array:
@@ -247,6 +216,8 @@ def _takes_bias(layer: Layer, x: Side, w: Side | None) -> bool:
     if w is None or not layer.bias or not (bias := source(layer.bias)) or bias.storage != "i32":
         return False
     steps, scales = _steps(x, w), bias.type.scale_array.ravel()
+    if steps.size > 1 and layer.bias.shape[-1:] != steps.shape:
+        return False
     is_near = bool((np.abs(scales - steps) <= 1e-6 + 0.01 * steps).all())
     return layer.kind == "Gemm" or (is_near and not bias.type.zero_point_array.any())
 

@@ -86,7 +86,8 @@ def _complement(emit: Emitter, x: SSAValue) -> SSAValue:
 
 def _sum(emit: Emitter, _: Node, *terms: SSAValue, divisor: int = 1) -> SSAValue:
     total = reduce(emit.add, [emit.convert(x, promoted(x.type)) for x in terms])
-    return emit.convert(total if divisor == 1 else emit.div(total, divisor), terms[0].type)
+    # ONNX Runtime's Mean multiplies too.
+    return emit.convert(total if divisor == 1 else emit.mul(total, 1 / divisor), terms[0].type)
 
 
 def _is_infinite(emit: Emitter, node: Node, x: SSAValue) -> SSAValue:

@@ -21,7 +21,7 @@ from quantdialect.frontends.onnx.node import Node
 from quantdialect.frontends.onnx.ops import CONVERTERS, QUANTIZED, kind_of
 from quantdialect.frontends.onnx.opsets import check_standard_op, default_opset
 from quantdialect.frontends.onnx.order import name_of, needed_nodes, used_names
-from quantdialect.frontends.onnx.provenance import Converted
+from quantdialect.frontends.onnx.provenance import Converted, kept_apart
 from quantdialect.frontends.onnx.tensors import Sparse, Stored, Tensor, tensor_type
 from quantdialect.support.diagnostics import QuantError, printable, shorten
 
@@ -136,8 +136,8 @@ class Scope:
             results = definition._call(function, proto, path, inputs, attributes)
         else:
             raise ValueError("this op is not supported")
-        self.converted.append(Converted(kind, node, results))
-        return results
+        self.converted.append(kept_apart(Converted(kind, node, results), self.converted))
+        return self.converted[-1].results
 
     def _call(
         self,

@@ -16,11 +16,14 @@ from quantdialect.builder.emitter import Emitter, whole
 from quantdialect.builder.matmul import matmul
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.reductions import Accumulator, reduce
+from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.windows import convolution
+from quantdialect.dialect.binding import mark_inexact
 from quantdialect.frontends.onnx.microsoft import microsoft_ops
 from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.frontends.onnx.tensors import Computed, Tensor, is_unsigned
 from quantdialect.frontends.onnx.windows import layouts, sliding_window
+from quantdialect.params.runtime import Runtime
 from quantdialect.support.elements import Array
 
 _Size = TypeVar("_Size")
@@ -86,6 +89,14 @@ def check_codes(node: Node, codes: int, zero_point: int) -> None:
         raise ValueError(f"its input {codes} must be int8 or uint8")
     if node.has(zero_point) and node.data_type(zero_point) != node.data_type(codes):
         raise ValueError(f"its input {zero_point} must have the type of its input {codes}")
+
+
+def rescaled_here(result: SSAValue) -> SSAValue:
+    """Marks a loop with ONNX Runtime's rescaling built in, so that no other runtime takes it."""
+    others = (runtime for runtime in Runtime if runtime != Runtime.ONNXRUNTIME)
+    if op := defining_op(result):
+        mark_inexact(op, "only ONNX Runtime has a kernel for its scales or its result", *others)
+    return result
 
 
 def _sums(
@@ -193,7 +204,8 @@ def _matmul_integer_to_float(node: Node) -> SSAValue:
         real = emit.mul(total, emit.mul(a_scale, b_scale))
         return emit.convert(emit.add(real, bias[0]) if bias else real, node.element(2))
 
-    return broadcasting(emit, body, matmul_sums(emit, a, b), *floats, element=node.element(2))
+    sums = matmul_sums(emit, a, b)
+    return rescaled_here(broadcasting(emit, body, sums, *floats, element=node.element(2)))
 
 
 def _dynamic_quantize_matmul(node: Node) -> SSAValue:

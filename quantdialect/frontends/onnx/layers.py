@@ -17,7 +17,7 @@ from quantdialect.builder.shapes import DYNAMIC
 from quantdialect.dialect import qnn
 from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.frontends.onnx.grids import codes_from, optional_grid, runtime_of, typed
-from quantdialect.frontends.onnx.integers import Factor, conv_sums, matmul_sums
+from quantdialect.frontends.onnx.integers import Factor, conv_sums, matmul_sums, rescaled_here
 from quantdialect.frontends.onnx.microsoft import microsoft_ops
 from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.frontends.onnx.quantization import storage_of_data_type
@@ -120,7 +120,7 @@ def _rescaled(
 
     units = broadcasting(emit, unit, *scales, element=f32)
     if not node.has(result):
-        return Computed(broadcasting(emit, real, sums, units, element=f32))
+        return Computed(rescaled_here(broadcasting(emit, real, sums, units, element=f32)))
     storage = storage_of_data_type(node.data_type(result + 1))
 
     def code(
@@ -132,7 +132,7 @@ def _rescaled(
 
     grid = [reshape(emit, node.input(number), []) for number in (result, result + 1)]
     codes = broadcasting(emit, code, sums, units, *grid, element=i8)
-    return Computed(codes, node.data_type(result + 1))
+    return Computed(rescaled_here(codes), node.data_type(result + 1))
 
 
 CONVERTERS: dict[str, Converter] = {

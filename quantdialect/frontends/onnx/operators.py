@@ -21,6 +21,7 @@ from quantdialect.frontends.onnx.tensors import Computed, Constant, Tensor
 from quantdialect.frontends.onnx.windows import layouts, sliding_window
 from quantdialect.params import Rounding
 from quantdialect.params.functions import Function
+from quantdialect.params.runtime import Runtime
 from quantdialect.semantics import affine
 from quantdialect.semantics.affine import Grid
 
@@ -103,6 +104,9 @@ def _on_grid(node: Node, number: int, type: UniformType) -> SSAValue:
         return node.input(number)
     if source.storage != type.storage:
         raise ValueError("its inputs and its result must have one type")
+    if (runtime := runtime_of(node)) != Runtime.ONNXRUNTIME:
+        op = qnn.RequantizeOp(typed(node, number, source), type, runtime=runtime)
+        return codes_from(node, op).value(node.emit)
 
     def grid(emit: Emitter, of: UniformType) -> Grid:
         scale, zero_point = (

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from onnx import TensorProto
+from xdsl.dialects.tensor import CastOp
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.builder.rewriting import defining_op
@@ -14,7 +15,6 @@ from quantdialect.builder.shapes import DYNAMIC, element_of
 from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.onnx_nodes import NodeMark
 from quantdialect.frontends.onnx.node import Node
-from quantdialect.frontends.onnx.quantization import Layout
 from quantdialect.frontends.onnx.tensors import Computed, Tensor
 from quantdialect.support.elements import bit_width, is_integer
 
@@ -22,6 +22,7 @@ Facts = dict[str, float]
 
 # ONNX Runtime has no kernel for these, and their definitions read the input twice.
 _READ_TWICE = ("HardSwish", "Mish")
+_KEPT_IF_IDLE = ("Flatten", "Reshape", "Squeeze", "Transpose", "Slice", "Pad", "Resize", "Concat")
 
 
 class Converted(NamedTuple):
@@ -41,17 +42,33 @@ class Converted(NamedTuple):
         return {*self.values(self.results[:1])} <= {*self.values(self.node.inputs)}
 
 
+def kept_apart(each: Converted, before: Sequence[Converted]) -> Converted:
+    """Gives an op to a node that changes nothing, but which the session keeps between casts."""
+    kind, node, results = each
+    if kind not in _KEPT_IF_IDLE or not (values := each.values(results)) or not each.is_folded:
+        return each
+    if not is_float_type(node.element()) or not any(map(_is_quantized, before)):
+        return each
+    copy = node.emit.cast(CastOp, values[0], values[0].type)
+    return each._replace(results=[Computed(copy), *results[1:]])
+
+
+def _is_quantized(each: Converted) -> bool:
+    return each.kind.endswith(("DequantizeLinear", "MatMulNBits"))
+
+
 def mark_nodes(converted: Sequence[Converted], outputs: Iterable[SSAValue]) -> None:
     """`converted` is in the order of the graph. A float model gets no marks."""
     converted = [c._replace(kind=c.kind.removeprefix("com.microsoft.")) for c in converted]
-    if not any(kind in ("DequantizeLinear", "MatMulNBits") for kind, _, _ in converted):
+    if not any(map(_is_quantized, converted)):
         return
     computing = [each for each in converted if not each.is_folded]
-    readers = _count_readers(computing, outputs)
+    readers, matrices = _count_readers(computing, outputs), _packable_matrices(computing)
     for each in computing:
         results = each.values(each.results)
         if any(is_float_type(element_of(v.type)) for v in results + each.values(each.node.inputs)):
             facts = _FACTS[each.kind](each.node) if each.kind in _FACTS else {}
+            facts |= matrices.get(each.results[0], {})
             for value in results:
                 shared = {"readers": readers[value]} if readers[value] > 1 else {}
                 # xDSL would print a transpose without its mark, and that op speaks for itself.
@@ -84,19 +101,44 @@ def _count_readers(
     return readers
 
 
+def _packable_matrices(computing: Sequence[Converted]) -> dict[Tensor | None, Facts]:
+    """The dequantized weights that the session would pack for a MatMulNBits."""
+    codes: set[Tensor | None] = set()
+    readers, matrices = Counter[object](), list[Converted]()
+    for each in computing:
+        if each.kind == "QuantizeLinear" and not each.values(each.node.inputs):
+            codes.add(each.results[0])
+            continue
+        readers.update(map(_identity, each.node.inputs))
+        if each.kind == "DequantizeLinear" and not each.values(each.node.inputs[1:]):
+            is_constant = each.node.tensor(0).is_constant or each.node.tensor(0) in codes
+            matrices += [each] if is_constant and each.node.rank == 2 else []
+    return {
+        results[0]: {"bits": bit_width(node.element()), "block_size": block}
+        for _, node, results in matrices
+        if (block := _packed_block(node))
+        and all(readers[_identity(t)] == 1 for t in node.inputs[:2])
+    }
+
+
+def _identity(tensor: Tensor | None) -> object:
+    """The session makes one constant of small float constants that are equal."""
+    is_small = tensor and tensor.is_constant and math.prod(tensor.shape) <= 8
+    values = tensor.array() if tensor and is_small and is_float_type(tensor.element) else None
+    return tensor if values is None else (values.dtype, values.shape, values.tobytes())
+
+
+def _packed_block(node: Node) -> int | None:
+    block, axis = node.attribute("block_size", 0), node.attribute("axis", 1)
+    if not is_integer(node.element()):
+        return None
+    if block:
+        return block if axis == 0 and block >= 16 and block.bit_count() == 1 else None
+    return 32 if not node.shape(1) or (axis == 1 and node.shape(1) == node.shape()[1:]) else None
+
+
 def _cast_facts(node: Node) -> Facts:
     return {} if node.has(2) else {"lacks_zero_point": 1}
-
-
-def _dequantize_facts(node: Node) -> Facts:
-    facts, block = _cast_facts(node), node.attribute("block_size", 0)
-    if (axis := Layout.of(node).axis) is not None:
-        facts["axis"] = axis
-    if is_integer(node.element()):
-        facts["bits"] = bit_width(node.element())
-    if all(tensor is None or tensor.is_constant for tensor in node.inputs):
-        facts["is_constant"] = 1
-    return facts | ({"block_size": block} if block else {})
 
 
 def _clip_facts(node: Node) -> Facts:
@@ -133,7 +175,7 @@ def _n_bits_facts(node: Node) -> Facts:
 
 _FACTS: dict[str, Callable[[Node], Facts]] = {
     "QuantizeLinear": _cast_facts,
-    "DequantizeLinear": _dequantize_facts,
+    "DequantizeLinear": _cast_facts,
     "Relu": lambda _: {"min": 0.0},
     "Clip": _clip_facts,
     "Gemm": _gemm_facts,

@@ -32,17 +32,17 @@ from quantdialect.support.elements import Array, bit_width, dtype_of, is_float, 
 
 
 @dataclass(frozen=True)
-class Layout:
+class _Layout:
     """Which parameter goes with which element."""
 
     axis: int | None
     block: int = 0
 
     @staticmethod
-    def of(node: Node) -> "Layout":
+    def of(node: Node) -> "_Layout":
         shape, parameters, block = node.shape(0), node.shape(1), node.attribute("block_size", 0)
         if parameters in ((), (1,)) or (set(parameters) == {1} and not block):
-            return Layout(None)
+            return _Layout(None)
         axis = node.axis(node.attribute("axis", 1))
         needed = [shape[axis]]
         if block < 0:
@@ -53,7 +53,7 @@ class Layout:
         if merge_shapes(needed, parameters) is None:
             shapes = format_shape(parameters), format_shape(shape)
             raise ValueError(f"its scale of shape {shapes[0]} does not fit {shapes[1]}")
-        return Layout(axis, block)
+        return _Layout(axis, block)
 
     def in_whole_blocks(
         self, node: Node, convert: Callable[[SSAValue], SSAValue], element: Attribute
@@ -154,7 +154,7 @@ def _quantize(node: Node) -> Computed:
     data_type = node.data_type(2) if node.has(2) else stated or TensorProto.UINT8
     if stated not in (0, data_type):
         raise ValueError("its output_dtype is not the type of its zero point")
-    emit, layout, storage = node.emit, Layout.of(node), storage_of_data_type(data_type)
+    emit, layout, storage = node.emit, _Layout.of(node), storage_of_data_type(data_type)
     asked = element_type(node.attribute("precision", 0) or node.data_type(1))
     real = next(t for t in (asked, node.element(), f32) if t in ARITHMETIC_TYPES)
     real, code = cast(AnyFloat, real), element_type(data_type)
@@ -216,7 +216,7 @@ def _quantize(node: Node) -> Computed:
 
 
 def dequantize(node: Node) -> SSAValue:
-    emit, layout, storage = node.emit, Layout.of(node), storage_of_data_type(node.data_type(0))
+    emit, layout, storage = node.emit, _Layout.of(node), storage_of_data_type(node.data_type(0))
     result = element_type(node.attribute("output_dtype", 0) or node.data_type(1))
     if result not in ARITHMETIC_TYPES:
         raise ValueError(f"it cannot give {result}")

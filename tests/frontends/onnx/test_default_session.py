@@ -6,6 +6,7 @@ import pytest
 from quantized_graphs import QuantizedGraph, onnx, onnxruntime
 
 import quantdialect
+from quantdialect.passes import IntegerIoPass
 
 from effort import ROUNDS
 from support import assert_same
@@ -104,6 +105,7 @@ EXACT = {
     ),
     "int8 add that stays int8": lambda g: int8_codes(g, "Add", g.weights(64, scale=0.3)),
     "sum": lambda g: g.pair(g.node("Sum", g.image(), g.image(scale=0.3))),
+    "mean of three": lambda g: g.pair(g.node("Mean", g.image(), g.image(), g.image()), 0.2 / 3),
     "sub": lambda g: g.pair(g.node("Sub", g.image(), g.image(scale=0.3))),
     "add of a negation": lambda g: g.pair(
         g.node("Add", g.image(), g.node("Neg", g.image(U8, 0.3)))
@@ -151,6 +153,7 @@ EXACT = {
     "two pairs around a product with 1": lambda g: g.pair(
         g.node("Mul", g.image(), np.float32(1)), 0.07
     ),
+    "two pairs around an idle reshape": lambda g: g.pair(g.flat(g.matrix()), 0.07),
     "two pairs after a conv": lambda g: g.pair(g.pair(g.conv(g.image())), 0.07, ZERO),
     # Layers.
     "int8 conv": lambda g: g.pair(g.conv(g.image(I8), g.bias()), 0.2, I8),
@@ -192,7 +195,7 @@ EXACT = {
 }
 
 REFUSED = {
-    "shared int8 conv": (lambda g: shared(g, g.conv, g.image(I8)), "Conv.*quantize to uint8"),
+    "shared int8 conv": (lambda g: shared(g, g.conv, g.image(I8)), "Conv.*to uint8"),
     "shared int8 pool": (lambda g: shared(g, g.pool, g.image(I8)), "AveragePool.*to uint8"),
     "int8 matmul": (lambda g: int8_codes(g, "MatMul", g.weights(64, 16)), "MatMul.*to uint8"),
     "conv and a relu that stays": (lambda g: g.pair(g.node("Relu", g.conv(g.image()))), "Conv"),
@@ -217,6 +220,7 @@ REFUSED = {
         lambda g: g.pair(g.product("Gemm", g.node("Flatten", g.matrix(U8, (3, 8, 8))))),
         "Gemm",
     ),
+    "gemm and a transpose": (lambda g: g.node("Transpose", g.product("Gemm", g.matrix())), "Gemm"),
     "gemm with beta": (lambda g: g.pair(g.product("Gemm", g.matrix(), g.bias(), beta=0.5)), "Gemm"),
     "4-bit matmul": (
         lambda g: g.pair(g.node("MatMul", g.matrix(), g.weights(64, 16, dtype=ml_dtypes.int4))),
@@ -225,6 +229,14 @@ REFUSED = {
     "einsum": (
         lambda g: g.pair(g.node("Einsum", g.matrix(), g.weights(64, 16), equation="ij,jk")),
         "Einsum",
+    ),
+    "transposes that change the grid": (
+        lambda g: g.pair(g.node("Transpose", g.pair(g.node("Transpose", g.image()))), 0.3),
+        "make them equal",
+    ),
+    "add that repeats its first input": (
+        lambda g: g.pair(g.node("Add", g.pair(g.floats(16, 1, 1)), g.pair(g.conv(g.image())))),
+        "swap its two inputs",
     ),
     "mean": (lambda g: g.pair(g.node("ReduceMean", g.image(), np.array([2, 3]))), "ReduceMean"),
     "linear resize": (
@@ -256,6 +268,8 @@ FLOAT_SUMS = {
     "level 4, 8 bits, a short block": lambda g: n_bits(g, 8, 16, 40),
     "level 4, float zero points": lambda g: n_bits(g, zero_points=g.floats(16, 2)),
     "int8 weights": weights_only,
+    "a gemm of a transposed input": lambda g: g.product("Gemm", g.node("Transpose", g.real(64, 3))),
+    "a relu with one reader": lambda g: g.node("Neg", g.node("Relu", weights_only(g))),
     "a transposed input": lambda g: g.product("MatMul", g.node("Transpose", g.real(64, 3))),
     "weights by columns, and a bias": lambda g: weights_only(
         g, "Gemm", g.floats(16), scale=COLUMNS, axis=1
@@ -268,6 +282,7 @@ FLOAT_SUMS = {
     "weights that are quantized here": lambda g: g.node(
         "MatMul", g.real(3, 64), g.pair(g.floats(64, 16), 0.1, I8)
     ),
+    "equal scales": lambda g: (weights_only(g), weights_only(g)),
     "shared weights": lambda g: (
         g.node("MatMul", g.real(3, 64), w := g.weights(64, 16)),
         g.node("MatMul", g.real(3, 64), w),
@@ -311,13 +326,45 @@ def test_activations_are_rounded_where_the_session_rounds_them(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", REFUSED)
-def test_sums_that_the_session_leaves_in_floats_are_refused(name, tmp_path):
+def test_what_is_not_reproduced_is_refused(name, tmp_path):
     case, cause = REFUSED[name]
     g, options = built(case), onnxruntime.SessionOptions()
     options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "run.onnx"), 3
     onnxruntime.InferenceSession(g.save(tmp_path), options)
     with pytest.raises(quantdialect.QuantError, match=cause):
         g.run(tmp_path, runtime="onnxruntime")
-    if name != "conv of weights to fold":
+    if name not in ("conv of weights to fold", "add that repeats its first input"):
         kinds = {node.op_type for node in onnx.load(tmp_path / "run.onnx").graph.node}
         assert not kinds & {"QGemm", "QLinearConv", "QLinearMatMul", "QLinearAveragePool"}
+
+
+def test_approximate_forms_the_kernel_that_the_session_does_not(tmp_path):
+    g = built(REFUSED["shared int8 conv"][0])
+    with pytest.warns(quantdialect.QuantWarning, match="Conv.*only approximates"):
+        module = quantdialect.load(g.save(tmp_path), runtime="onnxruntime", approximate=True)
+    assert "qnn.conv" in str(module)
+
+
+def test_uint8_stays_inside_the_model(tmp_path):
+    module = quantdialect.load(built(EXACT["int8 pool"]).save(tmp_path), runtime="onnxruntime")
+    IntegerIoPass().apply(quantdialect.make_context(), module)
+    program = quantdialect.Program(module)
+    codes = np.full((1, 8, 12, 12), -100, np.int8)
+    assert_same(program(codes), codes[:, :, 1:, 1:])
+
+
+def test_a_real_product_that_comes_from_no_graph_has_the_kernel_of_a_matmul(tmp_path):
+    g = built(EXACT["real matmul"])
+    ((_, expected),) = compared(g, tmp_path)
+    module = quantdialect.load(g.save(tmp_path))
+    for op in module.walk():
+        op.attributes.pop("onnx.node", None)
+    assert_same(quantdialect.Program(module, runtime="onnxruntime")(*g.feeds.values()), expected)
+
+
+def test_another_runtime_refuses_a_loop_with_this_ones_rescaling(tmp_path):
+    g, grid = Graph(0), (np.float32(0.1), U8)
+    codes = np.ones((4, 4), np.uint8)
+    g.output("com.microsoft.QGemm", g.input(codes), *grid, codes, *grid)
+    with pytest.raises(quantdialect.QuantError, match=r"QGemm.*only ONNX Runtime"):
+        g.run(tmp_path, runtime="litert")
