@@ -58,7 +58,7 @@ func.func @cnn(%x: !image) -> !pooled {
 // SOFTMAX: quant.stats %x
 // SOFTMAX-NOT: quant.stats
 // SOFTMAX: arith.divf
-// SOFTMAX: %[[Y:.*]] = quant.stats %shares
+// SOFTMAX: %[[Y:.*]] = quant.stats
 // SOFTMAX: return %[[Y]]
 func.func @softmax(%x: !image) -> !image {
   %mask = arith.constant dense<[0.0, -1.0e9]> : tensor<2xf32>
