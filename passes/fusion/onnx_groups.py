@@ -48,8 +48,7 @@ class Side(NamedTuple):
 def source(node: GraphNode) -> Side | None:
     """The DequantizeLinear that a reader of the node finds in front of it."""
     if node.kind == DEQUANTIZE:
-        is_pair = bool(node.inputs) and not node.is_constant and _is_lone_pair(node.inputs[0], node)
-        return _side(node, is_pair)
+        return _side(node, node)
     if not _passes_casts(node) or any(user.kind == QUANTIZE for user in node.users):
         return None
     side, is_weights = source(node.inputs[0]), _is_moved_constant(node)
@@ -65,7 +64,7 @@ def sink(node: GraphNode, passes_clamps: bool = True) -> Side | None:
     if (user := node.sole_user) is None:
         return None
     if user.kind == QUANTIZE:
-        return _side(user, bool(user.users) and _is_lone_pair(user, user.users[0]))
+        return _side(user, (user.users or [user])[0])
     if user.kind in _CLAMPS and passes_clamps:
         side = sink(user)
         return side if side and side.is_per_tensor and _is_implied(user, side.type) else None
@@ -78,24 +77,14 @@ def unsigned(side: Side) -> Side:
     return side._replace(is_made_unsigned=_is_int8(side.type))
 
 
-def _side(cast: GraphNode, is_lone_pair: bool) -> Side | None:
+def _side(cast: GraphNode, dequantizer: GraphNode) -> Side | None:
     if (type := cast.cast_type) is None or type.expressed_type != f32:
         return None
-    return Side(type, is_lone_pair and _is_int8(type) and not type.blocks())
+    return Side(type, bool(cast.fact("is_lone_pair")) and not dequantizer.mark.is_shared)
 
 
 def _is_int8(type: UniformType) -> bool:
     return type.storage.name == "i8"
-
-
-def _is_lone_pair(first: GraphNode, second: GraphNode) -> bool:
-    casts = first, second
-    zero_points = [type.zero_point_array for cast in casts if (type := cast.cast_type)]
-    return (
-        len(zero_points) == 2
-        and np.array_equal(zero_points[0], zero_points[1])
-        and not any(cast.mark.is_shared or cast.fact("lacks_zero_point") for cast in casts)
-    )
 
 
 def _passes_casts(node: GraphNode) -> bool:

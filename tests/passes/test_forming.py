@@ -149,12 +149,14 @@ class RandomGraph:
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*only approximates onnxruntime")
 def test_random_graphs_stay_within_one_code_of_onnx_runtime(tmp_path):
     whole = 0
     for seed in range(GRAPHS):
         graph = RandomGraph(seed).graph
         (expected,) = run_in_onnx_runtime(graph.model(), graph.feeds)
-        module = formed(graph.save(tmp_path), runtime=(None, None, None, "onnxruntime")[seed % 4])
+        runtime = (None, None, None, "onnxruntime")[seed % 4]
+        module = formed(graph.save(tmp_path), runtime=runtime, approximate=True)
         whole += not op_counts(module)["quant.qcast"]
         (codes,) = Program(quantdialect.parse(quantdialect.print_module(module))).run(graph.feeds)
         assert codes.shape == expected.shape, seed

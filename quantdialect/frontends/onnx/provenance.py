@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
 from onnx import TensorProto
 from xdsl.dialects.tensor import CastOp
 from xdsl.ir import Operation, SSAValue
@@ -20,8 +21,6 @@ from quantdialect.support.elements import bit_width, is_integer
 
 Facts = dict[str, float]
 
-# ONNX Runtime has no kernel for these, and their definitions read the input twice.
-_READ_TWICE = ("HardSwish", "Mish")
 _KEPT_IF_IDLE = ("Flatten", "Reshape", "Squeeze", "Transpose", "Slice", "Pad", "Resize", "Concat")
 
 
@@ -63,12 +62,13 @@ def mark_nodes(converted: Sequence[Converted], outputs: Iterable[SSAValue]) -> N
     if not any(map(_is_quantized, converted)):
         return
     computing = [each for each in converted if not each.is_folded]
-    readers, matrices = _count_readers(computing, outputs), _packable_matrices(computing)
+    readers = _count_readers(computing, outputs)
+    in_context = _packable_matrices(computing) | _lone_int8_pairs(computing, readers)
     for each in computing:
         results = each.values(each.results)
         if any(is_float_type(element_of(v.type)) for v in results + each.values(each.node.inputs)):
             facts = _FACTS[each.kind](each.node) if each.kind in _FACTS else {}
-            facts |= matrices.get(each.results[0], {})
+            facts |= in_context.get(each.results[0], {})
             for value in results:
                 shared = {"readers": readers[value]} if readers[value] > 1 else {}
                 # xDSL would print a transpose without its mark, and that op speaks for itself.
@@ -87,18 +87,37 @@ def _count_readers(
     """Equal quantizers of one tensor are one node, since ONNX Runtime merges them."""
     readers, twins = Counter(outputs), dict[object, list[SSAValue]]()
     for each in computing:
-        node, inputs = each.node, each.values(each.node.inputs)
+        node = each.node
         if each.kind == "QuantizeLinear" and (scales := node.constant(1)) is not None:
             equals = twins.setdefault((node.tensor(0), scales.tobytes(), *node.inputs[2:]), [])
             equals += each.values(each.results)
             if len(equals) > 1:
                 continue
-        readers.update(inputs * 2 if each.kind in _READ_TWICE else inputs)
+        readers.update(each.values(node.inputs))
     for equals in twins.values():
         total = sum(readers[value] for value in equals)
         for value in equals:
             readers[value] = total
     return readers
+
+
+def _lone_int8_pairs(
+    computing: Sequence[Converted], readers: Counter[SSAValue]
+) -> dict[Tensor | None, Facts]:
+    """The session turns them into uint8. Both casts say so, since `integer-io` may remove one."""
+    quantizers, pairs = dict[SSAValue, Converted](), dict[Tensor | None, Facts]()
+    for each in computing:
+        if each.kind not in ("QuantizeLinear", "DequantizeLinear") or not each.node.has(2):
+            continue
+        zero, inputs = each.node.constant(2), each.values(each.node.inputs[:1])
+        results = [value for value in each.values(each.results) if readers[value] == 1]
+        if zero is None or zero.dtype != np.int8 or zero.size != 1 or not (inputs and results):
+            continue
+        if each.kind == "QuantizeLinear":
+            quantizers[results[0]] = each
+        elif (first := quantizers.get(inputs[0])) and first.node.constant(2) == zero:
+            pairs[first.results[0]] = pairs[each.results[0]] = {"is_lone_pair": 1}
+    return pairs
 
 
 def _packable_matrices(computing: Sequence[Converted]) -> dict[Tensor | None, Facts]:

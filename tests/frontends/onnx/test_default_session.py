@@ -134,7 +134,9 @@ EXACT = {
         I8,
     ),
     "int8 softmax": lambda g: g.pair(g.node("Softmax", g.matrix(I8)), 1 / 256, np.int8(-128)),
-    "hard swish": lambda g: g.pair(g.node("HardSwish", g.image(I8)), 0.05, I8),
+    "hard swish": lambda g: g.pair(
+        g.node("HardSwish", g.pair(g.pool(g.image(I8)), 0.1, I8)), 0.05, I8
+    ),
     "int8 pool": lambda g: g.pair(g.pool(g.image(I8)), 0.1, I8),
     "int8 global pool": lambda g: g.pair(g.node("GlobalAveragePool", g.image(I8)), 0.01, U8),
     "ceil pool": lambda g: g.pair(g.pool(g.image(), **CEIL), 0.1),
@@ -345,12 +347,15 @@ def test_approximate_forms_the_kernel_that_the_session_does_not(tmp_path):
     assert "qnn.conv" in str(module)
 
 
-def test_uint8_stays_inside_the_model(tmp_path):
-    module = quantdialect.load(built(EXACT["int8 pool"]).save(tmp_path), runtime="onnxruntime")
+@pytest.mark.parametrize("formed_first_for", [None, "onnxruntime"])
+def test_integer_io_keeps_the_types_and_the_bits(formed_first_for, tmp_path):
+    g, step = built(EXACT["int8 pool"]), np.float32(0.1)
+    ((_, expected),) = compared(g, tmp_path)
+    module = quantdialect.load(g.save(tmp_path), runtime=formed_first_for)
     IntegerIoPass().apply(quantdialect.make_context(), module)
-    program = quantdialect.Program(module)
-    codes = np.full((1, 8, 12, 12), -100, np.int8)
-    assert_same(program(codes), codes[:, :, 1:, 1:])
+    codes = (np.rint(g.feeds["x0"] / step) + I8).clip(-128, 127).astype(np.int8)
+    actual = quantdialect.Program(module, runtime="onnxruntime")(codes)
+    assert_same(actual, (np.rint(expected / step) + I8).astype(np.int8))
 
 
 def test_a_real_product_that_comes_from_no_graph_has_the_kernel_of_a_matmul(tmp_path):
