@@ -5,6 +5,7 @@ Odd integer widths travel sign-extended, which is how NumPy holds them, where IR
 Narrow floats travel as their bits, and each op on them runs in f32 and is rounded again.
 """
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -66,7 +67,7 @@ def use_carriers(module: ModuleOp) -> None:
         if isinstance(op, arith.ConstantOp):
             result = _constant(emit, op)
         elif is_arithmetic(op) and not isinstance(op, arith.SelectOp):
-            result = _arithmetic(emit, op, operand_types[0], result_types[0])
+            result = _arithmetic(emit, op, operand_types, result_types[0])
         else:
             continue
         op.results[0].replace_all_uses_with(result)
@@ -88,15 +89,17 @@ def _constant(emit: Emitter, op: arith.ConstantOp) -> SSAValue:
     return emit.constant(np.asarray(bits).item(), carrier)
 
 
-def _arithmetic(emit: Emitter, op: Operation, source: Attribute, result: Attribute) -> SSAValue:
-    name = op.name.partition(".")[2]
+def _arithmetic(
+    emit: Emitter, op: Operation, sources: Sequence[Attribute], result: Attribute
+) -> SSAValue:
+    name, source = op.name.partition(".")[2], sources[0]
     if name == "bitcast":
         bits = _read(emit, op.operands[0], IntegerType(bit_width(source)), is_signed=False)
         return bits if is_float_type(result) else _write(emit, bits, result)
     if (source, result) == (f64, f16):
         return emit.convert(narrow_floats.narrow_to_odd(emit, op.operands[0]), f16)
     is_signed = name not in _UNSIGNED
-    operands = [_read(emit, operand, source, is_signed) for operand in op.operands]
+    operands = [_read(emit, *pair, is_signed) for pair in zip(op.operands, sources, strict=True)]
     is_narrow = result in narrow_floats.CARRIERS
     working = f32 if is_narrow else carrier_of(result)
     if name in _CONVERSIONS:

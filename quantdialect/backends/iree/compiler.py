@@ -11,6 +11,7 @@ from quantdialect.backends.iree.strict import make_strict
 from quantdialect.backends.iree.target import Target
 from quantdialect.backends.iree.tool import compile_file, iree_compile
 from quantdialect.builder.rewriting import defined_values
+from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import element_of, is_static
 from quantdialect.support.diagnostics import op_name
 from quantdialect.support.files import file_errors
@@ -34,8 +35,9 @@ class CompilerInput:
                 name = self._names.setdefault(data, f"constant{len(self._names)}")
                 type = cast(Any, op.result.type)
                 op.properties["value"] = DenseResourceAttr.from_params(name, type)
-        values = (value for op in module.walk() for value in defined_values(op))
-        self._has_dynamic_sizes = not all(is_static(value.type) for value in values)
+        types = [value.type for op in module.walk() for value in defined_values(op)]
+        self._has_dynamic_sizes = not all(map(is_static, types))
+        self._has_floats = any(is_float_type(element_of(type)) for type in types)
         self._has_loops = any(op_name(op).startswith("linalg.") for op in module.walk())
         self._text = print_module(module)
 
@@ -46,7 +48,7 @@ class CompilerInput:
 
     def compile(self, target: Target) -> bytes:
         """The contents of a .vmfb file. This lets go of the constants, so it works only once."""
-        flags = target.flags_for(self._has_dynamic_sizes)
+        flags = target.flags_for(self._has_dynamic_sizes, self._has_floats)
         stage = [f"--compile-to={_STAGE}", "--mlir-print-debuginfo=false"]
         # Verifying after each pass takes a third of the time. It catches IREE's slips in
         # generating loops, so it stays on if there are any to generate.

@@ -29,7 +29,7 @@ _LARGE = 2.0**28
 
 
 def _exp(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
-    return emit.apply(ops.ExpOp, x)
+    return emit.apply(ops.ExpOp, x) if x.type == f64 else powers.exp_in_f32(emit, x)
 
 
 def _log(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
@@ -169,10 +169,10 @@ _FORMULAS = {
     "math.atan2": _Formula(trigonometry.angle_of, working=f32),
     "math.powf": _Formula(powers.power, working=f32),
     "math.fpowi": _Formula(powers.power, working=f32),
-    "math.exp": _Formula(powers.exp_in_f32, [f16, f32], f32),
+    "math.exp": _Formula(_exp, [f16, f32], f32),
     "math.erf": _Formula(_erf, working=f32),
     "math.exp2": _Formula(_exp2),
-    "math.expm1": _Formula(_expm1, [f64]),
+    "math.expm1": _Formula(_expm1, working=f32),
     "math.log": _Formula(_log_of_subnormals_too, [f32], f32),
     "math.log1p": _Formula(_log1p, [f64]),
     "math.log2": _Formula(_logarithm(2)),

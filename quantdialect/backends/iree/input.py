@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
     SymbolRefAttr,
     TensorType,
     UnregisteredOp,
+    f64,
     i1,
     i8,
     i64,
@@ -131,6 +132,8 @@ def _legalize(op: Operation, is_vulkan: bool) -> None:
     if op.name.startswith(("arith.", "math.", "func.call")):
         # The reader keeps here the hints that xDSL lacks, where MLIR refuses them.
         op.attributes.clear()
+    if op.name == "arith.remf" and element_of(op.results[0].type) == f64:
+        raise op_error(op, "cannot run in f64 on the IREE engine; the NumPy engine runs it")
     if isinstance(op, arith.ConstantOp) and isinstance(op.value, DenseResourceAttr):
         if (values := constant_value(op.result)) is None:
             raise op_error(op, "cannot run: its data is missing")

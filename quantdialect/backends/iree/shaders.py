@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, f64
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from quantdialect.backends.iree.floats import from_bits, to_bits
 from quantdialect.builder.scalars import ScalarEmitter
+from quantdialect.builder.shapes import element_of
 from quantdialect.support.diagnostics import QuantError
 from quantdialect.support.elements import bit_width
 
@@ -40,12 +41,26 @@ def _sign_extension(emit: ScalarEmitter, op: Operation) -> SSAValue:
     return emit.sub(emit.apply(arith.XOrIOp, wide, sign), sign)
 
 
+def _remainder(emit: ScalarEmitter, op: Operation) -> SSAValue:
+    """IREE's gives the lowest integer's remainder the wrong sign."""
+    a, b = op.operands
+    return emit.sub(a, emit.mul(emit.apply(arith.DivSIOp, a, b), b))
+
+
+def _multiply_add(emit: ScalarEmitter, op: Operation) -> SSAValue:
+    """One of our own formulas', which may round twice. A driver would also reorder them."""
+    a, b, c = op.operands
+    return emit.add(emit.mul(a, b), c)
+
+
 SHADER_FORMS: dict[str, Callable[[ScalarEmitter, Operation], SSAValue]] = {
     "arith.sitofp": _to_float,
     "arith.uitofp": _to_float,
     "arith.maximumf": _extremum,
     "arith.minimumf": _extremum,
     "arith.extsi": _sign_extension,
+    "arith.remsi": _remainder,
+    "math.fma": _multiply_add,
 }
 
 
@@ -53,5 +68,7 @@ class ForShaders(RewritePattern):
     """The ops must be scalar."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if op.name in ("math.exp", "math.log") and element_of(op.results[0].type) == f64:
+            raise QuantError(f"Vulkan has no {op.name} in f64, which this op needs", op)
         if form := SHADER_FORMS.get(op.name):
             rewriter.replace(op, [], [form(ScalarEmitter.before(op), op)])

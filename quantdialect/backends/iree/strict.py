@@ -9,11 +9,17 @@ from quantdialect.backends.iree.tool import import_iree
 _FLOAT_ARITHMETIC = ("llvm.fadd", "llvm.fsub", "llvm.fmul")
 _SHADER_ARITHMETIC = ("spirv.FAdd", "spirv.FSub", "spirv.FMul", "spirv.FDiv")
 _PREFETCH_BYTES = 2048
-# The runtime flushes subnormals to zero around each kernel, and restores the caller's mode after.
+_SET_MXCSR = """
+    %ieee_mode = llvm.mlir.constant(0x1F80 : i32) : i32
+    llvm.inline_asm has_side_effects "ldmxcsr $0", "m" %ieee_mode : (i32) -> ()"""
+# Where the runtime flushes subnormals to zero around kernels. It restores the caller's mode after.
 _KEEP_SUBNORMALS = {
-    "x86_64": """
-        %ieee_mode = llvm.mlir.constant(0x1F80 : i32) : i32
-        llvm.inline_asm has_side_effects "ldmxcsr $0", "m" %ieee_mode : (i32) -> ()""",
+    "x86_32": _SET_MXCSR,
+    "x86_64": _SET_MXCSR,
+    "arm_32": r"""
+        %ieee_mode = llvm.mlir.constant(0 : i32) : i32
+        llvm.inline_asm has_side_effects ".fpu vfpv2\0Avmsr fpscr, $0", "r" %ieee_mode
+            : (i32) -> ()""",
     "arm_64": 'llvm.inline_asm has_side_effects "msr fpcr, xzr", "" : () -> ()',
 }
 

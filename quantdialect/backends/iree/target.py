@@ -35,6 +35,8 @@ _DEVICE_FLAGS = {
     "vulkan": (f"--iree-hal-target-device={_PORTABLE_VULKAN}", "--iree-spirv-index-bits=64"),
 }
 DEVICES = tuple(_DEVICE_FLAGS)
+# The x87 keeps excess precision, and 32-bit NEON flushes subnormals in any mode.
+_FEATURES_FOR_EXACT_FLOATS = {"x86_32": "+sse2", "arm_32": "-neon"}
 
 # The features that change which instructions arithmetic compiles to.
 _ARITHMETIC_FEATURES = re.compile(
@@ -52,13 +54,16 @@ class Target:
     features: frozenset[str] = frozenset()
     """Of a processor, as LLVM names them: `avx2`, `dotprod` and so on."""
 
-    def flags_for(self, has_dynamic_sizes: bool) -> list[str]:
+    def flags_for(self, has_dynamic_sizes: bool, has_floats: bool) -> list[str]:
         """
         IREE has three ways to pack a matmul's operands. The default is the fastest, but with
         dynamic sizes it fails on some convolutions, and the experimental one corrupts the heap.
         """
         packing = "--iree-global-opt-data-tiling" if has_dynamic_sizes else "--iree-opt-data-tiling"
-        return [*self.flags, packing] if self.device == "cpu" else [*self.flags]
+        flags = [*self.flags, packing] if self.device == "cpu" else [*self.flags]
+        if has_floats and (features := _FEATURES_FOR_EXACT_FLOATS.get(self.architecture)):
+            flags.append(f"--iree-llvmcpu-target-cpu-features={features}")
+        return flags
 
     @property
     def identity(self) -> bytes:

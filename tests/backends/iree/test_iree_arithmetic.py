@@ -59,6 +59,35 @@ def test_functions_are_right_to_the_last_bits(dtype, more):
             assert_same(actual[is_whole], expected[is_whole], name)
 
 
+def test_integer_powers_of_narrow_and_wide_floats():
+    function = Function()
+    n = function.argument(np.int32([-1, 3, 0, -1074]))
+    for dtype in (ml_dtypes.bfloat16, np.float64):
+        x = function.argument(np.array([0, -1.5, np.nan, 2], dtype))
+        power = function.op(f"math.fpowi {x.name}, {n.name} : {x.type}, {n.type}", x.type)
+        function.expect(power, np.array([np.inf, -3.375, 1, 2.0**-1074], dtype))
+    function.check("iree")
+
+
+def test_functions_in_a_generated_kernel_have_the_same_bits():
+    def results(with_kernels):
+        function = Function()
+        for dtype in (np.float32, np.float64):
+            x = function.argument(operands_of_every_size(dtype, 100)[0])
+            for name in ("tan", "exp"):
+                function.expect(function.op(f"math.{name} {x.name} : {x.type}", x.type))
+        if with_kernels:
+            codes = np.arange(16, dtype="i1").reshape(4, 4)
+            a, w = function.argument(codes), function.constant(codes)
+            start = function.constant(np.zeros((4, 4), "i4"))
+            text = f"ins({a.name}, {w.name} : {a.type}, {w.type}) outs({start.name} : {start.type})"
+            function.expect(function.op(f"linalg.matmul {text} -> {start.type}", start.type))
+        return function.run("iree")
+
+    for actual, expected in zip(results(True), results(False), strict=False):
+        assert_same(actual, expected)
+
+
 NARROW = {
     "f8E4M3": ml_dtypes.float8_e4m3,
     "f8E3M4": ml_dtypes.float8_e3m4,

@@ -105,6 +105,17 @@ def test_signed_products_long_sums_and_wide_indices(device):
     function.check("iree", device=device)
 
 
+def test_remainders_and_exponentials(device):
+    function = Function()
+    a, b = function.argument(np.int8([-128, -7, 7])), function.argument(np.int8([3, 3, -3]))
+    function.expect(function.op(f"arith.remsi {a.name}, {b.name} : {a.type}", a.type))
+    x = function.argument(exponents := np.linspace(-104, 88, 4000, dtype="f4"))
+    function.expect(function.op(f"math.exp {x.name} : {x.type}", x.type))
+    remainders, powers = function.run("iree", device=device)
+    assert remainders.tolist() == [-2, -1, 1]
+    np.testing.assert_array_max_ulp(powers, np.exp(exponents.astype("f8")).astype("f4"), 2)
+
+
 def test_a_code_of_zero_is_a_positive_zero(device):
     function = Function()
     x = function.argument(np.float32([-0.25, -0.0, -1.5, 0.25]), "tensor<4xbf16>")

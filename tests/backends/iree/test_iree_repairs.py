@@ -2,12 +2,15 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import quantdialect
 from quantdialect import Program, QuantError
+from quantdialect.api.bytecode import bytecode_for
+from quantdialect.api.entry import Entry
 from quantdialect.backends.iree.strict import MissingSiteError, make_strict
 from quantdialect.backends.iree.target import find_target
 from quantdialect.backends.iree.tool import iree_compile
@@ -103,13 +106,30 @@ def test_strided_arguments_and_a_failed_assertion(engine):
     assert_same(calls, [[(a - b).T, b.T], [(b - a).T, a.T]])
 
 
+SQUARES = """func.func @main(%x: tensor<4096xf32>) -> tensor<4096xf32> {
+  %y = arith.mulf %x, %x : tensor<4096xf32>
+  return %y : tensor<4096xf32>
+}"""
+
+
+@pytest.mark.parametrize(
+    ("triple", "cpu", "wanted", "inexact"),
+    [
+        ("armv7-linux-gnueabihf", "cortex-a7", ["vmsr", "vmul.f32\ts"], "vmul.f32\tq"),
+        ("i686-linux-gnu", None, ["ldmxcsr", "mulps"], "fmul"),
+    ],
+)
+def test_32_bit_processors_get_exact_instructions(triple, cpu, wanted, inexact, tmp_path):
+    target = find_target("cpu", triple, cpu)
+    flags = (*target.flags, f"--iree-hal-dump-executable-intermediates-to={tmp_path}")
+    bytecode_for(Entry(quantdialect.parse(SQUARES), None), replace(target, flags=flags))
+    assembly = next(tmp_path.glob("*.s")).read_text()
+    assert [word in assembly for word in (*wanted, inexact)] == [True, True, False]
+
+
 @pytest.fixture(scope="module")
 def kernels():
-    text = """func.func @main(%x: tensor<4096xf32>) -> tensor<4096xf32> {
-      %y = arith.mulf %x, %x : tensor<4096xf32>
-      return %y : tensor<4096xf32>
-    }"""
-    return iree_compile(["-", *find_target().flags, "--compile-to=executable-targets"], text)
+    return iree_compile(["-", *find_target().flags, "--compile-to=executable-targets"], SQUARES)
 
 
 def test_every_edit_finds_its_site(kernels):
