@@ -137,8 +137,6 @@ def _softmax(node: Node) -> SSAValue:
         if beta != 1:
             value = emit.elementwise(value, element_of(value.type), partial(Emitter.mul, b=beta))
         return softmax(emit, value, [rank - 1])
-    if node.tensor(0).type == "UINT8":
-        node.borrow_kernel("uint8")
     storage = one_grid(node.type).storage
     is_wide = node.tensor(0).type == "INT16"
     type = _fixed_grid(node, 15, 0) if is_wide else _fixed_grid(node, storage.bits, storage.min)

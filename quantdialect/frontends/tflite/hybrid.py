@@ -35,6 +35,7 @@ class HybridLayer:
         self.node.borrow_kernel("hybrid")
         if not is_quantized(self.weights) or element_of(input.type) != f32:
             raise ValueError(f"it cannot multiply {input.type} by {self.weights.type}")
+        self._check_weights()
         check_grid_varies_along(self.weights.type, [self.channel_axis], "weights")
         low = reduce(emit, input, sample_axes, Accumulator.minimum(f32)._replace(start=0))
         high = reduce(emit, input, sample_axes, Accumulator.maximum(f32)._replace(start=0))
@@ -59,6 +60,17 @@ class HybridLayer:
         ranges = [self._along(sums, end.value, first) for end in (low, high)]
         scales = grids_of(self.weights.type).scale.reshape([1] * (rank - 1) + [-1])
         return emit.map(emit.sizes(sums), f32, real, whole(sums), *ranges, Table(scales, f32))
+
+    def _check_weights(self) -> None:
+        kind, weights = self.node.operator.kind, self.node.tensor(1)
+        # Old converters stored signed codes as UINT8, for the two kernels that there were.
+        is_old_kernel = kind == "FULLY_CONNECTED" or (kind == "CONV_2D" and self.is_symmetric)
+        if weights.type not in ("INT8", "INT4", *["UINT8"] * is_old_kernel):
+            raise ValueError(f"its input is floats, so its weights cannot be {weights.type}")
+        if kind in ("FULLY_CONNECTED", "BATCH_MATMUL") and weights.zero_points.any():
+            raise ValueError("its input is floats, so its weights must have the zero point 0")
+        if weights.type == "INT4" and kind not in ("CONV_2D", "FULLY_CONNECTED"):
+            self.node.not_in_litert("int4 hybrid")
 
     def _along(self, sums: SSAValue, end: SSAValue, first: int) -> Indexed:
         """`end`, broadcast along the axes of `sums` from `first` on."""

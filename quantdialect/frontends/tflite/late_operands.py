@@ -80,6 +80,7 @@ def _require_axis(node: Node, number: int, rank: int, choices: Collection[int]) 
 
 
 def late_expand_dims(node: Node) -> SSAValue:
+    node.borrow_kernel("run-time axis in")
     before, after = list(node.shape(0)), node.declared_shape(0)
     axes = [n for n in range(len(before) + 1) if [*before[:n], 1, *before[n:]] == after]
     if not axes:
@@ -181,8 +182,8 @@ def _run_along(
     if node.is_masked("End", axis):
         stop = emit.select(is_forward, high, low)
     else:
-        end = emit.add(end, start) if node.option("Offset") else end
-        stop = emit.clamp(_from_end(emit, end, length), low, high)
+        place = emit.add(end, start) if node.option("Offset") else end
+        stop = emit.clamp(_from_end(emit, place, length), low, high)
 
     def is_reached(element: int) -> SSAValue:
         index = emit.add(start, emit.mul(stride, element))
@@ -192,6 +193,8 @@ def _run_along(
 
     has_enough = is_reached(size - 1) if size else emit.constant(1, i1)
     fits = emit.select(is_reached(size), 0, has_enough)
+    if node.option("Offset"):
+        fits = emit.bit_and(fits, emit.compare("eq", emit.sub(stop, start), end))
     return start, emit.bit_and(fits, emit.compare("ne", stride, 0))
 
 

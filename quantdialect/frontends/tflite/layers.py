@@ -108,8 +108,6 @@ def _convolved(
     if is_real(image):
         layer = HybridLayer(node, filter, filter_layout.index("O"), is_symmetric)
         return _real_result(node, layer.apply(image, [1, 2, 3], convolve), bias)
-    if node.output.type == "INT16":
-        _check_symmetric(node, image)
     sums = ConvOp(
         image,
         filter if node.output.type == "UINT8" else _without_zero_point(node, filter),
@@ -156,8 +154,6 @@ def _batch_matmul(node: Node) -> SSAValue:
     if is_quantized(lhs):
         if max(node.tensor(0).scales.size, node.tensor(1).scales.size) > 1:
             raise ValueError("it has a scale for each channel, which both runtimes misread")
-        if node.output.type == "INT32":
-            raise ValueError("a result of INT32 is not supported")
         if node.tensor(0).type != node.tensor(1).type:
             node.borrow_kernel("16x8")
         if node.output.type == "UINT8":
@@ -235,12 +231,6 @@ def _without_zero_point(node: Node, weights: SSAValue) -> SSAValue:
     scales: Array = type.scale_array
     axis = next(iter(type.blocks()), None)
     return retyped(node.emit, weights, uniform_type(type.storage, f32, scales, 0, axis))
-
-
-def _check_symmetric(node: Node, input: SSAValue) -> None:
-    for type in (element_of(input.type), node.type):
-        if isinstance(type, UniformType) and type.zero_point_array.any():
-            raise ValueError(f"its 16-bit codes must have the zero point 0, but are {type}")
 
 
 def _requantized(node: Node, sums: SSAValue, kernel: str) -> SSAValue:

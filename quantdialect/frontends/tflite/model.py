@@ -32,6 +32,7 @@ from quantdialect.dialect.uniform import UniformType
 from quantdialect.frontends.marks import Shapes, marks, named_input, unaliased, with_shapes
 from quantdialect.frontends.tflite import elementwise, layers, movement, windows
 from quantdialect.frontends.tflite.batch import REGROUPING, Batch
+from quantdialect.frontends.tflite.constraints import check_constraints
 from quantdialect.frontends.tflite.node import Node, Scope, bare, element_type, retyped
 from quantdialect.frontends.tflite.reader import (
     Graph,
@@ -41,7 +42,6 @@ from quantdialect.frontends.tflite.reader import (
     quoted,
     read_graph,
 )
-from quantdialect.frontends.tflite.schema import OPS
 from quantdialect.params.runtime import Runtime
 from quantdialect.support.diagnostics import QuantError, QuantWarning, shorten
 from quantdialect.text.verifier import verify_module
@@ -84,6 +84,7 @@ def import_model(
 
 
 def _warn_of_missing_kernels(missing: Sequence[Mapping[Runtime, str]]) -> None:
+    missing = [kernels for kernels in missing if Runtime.TFLITE_MICRO in kernels]
     for count, message in enumerate(_MISSING_KERNELS, 1):
         forms = [kernels[Runtime.TFLITE_MICRO] for kernels in missing if len(kernels) == count]
         if forms:
@@ -207,8 +208,6 @@ def _check_operator(operator: Operator) -> None:
         raise ValueError(f"it {operator.refusal}, which is not supported")
     if not operator.outputs:
         raise ValueError("it has no output")
-    if (most := OPS[operator.kind].inputs) and any(operator.inputs[most:]):
-        raise ValueError(f"it has {len(operator.inputs)} inputs, but takes {most}")
 
 
 def _convert(node: Node) -> None:
@@ -216,9 +215,10 @@ def _convert(node: Node) -> None:
     if (
         kind in _COMPUTING
         and kind not in ("QUANTIZE", "DEQUANTIZE")
-        and node.output.type == "UINT8"
+        and any(t and t.type == "UINT8" for t in (node.output, *node.operator.inputs[:1]))
     ):
         node.borrow_kernel("uint8")
+    check_constraints(node)
     results = CONVERTERS[kind](node)
     results = [results] if isinstance(results, SSAValue) else results
     if len(results) != len(outputs):

@@ -12,6 +12,7 @@ from quantdialect.builder.movement import concatenate, reshape, sliced
 from quantdialect.builder.scalars import Operand
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.dialect.qnn import LookupOp
+from quantdialect.dialect.qnn.base import UNCLAMPED
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.frontends.tflite.elementwise import activated
 from quantdialect.frontends.tflite.late_operands import (
@@ -104,7 +105,9 @@ def _transpose(node: Node) -> SSAValue:
     if not node.is_constant(1):
         return node.emit.transpose(node.codes(0), implied_permutation(node))
     rank = len(node.shape(0))
-    order = [axis_of(axis, rank) for axis in node.integers(1, "permutation", rank)]
+    listed = node.integers(1, "permutation", rank)
+    if (order := [axis_of(axis, rank) for axis in listed]) != listed:
+        node.borrow_kernel("negative axis in")
     if len({*order}) != rank:
         raise ValueError(f"{order} is not a permutation")
     return node.emit.transpose(node.codes(0), order)
@@ -114,6 +117,8 @@ def _pad(node: Node) -> SSAValue:
     if not node.is_constant(1):
         return late_pad(node, _filler(node))
     amounts = node.integers(1, "paddings", 2 * len(node.shape(0)))
+    if node.tensor(1).type == "INT64":
+        node.borrow_kernel("int64 padding in")
     if min(amounts, default=0) < 0:
         raise ValueError(f"its paddings {amounts} must not be negative")
     before, after = amounts[::2], amounts[1::2]
@@ -139,6 +144,8 @@ def _joined(node: Node, parts: Sequence[SSAValue], axis: int) -> SSAValue:
 
 def _concatenation(node: Node) -> SSAValue:
     parts = [_on_result_grid(node, node.input(n)) for n in range(len(node.operator.inputs))]
+    if node.clamp != UNCLAMPED:
+        node.lacks_kernel("fused activation in")
     return activated(node, _joined(node, parts, node.option("Axis")))
 
 
@@ -200,6 +207,8 @@ def _strided_slice(node: Node) -> SSAValue:
         raise ValueError(f"its begin, end, strides and masks do not fit shape {lengths}")
     if ellipses or new_axes or node.option("Offset"):
         node.borrow_kernel("ellipsis, new axis or offset in")
+    elif unnamed:
+        node.borrow_kernel("omitted axis in")
 
     ranges: list[range] = []
     kept: list[int | None] = []
@@ -217,11 +226,16 @@ def _strided_slice(node: Node) -> SSAValue:
             if node.is_masked("ShrinkAxis", entry):
                 if not 0 <= start < lengths[axis]:
                     raise ValueError(f"index {begin} is outside an axis of size {lengths[axis]}")
+                if stride < 0:
+                    raise ValueError("it drops an axis whose stride is negative")
                 ranges.append(range(start, start + 1))
                 continue
             end = ends[entry] + (start if node.option("Offset") else 0)
             stop = None if node.is_masked("End", entry) else end
             ranges.append(range(lengths[axis])[begin:stop:stride])
+            # LiteRT sizes the result by an offset, even if it cannot fill it.
+            if node.option("Offset") and len(ranges[-1]) != len(range(0, ends[entry], stride)):
+                raise ValueError(f"offset {ends[entry]} from {start} does not fit its axis")
             kept.append(axis)
     kept += range(len(ranges), len(lengths))
     ranges += map(range, lengths[len(ranges) :])

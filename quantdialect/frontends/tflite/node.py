@@ -229,6 +229,9 @@ class Node:
     def lacks_kernel(self, form: str) -> None:
         """Notes that neither runtime can."""
         self.borrow_kernel(form)
+        self.not_in_litert(form)
+
+    def not_in_litert(self, form: str) -> None:
         self.missing.setdefault(Runtime.LITERT, f"{form} {self.operator.kind}")
 
     def checked(self, op: Operation) -> SSAValue:

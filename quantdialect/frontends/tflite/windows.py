@@ -90,6 +90,7 @@ def _resizings(node: Node) -> dict[int, Resizing]:
         raise ValueError(f"it cannot resize {list(shape)} to {sizes}: sizes go from 1 to 2^16")
     check_shape([shape[0], *sizes, shape[3]])
     if not node.is_constant(1):
+        node.borrow_kernel("run-time size in")
         require_sizes(node, 1, "size", sizes)
     if node.option("AlignCorners"):
         coordinates = Coordinates.ALIGN_CORNERS

@@ -1,5 +1,8 @@
 """Axes, paddings, bounds and sizes that are not constants of the file."""
 
+from contextlib import suppress
+from itertools import product
+
 import numpy as np
 import pytest
 from c_support import Build
@@ -87,6 +90,51 @@ def test_sizes_that_follow_from_shapes_are_computed(tmp_path):
 def test_sizes_that_the_file_leaves_open_are_not_guessed(engine, tmp_path):
     m = Cases(0, np.int8)
     upsampled(m, m.random([1, 3, 4, 2]), m.input(np.int32([6, 8])))
-    program = Program(m.save(tmp_path / "m.tflite"), engine=engine)
+    program = Program(m.save(tmp_path / "m.tflite"), runtime="litert", engine=engine)
     with pytest.raises(QuantError, match=r"NEIGHBOR \('y'\) has the shape \[1, 1, 1, 2\] in the"):
         program.run(m.arguments)
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape", "operands", "result", "options"),
+    [
+        ("SLICE", [6], [[2], [3]], [3], {}),
+        ("STRIDED_SLICE", [6], [[1], [4], [2]], [2], {}),
+        ("STRIDED_SLICE", [6], [[4], [-3], [-1]], [3], {"offset": True}),
+        ("STRIDED_SLICE", [4], [[1], [0], [2]], [2], {"endMask": 1}),
+        ("STRIDED_SLICE", [4], [[0], [2], [1]], [2], {"beginMask": 1}),
+        ("RESHAPE", [6], [[2, -1]], [2, 3], {}),
+        ("EXPAND_DIMS", [1, 3], [[0]], [1, 1, 3], {}),
+        ("PAD", [2], [[[1, 2]]], [5], {}),
+        ("TILE", [2], [[3]], [6], {}),
+        ("TRANSPOSE", [2, 1, 3], [[2, 0, 1]], [3, 2, 1], {}),
+        ("MEAN", [1, 2, 1, 4], [[0, 3]], [2, 1], {}),
+        ("MEAN", [2, 1, 4], [[0, 1]], [1, 1, 4], {"keepDims": True}),
+        ("RESIZE_NEAREST_NEIGHBOR", [1, 1, 2, 1], [[2, 3]], [1, 2, 3, 1], {}),
+    ],
+)
+def test_a_call_gives_literts_result_or_an_error(kind, shape, operands, result, options, tmp_path):
+    """Each number in turn takes every value near the range that makes sense."""
+    m = Cases(0, np.float32)
+    x = m.input(np.arange(np.prod(shape), dtype=np.float32).reshape(shape))
+    m.op(kind, [x, *(m.input(np.int32(each)) for each in operands)], m.result(result), **options)
+    program = Program(m.save(tmp_path / "m.tflite"), runtime="litert")
+    outcomes = set()
+    for number, operand in enumerate(m.arguments[1:], 1):
+        for place, value in product(range(operand.size), range(-7, 8)):
+            arguments = [each.copy() for each in m.arguments]
+            arguments[number].flat[place] = value
+            try:
+                (got,) = program.run(arguments)
+            except QuantError as error:
+                got, message = None, str(error)
+            outcomes.add(got is None)
+            if got is not None:
+                np.testing.assert_array_equal(got, m.run_on("litert", arguments)[0], strict=True)
+                continue
+            assert f"{kind} ('t{len(arguments)}') has the shape {result} in the file" in message
+            # LiteRT checks too little to be given the other values that are out of range.
+            if kind == "STRIDED_SLICE" and arguments[3].all() and "offset" not in options:
+                with suppress(ValueError):  # It cannot hand over an empty result.
+                    assert list(m.run_on("litert", arguments)[0].shape) != result
+    assert outcomes == {False, True}
