@@ -1,4 +1,4 @@
-"""A new batch gives what the file gives for each sample, or LiteRT's resized result, or an error."""
+"""A new batch gives the file's result for each sample, or LiteRT's resized one, or an error."""
 
 import numpy as np
 import pytest
