@@ -27,7 +27,7 @@ class _Levels(NamedTuple):
 
     extreme: float = 0
     bulk: float = 0
-    """What nine in ten of its distinct magnitudes stay under, so a repeated mark counts once."""
+    """What nine in ten of its distinct magnitudes stay under, or 0 if it is constant."""
     has_pauses: bool = False
 
     @staticmethod
@@ -37,8 +37,10 @@ class _Levels(NamedTuple):
         values = array.astype(np.promote_types(array.dtype, np.float32), copy=False).ravel()
         magnitudes = np.abs(values)
         distinct = np.unique(magnitudes)
-        bulk = distinct[(distinct.size - 1) * 9 // 10] if distinct.size > 1 else 0
-        has_pauses = np.mean(magnitudes < distinct[-1] / 1000) > _PAUSE_SHARE
+        nonzero = distinct[distinct > 0]
+        bulk = nonzero[(nonzero.size - 1) * 9 // 10] if values.min() < values.max() else 0
+        faint = np.count_nonzero(magnitudes < distinct[-1] / 1000)
+        has_pauses = faint > _PAUSE_SHARE * values.size
         return _Levels(float(values[magnitudes.argmax()]), float(bulk), bool(has_pauses))
 
 

@@ -150,13 +150,15 @@ class _Survey:
         mean = self._sum / self._count
         if 1e-10 * mean**2 < self._squares / self._count - mean**2 < 1e-2 * mean**2:
             yield Part(result, "the variation of", offset=mean)
-        # What a pause in a signal gives is faint too, but no loss.
-        floor = _FAINT if has_pauses and max(-self._low, self._high) < _LOUDEST_SIGNAL else 0
+        # What a pause in a signal or a silent row of a batch gives is faint too, but no loss.
+        floor = _FAINT if has_pauses else 0
+        is_signal = max(-self._low, self._high) < _LOUDEST_SIGNAL
         for axis, (squares, nonzero) in self._channels.items():
             is_dense = nonzero >= max(0.9 * self._count / len(nonzero), _FEWEST_VALUES)
             levels = np.sqrt(squares / np.maximum(nonzero, 1))
             shape = [-1, *[1] * (len(self._shape) - axis - 1)]
-            for bound in _group_bounds(_by_octave(levels[is_dense]), 1, _CHANNEL_CONTRASTS, floor):
+            counts, least = _by_octave(levels[is_dense]), floor if is_signal or not axis else 0
+            for bound in _group_bounds(counts, 1, _CHANNEL_CONTRASTS, least):
                 channels = (is_dense & (levels < bound)).reshape(shape)
                 yield Part(result, "the small channels of", channels=channels)
         fewest = max(2 * _FEWEST_VALUES, self._octaves.sum() // 100)

@@ -61,7 +61,7 @@ def _joins_unlike_ranges(flow: Dataflow, op: Operation) -> bool:
     if not isinstance(op, StatisticsOp) or join is None or kind_of(join) is not Kind.JOIN:
         return False
     parts = filter(None, (grid_source(flow, value) for value in flow.inputs(join)))
-    whole, *spans = (np.ptp(attribute_value(s.layer_stats).astype(float)) for s in (op, *parts))
+    whole, *spans = (np.ptp(np.array(attribute_value(s.layer_stats), float)) for s in (op, *parts))
     return any(span * _JOIN_RATIO < whole for span in spans)
 
 

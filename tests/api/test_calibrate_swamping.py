@@ -177,3 +177,10 @@ def test_a_layer_without_a_kernel_stays_in_floats_unless_approximated(model):
     with pytest.warns(QuantWarning, match="only approximates tflite-micro"):
         near = calibrate(path, calls(X[:4]), runtime="tflite-micro", approximate=True)
     assert near.left_in_floats == ()
+
+
+def test_silent_rows_of_a_batch_need_no_wider_types(model):
+    batch = X[0] * np.float32([[1e-5], [1e-5], [20], [20]])
+    result = calibrate(model(), [[batch]])
+    assert decibels(batch @ W, outputs(result.module, [batch])) > 35
+    assert (result.left_in_floats, result.widened) == ((), ())

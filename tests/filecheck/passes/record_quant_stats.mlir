@@ -1,11 +1,12 @@
-// RUN: python -c "import numpy as np; x = np.random.default_rng(0).uniform(-1, 1, (8, 1, 4, 4, 2)); np.save('%t.npy', x); x[3, 0, 0, 0, 0] = -9999; np.save('%t.marked.npy', x)"
-// RUN: quant-opt %s -p 'record-quant-stats{inputs="%t.npy" function=cnn}' | filecheck %s --check-prefix=CNN
-// RUN: quant-opt %s -p 'record-quant-stats{inputs="%t.marked.npy" function=cnn}' 2>&1 | filecheck %s --check-prefixes=MARKED,CNN
-// RUN: quant-opt %s -p 'record-quant-stats{inputs="%t.npy" function=softmax}' | filecheck %s --check-prefix=SOFTMAX
+// RUN: quant-opt %s -p 'record-quant-stats{inputs="%S/../../../examples/qat_conv.npz" function=cnn}' | filecheck %s --check-prefix=CNN
+// RUN: quant-opt %s -p 'record-quant-stats{inputs="%S/../../../examples/qat_conv.npz" function=softmax}' | filecheck %s --check-prefix=SOFTMAX
+// RUN: python -c "import numpy as np; x = np.load('%S/../../../examples/qat_conv.npz')['inputs']; x[3, 0, 0, 0, 0] = -9999; np.save('%t.npy', x)"
+// RUN: quant-opt %s -p 'record-quant-stats{inputs="%t.npy" function=cnn}' 2>&1 | filecheck %s --check-prefixes=MARKED,CNN
 
-!image = tensor<1x4x4x2xf32>
-!padded = tensor<1x5x5x2xf32>
-!pooled = tensor<1x2x2x2xf32>
+// The samples are 16 images of normal noise, between -3.4 and 3.1.
+!image = tensor<1x8x8x3xf32>
+!padded = tensor<1x9x9x3xf32>
+!pooled = tensor<1x4x4x3xf32>
 #each = affine_map<(n, h, w, c) -> (n, h, w, c)>
 #pixel = affine_map<(n, h, w, c) -> (n, h, w)>
 
@@ -13,7 +14,7 @@
 // MARKED: warning: sample 3 will not set the ranges: input 0 has -9999 there
 
 // CNN-LABEL: @cnn
-// CNN: %[[X:.*]] = quant.stats %x {layerStats = dense<[-1.{{[0-9]+}}, 1.{{[0-9]+}}]>
+// CNN: %[[X:.*]] = quant.stats %x {layerStats = dense<[-3.{{[0-9]+}}, 3.{{[0-9]+}}]>
 // The weights carry the mean of what they multiply.
 // CNN: %[[W:.*]] = quant.stats %{{.*}} {input_means = {{.*}}, layerStats = dense<[-1.0{{.*}}, 2.0{{.*}}]>
 // CNN: linalg.conv_2d_nhwc_hwcf {{.*}}ins(%[[X]], %[[W]]
@@ -29,11 +30,12 @@
 // CNN-NOT: quant.stats
 // CNN: return
 func.func @cnn(%x: !image) -> !pooled {
-  %filter = arith.constant dense<[[[[1.0, -1.0], [0.5, 2.0]]]]> : tensor<1x1x2x2xf32>
-  %bias = arith.constant dense<[0.25, -0.5]> : tensor<2xf32>
+  %filter = arith.constant dense<[[[[1.0, -1.0, 0.0], [0.5, 2.0, 0.0], [0.0, 0.0, 1.0]]]]>
+    : tensor<1x1x3x3xf32>
+  %bias = arith.constant dense<[0.25, -0.5, 0.0]> : tensor<3xf32>
   %empty = tensor.empty() : !image
-  %start = linalg.broadcast ins(%bias : tensor<2xf32>) outs(%empty : !image) dimensions = [0, 1, 2]
-  %conv = linalg.conv_2d_nhwc_hwcf ins(%x, %filter : !image, tensor<1x1x2x2xf32>)
+  %start = linalg.broadcast ins(%bias : tensor<3xf32>) outs(%empty : !image) dimensions = [0, 1, 2]
+  %conv = linalg.conv_2d_nhwc_hwcf ins(%x, %filter : !image, tensor<1x1x3x3xf32>)
     outs(%start : !image) -> !image
   %lowest = arith.constant dense<0xFF800000> : !image
   %point = tensor.empty() : tensor<1x1xf32>
@@ -61,22 +63,22 @@ func.func @cnn(%x: !image) -> !pooled {
 // SOFTMAX: %[[Y:.*]] = quant.stats
 // SOFTMAX: return %[[Y]]
 func.func @softmax(%x: !image) -> !image {
-  %mask = arith.constant dense<[0.0, -1.0e9]> : tensor<2xf32>
+  %mask = arith.constant dense<[0.0, 0.0, -1.0e9]> : tensor<3xf32>
   %empty = tensor.empty() : !image
-  %masks = linalg.broadcast ins(%mask : tensor<2xf32>) outs(%empty : !image) dimensions = [0, 1, 2]
+  %masks = linalg.broadcast ins(%mask : tensor<3xf32>) outs(%empty : !image) dimensions = [0, 1, 2]
   %masked = arith.addf %x, %masks : !image
   %powers = math.exp %masked : !image
-  %zeros = arith.constant dense<0.0> : tensor<1x4x4xf32>
+  %zeros = arith.constant dense<0.0> : tensor<1x8x8xf32>
   %sums = linalg.generic {indexing_maps = [#each, #pixel],
       iterator_types = ["parallel", "parallel", "parallel", "reduction"]}
-      ins(%powers : !image) outs(%zeros : tensor<1x4x4xf32>) {
+      ins(%powers : !image) outs(%zeros : tensor<1x8x8xf32>) {
   ^bb0(%power: f32, %sum: f32):
     %more = arith.addf %power, %sum : f32
     linalg.yield %more : f32
-  } -> tensor<1x4x4xf32>
+  } -> tensor<1x8x8xf32>
   %shares = linalg.generic {indexing_maps = [#each, #pixel, #each],
       iterator_types = ["parallel", "parallel", "parallel", "parallel"]}
-      ins(%powers, %sums : !image, tensor<1x4x4xf32>) outs(%empty : !image) {
+      ins(%powers, %sums : !image, tensor<1x8x8xf32>) outs(%empty : !image) {
   ^bb0(%power: f32, %sum: f32, %_: f32):
     %share = arith.divf %power, %sum : f32
     linalg.yield %share : f32
