@@ -14,6 +14,7 @@ from xdsl.passes import ModulePass
 from quantdialect.builder.functions import choose_function, reachable_copies
 from quantdialect.builder.inlining import inline_calls
 from quantdialect.builder.shapes import element_of, is_unranked, merge_shapes, shape_of
+from quantdialect.passes.calibration.joins import swamping_joins
 from quantdialect.passes.calibration.outliers import Screening
 from quantdialect.passes.calibration.recording import Recording
 from quantdialect.passes.calibration.scheme import Scheme
@@ -46,7 +47,9 @@ class RecordQuantStatsPass(ModulePass):
         inline_calls(function, functions)
         outliers = Screening(function, self._samples(function)).outliers
         samples = (pair for pair in enumerate(self._samples(function)) if pair[0] not in outliers)
-        deque(Recording(function).run(functions, samples, self.activation_bits), maxlen=0)
+        recording = Recording(function)
+        deque(recording.run(functions, samples, self.activation_bits), maxlen=0)
+        recording.set_widths(swamping_joins(function, recording.activations), self.activation_bits)
 
     def _samples(self, function: func.FuncOp) -> Iterator[list[Array]]:
         files = [open_arrays(spec, "inputs") for spec in self.inputs]

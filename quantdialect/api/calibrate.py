@@ -22,7 +22,7 @@ from quantdialect.api.trials import (
     leave_floats_for_missing_kernels,
     quantized,
 )
-from quantdialect.api.widths import RUINED_DB, rescued, swamping_joins, widened
+from quantdialect.api.widths import RUINED_DB, rescued, widened
 from quantdialect.builder.inlining import inline_calls
 from quantdialect.dialect import (
     DequantizeCastOp,
@@ -34,6 +34,7 @@ from quantdialect.dialect.binding import Binding
 from quantdialect.frontends.marks import Shapes, result_names
 from quantdialect.params.runtime import Runtime
 from quantdialect.passes._common import live_ops
+from quantdialect.passes.calibration.joins import swamping_joins
 from quantdialect.passes.calibration.recording import FLOATS, check_is_float
 from quantdialect.passes.calibration.scheme import Scheme
 from quantdialect.passes.lowering.casts import uniform_element
@@ -104,7 +105,8 @@ def calibrate(
         trials = Trials(entry, scheme, binding, progress)
         checked = checked_samples(entry, _announced(every, progress))
         trials.record(checked, Spool(inputs), Spool(results))
-        trial = rescued(trials, trials.run(swamping_joins(trials), "measuring"), min_snr)
+        joins = swamping_joins(entry.function, trials.recording.activations)
+        trial = rescued(trials, trials.run(joins, "measuring"), min_snr)
         if min_snr is not None and trial.score.decibels < min_snr:
             trial = widened(trials, trial, min_snr)
         elif min_snr is None and trial.score.decibels < RUINED_DB:

@@ -1,5 +1,6 @@
 // RUN: quant-opt %s -p 'record-quant-stats{inputs="%S/../../../examples/qat_conv.npz" function=cnn}' | filecheck %s --check-prefix=CNN
 // RUN: quant-opt %s -p 'record-quant-stats{inputs="%S/../../../examples/qat_conv.npz" function=softmax}' | filecheck %s --check-prefix=SOFTMAX
+// RUN: quant-opt %s -p 'record-quant-stats{inputs="%S/../../../examples/qat_conv.npz" function=detector}' | filecheck %s --check-prefix=DETECTOR
 // RUN: python -c "import numpy as np; x = np.load('%S/../../../examples/qat_conv.npz')['inputs']; x[3, 0, 0, 0, 0] = -9999; np.save('%t.npy', x)"
 // RUN: quant-opt %s -p 'record-quant-stats{inputs="%t.npy" function=cnn}' 2>&1 | filecheck %s --check-prefixes=MARKED,CNN
 
@@ -84,4 +85,17 @@ func.func @softmax(%x: !image) -> !image {
     linalg.yield %share : f32
   } -> !image
   return %shares : !image
+}
+
+// Boxes in pixels would swamp the scores, so they are joined as floats.
+// DETECTOR-LABEL: @detector
+// DETECTOR-NOT: bits = 0
+// DETECTOR: tensor.concat
+// DETECTOR-NEXT: quant.stats {{.*}}bits = 0
+func.func @detector(%x: !image) -> tensor<2x8x8x3xf32> {
+  %pixels = arith.constant dense<640.0> : !image
+  %boxes = arith.mulf %x, %pixels : !image
+  %scores = math.tanh %x : !image
+  %y = tensor.concat dim(0) %boxes, %scores : (!image, !image) -> tensor<2x8x8x3xf32>
+  return %y : tensor<2x8x8x3xf32>
 }
