@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineMap
 from xdsl.utils.exceptions import VerifyException
@@ -17,6 +16,7 @@ from quantdialect.passes.fusion.linear import Term, Unfusable
 from quantdialect.passes.fusion.rescaling import accumulator_bounds
 from quantdialect.passes.fusion.terms import arranged, sum_type_bits, typed, unstretched
 from quantdialect.passes.fusion.windows import SPATIAL_LETTERS, Slide, loop_size, window_over
+from quantdialect.support.elements import largest_absolute_sum, without_offset
 
 Loops = list[int]
 """The loops that one axis stands for: none, one, or several that are merged."""
@@ -84,8 +84,8 @@ def _tighter(reach: int, op: Structured, lhs: Factor, rhs: Factor) -> int:
         return reach
     if any(weights.shape[axis] != rhs.sizes[axis] for axis in axes):
         return reach
-    magnitudes = np.abs(weights.astype(np.int64) - rhs.term.zero_point)
-    return lhs.term.magnitude * int(magnitudes.sum(tuple(axes)).max())
+    centered = without_offset(weights, rhs.term.zero_point)
+    return lhs.term.magnitude * largest_absolute_sum(centered, axes)
 
 
 Width = tuple[int, tuple[int, int] | None]

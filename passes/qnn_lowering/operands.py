@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 from xdsl.ir import Attribute, SSAValue
 
 from quantdialect.builder.broadcasting import broadcast_sizes
@@ -18,7 +17,7 @@ from quantdialect.passes._common import codes_of, read_codes
 from quantdialect.semantics.codes import Codes, Target, integer_type
 from quantdialect.semantics.runtimes import ARITHMETICS
 from quantdialect.semantics.runtimes.arithmetic import Arithmetic
-from quantdialect.support.elements import Array, without_repeats
+from quantdialect.support.elements import without_offset, without_repeats
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Lowering:
         codes = any_codes(codes_of(self.emit, operand), operand.type)
         if (constant := read_codes(operand)) is None or not constant.size:
             return codes
-        distinct = without_repeats(constant := _centered(constant, codes.zero_point))
+        distinct = without_repeats(constant := without_offset(constant, codes.zero_point))
         return replace(codes, low=int(distinct.min()), high=int(distinct.max()), constant=constant)
 
 
@@ -46,16 +45,6 @@ def any_codes(value: SSAValue, type: Attribute) -> Codes:
     low, high = (storage.min, storage.max) if is_sum else storage.full_range
     low, high = low - int(zero_point.max()), high - int(zero_point.min())
     return Codes(value, storage, scale, zero_point, low, high)
-
-
-def _centered(codes: Array, zero_point: Array) -> Array:
-    if not zero_point.any():
-        return codes
-    is_small = codes.itemsize < 4 and np.abs(zero_point).max() < 2**30
-    wide = np.int32 if is_small else np.int64
-    return np.broadcast_to(
-        without_repeats(codes).astype(wide) - zero_point.astype(wide), codes.shape
-    )
 
 
 def each(

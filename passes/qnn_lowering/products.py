@@ -29,7 +29,7 @@ from quantdialect.params import Storage
 from quantdialect.passes._common import codes_of, read_codes
 from quantdialect.passes.qnn_lowering.operands import Lowering, centered
 from quantdialect.semantics.codes import Codes, integer_type
-from quantdialect.support.elements import compact, without_repeats
+from quantdialect.support.elements import compact, largest_absolute_sum, without_repeats
 
 
 def lower_conv(lowering: Lowering, op: ConvOp) -> Codes:
@@ -123,7 +123,7 @@ def _sums(
     reach = largest * _magnitude_of_sums(emit, b, axes)
     if reach >= 2**31 and b.constant is not None:
         # It takes a pass over the weights, but may show that 32 bits are enough.
-        reach = largest * int(np.abs(b.constant.astype(np.int64)).sum(axes).max())
+        reach = largest * largest_absolute_sum(b.constant, axes)
     type = i32 if reach < 2**31 else i64
     lhs, rhs = (a, b) if weights else (b, a)
     total = add_up(

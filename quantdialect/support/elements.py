@@ -1,5 +1,6 @@
 """How the elements of MLIR's types are held in NumPy."""
 
+from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
 from typing import Any, TypeGuard, cast
@@ -104,6 +105,22 @@ def as_signed(values: Array) -> Array:
 def without_repeats(values: Array) -> Array:
     """A view that has size 1 along every axis that is only broadcast."""
     return values[(*(slice(0, 1 if step == 0 else None) for step in values.strides), ...)]
+
+
+def without_offset(values: Array, offset: Array) -> Array:
+    """`values - offset` for integers that may be a model's weights, so in few bits."""
+    if not offset.any():
+        return values
+    reach = (1 << 8 * values.itemsize) + int(np.abs(offset).max())
+    wide = np.int16 if reach < 2**15 else np.int32 if reach < 2**31 else np.int64
+    difference = np.subtract(without_repeats(values), offset, dtype=wide, casting="unsafe")
+    return np.broadcast_to(difference, np.broadcast_shapes(values.shape, offset.shape))
+
+
+def largest_absolute_sum(values: Array, axes: Sequence[int]) -> int:
+    """Of integers, without a wider copy of them."""
+    magnitudes: Array = np.abs(values).view(f"u{values.itemsize}")
+    return int(magnitudes.sum(tuple(axes), np.uint64).max())
 
 
 def compact(values: Array) -> Array:

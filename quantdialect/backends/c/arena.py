@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from heapq import heappop, heappush
 from itertools import accumulate
 
 from quantdialect.backends.c.memory import Buffer
 from quantdialect.backends.c.steps import Check, Layer, Procedure, Repeat, Step, inner_steps
+
+_MAX_LIVE = 256
 
 
 @dataclass(frozen=True)
@@ -59,17 +62,62 @@ def plan_arena(procedure: Procedure) -> Arena:
     outside = {*procedure.inputs, *procedure.outputs}
     buffers = [buffer for buffer in lifetimes.first if buffer not in outside]
     changes = [0] * (len(lifetimes.moments) + 1)
-    neighbours: dict[Buffer, list[Buffer]] = {}
-    live: list[Buffer] = []
     for buffer in buffers:
         changes[lifetimes.first[buffer]] += buffer.bytes
         changes[lifetimes.last[buffer] + 1] -= buffer.bytes
+    in_use = list(accumulate(changes))
+    if (neighbours := _neighbours(buffers, lifetimes)) is None:
+        offsets = _reusing_equal_places(buffers, lifetimes)
+    else:
+        offsets = _tightest(buffers, neighbours, lifetimes, in_use)
+    layers = [
+        pair for pair in zip(in_use, lifetimes.moments, strict=False) if isinstance(pair[1], Layer)
+    ]
+    peak = max(layers, key=lambda pair: pair[0], default=(0, None))[1]
+    alignment = max((buffer.dtype.itemsize for buffer in buffers), default=1)
+    return Arena(offsets, alignment, peak if isinstance(peak, Layer) else None)
+
+
+def _neighbours(
+    buffers: Sequence[Buffer], lifetimes: _Lifetimes
+) -> dict[Buffer, list[Buffer]] | None:
+    """Those in use at the same time as each. None if there are too many pairs to compare."""
+    neighbours: dict[Buffer, list[Buffer]] = {}
+    live: list[Buffer] = []
+    for buffer in buffers:
         live = [other for other in live if lifetimes.last[other] >= lifetimes.first[buffer]]
+        if len(live) > _MAX_LIVE:
+            return None
         neighbours[buffer] = list(live)
         for other in live:
             neighbours[other].append(buffer)
         live.append(buffer)
-    in_use = list(accumulate(changes))
+    return neighbours
+
+
+def _reusing_equal_places(buffers: Sequence[Buffer], lifetimes: _Lifetimes) -> dict[Buffer, int]:
+    """A buffer follows one of its size and alignment that is no longer in use, if there is one."""
+    offsets: dict[Buffer, int] = {}
+    places: dict[tuple[int, int], list[tuple[int, int]]] = {}
+    end = 0
+    for buffer in buffers:
+        # A heap of the moment at which each place was last used, with its offset.
+        equal = places.setdefault((buffer.bytes, buffer.dtype.itemsize), [])
+        if equal and equal[0][0] < lifetimes.first[buffer]:
+            offsets[buffer] = heappop(equal)[1]
+        else:
+            offsets[buffer] = end + -end % buffer.dtype.itemsize
+            end = offsets[buffer] + buffer.bytes
+        heappush(equal, (lifetimes.last[buffer], offsets[buffer]))
+    return offsets
+
+
+def _tightest(
+    buffers: Sequence[Buffer],
+    neighbours: dict[Buffer, list[Buffer]],
+    lifetimes: _Lifetimes,
+    in_use: Sequence[int],
+) -> dict[Buffer, int]:
 
     def pressure(buffer: Buffer) -> tuple[int, int]:
         return max(in_use[lifetimes.first[buffer] : lifetimes.last[buffer] + 1]), buffer.bytes
@@ -79,12 +127,7 @@ def plan_arena(procedure: Procedure) -> Arena:
         # No one order is best for every network.
         orders = sorted(buffers, key=pressure, reverse=True), buffers, buffers[::-1]
         offsets = min([offsets, *(_first_fit(order, neighbours) for order in orders)], key=_end)
-    layers = [
-        pair for pair in zip(in_use, lifetimes.moments, strict=False) if isinstance(pair[1], Layer)
-    ]
-    peak = max(layers, key=lambda pair: pair[0], default=(0, None))[1]
-    alignment = max((buffer.dtype.itemsize for buffer in buffers), default=1)
-    return Arena(offsets, alignment, peak if isinstance(peak, Layer) else None)
+    return offsets
 
 
 def _first_fit(

@@ -4,6 +4,8 @@ import hashlib
 import textwrap
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from quantdialect.backends.c.arena import Arena
 from quantdialect.backends.c.expressions import Expr, Formula, c_type, nodes, spell
 from quantdialect.backends.c.float_guards import FLOAT_COMPLAINT, FLOAT_PREAMBLE, FLOAT_PROBE
@@ -13,7 +15,7 @@ from quantdialect.backends.c.memory import Buffer, Constant, Memory
 from quantdialect.backends.c.schedule import SHORT_SUM, scheduled
 from quantdialect.backends.c.statements import LANE_LOOP, Statements
 from quantdialect.backends.c.steps import Branch, Check, Layer, Procedure, Repeat, Step, layers_of
-from quantdialect.support.elements import DType
+from quantdialect.support.elements import Array, DType
 
 _WIDTH = 100
 _ROWS_AT_ONCE = 1024
@@ -182,11 +184,16 @@ def _array(name: str, constant: Constant) -> Iterator[str]:
         longest = max(len(spell(end, dtype)) for end in constant.bounds)
     length = _WIDTH // (longest + 2)
     for start in range(0, values.size, length * _ROWS_AT_ONCE):
-        numbers = values[start : start + length * _ROWS_AT_ONCE].tolist()
-        # Small integers are most of a model, and need no suffix.
-        words = (
-            list(map(str, numbers)) if dtype.itemsize < 4 else [spell(n, dtype) for n in numbers]
-        )
+        words = _words(values[start : start + length * _ROWS_AT_ONCE])
         rows = (words[first : first + length] for first in range(0, len(words), length))
         yield "".join(f"  {', '.join(row)},\n" for row in rows)
     yield "};"
+
+
+def _words(values: Array) -> list[str]:
+    """What `spell` gives for each, with quicker ways for what most of a model is."""
+    if values.dtype.itemsize < 4:
+        return list(map(str, values.tolist()))
+    if values.dtype == np.float32 and np.isfinite(values).all():
+        return [f"{value!s}f" for value in values]
+    return [spell(number, values.dtype) for number in values.tolist()]
