@@ -210,9 +210,7 @@ def _against(
     if isinstance(source, str):
         if is_bytecode(source):
             raise QuantError("--against needs the model that this .vmfb was compiled from")
-        # This also checks the arguments, before their shapes are taken for the model's.
-        program.run(first := next(iter(calls)))
-        named = zip(program.input_names, first, strict=True)
+        named = zip(program.input_names, next(iter(calls)), strict=False)
         settings["shapes"] = {name: array.shape for name, array in named}
     with progress("comparing"):
         rows = compare_runtimes(source, calls, options.against, options.function, **settings)

@@ -1,0 +1,42 @@
+"""Large models: memory for each weight, and many buffers in use at once."""
+
+import tracemalloc
+
+import numpy as np
+from c_support import check_in_c
+
+import quantdialect
+
+from support import Function
+
+
+def test_a_weight_takes_under_20_bytes_to_compile(tmp_path):
+    function = Function()
+    weights = np.random.default_rng(0).integers(-128, 128, 300_000, np.int8)
+    x, w = function.argument(weights), function.constant(weights)
+    function.expect(function.op(f"arith.muli {x.name}, {w.name} : {x.type}", x.type))
+    (model := tmp_path / "model.mlir").write_text(str(function))
+    # What is imported on first use is no cost of the weights.
+    quantdialect.compile_model(model, tmp_path / "net.c")
+    tracemalloc.start()
+    quantdialect.compile_model(model, tmp_path / "net.c")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * weights.size
+
+
+def test_hundreds_of_live_buffers_do_not_overlap(tmp_path):
+    function, values = Function(), [np.int32([1, -2])]
+    chain = [function.argument(values[0])]
+
+    def add(a, b):
+        return function.op(f"arith.addi {a.name}, {b.name} : {a.type}", a.type)
+
+    for _ in range(270):
+        chain.append(add(chain[-1], chain[0]))
+        values.append(values[-1] + values[0])
+    total, expected = chain[0], values[0]
+    for link, value in zip(chain[::-1], values[::-1], strict=True):
+        total, expected = add(add(total, total), link), expected + expected + value
+    function.expect(total, expected)
+    assert check_in_c(function, tmp_path, "rv32").arena_bytes in range(257 * 8, 280 * 8)
