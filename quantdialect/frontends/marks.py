@@ -10,7 +10,6 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import (
     ArrayAttr,
     DictionaryAttr,
-    IntegerType,
     Signedness,
     StringAttr,
     TensorType,
@@ -29,6 +28,7 @@ from quantdialect.builder.shapes import (
     shape_of,
 )
 from quantdialect.support.diagnostics import QuantError, shorten
+from quantdialect.support.elements import is_integer
 from quantdialect.support.limits import MAX_SPLAT_ELEMENTS
 
 UNSIGNED_MARK, SIGNED_MARK = "onnx.unsigned", "onnx.signed"
@@ -73,7 +73,7 @@ def marks(
 
 
 def _has_sign_bit(element: Attribute) -> bool:
-    return isinstance(element, IntegerType) and element.bitwidth > 1
+    return is_integer(element) and element.bitwidth > 1
 
 
 def input_signs(function: func.FuncOp) -> list[bool | None]:
@@ -87,7 +87,7 @@ def input_signs(function: func.FuncOp) -> list[bool | None]:
         element = element_of(type)
         if isinstance(element, StoredType):
             return element.is_signed
-        if isinstance(element, IntegerType) and element.signedness.data != Signedness.SIGNLESS:
+        if is_integer(element) and element.signedness.data != Signedness.SIGNLESS:
             return element.signedness.data == Signedness.SIGNED
         keys = marked[number].data if number in marked else ()
         return False if UNSIGNED_MARK in keys else True if SIGNED_MARK in keys else None

@@ -40,7 +40,7 @@ from quantdialect.semantics.runtimes.tflite_fixed_point import away, single
 
 def _reshape(node: Node) -> SSAValue:
     has_operand = node.has(1) and len(node.shape(1)) == 1
-    listed = node.operator.options.get("NewShape", np.zeros(0)).tolist()
+    listed: list[int] = node.operator.options.get("NewShape", np.zeros(0)).tolist()
     # LiteRT reads the operand only if it is a vector of INT32.
     if has_operand and (node.tensor(1).type == "INT32" or not listed):
         if not node.is_constant(1):
