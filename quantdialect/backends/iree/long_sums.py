@@ -90,8 +90,8 @@ def _piece(
     for place, (value, map) in enumerate(zip(loop.inputs, loop.maps, strict=False)):
         loops = [plain_loop(index) for index in map.results]
         if not spans.keys().isdisjoint(loops):
-            whole = [(0, size) for size in emit.sizes(value)]
-            cut = [spans[n] if n in spans else whole[axis] for axis, n in enumerate(loops)]
+            pairs = zip(loops, ((0, size) for size in emit.sizes(value)), strict=True)
+            cut = [all_of if n is None else spans.get(n, all_of) for n, all_of in pairs]
             starts, sizes = zip(*cut, strict=True)
             inputs[place] = slice_of(emit, value, starts, sizes, [1] * len(cut))
     copy = loop.op.clone()

@@ -21,7 +21,7 @@ from quantdialect.backends.iree.floats import (
 )
 from quantdialect.builder.scalars import ScalarEmitter
 
-_LN_2 = sum(Fraction(1, n << n) for n in range(1, 128))
+_LN_2 = sum((Fraction(1, n << n) for n in range(1, 128)), Fraction())
 _EXPONENTIAL = [1 / math.factorial(n) for n in range(8)]
 _LOGARITHM_TAIL = [2 / n for n in range(5, 29, 2)]
 _ROUNDER = 1.5 * 2**23 + 2 * 127
