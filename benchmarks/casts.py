@@ -16,9 +16,9 @@ from xdsl.dialects.builtin import f16, f32
 import quantdialect
 from benchmarks.measure import Row, copier, onnx_runtime, program, race
 from quantdialect import Storage
-from quantdialect.api.bytecode import compile_bytecode, load_bytecode
-from quantdialect.api.entry import Entry
 from quantdialect.backends.iree.engine import IreeFunction
+from quantdialect.execution.bytecode import compile_bytecode, load_bytecode
+from quantdialect.execution.entry import Entry
 
 SIDE = 2048
 SHAPE = f"{SIDE}x{SIDE}"

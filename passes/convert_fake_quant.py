@@ -12,8 +12,8 @@ from quantdialect.builder.shapes import element_of
 from quantdialect.dialect import ConstFakeQuantOp, ConstFakeQuantPerAxisOp, QuantizeAndDequantizeOp
 from quantdialect.dialect.base import is_set
 from quantdialect.params import Rounding, nudge
-from quantdialect.passes._common import cast_pair, nudged_type, warn_if_slid
-from quantdialect.passes._patterns import Replacement
+from quantdialect.rewriting.casts import cast_pair, nudged_type, warn_if_slid
+from quantdialect.rewriting.patterns import Replacement
 from quantdialect.support.diagnostics import warn
 
 

@@ -7,9 +7,9 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from quantdialect.builder.values import live_ops
 from quantdialect.dialect.binding import Binding
 from quantdialect.params.runtime import Runtime
-from quantdialect.passes._common import live_ops
 from quantdialect.passes.calibration.conversion import convert
 from quantdialect.passes.calibration.scheme import Scheme
 

@@ -8,17 +8,17 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from quantdialect import dialect
+from quantdialect.analysis.constants import constant_codes
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import element_of, is_tensor
 from quantdialect.dialect.base import RoundingOp
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.quantize import OperandGridOp
 from quantdialect.params import Rounding
-from quantdialect.passes._common import constant_codes
-from quantdialect.passes._folding import evaluate_op, settle_rounding
-from quantdialect.passes._patterns import Replacement
-from quantdialect.passes._retyping import cancel_storage_casts
-from quantdialect.passes.lowering.operands import check_constant_scale
+from quantdialect.passes.quant_lowering.folding import evaluate_op, settle_rounding
+from quantdialect.passes.quant_lowering.operands import check_constant_scale
+from quantdialect.rewriting.patterns import Replacement
+from quantdialect.rewriting.retyping import cancel_storage_casts
 from quantdialect.support.elements import Array, without_repeats
 
 _MAX_EXPANDED_ELEMENTS = 2**24

@@ -8,19 +8,19 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from quantdialect.builder.values import live_ops
 from quantdialect.dialect.binding import Binding
 from quantdialect.dialect.quantize import OperandGridOp
 from quantdialect.params import Rounding
 from quantdialect.params.runtime import Runtime
-from quantdialect.passes._common import live_ops
-from quantdialect.passes._folding import settle_rounding
 from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
 from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
-from quantdialect.passes.fusion.former import Former
-from quantdialect.passes.fusion.inexact import InexactLayers
-from quantdialect.passes.fusion.linear import Forming
-from quantdialect.passes.fusion.onnx_session import Session
 from quantdialect.passes.importing import import_everything
+from quantdialect.passes.qnn_forming.former import Former
+from quantdialect.passes.qnn_forming.inexact import InexactLayers
+from quantdialect.passes.qnn_forming.linear import Forming
+from quantdialect.passes.qnn_forming.onnx_session import Session
+from quantdialect.passes.quant_lowering.folding import settle_rounding
 from quantdialect.support.diagnostics import op_error
 from quantdialect.support.limits import room_to_recurse
 

@@ -6,8 +6,9 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from quantdialect.passes.importers import casts, tf_fake_quant
-from quantdialect.passes.importers.pattern import ImportPattern
+from quantdialect.frontends.mlir import casts
+from quantdialect.frontends.mlir.importers import ImportPattern
+from quantdialect.frontends.tensorflow import fake_quant as tf_fake_quant
 
 
 @dataclass(frozen=True)

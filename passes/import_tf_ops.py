@@ -5,29 +5,27 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import (
-    FunctionType,
-    ModuleOp,
-    SymbolRefAttr,
-    UnregisteredOp,
-)
+from xdsl.dialects.builtin import FunctionType, ModuleOp, SymbolRefAttr, UnregisteredOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from quantdialect.builder.editing import erase_unused, replace, retype
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.rewriting import constant_value, erase_unused, replace, retype
-from quantdialect.passes._common import live_ops
-from quantdialect.passes._evaluation import folded
-from quantdialect.passes._retyping import referenced_names
-from quantdialect.passes.importers import casts, tf_fake_quant, tf_layers, tf_tensors
-from quantdialect.passes.importers.attributes import unknown_attribute
-from quantdialect.passes.importers.pattern import (
+from quantdialect.builder.values import constant_value, live_ops
+from quantdialect.frontends.mlir import casts
+from quantdialect.frontends.mlir.attributes import unknown_attribute
+from quantdialect.frontends.mlir.importers import (
     Importer,
     ImportPattern,
     is_castable,
     most_shaped,
     warn_that_left,
 )
+from quantdialect.frontends.tensorflow import fake_quant as tf_fake_quant
+from quantdialect.frontends.tensorflow import layers as tf_layers
+from quantdialect.frontends.tensorflow import tensors as tf_tensors
+from quantdialect.rewriting.folding import folded
+from quantdialect.rewriting.retyping import referenced_names
 from quantdialect.support.diagnostics import op_name
 
 

@@ -7,11 +7,11 @@ from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
 from xdsl.ir import Operation
 from xdsl.universe import Universe
 
-from quantdialect.builder.rewriting import all_ops
 from quantdialect.builder.structured import Structured
+from quantdialect.builder.values import all_ops
+from quantdialect.frontends.mlir.importers import is_needed, is_stablehlo, warn_that_left
 from quantdialect.passes.import_tf_ops import import_tensorflow
-from quantdialect.passes.importers.pattern import warn_that_left
-from quantdialect.support.diagnostics import op_error, op_name
+from quantdialect.support.diagnostics import op_error
 
 _NEEDS_NO_IMPORT = (
     "arith.",
@@ -43,14 +43,6 @@ def import_everything(ctx: Context, module: ModuleOp, *, must_run: bool = False)
         follows_unknown = any(isinstance(value.owner, UnregisteredOp) for value in op.operands)
         if op in reasons and not (must_run or follows_unknown):
             warn_that_left(op, reasons[op])
-
-
-def is_stablehlo(op: Operation) -> bool:
-    return op_name(op).startswith(("stablehlo.", "chlo."))
-
-
-def is_needed(op: Operation) -> bool:
-    return not op.results or any(result.first_use for result in op.results)
 
 
 def is_unknown(op: Operation) -> bool:

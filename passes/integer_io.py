@@ -10,14 +10,15 @@ from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from quantdialect.builder.editing import erase_dead_ops, retype
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.rewriting import defining_op, erase_dead_ops, retype
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import element_of, with_element
+from quantdialect.builder.values import defining_op, live_ops
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
 from quantdialect.dialect.uniform import UniformQuantizedType
-from quantdialect.passes._common import codes_of, live_ops
-from quantdialect.passes._retyping import cancel_storage_casts, referenced_names
+from quantdialect.rewriting.casts import codes_of
+from quantdialect.rewriting.retyping import cancel_storage_casts, referenced_names
 from quantdialect.support.diagnostics import warn
 
 _MOVES = (

@@ -8,21 +8,21 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
+from quantdialect.builder.editing import erase_dead_ops, replace
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.rewriting import defining_op, erase_dead_ops, replace
 from quantdialect.builder.shapes import element_of
+from quantdialect.builder.values import defining_op, live_ops
 from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.binding import OWN, mark_arithmetic, marked_arithmetic
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.qnn import AccumulatorType, RequantizeOp
 from quantdialect.dialect.qnn.base import QnnOp, RescalingOp
 from quantdialect.params.runtime import Runtime
-from quantdialect.passes._common import live_ops
-from quantdialect.passes._movement import measure_further_up
-from quantdialect.passes._retyping import cancel_storage_casts
 from quantdialect.passes.qnn_lowering import LOWERINGS
 from quantdialect.passes.qnn_lowering.elementwise import lower_requantize
 from quantdialect.passes.qnn_lowering.operands import Lowering, centered
+from quantdialect.rewriting.retyping import cancel_storage_casts
+from quantdialect.rewriting.sizes import measure_further_up
 from quantdialect.semantics.codes import Codes
 from quantdialect.support.diagnostics import blame
 

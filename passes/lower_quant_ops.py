@@ -8,11 +8,11 @@ from xdsl.passes import ModulePass
 
 from quantdialect.dialect.binding import Binding
 from quantdialect.params import Rounding
-from quantdialect.passes._retyping import cancel_storage_casts
 from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
 from quantdialect.passes.fuse_quant_ops import FuseQuantOpsPass
 from quantdialect.passes.lower_qnn_ops import lower_tflite_casts
-from quantdialect.passes.lowering import LowerQuantOp
+from quantdialect.passes.quant_lowering import LowerQuantOp
+from quantdialect.rewriting.retyping import cancel_storage_casts
 
 
 @dataclass(frozen=True)

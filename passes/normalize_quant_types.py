@@ -7,8 +7,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 from xdsl.passes import ModulePass
 
-from quantdialect.builder.rewriting import defined_values, retype, retype_signature
+from quantdialect.builder.editing import retype, retype_signature
 from quantdialect.builder.shapes import element_of, is_tensor, with_element
+from quantdialect.builder.values import defined_values
 from quantdialect.dialect import UniformQuantizedSubChannelType
 from quantdialect.dialect.uniform import uniform_type
 

@@ -8,21 +8,20 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.traits import IsTerminator
 
-from quantdialect.builder.rewriting import defined_values
+from quantdialect.builder.values import defined_values, live_ops
 from quantdialect.dialect.binding import Binding
 from quantdialect.params import Rounding
-from quantdialect.passes._common import live_ops
-from quantdialect.passes._retyping import (
-    bound_by_foreign_callers,
-    cancel_storage_casts,
-    use_storage_types,
-)
 from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
 from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
 from quantdialect.passes.form_qnn_ops import FormQnnOpsPass
 from quantdialect.passes.importing import import_everything
 from quantdialect.passes.lower_qnn_ops import LowerQnnOpsPass
 from quantdialect.passes.lower_quant_ops import LowerQuantOpsPass
+from quantdialect.rewriting.retyping import (
+    bound_by_foreign_callers,
+    cancel_storage_casts,
+    use_storage_types,
+)
 
 _STRUCTURAL_DIALECTS = ("func", "scf", "cf", "affine", "tensor", "linalg", "arith")
 

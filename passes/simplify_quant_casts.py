@@ -7,13 +7,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import GreedyRewritePatternApplier, PatternRewriteWalker, RewritePattern
 
-from quantdialect.builder.rewriting import erase_dead_ops
+from quantdialect.builder.editing import erase_dead_ops
 from quantdialect.params import Rounding
-from quantdialect.passes._folding import settle_rounding
-from quantdialect.passes._retyping import cancel_storage_casts
 from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
+from quantdialect.passes.quant_lowering.folding import settle_rounding
 from quantdialect.passes.simplification.moves import HoistQuantize, MeasureCodes, SinkDequantize
 from quantdialect.passes.simplification.round_trips import CancelRoundTrip
+from quantdialect.rewriting.retyping import cancel_storage_casts
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from quantdialect.passes._common import live_ops
-from quantdialect.passes._retyping import (
+from quantdialect.builder.values import live_ops
+from quantdialect.rewriting.retyping import (
     bound_by_foreign_callers,
     cancel_storage_casts,
     use_storage_types,

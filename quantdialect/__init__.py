@@ -4,13 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from quantdialect.analysis.constants import read_codes
     from quantdialect.api.calibrate import Calibration, QuantizedTensor, calibrate
     from quantdialect.api.comparison import LayerDifference, compare_runtimes
     from quantdialect.api.compile import Footprint, compile_model
     from quantdialect.api.loading import load, make_context, parse
     from quantdialect.api.program import Program
     from quantdialect.api.report import QuantizationCost, report
-    from quantdialect.api.rescaling import build_rescale, read_codes, rescale
+    from quantdialect.api.rescaling import build_rescale, rescale
     from quantdialect.dialect import (
         AnyQuantizedType,
         CalibratedQuantizedType,

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.ir import Attribute
 
-from quantdialect.api.signature import bind
 from quantdialect.builder.shapes import is_unranked, merge_shapes, shape_of
+from quantdialect.execution.signature import bind
 from quantdialect.frontends.marks import unaliased
 from quantdialect.support.array_files import StoredArray, open_arrays
 from quantdialect.support.diagnostics import QuantError, shorten

@@ -12,7 +12,7 @@ from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from quantdialect.api.loading import forming_pass, multiverse
-from quantdialect.api.universe import UNIVERSE
+from quantdialect.execution.universe import UNIVERSE
 from quantdialect.support.diagnostics import QuantError, shorten
 from quantdialect.text.failures import XDSL_FAILURES
 from quantdialect.text.verifier import verify_module

@@ -1,5 +1,5 @@
 """The `xdsl.universe` entry point, which stock `xdsl-opt` loads."""
 
-from quantdialect.api.universe import UNIVERSE
+from quantdialect.execution.universe import UNIVERSE
 
 __all__ = ["UNIVERSE"]

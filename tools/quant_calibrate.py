@@ -12,9 +12,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
 from quantdialect.api.calibrate import Calibration, QuantizedTensor, calibrate
-from quantdialect.api.entry import Entry
 from quantdialect.api.loading import RUNTIMES, display_name
-from quantdialect.api.overwriting import check_model_is_kept
+from quantdialect.execution.entry import Entry
+from quantdialect.execution.overwriting import check_model_is_kept
 from quantdialect.frontends.marks import NeedsStaticShapes
 from quantdialect.support.array_files import StoredSamples
 from quantdialect.support.diagnostics import QuantError, printable, shorten

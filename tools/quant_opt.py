@@ -14,8 +14,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from quantdialect.api.loading import make_context, model_format, parse_source, read, read_source
-from quantdialect.api.overwriting import check_model_is_kept
-from quantdialect.api.universe import UNIVERSE
+from quantdialect.execution.overwriting import check_model_is_kept
+from quantdialect.execution.universe import UNIVERSE
 from quantdialect.support.diagnostics import Diagnostic, QuantError, Source
 from quantdialect.support.files import replacing
 from quantdialect.support.outputs import check_output_name

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from quantdialect.api.engines import ENGINES
 from quantdialect.api.loading import RUNTIMES, display_name, load, model_format
-from quantdialect.api.overwriting import check_model_is_kept
 from quantdialect.api.program import Program, is_bytecode
 from quantdialect.backends.iree.target import DEVICES
 from quantdialect.builder.shapes import element_of
+from quantdialect.execution.engines import ENGINES
+from quantdialect.execution.overwriting import check_model_is_kept
 from quantdialect.params import Rounding
 from quantdialect.support.array_files import StoredSamples, open_arrays
 from quantdialect.support.diagnostics import Diagnostic, QuantError

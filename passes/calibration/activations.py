@@ -8,22 +8,15 @@ from xdsl.dialects import tensor
 from xdsl.dialects.builtin import AnyFloat, IntegerAttr
 from xdsl.ir import Operation, SSAValue
 
-from quantdialect.builder.rewriting import attribute_value, defining_op
+from quantdialect.analysis.constants import computed, uniform_value
+from quantdialect.analysis.dataflow import Dataflow, data_of, readers_of, scalar_ops
+from quantdialect.analysis.kinds import Kind, kind_of
 from quantdialect.builder.shapes import element_of
 from quantdialect.builder.structured import Structured, picks_greater, plain_loop
+from quantdialect.builder.values import attribute_value, defining_op
 from quantdialect.dialect import StatisticsOp, UniformQuantizedType
 from quantdialect.params import Nudged
 from quantdialect.params.floats import F32, limits, round_to
-from quantdialect.passes.calibration.dataflow import (
-    Dataflow,
-    Kind,
-    computed,
-    data_of,
-    kind_of,
-    readers_of,
-    scalar_ops,
-    uniform_value,
-)
 from quantdialect.passes.calibration.normalizations import is_softmax
 from quantdialect.passes.calibration.placement import is_pointwise
 from quantdialect.passes.calibration.recording import BITS

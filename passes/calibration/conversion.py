@@ -9,9 +9,12 @@ from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from quantdialect.analysis.constants import computed
+from quantdialect.analysis.dataflow import Dataflow
+from quantdialect.builder.editing import erase_unused, replace
 from quantdialect.builder.emitter import Emitter, reassociation_of
-from quantdialect.builder.rewriting import attribute_value, defining_op, erase_unused, replace
 from quantdialect.builder.shapes import element_of, shape_of
+from quantdialect.builder.values import attribute_value, defining_op, live_ops
 from quantdialect.builder.windows import add_bias
 from quantdialect.dialect import (
     DequantizeCastOp,
@@ -24,13 +27,12 @@ from quantdialect.dialect.base import ARITHMETIC_TYPES
 from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.params import Storage
 from quantdialect.params.floats import all_normal
-from quantdialect.passes._common import cast_pair, live_ops
 from quantdialect.passes.calibration.activations import activation_types, bits_of, grid_source
-from quantdialect.passes.calibration.dataflow import Dataflow, computed
 from quantdialect.passes.calibration.layers import Layer, layers_of
 from quantdialect.passes.calibration.recording import FLOATS, INPUT_MEANS, QUANTIZED_INPUT_MEANS
 from quantdialect.passes.calibration.scheme import Scheme
 from quantdialect.passes.calibration.weights import Weights, block_length, in_blocks, per_channel
+from quantdialect.rewriting.casts import cast_pair
 from quantdialect.support.diagnostics import blame
 from quantdialect.support.elements import Array, dtype_of
 

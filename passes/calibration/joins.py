@@ -7,16 +7,12 @@ import numpy as np
 from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
-from quantdialect.builder.rewriting import attribute_value, defining_op
+from quantdialect.analysis.dataflow import Dataflow, readers_of
+from quantdialect.analysis.kinds import Kind, kind_of
+from quantdialect.analysis.reductions import is_reduction
+from quantdialect.builder.values import attribute_value, defining_op
 from quantdialect.dialect import StatisticsOp
 from quantdialect.passes.calibration.activations import grid_source
-from quantdialect.passes.calibration.dataflow import (
-    Dataflow,
-    Kind,
-    is_reduction,
-    kind_of,
-    readers_of,
-)
 from quantdialect.passes.calibration.recording import FLOATS
 
 _JOIN_RATIO = 16

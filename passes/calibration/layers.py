@@ -7,18 +7,12 @@ from typing import NamedTuple
 from xdsl.dialects import arith, tensor
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from quantdialect.analysis.dataflow import Dataflow, readers_of, scalar_ops, unconverted
+from quantdialect.analysis.kinds import Kind, kind_of
+from quantdialect.analysis.reductions import factors_of
 from quantdialect.builder.emitter import reassociation_of
 from quantdialect.builder.shapes import DYNAMIC, is_tensor, is_unranked, shape_of
 from quantdialect.builder.structured import Structured, plain_loop
-from quantdialect.passes.calibration.dataflow import (
-    Dataflow,
-    Kind,
-    factors_of,
-    kind_of,
-    readers_of,
-    scalar_ops,
-    unconverted,
-)
 
 
 class Operand(NamedTuple):

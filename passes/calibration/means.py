@@ -7,10 +7,10 @@ import numpy as np
 from xdsl.dialects.builtin import UnregisteredOp, f32
 from xdsl.ir import Operation, SSAValue
 
+from quantdialect.analysis.dataflow import Dataflow
 from quantdialect.builder.emitter import Emitter, Indexed
 from quantdialect.builder.shapes import shape_of
 from quantdialect.builder.structured import plain_loop
-from quantdialect.passes.calibration.dataflow import Dataflow
 from quantdialect.passes.calibration.layers import Layer
 from quantdialect.support.elements import Array
 

@@ -4,17 +4,11 @@ from xdsl.dialects import arith
 from xdsl.dialects import math as math_ops
 from xdsl.ir import Operation, SSAValue
 
-from quantdialect.builder.rewriting import constant_value, defining_op
+from quantdialect.analysis.dataflow import Dataflow, data_of, readers_of, scalar_ops
+from quantdialect.analysis.kinds import Kind, kind_of
+from quantdialect.analysis.reductions import is_reduction
 from quantdialect.builder.structured import Structured, plain_loop
-from quantdialect.passes.calibration.dataflow import (
-    Dataflow,
-    Kind,
-    data_of,
-    is_reduction,
-    kind_of,
-    readers_of,
-    scalar_ops,
-)
+from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.support.elements import is_float, without_repeats
 
 _MAX_NORMALIZATION_OPS = 32

@@ -6,17 +6,13 @@ from typing import NamedTuple
 from xdsl.dialects import tensor
 from xdsl.ir import Operation, SSAValue
 
+from quantdialect.analysis.constants import uniform_value
+from quantdialect.analysis.dataflow import Dataflow, readers_of
+from quantdialect.analysis.kinds import Kind, kind_of
+from quantdialect.analysis.reductions import is_reduction
+from quantdialect.builder.editing import erase_unused
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.rewriting import erase_unused
 from quantdialect.builder.structured import Structured, padding_of, picks_greater
-from quantdialect.passes.calibration.dataflow import (
-    Dataflow,
-    Kind,
-    is_reduction,
-    kind_of,
-    readers_of,
-    uniform_value,
-)
 
 
 class PooledPadding(NamedTuple):

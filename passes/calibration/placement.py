@@ -6,24 +6,24 @@ from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from quantdialect.builder.emitter import Body, Emitter
-from quantdialect.builder.rewriting import defining_op, replace
-from quantdialect.builder.shapes import element_of, is_tensor, is_unranked, shape_of
-from quantdialect.builder.structured import Structured, picks_greater
-from quantdialect.dialect.base import ARITHMETIC_TYPES
-from quantdialect.passes.calibration.dataflow import (
-    CONVERSIONS,
+from quantdialect.analysis.constants import uniform_value
+from quantdialect.analysis.dataflow import (
+    FLOAT_CONVERSIONS,
     Dataflow,
-    Kind,
-    clamp_of,
     data_of,
-    is_reduction,
-    kind_of,
     operand_behind,
     readers_of,
     scalar_ops,
-    uniform_value,
 )
+from quantdialect.analysis.functions import clamp_of
+from quantdialect.analysis.kinds import Kind, kind_of
+from quantdialect.analysis.reductions import is_reduction
+from quantdialect.builder.editing import replace
+from quantdialect.builder.emitter import Body, Emitter
+from quantdialect.builder.shapes import element_of, is_tensor, is_unranked, shape_of
+from quantdialect.builder.structured import Structured, picks_greater
+from quantdialect.builder.values import defining_op
+from quantdialect.dialect.base import ARITHMETIC_TYPES
 from quantdialect.passes.calibration.normalizations import normalizations
 
 
@@ -174,7 +174,7 @@ def _absorbed(op: Operation, input: SSAValue, is_bent: bool) -> bool | None:
         varying.update(step.results)
         if picks_greater(step) is not None and sum(used[-2:]) == 1:
             is_bent = True
-        elif not isinstance(step, (*CONVERSIONS, arith.CmpfOp)):
+        elif not isinstance(step, (*FLOAT_CONVERSIONS, arith.CmpfOp)):
             is_linear = isinstance(step, arith.AddfOp | arith.SubfOp | arith.MulfOp | arith.NegfOp)
             is_linear |= isinstance(step, arith.DivfOp) and used[0]
             if is_bent or not is_linear or sum(used) > 1:

@@ -9,12 +9,13 @@ from xdsl.dialects.builtin import IntegerAttr, f32, i64
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from quantdialect.analysis.constants import computed, observed
+from quantdialect.analysis.dataflow import Dataflow
+from quantdialect.analysis.functions import clamp_of
+from quantdialect.builder.editing import replace
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.rewriting import replace
+from quantdialect.builder.values import live_ops
 from quantdialect.dialect import StatisticsOp
-from quantdialect.passes._common import live_ops
-from quantdialect.passes._evaluation import observed
-from quantdialect.passes.calibration.dataflow import Dataflow, clamp_of, computed
 from quantdialect.passes.calibration.layers import Layer, layers_of
 from quantdialect.passes.calibration.means import InputMeans, has_means
 from quantdialect.passes.calibration.padding import PooledPadding, pooled_paddings

@@ -9,10 +9,10 @@ from itertools import product
 import numpy as np
 from xdsl.ir import SSAValue
 
+from quantdialect.builder.editing import erase_unused
 from quantdialect.builder.emitter import Size
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.builder.reductions import Accumulator, reduce, with_unit_axes
-from quantdialect.builder.rewriting import erase_unused
 from quantdialect.builder.shapes import shape_of
 from quantdialect.builder.windows import Window, WindowAxis, pool, spatial_axes
 from quantdialect.dialect.base import is_set

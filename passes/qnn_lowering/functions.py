@@ -10,13 +10,13 @@ from xdsl.dialects.builtin import TensorType, UnknownLoc, i32
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from quantdialect.analysis.constants import evaluate
 from quantdialect.builder.emitter import Emitter, Indexed, whole
 from quantdialect.builder.formulas import FormulaEmitter, apply_formula
 from quantdialect.builder.movement import take
 from quantdialect.builder.reductions import Accumulator, reduce
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.dialect.qnn import ActivationOp, PreluOp, ResizeOp, SoftmaxOp
-from quantdialect.passes._evaluation import evaluate
 from quantdialect.passes.qnn_lowering.elementwise import look_up
 from quantdialect.passes.qnn_lowering.operands import Lowering, arithmetic_of, each, target_of
 from quantdialect.semantics.codes import Codes

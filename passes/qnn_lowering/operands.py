@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from xdsl.ir import Attribute, SSAValue
 
+from quantdialect.analysis.constants import read_codes
 from quantdialect.builder.broadcasting import broadcast_sizes
 from quantdialect.builder.emitter import Emitter, Indexed, Size
 from quantdialect.builder.formulas import FormulaEmitter, apply_formula
@@ -13,7 +14,7 @@ from quantdialect.dialect.base import is_set
 from quantdialect.dialect.qnn import AccumulatorType
 from quantdialect.dialect.qnn.base import RescalingOp
 from quantdialect.dialect.qnn.types import grids_of
-from quantdialect.passes._common import codes_of, read_codes
+from quantdialect.rewriting.casts import codes_of
 from quantdialect.semantics.codes import Codes, Target, integer_type
 from quantdialect.semantics.runtimes import ARITHMETICS
 from quantdialect.semantics.runtimes.arithmetic import Arithmetic

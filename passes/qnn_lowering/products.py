@@ -13,6 +13,7 @@ from xdsl.dialects import cf
 from xdsl.dialects.builtin import IntegerType, i32, i64
 from xdsl.ir import Operation, SSAValue
 
+from quantdialect.analysis.constants import read_codes
 from quantdialect.builder.broadcasting import broadcasting
 from quantdialect.builder.emitter import Emitter, Size, dynamic_sizes
 from quantdialect.builder.matmul import matmul
@@ -26,8 +27,8 @@ from quantdialect.dialect.qnn.products import MAX_DYNAMIC_LENGTH, ProductOp
 from quantdialect.dialect.qnn.types import SumStorage, grids_of
 from quantdialect.dialect.types import StoredType
 from quantdialect.params import Storage
-from quantdialect.passes._common import codes_of, read_codes
 from quantdialect.passes.qnn_lowering.operands import Lowering, centered
+from quantdialect.rewriting.casts import codes_of
 from quantdialect.semantics.codes import Codes, integer_type
 from quantdialect.support.elements import compact, largest_absolute_sum, without_repeats
 

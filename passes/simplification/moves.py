@@ -8,10 +8,11 @@ from xdsl.dialects import tensor
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
+from quantdialect.analysis.moves import move, moved_operands, pad_amounts
 from quantdialect.builder.emitter import Emitter, reassociation_of
-from quantdialect.builder.rewriting import constant_value, defining_op
 from quantdialect.builder.shapes import element_of, is_tensor, is_unranked, shape_of
 from quantdialect.builder.structured import Structured, padding_of, plain_loop
+from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.dialect import (
     DequantizeCastOp,
     QuantizeCastOp,
@@ -20,9 +21,8 @@ from quantdialect.dialect import (
     UniformQuantizedType,
 )
 from quantdialect.dialect.uniform import UniformType, uniform_type
-from quantdialect.passes._common import codes_of
-from quantdialect.passes._folding import repeated
-from quantdialect.passes._movement import measure_further_up, move, moved_operands, pad_amounts
+from quantdialect.rewriting.casts import codes_of, repeated
+from quantdialect.rewriting.sizes import measure_further_up
 
 
 class SinkDequantize(RewritePattern):

@@ -9,16 +9,17 @@ from xdsl.ir import Block, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
 
+from quantdialect.analysis.moves import moved_operands
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.rewriting import constant_value, defining_op
 from quantdialect.builder.shapes import element_of
+from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
 from quantdialect.dialect.base import ARITHMETIC_TYPES
 from quantdialect.dialect.qnn.base import RescalingOp
 from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.params import Rounding, Storage
-from quantdialect.passes._folding import evaluate_block, repeated
-from quantdialect.passes._movement import moved_operands
+from quantdialect.passes.quant_lowering.folding import evaluate_block
+from quantdialect.rewriting.casts import repeated
 from quantdialect.support.elements import as_unsigned, wrap
 
 _MAX_TRIED = 2**24

@@ -10,10 +10,9 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from quantdialect.api.entry import Entry
-from quantdialect.api.loading import Path
-from quantdialect.api.sampled import Sample, checked_samples, entry_for, peeked
-from quantdialect.api.trials import (
+from quantdialect.accuracy.naming import LayerNames
+from quantdialect.accuracy.sampled import Sample, checked_samples, entry_for, peeked
+from quantdialect.accuracy.trials import (
     Quantized,
     Spool,
     Trial,
@@ -22,8 +21,10 @@ from quantdialect.api.trials import (
     leave_floats_for_missing_kernels,
     quantized,
 )
-from quantdialect.api.widths import RUINED_DB, rescued, widened
+from quantdialect.accuracy.widths import RUINED_DB, rescued, widened
+from quantdialect.api.loading import Path
 from quantdialect.builder.inlining import inline_calls
+from quantdialect.builder.values import live_ops
 from quantdialect.dialect import (
     DequantizeCastOp,
     QuantizeCastOp,
@@ -31,14 +32,13 @@ from quantdialect.dialect import (
     UniformQuantizedSubChannelType,
 )
 from quantdialect.dialect.binding import Binding
+from quantdialect.execution.entry import Entry
 from quantdialect.frontends.marks import Shapes, result_names
 from quantdialect.params.runtime import Runtime
-from quantdialect.passes._common import live_ops
 from quantdialect.passes.calibration.joins import swamping_joins
 from quantdialect.passes.calibration.recording import FLOATS, check_is_float
 from quantdialect.passes.calibration.scheme import Scheme
-from quantdialect.passes.lowering.casts import uniform_element
-from quantdialect.passes.measuring.naming import LayerNames
+from quantdialect.passes.quant_lowering.casts import uniform_element
 from quantdialect.support.diagnostics import QuantError, QuantWarning
 from quantdialect.support.limits import room_to_recurse
 

@@ -11,16 +11,16 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from quantdialect.api.entry import Entry
+from quantdialect.accuracy.sampled import Sample, as_arguments
 from quantdialect.api.loading import Path, load, model_format
 from quantdialect.api.program import Program
-from quantdialect.api.sampled import Sample, as_arguments
-from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.shapes import element_of
+from quantdialect.builder.values import defining_op
 from quantdialect.dialect import QuantizeCastOp
 from quantdialect.dialect.binding import Binding
 from quantdialect.dialect.qnn import AccumulatorType, RequantizeOp
 from quantdialect.dialect.qnn.base import QnnOp
+from quantdialect.execution.entry import Entry
 from quantdialect.frontends.marks import Shapes, result_names
 from quantdialect.support.diagnostics import QuantError, describe_location, location_name, op_error
 from quantdialect.support.elements import Array, is_float

@@ -7,20 +7,20 @@ from xdsl.dialects import func, tensor
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from quantdialect.api.bytecode import compile_bytecode
-from quantdialect.api.entry import Entry
 from quantdialect.api.loading import Path
-from quantdialect.api.overwriting import check_model_is_kept
 from quantdialect.backends.c.arena import plan_arena
 from quantdialect.backends.c.interface import ORIGIN, Interface, Port, identifier
 from quantdialect.backends.c.reading import read_function
 from quantdialect.backends.c.source import Source
-from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.shapes import element_of, shape_of
+from quantdialect.builder.values import defining_op
 from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.types import StoredType
 from quantdialect.dialect.uniform import UniformType
+from quantdialect.execution.bytecode import compile_bytecode
+from quantdialect.execution.entry import Entry
+from quantdialect.execution.overwriting import check_model_is_kept
 from quantdialect.frontends.marks import UNSIGNED_MARK, Shapes, result_names, shape_flags
 from quantdialect.passes import ConvertFakeQuantPass, IntegerIoPass
 from quantdialect.support.diagnostics import QuantError, op_error

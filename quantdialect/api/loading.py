@@ -14,7 +14,7 @@ from xdsl.passes import ModulePass
 from xdsl.universe import Universe
 from xdsl.utils.frontend import Frontend
 
-from quantdialect.api.universe import UNIVERSE
+from quantdialect.execution.universe import UNIVERSE
 from quantdialect.frontends.mlir.reading import read_mlir, reading_context
 from quantdialect.support.diagnostics import QuantError, Source
 from quantdialect.support.extras import import_extra
@@ -152,7 +152,7 @@ def read_source(path: str) -> Source:
 def parse_source(ctx: Context, source: Source, shapes: "Shapes | None" = None) -> ModuleOp:
     module = read_mlir(ctx, source)
     if shapes:
-        from quantdialect.api.shapes import fix_shapes_in
+        from quantdialect.execution.shapes import fix_shapes_in
 
         fix_shapes_in(module, shapes)
         verify_module(module)

@@ -7,11 +7,11 @@ from typing import Any, Literal
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
-from quantdialect.api.bytecode import Compiled, read_bytecode
-from quantdialect.api.engines import ENGINES, Settings
 from quantdialect.api.loading import Path, model_format
-from quantdialect.api.signature import Signature, bind
-from quantdialect.api.versions import Versions
+from quantdialect.execution.bytecode import Compiled, read_bytecode
+from quantdialect.execution.engines import ENGINES, Settings
+from quantdialect.execution.signature import Signature, bind
+from quantdialect.execution.versions import Versions
 from quantdialect.frontends.marks import Shapes, unaliased
 from quantdialect.support.diagnostics import QuantError
 from quantdialect.support.elements import Array

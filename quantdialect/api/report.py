@@ -10,21 +10,21 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
 from xdsl.ir import Operation
 
-from quantdialect.api.ablation import Ablation, WeightSwitch
-from quantdialect.api.entry import Entry
+from quantdialect.accuracy.ablation import Ablation, WeightSwitch
+from quantdialect.accuracy.naming import LayerNames
+from quantdialect.accuracy.qnn_in_floats import expand_qnn_ops
+from quantdialect.accuracy.quantizers import QUANTIZERS, levels_of, probed, restored
+from quantdialect.accuracy.reference import Reference
+from quantdialect.accuracy.sampled import Sample, as_arguments, checked_samples, entry_for, peeked
+from quantdialect.accuracy.simulation import Powers
 from quantdialect.api.loading import Path
-from quantdialect.api.reference import Reference
-from quantdialect.api.sampled import Sample, as_arguments, checked_samples, entry_for, peeked
-from quantdialect.api.simulation import Powers
-from quantdialect.backends.numpy.interpreter import Interpreter
 from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.values import live_ops
 from quantdialect.dialect.binding import Binding
+from quantdialect.execution.entry import Entry
 from quantdialect.frontends.marks import Shapes
+from quantdialect.interpreter.engine import Interpreter
 from quantdialect.passes import ConvertFakeQuantPass, LowerQnnOpsPass
-from quantdialect.passes._common import live_ops
-from quantdialect.passes.measuring.naming import LayerNames
-from quantdialect.passes.measuring.qnn_in_floats import expand_qnn_ops
-from quantdialect.passes.measuring.quantizers import QUANTIZERS, levels_of, probed, restored
 from quantdialect.support.diagnostics import (
     QuantWarning,
     blame,

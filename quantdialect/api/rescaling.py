@@ -7,13 +7,12 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from quantdialect.analysis.constants import evaluate, read_codes
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.qnn import RequantizeOp
 from quantdialect.dialect.qnn.types import grids_of
-from quantdialect.passes._common import read_codes
-from quantdialect.passes._evaluation import evaluate
 from quantdialect.passes.qnn_lowering.elementwise import requantized
 from quantdialect.passes.qnn_lowering.operands import any_codes
 from quantdialect.support.diagnostics import blame, op_error

@@ -8,9 +8,9 @@ from xdsl.dialects.builtin import i8
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.emitter import Emitter, Indexed, Size
-from quantdialect.builder.rewriting import constant_value
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.builder.structured import Structured, plain_loop
+from quantdialect.builder.values import constant_value
 from quantdialect.support.elements import Array
 
 Split = Mapping[int, tuple[int, int]]

@@ -23,9 +23,9 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 from xdsl.irdl import IRDLOperation
 
-from quantdialect.builder.rewriting import defining_op, same_shaped_source
 from quantdialect.builder.scalars import Operand, ScalarEmitter
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_tensor, is_unranked, shape_of
+from quantdialect.builder.values import defining_op, same_shaped_source
 from quantdialect.support.elements import Array
 from quantdialect.text.dense import dense_from_array
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from xdsl.dialects import func
 from xdsl.ir import SSAValue
 
-from quantdialect.builder.rewriting import replace
+from quantdialect.builder.editing import replace
 
 _MAX_ADDED_OPS = 100_000
 

@@ -28,7 +28,6 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.traits import HasCanonicalizationPatternsTrait, Pure
 from xdsl.utils.exceptions import VerifyException
 
-from quantdialect.builder.rewriting import constant_value
 from quantdialect.builder.shapes import (
     DYNAMIC,
     Shape,
@@ -39,6 +38,7 @@ from quantdialect.builder.shapes import (
     merge_shapes,
     shape_of,
 )
+from quantdialect.builder.values import constant_value
 from quantdialect.dialect.base import (
     RoundingOp,
     flag,

@@ -10,10 +10,10 @@ import pytest
 
 import quantdialect
 from quantdialect import Program, QuantError, QuantWarning
-from quantdialect.api.engines import Settings
 from quantdialect.api.loading import ModelFormat
 from quantdialect.backends.iree.compiler import CompilerInput
 from quantdialect.backends.iree.target import find_target
+from quantdialect.execution.engines import Settings
 from quantdialect.support.cache import Cache, key_of
 
 from support import assert_same, onnx_model
@@ -139,8 +139,8 @@ def test_a_folder_that_cannot_be_used_is_no_error(tmp_path):
 
 def test_a_saved_module_checks_what_it_is_given(tmp_path):
     pytest.importorskip("iree.compiler")
-    from quantdialect.api.bytecode import compile_bytecode
-    from quantdialect.api.entry import Entry
+    from quantdialect.execution.bytecode import compile_bytecode
+    from quantdialect.execution.entry import Entry
 
     text = """func.func @f(%a: tensor<?xf32>, %b: tensor<?xf32>) -> tensor<?x!q> {
       %sum = arith.addf %a, %b : tensor<?xf32>
@@ -158,7 +158,7 @@ def test_a_saved_module_checks_what_it_is_given(tmp_path):
         Program(path, runtime="litert")
     other = find_target("cpu", "riscv64")
     with (
-        mock.patch("quantdialect.api.bytecode.find_target", return_value=other),
+        mock.patch("quantdialect.execution.bytecode.find_target", return_value=other),
         pytest.raises(QuantError, match="is for another processor"),
     ):
         Program(path)

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import quantdialect
-from quantdialect.api.bytecode import bytecode_for
-from quantdialect.api.entry import Entry
 from quantdialect.backends.iree.target import find_target
+from quantdialect.execution.bytecode import bytecode_for
+from quantdialect.execution.entry import Entry
 
 from support import (
     ROOT,

@@ -34,10 +34,10 @@ from quantdialect.backends.c.fusion import Tensors
 from quantdialect.backends.c.indices import from_affine, index_of
 from quantdialect.backends.c.scalars import held_as, scalar_op
 from quantdialect.backends.c.tensors import Tensor
-from quantdialect.backends.numpy.iteration import loop_sizes
-from quantdialect.builder.rewriting import constant_value
 from quantdialect.builder.shapes import element_of, format_shape
 from quantdialect.builder.structured import Structured, plain_loop
+from quantdialect.builder.values import constant_value
+from quantdialect.interpreter.iteration import loop_sizes
 
 
 class Body:

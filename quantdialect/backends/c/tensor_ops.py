@@ -18,7 +18,6 @@ from quantdialect.backends.c.linalg_ops import Body, size_along
 from quantdialect.backends.c.memory import Buffer
 from quantdialect.backends.c.tensors import Tensor, Window, in_memory, new_buffer, splat
 from quantdialect.builder.emitter import reassociation_of
-from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.shapes import (
     DYNAMIC,
     element_of,
@@ -28,6 +27,7 @@ from quantdialect.builder.shapes import (
     shape_of,
     without_unit_axes,
 )
+from quantdialect.builder.values import defining_op
 from quantdialect.support.elements import Array, dtype_of
 
 _MAX_RANK = 16

@@ -14,10 +14,11 @@ from xdsl.dialects.builtin import IntegerType, ModuleOp, bf16, f16, f32, f64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from quantdialect.backends.iree import narrow_floats
+from quantdialect.builder.editing import retype, retype_signature
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.rewriting import attribute_value, defined_values, retype, retype_signature
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import element_of, is_tensor, with_element
+from quantdialect.builder.values import attribute_value, defined_values
 from quantdialect.support.diagnostics import op_error
 from quantdialect.support.elements import bit_width, container_bits, dtype_of, is_integer
 

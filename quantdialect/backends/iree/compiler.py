@@ -10,9 +10,9 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DenseResourceAttr, M
 from quantdialect.backends.iree.strict import make_strict
 from quantdialect.backends.iree.target import Target
 from quantdialect.backends.iree.tool import compile_file, iree_compile
-from quantdialect.builder.rewriting import defined_values
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import element_of, is_static
+from quantdialect.builder.values import defined_values
 from quantdialect.support.diagnostics import op_name
 from quantdialect.support.files import file_errors
 from quantdialect.text.compact import Splat

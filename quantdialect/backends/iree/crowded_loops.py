@@ -9,9 +9,9 @@ from xdsl.ir.affine import AffineExpr, AffineMap
 
 from quantdialect.backends.iree.kernels.kernel import MAX_BUFFERS
 from quantdialect.backends.iree.repairs import hidden
+from quantdialect.builder.editing import replace
 from quantdialect.builder.emitter import Emitter, Indexed
 from quantdialect.builder.movement import concatenate, reshape
-from quantdialect.builder.rewriting import replace
 from quantdialect.builder.shapes import DYNAMIC, is_tensor, shape_of
 from quantdialect.builder.structured import Structured
 

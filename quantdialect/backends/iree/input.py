@@ -35,11 +35,12 @@ from quantdialect.backends.iree.long_sums import cut_long_sums, is_long
 from quantdialect.backends.iree.repairs import repair_loops
 from quantdialect.backends.iree.shaders import SHADER_FORMS, ForShaders, refuse_inexact_ops
 from quantdialect.backends.iree.target import Target
+from quantdialect.builder.editing import replace, retype
 from quantdialect.builder.emitter import Emitter, Indexed, whole
-from quantdialect.builder.rewriting import constant_value, defining_op, replace, retype
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import element_of, is_tensor, is_unranked
 from quantdialect.builder.structured import Structured
+from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.support.diagnostics import op_error, op_name
 
 

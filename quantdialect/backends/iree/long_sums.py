@@ -13,9 +13,9 @@ from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Block, SSAValue
 
 from quantdialect.backends.iree.repairs import loop_sizes, loop_sources, tied
+from quantdialect.builder.editing import replace
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import slice_of
-from quantdialect.builder.rewriting import replace
 from quantdialect.builder.shapes import DYNAMIC
 from quantdialect.builder.structured import Structured, plain_loop
 from quantdialect.support.diagnostics import op_error

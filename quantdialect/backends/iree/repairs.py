@@ -17,10 +17,11 @@ from xdsl.pattern_rewriter import (
 )
 from xdsl.rewriter import InsertPoint
 
+from quantdialect.builder.editing import retype
 from quantdialect.builder.emitter import Emitter, Indexed, Size, dynamic_sizes
-from quantdialect.builder.rewriting import defining_op, retype
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_tensor, shape_of
 from quantdialect.builder.structured import Structured, plain_loop
+from quantdialect.builder.values import defining_op
 
 # A running f32 sum of n equal terms is off by up to n / 4 units in the last place.
 _MAX_TERMS = 1 << 10

@@ -8,7 +8,7 @@ from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import FileLineColLoc, ModuleOp, StringAttr
 
-from quantdialect.frontends.mlir.iree_opt import run_iree_opt
+from quantdialect.frontends.stablehlo.iree_opt import run_iree_opt
 from quantdialect.support.diagnostics import Position, QuantError, Source, shorten, with_position
 from quantdialect.support.limits import MAX_ALIAS_GROWTH, room_to_recurse
 from quantdialect.text.reader import read_module

@@ -16,7 +16,7 @@ from quantdialect.builder.emitter import Emitter, whole
 from quantdialect.builder.matmul import matmul
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.reductions import Accumulator, reduce
-from quantdialect.builder.rewriting import defining_op
+from quantdialect.builder.values import defining_op
 from quantdialect.builder.windows import convolution
 from quantdialect.dialect.binding import mark_inexact
 from quantdialect.frontends.onnx.microsoft import microsoft_ops

@@ -9,17 +9,12 @@ from xdsl.dialects.builtin import ArrayAttr, ModuleOp, TensorType, UnknownLoc
 from xdsl.ir import Attribute, Block, Region
 from xdsl.rewriter import InsertPoint
 
+from quantdialect.builder.editing import erase_dead_ops
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.rewriting import erase_dead_ops
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_unranked, shape_of
 from quantdialect.frontends.marks import NeedsStaticShapes, Shapes, marks, with_shapes
 from quantdialect.frontends.onnx.external import external_path, is_external, stored_tensors
-from quantdialect.frontends.onnx.graph import (
-    DependsOnSizes,
-    FunctionKey,
-    Scope,
-    errors_about,
-)
+from quantdialect.frontends.onnx.graph import DependsOnSizes, FunctionKey, Scope, errors_about
 from quantdialect.frontends.onnx.ops import CONVERTERS, kind_of
 from quantdialect.frontends.onnx.opsets import DEFAULT_DOMAINS, check_ir_version, default_opset
 from quantdialect.frontends.onnx.order import name_of, needed_nodes, subgraphs
@@ -33,7 +28,7 @@ from quantdialect.frontends.onnx.tensors import (
     tensor_type,
 )
 from quantdialect.frontends.onnx.wire import parse_model
-from quantdialect.passes._retyping import cancel_storage_casts
+from quantdialect.rewriting.retyping import cancel_storage_casts
 from quantdialect.support.diagnostics import QuantError, printable, shorten
 from quantdialect.text.verifier import verify_module
 

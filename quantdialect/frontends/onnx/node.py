@@ -11,13 +11,13 @@ from xdsl.dialects.builtin import TensorType, i1, i8
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from quantdialect.analysis.constants import evaluate
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.reductions import Accumulator, reduce
 from quantdialect.builder.scalars import Operand
 from quantdialect.builder.shapes import DYNAMIC, Shape, element_of, shape_of
 from quantdialect.frontends.onnx.tensors import Computed, Constant, Tensor, is_unsigned
-from quantdialect.passes._evaluation import evaluate
 from quantdialect.support.elements import Array, dtype_of
 
 _Default = TypeVar("_Default")

@@ -10,9 +10,9 @@ from onnx import TensorProto
 from xdsl.dialects.tensor import CastOp
 from xdsl.ir import Operation, SSAValue
 
-from quantdialect.builder.rewriting import defining_op
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import DYNAMIC, element_of
+from quantdialect.builder.values import defining_op
 from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.onnx_nodes import NodeMark
 from quantdialect.frontends.onnx.node import Node

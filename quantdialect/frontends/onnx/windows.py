@@ -9,8 +9,8 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import sliced, static_size
 from quantdialect.builder.reductions import Accumulator
-from quantdialect.builder.rewriting import constant_value, defining_op
 from quantdialect.builder.shapes import DYNAMIC, element_of, shape_of
+from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.builder.windows import (
     WindowAxis,
     add_bias,
@@ -20,11 +20,7 @@ from quantdialect.builder.windows import (
     window_counts,
     window_of,
 )
-from quantdialect.dialect import (
-    DequantizeCastOp,
-    QuantizeCastOp,
-    StorageCastOp,
-)
+from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.support.elements import Array

@@ -22,10 +22,11 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.exceptions import VerifyException
 
+from quantdialect.builder.editing import erase_dead_ops
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import reshape
-from quantdialect.builder.rewriting import defining_op, erase_dead_ops
 from quantdialect.builder.shapes import DYNAMIC, Shape, format_shape, shape_of
+from quantdialect.builder.values import defining_op
 from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.binding import mark_inexact
 from quantdialect.dialect.uniform import UniformType

@@ -9,6 +9,7 @@ import numpy as np
 from xdsl.dialects.builtin import IntegerType, f32
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from quantdialect.analysis.constants import computed_constant
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.scalars import is_float_type
@@ -22,8 +23,7 @@ from quantdialect.frontends.tflite.reader import STORED_AS, Operator, Tensor, qu
 from quantdialect.frontends.tflite.schema import enum_names
 from quantdialect.params.runtime import Runtime
 from quantdialect.params.storage import Storage
-from quantdialect.passes._common import codes_of
-from quantdialect.passes._evaluation import computed_constant
+from quantdialect.rewriting.casts import codes_of
 from quantdialect.support.elements import Array, bit_width, float_type_of
 
 Converter = Callable[["Node"], SSAValue | Sequence[SSAValue]]

@@ -7,7 +7,7 @@ import pytest
 
 import quantdialect
 from quantdialect import Program, QuantError
-from quantdialect.api.device_check import check_arithmetic
+from quantdialect.backends.iree.device_check import check_arithmetic
 from quantdialect.backends.iree.engine import open_device
 
 from effort import DEVICE

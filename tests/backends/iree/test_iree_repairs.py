@@ -9,11 +9,11 @@ import pytest
 
 import quantdialect
 from quantdialect import Program, QuantError
-from quantdialect.api.bytecode import bytecode_for
-from quantdialect.api.entry import Entry
 from quantdialect.backends.iree.strict import MissingSiteError, make_strict
 from quantdialect.backends.iree.target import find_target
 from quantdialect.backends.iree.tool import iree_compile
+from quantdialect.execution.bytecode import bytecode_for
+from quantdialect.execution.entry import Entry
 
 from support import ENVIRONMENT, assert_same, onnx_model, run_in_onnx_runtime
 

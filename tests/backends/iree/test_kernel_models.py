@@ -3,9 +3,9 @@
 import pytest
 
 import quantdialect
-from quantdialect.api.entry import Entry
 from quantdialect.backends.iree.input import iree_module
 from quantdialect.backends.iree.target import find_target
+from quantdialect.execution.entry import Entry
 
 from support import DATA
 

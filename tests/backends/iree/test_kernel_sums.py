@@ -8,10 +8,10 @@ import pytest
 from kernel_cases import Layers
 from xdsl.dialects.builtin import IntegerType
 
-from quantdialect.api.bytecode import bytecode_for
-from quantdialect.api.entry import Entry
 from quantdialect.backends.iree.kernels.processors import PROCESSORS, processor_with
 from quantdialect.backends.iree.target import find_target
+from quantdialect.execution.bytecode import bytecode_for
+from quantdialect.execution.entry import Entry
 
 from effort import ROUNDS
 

@@ -8,7 +8,7 @@ from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Block, Operation, SSAValue
 
 from quantdialect.backends.iree.kernels.memory import DTYPES, View
-from quantdialect.builder.rewriting import constant_value, defining_op
+from quantdialect.builder.values import constant_value, defining_op
 
 EXTENSIONS = ("arith.extsi", "arith.extui")
 _SCALARS = {*DTYPES, "i1", "index"}

@@ -24,9 +24,10 @@ from quantdialect.backends.iree.kernels.tensors import (
     is_movement,
     uniform_number,
 )
-from quantdialect.builder.rewriting import constant_value, defining_op, erase_unused
+from quantdialect.builder.editing import erase_unused
 from quantdialect.builder.shapes import shape_of
 from quantdialect.builder.structured import Structured, plain_loop
+from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.support.elements import Array, is_integer
 
 

@@ -28,9 +28,9 @@ from quantdialect.backends.iree.kernels.loops import Concatenation, Elementwise
 from quantdialect.backends.iree.kernels.memory import DTYPES, Buffer, View, strides_of
 from quantdialect.backends.iree.kernels.nests import fits_a_buffer, is_static
 from quantdialect.backends.iree.kernels.processors import Processor
-from quantdialect.builder.rewriting import constant_value, defining_op
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.builder.structured import padding_of
+from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.support.elements import Array, without_repeats
 
 _RESHAPES = (tensor.ExpandShapeOp, tensor.CollapseShapeOp, tensor.CastOp)

@@ -1,0 +1,130 @@
+"""The walk over a module, and why an op stays in floats."""
+
+from xdsl.dialects import tensor
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from quantdialect.analysis.moves import RESHAPES, moved_operands
+from quantdialect.builder.editing import erase_dead_ops
+from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.scalars import is_float_type
+from quantdialect.builder.shapes import element_of, is_tensor, is_unranked
+from quantdialect.builder.structured import Structured
+from quantdialect.builder.values import constant_value, defining_op, live_ops
+from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StatisticsOp, StorageCastOp
+from quantdialect.dialect.base import is_set
+from quantdialect.dialect.casts import storage_of
+from quantdialect.passes.qnn_forming.elementwise import fuse_arithmetic, fuse_elementwise
+from quantdialect.passes.qnn_forming.linear import Forming, Linear, Unfusable
+from quantdialect.passes.qnn_forming.movement import fuse_join, fuse_pad, fuse_reshape
+from quantdialect.passes.qnn_forming.real_sums import real_sums
+from quantdialect.passes.qnn_forming.reductions import fuse_reduction
+from quantdialect.passes.qnn_forming.stablehlo import quantizer_for
+from quantdialect.passes.qnn_forming.terms import from_dcast
+from quantdialect.rewriting.retyping import cancel_storage_casts
+from quantdialect.rewriting.sizes import measure_further_up
+from quantdialect.support.diagnostics import blame, op_name, warn
+
+
+class Former:
+    """Emits an integer twin beside each float op. Whichever of the two is not needed then dies."""
+
+    def __init__(self, forming: Forming):
+        self._forming, self._sums = forming, forming.sums
+        self._after_a_dcast: set[SSAValue] = set()
+        self.reasons: dict[Operation, str] = {}
+
+    def form(self, module: ModuleOp) -> None:
+        for op in live_ops(module, Operation):
+            with blame(op, "cannot be fused"):
+                self._visit(op)
+        erase_dead_ops(module)
+        for check, total in self._forming.length_checks.items():
+            if (loop := defining_op(total)) is None or loop.parent is None:
+                check.detach()
+                check.erase()
+        cancel_storage_casts(module)
+        if self._forming.length_checks:
+            erase_dead_ops(module)
+
+    def _visit(self, op: Operation) -> None:
+        if isinstance(op, tensor.DimOp) and op.source in self._after_a_dcast:
+            op.result.replace_all_uses_with(measure_further_up(op) or op.result)
+        if len(op.results) != 1:
+            return
+        result = op.results[0]
+        if not is_float_type(element_of(result.type)) and not isinstance(op, QuantizeCastOp):
+            return
+        inputs = [
+            operand
+            for inner in op.walk()
+            for operand in inner.operands
+            if operand in self._after_a_dcast and not _is_captured_by_a_loop(operand, op)
+        ]
+        is_downstream = bool(inputs) or isinstance(op, DequantizeCastOp)
+        if isinstance(op, tensor.EmptyOp) or not (is_downstream or is_tensor(result.type)):
+            return
+        try:
+            if not isinstance(op, QuantizeCastOp):
+                if is_downstream:
+                    self._after_a_dcast.add(result)
+                linear = self._fused(emit := Emitter.before(op), op)
+                if op in self._forming.real_results:
+                    result.replace_all_uses_with(real_sums(emit, linear, result))
+                else:
+                    self._sums[result] = linear
+            elif is_downstream:
+                if is_set(op.keeps_floats):
+                    raise Unfusable("the model asks for floats before it")
+                emit, codes = Emitter.before(op), quantizer_for(op, self._forming).codes(op.input)
+                codes = emit.as_type(codes, storage_of(result.type))
+                result.replace_all_uses_with(emit.value(StorageCastOp(codes, result.type)))
+        except Unfusable as reason:
+            # An op behind another failure has nothing to add.
+            if is_downstream and all(input in self._sums for input in inputs):
+                self.reasons[op] = str(reason)
+
+    def _fused(self, emit: Emitter, op: Operation) -> Linear:
+        forming = self._forming
+        if op in forming.in_floats:
+            raise Unfusable("the runtime computes it in floats")
+        if (constant := constant_value(op.results[0])) is not None and constant.size:
+            return Linear.of_constant(constant)
+        if isinstance(op, DequantizeCastOp):
+            return from_dcast(emit, op, forming)
+        if isinstance(op, StatisticsOp):
+            return forming.sum(op.input)
+        if isinstance(op, RESHAPES):
+            return fuse_reshape(emit, op, forming)
+        if isinstance(op, tensor.PadOp):
+            return fuse_pad(emit, op, forming.sum(op.source))
+        if isinstance(op, tensor.ConcatOp | tensor.InsertSliceOp):
+            return fuse_join(emit, op, forming)
+        if (structured := Structured.of(op)) is not None:
+            if structured.reductions:
+                return fuse_reduction(emit, structured, forming)
+            if any(source not in op.operands for source in moved_operands(op)):
+                return fuse_reshape(emit, op, forming)
+            return fuse_elementwise(emit, structured, forming)
+        if op.name.startswith("arith.") and op.operands and not is_unranked(op.results[0].type):
+            return fuse_arithmetic(emit, op, forming.sum, emit.sizes(op.operands[-1]), forming)
+        raise Unfusable("it has no integer form")
+
+    def explain(self, module: ModuleOp) -> None:
+        for op in module.walk():
+            reason = self.reasons.get(op)
+            if reason is None and op.results and op.results[0] in self._sums:
+                result = op.results[0]
+                is_last = result in self._after_a_dcast and not isinstance(op, DequantizeCastOp)
+                if is_last and all(not use.operation.results for use in result.uses):
+                    reason = "its result is not quantized"
+            if reason is not None:
+                warn(op, f"is not fused: {reason}")
+
+
+def _is_captured_by_a_loop(operand: SSAValue, user: Operation) -> bool:
+    """Such a use is the loop's affair, and not that of the scalar op in it."""
+    loop = user.parent_op()
+    if loop is None or not op_name(loop).startswith("linalg."):
+        return False
+    return not loop.is_ancestor(operand.owner)

@@ -1,0 +1,58 @@
+"""The table of a function of one code, by the runtime's own kernel if it has one."""
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Block
+from xdsl.rewriter import InsertPoint
+
+from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.shapes import element_of
+from quantdialect.dialect import QuantizeCastOp
+from quantdialect.dialect.binding import mark_inexact
+from quantdialect.dialect.qnn.base import UNCLAMPED
+from quantdialect.dialect.qnn.types import grids_of
+from quantdialect.dialect.types import container_type
+from quantdialect.dialect.uniform import uniform_type
+from quantdialect.params.runtime import ArithmeticName, Runtime
+from quantdialect.passes.qnn_forming.linear import Unfusable
+from quantdialect.passes.qnn_forming.tables import CodeFunction
+from quantdialect.passes.qnn_lowering.operands import any_codes, each
+from quantdialect.passes.quant_lowering.folding import evaluate_block
+from quantdialect.semantics.codes import Target
+from quantdialect.semantics.runtimes import ARITHMETICS
+from quantdialect.support.elements import Array, wrap
+
+
+def table_of(
+    function: CodeFunction, qcast: QuantizeCastOp, runtime: ArithmeticName | None
+) -> Array:
+    """For each code from the lowest on, the code of the result."""
+    if isinstance(runtime, Runtime) and function.argument.storage.bits <= 16:
+        try:
+            if (table := _table_of_kernel(function, qcast, runtime)) is not None:
+                return table
+        except ValueError as cause:
+            mark_inexact(qcast, str(cause), runtime)
+            raise Unfusable(str(cause)) from None
+    if function.argument.storage.bits > 8:
+        raise Unfusable("a table of more than 8 bits would be too large")
+    return function.table(qcast)
+
+
+def _table_of_kernel(
+    function: CodeFunction, qcast: QuantizeCastOp, runtime: Runtime
+) -> Array | None:
+    term, container = function.argument, container_type(function.argument.storage)
+    lowest, highest = term.storage.full_range
+    codes = wrap(np.arange(lowest, highest + 1), container)
+    block = Block(arg_types=[TensorType(container, codes.shape)])
+    type = uniform_type(term.storage, term.expressed, term.scale, term.zero_point, None)
+    x = any_codes(block.args[0], type)
+    to = Target(*grids_of(element_of(qcast.result.type)), UNCLAMPED)
+    formula = ARITHMETICS[runtime].function_kernel(x, lambda: function.table(None), to)
+    if formula is None:
+        return None
+    emit = Emitter(InsertPoint.at_end(block), qcast.location)
+    emit.insert(func.ReturnOp(each(emit, formula, x)))
+    return np.broadcast_to(evaluate_block(block, [codes]), codes.shape)

@@ -1,0 +1,173 @@
+"""The layers that do not have the bits of the named runtime."""
+
+from collections.abc import Iterator, Mapping
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr, UnknownLoc, i32
+from xdsl.ir import Operation, SSAValue
+
+from quantdialect.analysis.constants import constant_codes
+from quantdialect.analysis.moves import moved_operands
+from quantdialect.builder.editing import erase_dead_ops
+from quantdialect.builder.shapes import element_of
+from quantdialect.builder.values import all_ops, constant_value, defining_op, live_ops
+from quantdialect.dialect import QuantizeCastOp, QuantizeOp, qnn
+from quantdialect.dialect.binding import (
+    OWN,
+    Binding,
+    inexact_cause,
+    mark_inexact,
+    marked_arithmetic,
+)
+from quantdialect.dialect.casts import storage_of
+from quantdialect.dialect.qnn.base import RescalingOp
+from quantdialect.dialect.uniform import UniformType
+from quantdialect.params.runtime import Runtime
+from quantdialect.passes.qnn_forming.float_layers import float_layers, float_products
+from quantdialect.passes.qnn_forming.linear import Forming
+from quantdialect.passes.qnn_forming.rescaling import lowering_problem
+from quantdialect.semantics.runtimes import ARITHMETICS
+from quantdialect.support.diagnostics import location_name, op_error, warn
+
+_TFLITE = (Runtime.TFLITE_MICRO, Runtime.LITERT)
+_REREAD = "give {} the model that it came from"
+
+
+class InexactLayers:
+    """Gathers them while a module is formed, and then refuses or lists them."""
+
+    def __init__(self, module: ModuleOp, runtime: Runtime):
+        self._module, self._runtime = module, runtime
+        self._arithmetic = ARITHMETICS[runtime]
+        self._causes: dict[Operation, str] = {}
+        self._given: set[Operation] = set()
+        self._layer_at: dict[int, Operation] = {}
+        """By the identity of a quantizer's location, the op whose result it quantizes."""
+
+    def note_marks(self) -> None:
+        """Takes what frontends and passes have marked, before a rewrite replaces the op."""
+        for op in all_ops(self._module):
+            if cause := inexact_cause(op, self._runtime):
+                self._note(op, cause)
+
+    def _note(self, op: Operation, cause: str) -> None:
+        """What stands in a quantizer's place is blamed on the layer before it."""
+        self._causes.setdefault(self._layer_at.get(id(op.location), op), cause)
+
+    def before_forming(self) -> None:
+        """Notes the arithmetic that is there already, and rounds the casts as the runtime does."""
+        erase_dead_ops(self._module)
+        self.note_marks()
+        runtime, stored = self._runtime, Binding.of(self._module)
+        remedy = _REREAD.format(runtime)
+        for op in live_ops(self._module, RescalingOp):
+            self._given.add(op)
+            if op.runtime in _TFLITE and runtime in _TFLITE and _changes_only_the_type(op):
+                op.runtime_attr = StringAttr(runtime.value)
+            if op.runtime != runtime:
+                self._causes.setdefault(op, f"it holds {_describe(op.runtime)}, so {remedy}")
+        for op in all_ops(self._module):
+            if name := marked_arithmetic(op):
+                if name != runtime:
+                    self._causes.setdefault(op, f"it holds {_describe(name)}, so {remedy}")
+            elif isinstance(op, qnn.LookupOp) and not self._arithmetic.falls_back_to_floats:
+                self._causes.setdefault(op, f"its table is filled already, so {remedy}")
+        if others := sorted(stored.fixed_by - {runtime}):
+            cause = f"it holds {_describe(others[0])}, so {remedy}"
+            self._causes.setdefault(self._module, cause)
+        for op in _run_time_quantizers(self._module):
+            if (layer := defining_op(op.input)) and _names_better(layer, op):
+                self._layer_at[id(op.location)] = layer
+            try:
+                self._round_as_the_runtime(op)
+            except ValueError as cause:
+                # Sums may pass through a 32-bit type, which forming then removes.
+                if _is_wide(op):
+                    mark_inexact(op, str(cause), runtime)
+                else:
+                    self._causes.setdefault(op, str(cause))
+
+    def _round_as_the_runtime(self, op: QuantizeCastOp | QuantizeOp) -> None:
+        if not (mode := op.rounding_mode()).is_nearest:
+            raise ValueError(f"it rounds {mode}, and the runtime rounds to nearest")
+        if isinstance(op, QuantizeOp):
+            if not self._arithmetic.falls_back_to_floats:
+                raise ValueError("its scales are no constants along at most one axis")
+        elif isinstance(type := element_of(op.result.type), UniformType):
+            op.rounding = StringAttr(self._arithmetic.quantize_rounding(type).value)
+            op.kernel = op.inverse_scale = op.add_before_rounding = None
+            if not self._arithmetic.falls_back_to_floats:
+                op.precision = None
+
+    def after_forming(self, forming: Forming, reasons: Mapping[Operation, str]) -> None:
+        """`reasons` say why an op has stayed in floats."""
+        for op in live_ops(self._module, RescalingOp):
+            if op.runtime is None and op not in self._given:
+                self._note(op, self._missing_kernel(op))
+        self.note_marks()
+        floats = "it stays in floats, since {}"
+        for op in float_products(self._module):
+            cause = reasons.get(op, "its sums are not quantized next")
+            self._causes.setdefault(op, floats.format(cause))
+        if not self._arithmetic.falls_back_to_floats:
+            for layer in float_layers(self._module, forming):
+                causes = (reasons[op] for op in layer if op in reasons)
+                cause = next(causes, "no integer kernel computes it")
+                self._causes.setdefault(layer[0], floats.format(cause))
+
+    def _missing_kernel(self, op: RescalingOp) -> str:
+        if not isinstance(op, qnn.WeightedSumOp):
+            trial = op.clone()
+            trial.runtime_attr = StringAttr(self._runtime.value)
+            if problem := lowering_problem(trial):
+                return problem
+            trial.erase()
+        return "no kernel sums tensors with such real factors or offsets"
+
+    def settle(self, approximate: bool) -> None:
+        """Raises for the first layer, or with `approximate` warns of each. Binds the module."""
+        module, runtime, stored = self._module, self._runtime, Binding.of(self._module)
+        if stored.approximate and runtime in stored.fixed_by and not self._causes:
+            self._causes[module] = "some of its layers were approximated before"
+        # The ops of one layer share its name.
+        layers: dict[str | Operation, tuple[Operation, str]] = {}
+        for op, cause in self._causes.items():
+            layers.setdefault(location_name(op.location) or op, (op, cause))
+        for op, cause in layers.values():
+            if not approximate:
+                count = "it" if len(layers) == 1 else f"and lists all {len(layers)} such layers"
+                remedy = f"--approximate (approximate=True) accepts {count}"
+                raise op_error(op, f"cannot have the bits of {runtime}: {cause}; {remedy}")
+            warn(op, f"only approximates {runtime}: {cause}")
+        Binding(runtime, bool(layers), stored.fixed_by | {runtime}).store(module)
+
+
+def _describe(arithmetic: str | None) -> str:
+    return "our own arithmetic" if arithmetic in (None, OWN) else f"the arithmetic of {arithmetic}"
+
+
+def _names_better(layer: Operation, quantizer: Operation) -> bool:
+    if isinstance(quantizer.location, UnknownLoc):
+        return False
+    return location_name(layer.location) is not None or location_name(quantizer.location) is None
+
+
+def _is_wide(op: QuantizeCastOp | QuantizeOp) -> bool:
+    return element_of(storage_of(op.result.type)) == i32
+
+
+def _changes_only_the_type(op: RescalingOp) -> bool:
+    """Such an op is the QUANTIZE kernel, which the TFLite runtimes share."""
+    return isinstance(op, qnn.RequantizeOp) and op.kernel is None
+
+
+def _run_time_quantizers(module: ModuleOp) -> Iterator[QuantizeCastOp | QuantizeOp]:
+    """Weights are quantized before a runtime sees them, even if they are moved first."""
+    weights: set[SSAValue] = set()
+    for op in all_ops(module):
+        if isinstance(op, QuantizeCastOp | QuantizeOp):
+            if op.input not in weights and constant_codes(op.input) is None:
+                yield op
+        elif (sources := moved_operands(op)) and all(
+            source in weights or constant_value(source) is not None for source in sources
+        ):
+            weights.update(op.results)

@@ -1,0 +1,170 @@
+"""What a `qcast` makes of a float value, computed without floats."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+from xdsl.dialects import tensor
+from xdsl.ir import SSAValue
+
+from quantdialect.analysis.moves import move, moved_operands
+from quantdialect.analysis.softmax import softmax_input
+from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.reductions import Accumulator
+from quantdialect.builder.shapes import element_of, is_tensor, is_unranked, shape_of
+from quantdialect.builder.structured import Structured
+from quantdialect.builder.values import constant_value, defining_op
+from quantdialect.dialect import QuantizeCastOp, StatisticsOp
+from quantdialect.dialect.binding import OWN, mark_arithmetic
+from quantdialect.dialect.qnn import ActivationOp, LookupOp, PreluOp, ResizeOp, SoftmaxOp
+from quantdialect.dialect.uniform import UniformType
+from quantdialect.params.functions import Function
+from quantdialect.passes.qnn_forming.function_kernels import table_of
+from quantdialect.passes.qnn_forming.functions import prelu_terms, resized
+from quantdialect.passes.qnn_forming.linear import Forming, Linear, Unfusable
+from quantdialect.passes.qnn_forming.reductions import integer_loop, maximized_input
+from quantdialect.passes.qnn_forming.rescaling import Rescaler
+from quantdialect.passes.qnn_forming.tables import CodeFunction
+from quantdialect.passes.qnn_forming.terms import grid_of, single_term, tensor_of, typed
+from quantdialect.passes.quant_lowering.folding import codes_of_constant
+from quantdialect.rewriting.casts import codes_of
+from quantdialect.support.elements import wrap
+
+
+class Quantizer:
+    def __init__(self, op: QuantizeCastOp, forming: Forming):
+        grid_of(op.result)
+        quantized = element_of(op.result.type)
+        assert isinstance(quantized, UniformType)
+        self._op, self._forming, self._quantized = op, forming, quantized
+        self._emit = Emitter.before(op)
+        self._known: dict[SSAValue, SSAValue | Unfusable] = {}
+
+    def codes(self, value: SSAValue) -> SSAValue:
+        """`value` is the op's input, or a value whose elements are moved into that."""
+        if value not in self._known:
+            try:
+                codes = self._first_that_works(value)
+                is_scalar = not is_tensor(value.type)
+                shape = shape_of(value.type)
+                self._known[value] = codes if is_scalar else self._emit.as_shape(codes, shape)
+            except Unfusable as reason:
+                self._known[value] = reason
+        if isinstance(result := self._known[value], Unfusable):
+            raise result
+        return result
+
+    def _first_that_works(self, value: SSAValue) -> SSAValue:
+        if is_unranked(value.type):
+            raise Unfusable("it has a tensor of unknown rank")
+        for way in self._ways(self._forming.sums.get(value)):
+            with suppress(Unfusable):
+                return way(value)
+        return self._rescaler(value).weighted(self._rounded_sum(value))
+
+    def _ways(self, linear: Linear | None) -> list[Callable[[SSAValue], SSAValue]]:
+        if self._quantized.blocks():
+            return [self._by_name]
+        moves, runtime = [self._of_constant, self._further_up], self._forming.runtime
+        if linear is not None and linear.plain_term is not None:
+            return [self._by_name, *moves, self._by_table]
+        if runtime is None:
+            # A table is exact, where fixed point is within a code.
+            return [*moves, self._by_table, self._by_name, self._as_activation, self._as_softmax]
+        kernels = [self._by_name, self._as_prelu, self._as_resize, self._as_activation]
+        return [*moves, *kernels, self._by_table, self._as_softmax]
+
+    def _rescaler(self, value: SSAValue) -> Rescaler:
+        return Rescaler(self._emit, self._forming, self._quantized, self._emit.sizes(value))
+
+    def _check_mode(self) -> None:
+        if not (mode := self._op.rounding_mode()).is_nearest:
+            raise Unfusable(f"it rounds {mode}, and fixed point rounds to nearest")
+
+    def _rounded_sum(self, value: SSAValue) -> Linear:
+        self._check_mode()
+        return self._forming.sum(value)
+
+    def _by_name(self, value: SSAValue) -> SSAValue:
+        return self._rescaler(value).by_name(self._rounded_sum(value))
+
+    def _of_constant(self, value: SSAValue) -> SSAValue:
+        emit, element = self._emit, self._quantized.storage_type
+        if isinstance(defining_op(value), tensor.EmptyOp):
+            return emit.empty(emit.sizes(value), element)
+        if (constant := constant_value(value)) is None:
+            raise Unfusable("it is not a constant")
+        codes = codes_of_constant(self._op, constant)
+        if is_tensor(value.type):
+            return emit.tensor_constant(codes, element)
+        return emit.constant(codes.item(), element)
+
+    def _further_up(self, value: SSAValue) -> SSAValue:
+        """Quantizing keeps the order, so it may come before a move or a maximum."""
+        op, storage = defining_op(value), self._quantized.storage
+        if isinstance(op, StatisticsOp):
+            return self.codes(op.input)
+        if op is None:
+            raise Unfusable("it is an argument")
+        emit, element = Emitter(self._emit.point, op.location), self._quantized.storage_type
+        if moved_operands(op):
+            return move(emit, op, element, self.codes)
+        loop = Structured.of(op)
+        if loop is None or not loop.reductions or (number := maximized_input(loop)) is None:
+            raise Unfusable("it is neither a move nor a maximum")
+        accumulator = Accumulator.maximum(element, storage.is_signed)
+        tensors = {number: self.codes(loop.inputs[number])}
+        return integer_loop(emit, loop, tensors, accumulator, self.codes(loop.outputs[0]))
+
+    def _by_table(self, value: SSAValue) -> SSAValue:
+        emit, function = self._emit, CodeFunction(value, self._forming)
+        term = function.argument
+        table = table_of(function, self._op, self._forming.runtime)
+        codes = tensor_of(emit, term, emit.sizes(value))
+        lowest, highest = term.storage.full_range
+        if element_of(codes.type) == self._quantized.storage_type:
+            identity = wrap(np.arange(lowest, highest + 1), element_of(codes.type))
+            if np.array_equal(table, identity):
+                return codes
+        lookup = LookupOp(typed(emit, term, codes), table, self._quantized)
+        mark_arithmetic(lookup, self._forming.runtime or OWN)
+        return codes_of(emit, emit.value(lookup))
+
+    def _as_activation(self, value: SSAValue) -> SSAValue:
+        self._check_mode()
+        emit, function = self._emit, CodeFunction(value, self._forming)
+        if function.argument.storage.bits > 16:
+            raise Unfusable("an activation takes at most 16 bits")
+        name, slope = function.activation(self._quantized.scale_array.min())
+        x = typed(emit, function.argument, tensor_of(emit, function.argument, emit.sizes(value)))
+        alpha = slope if name == Function.LEAKY_RELU else None
+        return self._rescaler(value).build(
+            lambda options: ActivationOp(x, self._quantized, function=name, alpha=alpha, **options)
+        )
+
+    def _as_prelu(self, value: SSAValue) -> SSAValue:
+        self._check_mode()
+        emit, (input, slope) = self._emit, prelu_terms(value, self._forming)
+        x, alpha = typed(emit, input, tensor_of(emit, input, emit.sizes(value))), typed(emit, slope)
+        return self._rescaler(value).build(
+            lambda options: PreluOp(x, alpha, self._quantized, **options)
+        )
+
+    def _as_resize(self, value: SSAValue) -> SSAValue:
+        input, sizes, coordinates = resized(linear := self._rounded_sum(value))
+        x = typed(self._emit, input)
+        return self._rescaler(value).build(
+            lambda o: ResizeOp(x, self._quantized, sizes=sizes, coordinates=coordinates, **o),
+            {"runtime": self._forming.runtime, "clamp": (linear.low, linear.high)},
+        )
+
+    def _as_softmax(self, value: SSAValue) -> SSAValue:
+        self._check_mode()
+        emit, (input, axis) = self._emit, softmax_input(value, self._forming)
+        term = single_term(emit, self._forming.sum(input), sizes := emit.sizes(input))
+        x = typed(emit, term, tensor_of(emit, term, sizes))
+        if shape_of(x.type) != shape_of(value.type):
+            raise Unfusable("its softmax is also reshaped")
+        return self._rescaler(value).build(
+            lambda options: SoftmaxOp(x, self._quantized, axis=axis, **options)
+        )

@@ -1,0 +1,289 @@
+"""The `qnn` op that rounds a sum to a quantized type."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from xdsl.dialects.builtin import IntegerType, TensorType
+from xdsl.ir import Block, SSAValue
+from xdsl.rewriter import InsertPoint
+from xdsl.utils.exceptions import VerifyException
+
+from quantdialect.analysis.constants import read_codes
+from quantdialect.builder.broadcasting import broadcast_to
+from quantdialect.builder.emitter import Emitter, Size, static_shape
+from quantdialect.builder.shapes import is_tensor, shape_of, with_element
+from quantdialect.builder.values import defining_op
+from quantdialect.dialect import StorageCastOp, qnn
+from quantdialect.dialect.qnn.base import Rescaling, RescalingOp
+from quantdialect.dialect.qnn.products import ProductOp
+from quantdialect.dialect.qnn.types import SumStorage, grids_of
+from quantdialect.dialect.uniform import UniformType
+from quantdialect.params import Storage
+from quantdialect.passes.qnn_forming.linear import Forming, Linear, Term, Unfusable
+from quantdialect.passes.qnn_forming.terms import (
+    scale_tolerance,
+    sum_type_bits,
+    tensor_of,
+    typed,
+    unstretched,
+    widened,
+)
+from quantdialect.passes.qnn_lowering import LOWERINGS
+from quantdialect.passes.qnn_lowering.operands import Lowering
+from quantdialect.rewriting.casts import codes_of
+from quantdialect.semantics.codes import Target
+from quantdialect.semantics.runtimes import ARITHMETICS
+from quantdialect.support.elements import Array, compact
+
+
+class Rescaler:
+    """Gives plain codes of the type `quantized`, in a tensor of `sizes`."""
+
+    def __init__(
+        self, emit: Emitter, forming: Forming, quantized: UniformType, sizes: Sequence[Size]
+    ):
+        self._emit, self._forming, self._quantized, self._sizes = emit, forming, quantized, sizes
+        self._is_per_tensor = not quantized.blocks()
+
+    def by_name(self, linear: Linear) -> SSAValue:
+        """By an op that runtimes have too. Raises Unfusable if there is none for this sum."""
+        self._check(linear)
+        terms = linear.terms
+        is_pair = len(terms) == 2 and all(term.is_plain for term in terms)
+        if is_pair and not linear.offset.any() and not any(map(product_behind, terms)):
+            return self._add(linear)
+        varying, offset = linear.without_constant_terms()
+        if len(varying) != 1:
+            raise Unfusable("the runtime has no kernel for such a sum")
+        (term,) = varying
+        # The op works on the codes as they are, and its result is moved as they would have been.
+        places = [term.axes.index(axis) if axis in term.axes else None for axis in range(term.rank)]
+        is_spread = any(
+            place is None and table.shape[axis] > 1
+            for table in (offset, term.scale, term.zero_point)
+            for axis, place in enumerate(places)
+        )
+        if is_spread or (not self._is_per_tensor and term.axes != tuple(range(term.rank))):
+            return self._round(term.on(tensor_of(self._emit, term, self._sizes)), linear)
+        own = replace(term.moved(places, len(term.axes)), axes=tuple(range(len(term.axes))))
+        codes = self._round(own, linear.moved(places, len(term.axes)))
+        return tensor_of(self._emit, replace(term, codes=codes, storage=self._storage), self._sizes)
+
+    def weighted(self, linear: Linear) -> SSAValue:
+        """By our own op for any sum."""
+        self._check(linear)
+        if ARITHMETICS[self._forming.runtime].falls_back_to_floats:
+            raise Unfusable("the runtime computes such a sum in floats")
+        terms, offset = linear.without_constant_terms()
+        inputs, weights = list[SSAValue](), list[Array]()
+        for term in terms:
+            codes, plain = self._operand(term), replace(term, scale=np.abs(term.scale))
+            try:
+                inputs.append(typed(self._emit, plain, codes))
+                weights.append(np.sign(term.scale))
+            except Unfusable:
+                ones, zeros = np.ones([1] * term.rank), np.zeros([1] * term.rank, np.int64)
+                inputs.append(typed(self._emit, replace(term, scale=ones, zero_point=zeros), codes))
+                weights.append(term.scale)
+                offset = offset - term.zero_point * term.scale
+        if not all(np.isfinite(table).all() for table in (offset, *weights)):
+            raise Unfusable("its constants are not finite")
+        options = self._options(linear) | {"runtime": None}
+        op = qnn.WeightedSumOp(inputs, weights, self._quantized, offset=offset, **options)
+        if problem := lowering_problem(op):
+            raise Unfusable(problem)
+        return self._stretched(self._inserted(op))
+
+    def build(
+        self, build: Callable[[Rescaling], RescalingOp], options: Rescaling | None = None
+    ) -> SSAValue:
+        """With the runtime's arithmetic, or else with ours if that is what stands in for it."""
+        options = options or {"runtime": self._forming.runtime}
+        op = build(options)
+        problem = lowering_problem(op)
+        if problem and op.runtime and not ARITHMETICS[op.runtime].falls_back_to_floats:
+            op = build(options | {"runtime": None})
+            problem = lowering_problem(op)
+        if problem:
+            raise Unfusable(problem)
+        return self._inserted(op)
+
+    @property
+    def _storage(self) -> Storage:
+        return self._quantized.storage
+
+    def _target(self, linear: Linear) -> Target:
+        type = self._quantized
+        whole = type if self._is_per_tensor else TensorType(type, static_shape(self._sizes))
+        return Target(*grids_of(whole), (linear.low, linear.high))
+
+    def _options(self, linear: Linear) -> Rescaling:
+        runtime, clamp = self._forming.runtime, (linear.low, linear.high)
+        return {
+            "runtime": runtime,
+            "clamp": clamp,
+            "double_rounding": self._forming.double_rounding,
+        }
+
+    def _check(self, linear: Linear) -> None:
+        if not any(isinstance(term.codes, SSAValue) for term in linear.terms):
+            raise Unfusable("it quantizes a constant")
+        finest = self._quantized.scale_array.min()
+        if any(term.is_rounded and np.abs(term.scale).max() > finest / 2 for term in linear.terms):
+            raise Unfusable("its steps are too fine for values of such different scales")
+
+    def _operand(self, term: Term) -> SSAValue:
+        if self._is_per_tensor:
+            return unstretched(self._emit, term)
+        return tensor_of(self._emit, term, self._sizes)
+
+    def _add(self, linear: Linear) -> SSAValue:
+        a, b = linear.terms
+        if (a.scale < 0).any():
+            a, b = b, a
+        kind = qnn.SubOp if (b.scale < 0).all() else qnn.AddOp
+        b = replace(b, scale=-b.scale) if kind is qnn.SubOp else b
+        lhs, rhs = (typed(self._emit, term, self._operand(term)) for term in (a, b))
+        return self._stretched(
+            self.build(lambda o: kind(lhs, rhs, self._quantized, **o), self._options(linear))
+        )
+
+    def _round(self, term: Term, linear: Linear) -> SSAValue:
+        """`term` is the one of `linear` that varies, and its codes have the sum's axes."""
+        emit, target, options = self._emit, self._target(linear), self._options(linear)
+        product = product_behind(term)
+        if product is not None:
+            term = self._with_bias(product, term, linear, target.scale)
+        elif linear.without_constant_terms()[1].any():
+            raise Unfusable("the runtime has no kernel that adds a real constant")
+        codes = term.codes
+        assert isinstance(codes, SSAValue)
+        if _is_unchanged(term, target):
+            self._forming.ranges[codes] = term.low, term.high
+            return codes
+        for scale, build in term.origins:
+            if (np.abs(term.scale / scale - 1) <= 4 * scale_tolerance(term)).all():
+                result = self.build(lambda o, build=build: build(emit, self._quantized, o), options)
+                return self._stretched(result, emit.sizes(codes))
+        if product is None and not term.is_plain and options.get("runtime"):
+            raise Unfusable("the runtime has no kernel that multiplies by a real constant")
+        value = typed(emit, term, codes)
+        kernel = _kernel_of(product, linear) if options.get("runtime") else None
+        return self.build(
+            lambda o: qnn.RequantizeOp(value, self._quantized, kernel=kernel, **o), options
+        )
+
+    def _with_bias(self, op: ProductOp, term: Term, linear: Linear, step: Array) -> Term:
+        """The term of an op like `op` that also adds the constant part of the sum."""
+        constants = [other for other in linear.terms if other.constant() is not None]
+        _, offset = linear.without_constant_terms()
+        if not offset.any():
+            return term
+        if len(op.operands) > 2 or not (term.scale > 0).all():
+            raise Unfusable("its sums have a bias already, or a scale that is not positive")
+        bias = np.rint(offset / term.scale)
+        if len(constants) == 1 and not linear.offset.any():
+            # A bias on the sums' own grid is taken code for code, as runtimes take it.
+            (given,) = constants
+            if (np.abs(given.scale / term.scale - 1) <= scale_tolerance(term)).all():
+                bias = np.rint(offset / given.scale)
+        is_near = (np.abs(bias * term.scale - offset) <= step / 4).all()
+        if not (np.abs(bias) < 2**53).all() or not (is_near or self._forming.runtime):
+            raise Unfusable("its bias is not near a whole number of the sums' steps")
+        bias = compact(bias).astype(np.int64)
+        if (
+            key := (op, bias.tobytes() + bytes(str(bias.shape), "ascii"))
+        ) not in self._forming.biased:
+            self._forming.biased[key] = _biased(op, term, bias)
+        return replace(self._forming.biased[key], scale=term.scale)
+
+    def _inserted(self, op: RescalingOp) -> SSAValue:
+        codes = codes_of(self._emit, self._emit.value(op))
+        self._forming.ranges[codes] = self._storage.min, self._storage.max
+        return codes
+
+    def _stretched(self, codes: SSAValue, sizes: Sequence[Size] | None = None) -> SSAValue:
+        sizes = self._sizes if sizes is None else sizes
+        pairs = zip(shape_of(codes.type), sizes, strict=True)
+        needed = [size if own == 1 else 1 for own, size in pairs]
+        return broadcast_to(self._emit, codes, needed) if is_tensor(codes.type) else codes
+
+
+def product_behind(term: Term) -> ProductOp | None:
+    cast = defining_op(term.codes) if isinstance(term.codes, SSAValue) else None
+    op = defining_op(cast.input) if isinstance(cast, StorageCastOp) else None
+    return op if isinstance(op, ProductOp) and not term.zero_point.any() else None
+
+
+def _biased(op: ProductOp, term: Term, bias: Array) -> Term:
+    """Raises Unfusable for a bias that changes along an axis that the op's does not."""
+    if isinstance(op, qnn.ConvOp):
+        channels = op.layout.index("C")
+        if bias.size != bias.shape[channels]:
+            raise Unfusable("its bias changes along more than the channels")
+        values = np.broadcast_to(bias.ravel(), shape_of(op.result.type)[channels])
+    else:
+        first = next((axis for axis, size in enumerate(bias.shape) if size > 1), bias.ndim - 1)
+        values = bias.reshape(bias.shape[first:])
+    low, high = term.low + min(int(bias.min()), 0), term.high + max(int(bias.max()), 0)
+    bits, emit = sum_type_bits(low, high), Emitter.after(op)
+    constant = emit.tensor_constant(values, IntegerType(bits))
+    type = qnn.AccumulatorType(bits, op.product_of_scales(), accumulator_bounds(low, high))
+    result_types = [with_element(op.result.type, type)]
+    copy = op.create(
+        operands=[*op.operands, constant], result_types=result_types, properties=op.properties
+    )
+    codes = codes_of(emit, emit.value(copy))
+    return replace(term, codes=codes, storage=SumStorage.of(bits), low=low, high=high)
+
+
+def accumulator_bounds(low: int, high: int) -> tuple[int, int] | None:
+    """64 bits state their range, since the rescaling must know how many of them are in use."""
+    return widened(low, high) if sum_type_bits(low, high) == 64 else None
+
+
+def _is_unchanged(term: Term, target: Target) -> bool:
+    lowest, highest = target.bounds()
+    tolerance = scale_tolerance(term) if isinstance(term.storage, SumStorage) else 0
+    return (
+        term.storage.name == target.storage.name
+        and bool((term.zero_point == target.zero_point).all())
+        and bool((np.abs(term.scale / target.scale - 1) <= tolerance).all())
+        and lowest.max() <= term.low
+        and term.high <= highest.min()
+    )
+
+
+def _kernel_of(product: ProductOp | None, linear: Linear) -> str | None:
+    if isinstance(product, qnn.ConvOp):
+        return "conv" if product.input_dilations is None else "transpose_conv"
+    if isinstance(product, qnn.MatmulOp):
+        is_layer = len(shape_of(product.rhs.type)) == 2 and read_codes(product.rhs) is not None
+        return "matmul" if is_layer else "batch_matmul"
+    return "relu" if linear.is_clamped else None
+
+
+def _is_tame(op: RescalingOp) -> bool:
+    """The common case, which our own arithmetic always takes, and which is not worth a trial."""
+    if op.runtime or not isinstance(op, qnn.RequantizeOp | qnn.AddOp | qnn.SubOp):
+        return False
+    step = grids_of(op.result.type).scale.min()
+    grids = [grids_of(operand.type) for operand in op.operands]
+    return all(storage.bits <= 32 and scale.max() < 64 * step for storage, scale, _ in grids)
+
+
+def lowering_problem(op: RescalingOp) -> str | None:
+    """Lowers the op on the side. One that fails is erased."""
+    scratch = Block()
+    try:
+        op.verify_()
+        if _is_tame(op):
+            return None
+        LOWERINGS[type(op)](Lowering(Emitter(InsertPoint.at_end(scratch), op.location), {}), op)
+    except (ValueError, VerifyException) as error:
+        op.erase()
+        return str(error) if isinstance(error, ValueError) else f"a '{op.name}' {error}"
+    finally:
+        scratch.erase()
+    return None

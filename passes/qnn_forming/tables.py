@@ -1,0 +1,156 @@
+"""Any function of one 8-bit code, as the table that running it on every code gives."""
+
+import numpy as np
+from xdsl.dialects import func, tensor
+from xdsl.dialects.builtin import TensorType, UnknownLoc
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.shapes import element_of, is_tensor
+from quantdialect.builder.structured import Structured
+from quantdialect.builder.values import constant_value, defining_op
+from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StatisticsOp, StorageCastOp
+from quantdialect.dialect.casts import storage_of
+from quantdialect.dialect.types import container_type
+from quantdialect.dialect.uniform import uniform_type
+from quantdialect.params.functions import Activation, Function
+from quantdialect.passes.qnn_forming.linear import Forming, Term, Unfusable
+from quantdialect.passes.quant_lowering.folding import evaluate_block
+from quantdialect.rewriting.casts import repeated
+from quantdialect.support.elements import Array, compact, wrap
+
+_NO_FUNCTION = "it is no function of one 8-bit code"
+
+
+class CodeFunction:
+    """The float ops that make each element of a value from that of one dequantized tensor."""
+
+    def __init__(self, value: SSAValue, forming: Forming):
+        self._forming = forming
+        self._argument: Term | None = None
+        self._steps: list[tuple[SSAValue, SSAValue | Operation | Term | Array]] = []
+        """In order, each value and what makes it: another value, a scalar op, codes or a number."""
+        self._varies: dict[SSAValue, bool] = {}
+        self._value = value
+        self._trace(value)
+        if self._argument is None:
+            raise Unfusable(_NO_FUNCTION)
+        codes = self._argument.codes
+        if isinstance(codes, SSAValue) and is_tensor(codes.type) != is_tensor(value.type):
+            raise Unfusable(_NO_FUNCTION)
+        self.argument: Term = self._argument
+
+    def table(self, qcast: QuantizeCastOp | None) -> Array:
+        """For each code from the lowest on, the real result or what `qcast` makes of it."""
+        (lowest, highest), code = (
+            self.argument.storage.full_range,
+            container_type(self.argument.storage),
+        )
+        codes = wrap(np.arange(lowest, highest + 1), code)
+        block = Block(arg_types=[TensorType(code, codes.shape)])
+        outer = Emitter(InsertPoint.at_end(block), UnknownLoc())
+
+        def body(emit: Emitter, code: SSAValue) -> SSAValue:
+            scalars: dict[SSAValue, SSAValue] = {}
+            for value, source in self._steps:
+                scalars[value] = _emit_step(emit, value, source, scalars, code)
+            result = scalars[self._value]
+            if qcast is None:
+                return result
+            return emit.value(StorageCastOp(repeated(emit, qcast, [result])))
+
+        result = element_of(self._value.type if qcast is None else storage_of(qcast.result.type))
+        outer.insert(func.ReturnOp(outer.elementwise(block.args[0], result, body)))
+        return np.broadcast_to(evaluate_block(block, [codes]), codes.shape)
+
+    def activation(self, step: float) -> Activation:
+        """The named function that this one equals on every code, to well within `step`."""
+        term, (lowest, highest) = self.argument, self.argument.storage.full_range
+        x = (np.arange(lowest, highest + 1) - term.zero_point.item()) * term.scale.item()
+        y = self.table(None).astype(np.float64)
+        constants = [source.item() for _, source in self._steps if isinstance(source, np.ndarray)]
+        candidates = [Activation(name) for name in Function if name != Function.LEAKY_RELU]
+        candidates += [Activation(Function.LEAKY_RELU, c) for c in constants if c not in (0, 1)]
+        for activation in candidates:
+            if np.allclose(y, activation.of(x), rtol=1e-6, atol=min(step / 16, 1e-6)):
+                return activation
+        raise Unfusable("it is no activation that has a name")
+
+    def _trace(self, value: SSAValue) -> bool:
+        """Notes how to compute the value, and says whether it depends on the argument."""
+        if value not in self._varies:
+            source, varies = self._source(value)
+            self._steps.append((value, source))
+            self._varies[value] = varies
+        return self._varies[value]
+
+    def _source(self, value: SSAValue) -> tuple[SSAValue | Operation | Term | Array, bool]:
+        if (constant := constant_value(value)) is not None:
+            if (constant := compact(constant)).size != 1:
+                raise Unfusable(_NO_FUNCTION)
+            return constant, False
+        linear, op = self._forming.sums.get(value), defining_op(value)
+        term = linear.plain_term if linear and not linear.padding_for_max else None
+        if linear and term and not linear.is_clamped and term.expressed == element_of(value.type):
+            return term, self._accept(term)
+        if isinstance(op, StatisticsOp):
+            return op.input, self._trace(op.input)
+        if isinstance(op, tensor.ExtractOp) and not op.indices and not self._trace(op.tensor):
+            return op.tensor, False
+        if op is not None and op.name.startswith(("arith.", "math.")) and len(op.results) == 1:
+            return op, any([*map(self._trace, op.operands)])
+        loop = Structured.of(op) if op is not None and len(op.results) == 1 else None
+        if loop is None or loop.reductions or loop.body.args[-1].first_use:
+            raise Unfusable(_NO_FUNCTION)
+        for argument, operand, map_ in zip(loop.body.args, loop.inputs, loop.maps, strict=False):
+            if argument.first_use is None:
+                continue
+            self._varies[argument] = self._trace(operand)
+            self._steps.append((argument, operand))
+            if self._varies[argument] and map_ != loop.maps[-1]:
+                raise Unfusable(_NO_FUNCTION)
+        return loop.yielded[0], self._trace(loop.yielded[0])
+
+    def _accept(self, term: Term) -> bool:
+        """Whether the term is the argument, and not a constant."""
+        if term.scale.size * term.zero_point.size > 1:
+            raise Unfusable(_NO_FUNCTION)
+        if not isinstance(term.codes, SSAValue):
+            if compact(term.codes).size != 1:
+                raise Unfusable(_NO_FUNCTION)
+            return False
+        first = self._argument = self._argument or term
+        is_same = _before_cast(first.codes) is _before_cast(term.codes) and first.axes == term.axes
+        if not is_same or first.storage.name != term.storage.name:
+            raise Unfusable(_NO_FUNCTION)
+        return True
+
+
+def _before_cast(codes: SSAValue | Array) -> SSAValue | Array:
+    """Each `dcast` of one value has an `scast` of its own."""
+    cast = defining_op(codes) if isinstance(codes, SSAValue) else None
+    return cast.input if isinstance(cast, StorageCastOp) else codes
+
+
+def _emit_step(
+    emit: Emitter,
+    value: SSAValue,
+    source: SSAValue | Operation | Term | Array,
+    scalars: dict[SSAValue, SSAValue],
+    code: SSAValue,
+) -> SSAValue:
+    match source:
+        case SSAValue():
+            return scalars[source]
+        case Operation():
+            return repeated(emit, source, [scalars[operand] for operand in source.operands])
+        case Term():
+            if not isinstance(source.codes, SSAValue):
+                code = emit.constant(source.codes.flat[0].item(), container_type(source.storage))
+            type = uniform_type(
+                source.storage, source.expressed, source.scale, source.zero_point, None
+            )
+            return emit.value(DequantizeCastOp(emit.value(StorageCastOp(code, type))))
+        case _:
+            return emit.constant(source.item(), element_of(value.type))

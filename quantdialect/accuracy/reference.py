@@ -1,0 +1,136 @@
+"""
+The float model that a quantized one came from.
+
+Tensors are matched by their values, so the two may come from different frontends and names.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import permutations
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from quantdialect.accuracy.simulation import Simulation
+from quantdialect.analysis.dataflow import Dataflow, readers_of
+from quantdialect.analysis.functions import clamp_of
+from quantdialect.analysis.kinds import Kind, kind_of
+from quantdialect.builder.inlining import inline_calls
+from quantdialect.dialect.binding import Binding
+from quantdialect.execution.entry import Entry
+from quantdialect.passes.calibration.layers import layers_of
+from quantdialect.support.diagnostics import QuantError
+from quantdialect.support.elements import Array, is_float
+
+_COMPARED = 4096
+_MATCHING_ERROR = 0.01
+"""Of power. An activation of the same layer is far closer, and of another far further."""
+_MATCHING_SHARE = 0.8
+_MAX_PERMUTED_RANK = 5
+
+
+class Reference:
+    def __init__(self, entry: Entry):
+        """`entry` is lowered in place."""
+        inline_calls(entry.function, entry.functions)
+        Binding().store(entry.module)
+        entry.lower()
+        # It takes an engine's arrays, which no longer show their signedness.
+        self._signature = replace(entry.signature, input_signs=())
+        self._simulation = Simulation(entry, {})
+        self._flow = Dataflow(entry.function.body.blocks[0])
+        self._layers = layers_of(self._flow)
+        self._by_size: dict[int, dict[SSAValue, Array]] = {}
+
+    def run(self, given: Sequence[Array], reals: Sequence[Array]) -> list[Array]:
+        """Takes the quantized model's arguments, and those as real numbers. Keeps every tensor."""
+        try:
+            arguments = self._signature.to_engine(reals)
+        except QuantError as error:
+            try:
+                arguments = self._signature.to_engine(given)
+            except QuantError:
+                raise QuantError(f"the reference takes other inputs: {error.message}") from None
+        trace = self._simulation.trace(arguments)
+        self._by_size = {}
+        for value, array in trace.items():
+            if is_float(array.dtype):
+                self._by_size.setdefault(array.size, {})[value] = array
+        return self._simulation.results(trace)
+
+    def activation_bounds(self, x: Array, low: Array, high: Array) -> tuple[float, float] | None:
+        """The clamp that the reference applies to what a quantizer takes as `x` and clamps so."""
+        candidates = self._by_size.get(x.size, {})
+        x, low, high = (_thinned(np.broadcast_to(array, x.shape)) for array in (x, low, high))
+        clamped, best, least = np.clip(x, low, high), None, math.inf
+        for value, array in candidates.items():
+            y = _thinned(array)
+            # The quantized model may have dropped an activation, so what counts is the clamped.
+            error = _power(np.clip(y, low, high) - clamped) + 1e-3 * _power(y - x)
+            # Of near equals, such as a sum before and after a bias of zeros, the last is meant.
+            if error <= 1.01 * least + 1e-10 * _power(x) and error < math.inf:
+                best, least = value, min(error, least)
+        return _bounds_after(best) if best and least < _MATCHING_ERROR * _power(x) else None
+
+    def constant_like(self, values: Array, steps: Array) -> Array | None:
+        """The nearest constant, in the layout of `values`, if most of it is within `steps`."""
+        wanted, steps = _thinned(values), _thinned(np.broadcast_to(steps, values.shape))
+        best, least = None, math.inf
+        for value, array in self._by_size.get(values.size, {}).items():
+            for layout in _layouts(array, values.shape) if value in self._flow.constant else ():
+                errors = np.abs(_thinned(layout) - wanted)
+                if np.mean(errors <= steps) >= _MATCHING_SHARE and _power(errors) < least:
+                    best, least = layout, _power(errors)
+        return best
+
+    def bias_like(self, bias: Array, weights: Array) -> Array | None:
+        """The nearest, among the layers that have just these `weights`. One without has zeros."""
+        wanted, found = _thinned(weights), list[Array]()
+        for layer in self._layers:
+            array = self._by_size.get(weights.size, {}).get(layer.weights.value)
+            layouts = () if array is None else _layouts(array, weights.shape)
+            if any((_thinned(layout) == wanted).all() for layout in layouts):
+                own = layer.bias and self._by_size.get(bias.size, {}).get(layer.bias.value)
+                found.append(np.zeros(bias.shape) if own is None else own.reshape(bias.shape))
+        return min(found, key=lambda other: _power((other - bias).ravel()), default=None)
+
+
+def _thinned(array: Array) -> Array:
+    return array.flat[_places(array.size)].astype(np.float64)
+
+
+@lru_cache(maxsize=64)
+def _places(size: int) -> Array:
+    """Scattered, since any stride would meet only one tap of some filter."""
+    if size <= _COMPARED:
+        return np.arange(size)
+    return np.random.default_rng(0).integers(size, size=_COMPARED)
+
+
+def _power(values: Array) -> float:
+    finite = values[np.isfinite(values)]
+    return float(finite @ finite) if 2 * finite.size >= values.size else math.inf
+
+
+def _layouts(array: Array, shape: Sequence[int]) -> list[Array]:
+    array, wanted = np.squeeze(array), tuple(size for size in shape if size != 1)
+    orders = permutations(range(array.ndim)) if array.ndim <= _MAX_PERMUTED_RANK else ()
+    turned = [array.transpose(order) for order in orders]
+    fitting = [layout for layout in turned if layout.shape == wanted] or [array]
+    return [layout.reshape(shape) for layout in fitting]
+
+
+def _bounds_after(value: SSAValue) -> tuple[float, float]:
+    """Those of the value's producer, and of the clamps that alone read it."""
+    _, low, high = clamp_of(value)
+    while len(readers := readers_of(value)) == 1 and len(readers[0].results) == 1:
+        (result,) = readers[0].results
+        clamp = clamp_of(result)
+        if kind_of(readers[0]) is not Kind.MOVE:
+            if clamp.source is not value:
+                break
+            low, high = max(low, clamp.low), min(high, clamp.high)
+        value = result
+    return low, high

@@ -1,0 +1,225 @@
+"""Quantizing one float function with various widths, and measuring each outcome."""
+
+import pickle
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import IO, NamedTuple, cast
+
+from xdsl.dialects.builtin import f32
+from xdsl.ir import Operation
+
+from quantdialect.accuracy.ablation import Ablation
+from quantdialect.accuracy.judging import Score, parts_of
+from quantdialect.accuracy.reference import Reference
+from quantdialect.analysis.dataflow import Dataflow
+from quantdialect.builder.values import live_ops
+from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StatisticsOp
+from quantdialect.dialect.base import flag
+from quantdialect.dialect.binding import Binding
+from quantdialect.execution.entry import Entry
+from quantdialect.interpreter.engine import Interpreter
+from quantdialect.passes.calibration.conversion import convert
+from quantdialect.passes.calibration.layers import layers_of
+from quantdialect.passes.calibration.means import InputMeans, has_means, last_layers
+from quantdialect.passes.calibration.outliers import Screening
+from quantdialect.passes.calibration.recording import INPUT_MEANS, QUANTIZED_INPUT_MEANS, Recording
+from quantdialect.passes.calibration.samples import blame_sample, check_finite
+from quantdialect.passes.calibration.scheme import Scheme
+from quantdialect.support.diagnostics import QuantError, QuantWarning
+from quantdialect.support.elements import Array
+from quantdialect.text.dense import dense_from_array
+
+_RANKING_SAMPLES = 16
+_CORRECTING_SAMPLES = 8
+"""The mean error of fewer is mostly chance."""
+
+Widths = Mapping[StatisticsOp, int]
+"""For the tensors that are not to have the scheme's width."""
+
+
+class Spool:
+    """Lists of arrays, on disk so that memory stays flat. All are written before any is read."""
+
+    def __init__(self, file: IO[bytes]):
+        self._file, self.count = file, 0
+
+    def append(self, arrays: Sequence[Array]) -> None:
+        pickle.dump(arrays, self._file)
+        self.count += 1
+
+    def __iter__(self) -> Iterator[list[Array]]:
+        self._file.seek(0)
+        return (pickle.load(self._file) for _ in range(self.count))
+
+
+class Quantized(NamedTuple):
+    entry: Entry
+    made: list[Operation]
+    """Each activation's `qcast`, and the `dcast` of each layer's weights."""
+    casts: dict[StatisticsOp, Operation]
+    """For each of the float function's statistics, the cast that took its place."""
+
+
+class Trial(NamedTuple):
+    widths: Widths
+    corrects_biases: bool
+    model: Quantized
+    score: Score
+
+
+def copy_of(entry: Entry) -> Entry:
+    return Entry(entry.module, entry.function.sym_name.data)
+
+
+def quantized(entry: Entry, scheme: Scheme, corrects_biases: bool = True) -> Quantized:
+    """A copy of a function, with casts for its statistics and weights."""
+    copy = copy_of(entry)
+    marks, twins = (list(live_ops(side.function, StatisticsOp)) for side in (entry, copy))
+    for twin in () if corrects_biases else twins:
+        twin.attributes.pop(INPUT_MEANS, None)
+    made = convert(copy.function, scheme)
+    if not made:
+        raise QuantError(f"@{copy.function.sym_name.data} has nothing that can be quantized")
+    casts = {op: made[twin] for op, twin in zip(marks, twins, strict=True) if twin in made}
+    return Quantized(copy, list(made.values()), casts)
+
+
+def leave_floats_for_missing_kernels(model: Quantized, binding: Binding) -> None:
+    """Asks for floats in each layer for which the runtime has no integer kernel."""
+    if binding.runtime is None or binding.approximate:
+        return
+    entry = copy_of(model.entry)
+    replace(binding, approximate=True).store(entry.module)
+    with warnings.catch_warnings(record=True, action="always", category=QuantWarning) as caught:
+        entry.form()
+    layers = [each.message.where for each in caught or () if isinstance(each.message, QuantWarning)]
+    for op in model.made:
+        if isinstance(op, QuantizeCastOp) and any(op.location is layer for layer in layers):
+            for each in (op, *_weights_before(op, model)):
+                each.keeps_floats = flag(True)
+
+
+def _weights_before(qcast: QuantizeCastOp, model: Quantized) -> Iterator[DequantizeCastOp]:
+    """The `dcast`s of the weights of the layer that `qcast` ends."""
+    values = [qcast.input]
+    for value in values:
+        if isinstance(op := value.owner, DequantizeCastOp):
+            yield from [op] if op in model.made else ()
+        elif isinstance(op, Operation):
+            values += [operand for operand in op.operands if operand not in values]
+
+
+class Trials:
+    def __init__(
+        self, entry: Entry, scheme: Scheme, binding: Binding, progress: Callable[[str], None]
+    ):
+        self.entry, self.scheme, self._binding, self._progress = entry, scheme, binding, progress
+        self.recording = Recording(entry.function)
+
+    def record(self, samples: Iterable[list[Array]], inputs: Spool, results: Spool) -> None:
+        """Comes first. Finds the ranges, and the parts of the results that trials are judged by."""
+
+        def spooled() -> Iterator[list[Array]]:
+            for arguments in samples:
+                inputs.append(arguments)
+                yield arguments
+
+        screening = Screening(self.entry.function, spooled())
+        self._inputs, self._results = inputs, results
+        self._outliers = screening.outliers
+        self._unjudged = screening.outliers | screening.silent
+        kept = (pair for pair in enumerate(inputs) if pair[0] not in screening.outliers)
+        bits = self.scheme.activation_bits
+        for number, expected in self.recording.run(self.entry.functions, kept, bits):
+            self._progress(f"recording ranges, sample {number + 1} of {inputs.count}")
+            with blame_sample(number):
+                check_finite(expected, "the float model's result")
+            if number not in self._unjudged:
+                results.append(expected)
+        self.parts = parts_of(results, screening.has_pauses)
+
+    def run(self, widths: Widths, step: str, corrects_biases: bool = True) -> Trial:
+        """Raises if the runtime has no kernel for these types."""
+        self._progress("choosing types")
+        self.recording.set_widths(widths, self.scheme.activation_bits)
+        model = self._corrected() if corrects_biases else quantized(self.entry, self.scheme, False)
+        leave_floats_for_missing_kernels(model, self._binding)
+        entry = copy_of(model.entry)
+        self._binding.store(entry.module)
+        # Only the layers of the trial that is chosen are worth listing.
+        with warnings.catch_warnings(action="ignore", category=QuantWarning):
+            entry.lower(fuse=True)
+        return Trial(widths, corrects_biases, model, self._score(entry, step))
+
+    def without_activations(self, widths: Widths) -> Score | None:
+        """What the weights alone allow, given `widths` that leave each activation in floats."""
+        if len(widths) == len(list(live_ops(self.entry.function, StatisticsOp))):
+            return None
+        self.recording.set_widths(widths, self.scheme.activation_bits)
+        entry = quantized(self.entry, replace(self.scheme, block_size=self._block), False).entry
+        entry.lower()
+        return self._score(entry, "measuring the weights")
+
+    @property
+    def _block(self) -> int | None:
+        """The block size of the other trials, which a runtime only allows before float inputs."""
+        scheme = self.scheme
+        return scheme.weight_block(4, True) if scheme.weight_bits == 4 else None
+
+    def costs(self, trial: Trial) -> dict[StatisticsOp, float]:
+        """For each quantizer, worst first: the figure that it alone would leave."""
+        reference = Reference(copy_of(self.entry))
+        ablation = Ablation(trial.model.entry, reference, partial(Score, self.parts))
+        for arguments, _ in self._samples("ranking the quantizers", _RANKING_SAMPLES):
+            ablation.add(arguments)
+        costs = {op: ablation.output_snr_db(made) for op, made in trial.model.casts.items()}
+        known = {op: float("inf") if cost is None else cost for op, cost in costs.items()}
+        return dict(sorted(known.items(), key=lambda item: item[1]))
+
+    def _corrected(self) -> Quantized:
+        """The last layers' biases also make up for the mean error of everything before them."""
+        layers = layers_of(flow := Dataflow(self.entry.function.body.block))
+        last = last_layers(flow, layers)
+        if self._results.count < _CORRECTING_SAMPLES or not last:
+            return quantized(self.entry, self.scheme)
+        entry = quantized(self.entry, self.scheme).entry
+        pairs = zip(layers, layers_of(Dataflow(entry.function.body.block)), strict=True)
+        means = {a: InputMeans(b) for a, b in pairs if a.loop.op in last and has_means(a)}
+        entry.lower()
+        probes = {mean.probe: mean.add for mean in means.values()}
+        interpreter = Interpreter(entry.functions, observers=probes)
+        # The samples are those of the float means, silent ones included.
+        for number, arguments in enumerate(self._inputs):
+            self._progress(f"correcting biases, sample {number + 1} of {self._inputs.count}")
+            if number not in self._outliers:
+                interpreter.call(entry.function.body, arguments)
+        marks = {cast(Operation, layer.weights.value.owner): m.values for layer, m in means.items()}
+        for stats, values in marks.items():
+            if values is not None:
+                stats.attributes[QUANTIZED_INPUT_MEANS] = dense_from_array(values, f32)
+        model = quantized(self.entry, self.scheme)
+        # They hold for these widths only.
+        for stats in marks:
+            stats.attributes.pop(QUANTIZED_INPUT_MEANS, None)
+        return model
+
+    def _score(self, lowered: Entry, step: str) -> Score:
+        score, interpreter = Score(self.parts), Interpreter(lowered.functions)
+        for arguments, expected in self._samples(step):
+            score.add_results(expected, interpreter.call(lowered.function.body, arguments))
+        return score
+
+    def _samples(
+        self, step: str, most: int | None = None
+    ) -> Iterator[tuple[list[Array], list[Array]]]:
+        """Those to judge by, with their results: all, or at `most` so many, evenly spread."""
+        judged = (inputs for n, inputs in enumerate(self._inputs) if n not in self._unjudged)
+        count = min(self._results.count, most or self._results.count)
+        stride = self._results.count // count
+        pairs = islice(zip(judged, self._results, strict=True), 0, count * stride, stride)
+        for number, pair in enumerate(pairs, 1):
+            self._progress(f"{step}, sample {number} of {count}")
+            yield pair

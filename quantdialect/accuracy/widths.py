@@ -1,0 +1,132 @@
+"""Choosing the tensors that need more than the usual width: 16 bits, or floats."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import suppress
+
+from quantdialect.accuracy.trials import Trial, Trials, Widths
+from quantdialect.analysis.dataflow import Dataflow
+from quantdialect.analysis.kinds import Kind, kind_of
+from quantdialect.dialect import StatisticsOp
+from quantdialect.passes.calibration.activations import grid_source
+from quantdialect.passes.calibration.layers import layers_of
+from quantdialect.passes.calibration.recording import FLOATS
+from quantdialect.support.diagnostics import QuantError
+
+RUINED_DB = 10
+"""A result under this is mostly noise."""
+_SWAMPED_DB = 20
+"""A quantizer that alone leaves less has lost over half of its bits to values that are larger."""
+_GOOD_DB = 25
+_SLIGHT_GAIN_DB, _WORTHWHILE_GAIN_DB = 6, 10
+
+
+def rescued(trials: Trials, trial: Trial, min_snr: float | None) -> Trial:
+    """The cheapest good way around any quantizer in which one range swamps another."""
+    _drop_parts_lost_to_weights(trials, trial)
+    first = trial.score.decibels
+    if first >= min(_SWAMPED_DB, _SWAMPED_DB if min_snr is None else min_snr):
+        return trial
+    # Other types than those asked for must be well worth it.
+    worthwhile = max(_GOOD_DB, first + _WORTHWHILE_GAIN_DB)
+    goal, tried = max(worthwhile, min_snr or 0), [trial]
+    for widths in _remedies(trials, trial):
+        if all(widths != other.widths for other in tried):
+            # The runtime may have no kernel for a remedy, or nothing may be left to quantize.
+            with suppress(QuantError):
+                # A layer's mean input is no guide to the error of its small inputs.
+                tried.append(trials.run(widths, "trying other types", corrects_biases=False))
+        if tried[-1].score.decibels >= goal:
+            return tried[-1]
+    best = max(other.score.decibels for other in tried)
+    if first >= RUINED_DB and best < worthwhile:
+        return trial
+    enough = max(best - _SLIGHT_GAIN_DB, min(best, RUINED_DB if min_snr is None else min_snr))
+    return next(other for other in tried if other.score.decibels >= enough)
+
+
+def _drop_parts_lost_to_weights(trials: Trials, trial: Trial) -> None:
+    """Small values that are noise even without a quantized activation are not swamped by one."""
+    poor = [p for p in trials.parts if p.description and trial.score.of(p) < _SWAMPED_DB]
+    floats = dict.fromkeys(trials.recording.activations, FLOATS)
+    if poor and (best := trials.without_activations(floats)):
+        lost = [part for part in poor if best.of(part) < trial.score.of(part) + _SLIGHT_GAIN_DB]
+        trials.parts = [part for part in trials.parts if part not in lost]
+        trial.score.keep(trials.parts)
+
+
+def _remedies(trials: Trials, trial: Trial) -> Iterator[Widths]:
+    """Cheapest first. Weights of 4 bits were asked for, so they stay."""
+    flow, target = Dataflow(trials.entry.function.body.block), trials.scheme.target
+    costs, given = trials.costs(trial), dict(trial.widths)
+    every = [op for op in costs if op in trials.recording.activations]
+    free = [op for op in costs if op in every or trials.scheme.weight_bits == 8]
+    swamped = [op for op in free if costs[op] < _SWAMPED_DB]
+    # Quantizers that do no great harm alone may do so together.
+    for chosen in (swamped, free) if trial.score.decibels < RUINED_DB else (swamped,):
+        activations = [op for op in chosen if op in every]
+        weights = [op for op in chosen if op not in every]
+        wide_weights = dict.fromkeys(weights if 16 in target.weight_widths else (), 16)
+        if 16 in target.activation_widths:
+            together = every if activations and not target.mixes_widths else activations
+            wide = given | dict.fromkeys(together, 16)
+            yield from (wide, wide | wide_weights)
+        floats = given | dict.fromkeys(activations, FLOATS)
+        yield from (floats, floats | wide_weights)
+        # A runtime may have no kernel for a layer that is only half in floats.
+        yield floats | dict.fromkeys([*weights, *_weights_beside(flow, floats)], FLOATS)
+
+
+def _weights_beside(flow: Dataflow, floats: Widths) -> Iterator[StatisticsOp]:
+    """Those of the layers whose input or result is one of `floats`."""
+    feeding = {op.input for op in floats}
+    for op in reversed(list(flow.ops())):
+        is_rescaling = kind_of(op) in (Kind.MOVE, Kind.ELEMENTWISE)
+        if is_rescaling and not isinstance(op, StatisticsOp) and feeding.intersection(op.results):
+            feeding.update(flow.inputs(op))
+    for layer in layers_of(flow):
+        is_beside = grid_source(flow, layer.input.value) in floats or layer.total in feeding
+        if is_beside and isinstance(weights := layer.weights.value.owner, StatisticsOp):
+            yield weights
+
+
+def widened(trials: Trials, start: Trial, min_snr: float) -> Trial:
+    """Widens the fewest tensors, worst first, that bisection finds to be enough."""
+    activations, weights = _steps(trials, start)
+    steps = activations + weights
+    outcomes = {0: start.score.decibels}
+    fewest = start
+
+    def is_enough(count: int) -> bool:
+        nonlocal fewest
+        widths = {op: bits for step in (start.widths, *steps[:count]) for op, bits in step.items()}
+        trial = trials.run(widths, f"trying {len(widths)} wider tensors", start.corrects_biases)
+        outcomes[count] = trial.score.decibels
+        # Bisection only goes on to fewer steps than any that were enough.
+        fewest = trial if outcomes[count] >= min_snr else fewest
+        return fewest is trial
+
+    # Weights are widened only if all the activations together are not enough.
+    first = 1
+    for last in sorted({len(activations), len(steps)} - {0}):
+        if is_enough(last):
+            bisect_left(range(last), True, first, key=is_enough)
+            return fewest
+        first = last + 1
+    where = f" that {trials.scheme.runtime} has" if trials.scheme.runtime else ""
+    raise QuantError(
+        f"{min_snr:g} dB cannot be reached: the widest types{where} give "
+        f"{max(outcomes.values()):.1f} dB"
+    )
+
+
+def _steps(trials: Trials, start: Trial) -> tuple[list[Widths], list[Widths]]:
+    """Each step up in width, worst first: those of activations, and those of weights."""
+    scheme, target, recording = trials.scheme, trials.scheme.target, trials.recording
+    ranked = [op for op in trials.costs(start) if op not in start.widths]
+    activations: list[Widths] = []
+    for bits in (n for n in target.activation_widths if n > scheme.activation_bits):
+        wide = {op: bits for op in ranked if op in recording.activations}
+        activations += [{op: bits} for op in wide] if target.mixes_widths or not wide else [wide]
+    wider = [n for n in target.weight_widths if n > scheme.weight_bits]
+    return activations, [{op: n} for n in wider for op in ranked if op not in recording.activations]

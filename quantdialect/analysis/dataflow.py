@@ -1,0 +1,83 @@
+"""What the ops of a float function read, and what kind of work each does."""
+
+from collections.abc import Iterator
+
+from xdsl.dialects import arith, tensor
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+
+from quantdialect.builder.shapes import is_tensor
+from quantdialect.builder.structured import Structured
+
+RESHAPES = (tensor.CollapseShapeOp, tensor.ExpandShapeOp, tensor.CastOp, tensor.ReshapeOp)
+FLOAT_CONVERSIONS = (arith.ExtFOp, arith.TruncFOp)
+
+
+def unconverted(scalar: SSAValue) -> SSAValue:
+    while isinstance(op := scalar.owner, FLOAT_CONVERSIONS):
+        scalar = op.operands[0]
+    return scalar
+
+
+def operand_behind(scalar: SSAValue) -> SSAValue | None:
+    """The operand of a loop whose elements an argument of its body stands for."""
+    if not isinstance(scalar, BlockArgument) or (parent := scalar.block.parent_op()) is None:
+        return None
+    return parent.operands[scalar.index] if Structured.of(parent) else None
+
+
+def scalar_ops(op: Operation) -> list[Operation]:
+    """The steps of an elementwise op: its body, or itself if it works on whole tensors."""
+    loop = Structured.of(op)
+    return list(loop.body.ops)[:-1] if loop else [op]
+
+
+def operands_of(op: Operation) -> list[SSAValue]:
+    """Its operands, and the values from outside that its regions use."""
+    inside = set(op.walk())
+    used = dict.fromkeys(operand for inner in op.walk() for operand in inner.operands)
+    return [value for value in used if _home(value) not in inside]
+
+
+def _home(value: SSAValue) -> Operation | None:
+    return value.owner.parent_op() if isinstance(value.owner, Block) else value.owner
+
+
+def data_of(op: Operation) -> list[SSAValue]:
+    """Of `operands_of`, those whose elements matter and not only their sizes."""
+    if isinstance(op, tensor.DimOp):
+        return []
+    if (loop := Structured.of(op)) is None:
+        return operands_of(op)
+    read = {operand_behind(argument) for argument in loop.body.args if argument.first_use}
+    read.update(operand for inner in loop.body.walk() for operand in inner.operands)
+    return [value for value in operands_of(op) if value in read]
+
+
+def readers_of(value: SSAValue) -> list[Operation]:
+    """The ops of the value's own block that read its elements."""
+    block = value.owner if isinstance(value.owner, Block) else value.owner.parent
+    users = (block and block.find_ancestor_op_in_block(use.operation) for use in value.uses)
+    return [user for user in dict.fromkeys(users) if user and value in data_of(user)]
+
+
+class Dataflow:
+    """Which values of a function's block are constant, and which vary with its inputs."""
+
+    def __init__(self, block: Block):
+        self.block = block
+        self.constant: set[SSAValue] = set()
+        self.varying: set[SSAValue] = set(block.args)
+        """A value that only depends on the inputs' sizes is neither."""
+        for op in block.ops:
+            if any(value in self.varying for value in data_of(op)):
+                self.varying.update(op.results)
+            elif all(value in self.constant for value in operands_of(op)):
+                self.constant.update(op.results)
+
+    def inputs(self, op: Operation) -> list[SSAValue]:
+        """The tensors that `op` reads and that vary."""
+        return [value for value in data_of(op) if value in self.varying and is_tensor(value.type)]
+
+    def ops(self) -> Iterator[Operation]:
+        """Those that read something that varies, in order."""
+        return (op for op in self.block.ops if self.inputs(op))

@@ -1,0 +1,98 @@
+"""A lowered function as a .vmfb file, which also says how `Program` is to call it."""
+
+import io
+import json
+import zipfile
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+
+from quantdialect.api.loading import parse
+from quantdialect.backends.iree.engine import IreeFunction, IreeModule
+from quantdialect.backends.iree.target import Target, find_target
+from quantdialect.builder.shapes import Shape
+from quantdialect.execution.signature import Signature
+from quantdialect.support.cache import Cache, key_of
+from quantdialect.support.diagnostics import QuantError
+from quantdialect.support.elements import Array
+from quantdialect.support.limits import room_to_recurse
+from quantdialect.support.placeholders import read_file
+from quantdialect.text.writer import print_module
+
+if TYPE_CHECKING:
+    from quantdialect.execution.entry import Entry
+
+_PIECE_BYTES = 1 << 20
+
+
+class Compiled(NamedTuple):
+    signature: Signature
+    run: Callable[[Sequence[Array]], list[Array]]
+    check_shapes: Callable[[tuple[Shape, ...]], None] | None
+    """Raises a QuantError for dynamic sizes that `run` must not be given."""
+
+
+def compile_bytecode(entry: "Entry", *, triple: str | None = None, cpu: str | None = None) -> bytes:
+    """For the host, or for an LLVM target triple and processor. `entry` must be lowered."""
+    return bytecode_for(entry, find_target("cpu", triple, cpu), Cache.of_user())
+
+
+def bytecode_for(entry: "Entry", target: Target, cache: Cache | None = None) -> bytes:
+    # Imported here, so that loading a compiled module does not pay for the compiler.
+    from quantdialect.backends.iree.compiler import CompilerInput
+    from quantdialect.backends.iree.input import iree_module
+    from quantdialect.execution.dry_run import outline
+
+    signature = entry.signature
+    described: dict[str, Any] = {"signature": signature.to_json(), "needs": target.requirements}
+    with room_to_recurse():
+        if not signature.is_static:
+            described["outline"] = print_module(outline(entry.module.clone()))
+        source = CompilerInput(
+            iree_module([*entry.functions.values()], target, json.dumps(described))
+        )
+    if cache is None:
+        return source.compile(target)
+    key = key_of([target.identity, *source.parts()])
+    if (bytecode := cache.get(key)) is None:
+        cache.put(key, bytecode := source.compile(target))
+    return bytecode
+
+
+def read_bytecode(path: str) -> bytes:
+    """A .vmfb is a ZIP archive with a CRC-32 for each part, which IREE itself does not check."""
+    bytecode = read_file(path)
+    try:
+        with zipfile.ZipFile(io.BytesIO(bytecode)) as archive:
+            for member in archive.infolist():
+                with archive.open(member) as part:
+                    while part.read(_PIECE_BYTES):
+                        pass
+    # A damaged header fails in whichever way its field leads to: as a password, a codec, a seek.
+    except Exception:
+        raise QuantError(
+            "cannot load this module: it is damaged, or is no .vmfb; copy or compile it again"
+        ) from None
+    return bytecode
+
+
+def load_bytecode(
+    bytecode: bytes, device: str = "cpu", threads: int | None = None, sketch: ModuleOp | None = None
+) -> Compiled:
+    """With a `sketch` of what it was compiled from, errors have positions in the user's text."""
+    module = IreeModule(bytecode)
+    if module.description is None:
+        raise QuantError("this module was not written by quant-compile; try iree-run-module")
+    described = json.loads(module.description)
+    offered = find_target(device).requirements
+    if missing := [need for need in described["needs"] if need not in offered]:
+        raise QuantError(f"this module is for another processor: it needs {', '.join(missing)}")
+    signature = Signature.from_json(described["signature"])
+    function = IreeFunction(module, signature.result_dtypes, device, threads)
+    if signature.is_static:
+        return Compiled(signature, function, None)
+    from quantdialect.execution.dry_run import shape_check
+
+    sketch = sketch or parse(described["outline"], "<compiled>")
+    return Compiled(signature, function, shape_check(sketch))

@@ -1,0 +1,109 @@
+"""From a source to a function that is ready to run on one of the engines."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+from xdsl.dialects.builtin import ModuleOp
+
+from quantdialect.api.loading import Path, check_runtime
+from quantdialect.backends.iree.engine import open_device
+from quantdialect.backends.iree.target import Target, check_device, find_target
+from quantdialect.execution.bytecode import Compiled, bytecode_for, load_bytecode
+from quantdialect.frontends.marks import Shapes
+from quantdialect.params import Rounding
+from quantdialect.support.cache import Cache
+from quantdialect.support.diagnostics import QuantError
+from quantdialect.support.elements import Array
+from quantdialect.support.limits import room_to_recurse
+
+if TYPE_CHECKING:
+    from quantdialect.execution.entry import Entry
+
+ENGINES = ("numpy", "iree")
+_MAX_THREADS = 1024
+
+
+@dataclass(frozen=True)
+class Settings:
+    function: str | None
+    engine: str
+    fuse: bool
+    device: str
+    threads: int | None
+    runtime: str | None
+    rounding: str | None
+    use_cache: bool
+    approximate: bool = False
+
+    def __post_init__(self) -> None:
+        if self.engine not in ENGINES:
+            known = " and ".join(ENGINES)
+            raise QuantError(f"unknown engine '{self.engine}'; the engines are {known}")
+        if self.engine != "iree" and self.device != "cpu":
+            raise QuantError(f"only the iree engine runs on a {self.device} device")
+        if self.threads is not None and not 1 <= self.threads <= _MAX_THREADS:
+            limits = f"at least 1 and at most {_MAX_THREADS}"
+            raise QuantError(f"the number of threads must be {limits}, not {self.threads}")
+        if self.rounding not in (None, *Rounding):
+            modes = ", ".join(Rounding)
+            raise QuantError(f"unknown rounding '{self.rounding}'; the modes are {modes}")
+        check_device(self.device)
+        check_runtime(self.runtime)
+
+    @property
+    def target(self) -> Target:
+        # Without the device, compiling would be time lost.
+        open_device(self.device, self.threads)
+        return find_target(self.device)
+
+    @property
+    def cache(self) -> Cache | None:
+        return Cache.of_user() if self.use_cache and self.engine == "iree" else None
+
+    def lowered(self, source: ModuleOp | Path, shapes: Shapes | None) -> "Entry":
+        # Imported here, so that a function from the cache does not pay for the passes.
+        from quantdialect.execution.entry import Entry
+
+        with room_to_recurse():
+            entry = Entry(
+                source,
+                self.function,
+                runtime=self.runtime,
+                approximate=self.approximate,
+                shapes=shapes,
+            )
+            entry.lower(self.fuse, self.rounding)
+        return entry
+
+    def compiled(self, entry: "Entry") -> Compiled:
+        if self.engine == "iree":
+            return self.loaded(self.bytecode(entry, self.cache), entry)
+        from quantdialect.interpreter.engine import Interpreter
+
+        # This engine checks sizes as it goes.
+        run = partial(Interpreter(entry.functions).call, entry.function.body)
+        return Compiled(entry.signature, run, None)
+
+    def bytecode(self, entry: "Entry", cache: Cache | None) -> bytes:
+        bytecode = bytecode_for(entry, self.target, cache)
+        if self.device == "vulkan":
+            from quantdialect.backends.iree.device_check import check_arithmetic
+
+            check_arithmetic(entry.module, self._run_unchecked)
+        return bytecode
+
+    def _run_unchecked(self, module: ModuleOp, arguments: Sequence[Array]) -> list[Array]:
+        from quantdialect.execution.entry import Entry
+
+        bytecode = bytecode_for(Entry(module, None), self.target, self.cache)
+        return self.loaded(bytecode).run(arguments)
+
+    def loaded(self, bytecode: bytes, entry: "Entry | None" = None) -> Compiled:
+        """`entry` loses its weights, since loading makes one more copy of them."""
+        if entry is None:
+            return load_bytecode(bytecode, self.device, self.threads)
+        from quantdialect.execution.dry_run import outline
+
+        return load_bytecode(bytecode, self.device, self.threads, outline(entry.module))

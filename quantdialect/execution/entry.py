@@ -1,0 +1,129 @@
+"""The function to run, with its callees, in a module of its own."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.dialects import func, tensor
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from quantdialect.api.loading import Path, check_runtime, make_context, model_format, read
+from quantdialect.builder.functions import choose_function, reachable_copies
+from quantdialect.builder.shapes import element_of
+from quantdialect.builder.values import defining_op
+from quantdialect.dialect import PackOp, QuantizeOp, StorageCastOp
+from quantdialect.dialect.binding import Binding
+from quantdialect.dialect.types import StoredType
+from quantdialect.execution.shapes import fix_shapes, refine_shapes
+from quantdialect.execution.signature import Signature
+from quantdialect.frontends.marks import (
+    UNSIGNED_MARK,
+    Shapes,
+    aliases_of,
+    input_names,
+    input_signs,
+    result_names,
+)
+from quantdialect.params import Rounding
+from quantdialect.passes import FormQnnOpsPass, QuantToArithPass
+from quantdialect.passes.importing import import_everything
+from quantdialect.support.diagnostics import op_error
+from quantdialect.support.elements import Array, optional_dtype
+
+
+class Entry:
+    def __init__(
+        self,
+        source: ModuleOp | Path,
+        name: str | None,
+        *,
+        runtime: str | None = None,
+        approximate: bool = False,
+        shapes: Shapes | None = None,
+    ):
+        """`source` is left as it is. `runtime` and `approximate` take effect in `form`."""
+        check_runtime(runtime)
+        self.runtime, self.approximate = runtime, approximate
+        self.ctx = make_context(allow_unregistered=True)
+        if not isinstance(source, ModuleOp):
+            is_model = model_format(os.fspath(source)) is not None
+            source = read(
+                source,
+                self.ctx,
+                runtime=runtime,
+                shapes=shapes if is_model else None,
+                function=name,
+            )
+        original = choose_function(source, name)
+        self.functions = reachable_copies(original)
+        self.function = self.functions[original.sym_name.data]
+        self.module = ModuleOp(list(self.functions.values()))
+        _binding_around(original).store(self.module)
+        if shapes:
+            fix_shapes(self.function, shapes)
+        import_everything(self.ctx, self.module, must_run=True)
+        if shapes:
+            # Importing turns variables into inputs of other types.
+            fix_shapes(self.function, shapes)
+        self.input_names = input_names(self.function)
+        self.input_aliases = aliases_of(self.function.arg_attrs, self.input_names)
+        self._input_signs = input_signs(self.function)
+        self.unsigned = _unsigned_results(self.function)
+
+    def form(self, fuse: bool = False, rounding: str | None = None) -> None:
+        """Makes `qnn` ops if `fuse` is set, or a runtime is named or stored in the module."""
+        if fuse or self.runtime or Binding.of(self.module).runtime:
+            mode = rounding or Rounding.NEAREST_EVEN.value
+            step = FormQnnOpsPass(rounding=mode, runtime=self.runtime, approximate=self.approximate)
+            step.apply(self.ctx, self.module)
+
+    def lower(self, fuse: bool = False, rounding: str | None = None) -> None:
+        """`rounding` is for the ops that do not name a mode."""
+        self.form(fuse, rounding)
+        QuantToArithPass(rounding or Rounding.NEAREST_EVEN.value).apply(self.ctx, self.module)
+        # Sizes can now pass the ops that have become loops.
+        refine_shapes(self.function)
+        signature = self.function.function_type
+        for type in (*signature.inputs, *signature.outputs):
+            if optional_dtype(element_of(type)) is None:
+                raise op_error(self.function, f"cannot run, since no array holds a {type}")
+
+    @property
+    def signature(self) -> Signature:
+        name, type = self.function.sym_name.data, self.function.function_type
+        results = result_names(self.function)
+        aliases = self.input_aliases, aliases_of(self.function.res_attrs, results)
+        return Signature(
+            name, type, self.input_names, results, self.unsigned, self._input_signs, *aliases
+        )
+
+    def checked_arguments(self, given: Sequence[Any]) -> list[Array]:
+        return self.signature.to_engine(given)
+
+
+def _binding_around(op: Operation | None) -> Binding:
+    """That of the nearest module that has one."""
+    while op is not None and Binding.of(op) == Binding():
+        op = op.parent_op()
+    return Binding() if op is None else Binding.of(op)
+
+
+def _unsigned_results(function: func.FuncOp) -> list[bool]:
+    """Lowering forgets signedness, so it is noted first."""
+    end = next((op for op in function.walk() if isinstance(op, func.ReturnOp)), None)
+    if end is None:
+        raise op_error(function, "never returns")
+    marked = {n for n, attrs in enumerate(function.res_attrs or ()) if UNSIGNED_MARK in attrs.data}
+    return [n in marked or _is_unsigned(value) for n, value in enumerate(end.operands)]
+
+
+def _is_unsigned(value: SSAValue) -> bool:
+    while not isinstance(element := element_of(value.type), StoredType):
+        op = defining_op(value)
+        if not isinstance(op, StorageCastOp | tensor.CastOp):
+            return isinstance(op, PackOp) or (
+                isinstance(op, QuantizeOp) and not op.storage.is_signed
+            )
+        value = op.operands[0]
+    return not element.is_signed

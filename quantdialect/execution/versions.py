@@ -1,0 +1,193 @@
+"""A model file, compiled for whichever sizes its arguments turn out to have."""
+
+import hashlib
+import json
+import mmap
+import os
+import tempfile
+import threading
+import weakref
+from typing import IO, TYPE_CHECKING
+
+from xdsl.dialects.builtin import FunctionType
+
+from quantdialect.api.loading import ModelFormat
+from quantdialect.builder.shapes import Shape, element_of
+from quantdialect.execution.bytecode import Compiled
+from quantdialect.execution.engines import Settings
+from quantdialect.execution.signature import Signature
+from quantdialect.frontends.marks import NeedsStaticShapes, Shapes, checked_shapes, with_shapes
+from quantdialect.support.cache import key_of
+from quantdialect.support.diagnostics import QuantError, QuantWarning
+from quantdialect.support.files import file_errors
+from quantdialect.support.memory import give_back_memory
+from quantdialect.support.placeholders import read_file
+
+if TYPE_CHECKING:
+    from quantdialect.execution.entry import Entry
+
+# IREE's code for fixed sizes is several times faster. Two sets are a batch and the last batch.
+_FIXED_BY_CHOICE = 2
+# Each version has its own copy of the weights.
+_MAX_VERSIONS, _MAX_BYTES = 64, 1 << 30
+_LARGE_BYTES = 16 << 20
+# How an ONNX tensor starts to name the file that holds its data.
+_NAMES_ANOTHER_FILE = b"\x0a\x08location"
+
+
+class Versions:
+    signature: Signature
+    """If the model needs fixed sizes, it has only inputs."""
+    needs_fixed_sizes: str | None = None
+    """Why, if it does."""
+
+    def __init__(self, path: str, format: ModelFormat, settings: Settings, shapes: Shapes | None):
+        data = read_file(path)
+        self._path, self._format = os.path.abspath(path), format
+        self._settings, self._shapes = settings, checked_shapes(shapes)
+        # A Vulkan device is checked against the ops of the function, so those must be at hand.
+        may_skip_import = _NAMES_ANOTHER_FILE not in data and settings.device != "vulkan"
+        self._cache = settings.cache if may_skip_import else None
+        self._digest = hashlib.sha256(data).digest() if self._cache else b""
+        self._capacity = min(max(_MAX_BYTES // (len(data) + 1), _FIXED_BY_CHOICE), _MAX_VERSIONS)
+        self._general: Compiled | None = None
+        self._fixed: dict[tuple[Shape, ...], Compiled] = {}
+        self._lock = threading.Lock()
+        self._is_large = len(data) > _LARGE_BYTES
+        self._source: bytes | IO[bytes] = data
+        del data
+        self._start()
+        self._tidy()
+
+    @property
+    def only(self) -> Compiled | None:
+        """The one version that a model with static shapes has."""
+        return self._general if self._is_static else None
+
+    @property
+    def _is_static(self) -> bool:
+        return self.signature.is_static and not self.needs_fixed_sizes
+
+    def for_shapes(self, shapes: tuple[Shape, ...]) -> Compiled:
+        with self._lock:
+            version = self._fixed.pop(shapes, None)
+            if version is None and (general := self._general_for(shapes)):
+                return general
+            version = version or self._fixed_for(shapes)
+            self._fixed[shapes] = version
+            if len(self._fixed) > self._capacity:
+                del self._fixed[next(iter(self._fixed))]
+            return version
+
+    def _start(self) -> None:
+        """Finds the signature, and compiles the model unless its sizes would help."""
+        if self._cache and (known := self._cache.get(self._key("signature", self._shapes))):
+            self.signature = Signature.from_json(json.loads(known))
+            if self.signature.is_static:
+                self._general = self._compiled(self._shapes)
+            self._let_go_of_data()
+            return
+        try:
+            entry, is_repeatable = self._lowered(self._shapes)
+        except NeedsStaticShapes as error:
+            self.needs_fixed_sizes = error.message
+            self.signature = _inputs_only(error, self._shapes)
+            self._let_go_of_data()
+            return
+        self.signature = entry.signature
+        self._let_go_of_data()
+        if self.signature.is_static or self._settings.engine != "iree":
+            self._general = self._finished(entry, self._shapes, is_repeatable)
+        if self._cache and is_repeatable:
+            known = json.dumps(self.signature.to_json()).encode()
+            self._cache.put(self._key("signature", self._shapes), known)
+
+    def _general_for(self, shapes: tuple[Shape, ...]) -> Compiled | None:
+        """The version for dynamic sizes, if it is the one to use."""
+        is_empty = any(0 in shape for shape in shapes)
+        is_early = self._settings.engine == "iree" and len(self._fixed) < _FIXED_BY_CHOICE
+        if self.needs_fixed_sizes or (is_early and not is_empty):
+            return None
+        if self._general is None:
+            self._general = self._compiled(self._shapes)
+            self._tidy()
+        try:
+            if self._general.check_shapes:
+                self._general.check_shapes(shapes)
+        except QuantError:
+            # A dynamic size never stretches, where a fixed size of 1 does.
+            return None
+        return self._general
+
+    def _fixed_for(self, shapes: tuple[Shape, ...]) -> Compiled:
+        named = checked_shapes(dict(zip(self.signature.input_names, shapes, strict=True)))
+        version = self._compiled(named)
+        self._tidy()
+        return version
+
+    def _compiled(self, shapes: Shapes) -> Compiled:
+        if self._cache and (bytecode := self._cache.get(self._key("module", shapes))):
+            return self._settings.loaded(bytecode)
+        entry, is_repeatable = self._lowered(shapes)
+        return self._finished(entry, shapes, is_repeatable)
+
+    def _lowered(self, shapes: Shapes) -> tuple["Entry", bool]:
+        """Also whether the work may be skipped next time, which would lose any warning."""
+        warnings = QuantWarning.made
+        settings = self._settings
+        module = self._format.import_model(
+            self._data(), self._path, settings.runtime, shapes, settings.function
+        )
+        return settings.lowered(module, None), QuantWarning.made == warnings
+
+    def _finished(self, entry: "Entry", shapes: Shapes, is_repeatable: bool) -> Compiled:
+        settings = self._settings
+        self._tidy()
+        if self._cache and is_repeatable:
+            bytecode = settings.bytecode(entry, None)
+            self._cache.put(self._key("module", shapes), bytecode)
+            return settings.loaded(bytecode, entry)
+        version = settings.compiled(entry)
+        if version.signature.is_static or version.check_shapes:
+            return version
+        from quantdialect.execution.dry_run import shape_check
+
+        return version._replace(check_shapes=shape_check(entry.module))
+
+    def _key(self, kind: str, shapes: Shapes) -> str:
+        settings = self._settings
+        choices = settings.function, settings.fuse, settings.runtime, settings.rounding
+        text = repr((kind, self._format.name, choices, sorted(shapes.items())))
+        return key_of([self._digest, settings.target.identity, text.encode()])
+
+    def _data(self) -> bytes:
+        if isinstance(self._source, bytes):
+            return self._source
+        # Forked processes share the file's offset, which a map does not use.
+        with mmap.mmap(self._source.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+            return mapped[:]
+
+    def _let_go_of_data(self) -> None:
+        """The user's file may change or go before the next call, so a private copy is kept."""
+        data, self._source = self._data(), b""
+        if self._is_static:
+            return
+        with file_errors("write in", tempfile.gettempdir()):
+            self._source = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, self._source.close)
+            self._source.write(data)
+            self._source.flush()
+
+    def _tidy(self) -> None:
+        if self._is_large:
+            give_back_memory()
+
+
+def _inputs_only(error: NeedsStaticShapes, shapes: Shapes) -> Signature:
+    from quantdialect.dialect.casts import storage_of
+    from quantdialect.dialect.types import StoredType
+
+    inputs = with_shapes(error.inputs, shapes)
+    types = [storage_of(t) if isinstance(element_of(t), StoredType) else t for t in inputs.values()]
+    signs = [name not in error.unsigned for name in inputs]
+    return Signature("main", FunctionType.from_lists(types, []), [*inputs], [], [], signs)

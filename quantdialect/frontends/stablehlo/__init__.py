@@ -1,0 +1,3 @@
+"""StableHLO's quantized programs."""
+
+__all__: list[str] = []

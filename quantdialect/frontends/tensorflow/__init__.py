@@ -1,0 +1,3 @@
+"""TensorFlow's ops, as its MLIR dialects spell them."""
+
+__all__: list[str] = []

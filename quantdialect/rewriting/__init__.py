@@ -1,0 +1,3 @@
+"""Helpers that change IR, for frontends and passes alike."""
+
+__all__: list[str] = []
