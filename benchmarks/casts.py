@@ -148,7 +148,7 @@ def beside_tensorflow() -> Iterator[Row]:
 
 
 def compiled(text: str) -> IreeFunction:
-    entry = Entry(quantdialect.parse(text), None)
+    entry = Entry(quantdialect.parse(text))
     entry.lower()
     return load_bytecode(compile_bytecode(entry), threads=1).run
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from quantdialect.passes.form_qnn_ops import FormQnnOpsPass
     from quantdialect.passes.fuse_quant_ops import FuseQuantOpsPass
     from quantdialect.passes.import_quant_ops import ImportQuantOpsPass
+    from quantdialect.passes.import_stablehlo_ops import ImportStablehloOpsPass
     from quantdialect.passes.import_tf_ops import ImportTfOpsPass
     from quantdialect.passes.integer_io import IntegerIoPass
     from quantdialect.passes.lower_qnn_ops import LowerQnnOpsPass
@@ -28,6 +29,7 @@ __all__ = [
     "FormQnnOpsPass",
     "FuseQuantOpsPass",
     "ImportQuantOpsPass",
+    "ImportStablehloOpsPass",
     "ImportTfOpsPass",
     "IntegerIoPass",
     "LowerQnnOpsPass",

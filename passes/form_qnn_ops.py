@@ -76,7 +76,7 @@ class FormQnnOpsPass(ModulePass):
             if session:
                 session.finish(former.reasons)
             if inexact:
-                inexact.after_forming(forming, former.reasons)
+                inexact.after_forming(former.reasons)
         if self.explain:
             former.explain(op)
         if inexact:

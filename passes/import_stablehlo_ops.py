@@ -1,70 +1,42 @@
 """`import-stablehlo-ops`. It is a frontend's pass, since most ops are lowered by IREE."""
 
-import math
-from bisect import bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import accumulate
 
 from xdsl.context import Context
-from xdsl.dialects import func, get_all_dialects
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    DictionaryAttr,
-    IntegerType,
-    ModuleOp,
-    UnitAttr,
-    UnregisteredOp,
-    i1,
-)
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from quantdialect.builder.editing import replace, retype, retype_signature
+from quantdialect.analysis.constants import constant_codes
+from quantdialect.builder.editing import replace
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.shapes import element_of, is_tensor, shape_of, with_element
-from quantdialect.builder.values import constant_value, defined_values, live_ops
-from quantdialect.dialect import QuantizedType
-from quantdialect.frontends.marks import SIGNED_MARK, UNSIGNED_MARK
+from quantdialect.builder.values import live_ops
+from quantdialect.dialect import DequantizeCastOp
 from quantdialect.frontends.mlir.importers import (
     ImportPattern,
     is_needed,
     is_stablehlo,
+    is_unknown,
     warn_that_left,
 )
-from quantdialect.frontends.mlir.reading import read_mlir, reading_context
 from quantdialect.frontends.stablehlo import ops as stablehlo
 from quantdialect.frontends.stablehlo.checks import check_types, reason_to_leave
-from quantdialect.frontends.stablehlo.iree_opt import run_iree_opt
-from quantdialect.frontends.stablehlo.plain_types import (
-    UsePlainTypes,
-    WidenSums,
-    is_unsigned,
-    kind_of,
-)
+from quantdialect.frontends.stablehlo.iree_lowering import inline_lowering, lower_in_iree
+from quantdialect.frontends.stablehlo.plain_types import UsePlainTypes, WidenSums
 from quantdialect.frontends.stablehlo.repairs import RepairOps
-from quantdialect.passes import ImportQuantOpsPass
-from quantdialect.passes.importing import is_unknown
-from quantdialect.rewriting.folding import folded
-from quantdialect.support.diagnostics import QuantError, Source, blame, op_error, op_name, shorten
-from quantdialect.support.elements import is_float, is_integer, without_repeats
-from quantdialect.text.dense import dense_from_array
-from quantdialect.text.writer import print_module
-
-# Not IREE's whole pipeline for StableHLO, whose rewriting of a gather forgets to clamp its indices.
-_PASSES = (
-    "func.func(chlo-legalize-to-stablehlo)",
-    "func.func(iree-stablehlo-legalize-control-flow)",
-    "func.func(iree-stablehlo-preprocessing-einsum-to-dot-general)",
-    "func.func(iree-stablehlo-preprocessing-unfuse-batch-norm)",
-    "func.func(iree-stablehlo-canonicalize)",
-    "iree-stablehlo-to-iree-input",
-    "reconcile-unrealized-casts",
-    "func.func(lower-affine, canonicalize, cse)",
+from quantdialect.frontends.stablehlo.signedness import (
+    is_signless,
+    make_signless,
+    mark_signed_inputs,
 )
-_FLAGS = "--split-input-file", f"--pass-pipeline=builtin.module({', '.join(_PASSES)})"
-_STANDARD_DIALECTS = ("arith", "math", "tensor", "linalg", "scf", "cf", "func", "builtin")
-_MAX_INLINED_INTEGERS = 16
+from quantdialect.params import Rounding
+from quantdialect.passes.import_quant_ops import ImportQuantOpsPass
+from quantdialect.passes.quant_lowering.casts import lower_dcast
+from quantdialect.rewriting.folding import folded
+from quantdialect.support.diagnostics import blame, op_error, op_name
 
 
 @dataclass(frozen=True)
@@ -79,19 +51,21 @@ class ImportStablehloOpsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         ImportQuantOpsPass().apply(ctx, op)
         for function in live_ops(op, func.FuncOp):
-            _mark_signed_inputs(function)
+            mark_signed_inputs(function)
         own_lowerings = ImportPattern(stablehlo.IMPORTERS, lambda op, reason: None)
         refused = {outer: reason for outer in _outermost(op) if (reason := _checked(outer))}
 
         def accepted() -> list[Operation]:
             return [outer for outer in _outermost(op) if outer not in refused]
 
+        given = set(live_ops(op, DequantizeCastOp))
         _rewrite(UsePlainTypes(), accepted())
+        _fold_scalars(cast for cast in live_ops(op, DequantizeCastOp) if cast not in given)
         _rewrite(RepairOps(), [inner for outer in accepted() for inner in outer.walk()])
         _rewrite(own_lowerings, accepted())
         _rewrite(WidenSums(), accepted())
 
-        lowerings = refused | _lower_in_iree(accepted())
+        lowerings = refused | lower_in_iree(accepted())
         reasons = {key: found for key, found in lowerings.items() if isinstance(found, str)}
         for left, reason in reasons.items():
             if not self.strict:
@@ -100,11 +74,11 @@ class ImportStablehloOpsPass(ModulePass):
                 raise op_error(left, f"cannot run, since {reason}")
         # The ops that are left would change their meaning without their unsigned types.
         others = [inner for inner in op.walk() if is_unknown(inner) and not is_stablehlo(inner)]
-        if not reasons and not all(map(_is_signless, lowerings)) and all(map(_is_signless, others)):
-            _make_signless(op)
+        if not reasons and not all(map(is_signless, lowerings)) and all(map(is_signless, others)):
+            make_signless(op)
         for foreign, function in lowerings.items():
-            if isinstance(function, func.FuncOp) and _is_signless(foreign):
-                _inline(function, foreign)
+            if isinstance(function, func.FuncOp) and is_signless(foreign):
+                inline_lowering(function, foreign)
 
 
 def _checked(op: Operation) -> str | None:
@@ -123,163 +97,16 @@ def _rewrite(pattern: RewritePattern, ops: list[Operation]) -> None:
         pattern.match_and_rewrite(op, PatternRewriter(op))
 
 
+def _fold_scalars(casts: Iterable[DequantizeCastOp]) -> None:
+    """Folds each cast of one code, since a bound or a start is recognized only as a number."""
+    for cast in casts:
+        if (codes := constant_codes(cast.input)) is not None and codes.ndim == 0:
+            emit = Emitter.before(cast)
+            replace(cast, folded(emit, lower_dcast(emit, cast, Rounding.NEAREST_EVEN)))
+
+
 def _outermost(module: ModuleOp) -> list[Operation]:
     """An op of StableHLO is lowered together with the ops in its regions."""
     ops = [op for op in module.walk() if is_stablehlo(op)]
     inner = {inner for op in ops for region in op.regions for inner in region.walk()}
     return [op for op in ops if op not in inner]
-
-
-def _inputs(op: Operation) -> list[SSAValue]:
-    """The operands, and then the outer values that the op's regions use."""
-    used = (value for region in op.regions for inner in region.walk() for value in inner.operands)
-    return [*op.operands, *(value for value in used if not op.is_ancestor(value.owner))]
-
-
-def _is_signless(op: Operation) -> bool:
-    return all(_signless(value.type) == value.type for value in (*_inputs(op), *op.results))
-
-
-def _alone(op: Operation) -> str:
-    """A function of this op alone. No weights go to IREE, and no casts that it might fold away."""
-    inputs = _inputs(op)
-    block = Block(arg_types=[value.type for value in inputs])
-    copies: dict[SSAValue, SSAValue] = dict(zip(inputs, block.args, strict=True))
-    operands: list[SSAValue] = list(block.args[: len(op.operands)])
-    for number, operand in enumerate(op.operands):
-        # IREE gives simpler loops if it knows a sum's start, a bound or a shape.
-        values = constant_value(operand)
-        if values is not None and is_tensor(operand.type) and _is_plain(operand.type):
-            limit = 1 if is_float(values.dtype) else _MAX_INLINED_INTEGERS
-            if values.size <= limit and values.ndim <= (not is_float(values.dtype)):
-                constant = UnregisteredOp.with_name("stablehlo.constant").create(
-                    result_types=[operand.type],
-                    properties={"value": dense_from_array(values, element_of(operand.type))},
-                )
-                block.add_op(constant)
-                operands[number] = constant.results[0]
-    copy = op.clone(copies)
-    copy.operands = operands
-    block.add_ops([copy, func.ReturnOp(*copy.results)])
-    function = func.FuncOp("op", (block.arg_types, op.result_types), Region(block))
-    return print_module(ModuleOp([function]), generic=True)
-
-
-def _is_plain(type: Attribute) -> bool:
-    return not isinstance(element_of(type), QuantizedType)
-
-
-def _lower_in_iree(ops: list[Operation]) -> dict[Operation, func.FuncOp | str]:
-    """For each op, a function that computes it, or the reason that there is none."""
-    texts = {op: _alone(op) for op in ops if _can_stand_alone(op)}
-    distinct = list(dict.fromkeys(texts.values()))
-    functions = dict(zip(distinct, _lower_modules(distinct), strict=True))
-    return {op: functions[texts[op]] if op in texts else _refusal(None) for op in ops}
-
-
-def _can_stand_alone(op: Operation) -> bool:
-    values = [*_inputs(op), *(value for inner in op.walk() for value in defined_values(inner))]
-    return bool(op.results) and all(_is_plain(value.type) for value in values)
-
-
-def _lower_modules(texts: list[str]) -> list[func.FuncOp | str]:
-    if not texts:
-        return []
-    marker = "// -----\n"
-    try:
-        outcome = run_iree_opt(marker.join(texts), "its lowering", *_FLAGS)
-    except QuantError as missing_extra:
-        return [missing_extra.message] * len(texts)
-    parts = outcome.text.split(marker)
-    if len(parts) != len(texts):
-        # IREE crashed, so find the op that made it.
-        half = len(texts) // 2
-        if half == 0:
-            return [_refusal(outcome.failures[-1].message)]
-        return [*_lower_modules(texts[:half]), *_lower_modules(texts[half:])]
-    ctx = reading_context(get_all_dialects(), allow_unregistered=True)
-    marker_lines = list(accumulate(text.count("\n") + 1 for text in texts))
-    messages = {bisect_right(marker_lines, f.line): f.message for f in reversed(outcome.failures)}
-    return [
-        _function_in(ctx, part) if part.strip() else _refusal(messages.get(number))
-        for number, part in enumerate(parts)
-    ]
-
-
-def _refusal(message: str | None) -> str:
-    if message is None or "failed to legalize" in message:
-        return "it has no lowering to standard dialects"
-    return f"IREE cannot lower it: {shorten(message, 200)}"
-
-
-def _function_in(ctx: Context, text: str) -> func.FuncOp | str:
-    try:
-        module = read_mlir(ctx, Source("", text))
-    except QuantError as error:
-        return f"IREE lowers it to what cannot be read: {error.message}"
-    for op in module.walk():
-        if is_unknown(op) or not op_name(op).startswith(_STANDARD_DIALECTS):
-            return f"IREE lowers it to '{op_name(op)}', which does not run here"
-    function = module.body.block.first_op
-    assert isinstance(function, func.FuncOp)
-    return function
-
-
-def _inline(function: func.FuncOp, op: Operation) -> None:
-    emit, inputs = Emitter.before(op), _inputs(op)
-    copies: dict[SSAValue, SSAValue] = dict(zip(function.args, inputs, strict=True))
-    *body, end = function.body.block.ops
-    for original in body:
-        for copy in emit.insert(original.clone(copies, clone_name_hints=False)).walk():
-            copy.location = op.location
-    results = [copies[value] for value in end.operands]
-    constants = [constant_value(value) for value in inputs]
-    if len(results) == 1 and all(values is not None for values in constants):
-        # Weights that are transposed or reshaped stay constants, but a bias is not repeated.
-        sizes = [without_repeats(values).size for values in constants if values is not None]
-        if max(sizes, default=0) in (1, math.prod(shape_of(results[0].type))):
-            results = [folded(emit, results[0])]
-    replace(op, *results)
-
-
-def _signless(type: Attribute) -> Attribute:
-    element = element_of(type)
-    return with_element(type, IntegerType(element.bitwidth)) if is_integer(element) else type
-
-
-def _make_signless(module: ModuleOp) -> None:
-    """As IREE's lowering has them. A mark on each input and result says how to read it."""
-    for op in live_ops(module, Operation):
-        if isinstance(op, func.FuncOp):
-            inputs, outputs = op.function_type.inputs, op.function_type.outputs
-            op.arg_attrs = _marked(op.arg_attrs, UNSIGNED_MARK, [*map(is_unsigned, inputs)])
-            op.res_attrs = _marked(op.res_attrs, UNSIGNED_MARK, [*map(is_unsigned, outputs)])
-            retype_signature(op, _signless)
-        for value in list(defined_values(op)):
-            if (type := _signless(value.type)) != value.type:
-                retype(value, type)
-
-
-def _mark_signed_inputs(function: func.FuncOp) -> None:
-    """To StableHLO a signless integer is signed."""
-
-    def is_signed(argument: SSAValue) -> bool:
-        element, users = element_of(argument.type), (use.operation for use in argument.uses)
-        is_signless = is_integer(element) and element != i1 and _signless(element) == element
-        is_read = any(is_stablehlo(op) and kind_of(op) != "bitcast_convert" for op in users)
-        return is_signless and is_read
-
-    if not function.is_declaration:
-        flags = [*map(is_signed, function.args)]
-        function.arg_attrs = _marked(function.arg_attrs, SIGNED_MARK, flags)
-
-
-def _marked(
-    before: ArrayAttr[DictionaryAttr] | None, mark: str, flags: list[bool]
-) -> ArrayAttr[DictionaryAttr] | None:
-    if not any(flags):
-        return before
-    return ArrayAttr(
-        DictionaryAttr({**attributes.data, mark: UnitAttr()}) if flag else attributes
-        for attributes, flag in zip(before or [DictionaryAttr({})] * len(flags), flags, strict=True)
-    )

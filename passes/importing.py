@@ -1,15 +1,16 @@
 """All the importing that running, fusing and `quant-to-arith` do by themselves."""
 
-from typing import Any, cast
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
 from xdsl.ir import Operation
-from xdsl.universe import Universe
 
-from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import all_ops
-from quantdialect.frontends.mlir.importers import is_needed, is_stablehlo, warn_that_left
+from quantdialect.frontends.mlir.importers import (
+    is_needed,
+    is_stablehlo,
+    is_unknown,
+    warn_that_left,
+)
 from quantdialect.passes.import_tf_ops import import_tensorflow
 from quantdialect.support.diagnostics import op_error
 
@@ -32,9 +33,10 @@ def import_everything(ctx: Context, module: ModuleOp, *, must_run: bool = False)
     reasons: dict[Operation, str] = {}
     import_tensorflow(module, reasons.__setitem__)
     if any(map(is_stablehlo, module.walk())):
-        # A frontend's pass, which the core knows only as a plug-in.
-        stablehlo = Universe.get_multiverse().all_passes["import-stablehlo-ops"]()
-        cast(Any, stablehlo)(strict=must_run).apply(ctx, module)
+        # Imported here, since it brings IREE's reader along.
+        from quantdialect.passes.import_stablehlo_ops import ImportStablehloOpsPass
+
+        ImportStablehloOpsPass(strict=must_run).apply(ctx, module)
     for op in module.walk():
         if must_run and is_unknown(op) and is_needed(op):
             reason = reasons.get(op, "it has no lowering to standard dialects")
@@ -43,7 +45,3 @@ def import_everything(ctx: Context, module: ModuleOp, *, must_run: bool = False)
         follows_unknown = any(isinstance(value.owner, UnregisteredOp) for value in op.operands)
         if op in reasons and not (must_run or follows_unknown):
             warn_that_left(op, reasons[op])
-
-
-def is_unknown(op: Operation) -> bool:
-    return isinstance(op, UnregisteredOp) and Structured.of(op) is None

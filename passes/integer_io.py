@@ -1,34 +1,26 @@
 """`integer-io`."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import func, tensor
 from xdsl.dialects.builtin import FunctionType, ModuleOp
-from xdsl.dialects.linalg import ops as linalg
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint
 
-from quantdialect.builder.editing import erase_dead_ops, retype
+from quantdialect.analysis.moves import Move
+from quantdialect.builder.editing import erase_dead_ops, replace, retype
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.scalars import is_float_type
-from quantdialect.builder.shapes import element_of, with_element
+from quantdialect.builder.shapes import element_of
 from quantdialect.builder.values import defining_op, live_ops
-from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
-from quantdialect.dialect.uniform import UniformQuantizedType
+from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp
+from quantdialect.passes.simplification.moves import dequantize_after, quantize_before
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.rewriting.retyping import cancel_storage_casts, referenced_names
 from quantdialect.support.diagnostics import warn
-
-_MOVES = (
-    tensor.CastOp,
-    tensor.CollapseShapeOp,
-    tensor.ExpandShapeOp,
-    tensor.ExtractSliceOp,
-    tensor.ReshapeOp,
-    linalg.TransposeOp,
-)
 
 
 @dataclass(frozen=True)
@@ -59,80 +51,62 @@ def _is_float(value: SSAValue) -> bool:
     return is_float_type(element_of(value.type))
 
 
-def _moved(move: Operation, quantized: SSAValue) -> SSAValue:
-    """What `move` does to floats, done to a quantized value."""
-    emit = Emitter.before(move)
-    codes = codes_of(emit, quantized)
-    if isinstance(move, linalg.TransposeOp):
-        codes = emit.transpose(codes, move.permutation.get_values())
-    else:
-        type = with_element(move.results[0].type, element_of(codes.type))
-        operands = [codes, *move.operands[1:]]
-        codes = emit.value(
-            move.create(operands=operands, result_types=[type], properties=dict(move.properties))
-        )
-    return emit.value(StorageCastOp(codes, with_element(codes.type, element_of(quantized.type))))
-
-
 def _return_codes(end: func.ReturnOp, number: int) -> bool:
-    moves: list[Operation] = []
-    source = defining_op(end.operands[number])
-    while isinstance(source, _MOVES):
-        moves.append(source)
-        source = defining_op(source.operands[0])
-    if not isinstance(source, DequantizeCastOp):
+    """Returns the codes of a result that is only dequantized and moved."""
+    wanted, moves = {end.operands[number]}, list[Move]()
+    for op in reversed(list(cast(Block, end.parent).ops)):
+        if not wanted.isdisjoint(op.results) and (move := Move.of(op)):
+            wanted.update(move.sources)
+            moves.append(move)
+    for op in [move.op for move in reversed(moves)]:
+        # Its sources are read again, since the step before has replaced them.
+        if (move := Move.of(op)) and (real := dequantize_after(move)):
+            op.results[0].replace_all_uses_with(real)
+    if not isinstance(dcast := defining_op(end.operands[number]), DequantizeCastOp):
         return False
-    quantized = source.operands[0]
-    if moves and not isinstance(element_of(quantized.type), UniformQuantizedType):
-        return False
-    for move in reversed(moves):
-        quantized = _moved(move, quantized)
-    end.operands[number] = quantized
+    end.operands[number] = dcast.input
     erase_dead_ops(end.parent_op() or end)
     return True
 
 
-def _readers(value: SSAValue) -> Iterator[Operation]:
-    """The ops that read `value` or its moved elements, each after the move that feeds it."""
-    pending = [value]
-    for moved in pending:
-        for use in list(moved.uses):
-            yield use.operation
-            if isinstance(use.operation, _MOVES) and use.index == 0:
-                pending.append(use.operation.results[0])
-
-
-def _quantized_type(argument: SSAValue) -> Attribute | None:
-    """The one type to which all that reads `argument` quantizes it."""
-    readers = [op for op in _readers(argument) if not isinstance(op, tensor.DimOp)]
-    casts = [op for op in readers if isinstance(op, QuantizeCastOp)]
-    moves = [op for op in readers if isinstance(op, _MOVES)]
-    if len(casts) + len(moves) < len(readers) or not casts:
-        return None
-    # Casts that differ in their rounding would give different codes.
-    first, *settings = (
-        {name: attr for name, attr in (op.properties | op.attributes).items() if "." not in name}
-        for op in casts
-    )
-    if any(setting != first for setting in settings):
-        return None
-    element, *others = {element_of(cast.results[0].type) for cast in casts}
-    return None if others or (moves and not isinstance(element, UniformQuantizedType)) else element
-
-
 def _take_codes(function: func.FuncOp, argument: SSAValue) -> bool:
-    if (element := _quantized_type(argument)) is None:
+    """Takes the codes of an argument that is only moved, and quantized in one way."""
+    moved, moves = {argument}, list[Move]()
+    for op in function.body.ops:
+        if (move := Move.of(op)) and not moved.isdisjoint(move.sources):
+            moved.add(move.result)
+            moves.append(move)
+    for move in reversed(moves):
+        if (qcast := _only_quantizer(move.result)) and (codes := quantize_before(move, qcast)):
+            replace(qcast, codes)
+    if (qcast := _only_quantizer(argument)) is None:
         return False
-    readers = list(_readers(argument))
-    argument = retype(argument, with_element(argument.type, element))
-    quantized = {argument: argument}
-    for op in readers:
-        source = quantized[op.operands[0]]
-        if isinstance(op, tensor.DimOp):
-            op.operands[0] = codes_of(Emitter.before(op), source)
-        elif isinstance(op, QuantizeCastOp):
-            op.results[0].replace_all_uses_with(source)
-        else:
-            quantized[op.results[0]] = _moved(op, source)
-    erase_dead_ops(function)
+    type = qcast.result.type
+    replace(qcast, argument)
+    retype(argument, type)
     return True
+
+
+def _settings(op: QuantizeCastOp) -> tuple[Attribute, dict[str, Attribute]]:
+    """What decides the cast's codes. A name with a dot is only a mark."""
+    named = op.properties | op.attributes
+    return op.result.type, {name: attr for name, attr in named.items() if "." not in name}
+
+
+def _only_quantizer(value: SSAValue) -> QuantizeCastOp | None:
+    """If all that reads the elements of `value` is alike casts, merges them into its only user."""
+    users = [use.operation for use in value.uses]
+    casts = [op for op in users if isinstance(op, QuantizeCastOp)]
+    sizes = [op for op in users if isinstance(op, tensor.DimOp)]
+    # Casts that differ in their rounding would give different codes.
+    settings = list(map(_settings, casts))
+    if not casts or len(casts + sizes) < len(users) or settings.count(settings[0]) < len(casts):
+        return None
+    owner = value.owner
+    point = InsertPoint.at_start(owner) if isinstance(owner, Block) else InsertPoint.after(owner)
+    merged = Emitter(point, casts[0].location).insert(casts[0].clone())
+    for op in casts:
+        replace(op, merged.result)
+    for op in sizes:
+        op.operands[0] = codes_of(Emitter.before(op), merged.result)
+    return merged

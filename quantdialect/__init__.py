@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from quantdialect.api.calibrate import Calibration, QuantizedTensor, calibrate
     from quantdialect.api.comparison import LayerDifference, compare_runtimes
     from quantdialect.api.compile import Footprint, compile_model
-    from quantdialect.api.loading import load, make_context, parse
+    from quantdialect.api.loading import load, parse
     from quantdialect.api.program import Program
     from quantdialect.api.report import QuantizationCost, report
     from quantdialect.api.rescaling import build_rescale, rescale
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
         UniformQuantizedSubChannelType,
         UniformQuantizedType,
     )
+    from quantdialect.execution.reading import make_context
     from quantdialect.params import (
         Multiplier,
         Nudged,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from quantdialect.api.loading import RUNTIMES
+from quantdialect.execution.options import RUNTIMES
 
 _SHAPE = re.compile(r"(?P<name>.+)=(?P<sizes>(?:[0-9]{1,18}(?:[x,][0-9]{1,18})*)?)", re.DOTALL)
 

@@ -11,8 +11,8 @@ from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
-from quantdialect.api.loading import forming_pass, multiverse
-from quantdialect.execution.universe import UNIVERSE
+from quantdialect.execution.options import Options
+from quantdialect.execution.universe import PASSES, multiverse
 from quantdialect.support.diagnostics import QuantError, shorten
 from quantdialect.text.failures import XDSL_FAILURES
 from quantdialect.text.verifier import verify_module
@@ -33,7 +33,7 @@ _OPTIONS_OR_NESTING = re.compile(r'(\{(?:"[^"]*"|[^}"])*\}|\[[^\]]*\])|(?:\w+\.\
 
 
 def _passes() -> Mapping[str, Callable[[], type[ModulePass]]]:
-    return multiverse().all_passes | UNIVERSE.all_passes
+    return multiverse().all_passes | PASSES
 
 
 def pass_names() -> list[str]:
@@ -102,8 +102,11 @@ def for_runtime(
 ) -> list[ModulePass]:
     """The pipeline with its fusion set to `runtime`. If it has none, forming comes first."""
     if runtime and not any(step.name in _FORMING for step in passes):
-        modes = (getattr(step, "rounding", None) for step in passes)
-        return [forming_pass(runtime, next(filter(None, modes), None), approximate), *passes]
+        from quantdialect.execution.pipeline import pipeline
+
+        rounding = next(filter(None, (getattr(step, "rounding", None) for step in passes)), None)
+        options = Options(runtime=runtime, approximate=approximate, rounding=rounding)
+        return [*pipeline(options).forming, *passes]
     steps: list[ModulePass] = [_AcceptApproximations()] if approximate and not runtime else []
     for step in passes:
         if step.name in _FORMING:
@@ -124,7 +127,7 @@ def apply_pass(ctx: Context, module: ModuleOp, step: ModulePass) -> None:
         step.apply(ctx, module)
     except XDSL_FAILURES as error:
         # Our own passes complain with a QuantError, so anything else from them is a slip.
-        if isinstance(error, QuantError) or step.name in UNIVERSE.all_passes:
+        if isinstance(error, QuantError) or step.name in PASSES:
             raise
         cause = shorten(" ".join(str(error).split()) or type(error).__name__)
         raise QuantError(f"pass '{step.name}' failed: {cause}") from None

@@ -12,9 +12,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
 from quantdialect.api.calibrate import Calibration, QuantizedTensor, calibrate
-from quantdialect.api.loading import RUNTIMES, display_name
 from quantdialect.execution.entry import Entry
+from quantdialect.execution.options import RUNTIMES, Options
 from quantdialect.execution.overwriting import check_model_is_kept
+from quantdialect.execution.reading import display_name
 from quantdialect.frontends.marks import NeedsStaticShapes
 from quantdialect.support.array_files import StoredSamples
 from quantdialect.support.diagnostics import QuantError, printable, shorten
@@ -100,7 +101,7 @@ def _read(
 ) -> tuple[ModuleOp | str, Mapping[str, Attribute], Mapping[str, str]]:
     """The model, unless it must wait for the samples' sizes, and its inputs' types and aliases."""
     try:
-        entry = Entry(options.file, options.function, shapes=options.shapes)
+        entry = Entry(options.file, Options(options.function, options.shapes))
     except NeedsStaticShapes as error:
         return options.file, error.inputs, {}
     options.function = entry.function.sym_name.data

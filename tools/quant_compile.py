@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from quantdialect.api.compile import Footprint, compile_model
-from quantdialect.api.loading import display_name
+from quantdialect.execution.reading import display_name
 from quantdialect.support.diagnostics import printable, shorten
 from quantdialect.support.files import STANDARD_OUTPUT
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show

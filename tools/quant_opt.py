@@ -13,9 +13,11 @@ from typing import IO, BinaryIO, cast
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from quantdialect.api.loading import make_context, model_format, parse_source, read, read_source
+from quantdialect.execution.options import Options
 from quantdialect.execution.overwriting import check_model_is_kept
-from quantdialect.execution.universe import UNIVERSE
+from quantdialect.execution.reading import make_context, parse_source, read, read_source
+from quantdialect.execution.universe import PASSES
+from quantdialect.frontends.formats import model_format
 from quantdialect.support.diagnostics import Diagnostic, QuantError, Source
 from quantdialect.support.files import replacing
 from quantdialect.support.outputs import check_output_name
@@ -116,13 +118,8 @@ def _process(
     with diagnostics_to(handle):
         with progress("reading"):
             if model_format(source.name):
-                module = read(
-                    source.name,
-                    ctx,
-                    runtime=options.runtime,
-                    shapes=options.shapes,
-                    function=options.function,
-                )
+                choices = Options(options.function, options.shapes, options.runtime)
+                module = read(source.name, ctx, choices)
             else:
                 module = parse_source(ctx, source, options.shapes)
         for step in passes:
@@ -205,14 +202,14 @@ class _Options(OptionParser):
     def format_help(self) -> str:
         # Built on demand, since it imports every pass of ours.
         lines = [self.description or "", "", "quantization passes:"]
-        for name, factory in UNIVERSE.all_passes.items():
+        for name, factory in PASSES.items():
             kind = factory()
             lines += [f"  --{name}", f"      {kind.__doc__}"]
             if defaults := [f"{f.name}={str(f.default).lower()}" for f in fields(kind)]:
                 lines.append(f"      Options: {' '.join(defaults)}")
         for name, spec in MLIR_15_NAMES.items():
             lines += [f"  --{name}", f"      MLIR 15's name for {spec}."]
-        others = sorted({*pass_names()} - {*UNIVERSE.all_passes, *MLIR_15_NAMES})
+        others = sorted({*pass_names()} - {*PASSES, *MLIR_15_NAMES})
         listed = textwrap.wrap(", ".join(others), 96, break_on_hyphens=False)
         self.description = "\n".join(lines)
         self.epilog = "\n  ".join(["other passes, from xDSL:", *listed])

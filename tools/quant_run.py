@@ -8,12 +8,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from quantdialect.api.loading import RUNTIMES, display_name, load, model_format
+from quantdialect.api.loading import load
 from quantdialect.api.program import Program, is_bytecode
 from quantdialect.backends.iree.target import DEVICES
 from quantdialect.builder.shapes import element_of
 from quantdialect.execution.engines import ENGINES
+from quantdialect.execution.options import RUNTIMES
 from quantdialect.execution.overwriting import check_model_is_kept
+from quantdialect.execution.reading import display_name
+from quantdialect.frontends.formats import model_format
 from quantdialect.params import Rounding
 from quantdialect.support.array_files import StoredSamples, open_arrays
 from quantdialect.support.diagnostics import Diagnostic, QuantError

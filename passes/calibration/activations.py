@@ -1,6 +1,5 @@
 """From recorded ranges to the types of activations."""
 
-from collections.abc import Callable
 from typing import cast
 
 import numpy as np
@@ -8,27 +7,28 @@ from xdsl.dialects import tensor
 from xdsl.dialects.builtin import AnyFloat, IntegerAttr
 from xdsl.ir import Operation, SSAValue
 
-from quantdialect.analysis.constants import computed, uniform_value
+from quantdialect.analysis.constants import splat_of, value_of
 from quantdialect.analysis.dataflow import Dataflow, data_of, readers_of, scalar_ops
+from quantdialect.analysis.functions import activation_through
 from quantdialect.analysis.kinds import Kind, kind_of
+from quantdialect.analysis.reductions import Sum, picks_greater, reduction_of
+from quantdialect.analysis.softmax import is_softmax
+from quantdialect.analysis.windows import sliding_axes
 from quantdialect.builder.shapes import element_of
-from quantdialect.builder.structured import Structured, picks_greater, plain_loop
+from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import attribute_value, defining_op
 from quantdialect.dialect import StatisticsOp, UniformQuantizedType
 from quantdialect.params import Nudged
 from quantdialect.params.floats import F32, limits, round_to
-from quantdialect.passes.calibration.normalizations import is_softmax
 from quantdialect.passes.calibration.placement import is_pointwise
 from quantdialect.passes.calibration.recording import BITS
 from quantdialect.passes.calibration.scheme import Scheme
 from quantdialect.support.diagnostics import blame
 from quantdialect.support.elements import Array, dtype_of
 
-_FUNCTIONS: dict[str, Callable[[Array], Array]] = {
-    "logistic": lambda x: 1 / (1 + np.exp(-x)),
-    "tanh": np.tanh,
-}
 _PROBES = np.linspace(-4, 4, 9)
+_PROBE_ERROR = 1e-2
+"""Enough for a function that is computed in bf16."""
 
 
 def bits_of(op: Operation | None, default: int) -> int:
@@ -105,22 +105,18 @@ def _unscaled_inputs(flow: Dataflow, op: Operation) -> list[SSAValue]:
         return inputs if is_extremum or is_resize else []
     if not sources or (loop := Structured.of(sources[0])) is None:
         return []
-    if kind_of(loop.op) is Kind.SUM:
-        has_window = any(plain_loop(index) is None for index in loop.maps[0].results)
-        return flow.inputs(loop.op) if has_window else []
+    if isinstance(total := reduction_of(loop.op), Sum):
+        return flow.inputs(loop.op) if sliding_axes(loop, total.input) else []
     return _unscaled_inputs(flow, loop.op) if kind_of(loop.op) is Kind.ELEMENTWISE else []
 
 
 def _function_name(flow: Dataflow, value: SSAValue) -> str | None:
-    """Known by its values, since producers spell each function in several ways."""
-    if is_softmax(flow, value):
+    """The name of the softmax or the activation that makes `value`, if one does."""
+    if is_softmax(value):
         return "softmax"
-    if (values := _sampled(flow, value)) is None:
-        return None
-    for name, function in _FUNCTIONS.items():
-        if np.allclose(values.astype(np.float64), function(_PROBES), atol=1e-2):
-            return name
-    return None
+    values = _sampled(flow, value)
+    activation = None if values is None else activation_through(_PROBES, values, _PROBE_ERROR)
+    return activation and activation.function
 
 
 def _sampled(flow: Dataflow, value: SSAValue) -> Array | None:
@@ -135,9 +131,9 @@ def _sampled(flow: Dataflow, value: SSAValue) -> Array | None:
         return None
     if (values := _sampled(flow, inputs[0])) is None:
         return None
-    given = {v: values if v in inputs else np.asarray(uniform_value(v)) for v in data_of(op)}
+    given = {v: values if v in inputs else np.asarray(splat_of(v)) for v in data_of(op)}
     if (loop := Structured.of(op)) is None:
-        return computed(value, given)
+        return value_of(value, given)
     arguments = zip(loop.body.args, op.operands, strict=True)
     given |= {argument: given[operand] for argument, operand in arguments if operand in given}
-    return computed(loop.yielded[0], given)
+    return value_of(loop.yielded[0], given)

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from quantdialect.analysis.constants import computed
+from quantdialect.analysis.constants import value_of
 from quantdialect.analysis.dataflow import Dataflow
 from quantdialect.builder.editing import erase_unused, replace
 from quantdialect.builder.emitter import Emitter, reassociation_of
@@ -83,8 +83,8 @@ def _convert_layer(layer: Layer, input: UniformQuantizedType | None, scheme: Sch
     bits = bits_of(stats, scheme.weight_bits)
     scheme.check_width("weights", bits, scheme.target.weight_widths)
     expressed = cast(AnyFloat, element_of(view.type))
-    values = computed(view).astype(np.promote_types(dtype_of(expressed), np.float32))
-    bias = computed(layer.bias.value).astype(np.float64).ravel() if layer.bias else None
+    values = value_of(view).astype(np.promote_types(dtype_of(expressed), np.float32))
+    bias = value_of(layer.bias.value).astype(np.float64).ravel() if layer.bias else None
     if not np.isfinite(values).all() or (bias is not None and not np.isfinite(bias).all()):
         raise ValueError("its weights or its bias hold NaN or an infinity")
 

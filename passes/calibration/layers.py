@@ -7,12 +7,12 @@ from typing import NamedTuple
 from xdsl.dialects import arith, tensor
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from quantdialect.analysis.dataflow import Dataflow, readers_of, scalar_ops, unconverted
+from quantdialect.analysis.dataflow import Dataflow, before_conversion, readers_of, scalar_ops
 from quantdialect.analysis.kinds import Kind, kind_of
-from quantdialect.analysis.reductions import factors_of
+from quantdialect.analysis.reductions import Product, reduction_of
 from quantdialect.builder.emitter import reassociation_of
 from quantdialect.builder.shapes import DYNAMIC, is_tensor, is_unranked, shape_of
-from quantdialect.builder.structured import Structured, plain_loop
+from quantdialect.builder.structured import Structured
 
 
 class Operand(NamedTuple):
@@ -54,9 +54,9 @@ def layers_of(flow: Dataflow) -> list[Layer]:
 
 
 def _layer(flow: Dataflow, op: Operation) -> Layer | None:
-    if kind_of(op) is not Kind.PRODUCTS or (loop := Structured.of(op)) is None:
+    if not isinstance(product := reduction_of(op), Product):
         return None
-    factors = [Operand(op, number) for number in factors_of(loop)]
+    loop, factors = product.loop, [Operand(op, product.lhs), Operand(op, product.rhs)]
     input, weights = sorted(factors, key=lambda factor: factor.value in flow.constant)
     if input.value not in flow.varying or weights.value not in flow.constant:
         return None
@@ -98,20 +98,20 @@ def _added_vector(flow: Dataflow, total: SSAValue, axis: int, length: int) -> Op
             return None
         return _vector(flow, Operand(op, int(op.lhs is total)), axis, length)
     for step in scalar_ops(op):
-        terms = [unconverted(term) for term in step.operands if term.has_one_use()]
+        terms = [before_conversion(term) for term in step.operands if term.has_one_use()]
         numbers = [t.index for t in terms if isinstance(t, BlockArgument) and t.has_one_use()]
         if not isinstance(step, arith.AddfOp) or len(numbers) != 2:
             continue
         for own, other in (numbers, numbers[::-1]):
             if op.operands[own] is total and terms[0].owner is terms[1].owner is loop.body:
-                return _along(flow, loop, other, plain_loop(loop.maps[own].results[axis]), length)
+                return _along(flow, loop, other, loop.loops_of(own)[axis], length)
     return None
 
 
 def _along(
     flow: Dataflow, loop: Structured, number: int, channel_loop: int | None, length: int
 ) -> Operand | None:
-    loops = [plain_loop(index) for index in loop.maps[number].results]
+    loops = loop.loops_of(number)
     if channel_loop in loops or (loops and length == 1):
         axis = loops.index(channel_loop) if channel_loop in loops else 0
         return _vector(flow, Operand(loop.op, number), axis, length)
@@ -129,6 +129,6 @@ def _vector(flow: Dataflow, operand: Operand, axis: int, length: int) -> Operand
         source = loop.yielded[0]
         if not isinstance(source, BlockArgument) or len(readers_of(value)) != 1:
             return None
-        return _along(flow, loop, source.index, plain_loop(loop.maps[-1].results[axis]), length)
+        return _along(flow, loop, source.index, loop.loops_of(-1)[axis], length)
     is_vector = value in flow.constant and shape[axis] == math.prod(shape) == length
     return operand if is_vector else None

@@ -18,7 +18,7 @@ _Probe = UnregisteredOp.with_name("calibration.probe")
 
 
 def has_means(layer: Layer) -> bool:
-    loops = [plain_loop(index) for index in layer.loop.maps[layer.weights.number].results]
+    loops = layer.loop.loops_of(layer.weights.number)
     shape = shape_of(layer.weights.value.type)
     used = [loop for loop, size in zip(loops, shape, strict=True) if size > 1]
     is_plain = None not in used and len({*used}) == len(used)

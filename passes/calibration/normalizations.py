@@ -1,13 +1,12 @@
 """Softmax, layer norms and the like, inside which nothing is to be quantized."""
 
 from xdsl.dialects import arith
-from xdsl.dialects import math as math_ops
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.analysis.dataflow import Dataflow, data_of, readers_of, scalar_ops
 from quantdialect.analysis.kinds import Kind, kind_of
-from quantdialect.analysis.reductions import is_reduction
-from quantdialect.builder.structured import Structured, plain_loop
+from quantdialect.analysis.reductions import Extremum, is_reduction, reduction_of
+from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.support.elements import is_float, without_repeats
 
@@ -61,7 +60,7 @@ def _feeding(flow: Dataflow, found: set[Operation]) -> set[Operation]:
 
 
 def _has_its_maximum_taken(value: SSAValue) -> bool:
-    return any(is_reduction(op) and kind_of(op) is Kind.MOVE for op in readers_of(value))
+    return any(isinstance(reduction_of(op), Extremum) for op in readers_of(value))
 
 
 def _near_ancestors(flow: Dataflow, values: list[SSAValue]) -> set[SSAValue]:
@@ -94,7 +93,7 @@ def _measuring(flow: Dataflow, statistic: SSAValue, measured: set[SSAValue]) -> 
 def _can_measure(op: Operation) -> bool:
     if (loop := Structured.of(op)) is None or not loop.reductions:
         return _is_local(op)
-    has_window = any(plain_loop(index) is None for index in loop.maps[0].results)
+    has_window = None in loop.loops_of(0)
     return not has_window and (kind_of(op) is not Kind.PRODUCTS or len({*loop.inputs}) == 1)
 
 
@@ -125,17 +124,3 @@ def _is_mask(value: SSAValue) -> bool:
     if values is None or not is_float(values.dtype):
         return False
     return bool((without_repeats(values) <= _MASKED).any())
-
-
-def is_softmax(flow: Dataflow, value: SSAValue) -> bool:
-    """Whether `value` is exponentials divided by a sum."""
-    op = defining_op(value)
-    if op is None or not any(isinstance(step, arith.DivfOp) for step in scalar_ops(op)):
-        return False
-    inputs = flow.inputs(op)
-    steps = [step for v in inputs if (source := defining_op(v)) for step in scalar_ops(source)]
-    return (
-        len(inputs) == 2
-        and any(isinstance(step, math_ops.ExpOp) for step in steps)
-        and bool(_measuring(flow, inputs[1], {inputs[0]}))
-    )

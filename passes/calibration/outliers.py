@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 
 from quantdialect.analysis.dataflow import readers_of, scalar_ops
 from quantdialect.analysis.kinds import Kind, kind_of
-from quantdialect.builder.structured import picks_greater
+from quantdialect.analysis.reductions import picks_greater
 from quantdialect.passes.calibration.samples import blame_sample, check_finite
 from quantdialect.support.diagnostics import QuantWarning
 from quantdialect.support.elements import Array, is_float

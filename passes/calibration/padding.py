@@ -6,13 +6,13 @@ from typing import NamedTuple
 from xdsl.dialects import tensor
 from xdsl.ir import Operation, SSAValue
 
-from quantdialect.analysis.constants import uniform_value
+from quantdialect.analysis.constants import splat_of
 from quantdialect.analysis.dataflow import Dataflow, readers_of
 from quantdialect.analysis.kinds import Kind, kind_of
-from quantdialect.analysis.reductions import is_reduction
+from quantdialect.analysis.reductions import is_reduction, picks_greater
 from quantdialect.builder.editing import erase_unused
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.structured import Structured, padding_of, picks_greater
+from quantdialect.builder.structured import Structured, padding_of
 
 
 class PooledPadding(NamedTuple):
@@ -33,7 +33,7 @@ def pooled_paddings(flow: Dataflow) -> list[PooledPadding]:
     found: list[PooledPadding] = []
     for op in flow.ops():
         if isinstance(op, tensor.PadOp) and kind_of(op) is Kind.JOIN:
-            value, pool = uniform_value(padding_of(op)), _max_pool_after(op)
+            value, pool = splat_of(padding_of(op)), _max_pool_after(op)
             if value is not None and float(value) < 0 and pool is not None:
                 found.append(PooledPadding(op, float(value), pool.results[0]))
     return found

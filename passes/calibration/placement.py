@@ -6,22 +6,15 @@ from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from quantdialect.analysis.constants import uniform_value
-from quantdialect.analysis.dataflow import (
-    FLOAT_CONVERSIONS,
-    Dataflow,
-    data_of,
-    operand_behind,
-    readers_of,
-    scalar_ops,
-)
+from quantdialect.analysis.constants import splat_of
+from quantdialect.analysis.dataflow import Dataflow, data_of, operand_behind, readers_of, scalar_ops
 from quantdialect.analysis.functions import clamp_of
 from quantdialect.analysis.kinds import Kind, kind_of
-from quantdialect.analysis.reductions import is_reduction
+from quantdialect.analysis.reductions import is_reduction, picks_greater
 from quantdialect.builder.editing import replace
 from quantdialect.builder.emitter import Body, Emitter
 from quantdialect.builder.shapes import element_of, is_tensor, is_unranked, shape_of
-from quantdialect.builder.structured import Structured, picks_greater
+from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import defining_op
 from quantdialect.dialect.base import ARITHMETIC_TYPES
 from quantdialect.passes.calibration.normalizations import normalizations
@@ -151,7 +144,7 @@ def _ends_in_a_clamp(value: SSAValue) -> bool:
 
 def is_pointwise(op: Operation, inputs: list[SSAValue]) -> bool:
     """Whether one function gives each element of the result from that element of `inputs`."""
-    if any(uniform_value(value) is None for value in data_of(op) if value not in inputs):
+    if any(splat_of(value) is None for value in data_of(op) if value not in inputs):
         return False
     if (loop := Structured.of(op)) is None:
         return True
@@ -174,7 +167,7 @@ def _absorbed(op: Operation, input: SSAValue, is_bent: bool) -> bool | None:
         varying.update(step.results)
         if picks_greater(step) is not None and sum(used[-2:]) == 1:
             is_bent = True
-        elif not isinstance(step, (*FLOAT_CONVERSIONS, arith.CmpfOp)):
+        elif not isinstance(step, arith.ExtFOp | arith.TruncFOp | arith.CmpfOp):
             is_linear = isinstance(step, arith.AddfOp | arith.SubfOp | arith.MulfOp | arith.NegfOp)
             is_linear |= isinstance(step, arith.DivfOp) and used[0]
             if is_bent or not is_linear or sum(used) > 1:

@@ -9,13 +9,14 @@ from xdsl.dialects.builtin import IntegerAttr, f32, i64
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from quantdialect.analysis.constants import computed, observed
+from quantdialect.analysis.constants import value_of
 from quantdialect.analysis.dataflow import Dataflow
 from quantdialect.analysis.functions import clamp_of
 from quantdialect.builder.editing import replace
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.values import live_ops
 from quantdialect.dialect import StatisticsOp
+from quantdialect.interpreter.engine import Interpreter
 from quantdialect.passes.calibration.layers import Layer, layers_of
 from quantdialect.passes.calibration.means import InputMeans, has_means
 from quantdialect.passes.calibration.padding import PooledPadding, pooled_paddings
@@ -73,10 +74,10 @@ class Recording:
             **{op: _counting(histogram) for op, histogram in (self._histograms | probes).items()},
             **{mean.probe: mean.add for mean in means.values()},
         }
-        call, number = observed(functions, self._function.body, observers), -1
+        interpreter, number = Interpreter(functions, observers=observers), -1
         for number, arguments in samples:
             with blame_sample(number):
-                results = call(arguments)
+                results = interpreter.call(self._function.body, arguments)
             yield number, results
         if number < 0:
             raise QuantError("calibration needs at least one sample")
@@ -138,7 +139,7 @@ def _mark(value: SSAValue) -> StatisticsOp:
 
 
 def _mark_weights(layer: Layer) -> StatisticsOp:
-    weights = computed(layer.weights.value)
+    weights = value_of(layer.weights.value)
     op = StatisticsOp(layer.weights.value, [weights.min(), weights.max()])
     layer.weights.set(Emitter.before(layer.loop.op).value(op))
     return op

@@ -5,48 +5,53 @@ from functools import partial
 
 from xdsl.ir import Attribute, SSAValue
 
-from quantdialect.analysis.windows import SPATIAL_LETTERS, Slide, loop_size, window_over
+from quantdialect.analysis.mismatch import Mismatch
+from quantdialect.analysis.reductions import Sum
+from quantdialect.analysis.windows import SPATIAL_LETTERS, Slide, slides_of
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import shape_of
-from quantdialect.builder.structured import Structured, plain_loop
 from quantdialect.builder.windows import window_counts
 from quantdialect.dialect.qnn import AveragePoolOp, MeanOp
 from quantdialect.dialect.qnn.base import Rescaling
-from quantdialect.passes.qnn_forming.linear import Origin, Unfusable
-from quantdialect.passes.qnn_forming.products import Factor
+from quantdialect.passes.qnn_forming.linear import Origin, Term
 from quantdialect.passes.qnn_forming.terms import typed
+from quantdialect.passes.qnn_forming.windows import windowed_image
 from quantdialect.support.elements import Array
 
 
-def averages_of(emit: Emitter, op: Structured, input: Factor, scale: Array) -> tuple[Origin, ...]:
-    """`scale` is that of the sums."""
-    if any(loop_size(op, loop) < 1 for loop in op.reductions):
+def averages_of(emit: Emitter, total: Sum, term: Term, scale: Array) -> tuple[Origin, ...]:
+    """The ops that could average `term` as the loop sums it. `scale` is that of the sums."""
+    op = total.loop
+    if any(op.sizes[loop] < 1 for loop in op.reductions):
         return ()
     try:
-        return _pools(emit, op, input, scale) if input.sliding_axes else _means(op, input, scale)
-    except Unfusable:
+        slides = slides_of(op, total.input)
+        return _pools(emit, total, slides, term, scale) if slides else _means(total, term, scale)
+    except Mismatch:
         return ()
 
 
-def _means(op: Structured, input: Factor, scale: Array) -> tuple[Origin, ...]:
-    loops = [plain_loop(index) for index in input.map.results]
+def _means(total: Sum, term: Term, scale: Array) -> tuple[Origin, ...]:
+    op, loops = total.loop, total.loop.loops_of(total.input)
     kept = [loop for loop in loops if loop not in op.reductions]
-    if kept != [plain_loop(index) for index in op.maps[-1].results] or len(loops) != op.loops:
+    if kept != op.loops_of(-1) or len(loops) != op.loops:
         return ()
+    axes = [loops.index(loop) for loop in op.reductions if loop in loops]
 
     def mean(emit: Emitter, type: Attribute, options: Rescaling) -> MeanOp:
-        return MeanOp(typed(emit, input.term), type, axes=input.axes(op.reductions), **options)
+        return MeanOp(typed(emit, term), type, axes=axes, **options)
 
-    return (Origin(scale / math.prod(loop_size(op, loop) for loop in op.reductions), mean),)
+    return (Origin(scale / math.prod(op.sizes[loop] for loop in op.reductions), mean),)
 
 
-def _pools(emit: Emitter, op: Structured, input: Factor, scale: Array) -> tuple[Origin, ...]:
-    term, indices = input.term, input.map.results
-    slides = {axis: Slide.of(indices[axis], op.reductions) for axis in input.sliding_axes}
-    loops = [slides[a].position if a in slides else plain_loop(i) for a, i in enumerate(indices)]
+def _pools(
+    emit: Emitter, total: Sum, slides: dict[int, Slide], term: Term, scale: Array
+) -> tuple[Origin, ...]:
+    op, indices = total.loop, total.loop.loops_of(total.input)
+    loops = [slides[axis].position if axis in slides else n for axis, n in enumerate(indices)]
     offsets = sorted(slide.offset for slide in slides.values() if slide.offset is not None)
     if (
-        loops != [plain_loop(index) for index in op.maps[-1].results]
+        loops != op.loops_of(-1)
         or offsets != op.reductions
         or len(slides) not in SPATIAL_LETTERS
         or len(indices) != len(slides) + 2
@@ -54,7 +59,7 @@ def _pools(emit: Emitter, op: Structured, input: Factor, scale: Array) -> tuple[
     ):
         return ()
     assert isinstance(term.codes, SSAValue)
-    source, window = window_over(emit, op, term.codes, slides, term.zero_point.item())
+    source, window = windowed_image(emit, op, term.codes, slides, term.zero_point.item())
     if any(axis.input_dilation > 1 for axis in window):
         return ()
     spatial, others = iter(SPATIAL_LETTERS[len(slides)]), iter("NC")

@@ -9,11 +9,13 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineMap
 
+from quantdialect.analysis.functions import prelu_operands
+from quantdialect.analysis.reductions import picks_greater
 from quantdialect.builder.broadcasting import broadcasting
 from quantdialect.builder.emitter import Emitter, Size
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.builder.shapes import element_of, is_tensor
-from quantdialect.builder.structured import Structured, picks_greater, plain_loop
+from quantdialect.builder.structured import Structured, plain_loop
 from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.dialect.base import ARITHMETIC_TYPES
 from quantdialect.dialect.qnn import MulOp
@@ -91,7 +93,7 @@ def fuse_arithmetic(
     name, is_maximum = op.name.removeprefix("arith."), picks_greater(op)
     if name in ("extf", "truncf"):
         return _converted(lookup(op.operands[0]), op)
-    if isinstance(op, arith.SelectOp) and (prelu := prelu_operands(op, lookup)):
+    if prelu := prelu_sums(op, lookup):
         return _prelu(emit, *prelu, sizes)
     if name == "negf":
         return lookup(op.operands[0]).times(np.array(-1.0))
@@ -128,16 +130,12 @@ def _converted(linear: Linear, op: Operation) -> Linear:
     return linear
 
 
-def prelu_operands(select: arith.SelectOp, lookup: Lookup) -> tuple[Linear, Linear] | None:
+def prelu_sums(select: Operation | None, lookup: Lookup) -> tuple[Linear, Linear] | None:
     """The x and the slope of `x < 0 ? x * slope : x`."""
-    compare, multiply = defining_op(select.cond), defining_op(select.lhs)
-    if not isinstance(compare, arith.CmpfOp) or not isinstance(multiply, arith.MulfOp):
+    if (operands := prelu_operands(select)) is None:
         return None
-    relation = arith.CMPF_COMPARISON_OPERATIONS[compare.predicate.value.data][1:]
-    slopes = [factor for factor in multiply.operands if factor is not select.rhs]
-    if relation not in ("lt", "le") or compare.lhs is not select.rhs or len(slopes) != 1:
-        return None
-    return (lookup(select.rhs), lookup(slopes[0])) if lookup(compare.rhs).scalar == 0 else None
+    x, slope, bound = operands
+    return (lookup(x), lookup(slope)) if lookup(bound).scalar == 0 else None
 
 
 def _prelu(emit: Emitter, x: Linear, slope: Linear, sizes: Sequence[Size]) -> Linear:

@@ -3,33 +3,36 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from xdsl.dialects import arith, tensor
+from xdsl.dialects import tensor
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from quantdialect.analysis.moves import moved_operands
-from quantdialect.analysis.softmax import softmax_input
+from quantdialect.analysis.dataflow import operands_of
+from quantdialect.analysis.mismatch import Mismatch
+from quantdialect.analysis.moves import Move
+from quantdialect.analysis.reductions import Product, is_reduction, reduction_of
+from quantdialect.analysis.softmax import softmax_of
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import element_of
-from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import all_ops, constant_value, defining_op, live_ops
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp
 from quantdialect.dialect.base import is_set
-from quantdialect.passes.qnn_forming.linear import Forming, Unfusable
 from quantdialect.support.elements import compact
 
 
 def float_products(module: ModuleOp) -> Iterator[Operation]:
     """The loops that sum products of two dequantized tensors."""
     dequantized = _dequantized(module)
-    return (op for op in all_ops(module) if _is_product_of(dequantized, op))
+    for op in all_ops(module):
+        if isinstance(found := reduction_of(op), Product) and dequantized >= {*found.loop.inputs}:
+            yield op
 
 
-def float_layers(module: ModuleOp, forming: Forming) -> Iterator[list[Operation]]:
+def float_layers(module: ModuleOp) -> Iterator[list[Operation]]:
     """The float ops of each layer between casts, last first, and then its `qcast`."""
     dequantized = _dequantized(module)
     for op in live_ops(module, QuantizeCastOp):
-        if not is_set(op.keeps_floats) and (layer := _layer(op.input, dequantized, forming)):
+        if not is_set(op.keeps_floats) and (layer := _layer(op.input, dequantized)):
             yield [*layer, op]
 
 
@@ -39,19 +42,11 @@ def _dequantized(module: ModuleOp) -> set[SSAValue]:
     for op in all_ops(module):
         if isinstance(op, DequantizeCastOp) and not is_set(op.keeps_floats):
             values.add(op.result)
-        elif op.regions or not values.isdisjoint(op.operands):
-            moved = [source for source in moved_operands(op) if not _is_uniform(source)]
+        elif (op.regions or not values.isdisjoint(op.operands)) and (move := Move.of(op)):
+            moved = [source for source in move.sources if not _is_uniform(source)]
             if moved and values.issuperset(moved):
                 values.update(op.results)
     return values
-
-
-def _is_product_of(dequantized: set[SSAValue], op: Operation) -> bool:
-    loop = Structured.of(op)
-    if loop is None or not loop.reductions or len(loop.inputs) != 2:
-        return False
-    multiplies = any(isinstance(inner, arith.MulfOp) for inner in loop.body.ops)
-    return multiplies and dequantized.issuperset(loop.inputs)
 
 
 def _is_uniform(value: SSAValue) -> bool:
@@ -60,14 +55,14 @@ def _is_uniform(value: SSAValue) -> bool:
     return (constant := constant_value(value)) is not None and compact(constant).size <= 1
 
 
-def _layer(result: SSAValue, dequantized: set[SSAValue], forming: Forming) -> list[Operation]:
+def _layer(result: SSAValue, dequantized: set[SSAValue]) -> list[Operation]:
     """
     The ops that make `result` from dequantized tensors alone, last first, if they are a softmax or
     plain arithmetic with at most one sum, or a call, which hides what it computes. Float weights,
     a float input or a function such as a square root show that the model itself computes in floats.
     """
-    with suppress(Unfusable):
-        if softmax_input(result, forming)[0] in dequantized and (op := defining_op(result)):
+    with suppress(Mismatch):
+        if softmax_of(result).input in dequantized and (op := defining_op(result)):
             return [op]
     layer: dict[Operation, None] = {}
     pending, sums, reads_codes = [result], 0, False
@@ -80,11 +75,10 @@ def _layer(result: SSAValue, dequantized: set[SSAValue], forming: Forming) -> li
             return []
         elif op not in layer:
             layer[op] = None
-            sums += bool((loop := Structured.of(op)) and loop.reductions)
+            sums += is_reduction(op)
             if sums > 1:
                 return []
-            reads = (operand for inner in op.walk() for operand in inner.operands)
-            pending += [operand for operand in reads if not op.is_ancestor(operand.owner)]
+            pending += operands_of(op)
     return list(layer) if reads_codes else []
 
 

@@ -4,7 +4,9 @@ from xdsl.dialects import tensor
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from quantdialect.analysis.moves import RESHAPES, moved_operands
+from quantdialect.analysis.dataflow import operands_of
+from quantdialect.analysis.mismatch import Mismatch
+from quantdialect.analysis.moves import Move, Movement
 from quantdialect.builder.editing import erase_dead_ops
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.scalars import is_float_type
@@ -57,8 +59,7 @@ class Former:
             return
         inputs = [
             operand
-            for inner in op.walk()
-            for operand in inner.operands
+            for operand in operands_of(op)
             if operand in self._after_a_dcast and not _is_captured_by_a_loop(operand, op)
         ]
         is_downstream = bool(inputs) or isinstance(op, DequantizeCastOp)
@@ -79,9 +80,14 @@ class Former:
                 emit, codes = Emitter.before(op), quantizer_for(op, self._forming).codes(op.input)
                 codes = emit.as_type(codes, storage_of(result.type))
                 result.replace_all_uses_with(emit.value(StorageCastOp(codes, result.type)))
-        except Unfusable as reason:
-            # An op behind another failure has nothing to add.
-            if is_downstream and all(input in self._sums for input in inputs):
+        except Mismatch as reason:
+            if reason.matched and (last := defining_op(op.operands[0])) is not None:
+                # What a matcher made of several ops says more than that one of them is a float op.
+                for matched in reason.matched:
+                    self.reasons.pop(matched, None)
+                self.reasons[last] = str(reason)
+            elif is_downstream and all(input in self._sums for input in inputs):
+                # An op behind another failure has nothing to add.
                 self.reasons[op] = str(reason)
 
     def _fused(self, emit: Emitter, op: Operation) -> Linear:
@@ -94,18 +100,18 @@ class Former:
             return from_dcast(emit, op, forming)
         if isinstance(op, StatisticsOp):
             return forming.sum(op.input)
-        if isinstance(op, RESHAPES):
-            return fuse_reshape(emit, op, forming)
-        if isinstance(op, tensor.PadOp):
-            return fuse_pad(emit, op, forming.sum(op.source))
-        if isinstance(op, tensor.ConcatOp | tensor.InsertSliceOp):
-            return fuse_join(emit, op, forming)
-        if (structured := Structured.of(op)) is not None:
-            if structured.reductions:
-                return fuse_reduction(emit, structured, forming)
-            if any(source not in op.operands for source in moved_operands(op)):
-                return fuse_reshape(emit, op, forming)
-            return fuse_elementwise(emit, structured, forming)
+        match Move.of(op):
+            case Move(kind=Movement.PAD) as move:
+                return fuse_pad(emit, move, forming.sum(move.sources[0]))
+            case Move(kind=Movement.CONCAT | Movement.INSERT) as move:
+                return fuse_join(emit, move, forming)
+            case Move(kind=Movement.RESHAPE | Movement.SLICE | Movement.GATHER) as move:
+                return fuse_reshape(emit, move, forming)
+            case _:
+                pass
+        if (loop := Structured.of(op)) is not None:
+            fuse = fuse_reduction if loop.reductions else fuse_elementwise
+            return fuse(emit, loop, forming)
         if op.name.startswith("arith.") and op.operands and not is_unranked(op.results[0].type):
             return fuse_arithmetic(emit, op, forming.sum, emit.sizes(op.operands[-1]), forming)
         raise Unfusable("it has no integer form")

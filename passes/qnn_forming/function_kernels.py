@@ -1,11 +1,11 @@
 """The table of a function of one code, by the runtime's own kernel if it has one."""
 
-import numpy as np
-from xdsl.dialects import func
-from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Block
-from xdsl.rewriter import InsertPoint
+from dataclasses import replace
 
+import numpy as np
+from xdsl.ir import Block, SSAValue
+
+from quantdialect.analysis.constants import run
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import element_of
 from quantdialect.dialect import QuantizeCastOp
@@ -18,7 +18,6 @@ from quantdialect.params.runtime import ArithmeticName, Runtime
 from quantdialect.passes.qnn_forming.linear import Unfusable
 from quantdialect.passes.qnn_forming.tables import CodeFunction
 from quantdialect.passes.qnn_lowering.operands import any_codes, each
-from quantdialect.passes.quant_lowering.folding import evaluate_block
 from quantdialect.semantics.codes import Target
 from quantdialect.semantics.runtimes import ARITHMETICS
 from quantdialect.support.elements import Array, wrap
@@ -46,13 +45,14 @@ def _table_of_kernel(
     term, container = function.argument, container_type(function.argument.storage)
     lowest, highest = term.storage.full_range
     codes = wrap(np.arange(lowest, highest + 1), container)
-    block = Block(arg_types=[TensorType(container, codes.shape)])
     type = uniform_type(term.storage, term.expressed, term.scale, term.zero_point, None)
-    x = any_codes(block.args[0], type)
+    x = any_codes(Block(arg_types=[container]).args[0], type)
     to = Target(*grids_of(element_of(qcast.result.type)), UNCLAMPED)
     formula = ARITHMETICS[runtime].function_kernel(x, lambda: function.table(None), to)
     if formula is None:
         return None
-    emit = Emitter(InsertPoint.at_end(block), qcast.location)
-    emit.insert(func.ReturnOp(each(emit, formula, x)))
-    return np.broadcast_to(evaluate_block(block, [codes]), codes.shape)
+
+    def build(emit: Emitter, every_code: SSAValue) -> SSAValue:
+        return each(emit, formula, replace(x, value=every_code))
+
+    return np.broadcast_to(run(build, (codes, container), location=qcast.location), codes.shape)

@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr, UnknownLoc, i32
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.analysis.constants import constant_codes
-from quantdialect.analysis.moves import moved_operands
+from quantdialect.analysis.moves import Move
 from quantdialect.builder.editing import erase_dead_ops
 from quantdialect.builder.shapes import element_of
 from quantdialect.builder.values import all_ops, constant_value, defining_op, live_ops
@@ -23,7 +23,6 @@ from quantdialect.dialect.qnn.base import RescalingOp
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params.runtime import Runtime
 from quantdialect.passes.qnn_forming.float_layers import float_layers, float_products
-from quantdialect.passes.qnn_forming.linear import Forming
 from quantdialect.passes.qnn_forming.rescaling import lowering_problem
 from quantdialect.semantics.runtimes import ARITHMETICS
 from quantdialect.support.diagnostics import location_name, op_error, warn
@@ -98,7 +97,7 @@ class InexactLayers:
             if not self._arithmetic.falls_back_to_floats:
                 op.precision = None
 
-    def after_forming(self, forming: Forming, reasons: Mapping[Operation, str]) -> None:
+    def after_forming(self, reasons: Mapping[Operation, str]) -> None:
         """`reasons` say why an op has stayed in floats."""
         for op in live_ops(self._module, RescalingOp):
             if op.runtime is None and op not in self._given:
@@ -109,7 +108,7 @@ class InexactLayers:
             cause = reasons.get(op, "its sums are not quantized next")
             self._causes.setdefault(op, floats.format(cause))
         if not self._arithmetic.falls_back_to_floats:
-            for layer in float_layers(self._module, forming):
+            for layer in float_layers(self._module):
                 causes = (reasons[op] for op in layer if op in reasons)
                 cause = next(causes, "no integer kernel computes it")
                 self._causes.setdefault(layer[0], floats.format(cause))
@@ -167,7 +166,7 @@ def _run_time_quantizers(module: ModuleOp) -> Iterator[QuantizeCastOp | Quantize
         if isinstance(op, QuantizeCastOp | QuantizeOp):
             if op.input not in weights and constant_codes(op.input) is None:
                 yield op
-        elif (sources := moved_operands(op)) and all(
-            source in weights or constant_value(source) is not None for source in sources
+        elif (move := Move.of(op)) and all(
+            source in weights or constant_value(source) is not None for source in move.sources
         ):
             weights.update(op.results)

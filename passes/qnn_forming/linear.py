@@ -9,6 +9,7 @@ import numpy as np
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from quantdialect.analysis.mismatch import Mismatch
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import is_tensor
 from quantdialect.builder.values import constant_value
@@ -21,7 +22,7 @@ _MAX_TERMS = 8
 _MAX_TABLE_ELEMENTS = 2**26
 
 
-class Unfusable(Exception):
+class Unfusable(Mismatch):
     """The reason why an op has no integer form."""
 
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from xdsl.dialects import tensor
 from xdsl.ir import Operation
 
-from quantdialect.analysis.moves import move, moved_operands
+from quantdialect.analysis.moves import Move
 from quantdialect.builder.emitter import Emitter, reassociation_of
 from quantdialect.builder.shapes import DYNAMIC, is_unranked, shape_of
-from quantdialect.builder.structured import padding_of
 from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.dialect.types import container_type
 from quantdialect.params.floats import limits
@@ -20,9 +20,11 @@ from quantdialect.passes.qnn_forming.terms import centered, holds, single_term, 
 from quantdialect.support.elements import Array, compact
 
 
-def fuse_reshape(emit: Emitter, op: Operation, forming: Forming) -> Linear:
-    """Any op that takes all its elements from one tensor."""
-    (source,), result = moved_operands(op), op.results[0]
+def fuse_reshape(emit: Emitter, move: Move, forming: Forming) -> Linear:
+    """The sum after a reshape, a slice or a gather."""
+    op, (source,), result = move.op, move.sources, move.result
+    if move.needs_floats:
+        raise Unfusable("it computes its indices from floats")
     if is_unranked(result.type):
         raise Unfusable("it forgets the rank")
     linear, after = forming.sum(source), shape_of(result.type)
@@ -38,15 +40,14 @@ def fuse_reshape(emit: Emitter, op: Operation, forming: Forming) -> Linear:
             return result.on(codes if DYNAMIC in after else np.broadcast_to(codes, after))
         whole = tensor_of(emit, term, emit.sizes(source))
         whole = emit.as_shape(whole, shape_of(source.type))
-        return result.on(move(emit, op, container_type(term.storage), lambda _: whole))
+        return result.on(move.rebuild(emit, container_type(term.storage), lambda _: whole))
 
     return linear.reshaped(move_term, reshape)
 
 
-def fuse_join(
-    emit: Emitter, op: tensor.ConcatOp | tensor.InsertSliceOp, forming: Forming
-) -> Linear:
-    operands, rank = moved_operands(op), len(shape_of(op.results[0].type))
+def fuse_join(emit: Emitter, move: Move, forming: Forming) -> Linear:
+    """The sum after a concatenation or an insertion, with all its parts on one grid."""
+    operands, rank = move.sources, len(shape_of(move.result.type))
     pieces = [
         Linear.of_constant(np.zeros([1] * rank))
         if isinstance(defining_op(operand), tensor.EmptyOp)
@@ -60,7 +61,9 @@ def fuse_join(
         operand: emit.as_shape(piece, shape_of(operand.type))
         for operand, piece in zip(operands, codes, strict=True)
     }
-    return Linear.of(grid.on(move(emit, op, container_type(grid.storage), substitutes.__getitem__)))
+    return Linear.of(
+        grid.on(move.rebuild(emit, container_type(grid.storage), substitutes.__getitem__))
+    )
 
 
 def _table_mover(
@@ -100,8 +103,9 @@ def _table_mover(
     return move_table
 
 
-def fuse_pad(emit: Emitter, op: tensor.PadOp, linear: Linear) -> Linear:
-    padding = constant_value(padding_of(op))
+def fuse_pad(emit: Emitter, move: Move, linear: Linear) -> Linear:
+    """The sum after padding with zero, or with the lowest float for a maximum to come."""
+    op, padding = cast(tensor.PadOp, move.op), constant_value(move.sources[1])
     lows, highs = op.static_low.get_values(), op.static_high.get_values()
     if padding is None or DYNAMIC in (*lows, *highs):
         raise Unfusable("its padding is not constant")

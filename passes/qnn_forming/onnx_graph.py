@@ -8,9 +8,10 @@ from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.analysis.constants import constant_codes
+from quantdialect.analysis.dataflow import scalar_ops
+from quantdialect.analysis.reductions import is_reduction
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import element_of, is_tensor, shape_of
-from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import all_ops, constant_value, defining_op
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
 from quantdialect.dialect.onnx_nodes import NodeMark
@@ -75,8 +76,8 @@ class GraphNode:
 
     @property
     def sums(self) -> bool:
-        loops = (loop for op in self.ops if (loop := Structured.of(op)) and loop.reductions)
-        return any(isinstance(op, arith.AddfOp) for loop in loops for op in loop.body.ops)
+        steps = (step for op in self.ops if is_reduction(op) for step in scalar_ops(op))
+        return any(isinstance(step, arith.AddfOp) for step in steps)
 
     def reached(self, stops: Callable[["GraphNode"], bool], forward: bool) -> list["GraphNode"]:
         """The nodes after or before this one, up to and including those that `stops` holds of."""

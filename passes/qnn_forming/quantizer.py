@@ -1,18 +1,18 @@
 """What a `qcast` makes of a float value, computed without floats."""
 
 from collections.abc import Callable
-from contextlib import suppress
 
 import numpy as np
 from xdsl.dialects import tensor
 from xdsl.ir import SSAValue
 
-from quantdialect.analysis.moves import move, moved_operands
-from quantdialect.analysis.softmax import softmax_input
+from quantdialect.analysis.mismatch import Mismatch, having_matched
+from quantdialect.analysis.moves import Move
+from quantdialect.analysis.reductions import Extremum, reduction_of
+from quantdialect.analysis.softmax import softmax_of
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.reductions import Accumulator
 from quantdialect.builder.shapes import element_of, is_tensor, is_unranked, shape_of
-from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.dialect import QuantizeCastOp, StatisticsOp
 from quantdialect.dialect.binding import OWN, mark_arithmetic
@@ -22,10 +22,10 @@ from quantdialect.params.functions import Function
 from quantdialect.passes.qnn_forming.function_kernels import table_of
 from quantdialect.passes.qnn_forming.functions import prelu_terms, resized
 from quantdialect.passes.qnn_forming.linear import Forming, Linear, Unfusable
-from quantdialect.passes.qnn_forming.reductions import integer_loop, maximized_input
+from quantdialect.passes.qnn_forming.reductions import integer_loop
 from quantdialect.passes.qnn_forming.rescaling import Rescaler
 from quantdialect.passes.qnn_forming.tables import CodeFunction
-from quantdialect.passes.qnn_forming.terms import grid_of, single_term, tensor_of, typed
+from quantdialect.passes.qnn_forming.terms import arranged, grid_of, single_term, tensor_of, typed
 from quantdialect.passes.quant_lowering.folding import codes_of_constant
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.support.elements import wrap
@@ -38,7 +38,7 @@ class Quantizer:
         assert isinstance(quantized, UniformType)
         self._op, self._forming, self._quantized = op, forming, quantized
         self._emit = Emitter.before(op)
-        self._known: dict[SSAValue, SSAValue | Unfusable] = {}
+        self._known: dict[SSAValue, SSAValue | Mismatch] = {}
 
     def codes(self, value: SSAValue) -> SSAValue:
         """`value` is the op's input, or a value whose elements are moved into that."""
@@ -48,19 +48,23 @@ class Quantizer:
                 is_scalar = not is_tensor(value.type)
                 shape = shape_of(value.type)
                 self._known[value] = codes if is_scalar else self._emit.as_shape(codes, shape)
-            except Unfusable as reason:
+            except Mismatch as reason:
                 self._known[value] = reason
-        if isinstance(result := self._known[value], Unfusable):
+        if isinstance(result := self._known[value], Mismatch):
             raise result
         return result
 
     def _first_that_works(self, value: SSAValue) -> SSAValue:
         if is_unranked(value.type):
             raise Unfusable("it has a tensor of unknown rank")
-        for way in self._ways(self._forming.sums.get(value)):
-            with suppress(Unfusable):
+        reasons: list[Mismatch] = []
+        for way in (*self._ways(self._forming.sums.get(value)), self._as_weighted_sum):
+            try:
                 return way(value)
-        return self._rescaler(value).weighted(self._rounded_sum(value))
+            except Mismatch as reason:
+                reasons.append(reason)
+        # Of those that came equally far, the last is the most general.
+        raise max(reversed(reasons), key=lambda reason: len(reason.matched))
 
     def _ways(self, linear: Linear | None) -> list[Callable[[SSAValue], SSAValue]]:
         if self._quantized.blocks():
@@ -88,6 +92,9 @@ class Quantizer:
     def _by_name(self, value: SSAValue) -> SSAValue:
         return self._rescaler(value).by_name(self._rounded_sum(value))
 
+    def _as_weighted_sum(self, value: SSAValue) -> SSAValue:
+        return self._rescaler(value).weighted(self._rounded_sum(value))
+
     def _of_constant(self, value: SSAValue) -> SSAValue:
         emit, element = self._emit, self._quantized.storage_type
         if isinstance(defining_op(value), tensor.EmptyOp):
@@ -107,11 +114,11 @@ class Quantizer:
         if op is None:
             raise Unfusable("it is an argument")
         emit, element = Emitter(self._emit.point, op.location), self._quantized.storage_type
-        if moved_operands(op):
-            return move(emit, op, element, self.codes)
-        loop = Structured.of(op)
-        if loop is None or not loop.reductions or (number := maximized_input(loop)) is None:
+        if (move := Move.of(op)) and not move.needs_floats:
+            return move.rebuild(emit, element, self.codes)
+        if not isinstance(maximum := reduction_of(op), Extremum) or not maximum.is_maximum:
             raise Unfusable("it is neither a move nor a maximum")
+        loop, number = maximum.loop, maximum.input
         accumulator = Accumulator.maximum(element, storage.is_signed)
         tensors = {number: self.codes(loop.inputs[number])}
         return integer_loop(emit, loop, tensors, accumulator, self.codes(loop.outputs[0]))
@@ -119,7 +126,8 @@ class Quantizer:
     def _by_table(self, value: SSAValue) -> SSAValue:
         emit, function = self._emit, CodeFunction(value, self._forming)
         term = function.argument
-        table = table_of(function, self._op, self._forming.runtime)
+        with having_matched(function.ops):
+            table = table_of(function, self._op, self._forming.runtime)
         codes = tensor_of(emit, term, emit.sizes(value))
         lowest, highest = term.storage.full_range
         if element_of(codes.type) == self._quantized.storage_type:
@@ -133,14 +141,19 @@ class Quantizer:
     def _as_activation(self, value: SSAValue) -> SSAValue:
         self._check_mode()
         emit, function = self._emit, CodeFunction(value, self._forming)
-        if function.argument.storage.bits > 16:
-            raise Unfusable("an activation takes at most 16 bits")
-        name, slope = function.activation(self._quantized.scale_array.min())
-        x = typed(emit, function.argument, tensor_of(emit, function.argument, emit.sizes(value)))
-        alpha = slope if name == Function.LEAKY_RELU else None
-        return self._rescaler(value).build(
-            lambda options: ActivationOp(x, self._quantized, function=name, alpha=alpha, **options)
-        )
+        with having_matched(function.ops):
+            if function.argument.storage.bits > 16:
+                raise Unfusable("an activation takes at most 16 bits")
+            name, slope = function.activation(self._quantized.scale_array.min())
+            x = typed(
+                emit, function.argument, tensor_of(emit, function.argument, emit.sizes(value))
+            )
+            alpha = slope if name == Function.LEAKY_RELU else None
+            return self._rescaler(value).build(
+                lambda options: ActivationOp(
+                    x, self._quantized, function=name, alpha=alpha, **options
+                )
+            )
 
     def _as_prelu(self, value: SSAValue) -> SSAValue:
         self._check_mode()
@@ -159,12 +172,20 @@ class Quantizer:
         )
 
     def _as_softmax(self, value: SSAValue) -> SSAValue:
-        self._check_mode()
-        emit, (input, axis) = self._emit, softmax_input(value, self._forming)
-        term = single_term(emit, self._forming.sum(input), sizes := emit.sizes(input))
-        x = typed(emit, term, tensor_of(emit, term, sizes))
-        if shape_of(x.type) != shape_of(value.type):
-            raise Unfusable("its softmax is also reshaped")
-        return self._rescaler(value).build(
-            lambda options: SoftmaxOp(x, self._quantized, axis=axis, **options)
-        )
+        emit, (input, axes, ops) = self._emit, softmax_of(value)
+        with having_matched(ops):
+            self._check_mode()
+            term = single_term(emit, self._forming.sum(input), sizes := emit.sizes(input))
+            codes, first = tensor_of(emit, term, sizes), axes[0]
+            if shape_of(codes.type) != shape_of(value.type):
+                raise Unfusable("its softmax is also reshaped")
+            if len(axes) > 1 and (axes[-1] - first >= len(axes) or term.scale.size > 1):
+                raise Unfusable("its softmax is over several axes that cannot be merged")
+            # Neighbouring axes are merged into the one that the op takes.
+            groups = [[axis] for axis in range(len(sizes)) if axis not in axes]
+            groups.insert(first, list(axes))
+            x = typed(emit, arranged(emit, term.on(codes), sizes, groups))
+            shares = self._rescaler(value).build(
+                lambda options: SoftmaxOp(x, self._quantized, axis=first, **options)
+            )
+        return emit.expand(shares, [[sizes[axis] for axis in group] for group in groups])

@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineMap
 
-from quantdialect.builder.emitter import Emitter, Indexed, Size
+from quantdialect.analysis.mismatch import Mismatch
+from quantdialect.analysis.reductions import Extremum, Product, Sum, reduction_of
+from quantdialect.builder.emitter import Emitter, Indexed
 from quantdialect.builder.reductions import Accumulator
 from quantdialect.builder.shapes import DYNAMIC, shape_of
 from quantdialect.builder.structured import Structured, plain_loop
-from quantdialect.builder.values import defining_op
 from quantdialect.dialect.qnn.products import MAX_DYNAMIC_LENGTH
 from quantdialect.dialect.types import container_type
 from quantdialect.passes.qnn_forming.averages import averages_of
@@ -32,53 +32,31 @@ from quantdialect.support.elements import Array
 
 
 def fuse_reduction(emit: Emitter, op: Structured, forming: Forming) -> Linear:
-    if (number := maximized_input(op)) is not None:
-        return _maximum(emit, op, number, forming)
-    combine, operand = op.accumulation() or (None, None)
-    if isinstance(combine, arith.AddfOp) and operand is not None:
-        multiply = defining_op(operand := _unconverted(operand))
-        factors = list(multiply.operands) if isinstance(multiply, arith.MulfOp) else [operand]
-        numbers = [number for factor in factors if (number := input_number(op, factor)) is not None]
-        if len(numbers) == len(factors):
-            numbers.sort()
-            inputs = [op.inputs[number] for number in numbers]
-            terms = [single_term(emit, forming.sum(value), emit.sizes(value)) for value in inputs]
-            add_up = _sum if len(terms) == 1 else _dot
-            total = add_up(emit, op, numbers, terms, forming)
-            return Linear.of(total).plus(forming.sum(op.outputs[0]))
-    raise Unfusable("it is not a sum, a sum of products or a maximum")
+    """The sum that a reducing loop gives."""
+
+    def term_of(number: int) -> Term:
+        return single_term(emit, forming.sum(op.inputs[number]), emit.sizes(op.inputs[number]))
+
+    match reduction_of(op.op):
+        case Extremum(input=number, is_maximum=True):
+            return _maximum(emit, op, number, forming)
+        case Sum(input=number):
+            total = _sum(emit, op, number, term_of(number), forming)
+        case Product() as product if len(op.inputs) == 2:
+            total = _dot(emit, product, term_of(0), term_of(1), forming)
+        case _:
+            raise Unfusable("it is not a sum, a sum of products or a maximum")
+    return Linear.of(total).plus(forming.sum(op.outputs[0]))
 
 
-def maximized_input(op: Structured) -> int | None:
-    """Which input the op takes the maximum of, if that is what it does."""
-    combine, operand = op.accumulation() or (None, None)
-    is_maximum = isinstance(combine, arith.MaximumfOp | arith.MaxnumfOp)
-    return input_number(op, operand) if is_maximum and operand is not None else None
-
-
-def input_number(op: Structured, value: SSAValue) -> int | None:
-    arguments: list[SSAValue] = list(op.body.args[:-1])
-    return arguments.index(value) if (value := _unconverted(value)) in arguments else None
-
-
-def _unconverted(value: SSAValue) -> SSAValue:
-    while isinstance(op := defining_op(value), arith.ExtFOp):
-        value = op.operands[0]
-    return value
-
-
-def _dot(
-    emit: Emitter, op: Structured, numbers: list[int], terms: list[Term], forming: Forming
-) -> Term:
-    if numbers != [0, 1] or len(op.inputs) != 2:
-        raise Unfusable("it does not multiply one input by the other")
-    a, b = terms
+def _dot(emit: Emitter, product: Product, a: Term, b: Term, forming: Forming) -> Term:
+    op, terms = product.loop, (a, b)
     scale = _on_result(op, op.maps[0], a.scale) * _on_result(op, op.maps[1], b.scale)
     reach = a.magnitude * b.magnitude * _length(op)
     sizes = [emit.sizes(input) for input in op.inputs]
-    factors = [Factor(*parts) for parts in zip(terms, sizes, op.maps, strict=False)]
-    with suppress(Unfusable):
-        codes, axes, reach = form_product(emit, op, factors, reach)
+    factors = [Factor(terms[n], sizes[n], op.loops_of(n)) for n in (product.lhs, product.rhs)]
+    with suppress(Mismatch):
+        codes, axes, reach = form_product(emit, product, factors, reach)
         return replace(sums_term(codes, a, (-reach, reach), scale), axes=axes)
 
     # No op has such loops or such scales, so the loops stay as they are, on centered codes.
@@ -89,10 +67,7 @@ def _dot(
     return sums_term(_summed(emit, op, tensors, accumulator, forming), a, (-reach, reach), scale)
 
 
-def _sum(
-    emit: Emitter, op: Structured, numbers: list[int], terms: list[Term], forming: Forming
-) -> Term:
-    (number,), (term,) = numbers, terms
+def _sum(emit: Emitter, op: Structured, number: int, term: Term, forming: Forming) -> Term:
     map, length, sizes = op.maps[number], _length(op), emit.sizes(op.inputs[number])
     if DYNAMIC in _reduction_sizes(op).values():
         term = centered(emit, term, sizes)
@@ -101,9 +76,7 @@ def _sum(
     accumulator = Accumulator.sum(IntegerType(sum_type_bits(*bounds)), term.storage.is_signed)
     input = tensor_of(emit, term, sizes)
     total = sums_term(_summed(emit, op, {number: input}, accumulator, forming), term, bounds, scale)
-    origins = (
-        averages_of(emit, op, Factor(term.on(input), sizes, map), scale) if term.is_plain else ()
-    )
+    origins = averages_of(emit, Sum(op, number), term.on(input), scale) if term.is_plain else ()
     return replace(total, zero_point=zero_point * length, origins=origins)
 
 
@@ -114,12 +87,8 @@ def _summed(
     accumulator: Accumulator,
     forming: Forming,
 ) -> SSAValue:
-    sizes: dict[int | None, Size] = {}
-    for operand, map in zip(op.inputs, op.maps, strict=False):
-        for axis, index in enumerate(map.results):
-            if plain_loop(index) in op.reductions:
-                sizes[plain_loop(index)] = emit.size(operand, axis)
-    check = check_length(emit, emit.size_product(list(sizes.values())))
+    sizes = [emit.size(*source) for n, source in op.size_sources.items() if n in op.reductions]
+    check = check_length(emit, emit.size_product(sizes))
     total = integer_loop(emit, op, tensors, accumulator)
     if check is not None:
         forming.length_checks[check] = total
@@ -194,7 +163,7 @@ def integer_loop(
 
 def _on_result(op: Structured, map: AffineMap, table: Array) -> Array:
     """A table along an operand's axes, moved to the result's axes."""
-    loops = [plain_loop(index) for index in op.maps[-1].results]
+    loops = op.loops_of(-1)
     if None in loops:
         raise Unfusable("it indexes its result by an expression")
     targets = [loops.index(loop) if (loop := plain_loop(i)) in loops else None for i in map.results]
@@ -204,12 +173,7 @@ def _on_result(op: Structured, map: AffineMap, table: Array) -> Array:
 
 
 def _reduction_sizes(op: Structured) -> dict[int, int]:
-    sizes = dict.fromkeys(op.reductions, DYNAMIC)
-    for operand, map in zip(op.op.operands, op.maps, strict=True):
-        for index, size in zip(map.results, shape_of(operand.type), strict=True):
-            if (loop := plain_loop(index)) is not None and loop in sizes:
-                sizes[loop] = max(sizes[loop], size)
-    return sizes
+    return {loop: op.sizes[loop] for loop in op.reductions}
 
 
 def _length(op: Structured) -> int:

@@ -1,11 +1,12 @@
 """Any function of one 8-bit code, as the table that running it on every code gives."""
 
-import numpy as np
-from xdsl.dialects import func, tensor
-from xdsl.dialects.builtin import TensorType, UnknownLoc
-from xdsl.ir import Block, Operation, SSAValue
-from xdsl.rewriter import InsertPoint
+from functools import partial
 
+import numpy as np
+from xdsl.dialects import tensor
+from xdsl.ir import Operation, SSAValue
+
+from quantdialect.analysis.functions import activation_through
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import element_of, is_tensor
 from quantdialect.builder.structured import Structured
@@ -14,9 +15,9 @@ from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StatisticsOp,
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.types import container_type
 from quantdialect.dialect.uniform import uniform_type
-from quantdialect.params.functions import Activation, Function
+from quantdialect.params.functions import Activation
 from quantdialect.passes.qnn_forming.linear import Forming, Term, Unfusable
-from quantdialect.passes.quant_lowering.folding import evaluate_block
+from quantdialect.passes.quant_lowering.folding import run_casts
 from quantdialect.rewriting.casts import repeated
 from quantdialect.support.elements import Array, compact, wrap
 
@@ -28,18 +29,19 @@ class CodeFunction:
 
     def __init__(self, value: SSAValue, forming: Forming):
         self._forming = forming
-        self._argument: Term | None = None
+        self._arguments: list[Term] = []
+        """Each reading of the one tensor."""
         self._steps: list[tuple[SSAValue, SSAValue | Operation | Term | Array]] = []
         """In order, each value and what makes it: another value, a scalar op, codes or a number."""
         self._varies: dict[SSAValue, bool] = {}
         self._value = value
         self._trace(value)
-        if self._argument is None:
+        if not self._arguments:
             raise Unfusable(_NO_FUNCTION)
-        codes = self._argument.codes
+        self.argument = self._arguments[0]
+        codes = self.argument.codes
         if isinstance(codes, SSAValue) and is_tensor(codes.type) != is_tensor(value.type):
             raise Unfusable(_NO_FUNCTION)
-        self.argument: Term = self._argument
 
     def table(self, qcast: QuantizeCastOp | None) -> Array:
         """For each code from the lowest on, the real result or what `qcast` makes of it."""
@@ -48,8 +50,6 @@ class CodeFunction:
             container_type(self.argument.storage),
         )
         codes = wrap(np.arange(lowest, highest + 1), code)
-        block = Block(arg_types=[TensorType(code, codes.shape)])
-        outer = Emitter(InsertPoint.at_end(block), UnknownLoc())
 
         def body(emit: Emitter, code: SSAValue) -> SSAValue:
             scalars: dict[SSAValue, SSAValue] = {}
@@ -61,21 +61,26 @@ class CodeFunction:
             return emit.value(StorageCastOp(repeated(emit, qcast, [result])))
 
         result = element_of(self._value.type if qcast is None else storage_of(qcast.result.type))
-        outer.insert(func.ReturnOp(outer.elementwise(block.args[0], result, body)))
-        return np.broadcast_to(evaluate_block(block, [codes]), codes.shape)
+        loop = partial(Emitter.elementwise, element=result, body=body)
+        return np.broadcast_to(run_casts(loop, (codes, code)), codes.shape)
 
     def activation(self, step: float) -> Activation:
         """The named function that this one equals on every code, to well within `step`."""
         term, (lowest, highest) = self.argument, self.argument.storage.full_range
         x = (np.arange(lowest, highest + 1) - term.zero_point.item()) * term.scale.item()
-        y = self.table(None).astype(np.float64)
         constants = [source.item() for _, source in self._steps if isinstance(source, np.ndarray)]
-        candidates = [Activation(name) for name in Function if name != Function.LEAKY_RELU]
-        candidates += [Activation(Function.LEAKY_RELU, c) for c in constants if c not in (0, 1)]
-        for activation in candidates:
-            if np.allclose(y, activation.of(x), rtol=1e-6, atol=min(step / 16, 1e-6)):
-                return activation
-        raise Unfusable("it is no activation that has a name")
+        activation = activation_through(x, self.table(None), min(step / 16, 1e-6), constants)
+        if activation is None:
+            raise Unfusable("it is no named activation, and a table would take more than 8 bits")
+        return activation
+
+    @property
+    def ops(self) -> set[Operation]:
+        """The ops on tensors that compute the function, if it is more than a rescaling."""
+        values = [value for value, source in self._steps if not isinstance(source, Term)]
+        ops = {op for value in values if self._varies[value] and (op := defining_op(value))}
+        is_linear = self._value in self._forming.sums
+        return set() if is_linear else {op for op in ops if is_tensor(op.results[0].type)}
 
     def _trace(self, value: SSAValue) -> bool:
         """Notes how to compute the value, and says whether it depends on the argument."""
@@ -120,7 +125,8 @@ class CodeFunction:
             if compact(term.codes).size != 1:
                 raise Unfusable(_NO_FUNCTION)
             return False
-        first = self._argument = self._argument or term
+        self._arguments.append(term)
+        first = self._arguments[0]
         is_same = _before_cast(first.codes) is _before_cast(term.codes) and first.axes == term.axes
         if not is_same or first.storage.name != term.storage.name:
             raise Unfusable(_NO_FUNCTION)

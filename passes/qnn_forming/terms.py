@@ -11,11 +11,10 @@ from xdsl.ir.affine import AffineConstantExpr
 from xdsl.utils.exceptions import VerifyException
 
 from quantdialect.analysis.constants import computed_constant, read_codes
-from quantdialect.analysis.moves import collapsed, moved_operands
+from quantdialect.analysis.moves import Move, collapsed
 from quantdialect.builder.emitter import Emitter, Indexed, Size, static_shape
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_tensor, is_unranked, shape_of
-from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import defining_op
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
 from quantdialect.dialect.qnn import AccumulatorType
@@ -89,9 +88,8 @@ def _constant_codes(value: SSAValue) -> Array | None:
     source = defining_op(cast.input) if isinstance(cast, StorageCastOp) else None
     quantized = element_of(value.type)
     is_signed = isinstance(quantized, UniformType) and quantized.is_signed
-    if source is None or not is_signed or Structured.of(source) is None:
-        return None
-    return computed_constant(source.results[0]) if moved_operands(source) else None
+    move = Move.of(source)
+    return computed_constant(move.result) if is_signed and move and move.loop else None
 
 
 def sums_term(codes: SSAValue, like: Term, bounds: tuple[int, int], scale: Array) -> Term:

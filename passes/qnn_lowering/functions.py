@@ -5,12 +5,10 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
-from xdsl.dialects import func
-from xdsl.dialects.builtin import TensorType, UnknownLoc, i32
-from xdsl.ir import Attribute, Block, Region, SSAValue
-from xdsl.rewriter import InsertPoint
+from xdsl.dialects.builtin import i32
+from xdsl.ir import Attribute, SSAValue
 
-from quantdialect.analysis.constants import evaluate
+from quantdialect.analysis.constants import run
 from quantdialect.builder.emitter import Emitter, Indexed, whole
 from quantdialect.builder.formulas import FormulaEmitter, apply_formula
 from quantdialect.builder.movement import take
@@ -91,9 +89,10 @@ def _tabulate(
     formula: Callable[[FormulaEmitter, SSAValue], SSAValue], inputs: Array, element: Attribute
 ) -> tuple[Array, Attribute]:
     """What a formula gives for each of some integers, and the type of that."""
-    block = Block(arg_types=[TensorType(element, inputs.shape)])
-    emit = Emitter(InsertPoint.at_end(block), UnknownLoc())
-    results = apply_formula(emit, inputs.shape, formula, whole(block.args[0]))
-    emit.insert(func.ReturnOp(results))
-    (table,) = evaluate(Region(block), [wrap(inputs, element)])
-    return table, element_of(results.type)
+    results: list[SSAValue] = []
+
+    def build(emit: Emitter, codes: SSAValue) -> SSAValue:
+        results.append(apply_formula(emit, inputs.shape, formula, whole(codes)))
+        return results[0]
+
+    return run(build, (wrap(inputs, element), element)), element_of(results[0].type)

@@ -8,11 +8,11 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Operation, SSAValue
 
+from quantdialect.analysis.reductions import Product, reduction_of
 from quantdialect.builder.blocks import signs_applied_to
 from quantdialect.builder.editing import replace
 from quantdialect.builder.emitter import Emitter, Indexed, whole
-from quantdialect.builder.shapes import DYNAMIC, element_of, is_tensor, shape_of
-from quantdialect.builder.structured import Structured, plain_loop
+from quantdialect.builder.shapes import DYNAMIC, element_of, shape_of
 from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.dialect import DequantizeCastOp, StorageCastOp, UniformQuantizedSubChannelType
 from quantdialect.dialect.uniform import UniformType
@@ -50,7 +50,8 @@ def _sink_along(
         emit = Emitter.before(user)
         if isinstance(user, tensor.ExtractOp):
             replace(user, _element(emit, weights(), user.indices[1 - along], user.indices[along]))
-        elif (loop := Structured.of(user)) and _is_product(loop, view, along):
+        elif isinstance(found := reduction_of(user), Product) and _is_layer(found, view, along):
+            loop = found.loop
             replace(user, _product(emit, loop.inputs[0], weights(), loop.outputs[0]))
 
 
@@ -82,24 +83,15 @@ def _element(emit: Emitter, weights: PackedWeights, row: SSAValue, column: SSAVa
     return weights.weight(emit, byte, lane, scale, zero)
 
 
-def _is_product(loop: Structured, view: SSAValue, along: int) -> bool:
-    """Whether the loop is `y[..., n] += x[..., k] * view[n, k]`, with k along the blocks."""
+def _is_layer(product: Product, view: SSAValue, along: int) -> bool:
+    """Whether the product is `y[..., n] += x[..., k] * view[n, k]`, with k along the blocks."""
+    loop = product.loop
     if len(loop.inputs) != 2 or loop.inputs[1] is not view or loop.inputs[0] is view:
         return False
     *leading, n, k = range(max(loop.loops, 2))
-    indices = [list(map(plain_loop, each.results)) for each in loop.maps]
-    if indices != [[*leading, k], [n, k] if along else [k, n], [*leading, n]]:
-        return False
-    add, term = loop.accumulation() or (None, None)
-    multiply = term and defining_op(term)
-    if not isinstance(add, arith.AddfOp) or not isinstance(multiply, arith.MulfOp):
-        return False
-    factors = [
-        widen.input if isinstance(widen := defining_op(factor), arith.ExtFOp) else factor
-        for factor in multiply.operands
-    ]
-    is_static = is_tensor(loop.inputs[0].type) and shape_of(loop.inputs[0].type)[-1] != DYNAMIC
-    return is_static and set(factors) == set(loop.body.args[:2])
+    expected = [[*leading, k], [n, k] if along else [k, n], [*leading, n]]
+    is_matmul = [*map(loop.loops_of, range(3))] == expected
+    return is_matmul and shape_of(loop.inputs[0].type)[-1] != DYNAMIC
 
 
 def _product(emit: Emitter, x: SSAValue, weights: PackedWeights, output: SSAValue) -> SSAValue:

@@ -1,13 +1,12 @@
 """Running `quant` ops at compile time by their own lowering, so as to get the same bits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import StringAttr, TensorType
-from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.rewriter import InsertPoint
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Attribute, Operation, SSAValue
 
-from quantdialect.analysis.constants import evaluate
+from quantdialect.analysis.constants import run
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import element_of, is_tensor
 from quantdialect.builder.values import live_ops
@@ -23,40 +22,46 @@ from quantdialect.rewriting.retyping import cancel_storage_casts
 from quantdialect.support.elements import Array
 
 
-def evaluate_block(
-    block: Block, arguments: Sequence[Array], rounding: Rounding = Rounding.NEAREST_EVEN
+def run_casts(
+    build: Callable[..., SSAValue],
+    *arguments: tuple[Array, Attribute],
+    like: Operation | None = None,
+    rounding: Rounding = Rounding.NEAREST_EVEN,
 ) -> Array:
-    """The one result of a block of standard and `quant` ops, which takes and gives bare codes."""
-    function = func.FuncOp("folded", ([], []), Region(block))
-    LowerQuantOp(rounding).apply(function)
-    cancel_storage_casts(function)
-    (result,) = evaluate(function.body, arguments)
-    return result
+    """Runs standard and `quant` ops from bare codes to bare codes. `like` lends its location."""
+
+    def lower(function: func.FuncOp) -> None:
+        LowerQuantOp(rounding).apply(function)
+        cancel_storage_casts(function)
+
+    return run(build, *arguments, lower=lower, location=like.location if like else None)
 
 
 def evaluate_op(op: Operation, arrays: Sequence[Array], rounding: Rounding) -> Array:
     """The op's result for the given operands, with codes for those of a quantized type."""
-    block = Block()
-    emit = Emitter(InsertPoint.at_end(block), op.location)
-    operands: dict[SSAValue, SSAValue] = {}
-    for operand, array in zip(op.operands, arrays, strict=True):
-        stored = storage_of(operand.type)
-        static = TensorType(element_of(stored), array.shape) if is_tensor(stored) else stored
-        value = emit.as_type(block.insert_arg(static, len(block.args)), stored)
-        is_bare = stored is operand.type
-        operands[operand] = value if is_bare else emit.value(StorageCastOp(value, operand.type))
-    result = emit.value(op.clone(operands))
-    is_bare = storage_of(result.type) is result.type
-    emit.insert(func.ReturnOp(result if is_bare else emit.value(StorageCastOp(result))))
-    return evaluate_block(block, arrays, rounding)
+
+    def as_operand(emit: Emitter, argument: SSAValue, type: Attribute) -> SSAValue:
+        stored = storage_of(type)
+        value = emit.as_type(argument, stored) if is_tensor(stored) else emit.scalar(argument)
+        return value if stored is type else emit.value(StorageCastOp(value, type))
+
+    def copy(emit: Emitter, *arguments: SSAValue) -> SSAValue:
+        pairs = zip(op.operands, arguments, strict=True)
+        result = emit.value(op.clone({old: as_operand(emit, new, old.type) for old, new in pairs}))
+        is_bare = storage_of(result.type) is result.type
+        return result if is_bare else emit.value(StorageCastOp(result))
+
+    elements = [element_of(storage_of(type)) for type in op.operand_types]
+    return run_casts(copy, *zip(arrays, elements, strict=True), like=op, rounding=rounding)
 
 
 def codes_of_constant(op: QuantizeCastOp, values: Array) -> Array:
     """The codes that the cast gives for an array of any shape."""
-    block = Block(arg_types=[TensorType(element_of(op.input.type), values.shape)])
-    emit = Emitter(InsertPoint.at_end(block), op.location)
-    emit.insert(func.ReturnOp(emit.value(StorageCastOp(repeated(emit, op, block.args)))))
-    return evaluate_block(block, [values])
+
+    def cast(emit: Emitter, real: SSAValue) -> SSAValue:
+        return emit.value(StorageCastOp(repeated(emit, op, [real])))
+
+    return run_casts(cast, (values, element_of(op.input.type)), like=op)
 
 
 def settle_rounding(root: Operation, default: Rounding) -> None:

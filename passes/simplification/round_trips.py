@@ -3,13 +3,10 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from xdsl.dialects import func
-from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
-from xdsl.rewriter import InsertPoint
 
-from quantdialect.analysis.moves import moved_operands
+from quantdialect.analysis.moves import Move
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import element_of
 from quantdialect.builder.values import constant_value, defining_op
@@ -18,7 +15,7 @@ from quantdialect.dialect.base import ARITHMETIC_TYPES
 from quantdialect.dialect.qnn.base import RescalingOp
 from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.params import Rounding, Storage
-from quantdialect.passes.quant_lowering.folding import evaluate_block
+from quantdialect.passes.quant_lowering.folding import run_casts
 from quantdialect.rewriting.casts import repeated
 from quantdialect.support.elements import as_unsigned, wrap
 
@@ -77,7 +74,8 @@ def _keeps_to_its_bounds(value: SSAValue, storage: Storage) -> bool:
             if ((codes < storage.min) | (codes > storage.max)).any():
                 return False
             continue
-        sources = [op.input] if isinstance(op, StorageCastOp) else op and moved_operands(op)
+        move = Move.of(op)
+        sources = [op.input] if isinstance(op, StorageCastOp) else move and move.sources
         if not sources:
             return False
         pending += {*sources} - seen
@@ -100,8 +98,10 @@ def _survive(
     matrix = np.broadcast_to(column, (len(codes), scales.size))
     axis = 1 if quantized.blocks() else None
     columns = uniform_type(quantized.storage, quantized.expressed_type, scales, zero_points, axis)
-    block = Block(arg_types=[TensorType(quantized.storage_type, matrix.shape)])
-    emit = Emitter(InsertPoint.at_end(block), op.location)
-    real = repeated(emit, dcast, [emit.value(StorageCastOp(block.args[0], columns))])
-    emit.insert(func.ReturnOp(emit.value(StorageCastOp(repeated(emit, op, [real], columns)))))
-    return np.array_equal(evaluate_block(block, [matrix], mode), matrix)
+
+    def round_trip(emit: Emitter, codes: SSAValue) -> SSAValue:
+        real = repeated(emit, dcast, [emit.value(StorageCastOp(codes, columns))])
+        return emit.value(StorageCastOp(repeated(emit, op, [real], columns)))
+
+    argument = matrix, quantized.storage_type
+    return np.array_equal(run_casts(round_trip, argument, like=op, rounding=mode), matrix)

@@ -102,7 +102,7 @@ class Ablation:
     def __init__(
         self, model: Entry, reference: Reference | None, meter: Callable[[], Meter] = WorstResult
     ):
-        entry = Entry(model.module, model.function.sym_name.data)
+        entry = model.copy()
         original = dict(zip(entry.module.walk(), model.module.walk(), strict=True))
         cancel_storage_casts(entry.module)
         quantizers = live_ops(entry.module, QUANTIZERS)

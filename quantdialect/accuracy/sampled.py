@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import AnyFloat, ModuleOp
 
-from quantdialect.api.loading import Path
 from quantdialect.builder.shapes import element_of
 from quantdialect.execution.entry import Entry
+from quantdialect.execution.options import Options
+from quantdialect.execution.reading import Path
 from quantdialect.execution.signature import bind
 from quantdialect.frontends.marks import NeedsStaticShapes, Shapes
 from quantdialect.passes.calibration.samples import blame_sample, narrowed
@@ -31,14 +32,14 @@ def entry_for(
 ) -> Entry:
     """A graph that computes with its inputs' sizes takes them from `sample`."""
     try:
-        return Entry(source, function, shapes=shapes)
+        return Entry(source, Options(function, shapes))
     except NeedsStaticShapes as error:
         if sample is None:
             raise
         with blame_sample(0):
             arguments = _in_order(list(error.inputs), sample)
         sizes = dict(zip(error.inputs, map(np.shape, arguments), strict=False))
-        return Entry(source, function, shapes={**sizes, **(shapes or {})})
+        return Entry(source, Options(function, {**sizes, **(shapes or {})}))
 
 
 def checked_samples(entry: Entry, samples: Iterable[Sample]) -> Iterator[list[Array]]:

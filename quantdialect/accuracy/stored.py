@@ -8,7 +8,7 @@ from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.accuracy.unrounded import Tap
-from quantdialect.analysis.constants import computed
+from quantdialect.analysis.constants import value_of
 from quantdialect.analysis.dataflow import Dataflow, data_of
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.scalars import is_float_type
@@ -95,7 +95,7 @@ def _described(
     dcast: DequantizeCastOp, used: SSAValue, tap: Operation, bias_tap: Operation | None
 ) -> StoredWeights:
     type = uniform_element(dcast.input)
-    codes = computed(cast(StorageCastOp, dcast.input.owner).input)
+    codes = value_of(cast(StorageCastOp, dcast.input.owner).input)
 
     def everywhere(code: int) -> Array:
         values = (code - type.zero_point_array) * type.scale_array
@@ -104,7 +104,7 @@ def _described(
         for axis, (_, size) in blocks.items():
             values = np.repeat(values, size, axis)
         values = np.broadcast_to(values.astype(dtype_of(type.expressed_type)), codes.shape)
-        return computed(used, {dcast.result: values})
+        return value_of(used, {dcast.result: values})
 
     ends = everywhere(type.storage.min), everywhere(type.storage.max)
     distinct = np.unique(codes if codes.dtype.kind in "iub" else codes.astype(np.float32)).size

@@ -20,6 +20,7 @@ from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StatisticsOp
 from quantdialect.dialect.base import flag
 from quantdialect.dialect.binding import Binding
 from quantdialect.execution.entry import Entry
+from quantdialect.execution.options import Options
 from quantdialect.interpreter.engine import Interpreter
 from quantdialect.passes.calibration.conversion import convert
 from quantdialect.passes.calibration.layers import layers_of
@@ -70,13 +71,9 @@ class Trial(NamedTuple):
     score: Score
 
 
-def copy_of(entry: Entry) -> Entry:
-    return Entry(entry.module, entry.function.sym_name.data)
-
-
 def quantized(entry: Entry, scheme: Scheme, corrects_biases: bool = True) -> Quantized:
     """A copy of a function, with casts for its statistics and weights."""
-    copy = copy_of(entry)
+    copy = entry.copy()
     marks, twins = (list(live_ops(side.function, StatisticsOp)) for side in (entry, copy))
     for twin in () if corrects_biases else twins:
         twin.attributes.pop(INPUT_MEANS, None)
@@ -91,7 +88,7 @@ def leave_floats_for_missing_kernels(model: Quantized, binding: Binding) -> None
     """Asks for floats in each layer for which the runtime has no integer kernel."""
     if binding.runtime is None or binding.approximate:
         return
-    entry = copy_of(model.entry)
+    entry = model.entry.copy()
     replace(binding, approximate=True).store(entry.module)
     with warnings.catch_warnings(record=True, action="always", category=QuantWarning) as caught:
         entry.form()
@@ -147,11 +144,11 @@ class Trials:
         self.recording.set_widths(widths, self.scheme.activation_bits)
         model = self._corrected() if corrects_biases else quantized(self.entry, self.scheme, False)
         leave_floats_for_missing_kernels(model, self._binding)
-        entry = copy_of(model.entry)
+        entry = model.entry.copy(Options(fuse=True))
         self._binding.store(entry.module)
         # Only the layers of the trial that is chosen are worth listing.
         with warnings.catch_warnings(action="ignore", category=QuantWarning):
-            entry.lower(fuse=True)
+            entry.lower()
         return Trial(widths, corrects_biases, model, self._score(entry, step))
 
     def without_activations(self, widths: Widths) -> Score | None:
@@ -171,7 +168,7 @@ class Trials:
 
     def costs(self, trial: Trial) -> dict[StatisticsOp, float]:
         """For each quantizer, worst first: the figure that it alone would leave."""
-        reference = Reference(copy_of(self.entry))
+        reference = Reference(self.entry.copy())
         ablation = Ablation(trial.model.entry, reference, partial(Score, self.parts))
         for arguments, _ in self._samples("ranking the quantizers", _RANKING_SAMPLES):
             ablation.add(arguments)

@@ -9,12 +9,13 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from quantdialect import dialect
 from quantdialect.accuracy.quantizers import QUANTIZERS
-from quantdialect.analysis.dataflow import RESHAPES, operands_of
+from quantdialect.analysis.dataflow import operands_of
+from quantdialect.analysis.moves import Move
 from quantdialect.builder.broadcasting import converted
 from quantdialect.builder.editing import erase_dead_ops
 from quantdialect.builder.emitter import Emitter, Indexed, Table
 from quantdialect.builder.shapes import element_of, with_element
-from quantdialect.builder.structured import Structured, padding_of
+from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import live_ops
 from quantdialect.dialect.quantize import OperandGridOp
 from quantdialect.dialect.uniform import UniformType
@@ -25,8 +26,6 @@ from quantdialect.support.elements import is_integer
 
 Tap = UnregisteredOp.with_name("report.tap")
 """Stands for a quantizer and its inverse. Whoever runs the function decides what it does."""
-
-_MOVES = (*RESHAPES, tensor.ExtractSliceOp, tensor.InsertSliceOp, tensor.ConcatOp)
 
 
 def _same(_: Emitter, x: SSAValue) -> SSAValue:
@@ -120,7 +119,7 @@ class _Twins:
                 self._storage_cast(emit, op)
             case tensor.DimOp():
                 op.operands[0] = self._fractions.get(op.source) or self._reals[op.source]
-            case _ if isinstance(op, (*_MOVES, tensor.PadOp)) or Structured.of(op):
+            case _ if Move.of(op) or Structured.of(op):
                 self._twin(emit, op)
                 self._pass_type_on(op)
             case _:
@@ -146,15 +145,16 @@ class _Twins:
     def _twin(self, emit: Emitter, op: Operation) -> None:
         if len(op.results) != 1:
             return
-        result, loop = op.results[0], Structured.of(op)
+        result, loop, move = op.results[0], Structured.of(op), Move.of(op)
         is_signed = self._unsigned.isdisjoint(operands_of(op))
         if _is_typed(result):
-            if loop is None or loop.yielded[0].owner is loop.body:
-                self._reals[result] = self._moved(emit, op, self.real)
+            if move and isinstance(type := element_of(result.type), UniformType):
+                real = partial(self.real, emit)
+                self._reals[result] = move.rebuild(emit, type.expressed_type, real)
         elif loop is None:
-            self._note(
-                result, self._moved(emit, op, partial(self._as, is_signed=is_signed)), is_signed
-            )
+            assert move is not None
+            fractions = partial(self._as, emit, is_signed=is_signed)
+            self._note(result, move.rebuild(emit, f64, fractions), is_signed)
         elif (twin := self._loop(emit, loop, is_signed)) is None:
             return
         elif twin.type == result.type:
@@ -175,29 +175,6 @@ class _Twins:
 
     def _as(self, emit: Emitter, codes: SSAValue, is_signed: bool) -> SSAValue:
         return self._fractions.get(codes) or converted(emit, codes, f64, is_signed)
-
-    def _moved(
-        self, emit: Emitter, op: Operation, twin_of: Callable[[Emitter, SSAValue], SSAValue]
-    ) -> SSAValue:
-        """The same movement, on the twins of the operands that hold its elements."""
-        result, loop = op.results[0], Structured.of(op)
-        if loop is not None:
-            number = loop.body.args.index(loop.yielded[0])
-            source = Indexed(twin_of(emit, op.operands[number]), loop.maps[number].results)
-            output = emit.empty(emit.sizes(loop.outputs[0]), element_of(source.value.type))
-            return emit.loop([source], Indexed(output, loop.maps[-1].results), _same)
-        count = len(op.operands) if isinstance(op, tensor.ConcatOp) else 1
-        count += isinstance(op, tensor.InsertSliceOp)
-        operands = [*(twin_of(emit, value) for value in op.operands[:count]), *op.operands[count:]]
-        type = _with(result, element_of(operands[0].type))
-        regions = [region.clone() for region in op.regions]
-        twin = op.create(
-            operands=operands, result_types=[type], properties=op.properties, regions=regions
-        )
-        if isinstance(twin, tensor.PadOp):
-            *_, end = twin.region.ops
-            end.operands = [twin_of(Emitter.before(end), padding_of(twin))]
-        return emit.value(twin)
 
     def _loop(self, emit: Emitter, loop: Structured, is_signed: bool) -> SSAValue | None:
         """The loop with floats for the integers that follow from codes, if all its steps allow."""

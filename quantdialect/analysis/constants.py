@@ -1,73 +1,28 @@
-"""Running lowered IR at compile time."""
+"""Values that are known at compile time, and running IR to get them."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 
-from xdsl.dialects import func, tensor
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.dialects import arith, func, tensor
+from xdsl.dialects.builtin import LocationAttr, TensorType, UnknownLoc
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.rewriter import InsertPoint
 
-from quantdialect.analysis.dataflow import FLOAT_CONVERSIONS, operand_behind, operands_of
+from quantdialect.analysis.dataflow import operand_behind, operands_of
 from quantdialect.analysis.moves import RESHAPES
+from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import element_of, is_unranked, shape_of
 from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.types import StoredType
 from quantdialect.interpreter.engine import Interpreter
-from quantdialect.support.elements import Array, as_signed, as_unsigned, without_repeats
+from quantdialect.params.floats import round_to
+from quantdialect.support.elements import Array, as_signed, as_unsigned, dtype_of, without_repeats
 
 _STANDARD_DIALECTS = ("arith.", "math.", "tensor.", "linalg.")
-_MAX_OPS = 32
-_MAX_ELEMENTS = 2**24
-
-
-def evaluate(body: Region, arguments: Sequence[Array]) -> list[Array]:
-    return Interpreter().call(body, arguments)
-
-
-def computed_constant(value: SSAValue) -> Array | None:
-    """The elements of a constant, or of what a few standard ops compute from constants."""
-    if (values := constant_value(value)) is not None:
-        return values
-    block, copies = Block(), dict[SSAValue, SSAValue]()
-    if (ops := _ops_behind(value)) is None:
-        return None
-    block.add_ops(op.clone(copies) for op in ops)
-    block.add_op(func.ReturnOp(copies[value]))
-    return evaluate(Region(block), [])[0]
-
-
-def _ops_behind(value: SSAValue) -> list[Operation] | None:
-    """The ops that `value` needs, each after those that it needs itself."""
-    ops: list[Operation] = []
-    seen: set[Operation] = set()
-
-    def visit(value: SSAValue) -> bool:
-        op = defining_op(value)
-        if op is None or not op.name.startswith(_STANDARD_DIALECTS) or len(seen) > _MAX_OPS:
-            return False
-        if op in seen:
-            return True
-        seen.add(op)
-        is_small = is_unranked(value.type) or math.prod(shape_of(value.type)) <= _MAX_ELEMENTS
-        used = [operand for inner in op.walk() for operand in inner.operands]
-        outer = [operand for operand in used if not op.is_ancestor(operand.owner)]
-        if not is_small or not all(map(visit, outer)):
-            return False
-        ops.append(op)
-        return True
-
-    return ops if visit(value) else None
-
-
-def observed(
-    functions: Mapping[str, func.FuncOp],
-    body: Region,
-    observers: Mapping[Operation, Callable[..., Sequence[Array] | None]],
-) -> Callable[[Sequence[Array]], list[Array]]:
-    """`body` as a function of arrays, where each op in `observers` runs as that function."""
-    return partial(Interpreter(functions, observers=observers).call, body)
+_QUICK_OPS = 32
+_QUICK_ELEMENTS = 2**24
 
 
 def constant_codes(value: SSAValue) -> Array | None:
@@ -86,39 +41,108 @@ def read_codes(value: SSAValue) -> Array | None:
     return as_signed(codes) if element.is_signed else as_unsigned(codes, element.storage.bits)
 
 
-def uniform_value(value: SSAValue) -> Array | None:
-    """The one number that a scalar or a tensor is known to hold, also from inside a loop's body."""
+def splat_of(value: SSAValue) -> Array | None:
+    """The one number that a scalar or a tensor is known to hold, also inside a loop's body."""
     if (values := constant_value(value)) is not None:
-        values = without_repeats(values)
-        is_uniform = values.size and (values == values.flat[0]).all()
-        return values[(0,) * values.ndim + (...,)] if is_uniform else None
+        # By their bits, since 0 and -0 are equal.
+        bits = without_repeats(values).view(f"u{values.itemsize}")
+        if not bits.size or bits.flat[0] != bits.flat[-1] or (bits != bits.flat[0]).any():
+            return None
+        return values[(0,) * values.ndim + (...,)]
     if (operand := operand_behind(value)) is not None:
-        return uniform_value(operand)
+        return splat_of(operand)
     match op := value.owner:
+        case arith.ExtFOp() | arith.TruncFOp():
+            number = splat_of(op.input)
+            return None if number is None else round_to(number, dtype_of(element_of(value.type)))
         case tensor.ExtractOp() | tensor.SplatOp():
-            return uniform_value(op.operands[0])
-        case Operation() if isinstance(op, RESHAPES + FLOAT_CONVERSIONS):
-            return uniform_value(op.operands[0])
+            return splat_of(op.operands[0])
+        case Operation() if isinstance(op, RESHAPES):
+            return splat_of(op.operands[0])
         case Operation() if (loop := Structured.of(op)) and not loop.reductions:
-            return uniform_value(loop.yielded[op.results.index(value)])
+            return splat_of(loop.yielded[op.results.index(value)])
         case _:
             return None
 
 
-def computed(value: SSAValue, given: Mapping[SSAValue, Array] | None = None) -> Array:
-    """The elements of a value that follows from constants and from the `given` values alone."""
-    given = given or {}
+def computed_constant(value: SSAValue) -> Array | None:
+    """The elements of a constant, or of what a few small standard ops compute from constants."""
     if (values := constant_value(value)) is not None:
         return values
-    block = Block(arg_types=[known.type for known in given])
-    copies: dict[SSAValue, SSAValue] = dict(zip(given, block.args, strict=True))
+    ops = _ops_behind(value, {}, _is_quick)
+    return None if ops is None else _run_copies(ops, value, {})
+
+
+def value_of(value: SSAValue, given: Mapping[SSAValue, Array] | None = None) -> Array:
+    """
+    The elements of a value that follows from constants and the `given` values, however long that
+    takes. Raises `NotConstant` if it needs anything else.
+    """
+    if (values := constant_value(value)) is not None:
+        return values
+    if (ops := _ops_behind(value, given or {}, _is_lowered)) is None:
+        raise NotConstant("it needs a value that is only known at run time")
+    return _run_copies(ops, value, given or {})
+
+
+class NotConstant(ValueError):
+    pass
+
+
+def run(
+    build: Callable[..., SSAValue],
+    *arguments: tuple[Array, Attribute],
+    lower: Callable[[func.FuncOp], None] | None = None,
+    location: LocationAttr | None = None,
+) -> Array:
+    """
+    Runs what `build(emit, *tensors)` emits, on arrays that are each given with an element type.
+    `lower` first turns any other ops into standard ones.
+    """
+    block = Block(arg_types=[TensorType(element, array.shape) for array, element in arguments])
+    emit = Emitter(InsertPoint.at_end(block), location or UnknownLoc())
+    emit.insert(func.ReturnOp(build(emit, *block.args)))
+    function = func.FuncOp("folded", ([], []), Region(block))
+    if lower is not None:
+        lower(function)
+    return Interpreter().call(function.body, [array for array, _ in arguments])[0]
+
+
+def _is_quick(op: Operation, count: int) -> bool:
+    shapes = [shape_of(type) for type in op.result_types if not is_unranked(type)]
+    is_small = count <= _QUICK_OPS and all(math.prod(s) <= _QUICK_ELEMENTS for s in shapes)
+    return is_small and op.name.startswith(_STANDARD_DIALECTS)
+
+
+def _is_lowered(op: Operation, count: int) -> bool:
+    return not op.name.startswith(("quant.", "qnn."))
+
+
+def _ops_behind(
+    value: SSAValue, given: Mapping[SSAValue, Array], may_run: Callable[[Operation, int], bool]
+) -> list[Operation] | None:
+    """The ops that `value` needs, in order. `may_run` gets each with the count of those seen."""
+    ops: dict[Operation, None] = {}
+    seen: set[Operation] = set()
     pending = [value]
     while pending:
-        if (op := defining_op(pending[-1])) is None or pending[-1] in copies:
+        if pending[-1] in given or (op := pending[-1].owner) in ops:
             pending.pop()
-        elif missing := [v for v in operands_of(op) if v not in copies and defining_op(v)]:
-            pending += missing
+        elif isinstance(op, Block) or (op not in seen and not may_run(op, len(seen))):
+            return None
+        elif op in seen:
+            ops[op] = None
         else:
-            block.add_op(op.clone(copies))
+            seen.add(op)
+            pending += operands_of(op)
+    return list(ops)
+
+
+def _run_copies(
+    ops: Sequence[Operation], value: SSAValue, given: Mapping[SSAValue, Array]
+) -> Array:
+    block = Block(arg_types=[known.type for known in given])
+    copies: dict[SSAValue, SSAValue] = dict(zip(given, block.args, strict=True))
+    block.add_ops(op.clone(copies) for op in ops)
     block.add_op(func.ReturnOp(copies[value]))
-    return evaluate(Region(block), list(given.values()))[0]
+    return Interpreter().call(Region(block), list(given.values()))[0]

@@ -1,4 +1,4 @@
-"""What the ops of a float function read, and what kind of work each does."""
+"""What an op reads, what reads a value, and which values depend on a function's inputs."""
 
 from collections.abc import Iterator
 
@@ -7,15 +7,7 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from quantdialect.builder.shapes import is_tensor
 from quantdialect.builder.structured import Structured
-
-RESHAPES = (tensor.CollapseShapeOp, tensor.ExpandShapeOp, tensor.CastOp, tensor.ReshapeOp)
-FLOAT_CONVERSIONS = (arith.ExtFOp, arith.TruncFOp)
-
-
-def unconverted(scalar: SSAValue) -> SSAValue:
-    while isinstance(op := scalar.owner, FLOAT_CONVERSIONS):
-        scalar = op.operands[0]
-    return scalar
+from quantdialect.builder.values import all_ops, defined_values
 
 
 def operand_behind(scalar: SSAValue) -> SSAValue | None:
@@ -32,18 +24,31 @@ def scalar_ops(op: Operation) -> list[Operation]:
 
 
 def operands_of(op: Operation) -> list[SSAValue]:
-    """Its operands, and the values from outside that its regions use."""
-    inside = set(op.walk())
-    used = dict.fromkeys(operand for inner in op.walk() for operand in inner.operands)
-    return [value for value in used if _home(value) not in inside]
+    """Its operands, and then the values from outside that its regions use, each once."""
+    if not op.regions:
+        return list(dict.fromkeys(op.operands))
+    ops = all_ops(op)
+    inside = {value for inner in ops for value in defined_values(inner)}
+    used = dict.fromkeys(operand for inner in ops for operand in inner.operands)
+    return [value for value in used if value not in inside]
 
 
-def _home(value: SSAValue) -> Operation | None:
-    return value.owner.parent_op() if isinstance(value.owner, Block) else value.owner
+def before_widening(scalar: SSAValue) -> SSAValue:
+    """The float that `scalar` was widened from, which is the same number, or else itself."""
+    while isinstance(op := scalar.owner, arith.ExtFOp):
+        scalar = op.input
+    return scalar
+
+
+def before_conversion(scalar: SSAValue) -> SSAValue:
+    """The float that `scalar` was widened or rounded from, or else itself."""
+    while isinstance(op := scalar.owner, arith.ExtFOp | arith.TruncFOp):
+        scalar = op.input
+    return scalar
 
 
 def data_of(op: Operation) -> list[SSAValue]:
-    """Of `operands_of`, those whose elements matter and not only their sizes."""
+    """The values whose elements the op reads, and not only their sizes."""
     if isinstance(op, tensor.DimOp):
         return []
     if (loop := Structured.of(op)) is None:
@@ -79,5 +84,5 @@ class Dataflow:
         return [value for value in data_of(op) if value in self.varying and is_tensor(value.type)]
 
     def ops(self) -> Iterator[Operation]:
-        """Those that read something that varies, in order."""
+        """The ops that read something that varies, in order."""
         return (op for op in self.block.ops if self.inputs(op))

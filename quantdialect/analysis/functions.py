@@ -1,14 +1,24 @@
-"""Recognizing clamps, named activations and linear resizing."""
+"""Recognizing clamps, PReLUs, named activations and linear resizing."""
 
 import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from xdsl.ir import SSAValue
+import numpy as np
+from xdsl.dialects import arith
+from xdsl.ir import Operation, SSAValue
 
-from quantdialect.analysis.constants import uniform_value
-from quantdialect.analysis.dataflow import operand_behind, unconverted
-from quantdialect.builder.structured import Structured, picks_greater
+from quantdialect.analysis.constants import splat_of
+from quantdialect.analysis.dataflow import before_conversion, operand_behind
+from quantdialect.analysis.reductions import picks_greater
+from quantdialect.builder.shapes import Shape
+from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import defining_op
+from quantdialect.params.functions import Activation, Coordinates, Function, Resizing
+from quantdialect.support.elements import Array
+
+_WEIGHT_ERROR = 1e-4
+"""Producers compute a resize's weights in f32, each in an order of its own."""
 
 
 class Clamp(NamedTuple):
@@ -23,11 +33,11 @@ def clamp_of(value: SSAValue) -> Clamp:
     loop = op and Structured.of(op)
     is_in_body = loop is not None and not loop.reductions and len(loop.outputs) == 1
     clamp = Clamp(loop.yielded[0] if loop and is_in_body else value)
-    while step := _clamp_step(unconverted(clamp.source)):
+    while step := _clamp_step(before_conversion(clamp.source)):
         clamp = Clamp(step.source, max(clamp.low, step.low), min(clamp.high, step.high))
         if not is_in_body:
             break
-    return clamp._replace(source=operand_behind(unconverted(clamp.source)) or clamp.source)
+    return clamp._replace(source=operand_behind(before_conversion(clamp.source)) or clamp.source)
 
 
 def _clamp_step(scalar: SSAValue) -> Clamp | None:
@@ -35,8 +45,81 @@ def _clamp_step(scalar: SSAValue) -> Clamp | None:
     if op is None or (is_maximum := picks_greater(op)) is None:
         return None
     for source, other in (op.operands[-2:], op.operands[-2:][::-1]):
-        if (bound := uniform_value(other)) is not None:
+        if (bound := splat_of(other)) is not None:
             return (
                 Clamp(source, low=float(bound)) if is_maximum else Clamp(source, high=float(bound))
             )
     return None
+
+
+def prelu_operands(select: Operation | None) -> tuple[SSAValue, SSAValue, SSAValue] | None:
+    """The scalars `x`, `slope` and `bound` of `x < bound ? x * slope : x`."""
+    if not isinstance(select, arith.SelectOp):
+        return None
+    compare, multiply = defining_op(select.cond), defining_op(select.lhs)
+    if not isinstance(compare, arith.CmpfOp) or not isinstance(multiply, arith.MulfOp):
+        return None
+    relation = arith.CMPF_COMPARISON_OPERATIONS[compare.predicate.value.data][1:]
+    slopes = [factor for factor in multiply.operands if factor is not select.rhs]
+    if relation not in ("lt", "le") or compare.lhs is not select.rhs or len(slopes) != 1:
+        return None
+    return select.rhs, slopes[0], compare.rhs
+
+
+def activation_through(
+    x: Array, y: Array, tolerance: float, slopes: Iterable[float] = ()
+) -> Activation | None:
+    """
+    The named function that takes each `x` to its `y`, or a leaky ReLU with one of `slopes`. A
+    function is known by its values, since producers spell each in several ways.
+    """
+    candidates = [Activation(name) for name in Function if name != Function.LEAKY_RELU]
+    candidates += [Activation(Function.LEAKY_RELU, each) for each in slopes if each not in (0, 1)]
+    y = y.astype(np.float64)
+    return next((f for f in candidates if np.allclose(y, f.of(x), 1e-6, tolerance)), None)
+
+
+class Tap(NamedTuple):
+    """A tensor's elements, gathered by a vector of indices for each of some axes, and weighted."""
+
+    indices: Mapping[int, Array]
+    weights: Array
+
+
+def linear_resizing(shape: Shape, taps: Sequence[Tap]) -> Coordinates | None:
+    """The coordinates of the linear resize that gives each element the weight that `taps` do."""
+    for coordinates in Coordinates:
+        corners = _corners(shape, {a: len(v) for a, v in taps[0].indices.items()}, coordinates)
+        if all(
+            (np.abs(_weight_at(place, taps) - _weight_at(place, corners)) <= _WEIGHT_ERROR).all()
+            for place in (*taps, *corners)
+        ):
+            return coordinates
+    return None
+
+
+def _corners(shape: Shape, sizes: Mapping[int, int], coordinates: Coordinates) -> list[Tap]:
+    taps = [Tap({}, np.ones([1] * len(shape)))]
+    for axis, size in sizes.items():
+        places = Resizing(shape[axis], size, coordinates).places(np.float32)
+        share = _along(places % 1, axis, len(shape))
+        taps = [
+            Tap({**tap.indices, axis: np.clip(end, 0, shape[axis] - 1)}, tap.weights * weights)
+            for tap in taps
+            for end, weights in ((np.floor(places), 1 - share), (np.ceil(places), share))
+        ]
+    return taps
+
+
+def _weight_at(place: Tap, taps: Sequence[Tap]) -> Array:
+    """For each result, the weight that `taps` give in all to the element that `place` reads."""
+    total = np.zeros(())
+    for indices, weights in taps:
+        for axis, vector in indices.items():
+            weights = weights * _along(vector == place.indices[axis], axis, weights.ndim)
+        total = total + weights
+    return total
+
+
+def _along(vector: Array, axis: int, rank: int) -> Array:
+    return vector.reshape(-1, *[1] * (rank - 1 - axis))

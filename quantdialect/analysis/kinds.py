@@ -2,15 +2,13 @@
 
 from enum import Enum, auto
 
-from xdsl.dialects import arith, tensor
 from xdsl.ir import Operation, SSAValue
 
-from quantdialect.analysis.constants import uniform_value
-from quantdialect.analysis.dataflow import unconverted
-from quantdialect.analysis.moves import RESHAPES
-from quantdialect.analysis.reductions import factors_of
+from quantdialect.analysis.constants import splat_of
+from quantdialect.analysis.moves import Move, Movement
+from quantdialect.analysis.reductions import Extremum, Product, Sum, reduction_of
 from quantdialect.builder.shapes import is_tensor
-from quantdialect.builder.structured import Structured, padding_of, picks_greater
+from quantdialect.builder.structured import Structured
 from quantdialect.dialect import StatisticsOp
 from quantdialect.params.floats import limits
 from quantdialect.support.elements import is_float
@@ -29,40 +27,29 @@ class Kind(Enum):
 
 
 def kind_of(op: Operation) -> Kind:
-    match op:
-        case _ if isinstance(op, (*RESHAPES, tensor.ExtractSliceOp, StatisticsOp)):
-            return Kind.MOVE
-        case tensor.PadOp():
-            return Kind.MOVE if _is_neutral(padding_of(op)) else Kind.JOIN
-        case tensor.InsertSliceOp():
-            return Kind.MOVE if _is_neutral(op.dest) else Kind.JOIN
-        case tensor.ConcatOp():
-            return Kind.JOIN
-        case _ if len(op.results) != 1 or not is_tensor(op.results[0].type):
-            return Kind.OTHER
-        case _ if structured := Structured.of(op):
-            return _kind_of_loop(structured)
-        case _:
-            is_arithmetic = op.name.startswith(("arith.", "math.")) and op.operands
-            return Kind.ELEMENTWISE if is_arithmetic else Kind.OTHER
+    """Sorts an op by how its result's grid follows from those of its inputs."""
+    if isinstance(op, StatisticsOp):
+        return Kind.MOVE
+    if move := Move.of(op):
+        is_filled = move.kind in (Movement.PAD, Movement.INSERT)
+        is_join = not _is_neutral(move.sources[1]) if is_filled else move.kind is Movement.CONCAT
+        return Kind.JOIN if is_join else Kind.MOVE
+    if len(op.results) != 1 or not is_tensor(op.results[0].type):
+        return Kind.OTHER
+    if (loop := Structured.of(op)) is None:
+        is_arithmetic = op.name.startswith(("arith.", "math.")) and op.operands
+        return Kind.ELEMENTWISE if is_arithmetic else Kind.OTHER
+    if not loop.reductions:
+        return Kind.ELEMENTWISE
+    return _REDUCTIONS.get(type(reduction_of(op)), Kind.OTHER)
 
 
-def _kind_of_loop(op: Structured) -> Kind:
-    if not op.reductions:
-        yielded = op.yielded[0]
-        is_copy = yielded.owner is op.body or isinstance(yielded.owner, tensor.ExtractOp)
-        return Kind.MOVE if is_copy else Kind.ELEMENTWISE
-    combine, term = op.accumulation() or (None, None)
-    if term is not None and unconverted(term).owner is op.body:
-        if combine is not None and picks_greater(combine) is not None:
-            return Kind.MOVE
-        return Kind.SUM if isinstance(combine, arith.AddfOp) else Kind.OTHER
-    return Kind.PRODUCTS if factors_of(op) else Kind.OTHER
+_REDUCTIONS: dict[type, Kind] = {Extremum: Kind.MOVE, Sum: Kind.SUM, Product: Kind.PRODUCTS}
 
 
 def _is_neutral(filler: SSAValue) -> bool:
     """Every grid holds zero, and the lowest float only ever loses to a maximum."""
-    values = uniform_value(filler)
+    values = splat_of(filler)
     if values is None or not is_float(values.dtype):
         return False
     return float(values) == 0 or float(values) <= -limits(values.dtype).largest

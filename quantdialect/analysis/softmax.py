@@ -1,21 +1,24 @@
-"""Recognizing exp(x - max(x)) / sum(exp(x - max(x))), however it is split over loops."""
+"""
+Recognizing exp(x) / sum(exp(x)), however it is split over loops. The maximum of x may be taken off
+first, and a product with the sum's reciprocal may stand for the division.
+"""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from xdsl.dialects import arith, math, tensor
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.ir.affine import AffineMap
 
-from quantdialect.builder.shapes import element_of, is_tensor, shape_of
-from quantdialect.builder.structured import Structured, plain_loop
+from quantdialect.analysis.constants import splat_of
+from quantdialect.analysis.mismatch import Mismatch, having_matched
+from quantdialect.analysis.reductions import Extremum, Sum, picks_greater, reduction_of
+from quantdialect.builder.shapes import element_of, is_tensor, is_unranked, shape_of
+from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import defining_op
 from quantdialect.params.floats import F16, limits
-from quantdialect.passes.qnn_forming.linear import Forming, Unfusable
-from quantdialect.passes.qnn_forming.reductions import input_number
 
-_NO_SOFTMAX = "it is no softmax"
-_MAXIMA = (arith.MaximumfOp, arith.MaxnumfOp)
+_ALMOST = "it is almost a softmax, but"
 _REDUCED = -1
 
 Axes = tuple[int | None, ...]
@@ -31,28 +34,42 @@ class _Use(NamedTuple):
     """For a scalar in a loop, what the loop's arguments are."""
 
 
-def softmax_input(result: SSAValue, forming: Forming) -> tuple[SSAValue, int]:
-    """The tensor that `result` is the softmax of, and the axis."""
-    if not is_tensor(result.type):
-        raise Unfusable(_NO_SOFTMAX)
-    matcher = _Matcher(forming, element_of(result.type))
-    whole = _tensor(result, tuple(range(len(shape_of(result.type)))))
-    powers, total = matcher.operands(whole, arith.DivfOp)
-    (shifted,) = matcher.operands(powers, math.ExpOp)
-    x, largest = matcher.operands(shifted, arith.SubfOp)
-    summed, maximized = matcher.reduced(total, is_sum=True), matcher.reduced(largest, is_sum=False)
-    if summed.axes.count(_REDUCED) != 1 or not x.axes == powers.axes == whole.axes:
-        raise Unfusable(_NO_SOFTMAX)
-    axis = summed.axes.index(_REDUCED)
-    along = tuple(_REDUCED if number == axis else other for number, other in enumerate(whole.axes))
-    if (summed.value, summed.axes, maximized.value, maximized.axes) != (
-        powers.value,
-        along,
-        x.value,
-        along,
-    ):
-        raise Unfusable(_NO_SOFTMAX)
-    return x.value, axis
+class Softmax(NamedTuple):
+    input: SSAValue
+    axes: tuple[int, ...]
+    ops: frozenset[Operation]
+    """The ops on tensors that compute it."""
+
+
+def softmax_of(result: SSAValue) -> Softmax:
+    """Reads the softmax that makes `result`. Raises a `Mismatch` that says where it differs."""
+    if not is_tensor(result.type) or is_unranked(result.type):
+        raise Mismatch("it is no ranked tensor")
+    matcher = _Matcher(element_of(result.type))
+    with having_matched(matcher.ops):
+        whole = _tensor(result, tuple(range(len(shape_of(result.type)))))
+        powers, total = matcher.quotient(whole)
+        exponent = matcher.computation(powers, math.ExpOp)
+        if exponent is None:
+            matcher.ops.clear()
+            raise Mismatch("it divides no exponentials")
+        summed = matcher.reduced(total, Sum)
+        axes = tuple(axis for axis, each in enumerate(summed.axes) if each == _REDUCED)
+        along = tuple(_REDUCED if n in axes else each for n, each in enumerate(whole.axes))
+        if (summed.value, summed.axes, powers.axes) != (powers.value, along, whole.axes):
+            raise Mismatch(f"{_ALMOST} its sum is not that of its exponentials")
+        x = matcher.unshifted(exponent[0], along)
+        if x.axes != whole.axes or not is_tensor(x.value.type):
+            raise Mismatch(f"{_ALMOST} its exponent is not one tensor of the result's shape")
+    return Softmax(x.value, axes, frozenset(matcher.ops))
+
+
+def is_softmax(result: SSAValue) -> bool:
+    try:
+        softmax_of(result)
+    except Mismatch:
+        return False
+    return True
 
 
 def _tensor(value: SSAValue, axes: Axes) -> _Use:
@@ -64,62 +81,80 @@ def _tensor(value: SSAValue, axes: Axes) -> _Use:
 
 
 def _operand(loop: Structured, number: int, axes: Axes) -> _Use:
-    """`axes` are those of the loop's result."""
-    of_loop = dict(zip(map(plain_loop, loop.maps[-1].results), axes, strict=True))
-    map_: AffineMap = loop.maps[number]
-    value = loop.op.operands[number]
-    loops = list(map(plain_loop, map_.results))
+    """An operand of a loop whose result has those `axes`."""
+    of_loop = dict(zip(loop.loops_of(-1), axes, strict=True))
+    value, loops = loop.op.operands[number], loop.loops_of(number)
     if any(
         each is None and size != 1 for each, size in zip(loops, shape_of(value.type), strict=True)
     ):
-        raise Unfusable(_NO_SOFTMAX)
+        raise Mismatch("it indexes a tensor by an expression")
     return _tensor(
         value, tuple(None if each is None else of_loop.get(each, _REDUCED) for each in loops)
     )
 
 
+def _is_start(value: SSAValue, kind: type[Sum | Extremum]) -> bool:
+    """Whether `value` changes no such reduction."""
+    start = splat_of(value)
+    if start is None:
+        return False
+    return float(start) == 0 if kind is Sum else float(start) <= -limits(F16).largest
+
+
 class _Matcher:
-    def __init__(self, forming: Forming, element: Attribute):
-        self._forming, self._element = forming, element
+    def __init__(self, element: Attribute):
+        self.ops: set[Operation] = set()
+        self._element = element
 
-    def operands(self, use: _Use, kind: type[Operation]) -> list[_Use]:
-        """Those of the op that computes each element, which must be of that kind."""
-        op, operands = self._computation(use)
-        if not isinstance(op, kind):
-            raise Unfusable(_NO_SOFTMAX)
-        return operands
-
-    def reduced(self, use: _Use, is_sum: bool) -> _Use:
-        """What `use` is the sum or the maximum of."""
+    def computation(self, use: _Use, kind: type[Operation] | None = None) -> list[_Use] | None:
+        """The operands of the op that computes each element, if it is of that kind or a maximum."""
+        outer = self._source(use)
+        use = self._source(self._inside(outer) or outer)
         op = defining_op(use.value)
-        loop = op and Structured.of(op)
-        if not is_sum and not (loop and loop.reductions):
+        if op is None or not (isinstance(op, kind) if kind else picks_greater(op)):
+            return None
+        owner = op if is_tensor(use.value.type) else op.parent_op()
+        self.ops.update([owner] if owner else [])
+        return [self._source(use._replace(value=operand)) for operand in op.operands[-2:]]
+
+    def quotient(self, use: _Use) -> list[_Use]:
+        """The `a` and `b` of `a / b`, or of `a` times the reciprocal of `b`."""
+        if operands := self.computation(use, arith.DivfOp):
+            return operands
+        factors = self.computation(use, arith.MulfOp) or []
+        for factor, other in zip(factors, reversed(factors), strict=True):
+            one, divisor = self.computation(other, arith.DivfOp) or (None, None)
+            if one and divisor and splat_of(one.value) == 1:
+                return [factor, divisor]
+        self.ops.clear()
+        raise Mismatch("it is no quotient")
+
+    def unshifted(self, exponent: _Use, along: Axes) -> _Use:
+        """The `x` of `x - max(x)`. Any other exponent is the softmax's input itself."""
+        matched = {*self.ops}
+        if difference := self.computation(exponent, arith.SubfOp):
+            x, largest = difference
+            with suppress(Mismatch):
+                maximized = self.reduced(largest, Extremum)
+                if (maximized.value, maximized.axes) == (x.value, along):
+                    return x
+        self.ops &= matched
+        return exponent
+
+    def reduced(self, use: _Use, kind: type[Sum | Extremum]) -> _Use:
+        """What `use` is the sum or the maximum of."""
+        if kind is Extremum and (sides := self.computation(use)):
             # JAX takes the maximum with -infinity once more.
-            op, operands = self._computation(use)
-            others = [operand for operand in operands if not self._is_start(operand.value, is_sum)]
-            if isinstance(op, _MAXIMA) and len(others) == 1:
-                return self.reduced(others[0], is_sum)
-        accumulation = loop.accumulation() if loop and loop.reductions else None
-        if not loop or not accumulation or not self._is_start(loop.outputs[0], is_sum):
-            raise Unfusable(_NO_SOFTMAX)
-        combine, term = accumulation
-        number = input_number(loop, term)
-        if number is None or not isinstance(combine, arith.AddfOp if is_sum else _MAXIMA):
-            raise Unfusable(_NO_SOFTMAX)
-        return self._source(_operand(loop, number, use.axes))
-
-    def _is_start(self, value: SSAValue, is_sum: bool) -> bool:
-        try:
-            start = self._forming.sum(value).scalar
-        except Unfusable:
-            return False
-        return start is not None and (start == 0 if is_sum else start <= -limits(F16).largest)
-
-    def _computation(self, use: _Use) -> tuple[Operation, list[_Use]]:
-        use = self._source(self._inside(use := self._source(use)) or use)
-        if (op := defining_op(use.value)) is None or not op.name.startswith(("arith.", "math.")):
-            raise Unfusable(_NO_SOFTMAX)
-        return op, [self._source(use._replace(value=operand)) for operand in op.operands]
+            others = [side for side in sides if not _is_start(side.value, kind)]
+            if len(others) == 1:
+                return self.reduced(others[0], kind)
+        found = reduction_of(defining_op(use.value))
+        if not isinstance(found, kind) or (isinstance(found, Extremum) and not found.is_maximum):
+            raise Mismatch(f"{_ALMOST} it does not divide by a plain sum")
+        if not _is_start(found.loop.outputs[0], kind):
+            raise Mismatch(f"{_ALMOST} its sum does not start from 0")
+        self.ops.add(found.loop.op)
+        return self._source(_operand(found.loop, found.input, use.axes))
 
     def _inside(self, use: _Use) -> _Use | None:
         """The scalar that an elementwise loop yields."""

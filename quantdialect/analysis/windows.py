@@ -1,86 +1,82 @@
 """Reading a convolution's or a pooling's window from its loops and from what pads its input."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from xdsl.dialects import tensor
 from xdsl.ir import SSAValue
-from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr, AffineExpr
+from xdsl.ir.affine import AffineConstantExpr
 
-from quantdialect.builder.emitter import Emitter, Size
+from quantdialect.analysis.constants import splat_of
+from quantdialect.analysis.mismatch import Mismatch
 from quantdialect.builder.shapes import DYNAMIC, element_of, shape_of
-from quantdialect.builder.structured import Structured, padding_of, plain_loop
-from quantdialect.builder.values import constant_value, defining_op
+from quantdialect.builder.structured import LinearIndex, Structured, padding_of, plain_loop
+from quantdialect.builder.values import defining_op
 from quantdialect.builder.windows import WindowAxis
-from quantdialect.passes.qnn_forming.linear import Unfusable
-from quantdialect.support.elements import bit_width, compact
+from quantdialect.support.elements import bit_width
 
 SPATIAL_LETTERS = {1: "W", 2: "HW", 3: "DHW"}
 
 
 class Slide(NamedTuple):
-    """An index `position * stride + offset * dilation`, where those two are loops."""
+    """An index `position * stride + offset * dilation`, where position and offset are loops."""
 
     position: int
     stride: int
     offset: int | None = None
+    """None if the window has one element along this axis."""
     dilation: int = 1
 
-    @staticmethod
-    def of(index: AffineExpr, reductions: Sequence[int]) -> "Slide":
-        steps = _steps(index)
-        positions = [loop for loop in steps if loop not in reductions]
-        offsets = [loop for loop in steps if loop in reductions]
-        if len(positions) != 1 or len(offsets) > 1 or min(steps.values()) < 1:
-            raise Unfusable("it has an index that is no sliding window")
-        slide = Slide(positions[0], steps[positions[0]])
-        return slide._replace(offset=offsets[0], dilation=steps[offsets[0]]) if offsets else slide
 
-
-def _steps(index: AffineExpr) -> dict[int, int]:
-    """How far one step of each loop moves an index that starts at 0."""
-    if (loop := plain_loop(index)) is not None:
-        return {loop: 1}
-    if isinstance(index, AffineBinaryOpExpr):
-        if index.kind == AffineBinaryOpKind.Mul and isinstance(index.rhs, AffineConstantExpr):
-            return {loop: step * index.rhs.value for loop, step in _steps(index.lhs).items()}
-        if index.kind == AffineBinaryOpKind.Add:
-            lhs, rhs = _steps(index.lhs), _steps(index.rhs)
-            if not lhs.keys() & rhs.keys():
-                return lhs | rhs
-    raise Unfusable("it has an index that is no sliding window")
-
-
-def loop_size(op: Structured, loop: int | None) -> int:
-    """Static if any operand says so. No loop is one step."""
-    sizes = [
-        size
-        for operand, map in zip(op.op.operands, op.maps, strict=True)
-        for index, size in zip(map.results, shape_of(operand.type), strict=True)
-        if plain_loop(index) == loop
+def sliding_axes(loop: Structured, operand: int) -> list[int]:
+    """The axes of an operand that are indexed by neither a loop of their own nor 0."""
+    return [
+        axis
+        for axis, index in enumerate(loop.maps[operand].results)
+        if plain_loop(index) is None and index != AffineConstantExpr(0)
     ]
-    return 1 if loop is None else max(sizes, default=DYNAMIC)
+
+
+def slides_of(loop: Structured, operand: int) -> dict[int, Slide]:
+    """How a window moves along each of an operand's `sliding_axes`."""
+    indices, reductions = loop.coefficients(operand), loop.reductions
+    return {axis: _slide(indices[axis], reductions) for axis in sliding_axes(loop, operand)}
+
+
+def _slide(index: LinearIndex | None, reductions: Sequence[int]) -> Slide:
+    steps = {loop: step for loop, step in enumerate(index.steps if index else ()) if step}
+    positions = [(loop, step) for loop, step in steps.items() if loop not in reductions]
+    offsets = [(loop, step) for loop, step in steps.items() if loop in reductions]
+    if not index or index.start or len(positions) != 1 or len(offsets) > 1 or min(index.steps) < 0:
+        raise Mismatch("it has an index that is no sliding window")
+    return Slide(*positions[0], *(offsets[0] if offsets else (None, 1)))
+
+
+def bare_window(loop: Structured, slides: Mapping[int, Slide]) -> dict[int, WindowAxis]:
+    """The window along each axis of `slides`, over the image as the loop gets it."""
+    sizes = {a: 1 if s.offset is None else loop.sizes[s.offset] for a, s in slides.items()}
+    if min(sizes.values()) < 1:
+        raise Mismatch("its window is dynamic or empty")
+    return {axis: WindowAxis(sizes[axis], s.stride, s.dilation) for axis, s in slides.items()}
 
 
 def window_over(
-    emit: Emitter, op: Structured, image: SSAValue, slides: dict[int, Slide], zero_point: int
-) -> tuple[SSAValue, list[WindowAxis]]:
-    """The image before it was padded, and a window along the axes of `slides` that reads it."""
-    if any(loop_size(op, slide.offset) < 1 for slide in slides.values()):
-        raise Unfusable("its window is dynamic or empty")
-    window = {
-        axis: WindowAxis(loop_size(op, slide.offset), slide.stride, slide.dilation)
-        for axis, slide in slides.items()
-    }
-    counts = {axis: loop_size(op, slide.position) for axis, slide in slides.items()}
+    loop: Structured, image: SSAValue, slides: Mapping[int, Slide], padding_code: int
+) -> tuple[SSAValue, list[WindowAxis]] | None:
+    """
+    The image before it was padded with that code, cropped or spread, and a window along the axes
+    of `slides` that reads it as the loop does. None if one of those axes is dynamic.
+    """
+    window = bare_window(loop, slides)
+    counts = {axis: loop.sizes[slide.position] for axis, slide in slides.items()}
     if any(DYNAMIC in (shape_of(image.type)[axis], counts[axis]) for axis in slides):
-        return _cropped(emit, op, image, slides, window), list(window.values())
+        return None
     if 0 in counts.values():
-        raise Unfusable("its result is empty")
+        raise Mismatch("its result is empty")
 
     for step in (_before_padding, _before_cropping, _before_spreading):
-        image = step(image, window, zero_point) or image
+        image = step(image, window, padding_code) or image
     for axis, moves in window.items():
         # A result may leave out positions that would fit.
         length = (shape_of(image.type)[axis] - 1) * moves.input_dilation + 1
@@ -91,38 +87,19 @@ def window_over(
     return image, list(window.values())
 
 
-def _cropped(
-    emit: Emitter,
-    op: Structured,
-    image: SSAValue,
-    slides: dict[int, Slide],
-    window: dict[int, WindowAxis],
-) -> SSAValue:
-    """What the op reads, since only the result's size says how many positions there are."""
-    sizes: list[Size] = emit.sizes(image)
-    loops = [plain_loop(index) for index in op.maps[-1].results]
-    for axis, slide in slides.items():
-        count = emit.index(emit.size(op.outputs[0], loops.index(slide.position)))
-        read = emit.add(emit.mul(count, slide.stride), window[axis].extent - slide.stride)
-        sizes[axis] = emit.clamp(read, 0, emit.index(sizes[axis]))
-    return emit.corner(image, sizes)
-
-
 def _is_code(value: SSAValue, code: int) -> bool:
     """Whether every element is that code."""
-    constant, codes = constant_value(value), 1 << bit_width(element_of(value.type))
-    if constant is None or (constant := compact(constant)).size != 1:
-        return False
-    return (constant.item() - code) % codes == 0
+    number, codes = splat_of(value), 1 << bit_width(element_of(value.type))
+    return number is not None and (number.item() - code) % codes == 0
 
 
-def _before_padding(image: SSAValue, window: dict[int, WindowAxis], zero: int) -> SSAValue | None:
+def _before_padding(image: SSAValue, window: dict[int, WindowAxis], code: int) -> SSAValue | None:
     pad = defining_op(image)
     if (
         not isinstance(pad, tensor.PadOp)
         or pad.low
         or pad.high
-        or not _is_code(padding_of(pad), zero)
+        or not _is_code(padding_of(pad), code)
     ):
         return None
     amounts = list(zip(pad.static_low.get_values(), pad.static_high.get_values(), strict=True))
@@ -133,8 +110,8 @@ def _before_padding(image: SSAValue, window: dict[int, WindowAxis], zero: int) -
     return pad.source
 
 
-def _before_cropping(image: SSAValue, window: dict[int, WindowAxis], zero: int) -> SSAValue | None:
-    """Only a crop of the end of an axis that is not padded there."""
+def _before_cropping(image: SSAValue, window: dict[int, WindowAxis], code: int) -> SSAValue | None:
+    """Looks through a crop of the ends of axes that are not padded there."""
     crop = defining_op(image)
     if not isinstance(crop, tensor.ExtractSliceOp) or len(crop.operands) > 1:
         return None
@@ -148,12 +125,12 @@ def _before_cropping(image: SSAValue, window: dict[int, WindowAxis], zero: int) 
     return crop.source if all(axis in window and not window[axis].after for axis in cut) else None
 
 
-def _before_spreading(image: SSAValue, window: dict[int, WindowAxis], zero: int) -> SSAValue | None:
-    """A transposed convolution first puts its input's elements apart."""
+def _before_spreading(image: SSAValue, window: dict[int, WindowAxis], code: int) -> SSAValue | None:
+    """Looks through the insertion by which a transposed convolution spreads its input."""
     insert = defining_op(image)
     if not isinstance(insert, tensor.InsertSliceOp) or len(insert.operands) > 2:
         return None
-    strides, is_zeros = insert.static_strides.get_values(), _is_code(insert.dest, zero)
+    strides, is_zeros = insert.static_strides.get_values(), _is_code(insert.dest, code)
     shape = shape_of(insert.source.type)
     spread = [(size - 1) * stride + 1 for size, stride in zip(shape, strides, strict=False)]
     is_spatial = all(stride == 1 or axis in window for axis, stride in enumerate(strides))

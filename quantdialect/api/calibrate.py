@@ -17,12 +17,10 @@ from quantdialect.accuracy.trials import (
     Spool,
     Trial,
     Trials,
-    copy_of,
     leave_floats_for_missing_kernels,
     quantized,
 )
 from quantdialect.accuracy.widths import RUINED_DB, rescued, widened
-from quantdialect.api.loading import Path
 from quantdialect.builder.inlining import inline_calls
 from quantdialect.builder.values import live_ops
 from quantdialect.dialect import (
@@ -33,6 +31,7 @@ from quantdialect.dialect import (
 )
 from quantdialect.dialect.binding import Binding
 from quantdialect.execution.entry import Entry
+from quantdialect.execution.reading import Path
 from quantdialect.frontends.marks import Shapes, result_names
 from quantdialect.params.runtime import Runtime
 from quantdialect.passes.calibration.joins import swamping_joins
@@ -160,7 +159,7 @@ def _finished(model: Quantized, binding: Binding) -> Calibration:
     if binding.runtime:
         binding.store(model.entry.module)
         # This refuses or lists the layers that cannot have the runtime's bits.
-        copy_of(model.entry).form()
+        model.entry.copy().form()
     tensors = _tensors(model)
     floats = [
         t.layer

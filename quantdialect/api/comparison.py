@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from quantdialect.accuracy.sampled import Sample, as_arguments
-from quantdialect.api.loading import Path, load, model_format
+from quantdialect.analysis.dataflow import operands_of
+from quantdialect.api.loading import load
 from quantdialect.api.program import Program
 from quantdialect.builder.shapes import element_of
 from quantdialect.builder.values import defining_op
@@ -21,6 +22,9 @@ from quantdialect.dialect.binding import Binding
 from quantdialect.dialect.qnn import AccumulatorType, RequantizeOp
 from quantdialect.dialect.qnn.base import QnnOp
 from quantdialect.execution.entry import Entry
+from quantdialect.execution.options import Options
+from quantdialect.execution.reading import Path
+from quantdialect.frontends.formats import model_format
 from quantdialect.frontends.marks import Shapes, result_names
 from quantdialect.support.diagnostics import QuantError, describe_location, location_name, op_error
 from quantdialect.support.elements import Array, is_float
@@ -65,12 +69,10 @@ def compare_runtimes(
     if not isinstance(source, ModuleOp) and model_format(os.fspath(source)) is None:
         source = load(source)
     with room_to_recurse():
-        entries = [
-            Entry(source, function, runtime=r, approximate=approximate, shapes=shapes)
-            for r in (runtime, against)
-        ]
+        options = Options(function, shapes, runtime, approximate, rounding, fuse)
+        entries = [Entry(source, options), Entry(source, replace(options, runtime=against))]
         for entry in entries:
-            entry.form(fuse, rounding)
+            entry.form()
     ours, theirs = (_layers(entry.function) for entry in entries)
     keys = [key for key in ours if key in theirs]
     values = [ours[key] for key in keys]
@@ -97,7 +99,7 @@ def _layers(function: func.FuncOp) -> dict[_Key, SSAValue]:
     seen = Counter[tuple[Attribute, Attribute]]()
     varying: set[SSAValue] = {*function.args}
     for op in function.body.ops:
-        if varying.isdisjoint(_reads(op)):
+        if varying.isdisjoint(operands_of(op)):
             continue
         varying.update(op.results)
         if isinstance(op, QnnOp | QuantizeCastOp) and not _is_sum(op.result):
@@ -105,10 +107,6 @@ def _layers(function: func.FuncOp) -> dict[_Key, SSAValue]:
             layers[*kind, seen[kind]] = op.result
             seen[kind] += 1
     return layers | {(None, None, number): value for number, value in enumerate(end.operands)}
-
-
-def _reads(op: Operation) -> list[SSAValue]:
-    return [operand for inner in op.walk() for operand in inner.operands]
 
 
 def _is_sum(value: SSAValue) -> bool:
@@ -165,7 +163,7 @@ def _with_origins(
     differs = {value: row.differing > 0 for value, row in zip(values, rows, strict=True)}
     origins: set[SSAValue] = set()
     for op in function.body.ops:
-        reads_difference = any(differs.get(value) for value in _reads(op))
+        reads_difference = any(differs.get(value) for value in operands_of(op))
         for result in op.results:
             if differs.setdefault(result, reads_difference) and not reads_difference:
                 origins.add(result)

@@ -7,7 +7,6 @@ from xdsl.dialects import func, tensor
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from quantdialect.api.loading import Path
 from quantdialect.backends.c.arena import plan_arena
 from quantdialect.backends.c.interface import ORIGIN, Interface, Port, identifier
 from quantdialect.backends.c.reading import read_function
@@ -20,9 +19,10 @@ from quantdialect.dialect.types import StoredType
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.execution.bytecode import compile_bytecode
 from quantdialect.execution.entry import Entry
+from quantdialect.execution.options import Options
 from quantdialect.execution.overwriting import check_model_is_kept
+from quantdialect.execution.reading import Path
 from quantdialect.frontends.marks import UNSIGNED_MARK, Shapes, result_names, shape_flags
-from quantdialect.passes import ConvertFakeQuantPass, IntegerIoPass
 from quantdialect.support.diagnostics import QuantError, op_error
 from quantdialect.support.files import STANDARD_OUTPUT, file_errors, replacing, replacing_all
 from quantdialect.support.limits import room_to_recurse
@@ -84,14 +84,12 @@ def compile_model(
     if ".h" in outputs.values():
         _check_header_is_ours(f"{stem}.h")
     with room_to_recurse():
-        entry = Entry(source, function, runtime=runtime, approximate=approximate, shapes=shapes)
-        if integer_io:
-            ConvertFakeQuantPass().apply(entry.ctx, entry.module)
-            IntegerIoPass().apply(entry.ctx, entry.module)
-            name = entry.function.sym_name.data
-            entry = Entry(entry.module, name, runtime=runtime, approximate=approximate)
+        entry = Entry(
+            source,
+            Options(function, shapes, runtime, approximate, fuse=True, integer_io=integer_io),
+        )
         if not is_c:
-            entry.lower(fuse=True)
+            entry.lower()
             bytecode = compile_bytecode(entry, triple=target_triple, cpu=target_cpu)
             with replacing(path) as file:
                 file.write(bytecode)
@@ -123,7 +121,7 @@ def _as_c(entry: Entry, prefix: str) -> tuple[Source, str, Footprint]:
     if flags := shape_flags(types):
         raise op_error(function, f"has dynamic sizes, which C cannot take; fix them with {flags}")
     interface = Interface(prefix, _inputs(entry), _outputs(entry))
-    entry.lower(fuse=True)
+    entry.lower()
     unsigned = [port.is_unsigned for port in interface.outputs]
     procedure, result_shapes = read_function(function, entry.functions, unsigned)
     arena = plan_arena(procedure)

@@ -7,11 +7,13 @@ from typing import Any, Literal
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
-from quantdialect.api.loading import Path, model_format
 from quantdialect.execution.bytecode import Compiled, read_bytecode
-from quantdialect.execution.engines import ENGINES, Settings
+from quantdialect.execution.engines import ENGINES, Engine, lowered
+from quantdialect.execution.options import Options
+from quantdialect.execution.reading import Path
 from quantdialect.execution.signature import Signature, bind
 from quantdialect.execution.versions import Versions
+from quantdialect.frontends.formats import model_format
 from quantdialect.frontends.marks import Shapes, unaliased
 from quantdialect.support.diagnostics import QuantError
 from quantdialect.support.elements import Array
@@ -46,20 +48,19 @@ class Program:
         path = "" if isinstance(source, ModuleOp) else os.fspath(source)
         if is_bytecode(path) and engine in ENGINES:
             engine = "iree"
-        settings = Settings(
-            function, engine, fuse, device, threads, runtime, rounding, cache, approximate
-        )
+        runner = Engine(engine, device, threads, cache)
+        options = Options(function, shapes, runtime, approximate, rounding, fuse)
         self._versions: Versions | None = None
         self._latest: Compiled | None
         if format := model_format(path):
-            versions = Versions(path, format, settings, shapes)
+            versions = Versions(path, format, runner, options)
             self._signature, self._latest = versions.signature, versions.only
             self._versions = None if versions.only else versions
             return
         if is_bytecode(path):
-            self._latest = _saved(path, settings, shapes)
+            self._latest = _saved(path, runner, options)
         else:
-            self._latest = settings.compiled(settings.lowered(source, shapes))
+            self._latest = runner.compiled(lowered(source, options))
         self._signature = self._latest.signature
 
     @property
@@ -130,11 +131,11 @@ def _shapes_of(arrays: Sequence[Array]) -> tuple[tuple[int, ...], ...]:
     return tuple(array.shape for array in arrays)
 
 
-def _saved(path: str, settings: Settings, shapes: Shapes | None) -> Compiled:
-    if settings.runtime or settings.rounding or shapes:
+def _saved(path: str, engine: Engine, options: Options) -> Compiled:
+    if options.runtime or options.rounding or options.shapes:
         raise QuantError("a .vmfb is compiled already, so it takes no runtime, rounding or shape")
-    compiled = settings.loaded(read_bytecode(path))
+    compiled = engine.loaded(read_bytecode(path))
     name = compiled.signature.name
-    if (settings.function or name).removeprefix("@") not in (name, "main"):
-        raise QuantError(f"there is no function @{settings.function}; this module has only @{name}")
+    if (options.function or name).removeprefix("@") not in (name, "main"):
+        raise QuantError(f"there is no function @{options.function}; this module has only @{name}")
     return compiled

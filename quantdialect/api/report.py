@@ -17,11 +17,11 @@ from quantdialect.accuracy.quantizers import QUANTIZERS, levels_of, probed, rest
 from quantdialect.accuracy.reference import Reference
 from quantdialect.accuracy.sampled import Sample, as_arguments, checked_samples, entry_for, peeked
 from quantdialect.accuracy.simulation import Powers
-from quantdialect.api.loading import Path
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.values import live_ops
 from quantdialect.dialect.binding import Binding
 from quantdialect.execution.entry import Entry
+from quantdialect.execution.reading import Path
 from quantdialect.frontends.marks import Shapes
 from quantdialect.interpreter.engine import Interpreter
 from quantdialect.passes import ConvertFakeQuantPass, LowerQnnOpsPass

@@ -2,12 +2,10 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from xdsl.dialects import func
-from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint
 
-from quantdialect.analysis.constants import evaluate, read_codes
+from quantdialect.analysis.constants import read_codes, run
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.dialect.casts import storage_of
@@ -46,8 +44,10 @@ def rescale(op: RequantizeOp, sums: ArrayLike) -> Array:
     lowest, highest = source.full_range
     if values.dtype.kind not in "iu" or ((values < lowest) | (values > highest)).any():
         raise op_error(op, f"takes integers that fit {source.name}")
-    block = Block(arg_types=[TensorType(stored, values.shape)])
-    block.add_op(func.ReturnOp(build_rescale(op, block.args[0], InsertPoint.at_end(block))))
+
+    def build(emit: Emitter, sums: SSAValue) -> SSAValue:
+        return build_rescale(op, sums, emit.point)
+
     with blame(op, "cannot run"):
-        (codes,) = evaluate(Region(block), [np.asarray(wrap(values, stored))])
+        codes = run(build, (np.asarray(wrap(values, stored)), stored))
     return codes if result.is_signed else as_unsigned(codes, result.bits)

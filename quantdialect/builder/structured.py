@@ -1,21 +1,37 @@
 """Every `linalg` op seen the same way: operands, indexing maps and a scalar body."""
 
+import operator
 from dataclasses import dataclass
-from typing import cast
+from functools import cached_property
+from typing import NamedTuple, cast
 
-from xdsl.dialects import arith, tensor
+from xdsl.dialects import tensor
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, UnregisteredOp
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineBinaryOpKind,
+    AffineConstantExpr,
+    AffineDimExpr,
+    AffineExpr,
+    AffineMap,
+)
 from xdsl.utils.hints import isa
 
 from quantdialect.builder.implied import corrected_body
-from quantdialect.builder.shapes import shape_of
+from quantdialect.builder.shapes import DYNAMIC, shape_of
 from quantdialect.support.diagnostics import op_name
 
 _MEMOIZED_MAPS = "linalg.memoized_indexing_maps"
+
+
+class LinearIndex(NamedTuple):
+    """The index `start + sum(step * loop)`."""
+
+    steps: tuple[int, ...]
+    start: int
 
 
 @dataclass(frozen=True)
@@ -68,6 +84,31 @@ class Structured:
         parallel = self.maps[-1].used_dims()
         return [loop for loop in range(self.loops) if loop not in parallel]
 
+    @cached_property
+    def size_sources(self) -> dict[int, tuple[SSAValue, int]]:
+        """For each loop, an operand and axis that have its size: static ones if there are any."""
+        sources: dict[int, tuple[SSAValue, int]] = {}
+        for number, operand in enumerate((*self.inputs, *self.outputs)):
+            axes = zip(self.loops_of(number), shape_of(operand.type), strict=True)
+            for axis, (loop, size) in enumerate(axes):
+                if loop is not None and (size != DYNAMIC or loop not in sources):
+                    sources[loop] = operand, axis
+        return sources
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        """How long each loop is, or `DYNAMIC` if no operand's type says."""
+        known = {n: shape_of(value.type)[axis] for n, (value, axis) in self.size_sources.items()}
+        return tuple(known.get(loop, DYNAMIC) for loop in range(self.loops))
+
+    def loops_of(self, operand: int) -> list[int | None]:
+        """The loop that indexes each axis of an operand, or None where an expression does."""
+        return [plain_loop(index) for index in self.maps[operand].results]
+
+    def coefficients(self, operand: int) -> list[LinearIndex | None]:
+        """The index of each axis of an operand, or None where it is not linear."""
+        return [linear_index(index, self.loops) for index in self.maps[operand].results]
+
     @property
     def yielded(self) -> tuple[SSAValue, ...]:
         return tuple(cast(Operation, self.body.last_op).operands)
@@ -89,18 +130,25 @@ def plain_loop(index: AffineExpr) -> int | None:
     return index.position if isinstance(index, AffineDimExpr) else None
 
 
+def linear_index(index: AffineExpr, loops: int) -> LinearIndex | None:
+    """An index's coefficients, unless it divides, takes a remainder or has a symbol."""
+    if isinstance(index, AffineDimExpr):
+        return LinearIndex(tuple(int(loop == index.position) for loop in range(loops)), 0)
+    if isinstance(index, AffineConstantExpr):
+        return LinearIndex((0,) * loops, index.value)
+    if not isinstance(index, AffineBinaryOpExpr):
+        return None
+    a, b = linear_index(index.lhs, loops), linear_index(index.rhs, loops)
+    if a is None or b is None:
+        return None
+    if index.kind == AffineBinaryOpKind.Add:
+        return LinearIndex(tuple(map(operator.add, a.steps, b.steps)), a.start + b.start)
+    varying, factor = (b, a) if any(b.steps) else (a, b)
+    if index.kind != AffineBinaryOpKind.Mul or any(factor.steps):
+        return None
+    return LinearIndex(tuple(step * factor.start for step in varying.steps), a.start * b.start)
+
+
 def padding_of(op: tensor.PadOp) -> SSAValue:
     *_, terminator = op.region.ops
     return terminator.operands[0]
-
-
-def picks_greater(op: Operation) -> bool | None:
-    """True for a maximum and False for a minimum, also if written as a comparison and a select."""
-    if isinstance(op, arith.MaximumfOp | arith.MaxnumfOp | arith.MinimumfOp | arith.MinnumfOp):
-        return isinstance(op, arith.MaximumfOp | arith.MaxnumfOp)
-    if not isinstance(op, arith.SelectOp) or not isinstance(test := op.cond.owner, arith.CmpfOp):
-        return None
-    relation = arith.CMPF_COMPARISON_OPERATIONS[test.predicate.value.data][1:]
-    if {*test.operands} != {op.lhs, op.rhs} or relation not in ("gt", "ge", "lt", "le"):
-        return None
-    return relation.startswith("g") == (test.lhs is op.lhs)

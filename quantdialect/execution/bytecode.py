@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
-from quantdialect.api.loading import parse
 from quantdialect.backends.iree.engine import IreeFunction, IreeModule
 from quantdialect.backends.iree.target import Target, find_target
 from quantdialect.builder.shapes import Shape
+from quantdialect.execution.reading import make_context, parse_source
 from quantdialect.execution.signature import Signature
 from quantdialect.support.cache import Cache, key_of
-from quantdialect.support.diagnostics import QuantError
+from quantdialect.support.diagnostics import QuantError, Source
 from quantdialect.support.elements import Array
 from quantdialect.support.limits import room_to_recurse
 from quantdialect.support.placeholders import read_file
@@ -94,5 +94,5 @@ def load_bytecode(
         return Compiled(signature, function, None)
     from quantdialect.execution.dry_run import shape_check
 
-    sketch = sketch or parse(described["outline"], "<compiled>")
+    sketch = sketch or parse_source(make_context(True), Source("<compiled>", described["outline"]))
     return Compiled(signature, function, shape_check(sketch))

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 
-from quantdialect.api.loading import Path, check_runtime
 from quantdialect.backends.iree.engine import open_device
 from quantdialect.backends.iree.target import Target, check_device, find_target
 from quantdialect.execution.bytecode import Compiled, bytecode_for, load_bytecode
-from quantdialect.frontends.marks import Shapes
-from quantdialect.params import Rounding
+from quantdialect.execution.options import Options
+from quantdialect.execution.reading import Path
 from quantdialect.support.cache import Cache
 from quantdialect.support.diagnostics import QuantError
 from quantdialect.support.elements import Array
@@ -25,32 +24,35 @@ ENGINES = ("numpy", "iree")
 _MAX_THREADS = 1024
 
 
+def lowered(source: ModuleOp | Path, options: Options) -> "Entry":
+    # Imported here, so that a function from the cache does not pay for the passes.
+    from quantdialect.execution.entry import Entry
+
+    with room_to_recurse():
+        entry = Entry(source, options)
+        entry.lower()
+    return entry
+
+
 @dataclass(frozen=True)
-class Settings:
-    function: str | None
-    engine: str
-    fuse: bool
+class Engine:
+    """Where a lowered function runs."""
+
+    name: str
     device: str
     threads: int | None
-    runtime: str | None
-    rounding: str | None
     use_cache: bool
-    approximate: bool = False
 
     def __post_init__(self) -> None:
-        if self.engine not in ENGINES:
+        if self.name not in ENGINES:
             known = " and ".join(ENGINES)
-            raise QuantError(f"unknown engine '{self.engine}'; the engines are {known}")
-        if self.engine != "iree" and self.device != "cpu":
+            raise QuantError(f"unknown engine '{self.name}'; the engines are {known}")
+        if self.name != "iree" and self.device != "cpu":
             raise QuantError(f"only the iree engine runs on a {self.device} device")
         if self.threads is not None and not 1 <= self.threads <= _MAX_THREADS:
             limits = f"at least 1 and at most {_MAX_THREADS}"
             raise QuantError(f"the number of threads must be {limits}, not {self.threads}")
-        if self.rounding not in (None, *Rounding):
-            modes = ", ".join(Rounding)
-            raise QuantError(f"unknown rounding '{self.rounding}'; the modes are {modes}")
         check_device(self.device)
-        check_runtime(self.runtime)
 
     @property
     def target(self) -> Target:
@@ -60,25 +62,10 @@ class Settings:
 
     @property
     def cache(self) -> Cache | None:
-        return Cache.of_user() if self.use_cache and self.engine == "iree" else None
-
-    def lowered(self, source: ModuleOp | Path, shapes: Shapes | None) -> "Entry":
-        # Imported here, so that a function from the cache does not pay for the passes.
-        from quantdialect.execution.entry import Entry
-
-        with room_to_recurse():
-            entry = Entry(
-                source,
-                self.function,
-                runtime=self.runtime,
-                approximate=self.approximate,
-                shapes=shapes,
-            )
-            entry.lower(self.fuse, self.rounding)
-        return entry
+        return Cache.of_user() if self.use_cache and self.name == "iree" else None
 
     def compiled(self, entry: "Entry") -> Compiled:
-        if self.engine == "iree":
+        if self.name == "iree":
             return self.loaded(self.bytecode(entry, self.cache), entry)
         from quantdialect.interpreter.engine import Interpreter
 
@@ -97,7 +84,7 @@ class Settings:
     def _run_unchecked(self, module: ModuleOp, arguments: Sequence[Array]) -> list[Array]:
         from quantdialect.execution.entry import Entry
 
-        bytecode = bytecode_for(Entry(module, None), self.target, self.cache)
+        bytecode = bytecode_for(Entry(module), self.target, self.cache)
         return self.loaded(bytecode).run(arguments)
 
     def loaded(self, bytecode: bytes, entry: "Entry | None" = None) -> Compiled:

@@ -2,86 +2,77 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from xdsl.dialects import func, tensor
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
 
-from quantdialect.api.loading import Path, check_runtime, make_context, model_format, read
 from quantdialect.builder.functions import choose_function, reachable_copies
 from quantdialect.builder.shapes import element_of
 from quantdialect.builder.values import defining_op
 from quantdialect.dialect import PackOp, QuantizeOp, StorageCastOp
 from quantdialect.dialect.binding import Binding
 from quantdialect.dialect.types import StoredType
+from quantdialect.execution.options import DEFAULTS, Options
+from quantdialect.execution.pipeline import pipeline
+from quantdialect.execution.reading import Path, make_context, read
 from quantdialect.execution.shapes import fix_shapes, refine_shapes
 from quantdialect.execution.signature import Signature
+from quantdialect.frontends.formats import model_format
 from quantdialect.frontends.marks import (
     UNSIGNED_MARK,
-    Shapes,
     aliases_of,
     input_names,
     input_signs,
     result_names,
 )
-from quantdialect.params import Rounding
-from quantdialect.passes import FormQnnOpsPass, QuantToArithPass
 from quantdialect.passes.importing import import_everything
 from quantdialect.support.diagnostics import op_error
 from quantdialect.support.elements import Array, optional_dtype
 
 
 class Entry:
-    def __init__(
-        self,
-        source: ModuleOp | Path,
-        name: str | None,
-        *,
-        runtime: str | None = None,
-        approximate: bool = False,
-        shapes: Shapes | None = None,
-    ):
-        """`source` is left as it is. `runtime` and `approximate` take effect in `form`."""
-        check_runtime(runtime)
-        self.runtime, self.approximate = runtime, approximate
-        self.ctx = make_context(allow_unregistered=True)
+    """The passes run on it in place, so that a caller's probes and maps of ops stay valid."""
+
+    def __init__(self, source: ModuleOp | Path, options: Options = DEFAULTS):
+        """Copies the function out of `source`, imports its foreign ops and settles its types."""
+        self.options, self.ctx = options, make_context(allow_unregistered=True)
         if not isinstance(source, ModuleOp):
             is_model = model_format(os.fspath(source)) is not None
-            source = read(
-                source,
-                self.ctx,
-                runtime=runtime,
-                shapes=shapes if is_model else None,
-                function=name,
-            )
-        original = choose_function(source, name)
+            source = read(source, self.ctx, options if is_model else DEFAULTS)
+        original = choose_function(source, options.function)
         self.functions = reachable_copies(original)
         self.function = self.functions[original.sym_name.data]
         self.module = ModuleOp(list(self.functions.values()))
         _binding_around(original).store(self.module)
-        if shapes:
-            fix_shapes(self.function, shapes)
+        if options.shapes:
+            fix_shapes(self.function, options.shapes)
         import_everything(self.ctx, self.module, must_run=True)
-        if shapes:
+        if options.shapes:
             # Importing turns variables into inputs of other types.
-            fix_shapes(self.function, shapes)
+            fix_shapes(self.function, options.shapes)
+        self._apply(pipeline(options).interface)
         self.input_names = input_names(self.function)
         self.input_aliases = aliases_of(self.function.arg_attrs, self.input_names)
-        self._input_signs = input_signs(self.function)
+        self.input_signs = input_signs(self.function)
         self.unsigned = _unsigned_results(self.function)
 
-    def form(self, fuse: bool = False, rounding: str | None = None) -> None:
-        """Makes `qnn` ops if `fuse` is set, or a runtime is named or stored in the module."""
-        if fuse or self.runtime or Binding.of(self.module).runtime:
-            mode = rounding or Rounding.NEAREST_EVEN.value
-            step = FormQnnOpsPass(rounding=mode, runtime=self.runtime, approximate=self.approximate)
-            step.apply(self.ctx, self.module)
+    def copy(self, options: Options = DEFAULTS) -> "Entry":
+        """The function as it is now, with other options."""
+        return Entry(self.module, replace(options, function=self.function.sym_name.data))
 
-    def lower(self, fuse: bool = False, rounding: str | None = None) -> None:
-        """`rounding` is for the ops that do not name a mode."""
-        self.form(fuse, rounding)
-        QuantToArithPass(rounding or Rounding.NEAREST_EVEN.value).apply(self.ctx, self.module)
+    def form(self) -> None:
+        """Makes `qnn` ops if the options ask for them, or the module has a stored runtime."""
+        fuse = self.options.fuse or Binding.of(self.module).runtime is not None
+        self._apply(pipeline(replace(self.options, fuse=fuse)).forming)
+
+    def lower(self) -> None:
+        """Forms, and then leaves only standard dialects."""
+        self.form()
+        self._apply(pipeline(self.options).lowering)
         # Sizes can now pass the ops that have become loops.
         refine_shapes(self.function)
         signature = self.function.function_type
@@ -89,13 +80,17 @@ class Entry:
             if optional_dtype(element_of(type)) is None:
                 raise op_error(self.function, f"cannot run, since no array holds a {type}")
 
+    def _apply(self, steps: Sequence[ModulePass]) -> None:
+        for step in steps:
+            step.apply(self.ctx, self.module)
+
     @property
     def signature(self) -> Signature:
         name, type = self.function.sym_name.data, self.function.function_type
         results = result_names(self.function)
         aliases = self.input_aliases, aliases_of(self.function.res_attrs, results)
         return Signature(
-            name, type, self.input_names, results, self.unsigned, self._input_signs, *aliases
+            name, type, self.input_names, results, self.unsigned, self.input_signs, *aliases
         )
 
     def checked_arguments(self, given: Sequence[Any]) -> list[Array]:
@@ -103,7 +98,7 @@ class Entry:
 
 
 def _binding_around(op: Operation | None) -> Binding:
-    """That of the nearest module that has one."""
+    """The binding of the nearest module that has one."""
     while op is not None and Binding.of(op) == Binding():
         op = op.parent_op()
     return Binding() if op is None else Binding.of(op)

@@ -1,17 +1,35 @@
-"""What stock `xdsl-opt` finds once this package is installed. Each part loads on first use."""
+"""The dialects and passes that this package adds to xDSL. Each loads on first use."""
 
 from collections.abc import Callable
-from importlib import import_module
-from typing import Any
+from functools import cache, partial
 
+from xdsl.ir import Dialect
+from xdsl.passes import ModulePass
 from xdsl.universe import Universe
 
 
-def _lazy(module: str, name: str) -> Callable[[], Any]:
-    return lambda: getattr(import_module(f"quantdialect.{module}"), name)
+def _quant() -> Dialect:
+    from quantdialect.dialect import Quant
+
+    return Quant
 
 
-PASS_NAMES = (
+def _qnn() -> Dialect:
+    from quantdialect.dialect.qnn import Qnn
+
+    return Qnn
+
+
+def _pass(name: str) -> type[ModulePass]:
+    """Each pass's class is named after it."""
+    from quantdialect import passes
+
+    return getattr(passes, f"{name.title().replace('-', '')}Pass")
+
+
+DIALECTS: dict[str, Callable[[], Dialect]] = {"quant": _quant, "qnn": _qnn}
+
+_PASS_NAMES = (
     "quant-to-arith",
     "import-quant-ops",
     "import-tf-ops",
@@ -27,18 +45,14 @@ PASS_NAMES = (
     "normalize-quant-types",
     "record-quant-stats",
     "convert-quant-stats",
+    "import-stablehlo-ops",
 )
+PASSES: dict[str, Callable[[], type[ModulePass]]] = {
+    name: partial(_pass, name) for name in _PASS_NAMES
+}
 
-UNIVERSE = Universe(
-    all_dialects={"quant": _lazy("dialect", "Quant"), "qnn": _lazy("dialect.qnn", "Qnn")},
-    all_passes={
-        **{name: _lazy("passes", f"{name.title().replace('-', '')}Pass") for name in PASS_NAMES},
-        "import-stablehlo-ops": _lazy(
-            "frontends.mlir.import_stablehlo_ops", "ImportStablehloOpsPass"
-        ),
-    },
-    all_frontends={
-        "onnx": _lazy("api.loading", "OnnxFrontend"),
-        "tflite": _lazy("api.loading", "TfliteFrontend"),
-    },
-)
+
+@cache
+def multiverse() -> Universe:
+    """The dialects and passes of xDSL and of every installed plug-in."""
+    return Universe.get_multiverse()

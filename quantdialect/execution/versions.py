@@ -7,15 +7,17 @@ import os
 import tempfile
 import threading
 import weakref
+from dataclasses import replace
 from typing import IO, TYPE_CHECKING
 
 from xdsl.dialects.builtin import FunctionType
 
-from quantdialect.api.loading import ModelFormat
 from quantdialect.builder.shapes import Shape, element_of
 from quantdialect.execution.bytecode import Compiled
-from quantdialect.execution.engines import Settings
+from quantdialect.execution.engines import Engine, lowered
+from quantdialect.execution.options import Options
 from quantdialect.execution.signature import Signature
+from quantdialect.frontends.formats import ModelFormat
 from quantdialect.frontends.marks import NeedsStaticShapes, Shapes, checked_shapes, with_shapes
 from quantdialect.support.cache import key_of
 from quantdialect.support.diagnostics import QuantError, QuantWarning
@@ -31,8 +33,6 @@ _FIXED_BY_CHOICE = 2
 # Each version has its own copy of the weights.
 _MAX_VERSIONS, _MAX_BYTES = 64, 1 << 30
 _LARGE_BYTES = 16 << 20
-# How an ONNX tensor starts to name the file that holds its data.
-_NAMES_ANOTHER_FILE = b"\x0a\x08location"
 
 
 class Versions:
@@ -41,13 +41,15 @@ class Versions:
     needs_fixed_sizes: str | None = None
     """Why, if it does."""
 
-    def __init__(self, path: str, format: ModelFormat, settings: Settings, shapes: Shapes | None):
+    def __init__(self, path: str, format: ModelFormat, engine: Engine, options: Options):
         data = read_file(path)
         self._path, self._format = os.path.abspath(path), format
-        self._settings, self._shapes = settings, checked_shapes(shapes)
+        self._engine, self._shapes = engine, checked_shapes(options.shapes)
+        # Sizes go to the frontend, so the imported function has them already.
+        self._options = replace(options, shapes=None)
         # A Vulkan device is checked against the ops of the function, so those must be at hand.
-        may_skip_import = _NAMES_ANOTHER_FILE not in data and settings.device != "vulkan"
-        self._cache = settings.cache if may_skip_import else None
+        may_skip_import = not format.may_name_other_files(data) and engine.device != "vulkan"
+        self._cache = engine.cache if may_skip_import else None
         self._digest = hashlib.sha256(data).digest() if self._cache else b""
         self._capacity = min(max(_MAX_BYTES // (len(data) + 1), _FIXED_BY_CHOICE), _MAX_VERSIONS)
         self._general: Compiled | None = None
@@ -96,7 +98,7 @@ class Versions:
             return
         self.signature = entry.signature
         self._let_go_of_data()
-        if self.signature.is_static or self._settings.engine != "iree":
+        if self.signature.is_static or self._engine.name != "iree":
             self._general = self._finished(entry, self._shapes, is_repeatable)
         if self._cache and is_repeatable:
             known = json.dumps(self.signature.to_json()).encode()
@@ -105,7 +107,7 @@ class Versions:
     def _general_for(self, shapes: tuple[Shape, ...]) -> Compiled | None:
         """The version for dynamic sizes, if it is the one to use."""
         is_empty = any(0 in shape for shape in shapes)
-        is_early = self._settings.engine == "iree" and len(self._fixed) < _FIXED_BY_CHOICE
+        is_early = self._engine.name == "iree" and len(self._fixed) < _FIXED_BY_CHOICE
         if self.needs_fixed_sizes or (is_early and not is_empty):
             return None
         if self._general is None:
@@ -127,27 +129,26 @@ class Versions:
 
     def _compiled(self, shapes: Shapes) -> Compiled:
         if self._cache and (bytecode := self._cache.get(self._key("module", shapes))):
-            return self._settings.loaded(bytecode)
+            return self._engine.loaded(bytecode)
         entry, is_repeatable = self._lowered(shapes)
         return self._finished(entry, shapes, is_repeatable)
 
     def _lowered(self, shapes: Shapes) -> tuple["Entry", bool]:
         """Also whether the work may be skipped next time, which would lose any warning."""
         warnings = QuantWarning.made
-        settings = self._settings
+        options = self._options
         module = self._format.import_model(
-            self._data(), self._path, settings.runtime, shapes, settings.function
+            self._data(), self._path, options.runtime, shapes, options.function
         )
-        return settings.lowered(module, None), QuantWarning.made == warnings
+        return lowered(module, options), QuantWarning.made == warnings
 
     def _finished(self, entry: "Entry", shapes: Shapes, is_repeatable: bool) -> Compiled:
-        settings = self._settings
         self._tidy()
         if self._cache and is_repeatable:
-            bytecode = settings.bytecode(entry, None)
+            bytecode = self._engine.bytecode(entry, None)
             self._cache.put(self._key("module", shapes), bytecode)
-            return settings.loaded(bytecode, entry)
-        version = settings.compiled(entry)
+            return self._engine.loaded(bytecode, entry)
+        version = self._engine.compiled(entry)
         if version.signature.is_static or version.check_shapes:
             return version
         from quantdialect.execution.dry_run import shape_check
@@ -155,10 +156,8 @@ class Versions:
         return version._replace(check_shapes=shape_check(entry.module))
 
     def _key(self, kind: str, shapes: Shapes) -> str:
-        settings = self._settings
-        choices = settings.function, settings.fuse, settings.runtime, settings.rounding
-        text = repr((kind, self._format.name, choices, sorted(shapes.items())))
-        return key_of([self._digest, settings.target.identity, text.encode()])
+        text = repr((kind, self._format.name, self._options, sorted(shapes.items())))
+        return key_of([self._digest, self._engine.target.identity, text.encode()])
 
     def _data(self) -> bytes:
         if isinstance(self._source, bytes):

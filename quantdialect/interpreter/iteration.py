@@ -14,7 +14,7 @@ from xdsl.ir.affine import (
     AffineMap,
 )
 
-from quantdialect.builder.structured import plain_loop
+from quantdialect.builder.structured import linear_index, plain_loop
 from quantdialect.support.elements import Array, without_repeats
 
 PIECE_ELEMENTS = 1 << 16
@@ -51,16 +51,12 @@ def loop_indices(sizes: Sequence[int], loop: int) -> Array:
 
 def spread(values: Array, map: AffineMap, sizes: Sequence[int]) -> Array:
     """`values` with one axis for each loop, of size 1 where it does not vary."""
-    if not all(_is_linear(index) for index in map.results):
+    indices = [linear for index in map.results if (linear := linear_index(index, len(sizes)))]
+    if len(indices) < values.ndim:
         return values[tuple(_evaluate(index, sizes) for index in map.results)]
-    origin = map.eval([0] * len(sizes), [])
-    strides: list[int] = []
-    for loop in range(len(sizes)):
-        moved = map.eval([int(other == loop) for other in range(len(sizes))], [])
-        strides.append(
-            sum((b - a) * s for a, b, s in zip(origin, moved, values.strides, strict=True))
-        )
-    start = values[(*(slice(offset, None) for offset in origin), ...)]
+    axes = list(zip(indices, values.strides, strict=True))
+    strides = [sum(index.steps[n] * stride for index, stride in axes) for n in range(len(sizes))]
+    start = values[(*(slice(index.start, None) for index in indices), ...)]
     # as_strided cannot describe the dtypes of ml_dtypes, so it is given their bits.
     bits = as_strided(start.view(f"u{values.itemsize}"), sizes, strides)
     return without_repeats(bits.view(values.dtype))
@@ -83,13 +79,6 @@ def piece_of(values: Array, piece: Sequence[slice]) -> Array:
     whole = slice(None)
     cuts = [whole if size == 1 else cut for size, cut in zip(values.shape, piece, strict=True)]
     return values[(*cuts, ...)]
-
-
-def _is_linear(index: AffineExpr) -> bool:
-    if not isinstance(index, AffineBinaryOpExpr):
-        return True
-    is_sum_or_product = index.kind in (AffineBinaryOpKind.Add, AffineBinaryOpKind.Mul)
-    return is_sum_or_product and _is_linear(index.lhs) and _is_linear(index.rhs)
 
 
 def _evaluate(index: AffineExpr, sizes: Sequence[int]) -> Array:

@@ -28,7 +28,6 @@ from quantdialect.support.diagnostics import Position, QuantError, Source, short
 from quantdialect.support.limits import MAX_ALIAS_GROWTH, MAX_NESTING, room_to_recurse
 from quantdialect.text.attribute_reader import AttributeReader
 from quantdialect.text.failures import XDSL_FAILURES, is_our_fault
-from quantdialect.text.op_repairs import repair
 
 _Parsed = TypeVar("_Parsed")
 _LOCATION_ALIAS = re.compile(r"^[ \t]*+(#[\w$.-]++)\s*+=\s*+loc\b", re.MULTILINE)
@@ -40,13 +39,13 @@ _TOO_DEEP = f"the input is nested more than {MAX_NESTING} levels deep"
 _READING = threading.RLock()
 
 
-def read_module(ctx: Context, source: Source) -> ModuleOp:
-    """Parses without verifying. Every op's location remembers its position in `source`."""
+def read_module(ctx: Context, source: Source, repair: Callable[[Operation], None]) -> ModuleOp:
+    """Parses without verifying. Each op gets its position in `source`, and goes to `repair`."""
     if source.text.startswith("ML\udcefR"):
         raise QuantError("this is MLIR bytecode; print it as text with mlir-opt first")
     if "\0" in source.text[:4096]:
         raise QuantError("this is a binary or UTF-16 file; MLIR must be UTF-8 text")
-    reader = _Reader(ctx, source)
+    reader = _Reader(ctx, source, repair)
     try:
         with _READING, room_to_recurse():
             return reader.read()
@@ -78,8 +77,9 @@ class _Extent(NamedTuple):
 
 
 class _Reader(AttributeReader):
-    def __init__(self, ctx: Context, source: Source):
+    def __init__(self, ctx: Context, source: Source, repair: Callable[[Operation], None]):
         super().__init__(ctx, source)
+        self._repair = repair
         self.ssa_values = _Scopes()
         self._file_name = StringAttr(source.name.encode(errors="replace").decode())
         self._line, self._line_start, self._counted_to = source.first_line, 0, 0
@@ -130,7 +130,7 @@ class _Reader(AttributeReader):
             advice = "" if is_generic else f". If it is valid MLIR: {_GENERIC_ADVICE}"
             self.raise_error(f"this op cannot be read{cause}{advice}", start)
         self._op_name = outer
-        repair(op)
+        self._repair(op)
         location = here if isinstance(op.location, UnknownLoc) else op.location
         op.location = with_position(location, Position(self.source, start))
         for region in op.regions:

@@ -10,10 +10,10 @@ import pytest
 
 import quantdialect
 from quantdialect import Program, QuantError, QuantWarning
-from quantdialect.api.loading import ModelFormat
 from quantdialect.backends.iree.compiler import CompilerInput
 from quantdialect.backends.iree.target import find_target
-from quantdialect.execution.engines import Settings
+from quantdialect.execution.engines import Engine
+from quantdialect.frontends.formats import ModelFormat
 from quantdialect.support.cache import Cache, key_of
 
 from support import assert_same, onnx_model
@@ -54,7 +54,7 @@ def test_a_model_is_compiled_again_only_if_something_changed(folder, monkeypatch
             with pytest.raises(Compiling):
                 Program("m.onnx", engine="iree", **change)
         changes = [
-            mock.patch.object(Settings, "target", find_target("cpu", None, "generic")),
+            mock.patch.object(Engine, "target", find_target("cpu", None, "generic")),
             mock.patch("quantdialect.support.cache._product", return_value=b"another release"),
             mock.patch.dict(os.environ, QUANTDIALECT_CACHE="off"),
         ]
@@ -147,7 +147,7 @@ def test_a_saved_module_checks_what_it_is_given(tmp_path):
       %q = quant.qcast %sum : tensor<?xf32> to tensor<?x!q>
       return %q : tensor<?x!q>
     }""".replace("!q", "!quant.uniform<u8:f32, 0.5>")
-    entry, path = Entry(quantdialect.parse(text), None), tmp_path / "f.vmfb"
+    entry, path = Entry(quantdialect.parse(text)), tmp_path / "f.vmfb"
     entry.lower()
     path.write_bytes(bytecode := compile_bytecode(entry))
     program = Program(path)

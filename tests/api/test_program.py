@@ -8,7 +8,7 @@ import pytest
 
 import quantdialect
 from quantdialect import Program, QuantError
-from quantdialect.execution.engines import Settings
+from quantdialect.execution import versions
 
 from support import assert_same, onnx_model, opt, opt_command, outside, run_in_onnx_runtime
 
@@ -70,7 +70,7 @@ def test_a_model_that_computes_with_sizes_is_compiled_once_for_each(tmp_path, en
     model, path = saved(tmp_path, nodes, {"x": ("f4", ["N", 2])}, {})
     program = Program(path, engine=engine)
     path.unlink()
-    spy = mock.patch.object(Settings, "lowered", autospec=True, side_effect=Settings.lowered)
+    spy = mock.patch.object(versions, "lowered", side_effect=versions.lowered)
     with spy as lowered:
         for x in (A - 2, A[:1] - 2, B - 2, A[1:]):
             assert_same(program(x), run_in_onnx_runtime(model, {"x": x})[0])

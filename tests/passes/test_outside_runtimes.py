@@ -8,6 +8,7 @@ import quantdialect
 from quantdialect.backends.iree.target import find_target
 from quantdialect.execution.bytecode import bytecode_for
 from quantdialect.execution.entry import Entry
+from quantdialect.execution.options import Options
 
 from support import (
     ROOT,
@@ -105,6 +106,6 @@ def test_plain_iree_compiles_the_lowering(lowered):
 @pytest.mark.parametrize("fuse", [False, True])
 def test_every_op_compiles_for_gpus(device, format, fuse):
     pytest.importorskip("iree.compiler")
-    entry = Entry(quantdialect.parse(EVERY_OP), "matmul" if fuse else "main")
-    entry.lower(fuse)
+    entry = Entry(quantdialect.parse(EVERY_OP), Options("matmul" if fuse else "main", fuse=fuse))
+    entry.lower()
     assert format in bytecode_for(entry, find_target(device))

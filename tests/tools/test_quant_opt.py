@@ -9,9 +9,9 @@ from xdsl.passes import ModulePass
 
 import quantdialect
 from quantdialect import passes
-from quantdialect.api.loading import RUNTIMES
-from quantdialect.execution.universe import UNIVERSE
+from quantdialect.execution.options import RUNTIMES
 from quantdialect.params.runtime import Runtime
+from quantdialect.tools.plugin import UNIVERSE
 
 from support import DATA, SCRIPTS, opt, opt_command, outside
 
@@ -175,7 +175,7 @@ def test_stock_xdsl_opt_has_the_dialect_and_the_passes():
 
 
 def test_the_plug_in_loads_nothing_until_it_is_used():
-    code = "import sys, quantdialect.execution.universe; print(*sys.modules)"
+    code = "import sys, quantdialect.tools.plugin; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "quantdialect.dialect", "quantdialect.passes"} & {*loaded}
 

@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import IndexType, ModuleOp
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Block, SSAValue
 
-from quantdialect.backends.iree.repairs import loop_sizes, loop_sources, tied
+from quantdialect.backends.iree.repairs import tied
 from quantdialect.builder.editing import replace
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import slice_of
@@ -40,7 +40,7 @@ def is_long(loop: Structured) -> bool:
 
 
 def _count(loop: Structured, numbers: Sequence[int]) -> float:
-    sizes = [loop_sizes(loop).get(number, DYNAMIC) for number in numbers]
+    sizes = [loop.sizes[number] for number in numbers]
     return math.inf if DYNAMIC in sizes else math.prod(sizes)
 
 
@@ -53,7 +53,7 @@ def _steps(emit: Emitter, loop: Structured) -> list[tuple[int, SSAValue, SSAValu
     room = emit.index(_MAX_TERMS // max(int(terms), 1))
     steps: list[tuple[int, SSAValue, SSAValue]] = []
     for number in reversed([n for n in loop.reductions if n not in windows]):
-        size = emit.index(emit.size(*loop_sources(loop)[number]))
+        size = emit.index(emit.size(*loop.size_sources[number]))
         steps.insert(0, (number, size, room))
         room = emit.max(emit.div(room, emit.max(size, 1)), 1)
     return steps

@@ -20,7 +20,7 @@ from xdsl.rewriter import InsertPoint
 from quantdialect.builder.editing import retype
 from quantdialect.builder.emitter import Emitter, Indexed, Size, dynamic_sizes
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_tensor, shape_of
-from quantdialect.builder.structured import Structured, plain_loop
+from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import defining_op
 
 # A running f32 sum of n equal terms is off by up to n / 4 units in the last place.
@@ -47,22 +47,6 @@ def _tensor_loop(op: Operation) -> Structured | None:
     return Structured.of(op) if op.results else None
 
 
-def loop_sources(loop: Structured) -> dict[int, tuple[SSAValue, int]]:
-    """For each loop, an operand's axis that has its size, and a static one if there is one."""
-    sources: dict[int, tuple[SSAValue, int]] = {}
-    for operand, map in zip((*loop.inputs, *loop.outputs), loop.maps, strict=True):
-        for axis, index in enumerate(map.results):
-            number = plain_loop(index)
-            is_static = shape_of(operand.type)[axis] != DYNAMIC
-            if number is not None and (is_static or number not in sources):
-                sources[number] = operand, axis
-    return sources
-
-
-def loop_sizes(loop: Structured) -> dict[int, int]:
-    return {n: shape_of(value.type)[axis] for n, (value, axis) in loop_sources(loop).items()}
-
-
 class GatherReversedInputs(RewritePattern):
     """IREE cuts an input into tiles as if its indices only grew, so one that falls is picked."""
 
@@ -73,7 +57,7 @@ class GatherReversedInputs(RewritePattern):
         operands = [*map(Indexed, (*loop.inputs, *loop.outputs), (m.results for m in loop.maps))]
         falling = [number for number, each in enumerate(loop.maps[:-1]) if _falls(each)]
         kept = [number for number in range(len(operands)) if number not in falling]
-        sized = {plain_loop(index) for number in kept for index in loop.maps[number].results}
+        sized = {each for number in kept for each in loop.loops_of(number)}
         if not falling or not sized >= {*range(loop.loops)}:
             return
 
@@ -111,13 +95,12 @@ class CropWindows(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
         if (loop := _tensor_loop(op)) is None:
             return
-        sizes = loop_sizes(loop)
         for number, (operand, map) in enumerate(zip(loop.inputs, loop.maps, strict=False)):
             emit = Emitter.before(op)
             extents = {
                 axis: extent
                 for axis, index in enumerate(map.results)
-                if (extent := self._extent(emit, loop, index, sizes)) is not None
+                if (extent := self._extent(emit, loop, index)) is not None
                 and extent != shape_of(operand.type)[axis]
             }
             if extents:
@@ -125,14 +108,12 @@ class CropWindows(RewritePattern):
                 op.operands[number] = emit.corner(operand, kept)
                 rewriter.notify_op_modified(op)
 
-    def _extent(
-        self, emit: Emitter, loop: Structured, index: AffineExpr, sizes: dict[int, int]
-    ) -> Size | None:
+    def _extent(self, emit: Emitter, loop: Structured, index: AffineExpr) -> Size | None:
         """How much is read along an axis whose index IREE would make a plain loop."""
         used = index.used_dims()
-        if len(used) < 2 or not used <= sizes.keys():
+        if len(used) < 2 or not used <= loop.size_sources.keys():
             return None
-        moving = [number for number in used if sizes[number] != 1]
+        moving = [number for number in used if loop.sizes[number] != 1]
         if len(moving) > 1:
             return None
         map = AffineMap(loop.loops, 0, (index,))
@@ -142,7 +123,7 @@ class CropWindows(RewritePattern):
         ]
         if not moving:
             return 1 if steps[0] == 0 else None
-        return emit.size(*loop_sources(loop)[moving[0]]) if steps == [0, 1, 2] else None
+        return emit.size(*loop.size_sources[moving[0]]) if steps == [0, 1, 2] else None
 
 
 class ShieldStridedInserts(RewritePattern):
@@ -249,7 +230,7 @@ class WidenLongSums(RewritePattern):
         rewriter.replace(op, [], [emit.elementwise(total, f32, partial(Emitter.convert, to=f32))])
 
     def _is_long(self, loop: Structured) -> bool:
-        sizes = [loop_sizes(loop).get(number, DYNAMIC) for number in loop.reductions]
+        sizes = [loop.sizes[number] for number in loop.reductions]
         streams = [
             operand
             for operand, map in zip(loop.inputs, loop.maps, strict=False)

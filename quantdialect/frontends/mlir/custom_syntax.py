@@ -8,6 +8,7 @@ from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import FileLineColLoc, ModuleOp, StringAttr
 
+from quantdialect.frontends.mlir.op_repairs import repair
 from quantdialect.frontends.stablehlo.iree_opt import run_iree_opt
 from quantdialect.support.diagnostics import Position, QuantError, Source, shorten, with_position
 from quantdialect.support.limits import MAX_ALIAS_GROWTH, room_to_recurse
@@ -46,7 +47,7 @@ def read_custom_syntax(ctx: Context, source: Source) -> ModuleOp:
     for name, disguise in _DISGUISES.items():
         generic = generic.replace(disguise, name)
     try:
-        module = read_module(ctx, Source(source.name, generic))
+        module = read_module(ctx, Source(source.name, generic), repair)
     except QuantError as error:
         finished = generic[: generic.rfind("\n", 0, error.position.offset if error.position else 0)]
         place = positions[min(len(_op_ends(finished)), len(positions) - 1)]

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import TypeVar, cast
 
 from xdsl.dialects import tensor
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr, StringAttr
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, StringAttr, UnregisteredOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import DynamicSizeError
 from quantdialect.builder.shapes import element_of, is_tensor, is_unranked, merge_shapes, shape_of
+from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import defining_op, live_ops
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.frontends.mlir.attributes import unknown_attribute
@@ -140,3 +141,7 @@ def is_stablehlo(op: Operation) -> bool:
 
 def is_needed(op: Operation) -> bool:
     return not op.results or any(result.first_use for result in op.results)
+
+
+def is_unknown(op: Operation) -> bool:
+    return isinstance(op, UnregisteredOp) and Structured.of(op) is None

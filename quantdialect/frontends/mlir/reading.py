@@ -8,6 +8,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, TensorType, UnrankedTensorType
 from xdsl.ir import Dialect, Operation
 
+from quantdialect.frontends.mlir.op_repairs import repair
 from quantdialect.support.diagnostics import Position, QuantError, Source, op_error
 from quantdialect.support.limits import room_to_recurse
 from quantdialect.text.context import SelectiveContext
@@ -59,7 +60,7 @@ def _completed(load: Callable[[], Dialect]) -> Dialect:
 
 def read_mlir(ctx: Context, source: Source) -> ModuleOp:
     try:
-        module = read_module(ctx, source)
+        module = read_module(ctx, source, repair)
     except QuantError as error:
         module = _read_by_mlir(ctx, source, error)
     with room_to_recurse():

@@ -8,16 +8,17 @@ from typing import Any, TypeVar
 import numpy as np
 from xdsl.dialects import cf, func
 from xdsl.dialects.builtin import TensorType, i1, i8
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from quantdialect.analysis.constants import evaluate
+from quantdialect.analysis.constants import NotConstant, value_of
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.reductions import Accumulator, reduce
 from quantdialect.builder.scalars import Operand
 from quantdialect.builder.shapes import DYNAMIC, Shape, element_of, shape_of
 from quantdialect.frontends.onnx.tensors import Computed, Constant, Tensor, is_unsigned
+from quantdialect.interpreter.engine import Interpreter
 from quantdialect.support.elements import Array, dtype_of
 
 _Default = TypeVar("_Default")
@@ -78,8 +79,10 @@ class Node:
             return np.zeros(self.shape(number), np.int64)
         if (values := self.constant(number)) is not None:
             return values
-        if (values := _evaluated_late(self.input(number))) is None:
-            raise ValueError(f"its input '{what}' is only known at run time")
+        try:
+            values = value_of(self.input(number))
+        except NotConstant:
+            raise ValueError(f"its input '{what}' is only known at run time") from None
         return Constant.of_signless(values, self.data_type(number)).array()
 
     def integers(self, number: int, name: str) -> list[int] | None:
@@ -161,7 +164,9 @@ class Node:
         if _elements(computed) > _elements(given) + MAX_FOLDED_GROWTH:
             return self.convert(converter)
         emit.insert(func.ReturnOp(*(result.value(emit) for result in computed)))
-        arrays = iter(evaluate(Region(block), [tensor.signless_array() for tensor in arguments]))
+        arrays = iter(
+            Interpreter().call(Region(block), [tensor.signless_array() for tensor in arguments])
+        )
         return [
             Constant.of_signless(next(arrays), result.data_type) if result in computed else result
             for result in results
@@ -198,24 +203,6 @@ class Node:
         if 0 in shape and DYNAMIC not in shape:
             return Constant.of_signless(np.zeros(shape, dtype_of(element)), tensor.data_type)
         return tensor
-
-
-def _evaluated_late(value: SSAValue) -> Array | None:
-    """The elements of a value that was too large to fold, unless it depends on an input."""
-    needed, pending, block = set[Operation](), [value], value.owner.parent
-    while pending:
-        if isinstance(op := pending.pop().owner, Block) or op.name.startswith(("quant.", "qnn.")):
-            return None
-        if op not in needed:
-            needed.add(op)
-            pending += [
-                v for inner in op.walk() for v in inner.operands if not op.is_ancestor(v.owner)
-            ]
-    assert isinstance(block, Block)
-    copies: dict[SSAValue, SSAValue] = {}
-    body = Block([op.clone(copies) for op in block.ops if op in needed])
-    body.add_op(func.ReturnOp(copies[value]))
-    return evaluate(Region(body), [])[0]
 
 
 def _elements(tensors: Sequence[Tensor]) -> int:

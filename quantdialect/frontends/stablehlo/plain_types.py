@@ -1,27 +1,23 @@
 """StableHLO's ops on quantized types, as casts around the same ops on plain ones."""
 
 from collections.abc import Sequence
-from typing import cast
 
 from xdsl.dialects.builtin import Signedness, TensorType
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from quantdialect.analysis.constants import constant_codes
 from quantdialect.builder.broadcasting import converted
-from quantdialect.builder.editing import erase_unused, retype
+from quantdialect.builder.editing import retype
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.reductions import promoted
 from quantdialect.builder.shapes import element_of, with_element
 from quantdialect.builder.values import defined_values
-from quantdialect.dialect import DequantizeCastOp, StorageCastOp, UniformQuantizedType
+from quantdialect.dialect import StorageCastOp, UniformQuantizedType
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.frontends.mlir import casts
 from quantdialect.params.rounding import Kernel, Rounding
-from quantdialect.passes.quant_lowering.casts import lower_dcast
 from quantdialect.rewriting.casts import codes_of
-from quantdialect.rewriting.folding import folded
 from quantdialect.support.diagnostics import blame, op_name
 from quantdialect.support.elements import is_integer
 
@@ -154,18 +150,7 @@ def _real_type(type: Attribute) -> Attribute:
 
 
 def _real(emit: Emitter, value: SSAValue) -> SSAValue:
-    if not _is_quantized(value.type):
-        return value
-    real = casts.dequantize(emit, value, Kernel.STABLEHLO)
-    codes = constant_codes(value)
-    if codes is None or codes.ndim > 0:
-        return real
-    # A bound, or the start of a reduction, is recognized only as a plain number.
-    number = folded(
-        emit, lower_dcast(emit, cast(DequantizeCastOp, real.owner), Rounding.NEAREST_EVEN)
-    )
-    erase_unused([real])
-    return number
+    return casts.dequantize(emit, value, Kernel.STABLEHLO) if _is_quantized(value.type) else value
 
 
 def _as_element(emit: Emitter, value: SSAValue, element: Attribute) -> SSAValue:

@@ -60,13 +60,12 @@ _MISSING_KERNELS = (
 
 def import_model(
     data: bytes,
-    path: str = "",
     *,
     runtime: str | None = None,
     shapes: Shapes | None = None,
     function: str | None = None,
 ) -> ModuleOp:
-    """The default graph as `@main`, or the signature named `function`. `path` is not read."""
+    """The default graph as `@main`, or the signature named `function`."""
     chosen = Runtime(runtime or Runtime.TFLITE_MICRO)
     if chosen not in (Runtime.TFLITE_MICRO, Runtime.LITERT):
         raise QuantError(f"{chosen} does not run TFLite models; choose tflite-micro or litert")

@@ -122,7 +122,7 @@ SQUARES = """func.func @main(%x: tensor<4096xf32>) -> tensor<4096xf32> {
 def test_32_bit_processors_get_exact_instructions(triple, cpu, wanted, inexact, tmp_path):
     target = find_target("cpu", triple, cpu)
     flags = (*target.flags, f"--iree-hal-dump-executable-intermediates-to={tmp_path}")
-    bytecode_for(Entry(quantdialect.parse(SQUARES), None), replace(target, flags=flags))
+    bytecode_for(Entry(quantdialect.parse(SQUARES)), replace(target, flags=flags))
     assembly = next(tmp_path.glob("*.s")).read_text()
     assert [word in assembly for word in (*wanted, inexact)] == [True, True, False]
 

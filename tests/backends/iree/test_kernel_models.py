@@ -6,6 +6,7 @@ import quantdialect
 from quantdialect.backends.iree.input import iree_module
 from quantdialect.backends.iree.target import find_target
 from quantdialect.execution.entry import Entry
+from quantdialect.execution.options import Options
 
 from support import DATA
 
@@ -23,8 +24,8 @@ pytest.importorskip("iree.compiler")
 )
 def test_every_loop_gets_a_kernel(name, kinds, cpu):
     pytest.importorskip(name.partition("/")[0])
-    entry = Entry(DATA / name, None)
-    entry.lower(fuse=True)
+    entry = Entry(DATA / name, Options(fuse=True))
+    entry.lower()
     target = find_target("cpu", "x86_64-unknown-linux-gnu", cpu)
     text = quantdialect.print_module(iree_module([*entry.functions.values()], target, ""))
     assert "linalg." not in text

@@ -84,7 +84,7 @@ def test_each_step_compiles_to_its_instruction(triple, cpu, name, instructions, 
     layers = Layers()
     for dtype in ("u1", "i2"):
         layers.matmul(layers.codes(dtype, 96, 64), layers.codes("i1", 64, 192))
-    entry = Entry(layers.module(), None)
+    entry = Entry(layers.module())
     entry.lower()
     dump = f"--iree-hal-dump-executable-intermediates-to={tmp_path}"
     bytecode_for(entry, dataclasses.replace(target, flags=(*target.flags, dump)))

@@ -47,7 +47,7 @@ func.func @arithmetic_on_tensors(%a: tensor<?x!in>, %b: tensor<?x!out>) -> tenso
 // CHECK: quant.qcast
 func.func @left_in_floats(%q: tensor<2x!wide>) -> (tensor<2x!out>, tensor<2x!out>, tensor<2xf32>) {
   %x = quant.dcast %q : tensor<2x!wide> to tensor<2xf32>
-  // expected-warning @below {{'math.sin' is not fused: it has no integer form}}
+  // expected-warning @below {{'math.sin' is not fused: it is no named activation, and a table would take more than 8 bits}}
   %y = math.sin %x : tensor<2xf32>
   %a = quant.qcast %y : tensor<2xf32> to tensor<2x!out>
   // expected-warning @below {{is not fused: it rounds up, and fixed point rounds to nearest}}

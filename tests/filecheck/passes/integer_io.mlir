@@ -17,7 +17,7 @@ func.func @borders(%x: tensor<4xf32>) -> tensor<4xf32> {
 // Moves outside the casts now work on codes.
 // CHECK-LABEL: @moves(%x: tensor<?x2x!quant.uniform{{.*}} -> tensor<?x!quant.uniform
 // CHECK: linalg.transpose {{.*}}tensor<?x2xi8>
-// CHECK: tensor.collapse_shape {{.*}} into tensor<?xi8>
+// CHECK: tensor.collapse_shape {{.*}} into tensor<?x!quant.uniform<i8:f32, 5.000000e-01>>
 func.func @moves(%x: tensor<?x2xf32>) -> tensor<?xf32> {
   %zero = arith.constant 0 : index
   %n = tensor.dim %x, %zero : tensor<?x2xf32>

@@ -3,6 +3,7 @@
 import numpy as np
 from xdsl.ir import SSAValue
 
+from quantdialect.analysis.constants import splat_of
 from quantdialect.backends.iree.kernels.formulas import (
     Constant,
     Formula,
@@ -12,7 +13,7 @@ from quantdialect.backends.iree.kernels.formulas import (
 )
 from quantdialect.backends.iree.kernels.memory import Buffer, View
 from quantdialect.backends.iree.kernels.nests import Nest, Operand
-from quantdialect.backends.iree.kernels.tensors import Tensors, uniform_number
+from quantdialect.backends.iree.kernels.tensors import Tensors
 from quantdialect.support.elements import Array
 
 
@@ -41,9 +42,11 @@ class Bodies:
 
     def argument(self, operand: Operand) -> Formula:
         if operand.argument not in self.arguments:
-            number = uniform_number(operand.value)
+            number = splat_of(operand.value)
             element = str(operand.argument.type)
-            formula = Load(self.seen(operand)) if number is None else Constant(number, element)
+            formula = (
+                Load(self.seen(operand)) if number is None else Constant(number.item(), element)
+            )
             self.arguments[operand.argument] = formula
         return self.arguments[operand.argument]
 

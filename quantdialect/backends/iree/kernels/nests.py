@@ -6,18 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
-from xdsl.ir.affine import (
-    AffineBinaryOpExpr,
-    AffineBinaryOpKind,
-    AffineConstantExpr,
-    AffineDimExpr,
-    AffineExpr,
-)
 
 from quantdialect.backends.iree.kernels.formulas import is_vectorizable, tables_in
 from quantdialect.backends.iree.kernels.memory import DTYPES, Loops, View
-from quantdialect.builder.shapes import element_of, is_tensor, is_unranked, shape_of
-from quantdialect.builder.structured import Structured, plain_loop
+from quantdialect.builder.shapes import DYNAMIC, element_of, is_tensor, is_unranked, shape_of
+from quantdialect.builder.structured import Structured
 from quantdialect.support.elements import Array
 
 
@@ -57,19 +50,15 @@ class Nest:
         values = [*structured.inputs, *structured.outputs]
         if not all(is_static(value.type) for value in values):
             return None
-        sizes: dict[int | None, int] = {}
-        for value, indexing in zip(values, structured.maps, strict=True):
-            sizes.update(zip(map(plain_loop, indexing.results), shape_of(value.type), strict=True))
-        if any(loop not in sizes for loop in range(structured.loops)):
+        if DYNAMIC in (lengths := structured.sizes):
             return None
-        lengths = tuple(sizes[loop] for loop in range(structured.loops))
         operands: list[Operand] = []
-        parts = zip(values, structured.body.args, structured.maps, strict=True)
-        for value, argument, indexing in parts:
-            rows = [_coefficients(index, len(lengths)) for index in indexing.results]
-            if any(row is None or row[-1] or row.min() < 0 for row in rows):
+        for number, (value, argument) in enumerate(zip(values, structured.body.args, strict=True)):
+            linear = structured.coefficients(number)
+            rows = [row.steps for row in linear if row and not row.start]
+            indices = np.array(rows, np.int64).reshape(len(rows), len(lengths))
+            if len(rows) < len(linear) or (indices < 0).any():
                 return None
-            indices = np.array(rows, np.int64).reshape(len(rows), len(lengths) + 1)[:, :-1]
             operands.append(Operand(value, argument, indices * (np.array(lengths) > 1)))
         output = operands.pop() if structured.reductions else operands[-1]
         nest = Nest(structured, lengths, [o for o in operands if o.argument.first_use], output)
@@ -97,7 +86,7 @@ class Nest:
     @property
     def parallel(self) -> Loops:
         """Those longer than 1, in the order of the result's axes."""
-        loops = (plain_loop(index) for index in self.structured.maps[-1].results)
+        loops = self.structured.loops_of(-1)
         used = self.structured.maps[-1].used_dims()
         plain = [loop for loop in loops if loop is not None]
         ordered = [*plain, *(loop for loop in used if loop not in plain)]
@@ -115,21 +104,3 @@ class Nest:
     def seen(self, operand: Operand, view: View) -> View:
         """An operand's view, as the loops see it."""
         return view.indexed(operand.indices, self.sizes)
-
-
-def _coefficients(index: AffineExpr, loops: int) -> Array | None:
-    """Of each loop and then of 1, if the index is linear."""
-    unit = np.eye(loops + 1, dtype=np.int64)
-    if isinstance(index, AffineDimExpr):
-        return unit[index.position]
-    if isinstance(index, AffineConstantExpr):
-        return unit[-1] * index.value
-    if not isinstance(index, AffineBinaryOpExpr):
-        return None
-    left, right = _coefficients(index.lhs, loops), _coefficients(index.rhs, loops)
-    if left is None or right is None:
-        return None
-    if index.kind == AffineBinaryOpKind.Add:
-        return left + right
-    is_scaled = index.kind == AffineBinaryOpKind.Mul and not right[:-1].any()
-    return left * right[-1] if is_scaled else None

@@ -9,6 +9,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Block, Operation, SSAValue
 
+from quantdialect.analysis.constants import splat_of
+from quantdialect.analysis.dataflow import operands_of
 from quantdialect.backends.iree.kernels.bodies import Bodies
 from quantdialect.backends.iree.kernels.dispatches import Dispatcher, Handover
 from quantdialect.backends.iree.kernels.formulas import Formula, tables_in
@@ -18,12 +20,7 @@ from quantdialect.backends.iree.kernels.memory import Loops
 from quantdialect.backends.iree.kernels.nests import Nest, Operand
 from quantdialect.backends.iree.kernels.processors import Processor
 from quantdialect.backends.iree.kernels.reductions import ReductionPlanner
-from quantdialect.backends.iree.kernels.tensors import (
-    Computed,
-    Tensors,
-    is_movement,
-    uniform_number,
-)
+from quantdialect.backends.iree.kernels.tensors import Computed, Tensors, is_movement
 from quantdialect.builder.editing import erase_unused
 from quantdialect.builder.shapes import shape_of
 from quantdialect.builder.structured import Structured, plain_loop
@@ -69,7 +66,7 @@ class _Planner:
         handovers: list[Handover] = []
         anchors: dict[Kernel, Operation] = {}
         for op in list(block.ops):
-            used = dict.fromkeys(operand for inner in op.walk() for operand in inner.operands)
+            used = operands_of(op)
             if not varying.isdisjoint(used):
                 varying.update(op.results)
             if is_movement(op) and not taken.isdisjoint(op.operands):
@@ -136,7 +133,7 @@ class _Planner:
     def _order(self, nest: Nest, bodies: Bodies) -> Loops:
         """The loops as they lie in an operand, so that channels that come last stay last."""
         for operand in nest.operands:
-            if _covers(nest, operand) and uniform_number(operand.value) is None:
+            if _covers(nest, operand) and splat_of(operand.value) is None:
                 return tuple(loop for loop in bodies.seen(operand).order if loop in nest.parallel)
         for table in tables_in(nest.structured.body):
             if len(shape_of(table.type)) == len(nest.sizes):

@@ -242,18 +242,6 @@ class Tensors:
         self.finish(kernel)
 
 
-def uniform_number(value: SSAValue) -> float | None:
-    """The number in every element of a fill or a constant."""
-    if isinstance(fill := defining_op(value), linalg.FillOp):
-        value = fill.inputs[0]
-        if value.type != element_of(fill.results[0].type):
-            return None
-    if (values := constant_value(value)) is None or values.flat[0] != values.flat[-1]:
-        return None
-    bits = without_repeats(values).view(f"u{values.itemsize}")
-    return values.flat[0].item() if (bits == bits.flat[0]).all() else None
-
-
 def _buffer_of(value: SSAValue) -> Buffer:
     values, size = constant_value(value), math.prod(shape_of(value.type))
     if values is not None:
