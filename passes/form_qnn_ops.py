@@ -16,10 +16,10 @@ from quantdialect.params.runtime import Runtime
 from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
 from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
 from quantdialect.passes.importing import import_everything
-from quantdialect.passes.qnn_forming.former import Former
+from quantdialect.passes.qnn_forming.former import QnnFormer
 from quantdialect.passes.qnn_forming.inexact import InexactLayers
-from quantdialect.passes.qnn_forming.linear import Forming
-from quantdialect.passes.qnn_forming.onnx_session import Session
+from quantdialect.passes.qnn_forming.onnxruntime.session import Session
+from quantdialect.passes.qnn_forming.sums import FormingState
 from quantdialect.passes.quant_lowering.folding import settle_rounding
 from quantdialect.support.diagnostics import op_error
 from quantdialect.support.limits import room_to_recurse
@@ -62,8 +62,8 @@ class FormQnnOpsPass(ModulePass):
         if inexact:
             inexact.note_marks()
         self._make_casts_uniform(ctx, op)
-        forming = Forming(runtime, self.double_rounding)
-        former = Former(forming)
+        forming = FormingState(runtime, self.double_rounding)
+        former = QnnFormer(forming)
         is_new_to_onnxruntime = runtime == Runtime.ONNXRUNTIME and runtime not in stored.fixed_by
         session = Session(op, forming) if is_new_to_onnxruntime else None
         # Constants may be infinite, which is found out by looking at the results.

@@ -15,7 +15,7 @@ from quantdialect.builder.shapes import DYNAMIC, is_tensor, is_unranked, shape_o
 from quantdialect.builder.structured import Structured
 
 
-class Operand(NamedTuple):
+class OperandUse(NamedTuple):
     """One use of a value, which may have others."""
 
     op: Operation
@@ -32,15 +32,15 @@ class Operand(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Layer:
     loop: Structured
-    input: Operand
-    weights: Operand
+    input: OperandUse
+    weights: OperandUse
     channel_axes: list[int]
     """The axes of the weights that are not summed over, less those of size 1."""
     total: SSAValue
     """The sums, with their groups merged if the function does that next."""
     total_axis: int | None
     """The axis of `total` that has the channels, if one has them all."""
-    bias: Operand | None
+    bias: OperandUse | None
     """A constant that is added to the sums, with one element for each channel."""
 
     @property
@@ -56,7 +56,7 @@ def layers_of(flow: Dataflow) -> list[Layer]:
 def _layer(flow: Dataflow, op: Operation) -> Layer | None:
     if not isinstance(product := reduction_of(op), Product):
         return None
-    loop, factors = product.loop, [Operand(op, product.lhs), Operand(op, product.rhs)]
+    loop, factors = product.loop, [OperandUse(op, product.lhs), OperandUse(op, product.rhs)]
     input, weights = sorted(factors, key=lambda factor: factor.value in flow.constant)
     if input.value not in flow.varying or weights.value not in flow.constant:
         return None
@@ -70,7 +70,7 @@ def _layer(flow: Dataflow, op: Operation) -> Layer | None:
     total, axis = _merged(op.results[0], result_axes)
     bias = None
     if axis is not None:
-        start = Operand(op, len(loop.inputs))
+        start = OperandUse(op, len(loop.inputs))
         bias = _vector(flow, start, axis, channels) if total is op.results[0] else None
         bias = bias or _added_vector(flow, total, axis, channels)
     return Layer(loop, input, weights, channel_axes, total, axis, bias)
@@ -89,14 +89,14 @@ def _merged(result: SSAValue, axes: list[int]) -> tuple[SSAValue, int | None]:
     return result, axes[0] if len(axes) == 1 else None
 
 
-def _added_vector(flow: Dataflow, total: SSAValue, axis: int, length: int) -> Operand | None:
+def _added_vector(flow: Dataflow, total: SSAValue, axis: int, length: int) -> OperandUse | None:
     readers = readers_of(total)
     if len(readers) != 1 or kind_of(op := readers[0]) is not Kind.ELEMENTWISE:
         return None
     if (loop := Structured.of(op)) is None:
         if not isinstance(op, arith.AddfOp):
             return None
-        return _vector(flow, Operand(op, int(op.lhs is total)), axis, length)
+        return _vector(flow, OperandUse(op, int(op.lhs is total)), axis, length)
     for step in scalar_ops(op):
         terms = [before_conversion(term) for term in step.operands if term.has_one_use()]
         numbers = [t.index for t in terms if isinstance(t, BlockArgument) and t.has_one_use()]
@@ -110,15 +110,15 @@ def _added_vector(flow: Dataflow, total: SSAValue, axis: int, length: int) -> Op
 
 def _along(
     flow: Dataflow, loop: Structured, number: int, channel_loop: int | None, length: int
-) -> Operand | None:
+) -> OperandUse | None:
     loops = loop.loops_of(number)
     if channel_loop in loops or (loops and length == 1):
         axis = loops.index(channel_loop) if channel_loop in loops else 0
-        return _vector(flow, Operand(loop.op, number), axis, length)
+        return _vector(flow, OperandUse(loop.op, number), axis, length)
     return None
 
 
-def _vector(flow: Dataflow, operand: Operand, axis: int, length: int) -> Operand | None:
+def _vector(flow: Dataflow, operand: OperandUse, axis: int, length: int) -> OperandUse | None:
     """`operand`, or what it is a broadcast of, if that is a constant vector along `axis`."""
     value = operand.value
     if not is_tensor(value.type) or is_unranked(value.type):

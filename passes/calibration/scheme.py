@@ -9,7 +9,7 @@ DEFAULT_BLOCK_SIZE = 32
 
 
 @dataclass(frozen=True)
-class Target:
+class CalibrationLimits:
     activation_widths: tuple[int, ...] = (8, 16)
     weight_widths: tuple[int, ...] = (4, 8, 16)
     is_signed: bool = True
@@ -25,7 +25,7 @@ class Target:
     """Whether one op may take 8-bit activations and give 16-bit ones, or the other way round."""
 
 
-_LITERT = Target(
+_LITERT = CalibrationLimits(
     weight_widths=(4, 8),
     symmetric_widths=(16,),
     fixed_ranges={"softmax": (0, 1), "logistic": (0, 1), "tanh": (-1, 1)},
@@ -36,7 +36,9 @@ _TARGETS = {
     Runtime.TFLITE_MICRO: _LITERT,
     Runtime.LITERT: _LITERT,
     # On x86-64 it leaves some groups of signed activations in floats.
-    Runtime.ONNXRUNTIME: Target((8,), (4, 8), is_signed=False, fixed_ranges={"softmax": (0, 1)}),
+    Runtime.ONNXRUNTIME: CalibrationLimits(
+        (8,), (4, 8), is_signed=False, fixed_ranges={"softmax": (0, 1)}
+    ),
 }
 
 
@@ -62,8 +64,8 @@ class Scheme:
             raise ValueError(f"{role}{where} must have {listed} bits, not {bits}")
 
     @property
-    def target(self) -> Target:
-        return Target() if self.runtime is None else _TARGETS[Runtime(self.runtime)]
+    def target(self) -> CalibrationLimits:
+        return CalibrationLimits() if self.runtime is None else _TARGETS[Runtime(self.runtime)]
 
     def weight_block(self, bits: int, has_quantized_input: bool) -> int:
         """How many weights share a scale, or 0 for all those of a channel."""

@@ -13,13 +13,15 @@ from quantdialect.builder.shapes import shape_of
 from quantdialect.builder.windows import window_counts
 from quantdialect.dialect.qnn import AveragePoolOp, MeanOp
 from quantdialect.dialect.qnn.base import Rescaling
-from quantdialect.passes.qnn_forming.linear import Origin, Term
+from quantdialect.passes.qnn_forming.sums import Candidate, ScaledTensor
 from quantdialect.passes.qnn_forming.terms import typed
 from quantdialect.passes.qnn_forming.windows import windowed_image
 from quantdialect.support.elements import Array
 
 
-def averages_of(emit: Emitter, total: Sum, term: Term, scale: Array) -> tuple[Origin, ...]:
+def averages_of(
+    emit: Emitter, total: Sum, term: ScaledTensor, scale: Array
+) -> tuple[Candidate, ...]:
     """The ops that could average `term` as the loop sums it. `scale` is that of the sums."""
     op = total.loop
     if any(op.sizes[loop] < 1 for loop in op.reductions):
@@ -31,7 +33,7 @@ def averages_of(emit: Emitter, total: Sum, term: Term, scale: Array) -> tuple[Or
         return ()
 
 
-def _means(total: Sum, term: Term, scale: Array) -> tuple[Origin, ...]:
+def _means(total: Sum, term: ScaledTensor, scale: Array) -> tuple[Candidate, ...]:
     op, loops = total.loop, total.loop.loops_of(total.input)
     kept = [loop for loop in loops if loop not in op.reductions]
     if kept != op.loops_of(-1) or len(loops) != op.loops:
@@ -41,12 +43,12 @@ def _means(total: Sum, term: Term, scale: Array) -> tuple[Origin, ...]:
     def mean(emit: Emitter, type: Attribute, options: Rescaling) -> MeanOp:
         return MeanOp(typed(emit, term), type, axes=axes, **options)
 
-    return (Origin(scale / math.prod(op.sizes[loop] for loop in op.reductions), mean),)
+    return (Candidate(scale / math.prod(op.sizes[loop] for loop in op.reductions), mean),)
 
 
 def _pools(
-    emit: Emitter, total: Sum, slides: dict[int, Slide], term: Term, scale: Array
-) -> tuple[Origin, ...]:
+    emit: Emitter, total: Sum, slides: dict[int, Slide], term: ScaledTensor, scale: Array
+) -> tuple[Candidate, ...]:
     op, indices = total.loop, total.loop.loops_of(total.input)
     loops = [slides[axis].position if axis in slides else n for axis, n in enumerate(indices)]
     offsets = sorted(slide.offset for slide in slides.values() if slide.offset is not None)
@@ -79,9 +81,9 @@ def _pools(
         )
 
     counts = window_counts(shape_of(source.type), window, layout)
-    whole = Origin(
+    whole = Candidate(
         scale / math.prod(axis.size for axis in window), partial(pool, counts_padding=True)
     )
     if not counts.all():
         return (whole,)
-    return Origin(scale / counts, partial(pool, counts_padding=False)), whole
+    return Candidate(scale / counts, partial(pool, counts_padding=False)), whole

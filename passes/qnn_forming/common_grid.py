@@ -11,8 +11,8 @@ from xdsl.ir import SSAValue
 from quantdialect.builder.emitter import Emitter, Size
 from quantdialect.dialect import UniformQuantizedType
 from quantdialect.params import Storage
-from quantdialect.passes.qnn_forming.linear import Forming, Linear, Term, Unfusable
 from quantdialect.passes.qnn_forming.rescaling import Rescaler
+from quantdialect.passes.qnn_forming.sums import AffineSum, FormingState, ScaledTensor, Unfusable
 from quantdialect.passes.qnn_forming.terms import holds, tensor_of
 
 # Sums whose grids differ meet on one that is as fine as an f32.
@@ -21,10 +21,10 @@ _COMMON_GRID_STEPS = 2**23
 
 def on_one_grid(
     emit: Emitter,
-    forming: Forming,
-    linears: Sequence[Linear],
+    forming: FormingState,
+    linears: Sequence[AffineSum],
     sizes: Sequence[Sequence[Size]],
-) -> tuple[Term, list[SSAValue]]:
+) -> tuple[ScaledTensor, list[SSAValue]]:
     """The codes of sums of the given sizes on a grid with one positive scale, and a term on it."""
     terms = [term for linear in linears for term in linear.terms]
     if not terms:
@@ -45,9 +45,11 @@ def on_one_grid(
     storage, limit = Storage.signed(32), _COMMON_GRID_STEPS + 1
     type, shape = UniformQuantizedType(storage, f64, step), [1] * grid.rank
     zero_point, scale = np.zeros(shape, np.int64), np.full(shape, step)
-    common = Term(grid.codes, grid.axes, storage, grid.expressed, -limit, limit, zero_point, scale)
+    common = ScaledTensor(
+        grid.codes, grid.axes, storage, grid.expressed, -limit, limit, zero_point, scale
+    )
 
-    def codes(linear: Linear, sizes: Sequence[Size]) -> SSAValue:
+    def codes(linear: AffineSum, sizes: Sequence[Size]) -> SSAValue:
         varying, offset = linear.without_constant_terms()
         if varying:
             exact = tuple(replace(term, is_rounded=False) for term in linear.terms)
@@ -58,7 +60,7 @@ def on_one_grid(
     return replace(common, is_rounded=True), list(map(codes, linears, sizes))
 
 
-def _on_grid_of(grid: Term, linear: Linear) -> Term | None:
+def _on_grid_of(grid: ScaledTensor, linear: AffineSum) -> ScaledTensor | None:
     if linear.is_clamped or linear.offset.any() or not (grid.scale > 0).all():
         return None
     if (
@@ -70,7 +72,7 @@ def _on_grid_of(grid: Term, linear: Linear) -> Term | None:
     return linear.terms[0] if len(linear.terms) == 1 and grid.has_grid_of(linear.terms[0]) else None
 
 
-def _reach(linear: Linear) -> float:
+def _reach(linear: AffineSum) -> float:
     """The largest magnitude that a sum can have."""
     reach = sum(term.magnitude * float(np.abs(term.scale).max()) for term in linear.terms)
     reach += float(np.abs(linear.offset.astype(np.float64)).max())

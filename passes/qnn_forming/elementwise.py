@@ -22,7 +22,13 @@ from quantdialect.dialect.qnn import MulOp
 from quantdialect.dialect.qnn.base import Rescaling
 from quantdialect.params.floats import round_to
 from quantdialect.passes.qnn_forming.common_grid import on_one_grid
-from quantdialect.passes.qnn_forming.linear import Forming, Linear, Origin, Term, Unfusable
+from quantdialect.passes.qnn_forming.sums import (
+    AffineSum,
+    Candidate,
+    FormingState,
+    ScaledTensor,
+    Unfusable,
+)
 from quantdialect.passes.qnn_forming.terms import (
     as_codes,
     single_term,
@@ -36,7 +42,7 @@ from quantdialect.semantics.codes import Codes
 from quantdialect.semantics.runtimes.own import product, product_range
 from quantdialect.support.elements import dtype_of
 
-Lookup = Callable[[SSAValue], Linear]
+SumOf = Callable[[SSAValue], AffineSum]
 """The sum that a value is. Raises Unfusable if it is none."""
 
 
@@ -52,11 +58,11 @@ def result_axes(op: Structured, map: AffineMap) -> list[int | None]:
     return [axis_of.get(plain_loop(index)) for index in map.results]
 
 
-def fuse_elementwise(emit: Emitter, op: Structured, forming: Forming) -> Linear:
+def fuse_elementwise(emit: Emitter, op: Structured, forming: FormingState) -> AffineSum:
     rank, sizes = len(op.maps[-1].results), emit.sizes(op.outputs[0])
-    known: dict[SSAValue, Linear] = {}
+    known: dict[SSAValue, AffineSum] = {}
 
-    def outside(value: SSAValue, axes: Sequence[int | None]) -> Linear:
+    def outside(value: SSAValue, axes: Sequence[int | None]) -> AffineSum:
         linear = forming.sum(value)
         return replace(linear, terms=tuple(_boxed(emit, t) for t in linear.terms)).moved(axes, rank)
 
@@ -64,7 +70,7 @@ def fuse_elementwise(emit: Emitter, op: Structured, forming: Forming) -> Linear:
         if argument.first_use is not None:
             known[argument] = outside(operand, result_axes(op, map))
 
-    def in_body(value: SSAValue) -> Linear:
+    def in_body(value: SSAValue) -> AffineSum:
         if value in known:
             return known[value]
         if isinstance(source := defining_op(value), tensor.ExtractOp) and not source.indices:
@@ -79,7 +85,7 @@ def fuse_elementwise(emit: Emitter, op: Structured, forming: Forming) -> Linear:
     return in_body(op.yielded[0])
 
 
-def _boxed(emit: Emitter, term: Term) -> Term:
+def _boxed(emit: Emitter, term: ScaledTensor) -> ScaledTensor:
     """A scalar's codes as a tensor of rank 0."""
     codes = term.codes
     if not isinstance(codes, SSAValue) or is_tensor(codes.type):
@@ -88,8 +94,8 @@ def _boxed(emit: Emitter, term: Term) -> Term:
 
 
 def fuse_arithmetic(
-    emit: Emitter, op: Operation, lookup: Lookup, sizes: Sequence[Size], forming: Forming
-) -> Linear:
+    emit: Emitter, op: Operation, lookup: SumOf, sizes: Sequence[Size], forming: FormingState
+) -> AffineSum:
     name, is_maximum = op.name.removeprefix("arith."), picks_greater(op)
     if name in ("extf", "truncf"):
         return _converted(lookup(op.operands[0]), op)
@@ -118,19 +124,19 @@ def fuse_arithmetic(
     return a.clamped(low=bound) if is_maximum else a.clamped(high=bound)
 
 
-def _converted(linear: Linear, op: Operation) -> Linear:
+def _converted(linear: AffineSum, op: Operation) -> AffineSum:
     """Sums over 16-bit floats are kept in f32, and to integers going back is no change."""
     element = element_of(op.results[0].type)
     if isinstance(op, arith.ExtFOp):
         return linear
     if not linear.terms and element in ARITHMETIC_TYPES:
-        return Linear.of_constant(round_to(linear.offset, dtype_of(element)))
+        return AffineSum.of_constant(round_to(linear.offset, dtype_of(element)))
     if not linear.terms or any(term.expressed != element for term in linear.terms):
         raise Unfusable(f"it rounds to {element} on the way")
     return linear
 
 
-def prelu_sums(select: Operation | None, lookup: Lookup) -> tuple[Linear, Linear] | None:
+def prelu_sums(select: Operation | None, lookup: SumOf) -> tuple[AffineSum, AffineSum] | None:
     """The x and the slope of `x < 0 ? x * slope : x`."""
     if (operands := prelu_operands(select)) is None:
         return None
@@ -138,18 +144,22 @@ def prelu_sums(select: Operation | None, lookup: Lookup) -> tuple[Linear, Linear
     return (lookup(x), lookup(slope)) if lookup(bound).scalar == 0 else None
 
 
-def _prelu(emit: Emitter, x: Linear, slope: Linear, sizes: Sequence[Size]) -> Linear:
+def _prelu(emit: Emitter, x: AffineSum, slope: AffineSum, sizes: Sequence[Size]) -> AffineSum:
     """x * slope + max(x, 0) * (1 - slope)."""
     varying, slopes = slope.without_constant_terms()
     if varying or slope.is_clamped:
         raise Unfusable("its slope is not constant")
-    positive = Linear.of(single_term(emit, x.clamped(low=0), sizes))
+    positive = AffineSum.of(single_term(emit, x.clamped(low=0), sizes))
     return x.times(slopes).plus(positive.times(1 - slopes))
 
 
 def _extremum_of_two(
-    emit: Emitter, sides: list[Linear], sizes: Sequence[Size], forming: Forming, is_maximum: bool
-) -> Linear:
+    emit: Emitter,
+    sides: list[AffineSum],
+    sizes: Sequence[Size],
+    forming: FormingState,
+    is_maximum: bool,
+) -> AffineSum:
     grid, (a, b) = on_one_grid(emit, forming, sides, [sizes, sizes])
     pick = Emitter.max if is_maximum else Emitter.min
 
@@ -157,11 +167,11 @@ def _extremum_of_two(
         return pick(emit, x, y, grid.storage.is_signed)
 
     if is_tensor(a.type) and is_tensor(b.type):
-        return Linear.of(grid.on(broadcasting(emit, body, a, b)))
-    return Linear.of(grid.on(body(emit, emit.scalar(a), emit.scalar(b))))
+        return AffineSum.of(grid.on(broadcasting(emit, body, a, b)))
+    return AffineSum.of(grid.on(body(emit, emit.scalar(a), emit.scalar(b))))
 
 
-def _product(emit: Emitter, left: Linear, right: Linear, sizes: Sequence[Size]) -> Linear:
+def _product(emit: Emitter, left: AffineSum, right: AffineSum, sizes: Sequence[Size]) -> AffineSum:
     a, b = single_term(emit, left, sizes), single_term(emit, right, sizes)
     bounds = product_range(a.centered_range, b.centered_range)
     sum_type_bits(*bounds)
@@ -176,5 +186,5 @@ def _product(emit: Emitter, left: Linear, right: Linear, sizes: Sequence[Size]) 
     def multiply(emit: Emitter, type: Attribute, options: Rescaling) -> MulOp:
         return MulOp(typed(emit, a), typed(emit, b), type, **options)
 
-    origins = (Origin(term.scale, multiply),) if a.is_plain and b.is_plain else ()
-    return Linear.of(replace(term, origins=origins))
+    origins = (Candidate(term.scale, multiply),) if a.is_plain and b.is_plain else ()
+    return AffineSum.of(replace(term, origins=origins))

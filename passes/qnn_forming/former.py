@@ -17,21 +17,21 @@ from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StatisticsOp,
 from quantdialect.dialect.base import is_set
 from quantdialect.dialect.casts import storage_of
 from quantdialect.passes.qnn_forming.elementwise import fuse_arithmetic, fuse_elementwise
-from quantdialect.passes.qnn_forming.linear import Forming, Linear, Unfusable
 from quantdialect.passes.qnn_forming.movement import fuse_join, fuse_pad, fuse_reshape
 from quantdialect.passes.qnn_forming.real_sums import real_sums
 from quantdialect.passes.qnn_forming.reductions import fuse_reduction
 from quantdialect.passes.qnn_forming.stablehlo import quantizer_for
+from quantdialect.passes.qnn_forming.sums import AffineSum, FormingState, Unfusable
 from quantdialect.passes.qnn_forming.terms import from_dcast
 from quantdialect.rewriting.retyping import cancel_storage_casts
 from quantdialect.rewriting.sizes import measure_further_up
 from quantdialect.support.diagnostics import blame, op_name, warn
 
 
-class Former:
+class QnnFormer:
     """Emits an integer twin beside each float op. Whichever of the two is not needed then dies."""
 
-    def __init__(self, forming: Forming):
+    def __init__(self, forming: FormingState):
         self._forming, self._sums = forming, forming.sums
         self._after_a_dcast: set[SSAValue] = set()
         self.reasons: dict[Operation, str] = {}
@@ -90,12 +90,12 @@ class Former:
                 # An op behind another failure has nothing to add.
                 self.reasons[op] = str(reason)
 
-    def _fused(self, emit: Emitter, op: Operation) -> Linear:
+    def _fused(self, emit: Emitter, op: Operation) -> AffineSum:
         forming = self._forming
         if op in forming.in_floats:
             raise Unfusable("the runtime computes it in floats")
         if (constant := constant_value(op.results[0])) is not None and constant.size:
-            return Linear.of_constant(constant)
+            return AffineSum.of_constant(constant)
         if isinstance(op, DequantizeCastOp):
             return from_dcast(emit, op, forming)
         if isinstance(op, StatisticsOp):

@@ -15,7 +15,7 @@ from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.dialect.types import container_type
 from quantdialect.dialect.uniform import uniform_type
 from quantdialect.params.runtime import ArithmeticName, Runtime
-from quantdialect.passes.qnn_forming.linear import Unfusable
+from quantdialect.passes.qnn_forming.sums import Unfusable
 from quantdialect.passes.qnn_forming.tables import CodeFunction
 from quantdialect.passes.qnn_lowering.operands import any_codes, each
 from quantdialect.semantics.codes import Target

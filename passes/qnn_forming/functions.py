@@ -7,27 +7,27 @@ import numpy as np
 from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 
-from quantdialect.analysis.functions import Tap, linear_resizing
+from quantdialect.analysis.functions import WeightedGather, linear_resizing
 from quantdialect.analysis.moves import Move
 from quantdialect.builder.shapes import DYNAMIC, shape_of
 from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import defining_op
 from quantdialect.params.functions import Coordinates
 from quantdialect.passes.qnn_forming.elementwise import prelu_sums, result_axes
-from quantdialect.passes.qnn_forming.linear import Forming, Linear, Term, Unfusable
+from quantdialect.passes.qnn_forming.sums import AffineSum, FormingState, ScaledTensor, Unfusable
 from quantdialect.support.elements import Array
 
 _NO_PRELU = "it is no PReLU with a quantized slope"
 _NO_RESIZE = "it is no linear resize"
 
 
-def prelu_terms(value: SSAValue, forming: Forming) -> tuple[Term, Term]:
+def prelu_terms(value: SSAValue, forming: FormingState) -> tuple[ScaledTensor, ScaledTensor]:
     """The input and the slope."""
     loop = (op := defining_op(value)) and Structured.of(op)
     if not loop or not isinstance(select := defining_op(loop.yielded[0]), arith.SelectOp):
         raise Unfusable(_NO_PRELU)
 
-    def in_body(scalar: SSAValue) -> Linear:
+    def in_body(scalar: SSAValue) -> AffineSum:
         if scalar not in loop.body.args:
             return forming.sum(scalar)
         number = loop.body.args.index(scalar)
@@ -42,12 +42,12 @@ def prelu_terms(value: SSAValue, forming: Forming) -> tuple[Term, Term]:
 
 
 class Resized(NamedTuple):
-    input: Term
+    input: ScaledTensor
     sizes: dict[int, int]
     coordinates: Coordinates
 
 
-def resized(linear: Linear) -> Resized:
+def resized(linear: AffineSum) -> Resized:
     """The linear resize that a sum of gathered corners is."""
     is_finite = all(np.isfinite(term.scale).all() for term in linear.terms)
     if linear.offset.any() or len(linear.terms) < 2 or not is_finite:
@@ -62,14 +62,14 @@ def resized(linear: Linear) -> Resized:
     if not (is_alike and has_one_zero and along and scale) or DYNAMIC in (shape[a] for a in along):
         raise Unfusable(_NO_RESIZE)
     pairs = zip(linear.terms, corners, strict=True)
-    taps = [Tap(indices, term.scale / scale) for term, (_, indices) in pairs]
+    taps = [WeightedGather(indices, term.scale / scale) for term, (_, indices) in pairs]
     if (coordinates := linear_resizing(shape, taps)) is None:
         raise Unfusable(_NO_RESIZE)
     input = replace(first.on(source), scale=np.full([1] * first.rank, scale))
     return Resized(input, {axis: len(vector) for axis, vector in along.items()}, coordinates)
 
 
-def _gathered(term: Term) -> tuple[SSAValue, dict[int, Array]]:
+def _gathered(term: ScaledTensor) -> tuple[SSAValue, dict[int, Array]]:
     """The tensor that a term's codes are taken from, and the indices along some of its axes."""
     move = Move.of(defining_op(term.codes)) if isinstance(term.codes, SSAValue) else None
     indices = move.constant_indices() if move else None

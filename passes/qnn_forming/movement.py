@@ -15,12 +15,12 @@ from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.dialect.types import container_type
 from quantdialect.params.floats import limits
 from quantdialect.passes.qnn_forming.common_grid import on_one_grid
-from quantdialect.passes.qnn_forming.linear import Forming, Linear, Term, Unfusable
+from quantdialect.passes.qnn_forming.sums import AffineSum, FormingState, ScaledTensor, Unfusable
 from quantdialect.passes.qnn_forming.terms import centered, holds, single_term, tensor_of
 from quantdialect.support.elements import Array, compact
 
 
-def fuse_reshape(emit: Emitter, move: Move, forming: Forming) -> Linear:
+def fuse_reshape(emit: Emitter, move: Move, forming: FormingState) -> AffineSum:
     """The sum after a reshape, a slice or a gather."""
     op, (source,), result = move.op, move.sources, move.result
     if move.needs_floats:
@@ -30,7 +30,7 @@ def fuse_reshape(emit: Emitter, move: Move, forming: Forming) -> Linear:
     linear, after = forming.sum(source), shape_of(result.type)
     reshape = _table_mover(op, shape_of(source.type), after)
 
-    def move_term(term: Term) -> Term:
+    def move_term(term: ScaledTensor) -> ScaledTensor:
         zero_point, scale = compact(reshape(term.zero_point)), compact(reshape(term.scale))
         result = replace(term, zero_point=zero_point, scale=scale)
         constant = term.constant()
@@ -45,11 +45,11 @@ def fuse_reshape(emit: Emitter, move: Move, forming: Forming) -> Linear:
     return linear.reshaped(move_term, reshape)
 
 
-def fuse_join(emit: Emitter, move: Move, forming: Forming) -> Linear:
+def fuse_join(emit: Emitter, move: Move, forming: FormingState) -> AffineSum:
     """The sum after a concatenation or an insertion, with all its parts on one grid."""
     operands, rank = move.sources, len(shape_of(move.result.type))
     pieces = [
-        Linear.of_constant(np.zeros([1] * rank))
+        AffineSum.of_constant(np.zeros([1] * rank))
         if isinstance(defining_op(operand), tensor.EmptyOp)
         else forming.sum(operand)
         for operand in operands
@@ -61,7 +61,7 @@ def fuse_join(emit: Emitter, move: Move, forming: Forming) -> Linear:
         operand: emit.as_shape(piece, shape_of(operand.type))
         for operand, piece in zip(operands, codes, strict=True)
     }
-    return Linear.of(
+    return AffineSum.of(
         grid.on(move.rebuild(emit, container_type(grid.storage), substitutes.__getitem__))
     )
 
@@ -103,7 +103,7 @@ def _table_mover(
     return move_table
 
 
-def fuse_pad(emit: Emitter, move: Move, linear: Linear) -> Linear:
+def fuse_pad(emit: Emitter, move: Move, linear: AffineSum) -> AffineSum:
     """The sum after padding with zero, or with the lowest float for a maximum to come."""
     op, padding = cast(tensor.PadOp, move.op), constant_value(move.sources[1])
     lows, highs = op.static_low.get_values(), op.static_high.get_values()
@@ -114,7 +114,7 @@ def fuse_pad(emit: Emitter, move: Move, linear: Linear) -> Linear:
         term = single_term(emit, linear, sizes)
         if term.zero_point.size > 1 or not holds(term, term.zero_point.item()):
             term = centered(emit, term, sizes)
-        code, linear = term.zero_point.item(), Linear.of(term)
+        code, linear = term.zero_point.item(), AffineSum.of(term)
     elif value <= -limits(padding.dtype).largest and len(linear.terms) == 1:
         (term,) = linear.terms
         code, _ = term.storage.full_range

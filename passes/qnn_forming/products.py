@@ -12,21 +12,21 @@ from quantdialect.builder.emitter import Emitter, Size
 from quantdialect.builder.structured import Structured
 from quantdialect.dialect.qnn import ConvOp, MatmulOp
 from quantdialect.dialect.qnn.products import ProductOp
-from quantdialect.passes.qnn_forming.linear import Term, Unfusable
 from quantdialect.passes.qnn_forming.rescaling import accumulator_bounds
+from quantdialect.passes.qnn_forming.sums import ScaledTensor, Unfusable
 from quantdialect.passes.qnn_forming.terms import arranged, sum_type_bits, typed, unstretched
 from quantdialect.passes.qnn_forming.windows import windowed_image
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.support.elements import largest_absolute_sum, without_offset
 
-Loops = list[int]
+AxisLoops = list[int]
 """The loops that one axis stands for: none, one, or several that are merged."""
 
 
-class Factor(NamedTuple):
+class ProductOperand(NamedTuple):
     """An input of the loop."""
 
-    term: Term
+    term: ScaledTensor
     sizes: Sequence[Size]
     loops: Sequence[int | None]
     """The loop that indexes each axis, if one does by itself."""
@@ -36,7 +36,7 @@ class Factor(NamedTuple):
 
 
 def form_product(
-    emit: Emitter, product: Product, factors: Sequence[Factor], reach: int
+    emit: Emitter, product: Product, factors: Sequence[ProductOperand], reach: int
 ) -> tuple[SSAValue, tuple[int | None, ...], int]:
     """
     Emits the `qnn` op for a product's `lhs` and `rhs`. Gives its plain sums, the axis of the
@@ -65,7 +65,9 @@ def form_product(
     return emit.expand(codes, groups), tuple(axes), reach
 
 
-def _bound_from_weights(reach: int, op: Structured, lhs: Factor, rhs: Factor) -> int:
+def _bound_from_weights(
+    reach: int, op: Structured, lhs: ProductOperand, rhs: ProductOperand
+) -> int:
     """Bounds the sums by the constant weights themselves, if `reach` would need 64 bits."""
     weights, axes = rhs.term.constant(), rhs.axes(op.reductions)
     if reach < 2**31 or weights is None or len(axes) < len(op.reductions):
@@ -80,15 +82,17 @@ Width = tuple[int, tuple[int, int] | None]
 
 
 def _matmul(
-    emit: Emitter, product: Product, lhs: Factor, rhs: Factor, width: Width
-) -> tuple[ProductOp, list[Loops]]:
+    emit: Emitter, product: Product, lhs: ProductOperand, rhs: ProductOperand, width: Width
+) -> tuple[ProductOp, list[AxisLoops]]:
     if not product.is_matmul:
         raise Unfusable("one of its loops belongs to no matrix product")
     rows, columns, summed = [*product.rows[-1:]], [*product.columns[-1:]], [*product.summed]
     results = [loop for loop in product.loop.loops_of(-1) if loop is not None]
     batches = [[loop] for loop in results if loop not in (*rows, *columns)]
 
-    def operand(factor: Factor, first: Loops, second: Loops) -> tuple[SSAValue, bool]:
+    def operand(
+        factor: ProductOperand, first: AxisLoops, second: AxisLoops
+    ) -> tuple[SSAValue, bool]:
         leading, matrix = list(map(factor.axes, batches)), [factor.axes(first), factor.axes(second)]
         while leading and not leading[0]:
             leading.pop(0)
@@ -108,8 +112,8 @@ def _matmul(
 
 
 def _conv(
-    emit: Emitter, product: Product, image: Factor, filter: Factor, width: Width
-) -> tuple[ProductOp, list[Loops]]:
+    emit: Emitter, product: Product, image: ProductOperand, filter: ProductOperand, width: Width
+) -> tuple[ProductOp, list[AxisLoops]]:
     op, along_axes = product.loop, slides_of(product.loop, product.lhs)
     slides = list(along_axes.values())
     batch, group = [*product.rows], [*product.batch]

@@ -21,9 +21,9 @@ from quantdialect.dialect.uniform import UniformType
 from quantdialect.params.functions import Function
 from quantdialect.passes.qnn_forming.function_kernels import table_of
 from quantdialect.passes.qnn_forming.functions import prelu_terms, resized
-from quantdialect.passes.qnn_forming.linear import Forming, Linear, Unfusable
 from quantdialect.passes.qnn_forming.reductions import integer_loop
 from quantdialect.passes.qnn_forming.rescaling import Rescaler
+from quantdialect.passes.qnn_forming.sums import AffineSum, FormingState, Unfusable
 from quantdialect.passes.qnn_forming.tables import CodeFunction
 from quantdialect.passes.qnn_forming.terms import arranged, grid_of, single_term, tensor_of, typed
 from quantdialect.passes.quant_lowering.folding import codes_of_constant
@@ -31,8 +31,8 @@ from quantdialect.rewriting.casts import codes_of
 from quantdialect.support.elements import wrap
 
 
-class Quantizer:
-    def __init__(self, op: QuantizeCastOp, forming: Forming):
+class CastFormer:
+    def __init__(self, op: QuantizeCastOp, forming: FormingState):
         grid_of(op.result)
         quantized = element_of(op.result.type)
         assert isinstance(quantized, UniformType)
@@ -66,7 +66,7 @@ class Quantizer:
         # Of those that came equally far, the last is the most general.
         raise max(reversed(reasons), key=lambda reason: len(reason.matched))
 
-    def _ways(self, linear: Linear | None) -> list[Callable[[SSAValue], SSAValue]]:
+    def _ways(self, linear: AffineSum | None) -> list[Callable[[SSAValue], SSAValue]]:
         if self._quantized.blocks():
             return [self._by_name]
         moves, runtime = [self._of_constant, self._further_up], self._forming.runtime
@@ -85,7 +85,7 @@ class Quantizer:
         if not (mode := self._op.rounding_mode()).is_nearest:
             raise Unfusable(f"it rounds {mode}, and fixed point rounds to nearest")
 
-    def _rounded_sum(self, value: SSAValue) -> Linear:
+    def _rounded_sum(self, value: SSAValue) -> AffineSum:
         self._check_mode()
         return self._forming.sum(value)
 

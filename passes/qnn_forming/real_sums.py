@@ -9,14 +9,14 @@ from xdsl.ir import SSAValue
 from quantdialect.builder.emitter import Emitter
 from quantdialect.dialect.qnn import MatmulOp
 from quantdialect.dialect.qnn.types import grids_of
-from quantdialect.passes.qnn_forming.linear import Linear, Unfusable
 from quantdialect.passes.qnn_forming.rescaling import product_behind
+from quantdialect.passes.qnn_forming.sums import AffineSum, Unfusable
 from quantdialect.passes.qnn_forming.terms import as_codes, scale_tolerance, tensor_of
 from quantdialect.passes.qnn_lowering.operands import each
 from quantdialect.semantics.runtimes.onnxruntime import real_sum
 
 
-def real_sums(emit: Emitter, linear: Linear, like: SSAValue) -> SSAValue:
+def real_sums(emit: Emitter, linear: AffineSum, like: SSAValue) -> SSAValue:
     """The floats that ONNX Runtime makes of `linear`, in the type of `like`."""
     terms, offset = linear.without_constant_terms()
     product = product_behind(terms[0]) if len(terms) == 1 else None

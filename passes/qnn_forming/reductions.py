@@ -18,8 +18,14 @@ from quantdialect.builder.structured import Structured, plain_loop
 from quantdialect.dialect.qnn.products import MAX_DYNAMIC_LENGTH
 from quantdialect.dialect.types import container_type
 from quantdialect.passes.qnn_forming.averages import averages_of
-from quantdialect.passes.qnn_forming.linear import Forming, Linear, Term, Unfusable, moved
-from quantdialect.passes.qnn_forming.products import Factor, form_product
+from quantdialect.passes.qnn_forming.products import ProductOperand, form_product
+from quantdialect.passes.qnn_forming.sums import (
+    AffineSum,
+    FormingState,
+    ScaledTensor,
+    Unfusable,
+    moved,
+)
 from quantdialect.passes.qnn_forming.terms import (
     centered,
     single_term,
@@ -31,10 +37,10 @@ from quantdialect.passes.qnn_lowering.products import check_length
 from quantdialect.support.elements import Array
 
 
-def fuse_reduction(emit: Emitter, op: Structured, forming: Forming) -> Linear:
+def fuse_reduction(emit: Emitter, op: Structured, forming: FormingState) -> AffineSum:
     """The sum that a reducing loop gives."""
 
-    def term_of(number: int) -> Term:
+    def term_of(number: int) -> ScaledTensor:
         return single_term(emit, forming.sum(op.inputs[number]), emit.sizes(op.inputs[number]))
 
     match reduction_of(op.op):
@@ -46,15 +52,19 @@ def fuse_reduction(emit: Emitter, op: Structured, forming: Forming) -> Linear:
             total = _dot(emit, product, term_of(0), term_of(1), forming)
         case _:
             raise Unfusable("it is not a sum, a sum of products or a maximum")
-    return Linear.of(total).plus(forming.sum(op.outputs[0]))
+    return AffineSum.of(total).plus(forming.sum(op.outputs[0]))
 
 
-def _dot(emit: Emitter, product: Product, a: Term, b: Term, forming: Forming) -> Term:
+def _dot(
+    emit: Emitter, product: Product, a: ScaledTensor, b: ScaledTensor, forming: FormingState
+) -> ScaledTensor:
     op, terms = product.loop, (a, b)
     scale = _on_result(op, op.maps[0], a.scale) * _on_result(op, op.maps[1], b.scale)
     reach = a.magnitude * b.magnitude * _length(op)
     sizes = [emit.sizes(input) for input in op.inputs]
-    factors = [Factor(terms[n], sizes[n], op.loops_of(n)) for n in (product.lhs, product.rhs)]
+    factors = [
+        ProductOperand(terms[n], sizes[n], op.loops_of(n)) for n in (product.lhs, product.rhs)
+    ]
     with suppress(Mismatch):
         codes, axes, reach = form_product(emit, product, factors, reach)
         return replace(sums_term(codes, a, (-reach, reach), scale), axes=axes)
@@ -67,7 +77,9 @@ def _dot(emit: Emitter, product: Product, a: Term, b: Term, forming: Forming) ->
     return sums_term(_summed(emit, op, tensors, accumulator, forming), a, (-reach, reach), scale)
 
 
-def _sum(emit: Emitter, op: Structured, number: int, term: Term, forming: Forming) -> Term:
+def _sum(
+    emit: Emitter, op: Structured, number: int, term: ScaledTensor, forming: FormingState
+) -> ScaledTensor:
     map, length, sizes = op.maps[number], _length(op), emit.sizes(op.inputs[number])
     if DYNAMIC in _reduction_sizes(op).values():
         term = centered(emit, term, sizes)
@@ -85,7 +97,7 @@ def _summed(
     op: Structured,
     tensors: dict[int, SSAValue],
     accumulator: Accumulator,
-    forming: Forming,
+    forming: FormingState,
 ) -> SSAValue:
     sizes = [emit.size(*source) for n, source in op.size_sources.items() if n in op.reductions]
     check = check_length(emit, emit.size_product(sizes))
@@ -95,7 +107,7 @@ def _summed(
     return total
 
 
-def _maximum(emit: Emitter, op: Structured, number: int, forming: Forming) -> Linear:
+def _maximum(emit: Emitter, op: Structured, number: int, forming: FormingState) -> AffineSum:
     """A positive scale, an offset and a clamp all keep the order, so they wait until after."""
     linear, start = forming.padded_sum(op.inputs[number]), forming.sum(op.outputs[0]).scalar
     if len(linear.terms) != 1 or (linear.terms[0].scale < 0).any():
@@ -114,7 +126,7 @@ def _maximum(emit: Emitter, op: Structured, number: int, forming: Forming) -> Li
         term, zero_point=zero_point, scale=scale, is_plain=term.is_plain and not may_be_empty
     )
     term = term.on(integer_loop(emit, op, tensors, accumulator))
-    return Linear((term,), offset, linear.low, linear.high).clamped(low=start)
+    return AffineSum((term,), offset, linear.low, linear.high).clamped(low=start)
 
 
 def _check_windows_reach_the_input(

@@ -20,7 +20,7 @@ from quantdialect.dialect.qnn.products import ProductOp
 from quantdialect.dialect.qnn.types import SumStorage, grids_of
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params import Storage
-from quantdialect.passes.qnn_forming.linear import Forming, Linear, Term, Unfusable
+from quantdialect.passes.qnn_forming.sums import AffineSum, FormingState, ScaledTensor, Unfusable
 from quantdialect.passes.qnn_forming.terms import (
     scale_tolerance,
     sum_type_bits,
@@ -41,12 +41,12 @@ class Rescaler:
     """Gives plain codes of the type `quantized`, in a tensor of `sizes`."""
 
     def __init__(
-        self, emit: Emitter, forming: Forming, quantized: UniformType, sizes: Sequence[Size]
+        self, emit: Emitter, forming: FormingState, quantized: UniformType, sizes: Sequence[Size]
     ):
         self._emit, self._forming, self._quantized, self._sizes = emit, forming, quantized, sizes
         self._is_per_tensor = not quantized.blocks()
 
-    def by_name(self, linear: Linear) -> SSAValue:
+    def by_name(self, linear: AffineSum) -> SSAValue:
         """By an op that runtimes have too. Raises Unfusable if there is none for this sum."""
         self._check(linear)
         terms = linear.terms
@@ -70,7 +70,7 @@ class Rescaler:
         codes = self._round(own, linear.moved(places, len(term.axes)))
         return tensor_of(self._emit, replace(term, codes=codes, storage=self._storage), self._sizes)
 
-    def weighted(self, linear: Linear) -> SSAValue:
+    def weighted(self, linear: AffineSum) -> SSAValue:
         """By our own op for any sum."""
         self._check(linear)
         if ARITHMETICS[self._forming.runtime].falls_back_to_floats:
@@ -113,12 +113,12 @@ class Rescaler:
     def _storage(self) -> Storage:
         return self._quantized.storage
 
-    def _target(self, linear: Linear) -> Target:
+    def _target(self, linear: AffineSum) -> Target:
         type = self._quantized
         whole = type if self._is_per_tensor else TensorType(type, static_shape(self._sizes))
         return Target(*grids_of(whole), (linear.low, linear.high))
 
-    def _options(self, linear: Linear) -> Rescaling:
+    def _options(self, linear: AffineSum) -> Rescaling:
         runtime, clamp = self._forming.runtime, (linear.low, linear.high)
         return {
             "runtime": runtime,
@@ -126,19 +126,19 @@ class Rescaler:
             "double_rounding": self._forming.double_rounding,
         }
 
-    def _check(self, linear: Linear) -> None:
+    def _check(self, linear: AffineSum) -> None:
         if not any(isinstance(term.codes, SSAValue) for term in linear.terms):
             raise Unfusable("it quantizes a constant")
         finest = self._quantized.scale_array.min()
         if any(term.is_rounded and np.abs(term.scale).max() > finest / 2 for term in linear.terms):
             raise Unfusable("its steps are too fine for values of such different scales")
 
-    def _operand(self, term: Term) -> SSAValue:
+    def _operand(self, term: ScaledTensor) -> SSAValue:
         if self._is_per_tensor:
             return unstretched(self._emit, term)
         return tensor_of(self._emit, term, self._sizes)
 
-    def _add(self, linear: Linear) -> SSAValue:
+    def _add(self, linear: AffineSum) -> SSAValue:
         a, b = linear.terms
         if (a.scale < 0).any():
             a, b = b, a
@@ -149,7 +149,7 @@ class Rescaler:
             self.build(lambda o: kind(lhs, rhs, self._quantized, **o), self._options(linear))
         )
 
-    def _round(self, term: Term, linear: Linear) -> SSAValue:
+    def _round(self, term: ScaledTensor, linear: AffineSum) -> SSAValue:
         """`term` is the one of `linear` that varies, and its codes have the sum's axes."""
         emit, target, options = self._emit, self._target(linear), self._options(linear)
         product = product_behind(term)
@@ -174,7 +174,9 @@ class Rescaler:
             lambda o: qnn.RequantizeOp(value, self._quantized, kernel=kernel, **o), options
         )
 
-    def _with_bias(self, op: ProductOp, term: Term, linear: Linear, step: Array) -> Term:
+    def _with_bias(
+        self, op: ProductOp, term: ScaledTensor, linear: AffineSum, step: Array
+    ) -> ScaledTensor:
         """The term of an op like `op` that also adds the constant part of the sum."""
         constants = [other for other in linear.terms if other.constant() is not None]
         _, offset = linear.without_constant_terms()
@@ -210,13 +212,13 @@ class Rescaler:
         return broadcast_to(self._emit, codes, needed) if is_tensor(codes.type) else codes
 
 
-def product_behind(term: Term) -> ProductOp | None:
+def product_behind(term: ScaledTensor) -> ProductOp | None:
     cast = defining_op(term.codes) if isinstance(term.codes, SSAValue) else None
     op = defining_op(cast.input) if isinstance(cast, StorageCastOp) else None
     return op if isinstance(op, ProductOp) and not term.zero_point.any() else None
 
 
-def _biased(op: ProductOp, term: Term, bias: Array) -> Term:
+def _biased(op: ProductOp, term: ScaledTensor, bias: Array) -> ScaledTensor:
     """Raises Unfusable for a bias that changes along an axis that the op's does not."""
     if isinstance(op, qnn.ConvOp):
         channels = op.layout.index("C")
@@ -243,7 +245,7 @@ def accumulator_bounds(low: int, high: int) -> tuple[int, int] | None:
     return widened(low, high) if sum_type_bits(low, high) == 64 else None
 
 
-def _is_unchanged(term: Term, target: Target) -> bool:
+def _is_unchanged(term: ScaledTensor, target: Target) -> bool:
     lowest, highest = target.bounds()
     tolerance = scale_tolerance(term) if isinstance(term.storage, SumStorage) else 0
     return (
@@ -255,7 +257,7 @@ def _is_unchanged(term: Term, target: Target) -> bool:
     )
 
 
-def _kernel_of(product: ProductOp | None, linear: Linear) -> str | None:
+def _kernel_of(product: ProductOp | None, linear: AffineSum) -> str | None:
     if isinstance(product, qnn.ConvOp):
         return "conv" if product.input_dilations is None else "transpose_conv"
     if isinstance(product, qnn.MatmulOp):

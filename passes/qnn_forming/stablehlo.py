@@ -12,25 +12,25 @@ from quantdialect.dialect.base import is_set
 from quantdialect.dialect.casts import kernel_of
 from quantdialect.dialect.qnn import RequantizeOp
 from quantdialect.params.rounding import Kernel, Rounding
-from quantdialect.passes.qnn_forming.linear import Forming, Linear, Unfusable
-from quantdialect.passes.qnn_forming.quantizer import Quantizer
+from quantdialect.passes.qnn_forming.quantizer import CastFormer
 from quantdialect.passes.qnn_forming.rescaling import product_behind
+from quantdialect.passes.qnn_forming.sums import AffineSum, FormingState, Unfusable
 from quantdialect.passes.qnn_forming.terms import scale_tolerance, tensor_of, typed
 
 
-def quantizer_for(op: QuantizeCastOp, forming: Forming) -> Quantizer:
+def quantizer_for(op: QuantizeCastOp, forming: FormingState) -> CastFormer:
     """A runtime that is named rounds in its own way, whatever the cast says."""
     adds_first = kernel_of(op) == Kernel.STABLEHLO or is_set(op.add_before_rounding)
     if adds_first and forming.runtime is None:
         stablehlo = replace(forming, runtime=Kernel.STABLEHLO, double_rounding=False)
         return _StablehloQuantizer(op, stablehlo)
-    return Quantizer(op, forming)
+    return CastFormer(op, forming)
 
 
-class _StablehloQuantizer(Quantizer):
+class _StablehloQuantizer(CastFormer):
     """Only a sum of products may differ from the floats that it replaces, by being exact."""
 
-    def _ways(self, linear: Linear | None) -> list[Callable[[SSAValue], SSAValue]]:
+    def _ways(self, linear: AffineSum | None) -> list[Callable[[SSAValue], SSAValue]]:
         if self._quantized.blocks():
             return [self._by_name]
         exact = [self._of_constant, self._further_up, self._by_table]
@@ -52,7 +52,7 @@ class _StablehloQuantizer(Quantizer):
             {"runtime": Kernel.STABLEHLO, "clamp": (linear.low, linear.high)},
         )
 
-    def _check_steps(self, linear: Linear) -> None:
+    def _check_steps(self, linear: AffineSum) -> None:
         op, quantized = self._op, self._quantized
         is_promoted = op.kernel is None and (quantized.storage.bits > 16 or op.precision)
         expressed = {quantized.expressed_type, *(term.expressed for term in linear.terms)}

@@ -16,7 +16,7 @@ from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.types import container_type
 from quantdialect.dialect.uniform import uniform_type
 from quantdialect.params.functions import Activation
-from quantdialect.passes.qnn_forming.linear import Forming, Term, Unfusable
+from quantdialect.passes.qnn_forming.sums import FormingState, ScaledTensor, Unfusable
 from quantdialect.passes.quant_lowering.folding import run_casts
 from quantdialect.rewriting.casts import repeated
 from quantdialect.support.elements import Array, compact, wrap
@@ -27,11 +27,11 @@ _NO_FUNCTION = "it is no function of one 8-bit code"
 class CodeFunction:
     """The float ops that make each element of a value from that of one dequantized tensor."""
 
-    def __init__(self, value: SSAValue, forming: Forming):
+    def __init__(self, value: SSAValue, forming: FormingState):
         self._forming = forming
-        self._arguments: list[Term] = []
+        self._arguments: list[ScaledTensor] = []
         """Each reading of the one tensor."""
-        self._steps: list[tuple[SSAValue, SSAValue | Operation | Term | Array]] = []
+        self._steps: list[tuple[SSAValue, SSAValue | Operation | ScaledTensor | Array]] = []
         """In order, each value and what makes it: another value, a scalar op, codes or a number."""
         self._varies: dict[SSAValue, bool] = {}
         self._value = value
@@ -77,7 +77,7 @@ class CodeFunction:
     @property
     def ops(self) -> set[Operation]:
         """The ops on tensors that compute the function, if it is more than a rescaling."""
-        values = [value for value, source in self._steps if not isinstance(source, Term)]
+        values = [value for value, source in self._steps if not isinstance(source, ScaledTensor)]
         ops = {op for value in values if self._varies[value] and (op := defining_op(value))}
         is_linear = self._value in self._forming.sums
         return set() if is_linear else {op for op in ops if is_tensor(op.results[0].type)}
@@ -90,7 +90,7 @@ class CodeFunction:
             self._varies[value] = varies
         return self._varies[value]
 
-    def _source(self, value: SSAValue) -> tuple[SSAValue | Operation | Term | Array, bool]:
+    def _source(self, value: SSAValue) -> tuple[SSAValue | Operation | ScaledTensor | Array, bool]:
         if (constant := constant_value(value)) is not None:
             if (constant := compact(constant)).size != 1:
                 raise Unfusable(_NO_FUNCTION)
@@ -117,7 +117,7 @@ class CodeFunction:
                 raise Unfusable(_NO_FUNCTION)
         return loop.yielded[0], self._trace(loop.yielded[0])
 
-    def _accept(self, term: Term) -> bool:
+    def _accept(self, term: ScaledTensor) -> bool:
         """Whether the term is the argument, and not a constant."""
         if term.scale.size * term.zero_point.size > 1:
             raise Unfusable(_NO_FUNCTION)
@@ -142,7 +142,7 @@ def _before_cast(codes: SSAValue | Array) -> SSAValue | Array:
 def _emit_step(
     emit: Emitter,
     value: SSAValue,
-    source: SSAValue | Operation | Term | Array,
+    source: SSAValue | Operation | ScaledTensor | Array,
     scalars: dict[SSAValue, SSAValue],
     code: SSAValue,
 ) -> SSAValue:
@@ -151,7 +151,7 @@ def _emit_step(
             return scalars[source]
         case Operation():
             return repeated(emit, source, [scalars[operand] for operand in source.operands])
-        case Term():
+        case ScaledTensor():
             if not isinstance(source.codes, SSAValue):
                 code = emit.constant(source.codes.flat[0].item(), container_type(source.storage))
             type = uniform_type(

@@ -21,7 +21,7 @@ from quantdialect.dialect.qnn import AccumulatorType
 from quantdialect.dialect.qnn.types import Grids, SumStorage, grids_of
 from quantdialect.dialect.types import container_type
 from quantdialect.dialect.uniform import UniformType, uniform_type
-from quantdialect.passes.qnn_forming.linear import Forming, Linear, Term, Unfusable
+from quantdialect.passes.qnn_forming.sums import AffineSum, FormingState, ScaledTensor, Unfusable
 from quantdialect.passes.qnn_lowering.products import without_zero_point
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.semantics.codes import Codes, integer_type
@@ -31,7 +31,7 @@ from quantdialect.support.elements import Array, compact, without_repeats
 _MAX_BLOCKED_WEIGHTS = 2**18
 
 
-def scale_tolerance(term: Term) -> float:
+def scale_tolerance(term: ScaledTensor) -> float:
     """By what share a scale may be off, since producers round a product of scales to f32."""
     return 2.0**-50 if term.expressed == f64 else 2.0**-23
 
@@ -47,7 +47,7 @@ def grid_of(value: SSAValue) -> Grids:
     return grids_of(value.type)
 
 
-def from_dcast(emit: Emitter, op: DequantizeCastOp, forming: Forming) -> Linear:
+def from_dcast(emit: Emitter, op: DequantizeCastOp, forming: FormingState) -> AffineSum:
     quantized = element_of(op.input.type)
     if _are_large_block_weights(op.input):
         raise Unfusable("its weights have a scale for each block, and stay packed")
@@ -64,7 +64,9 @@ def from_dcast(emit: Emitter, op: DequantizeCastOp, forming: Forming) -> Linear:
         bounds = (storage.min, storage.max) if is_clamped else storage.full_range
         low, high = forming.ranges.get(codes, bounds)
     axes, expressed = tuple(range(scale.ndim)), quantized.expressed_type
-    return Linear.of(Term(codes, axes, storage, expressed, low, high, zero_point, scale, True))
+    return AffineSum.of(
+        ScaledTensor(codes, axes, storage, expressed, low, high, zero_point, scale, True)
+    )
 
 
 def _are_large_block_weights(value: SSAValue) -> bool:
@@ -92,11 +94,13 @@ def _constant_codes(value: SSAValue) -> Array | None:
     return computed_constant(move.result) if is_signed and move and move.loop else None
 
 
-def sums_term(codes: SSAValue, like: Term, bounds: tuple[int, int], scale: Array) -> Term:
+def sums_term(
+    codes: SSAValue, like: ScaledTensor, bounds: tuple[int, int], scale: Array
+) -> ScaledTensor:
     """Exact sums or products, with no zero point."""
     storage = SumStorage.of(sum_type_bits(*bounds))
     axes, zero_point = tuple(range(scale.ndim)), np.zeros([1] * scale.ndim, np.int64)
-    return Term(codes, axes, storage, like.expressed, *bounds, zero_point, compact(scale))
+    return ScaledTensor(codes, axes, storage, like.expressed, *bounds, zero_point, compact(scale))
 
 
 def sum_type_bits(low: int, high: int) -> int:
@@ -105,7 +109,7 @@ def sum_type_bits(low: int, high: int) -> int:
     return integer_type(low, high, at_least=32).bitwidth
 
 
-def single_term(emit: Emitter, linear: Linear, sizes: Sequence[Size]) -> Term:
+def single_term(emit: Emitter, linear: AffineSum, sizes: Sequence[Size]) -> ScaledTensor:
     """The one term that a sum consists of, with any clamp applied to its codes."""
     if not linear.terms:
         raise Unfusable("it has a float constant as an operand, which is not quantized")
@@ -128,12 +132,12 @@ def single_term(emit: Emitter, linear: Linear, sizes: Sequence[Size]) -> Term:
     return replace(term.on(codes), low=max(term.low, zero), high=max(term.high, zero))
 
 
-def holds(term: Term, code: int) -> bool:
+def holds(term: ScaledTensor, code: int) -> bool:
     lowest, highest = term.storage.full_range
     return lowest <= code <= highest
 
 
-def centered(emit: Emitter, term: Term, sizes: Sequence[Size]) -> Term:
+def centered(emit: Emitter, term: ScaledTensor, sizes: Sequence[Size]) -> ScaledTensor:
     """An equal term with no zero point."""
     before = as_codes(term, tensor_of(emit, term, sizes))
     after = without_zero_point(emit, before)
@@ -145,12 +149,12 @@ def centered(emit: Emitter, term: Term, sizes: Sequence[Size]) -> Term:
     return replace(centered_term, low=after.low, high=after.high)
 
 
-def as_codes(term: Term, value: SSAValue) -> Codes:
+def as_codes(term: ScaledTensor, value: SSAValue) -> Codes:
     """`value` holds the term's codes."""
     return Codes(value, term.storage, term.scale, term.zero_point, *term.centered_range)
 
 
-def tensor_of(emit: Emitter, term: Term, sizes: Sequence[Size]) -> SSAValue:
+def tensor_of(emit: Emitter, term: ScaledTensor, sizes: Sequence[Size]) -> SSAValue:
     """The codes as one tensor whose axes are those of the sum."""
     codes, element = term.codes, container_type(term.storage)
     if not isinstance(codes, SSAValue):
@@ -187,7 +191,7 @@ def _unchanged(emit: Emitter, code: SSAValue) -> SSAValue:
     return code
 
 
-def unstretched(emit: Emitter, term: Term) -> SSAValue:
+def unstretched(emit: Emitter, term: ScaledTensor) -> SSAValue:
     """The codes with an axis for each of the sum's, of size 1 where they are only repeated."""
     if isinstance(term.codes, SSAValue):
         own = dict(zip(term.axes, emit.sizes(term.codes), strict=True))
@@ -204,8 +208,8 @@ def unstretched(emit: Emitter, term: Term) -> SSAValue:
 
 
 def arranged(
-    emit: Emitter, term: Term, sizes: Sequence[Size], groups: Sequence[Sequence[int]]
-) -> Term:
+    emit: Emitter, term: ScaledTensor, sizes: Sequence[Size], groups: Sequence[Sequence[int]]
+) -> ScaledTensor:
     """Each group of the term's axes as one axis. An empty group gives an axis of size 1."""
     order = [axis for group in groups for axis in group or [None]]
     targets = [order.index(axis) if axis in order else None for axis in range(term.rank)]
@@ -231,7 +235,7 @@ def arranged(
     return replace(term, **tables).on(collapsed(emit, tensor_of(emit, term, spread), lengths))
 
 
-def typed(emit: Emitter, term: Term, codes: SSAValue | None = None) -> SSAValue:
+def typed(emit: Emitter, term: ScaledTensor, codes: SSAValue | None = None) -> SSAValue:
     """The term's `codes`, by default `unstretched`, with a type that has its grid."""
     codes = codes or unstretched(emit, term)
     cast = defining_op(codes)
@@ -240,7 +244,7 @@ def typed(emit: Emitter, term: Term, codes: SSAValue | None = None) -> SSAValue:
     return emit.value(StorageCastOp(codes, _type_of(term)))
 
 
-def _has_grid(value: SSAValue, term: Term) -> bool:
+def _has_grid(value: SSAValue, term: ScaledTensor) -> bool:
     element = element_of(value.type)
     if not isinstance(element, UniformType | AccumulatorType):
         return False
@@ -253,7 +257,7 @@ def _has_grid(value: SSAValue, term: Term) -> bool:
     )
 
 
-def _type_of(term: Term) -> Attribute:
+def _type_of(term: ScaledTensor) -> Attribute:
     if not (np.isfinite(term.scale) & (term.scale > 0)).all():
         raise Unfusable("no type has its scale, which is not positive and finite")
     if isinstance(term.storage, SumStorage):

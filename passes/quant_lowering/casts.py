@@ -25,7 +25,7 @@ from quantdialect.support.elements import dtype_of, float_type_of
 from quantdialect.text.dense import dense_to_array
 
 
-class Step(NamedTuple):
+class CastFormula(NamedTuple):
     """A formula of an element, a scale, a zero point and an inverse scale, with their tables."""
 
     body: Body
@@ -69,7 +69,7 @@ def uniform_element(value: SSAValue) -> UniformType:
 
 def quantizer(
     op: QuantizeCastOp, rounding: Rounding, formula: Callable[..., SSAValue] = affine.quantize
-) -> Step:
+) -> CastFormula:
     quantized = uniform_element(op.result)
     compute = _compute_type(quantized, dequantizing=False)
     mode, add_first = op.rounding_mode(rounding), is_set(op.add_before_rounding)
@@ -84,10 +84,10 @@ def quantizer(
 
     tables = _tables(quantized, expressed if kernel else op.precision or compute, compute)
     inverses = None if op.inverse_scale is None else dense_to_array(op.inverse_scale)
-    return Step(body, *tables, None if inverses is None else Table(inverses, expressed))
+    return CastFormula(body, *tables, None if inverses is None else Table(inverses, expressed))
 
 
-def _dequantizer(op: DequantizeCastOp) -> Step:
+def _dequantizer(op: DequantizeCastOp) -> CastFormula:
     quantized = uniform_element(op.input)
     storage, compute = quantized.storage, _compute_type(quantized, dequantizing=True)
     zero_point_type = affine.zero_point_type(storage, compute, dequantizing=True)
@@ -100,7 +100,7 @@ def _dequantizer(op: DequantizeCastOp) -> Step:
         grid = Grid(storage, compute, scale, zero)
         return affine.dequantize(emit, code, grid, quantized.expressed_type)
 
-    return Step(body, *_tables(quantized, compute, zero_point_type))
+    return CastFormula(body, *_tables(quantized, compute, zero_point_type))
 
 
 def _compute_type(quantized: UniformType, dequantizing: bool) -> AnyFloat:
@@ -118,7 +118,7 @@ def _tables(
 
 
 def apply_steps(
-    emit: Emitter, value: SSAValue, quantized: UniformType, element: Attribute, *steps: Step
+    emit: Emitter, value: SSAValue, quantized: UniformType, element: Attribute, *steps: CastFormula
 ) -> SSAValue:
     """One loop that takes each element of `value` through `steps`."""
     value = ranked(emit, value)

@@ -11,9 +11,9 @@ from xdsl.rewriter import InsertPoint
 
 from quantdialect.accuracy.quantizers import QUANTIZERS, Quantizer, restored
 from quantdialect.accuracy.reference import Reference
-from quantdialect.accuracy.simulation import Meter, Powers, Simulation, WorstResult
+from quantdialect.accuracy.simulation import Meter, Simulation, SnrMeter, WorstResult
 from quantdialect.accuracy.stored import StoredWeights, tap_weights
-from quantdialect.accuracy.unrounded import Tap, tap_quantizers
+from quantdialect.accuracy.unrounded import TapOp, tap_quantizers
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import is_unranked
 from quantdialect.builder.values import live_ops
@@ -73,7 +73,7 @@ class WeightSwitch(Switch):
     def __init__(self, op: Operation, stored: StoredWeights, reference: Reference):
         super().__init__(op, [tap for tap in (stored.tap, stored.bias_tap) if tap])
         self.stored, self._reference = stored, reference
-        self.own = Powers()
+        self.own = SnrMeter()
         self.size = self.clipped = 0
         self._weights: Array | None = None
         self._bias: Array | None = None
@@ -121,7 +121,7 @@ class Ablation:
         entry.lower()
 
         hooks: dict[Operation, Callable[..., list[Array]]] = {
-            **dict.fromkeys(live_ops(entry.module, Tap), unchanged),
+            **dict.fromkeys(live_ops(entry.module, TapOp), unchanged),
             **{taps[op]: switch.run for op, switch in free.items()},
         }
         for switch in self.weights:

@@ -13,7 +13,7 @@ from statistics import median_high
 
 import numpy as np
 
-from quantdialect.accuracy.simulation import Powers, judged_results
+from quantdialect.accuracy.simulation import SnrMeter, judged_results
 from quantdialect.support.elements import Array
 
 _MEDIAN_MARGIN_DB = 3
@@ -65,12 +65,12 @@ class Score:
     """The signal-to-noise ratios of `parts`, over the samples that are added."""
 
     def __init__(self, parts: Iterable[Part]):
-        self._totals = {part: Powers() for part in parts}
+        self._totals = {part: SnrMeter() for part in parts}
         self._ratios = defaultdict[Part, list[float]](list)
 
     def add_results(self, exact: Sequence[Array], actual: Sequence[Array]) -> None:
         for part in self._totals:
-            powers = Powers()
+            powers = SnrMeter()
             powers.add(*part.values(exact[part.result], actual[part.result]))
             self._totals[part] += powers
             if part.by_sample and powers.signal:

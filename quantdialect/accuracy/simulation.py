@@ -15,7 +15,7 @@ from quantdialect.execution.entry import Entry
 from quantdialect.interpreter.engine import Interpreter
 from quantdialect.support.elements import Array, is_float
 
-Values = dict[SSAValue, Array]
+Trace = dict[SSAValue, Array]
 
 
 class Simulation:
@@ -28,9 +28,9 @@ class Simulation:
         self._operands = {op: operands_of(op) for op in self._ops}
         self._calling = [o for o in self._ops if any(isinstance(i, func.CallOp) for i in o.walk())]
 
-    def trace(self, arguments: Sequence[Array]) -> Values:
+    def trace(self, arguments: Sequence[Array]) -> Trace:
         """Every value of the function's own block, in order."""
-        values: Values = dict(zip(self._block.args, arguments, strict=True))
+        values: Trace = dict(zip(self._block.args, arguments, strict=True))
         with np.errstate(all="ignore"):
             for op in self._ops:
                 values.update(zip(op.results, self.interpreter.run_op(op, values), strict=True))
@@ -39,7 +39,7 @@ class Simulation:
     def results(self, values: Mapping[SSAValue, Array]) -> list[Array]:
         return [values[operand] for operand in self._end.operands]
 
-    def rerun(self, trace: Values, changed: Collection[Operation]) -> list[Array]:
+    def rerun(self, trace: Trace, changed: Collection[Operation]) -> list[Array]:
         """The results, now that the hooks in `changed` act otherwise than they did in `trace`."""
         holders = {self._block.find_ancestor_op_in_block(op) for op in changed}
         if None in holders:
@@ -65,7 +65,7 @@ def _one_block(function: func.FuncOp) -> Block:
 
 
 @dataclass
-class Powers:
+class SnrMeter:
     """The sums of squares of a signal's finite values, and of their errors."""
 
     signal: float = 0
@@ -78,8 +78,8 @@ class Powers:
         self.signal += float(x @ x)
         self.noise += float(errors @ errors)
 
-    def __add__(self, other: "Powers") -> "Powers":
-        return Powers(self.signal + other.signal, self.noise + other.noise)
+    def __add__(self, other: "SnrMeter") -> "SnrMeter":
+        return SnrMeter(self.signal + other.signal, self.noise + other.noise)
 
     @property
     def decibels(self) -> float:
@@ -108,7 +108,7 @@ class WorstResult:
     """Measures each result apart, so that a large one does not hide the error of a small one."""
 
     def __init__(self) -> None:
-        self._powers = defaultdict[int, Powers](Powers)
+        self._powers = defaultdict[int, SnrMeter](SnrMeter)
 
     def add_results(self, exact: Sequence[Array], actual: Sequence[Array]) -> None:
         for number in judged_results(exact):

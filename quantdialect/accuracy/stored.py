@@ -7,7 +7,7 @@ import numpy as np
 from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
-from quantdialect.accuracy.unrounded import Tap
+from quantdialect.accuracy.unrounded import TapOp
 from quantdialect.analysis.constants import value_of
 from quantdialect.analysis.dataflow import Dataflow, data_of
 from quantdialect.builder.emitter import Emitter
@@ -16,7 +16,7 @@ from quantdialect.builder.shapes import element_of, is_tensor
 from quantdialect.builder.values import defining_op
 from quantdialect.dialect import DequantizeCastOp, StorageCastOp
 from quantdialect.dialect.uniform import UniformType
-from quantdialect.passes.calibration.layers import Operand, layers_of
+from quantdialect.passes.calibration.layers import OperandUse, layers_of
 from quantdialect.passes.quant_lowering.casts import uniform_element
 from quantdialect.support.elements import Array, dtype_of
 
@@ -43,7 +43,7 @@ class StoredWeights:
 
 
 def tap_weights(function: func.FuncOp) -> list[StoredWeights]:
-    """Puts a `Tap` after each dequantized constant, where it meets a value that varies."""
+    """Puts a `TapOp` after each dequantized constant, where it meets a value that varies."""
     flow = Dataflow(function.body.blocks[0])
     origins = _origins(flow)
     biases: dict[SSAValue, Operation] = {}
@@ -52,12 +52,12 @@ def tap_weights(function: func.FuncOp) -> list[StoredWeights]:
             biases[layer.weights.value] = _tap([layer.bias])
     # A bias now comes from its tap, so it gets no row of its own.
     flow = Dataflow(flow.block)
-    origins, uses = _origins(flow), dict[SSAValue, list[Operand]]()
+    origins, uses = _origins(flow), dict[SSAValue, list[OperandUse]]()
     for op in flow.block.ops:
         if not op.results or op.results[0] not in flow.constant:
             for value in filter(origins.__contains__, data_of(op)):
                 inner = [use for use in value.uses if op.is_ancestor(use.operation)]
-                uses.setdefault(value, []).extend(Operand(u.operation, u.index) for u in inner)
+                uses.setdefault(value, []).extend(OperandUse(u.operation, u.index) for u in inner)
     return [_described(origins[v], v, _tap(uses[v]), biases.get(v)) for v in uses]
 
 
@@ -72,7 +72,7 @@ def _origins(flow: Dataflow) -> dict[SSAValue, DequantizeCastOp]:
         sources = {origins[value] for value in inputs if value in origins}
         if isinstance(op, DequantizeCastOp) and isinstance(typed := op.input.owner, StorageCastOp):
             sources, inputs = {op}, [typed.input]
-        elif isinstance(op, Tap) or op.name.startswith("quant.") or len(sources) > 1:
+        elif isinstance(op, TapOp) or op.name.startswith("quant.") or len(sources) > 1:
             spoiled.add(result)
         if result in spoiled or not spoiled.isdisjoint(inputs):
             spoiled.add(result)
@@ -81,11 +81,11 @@ def _origins(flow: Dataflow) -> dict[SSAValue, DequantizeCastOp]:
     return origins
 
 
-def _tap(uses: list[Operand]) -> Operation:
+def _tap(uses: list[OperandUse]) -> Operation:
     value = uses[0].value
     producer = defining_op(value)
     assert producer is not None
-    tap = Emitter.after(producer).insert(Tap.create(operands=[value], result_types=[value.type]))
+    tap = Emitter.after(producer).insert(TapOp.create(operands=[value], result_types=[value.type]))
     for use in uses:
         use.set(tap.results[0])
     return tap

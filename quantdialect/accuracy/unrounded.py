@@ -24,7 +24,7 @@ from quantdialect.passes.quant_lowering.ranks import ranked
 from quantdialect.support.diagnostics import blame
 from quantdialect.support.elements import is_integer
 
-Tap = UnregisteredOp.with_name("report.tap")
+TapOp = UnregisteredOp.with_name("report.tap")
 """Stands for a quantizer and its inverse. Whoever runs the function decides what it does."""
 
 
@@ -50,7 +50,7 @@ _ON_FRACTIONS: dict[type[Operation], Callable[..., SSAValue]] = {
 
 def tap_quantizers(module: Operation, entry: func.FuncOp) -> dict[Operation, Operation]:
     """
-    Puts a `Tap` in the place of each quantizer. One whose codes are put to a use that needs whole
+    Puts a `TapOp` in the place of each quantizer. One whose codes are put to a use that needs whole
     numbers stays as well. `entry` then returns its results and its arguments, as real numbers.
     """
     twins = _Twins()
@@ -99,7 +99,7 @@ class _Twins:
     def visit(self, op: Operation) -> None:
         emit = Emitter.before(op)
         if isinstance(op, QUANTIZERS):
-            tap = emit.insert(Tap.create(operands=op.operands, result_types=[op.input.type]))
+            tap = emit.insert(TapOp.create(operands=op.operands, result_types=[op.input.type]))
             self.taps[op], self._reals[op.result] = tap, tap.results[0]
         elif not any(v in self._reals or v in self._fractions for v in operands_of(op)):
             return

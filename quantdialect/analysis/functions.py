@@ -79,14 +79,14 @@ def activation_through(
     return next((f for f in candidates if np.allclose(y, f.of(x), 1e-6, tolerance)), None)
 
 
-class Tap(NamedTuple):
+class WeightedGather(NamedTuple):
     """A tensor's elements, gathered by a vector of indices for each of some axes, and weighted."""
 
     indices: Mapping[int, Array]
     weights: Array
 
 
-def linear_resizing(shape: Shape, taps: Sequence[Tap]) -> Coordinates | None:
+def linear_resizing(shape: Shape, taps: Sequence[WeightedGather]) -> Coordinates | None:
     """The coordinates of the linear resize that gives each element the weight that `taps` do."""
     for coordinates in Coordinates:
         corners = _corners(shape, {a: len(v) for a, v in taps[0].indices.items()}, coordinates)
@@ -98,20 +98,24 @@ def linear_resizing(shape: Shape, taps: Sequence[Tap]) -> Coordinates | None:
     return None
 
 
-def _corners(shape: Shape, sizes: Mapping[int, int], coordinates: Coordinates) -> list[Tap]:
-    taps = [Tap({}, np.ones([1] * len(shape)))]
+def _corners(
+    shape: Shape, sizes: Mapping[int, int], coordinates: Coordinates
+) -> list[WeightedGather]:
+    taps = [WeightedGather({}, np.ones([1] * len(shape)))]
     for axis, size in sizes.items():
         places = Resizing(shape[axis], size, coordinates).places(np.float32)
         share = _along(places % 1, axis, len(shape))
         taps = [
-            Tap({**tap.indices, axis: np.clip(end, 0, shape[axis] - 1)}, tap.weights * weights)
+            WeightedGather(
+                {**tap.indices, axis: np.clip(end, 0, shape[axis] - 1)}, tap.weights * weights
+            )
             for tap in taps
             for end, weights in ((np.floor(places), 1 - share), (np.ceil(places), share))
         ]
     return taps
 
 
-def _weight_at(place: Tap, taps: Sequence[Tap]) -> Array:
+def _weight_at(place: WeightedGather, taps: Sequence[WeightedGather]) -> Array:
     """For each result, the weight that `taps` give in all to the element that `place` reads."""
     total = np.zeros(())
     for indices, weights in taps:

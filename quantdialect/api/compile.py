@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from quantdialect.backends.c.arena import plan_arena
 from quantdialect.backends.c.interface import ORIGIN, Interface, Port, identifier
 from quantdialect.backends.c.reading import read_function
-from quantdialect.backends.c.source import Source
+from quantdialect.backends.c.source import SourceFile
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.builder.values import defining_op
 from quantdialect.dialect import StorageCastOp
@@ -115,7 +115,7 @@ def _check_header_is_ours(path: str) -> None:
         )
 
 
-def _as_c(entry: Entry, prefix: str) -> tuple[Source, str, Footprint]:
+def _as_c(entry: Entry, prefix: str) -> tuple[SourceFile, str, Footprint]:
     function = entry.function
     types = dict(zip(entry.input_names, function.function_type.inputs, strict=True))
     if flags := shape_flags(types):
@@ -125,7 +125,7 @@ def _as_c(entry: Entry, prefix: str) -> tuple[Source, str, Footprint]:
     unsigned = [port.is_unsigned for port in interface.outputs]
     procedure, result_shapes = read_function(function, entry.functions, unsigned)
     arena = plan_arena(procedure)
-    source = Source(procedure, arena, interface)
+    source = SourceFile(procedure, arena, interface)
     # C has no empty arrays.
     arena_bytes = max(arena.bytes, 1)
     shapes = [*(shape_of(argument.type) for argument in function.args), *result_shapes]

@@ -12,7 +12,7 @@ from quantdialect.execution.engines import ENGINES, Engine, lowered
 from quantdialect.execution.options import Options
 from quantdialect.execution.reading import Path
 from quantdialect.execution.signature import Signature, bind
-from quantdialect.execution.versions import Versions
+from quantdialect.execution.specializations import Specializations
 from quantdialect.frontends.formats import model_format
 from quantdialect.frontends.marks import Shapes, unaliased
 from quantdialect.support.diagnostics import QuantError
@@ -50,10 +50,10 @@ class Program:
             engine = "iree"
         runner = Engine(engine, device, threads, cache)
         options = Options(function, shapes, runtime, approximate, rounding, fuse)
-        self._versions: Versions | None = None
+        self._versions: Specializations | None = None
         self._latest: Compiled | None
         if format := model_format(path):
-            versions = Versions(path, format, runner, options)
+            versions = Specializations(path, format, runner, options)
             self._signature, self._latest = versions.signature, versions.only
             self._versions = None if versions.only else versions
             return

@@ -16,7 +16,7 @@ from quantdialect.accuracy.qnn_in_floats import expand_qnn_ops
 from quantdialect.accuracy.quantizers import QUANTIZERS, levels_of, probed, restored
 from quantdialect.accuracy.reference import Reference
 from quantdialect.accuracy.sampled import Sample, as_arguments, checked_samples, entry_for, peeked
-from quantdialect.accuracy.simulation import Powers
+from quantdialect.accuracy.simulation import SnrMeter
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.values import live_ops
 from quantdialect.dialect.binding import Binding
@@ -183,8 +183,8 @@ class _Tally:
     levels: int
     count: int = 0
     clipped: int = 0
-    positive: Powers = field(default_factory=Powers)
-    negative: Powers = field(default_factory=Powers)
+    positive: SnrMeter = field(default_factory=SnrMeter)
+    negative: SnrMeter = field(default_factory=SnrMeter)
     keeps_negatives: bool = False
     codes: _DistinctCodes = field(default_factory=_DistinctCodes)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 
 from quantdialect.backends.iree.engine import IreeFunction, IreeModule
-from quantdialect.backends.iree.target import Target, find_target
+from quantdialect.backends.iree.target import IreeTarget, find_target
 from quantdialect.builder.shapes import Shape
 from quantdialect.execution.reading import make_context, parse_source
 from quantdialect.execution.signature import Signature
@@ -38,17 +38,17 @@ def compile_bytecode(entry: "Entry", *, triple: str | None = None, cpu: str | No
     return bytecode_for(entry, find_target("cpu", triple, cpu), Cache.of_user())
 
 
-def bytecode_for(entry: "Entry", target: Target, cache: Cache | None = None) -> bytes:
+def bytecode_for(entry: "Entry", target: IreeTarget, cache: Cache | None = None) -> bytes:
     # Imported here, so that loading a compiled module does not pay for the compiler.
     from quantdialect.backends.iree.compiler import CompilerInput
     from quantdialect.backends.iree.input import iree_module
-    from quantdialect.execution.dry_run import outline
+    from quantdialect.execution.dry_run import without_weights
 
     signature = entry.signature
     described: dict[str, Any] = {"signature": signature.to_json(), "needs": target.requirements}
     with room_to_recurse():
         if not signature.is_static:
-            described["outline"] = print_module(outline(entry.module.clone()))
+            described["outline"] = print_module(without_weights(entry.module.clone()))
         source = CompilerInput(
             iree_module([*entry.functions.values()], target, json.dumps(described))
         )

@@ -20,7 +20,7 @@ ShapeCheck = Callable[[tuple[Shape, ...]], None]
 """Raises a QuantError if the function cannot run on arguments of these shapes."""
 
 
-def outline(module: ModuleOp) -> ModuleOp:
+def without_weights(module: ModuleOp) -> ModuleOp:
     """`module` itself, without its weights. A dry run takes their values to be unknown."""
     for op in [op for op in module.walk() if isinstance(op, arith.ConstantOp)]:
         if np.prod(shape := shape_of(op.result.type)) > _MAX_KEPT_ELEMENTS:

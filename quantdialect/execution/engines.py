@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from xdsl.dialects.builtin import ModuleOp
 
 from quantdialect.backends.iree.engine import open_device
-from quantdialect.backends.iree.target import Target, check_device, find_target
+from quantdialect.backends.iree.target import IreeTarget, check_device, find_target
 from quantdialect.execution.bytecode import Compiled, bytecode_for, load_bytecode
 from quantdialect.execution.options import Options
 from quantdialect.execution.reading import Path
@@ -55,7 +55,7 @@ class Engine:
         check_device(self.device)
 
     @property
-    def target(self) -> Target:
+    def target(self) -> IreeTarget:
         # Without the device, compiling would be time lost.
         open_device(self.device, self.threads)
         return find_target(self.device)
@@ -91,6 +91,6 @@ class Engine:
         """`entry` loses its weights, since loading makes one more copy of them."""
         if entry is None:
             return load_bytecode(bytecode, self.device, self.threads)
-        from quantdialect.execution.dry_run import outline
+        from quantdialect.execution.dry_run import without_weights
 
-        return load_bytecode(bytecode, self.device, self.threads, outline(entry.module))
+        return load_bytecode(bytecode, self.device, self.threads, without_weights(entry.module))

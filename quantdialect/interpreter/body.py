@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.ir import SSAValue
 
-from quantdialect.interpreter.functions import MAXIMUM, MINIMUM, Conversion, Extremum
-from quantdialect.interpreter.scalar_ops import Kernel
+from quantdialect.interpreter.functions import MAXIMUM, MINIMUM, Conversion, SignedZeroExtremum
+from quantdialect.interpreter.scalar_ops import ArrayFunction
 from quantdialect.support.elements import Array
 
 Values = dict[SSAValue, Array]
@@ -16,13 +16,13 @@ Values = dict[SSAValue, Array]
 _SLOW_ON_SCALARS = (np.fmax, np.fmin, np.maximum, np.minimum, MAXIMUM, MINIMUM)
 
 
-class Step(NamedTuple):
+class BodyStep(NamedTuple):
     result: SSAValue
-    kernel: Kernel
+    kernel: ArrayFunction
     operands: tuple[SSAValue, ...]
 
 
-def needed_for(wanted: Sequence[SSAValue], steps: Sequence[Step]) -> set[SSAValue]:
+def needed_for(wanted: Sequence[SSAValue], steps: Sequence[BodyStep]) -> set[SSAValue]:
     needed = set(wanted)
     for result, _, operands in reversed(steps):
         if result in needed:
@@ -33,7 +33,7 @@ def needed_for(wanted: Sequence[SSAValue], steps: Sequence[Step]) -> set[SSAValu
 class _Instruction(NamedTuple):
     """A step whose values are places in a list, which is far quicker than hashing them."""
 
-    kernel: Kernel
+    kernel: ArrayFunction
     operands: list[int]
     works_in_output: bool
     may_overwrite_operand: bool
@@ -45,14 +45,14 @@ class Evaluator:
 
     def __init__(
         self,
-        steps: Sequence[Step],
+        steps: Sequence[BodyStep],
         outer: Values,
         leaves: Iterable[SSAValue],
         wanted: Sequence[SSAValue],
     ):
         needed = needed_for(wanted, steps)
         fixed = {value: outer[value] for value in needed if value in outer}
-        varying: dict[SSAValue, Step] = {}
+        varying: dict[SSAValue, BodyStep] = {}
         for step in steps:
             if step.result in needed and all(operand in fixed for operand in step.operands):
                 fixed[step.result] = np.asarray(step.kernel(*map(fixed.get, step.operands)))
@@ -95,17 +95,19 @@ class Evaluator:
         return [values[place] for place in self._wanted]
 
 
-def _consumes_its_operand(step: Step, steps: Mapping[SSAValue, Step]) -> bool:
+def _consumes_its_operand(step: BodyStep, steps: Mapping[SSAValue, BodyStep]) -> bool:
     first = step.operands[0]
-    is_in_place = isinstance(step.kernel, np.ufunc | Extremum) and first.type == step.result.type
+    is_in_place = (
+        isinstance(step.kernel, np.ufunc | SignedZeroExtremum) and first.type == step.result.type
+    )
     return is_in_place and first in steps and first.has_one_use()
 
 
-def _chain_to(result: SSAValue, steps: Mapping[SSAValue, Step]) -> set[SSAValue]:
+def _chain_to(result: SSAValue, steps: Mapping[SSAValue, BodyStep]) -> set[SSAValue]:
     """The values that can each replace the one before, in the memory of `result`."""
     chain: set[SSAValue] = set()
     step = steps.get(result)
-    while step and isinstance(step.kernel, np.ufunc | Extremum | Conversion):
+    while step and isinstance(step.kernel, np.ufunc | SignedZeroExtremum | Conversion):
         chain.add(step.result)
         step = steps[step.operands[0]] if _consumes_its_operand(step, steps) else None
     return chain

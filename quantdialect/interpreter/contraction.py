@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import SSAValue
 
-from quantdialect.interpreter.body import Evaluator, Step, Values, needed_for
+from quantdialect.interpreter.body import BodyStep, Evaluator, Values, needed_for
 from quantdialect.interpreter.iteration import piece_of
 from quantdialect.support.elements import Array, DType, is_float
 
@@ -14,10 +14,10 @@ _SLICE_ELEMENTS = 1 << 18
 """A larger factor is computed a slice at a time, so that unpacked weights never exist whole."""
 
 
-class Factor:
+class ContractionOperand:
     """One operand of the body's product, with an axis for each loop."""
 
-    def __init__(self, value: SSAValue, steps: Sequence[Step], outer: Values, leaves: Values):
+    def __init__(self, value: SSAValue, steps: Sequence[BodyStep], outer: Values, leaves: Values):
         needed = needed_for([value], steps)
         self.leaves = {leaf: array for leaf, array in leaves.items() if leaf in needed}
         self.shape = np.broadcast_shapes(*(array.shape for array in self.leaves.values()))
@@ -28,7 +28,10 @@ class Factor:
 
 
 def contract(
-    factors: Sequence[Factor], total: Array, sizes: Sequence[int], reductions: Sequence[int]
+    factors: Sequence[ContractionOperand],
+    total: Array,
+    sizes: Sequence[int],
+    reductions: Sequence[int],
 ) -> bool:
     """Adds the sums of products to `total`, unless they are not those of a matrix product."""
     small, large = sorted(factors, key=lambda factor: math.prod(factor.shape))

@@ -15,7 +15,7 @@ from quantdialect.builder.structured import Structured
 from quantdialect.interpreter.body import Values
 from quantdialect.interpreter.functions import element_at
 from quantdialect.interpreter.loops import Loop, check_assertion
-from quantdialect.interpreter.scalar_ops import Kernel, scalar_kernel
+from quantdialect.interpreter.scalar_ops import ArrayFunction, scalar_kernel
 from quantdialect.interpreter.tensor_ops import run_tensor_op
 from quantdialect.support.diagnostics import QuantError, op_error, op_name
 from quantdialect.support.elements import Array, dtype_of
@@ -47,7 +47,7 @@ class Interpreter:
         self._functions = functions or {}
         self._observers = observers or {}
         self._shapes_only = shapes_only
-        self._kernels: dict[Operation, Kernel | None] = {}
+        self._kernels: dict[Operation, ArrayFunction | None] = {}
         self._loops: dict[Operation, Loop | None] = {}
         self._last_uses: dict[Block, dict[Operation, list[SSAValue]]] = {}
 
@@ -174,7 +174,7 @@ class Interpreter:
             case _:
                 raise UnsupportedOpError(f"'{op_name(op)}' {_UNKNOWN}", op)
 
-    def _body_kernel(self, op: Operation) -> Kernel:
+    def _body_kernel(self, op: Operation) -> ArrayFunction:
         if isinstance(op, tensor.ExtractOp):
             return element_at
         if (kernel := scalar_kernel(op)) is None:

@@ -13,7 +13,7 @@ _ERF_END = 4.0
 """Beyond this, erf is 1 in f32."""
 
 
-class Extremum(NamedTuple):
+class SignedZeroExtremum(NamedTuple):
     """A maximum or minimum that takes -0 to be less than +0. NumPy's gives either."""
 
     choose: np.ufunc
@@ -43,8 +43,8 @@ class Extremum(NamedTuple):
         return np.where(is_negative, np.negative(sizes), sizes)
 
 
-MAXIMUM = Extremum(np.maximum, np.bitwise_and)
-MINIMUM = Extremum(np.minimum, np.bitwise_or)
+MAXIMUM = SignedZeroExtremum(np.maximum, np.bitwise_and)
+MINIMUM = SignedZeroExtremum(np.minimum, np.bitwise_or)
 
 
 class Conversion(NamedTuple):

@@ -11,11 +11,11 @@ from xdsl.ir.affine import AffineMap
 
 from quantdialect.builder.structured import Structured, plain_loop
 from quantdialect.builder.values import defining_op
-from quantdialect.interpreter.body import Evaluator, Step, Values, needed_for
-from quantdialect.interpreter.contraction import Factor, contract
-from quantdialect.interpreter.functions import Extremum
+from quantdialect.interpreter.body import BodyStep, Evaluator, Values, needed_for
+from quantdialect.interpreter.contraction import ContractionOperand, contract
+from quantdialect.interpreter.functions import SignedZeroExtremum
 from quantdialect.interpreter.iteration import loop_indices, loop_sizes, piece_of, pieces, spread
-from quantdialect.interpreter.scalar_ops import Kernel, associative_kernel
+from quantdialect.interpreter.scalar_ops import ArrayFunction, associative_kernel
 from quantdialect.support.diagnostics import op_error, printable
 from quantdialect.support.elements import Array, dtype_of
 
@@ -26,7 +26,7 @@ def check_assertion(op: cf.AssertOp, holds: Array) -> None:
 
 
 class Loop:
-    def __init__(self, op: Structured, kernel_of: Callable[[Operation], Kernel]):
+    def __init__(self, op: Structured, kernel_of: Callable[[Operation], ArrayFunction]):
         self.op = op
         if any(plain_loop(index) is None for map in self._output_maps for index in map.results):
             raise ValueError("it indexes an output by an expression")
@@ -39,7 +39,7 @@ class Loop:
             if not isinstance(inner, linalg.IndexOp | cf.AssertOp)
         }
         self.steps = [
-            Step(inner.results[0], kernel, tuple(inner.operands))
+            BodyStep(inner.results[0], kernel, tuple(inner.operands))
             for inner, kernel in kernels.items()
         ]
         conditions = needed_for([assertion.arg for assertion in self.assertions], self.steps)
@@ -116,7 +116,7 @@ class Loop:
         leaves: Values,
         view: Array,
         sizes: list[int],
-        combine: np.ufunc | Extremum,
+        combine: np.ufunc | SignedZeroExtremum,
         term: SSAValue,
     ) -> None:
         evaluate, axes = Evaluator(self.steps, outer, leaves, [term]), tuple(self.op.reductions)
@@ -134,7 +134,9 @@ class Loop:
         multiply = accumulation and defining_op(accumulation[1])
         if multiply is None or multiply.name not in ("arith.mulf", "arith.muli"):
             return False
-        factors = [Factor(value, self.steps, outer, leaves) for value in multiply.operands]
+        factors = [
+            ContractionOperand(value, self.steps, outer, leaves) for value in multiply.operands
+        ]
         return contract(factors, view, sizes, self.op.reductions)
 
     def _run_in_order(

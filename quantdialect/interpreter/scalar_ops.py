@@ -10,11 +10,11 @@ from xdsl.ir import Attribute, Operation
 from quantdialect.builder.shapes import element_of
 from quantdialect.builder.values import attribute_value
 from quantdialect.interpreter import functions
-from quantdialect.interpreter.functions import Conversion, Extremum
+from quantdialect.interpreter.functions import Conversion, SignedZeroExtremum
 from quantdialect.support.diagnostics import op_name
 from quantdialect.support.elements import Array, as_signed, as_unsigned, bit_width, dtype_of, wrap
 
-Kernel = Callable[..., Array]
+ArrayFunction = Callable[..., Array]
 
 _MACHINE_WIDTHS = (8, 16, 32, 64)
 
@@ -23,7 +23,7 @@ _NAMED_AS_IN_NUMPY = (
     "ceil floor trunc copysign sqrt cbrt exp exp2 expm1 log log2 log10 log1p isnan isinf isfinite "
     "sin cos tan sinh cosh tanh asin acos atan atan2 asinh acosh atanh"
 )
-_FLOAT: dict[str, Kernel] = {
+_FLOAT: dict[str, ArrayFunction] = {
     "arith.addf": np.add,
     "arith.subf": np.subtract,
     "arith.mulf": np.multiply,
@@ -45,7 +45,7 @@ _FLOAT: dict[str, Kernel] = {
     "math.fpowi": functions.float_power,
     **{f"math.{name}": getattr(np, name) for name in _NAMED_AS_IN_NUMPY.split()},
 }
-_SIGNED: dict[str, Kernel] = {
+_SIGNED: dict[str, ArrayFunction] = {
     "arith.addi": np.add,
     "arith.subi": np.subtract,
     "arith.muli": np.multiply,
@@ -66,7 +66,7 @@ _SIGNED: dict[str, Kernel] = {
     "arith.trunci": np.array,
     "arith.index_cast": np.array,
 }
-_UNSIGNED: dict[str, Kernel] = {
+_UNSIGNED: dict[str, ArrayFunction] = {
     "arith.divui": np.floor_divide,
     "arith.ceildivui": functions.divide_up,
     "arith.remui": np.remainder,
@@ -78,7 +78,7 @@ _UNSIGNED: dict[str, Kernel] = {
     "math.ctpop": lambda *operands: np.bitwise_count(*operands),
 }
 _ZERO_COUNTS = {"math.ctlz": functions.leading_zeros, "math.cttz": functions.trailing_zeros}
-_COMPARISONS: dict[str, Kernel] = {
+_COMPARISONS: dict[str, ArrayFunction] = {
     "eq": np.equal,
     "ne": np.not_equal,
     "lt": np.less,
@@ -88,7 +88,7 @@ _COMPARISONS: dict[str, Kernel] = {
 }
 
 
-def associative_kernel(op: Operation) -> np.ufunc | Extremum | None:
+def associative_kernel(op: Operation) -> np.ufunc | SignedZeroExtremum | None:
     """The kernel of an op that can reduce a whole axis at once."""
     kernel = _FLOAT.get(op.name) or _SIGNED.get(op.name)
     bits = bit_width(op.results[0].type)
@@ -98,11 +98,11 @@ def associative_kernel(op: Operation) -> np.ufunc | Extremum | None:
     is_associative = op.name.removeprefix("arith.").startswith(
         ("add", "mul", "max", "min", "and", "or", "xor")
     )
-    can_reduce = isinstance(kernel, np.ufunc | Extremum)
+    can_reduce = isinstance(kernel, np.ufunc | SignedZeroExtremum)
     return kernel if can_reduce and is_associative and bits in _MACHINE_WIDTHS else None
 
 
-def scalar_kernel(op: Operation) -> Kernel | None:
+def scalar_kernel(op: Operation) -> ArrayFunction | None:
     """None if `op` is not an elementwise op that is known here."""
     name = op_name(op)
     if name == "arith.constant":
@@ -135,7 +135,7 @@ def scalar_kernel(op: Operation) -> Kernel | None:
     return _conversion(name, source, result)
 
 
-def _float_comparison(predicate: str) -> Kernel:
+def _float_comparison(predicate: str) -> ArrayFunction:
     def compare(a: Array, b: Array) -> Array:
         if predicate in ("oeq", "olt", "ole", "ogt", "oge", "une"):
             return _COMPARISONS[predicate[1:]](a, b)
@@ -149,7 +149,7 @@ def _float_comparison(predicate: str) -> Kernel:
     return compare
 
 
-def _conversion(name: str, source: Attribute, result: Attribute) -> Kernel | None:
+def _conversion(name: str, source: Attribute, result: Attribute) -> ArrayFunction | None:
     before, after, bits = dtype_of(source), dtype_of(result), bit_width(source)
     kind = "u" if "ui" in name else "i"
     if name in ("arith.extf", "arith.truncf"):

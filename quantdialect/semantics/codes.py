@@ -12,7 +12,7 @@ from quantdialect.dialect.types import container_type
 from quantdialect.params.storage import Storage
 from quantdialect.support.elements import Array, is_integer
 
-Bounds = tuple[Array, Array]
+CodeBounds = tuple[Array, Array]
 """The lowest and the highest code, as tables."""
 
 
@@ -65,7 +65,7 @@ class Target:
     """The real bounds of an activation."""
     double_rounding: bool = False
 
-    def bounds(self, steps: Bounds | None = None) -> Bounds:
+    def bounds(self, steps: CodeBounds | None = None) -> CodeBounds:
         """The codes of the clamp. `steps` is its distance from zero, if a runtime has a rule."""
         low, high = steps or (np.rint(bound / self.scale) for bound in self.clamp)
         lowest, highest = (
@@ -77,7 +77,7 @@ class Target:
         return np.asarray(lowest, np.int64), np.asarray(highest, np.int64)
 
     def saturate(
-        self, emit: FormulaEmitter, code: SSAValue, bounds: Bounds | None = None
+        self, emit: FormulaEmitter, code: SSAValue, bounds: CodeBounds | None = None
     ) -> SSAValue:
         """Clamps a whole number of any type that holds the bounds, and gives the storage type."""
         low, high = (emit.table(bound, code.type) for bound in bounds or self.bounds())

@@ -112,7 +112,7 @@ def tabulated(
 
 
 @dataclass(frozen=True)
-class Softmax(ABC):
+class SoftmaxSteps(ABC):
     """The steps of a softmax, between which the lowering takes a maximum and a sum."""
 
     x: Codes
@@ -143,7 +143,7 @@ class Softmax(ABC):
         """The result's code."""
 
 
-class OwnSoftmax(Softmax):
+class OwnSoftmax(SoftmaxSteps):
     """Powers have 38 fraction bits, so that a row of millions still sums to 16 good bits."""
 
     _BITS = 38

@@ -6,7 +6,7 @@ from operator import attrgetter
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
 from xdsl.ir import Operation
 
-Form = tuple[object, ...]
+OpForm = tuple[object, ...]
 
 # xDSL's own ops whose validity and text depend on nothing outside their form.
 _SELF_CONTAINED = ("arith.", "math.", "linalg.yield", "linalg.generic", "tensor.empty")
@@ -14,7 +14,7 @@ _SCALARS = (IntegerAttr, FloatAttr)
 _TYPE = attrgetter("_type")
 
 
-def form_of(op: Operation) -> Form | None:
+def form_of(op: Operation) -> OpForm | None:
     """
     All about an op but which values it takes and which ops it holds, or None if more matters.
 

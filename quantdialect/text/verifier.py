@@ -18,7 +18,7 @@ from xdsl.utils.hints import isa
 from quantdialect.support.diagnostics import QuantError, op_error, op_name
 from quantdialect.support.limits import room_to_recurse
 from quantdialect.text.failures import XDSL_FAILURES, is_our_fault
-from quantdialect.text.forms import Form, form_of
+from quantdialect.text.forms import OpForm, form_of
 
 
 def verify_module(module: ModuleOp) -> None:
@@ -27,7 +27,7 @@ def verify_module(module: ModuleOp) -> None:
 
 
 def _verify(
-    op: Operation, symbols: dict[str, Operation], not_yet_run: set[Operation], valid: set[Form]
+    op: Operation, symbols: dict[str, Operation], not_yet_run: set[Operation], valid: set[OpForm]
 ) -> None:
     for number, operand in enumerate(op.operands):
         if operand.owner in not_yet_run:

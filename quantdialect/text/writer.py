@@ -19,7 +19,7 @@ from xdsl.printer import Printer
 
 from quantdialect.support.limits import room_to_recurse
 from quantdialect.text.attribute_reader import FRACTION_BITS
-from quantdialect.text.forms import Form, form_of
+from quantdialect.text.forms import OpForm, form_of
 
 # No text that was read has these characters.
 _OPEN, _CLOSE = "\ud800", "\ud801"
@@ -47,7 +47,7 @@ class _Writer(Printer):
         # By identity: hashing a type costs more than printing it. The module keeps them alive.
         self._spellings: dict[int, tuple[Attribute, str]] = {}
         self._blobs: dict[str, str] = {}
-        self._templates: dict[Form, str] = {}
+        self._templates: dict[OpForm, str] = {}
 
     def print_file(self, module: ModuleOp) -> None:
         self.print_op(module)

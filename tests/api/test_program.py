@@ -8,7 +8,7 @@ import pytest
 
 import quantdialect
 from quantdialect import Program, QuantError
-from quantdialect.execution import versions
+from quantdialect.execution import specializations as versions
 
 from support import assert_same, onnx_model, opt, opt_command, outside, run_in_onnx_runtime
 

@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 from itertools import accumulate
 
 from quantdialect.backends.c.memory import Buffer
-from quantdialect.backends.c.steps import Check, Layer, Procedure, Repeat, Step, inner_steps
+from quantdialect.backends.c.steps import Check, LoopNest, Procedure, Repeat, Step, inner_steps
 
 _MAX_LIVE = 256
 
@@ -15,7 +15,7 @@ _MAX_LIVE = 256
 class Arena:
     offsets: dict[Buffer, int]
     alignment: int
-    peak: Layer | None
+    peak: LoopNest | None
     """The layer during which the most bytes are in use."""
 
     @property
@@ -41,7 +41,7 @@ class _Lifetimes:
 
     def _follow(self, steps: Sequence[Step]) -> None:
         for step in steps:
-            if isinstance(step, Layer):
+            if isinstance(step, LoopNest):
                 self._use(step, [step.target, *step.sources])
                 continue
             if isinstance(step, Check):
@@ -71,11 +71,13 @@ def plan_arena(procedure: Procedure) -> Arena:
     else:
         offsets = _tightest(buffers, neighbours, lifetimes, in_use)
     layers = [
-        pair for pair in zip(in_use, lifetimes.moments, strict=False) if isinstance(pair[1], Layer)
+        pair
+        for pair in zip(in_use, lifetimes.moments, strict=False)
+        if isinstance(pair[1], LoopNest)
     ]
     peak = max(layers, key=lambda pair: pair[0], default=(0, None))[1]
     alignment = max((buffer.dtype.itemsize for buffer in buffers), default=1)
-    return Arena(offsets, alignment, peak if isinstance(peak, Layer) else None)
+    return Arena(offsets, alignment, peak if isinstance(peak, LoopNest) else None)
 
 
 def _neighbours(

@@ -42,7 +42,7 @@ class Literal(Expr):
     """A number. An integer's value is its `low`."""
 
 
-class Formula(Expr):
+class DataExpr(Expr):
     """Arithmetic on data, as opposed to that on addresses."""
 
 
@@ -126,7 +126,7 @@ def formula(
     low, high = bounds or limits(dtype)
     if low == high and dtype.kind != "f":
         return literal(low, dtype)
-    return shared(Formula(template, tuple(operands), dtype, low, high))
+    return shared(DataExpr(template, tuple(operands), dtype, low, high))
 
 
 def nodes(roots: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:

@@ -28,7 +28,7 @@ from quantdialect.backends.c.integers import (
     unsigned,
     wrapped,
 )
-from quantdialect.backends.c.memory import Constant, load
+from quantdialect.backends.c.memory import ConstantBuffer, load
 from quantdialect.support.elements import DType
 
 FLOAT: DType = np.dtype(np.float32)
@@ -160,9 +160,9 @@ def decoded(x: Expr, dtype: DType) -> Expr:
 
 
 @cache
-def _every_value(dtype: DType) -> Constant:
+def _every_value(dtype: DType) -> ConstantBuffer:
     codes = np.arange(1 << _info(dtype).bits, dtype=np.uint8)
-    return Constant.of(codes.view(dtype).astype(FLOAT))
+    return ConstantBuffer.of(codes.view(dtype).astype(FLOAT))
 
 
 def to_integer(x: Expr, bits: int, is_signed: bool) -> Expr:

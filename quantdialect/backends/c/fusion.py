@@ -8,12 +8,12 @@ from dataclasses import replace
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 
-from quantdialect.backends.c.expressions import Expr, Formula, Reduction, nodes, nodes_of
+from quantdialect.backends.c.expressions import DataExpr, Expr, Reduction, nodes, nodes_of
 from quantdialect.backends.c.indices import Quotient, flatten, index_of
 from quantdialect.backends.c.memory import Buffer, Load, buffers_in
 from quantdialect.backends.c.scalars import held_as
-from quantdialect.backends.c.steps import Check, Layer, Step
-from quantdialect.backends.c.tensors import Tensor, in_memory, new_buffer, splat
+from quantdialect.backends.c.steps import Check, LoopNest, Step
+from quantdialect.backends.c.tensors import LazyTensor, in_memory, new_buffer, splat
 from quantdialect.builder.shapes import Shape
 from quantdialect.support.diagnostics import describe_location, location_name, op_error, op_name
 
@@ -37,12 +37,12 @@ class Tensors:
         """The op that is being read."""
         self.steps: list[Step] = []
         self._outermost = self.steps
-        self._tensors: dict[SSAValue, Tensor] = {}
+        self._tensors: dict[SSAValue, LazyTensor] = {}
         self._waiting: set[SSAValue] = set()
         self._impatient: list[SSAValue] = []
         """Those that wait only until the next tensor that is not cheap."""
 
-    def define(self, value: SSAValue, tensor: Tensor) -> None:
+    def define(self, value: SSAValue, tensor: LazyTensor) -> None:
         self._tensors[value] = tensor
         if _is_cheap(tensor):
             return
@@ -58,17 +58,17 @@ class Tensors:
             if not _widens(tensor):
                 self._impatient.append(value)
 
-    def once(self, value: SSAValue) -> Tensor:
+    def once(self, value: SSAValue) -> LazyTensor:
         """For a reader that needs each element once at most."""
         self._waiting.discard(value)
         return self._tensors[value]
 
-    def often(self, value: SSAValue) -> Tensor:
+    def often(self, value: SSAValue) -> LazyTensor:
         if value in self._waiting:
             self._tensors[value] = self.stored(self.once(value))
         return self._tensors[value]
 
-    def part(self, value: SSAValue) -> Tensor:
+    def part(self, value: SSAValue) -> LazyTensor:
         """For a reader that is larger, and should not be in memory beside larger sources."""
         tensor = self._tensors[value]
         own = new_buffer(tensor.shape, tensor.element).bytes
@@ -81,18 +81,18 @@ class Tensors:
     def scalar(self, value: SSAValue) -> Expr:
         return self.often(value).at([])
 
-    def stored(self, tensor: Tensor) -> Tensor:
+    def stored(self, tensor: LazyTensor) -> LazyTensor:
         buffer = new_buffer(tensor.shape, tensor.element)
         self.write(tensor, buffer)
         return in_memory(buffer, tensor.shape, tensor.element)
 
-    def write(self, tensor: Tensor, target: Buffer, address: Expr | None = None) -> None:
+    def write(self, tensor: LazyTensor, target: Buffer, address: Expr | None = None) -> None:
         """`address` is in terms of the tensor's axes. By default the tensor fills the buffer."""
         if address is None:
             address = flatten([index_of(axis) for axis in tensor.axes], tensor.shape)
         if tensor.size:
             names = tensor.layers or (self.layer_name,)
-            self.steps.append(Layer(names, tensor.axes, target, address, tensor.value))
+            self.steps.append(LoopNest(names, tensor.axes, target, address, tensor.value))
 
     def check(self, holds: Expr, complaint: str) -> None:
         """Makes the function fail here unless `holds`. What bounds prove costs nothing."""
@@ -104,7 +104,7 @@ class Tensors:
         self.write(splat([], i1, holds), condition)
         self.steps.append(Check(condition, self.layer_name, complaint))
 
-    def computed(self, tensor: Tensor, sources: Sequence[Tensor]) -> Tensor:
+    def computed(self, tensor: LazyTensor, sources: Sequence[LazyTensor]) -> LazyTensor:
         """`tensor` with the names of all that is computed in it."""
         names = [name for source in sources if buffers_in(source.value) for name in source.layers]
         return replace(tensor, layers=tuple(dict.fromkeys([*names, self.layer_name])))
@@ -123,14 +123,14 @@ class Tensors:
         self.steps, self._waiting, self._impatient = outer
 
 
-def _widens(tensor: Tensor) -> bool:
+def _widens(tensor: LazyTensor) -> bool:
     """Whether all that it reads has narrower elements than it has, or far fewer."""
     size = held_as(tensor.element)[0].itemsize
     read = buffers_in(tensor.value)
     return all(buffer.dtype.itemsize < size or buffer.size * 4 <= tensor.size for buffer in read)
 
 
-def _is_large(tensor: Tensor) -> bool:
+def _is_large(tensor: LazyTensor) -> bool:
     parts = nodes([tensor.value])
     return (
         len(parts) > _MAX_NODES
@@ -139,13 +139,13 @@ def _is_large(tensor: Tensor) -> bool:
     )
 
 
-def _is_cheap(tensor: Tensor) -> bool:
+def _is_cheap(tensor: LazyTensor) -> bool:
     value = tensor.value
     if nodes_of(Reduction, value) or _is_large(tensor):
         return False
     loads = nodes_of(Load, value)
     guards = {node.condition for node in loads if node.condition}
-    work = sum(isinstance(part, Formula) for part in nodes([value], guards))
+    work = sum(isinstance(part, DataExpr) for part in nodes([value], guards))
     if not buffers_in(value):
         return work <= _MAX_WORK_ON_CONSTANTS
     is_view = len(loads) == 1 and work == 0

@@ -16,7 +16,7 @@ from quantdialect.backends.c.expressions import INT32, Expr, Literal, literal, s
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Linear(Expr):
+class LinearExpr(Expr):
     """A loop's counter is only ever used through one of these."""
 
     factors: tuple[int, ...]
@@ -36,7 +36,7 @@ class Quotient(Expr):
 
 def terms_of(index: Expr) -> tuple[dict[Expr, int], int]:
     """The factor of each part of an index, and the constant that is added."""
-    if isinstance(index, Linear):
+    if isinstance(index, LinearExpr):
         return dict(zip(index.operands, index.factors, strict=True)), index.offset
     return ({}, index.low) if index.low == index.high else ({index: 1}, 0)
 
@@ -55,7 +55,7 @@ def linear(terms: Iterable[tuple[Expr, int]], offset: int = 0) -> Expr:
     low, high = offset + sum(map(min, ends)), offset + sum(map(max, ends))
     multiples = tuple(factors[part] for part in kept)
     template = _sum_template(multiples, offset)
-    return shared(Linear(template, tuple(kept), INT32, low, high, multiples, offset))
+    return shared(LinearExpr(template, tuple(kept), INT32, low, high, multiples, offset))
 
 
 def _sum_template(factors: Sequence[int], offset: int) -> str:

@@ -14,8 +14,8 @@ import numpy as np
 from quantdialect.backends.c.expressions import (
     INT32,
     TRUTH,
+    DataExpr,
     Expr,
-    Formula,
     Literal,
     c_type,
     formula,
@@ -75,7 +75,7 @@ def cast(x: Expr, dtype: DType, bounds: Bounds | None = None) -> Expr:
 
 
 def _is_cast(x: Expr) -> bool:
-    is_conversion = isinstance(x, Formula) and x.template == f"({c_type(x.dtype)}){{0}}"
+    is_conversion = isinstance(x, DataExpr) and x.template == f"({c_type(x.dtype)}){{0}}"
     return is_conversion and x.operands[0].dtype.kind != "f"
 
 

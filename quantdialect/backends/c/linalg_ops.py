@@ -33,14 +33,14 @@ from quantdialect.backends.c.expressions import (
 from quantdialect.backends.c.fusion import Tensors
 from quantdialect.backends.c.indices import from_affine, index_of
 from quantdialect.backends.c.scalars import held_as, scalar_op
-from quantdialect.backends.c.tensors import Tensor
+from quantdialect.backends.c.tensors import LazyTensor
 from quantdialect.builder.shapes import element_of, format_shape
 from quantdialect.builder.structured import Structured, plain_loop
 from quantdialect.builder.values import constant_value
 from quantdialect.interpreter.iteration import loop_sizes
 
 
-class Body:
+class BodyReader:
     """Reads the scalar ops inside a loop."""
 
     def __init__(self, outer: Tensors, indices: Sequence[Expr] = ()):
@@ -108,13 +108,13 @@ def size_along(shape: Sequence[int], axis: Expr) -> Expr:
     return literal(shape[axis.low])
 
 
-def constant_of(value: SSAValue) -> Tensor:
+def constant_of(value: SSAValue) -> LazyTensor:
     if (values := constant_value(value)) is None:
         raise ValueError("its data is missing, or of a type without arithmetic")
     return tensors.constant(values, element_of(value.type))
 
 
-def structured_results(op: Structured, outer: Tensors) -> list[Tensor]:
+def structured_results(op: Structured, outer: Tensors) -> list[LazyTensor]:
     operands = (*op.inputs, *op.outputs)
     loops = [counter(size) for size in loop_sizes(op.maps, list(map(outer.shape, operands)))]
     steps = math.prod(loop.extent for loop in loops)
@@ -129,20 +129,20 @@ def structured_results(op: Structured, outer: Tensors) -> list[Tensor]:
         source.at([from_affine(index, loops) for index in indexing.results])
         for source, indexing in zip((*sources, *initial), op.maps, strict=True)
     ]
-    body = Body(outer, [index_of(loop) for loop in loops])
+    body = BodyReader(outer, [index_of(loop) for loop in loops])
     reduced = tuple(loops[loop] for loop in op.reductions if loops[loop].extent > 1)
     values = (
         _reductions(op, body, reduced, elements) if reduced else body.results(op.body, elements)
     )
     for holds, complaint in body.requirements.values():
         outer.check(everywhere(holds, loops), complaint)
-    results: list[Tensor] = []
+    results: list[LazyTensor] = []
     for value, start, indexing in zip(values, initial, op.maps[len(sources) :], strict=True):
         axes = [plain_loop(index) for index in indexing.results]
         kept = tuple(loops[loop] for loop in axes if loop is not None)
         if len(set(kept)) != len(axes) or not value.free <= set(kept):
             raise ValueError("it indexes an output by an expression")
-        result = Tensor(kept, start.element, value)
+        result = LazyTensor(kept, start.element, value)
         is_view = value in elements[: len(sources)]
         if is_view:
             results.append(replace(result, layers=sources[elements.index(value)].layers))
@@ -152,7 +152,7 @@ def structured_results(op: Structured, outer: Tensors) -> list[Tensor]:
 
 
 def _reductions(
-    op: Structured, body: Body, loops: tuple[Counter, ...], elements: Sequence[Expr]
+    op: Structured, body: BodyReader, loops: tuple[Counter, ...], elements: Sequence[Expr]
 ) -> list[Expr]:
     inputs, starts = elements[: len(op.inputs)], elements[len(op.inputs) :]
     held = [held_as(argument.type) for argument in op.body.args[len(inputs) :]]

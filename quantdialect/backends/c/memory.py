@@ -37,17 +37,17 @@ class Buffer(Memory):
 
 
 @dataclass(frozen=True, eq=False)
-class Constant(Memory):
+class ConstantBuffer(Memory):
     values: Array
 
     @staticmethod
-    def of(values: Array) -> "Constant":
+    def of(values: Array) -> "ConstantBuffer":
         """Integers take the smallest type that holds them."""
         dtype, bounds = values.dtype, limits(values.dtype)
         if dtype.kind != "f":
             bounds = int(values.min()), int(values.max())
             dtype = next(each for each in _SMALLEST_FIRST if lies_within(bounds, limits(each)))
-        return Constant(dtype, values.size, bounds, values.astype(dtype, copy=False).ravel())
+        return ConstantBuffer(dtype, values.size, bounds, values.astype(dtype, copy=False).ravel())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,7 +74,7 @@ class Load(Expr):
 
 
 def load(memory: Memory, address: Expr) -> Expr:
-    if isinstance(memory, Constant) and isinstance(address, Literal):
+    if isinstance(memory, ConstantBuffer) and isinstance(address, Literal):
         return literal(memory.values[address.low].item(), memory.dtype)
     return shared(Load("{memory}[{0}]", (address,), memory.dtype, *memory.bounds, memory))
 

@@ -15,7 +15,7 @@ from quantdialect.backends.c.memory import Buffer
 from quantdialect.backends.c.scalars import held_as, is_scalar_op, scalar_op
 from quantdialect.backends.c.steps import Branch, Procedure, Repeat, drop_unread_layers
 from quantdialect.backends.c.tensor_ops import tensor_result
-from quantdialect.backends.c.tensors import Tensor, in_memory, new_buffer, splat
+from quantdialect.backends.c.tensors import LazyTensor, in_memory, new_buffer, splat
 from quantdialect.builder.shapes import element_of, format_shape, shape_of
 from quantdialect.builder.structured import Structured
 from quantdialect.support.diagnostics import blame, op_error
@@ -41,7 +41,7 @@ def read_function(
         for result, is_unsigned in zip(results, unsigned, strict=True):
             if is_unsigned and _has_spare_bits(result):
                 value = integers.unsigned(result.value, bit_width(result.element))
-                result = Tensor(result.axes, result.element, value, result.layers)
+                result = LazyTensor(result.axes, result.element, value, result.layers)
             buffer = result.buffer
             if buffer is None or buffer in taken:
                 buffer = new_buffer(result.shape, result.element)
@@ -72,19 +72,21 @@ def _inlined_size(
     return sizes[function]
 
 
-def _has_spare_bits(tensor: Tensor) -> bool:
+def _has_spare_bits(tensor: LazyTensor) -> bool:
     dtype = dtype_of(tensor.element)
     return dtype.kind in "iub" and bit_width(tensor.element) < dtype.itemsize * 8
 
 
-def _input(value: SSAValue) -> tuple[Buffer, Tensor]:
+def _input(value: SSAValue) -> tuple[Buffer, LazyTensor]:
     """The bits that a narrow integer leaves spare may hold anything."""
     shape, element = shape_of(value.type), element_of(value.type)
     dtype = held_as(element)[0]
     buffer = Buffer(dtype, new_buffer(shape, element).size, limits(dtype))
     tensor = in_memory(buffer, shape, element)
     if _has_spare_bits(tensor):
-        tensor = Tensor(tensor.axes, element, integers.wrapped(tensor.value, bit_width(element)))
+        tensor = LazyTensor(
+            tensor.axes, element, integers.wrapped(tensor.value, bit_width(element))
+        )
     return buffer, tensor
 
 
@@ -93,7 +95,7 @@ class _Reader:
         self.known = Tensors(function)
         self._functions = functions
 
-    def region(self, region: Region, arguments: Sequence[Tensor]) -> list[Tensor]:
+    def region(self, region: Region, arguments: Sequence[LazyTensor]) -> list[LazyTensor]:
         block = region.blocks[0]
         *ops, end = block.ops
         if end.successors:
@@ -105,11 +107,11 @@ class _Reader:
                 self._define(op.results, self._results(op))
         return [self.known.once(operand) for operand in end.operands]
 
-    def _define(self, values: Sequence[SSAValue], tensors: Sequence[Tensor]) -> None:
+    def _define(self, values: Sequence[SSAValue], tensors: Sequence[LazyTensor]) -> None:
         for value, tensor in zip(values, tensors, strict=True):
             self.known.define(value, tensor)
 
-    def _results(self, op: Operation) -> Sequence[Tensor]:
+    def _results(self, op: Operation) -> Sequence[LazyTensor]:
         if op.name == "arith.constant":
             return [constant_of(op.results[0])]
         if is_scalar_op(op):
@@ -133,7 +135,7 @@ class _Reader:
             case _:
                 raise op_error(op, _FAILED)
 
-    def _elementwise(self, op: Operation) -> Tensor:
+    def _elementwise(self, op: Operation) -> LazyTensor:
         shapes = {self.known.shape(operand) for operand in op.operands}
         if len(shapes - {()}) > 1:
             listed = " and ".join(sorted(map(format_shape, shapes)))
@@ -146,18 +148,18 @@ class _Reader:
         if is_division(op) and 0 not in shape:
             holds, complaint = divisor_is_not_zero(sources[1].value)
             self.known.check(everywhere(holds, sources[1].axes), complaint)
-        result = Tensor.of(
+        result = LazyTensor.of(
             shape,
             element_of(op.results[0].type),
             lambda place: scalar_op(op, [x.at(place if x.axes else []) for x in sources]),
         )
         return self.known.computed(result, sources)
 
-    def _call(self, op: func.CallOp) -> list[Tensor]:
+    def _call(self, op: func.CallOp) -> list[LazyTensor]:
         callee = self._functions[op.callee.string_value()]
         return self.region(callee.body, [self.known.once(operand) for operand in op.operands])
 
-    def _variables(self, tensors: Sequence[Tensor]) -> list[Buffer]:
+    def _variables(self, tensors: Sequence[LazyTensor]) -> list[Buffer]:
         """New buffers, which hold the tensors at first."""
         buffers = [new_buffer(tensor.shape, tensor.element) for tensor in tensors]
         for tensor, buffer in zip(tensors, buffers, strict=True):
@@ -165,7 +167,7 @@ class _Reader:
         return buffers
 
     def _assign(
-        self, buffers: Sequence[Buffer], old: Sequence[Tensor], new: Sequence[Tensor]
+        self, buffers: Sequence[Buffer], old: Sequence[LazyTensor], new: Sequence[LazyTensor]
     ) -> None:
         for buffer, before, after in zip(buffers, old, new, strict=True):
             if before.shape != after.shape:
@@ -174,12 +176,12 @@ class _Reader:
             self.known.write(after, buffer)
 
     def _update(
-        self, buffers: Sequence[Buffer], old: Sequence[Tensor], new: Sequence[Tensor]
+        self, buffers: Sequence[Buffer], old: Sequence[LazyTensor], new: Sequence[LazyTensor]
     ) -> None:
         """Through copies, since each new value may read all the old ones."""
         self._assign(buffers, old, [self.known.stored(tensor) for tensor in new])
 
-    def _if(self, op: scf.IfOp) -> list[Tensor]:
+    def _if(self, op: scf.IfOp) -> list[LazyTensor]:
         condition = self.known.once(op.cond)
         if condition.value.low == condition.value.high:
             return self._side(op.true_region if condition.value.low else op.false_region)
@@ -192,10 +194,10 @@ class _Reader:
             self._assign(buffers, results, self._side(op.false_region))
         return _held(buffers, results)
 
-    def _side(self, region: Region) -> list[Tensor]:
+    def _side(self, region: Region) -> list[LazyTensor]:
         return self.region(region, []) if region.blocks else []
 
-    def _for(self, op: scf.ForOp) -> list[Tensor]:
+    def _for(self, op: scf.ForOp) -> list[LazyTensor]:
         stop, step = self.known.scalar(op.ub), self.known.scalar(op.step)
         self.known.check(integers.compare(">", step, literal(0)), "its step is not positive")
         first = [self.known.once(value) for value in (op.lb, *op.iter_args)]
@@ -212,7 +214,7 @@ class _Reader:
             self._update(buffers, first, [splat([], index.element, following), *results])
         return carried
 
-    def _while(self, op: scf.WhileOp) -> list[Tensor]:
+    def _while(self, op: scf.WhileOp) -> list[LazyTensor]:
         first = [self.known.once(value) for value in op.operands]
         buffers = self._variables(first)
         with self.known.inside(before := []):
@@ -235,6 +237,6 @@ def _next_index(index: Expr, step: Expr, stop: Expr, bits: int) -> Expr:
     )
 
 
-def _held(buffers: Sequence[Buffer], like: Sequence[Tensor]) -> list[Tensor]:
+def _held(buffers: Sequence[Buffer], like: Sequence[LazyTensor]) -> list[LazyTensor]:
     pairs = zip(buffers, like, strict=True)
     return [in_memory(buffer, tensor.shape, tensor.element) for buffer, tensor in pairs]

@@ -27,10 +27,17 @@ from quantdialect.backends.c.expressions import (
     shared,
     substitute,
 )
-from quantdialect.backends.c.indices import Linear, Quotient, flatten, index_of, linear, terms_of
+from quantdialect.backends.c.indices import (
+    LinearExpr,
+    Quotient,
+    flatten,
+    index_of,
+    linear,
+    terms_of,
+)
 from quantdialect.backends.c.integers import add, bounds_of, lies_within, span
-from quantdialect.backends.c.memory import Constant, Load, load
-from quantdialect.backends.c.steps import Layer
+from quantdialect.backends.c.memory import ConstantBuffer, Load, load
+from quantdialect.backends.c.steps import LoopNest
 
 SHORT_SUM = "short_sum"
 """A C type of 16 bits where there are vectors, and otherwise of 32."""
@@ -44,7 +51,7 @@ _MAX_UNROLLED = 4
 _MAX_UNROLLED_NODES = 40
 
 
-def scheduled(layer: Layer) -> tuple[Layer, Counter | None]:
+def scheduled(layer: LoopNest) -> tuple[LoopNest, Counter | None]:
     """An equivalent layer, and its last loop if that runs over lanes."""
     layer = replace(layer, loops=tuple(loop for loop in layer.loops if loop.extent > 1))
     while division := next(_divided_loops(layer), None):
@@ -62,15 +69,15 @@ def scheduled(layer: Layer) -> tuple[Layer, Counter | None]:
     return replace(layer, value=value), lane
 
 
-def _nests(layer: Layer) -> list[Sequence[Counter]]:
+def _nests(layer: LoopNest) -> list[Sequence[Counter]]:
     """Each run of loops, outer ones first."""
     reductions = reversed(nodes_of(Reduction, layer.value))
     return [layer.loops, *(reduction.loops for reduction in reductions)]
 
 
 def _with_loops(
-    layer: Layer, loops: Mapping[Counter, Sequence[Counter]], values: Mapping[Counter, Expr]
-) -> Layer:
+    layer: LoopNest, loops: Mapping[Counter, Sequence[Counter]], values: Mapping[Counter, Expr]
+) -> LoopNest:
     def new_loops(old: Sequence[Counter]) -> tuple[Counter, ...]:
         return tuple(new for loop in old for new in loops.get(loop, [loop]))
 
@@ -83,19 +90,19 @@ def _with_loops(
     return replace(layer, loops=new_loops(layer.loops), address=address, value=value)
 
 
-def _split(layer: Layer, loop: Counter, extent: int) -> tuple[Layer, Counter]:
+def _split(layer: LoopNest, loop: Counter, extent: int) -> tuple[LoopNest, Counter]:
     outer, inner = counter(loop.extent // extent), counter(extent)
     value = linear([(outer, extent), (inner, 1)])
     return _with_loops(layer, {loop: [outer, inner]}, {loop: value}), inner
 
 
-def _merged(layer: Layer, outer: Counter, inner: Counter) -> Layer:
+def _merged(layer: LoopNest, outer: Counter, inner: Counter) -> LoopNest:
     whole = counter(outer.extent * inner.extent)
     values = {outer: literal(0), inner: index_of(whole)}
     return _with_loops(layer, {outer: [], inner: [whole]}, values)
 
 
-def _divided_loops(layer: Layer) -> Iterator[tuple[Counter, int]]:
+def _divided_loops(layer: LoopNest) -> Iterator[tuple[Counter, int]]:
     """Loops that can be split so that an index needs no division."""
     for quotient in nodes_of(Quotient, layer.value, layer.address):
         for part, factor in terms_of(quotient.operands[0])[0].items():
@@ -107,15 +114,15 @@ def _divided_loops(layer: Layer) -> Iterator[tuple[Counter, int]]:
                     yield part, extent
 
 
-def _contiguous_loops(layer: Layer) -> Iterator[tuple[Counter, Counter]]:
-    indices = [terms_of(index)[0] for index in nodes_of(Linear, layer.value, layer.address)]
+def _contiguous_loops(layer: LoopNest) -> Iterator[tuple[Counter, Counter]]:
+    indices = [terms_of(index)[0] for index in nodes_of(LinearExpr, layer.value, layer.address)]
     for nest in _nests(layer):
         for outer, inner in pairwise(nest):
             if all(each.get(outer, 0) == each.get(inner, 0) * inner.extent for each in indices):
                 yield outer, inner
 
 
-def _lane_count(layer: Layer, loop: Counter) -> int:
+def _lane_count(layer: LoopNest, loop: Counter) -> int:
     """A divisor of the loop's extent, which fills whole vectors if one can."""
     running = [each for part in nodes_of(Reduction, layer.value) for each in part.running]
     most = min(_MAX_LANES, _MAX_LANE_BYTES // sum(each.dtype.itemsize for each in running))
@@ -123,7 +130,7 @@ def _lane_count(layer: Layer, loop: Counter) -> int:
     return max(counts, key=lambda count: (count % 16 == 0, count % 8 == 0, count), default=1)
 
 
-def _best_lane(layer: Layer) -> Counter | None:
+def _best_lane(layer: LoopNest) -> Counter | None:
     """A loop along which every load in a reduction is fixed or contiguous."""
     reductions = nodes_of(Reduction, layer.value)
     if not reductions:
@@ -151,7 +158,7 @@ def _best_lane(layer: Layer) -> Counter | None:
 def _can_be_reordered(node: Load) -> bool:
     parts = terms_of(node.address)[0]
     return (
-        isinstance(node.memory, Constant)
+        isinstance(node.memory, ConstantBuffer)
         and node.condition is None
         and all(isinstance(part, Counter) for part in parts)
         and math.prod(part.high + 1 for part in parts) <= node.memory.size
@@ -159,13 +166,13 @@ def _can_be_reordered(node: Load) -> bool:
     )
 
 
-def _with_constants_in_order(layer: Layer, lane: Counter | None) -> Expr:
+def _with_constants_in_order(layer: LoopNest, lane: Counter | None) -> Expr:
     """Lays out each constant in the order in which the loops read it."""
     order = [loop for nest in _nests(layer) for loop in nest if loop is not lane]
     order = list(dict.fromkeys(order if lane is None else [*order, lane]))
 
     def change(node: Expr) -> Expr:
-        if not isinstance(node, Load) or not isinstance(node.memory, Constant):
+        if not isinstance(node, Load) or not isinstance(node.memory, ConstantBuffer):
             return node
         if not _can_be_reordered(node):
             return node

@@ -7,14 +7,22 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from quantdialect.backends.c.arena import Arena
-from quantdialect.backends.c.expressions import Expr, Formula, c_type, nodes, spell
+from quantdialect.backends.c.expressions import DataExpr, Expr, c_type, nodes, spell
 from quantdialect.backends.c.float_guards import FLOAT_COMPLAINT, FLOAT_PREAMBLE, FLOAT_PROBE
 from quantdialect.backends.c.helpers import helpers_for
 from quantdialect.backends.c.interface import ORIGIN, Interface, quoted
-from quantdialect.backends.c.memory import Buffer, Constant, Memory
+from quantdialect.backends.c.memory import Buffer, ConstantBuffer, Memory
 from quantdialect.backends.c.schedule import SHORT_SUM, scheduled
 from quantdialect.backends.c.statements import LANE_LOOP, Statements
-from quantdialect.backends.c.steps import Branch, Check, Layer, Procedure, Repeat, Step, layers_of
+from quantdialect.backends.c.steps import (
+    Branch,
+    Check,
+    LoopNest,
+    Procedure,
+    Repeat,
+    Step,
+    layers_of,
+)
 from quantdialect.support.elements import Array, DType
 
 _WIDTH = 100
@@ -55,7 +63,7 @@ typedef int32_t {SHORT_SUM};
 #endif"""
 
 
-class Source:
+class SourceFile:
     def __init__(self, procedure: Procedure, arena: Arena, interface: Interface):
         self.constant_bytes = 0
         self.checks: list[str] = []
@@ -68,9 +76,9 @@ class Source:
         )
         self._unused = dict.fromkeys([*interface.parameters, "arena"])
         self._tables: dict[tuple[DType, bytes], str] = {}
-        self._calls: dict[Layer, str] = {}
+        self._calls: dict[LoopNest, str] = {}
         self._nodes: list[Expr] = []
-        self._sections: list[str | tuple[str, Constant]] = []
+        self._sections: list[str | tuple[str, ConstantBuffer]] = []
         for number, layer in enumerate(layers_of(procedure.steps), 1):
             self._add_layer(layer, f"layer{number}")
         has_floats = any(node.dtype.kind == "f" for node in self._nodes)
@@ -92,7 +100,7 @@ class Source:
             yield from [section] if isinstance(section, str) else _array(*section)
         yield "\n"
 
-    def _add_layer(self, original: Layer, function: str) -> None:
+    def _add_layer(self, original: LoopNest, function: str) -> None:
         layer, lane = scheduled(original)
         self._nodes += nodes([layer.address, layer.value])
         buffers: dict[Buffer, str] = {layer.target: "y"}
@@ -101,7 +109,7 @@ class Source:
         def name_of(memory: Memory) -> str:
             if isinstance(memory, Buffer):
                 return buffers.setdefault(memory, f"x{len(buffers) - 1}")
-            assert isinstance(memory, Constant)
+            assert isinstance(memory, ConstantBuffer)
             return self._table(memory, f"{function}_c{len(self._tables) - first_table}")
 
         comment = "\n".join(f"/* {quoted(name)} */" for name in layer.names)
@@ -116,7 +124,7 @@ class Source:
         arguments = ", ".join(self._pointer(buffer, type) for buffer, type in pointers.items())
         self._calls[original] = f"{function}({arguments});"
 
-    def _table(self, constant: Constant, name: str) -> str:
+    def _table(self, constant: ConstantBuffer, name: str) -> str:
         """The name of an equal array, which is `name` if there is none yet."""
         key = constant.dtype, hashlib.sha256(constant.values.data).digest()
         if key not in self._tables:
@@ -154,7 +162,7 @@ class Source:
             return (f"  {line}" for line in self._statements(inner))
 
         for step in steps:
-            if isinstance(step, Layer):
+            if isinstance(step, LoopNest):
                 yield self._calls[step]
                 continue
             condition = "*" + self._pointer(step.condition, "const int8_t *")
@@ -171,10 +179,10 @@ class Source:
 
 
 def _computes_with_floats(node: Expr) -> bool:
-    return isinstance(node, Formula) and any(x.dtype.kind == "f" for x in (node, *node.operands))
+    return isinstance(node, DataExpr) and any(x.dtype.kind == "f" for x in (node, *node.operands))
 
 
-def _array(name: str, constant: Constant) -> Iterator[str]:
+def _array(name: str, constant: ConstantBuffer) -> Iterator[str]:
     """In pieces, since a number takes far more memory as text than in its array."""
     values, dtype = constant.values, constant.dtype
     yield f"static const {c_type(dtype)} {name}[{constant.size}] = {{\n"

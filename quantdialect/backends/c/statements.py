@@ -17,10 +17,10 @@ from quantdialect.backends.c.expressions import (
     nodes,
     rewrite,
 )
-from quantdialect.backends.c.indices import Linear
+from quantdialect.backends.c.indices import LinearExpr
 from quantdialect.backends.c.integers import cast
 from quantdialect.backends.c.memory import Load, Memory, load
-from quantdialect.backends.c.steps import Layer
+from quantdialect.backends.c.steps import LoopNest
 
 LANE_LOOP = "LANE_LOOP"
 """A macro that stands before each loop over lanes in a reduction."""
@@ -32,7 +32,7 @@ _Finish = Callable[[Sequence[Expr]], None]
 
 
 class Statements:
-    def __init__(self, layer: Layer, lane: Counter | None, name_of: Callable[[Memory], str]):
+    def __init__(self, layer: LoopNest, lane: Counter | None, name_of: Callable[[Memory], str]):
         self.lines: list[str] = []
         self._name_of = name_of
         self._lane = lane
@@ -164,8 +164,10 @@ class Statements:
             text = self._text(node, [texts[operand] for operand in node.operands])
             is_trivial = isinstance(node, Literal) or text.isidentifier()
             is_root = node in roots
-            is_long = len(text) > _MAX_INLINE and not is_root and not isinstance(node, Linear)
-            is_shared = uses[node] > 1 and (not isinstance(node, Linear) or len(node.operands) > 1)
+            is_long = len(text) > _MAX_INLINE and not is_root and not isinstance(node, LinearExpr)
+            is_shared = uses[node] > 1 and (
+                not isinstance(node, LinearExpr) or len(node.operands) > 1
+            )
             if not is_trivial and (is_shared or is_long or (is_root and are_named)):
                 self._name(node, text)
             else:

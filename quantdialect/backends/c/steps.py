@@ -8,7 +8,7 @@ from quantdialect.backends.c.memory import Buffer, buffers_in
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class LoopNest:
     """`target[address] = value`, at each step of `loops`."""
 
     names: tuple[str, ...]
@@ -47,7 +47,7 @@ class Check:
     complaint: str
 
 
-Step = Layer | Branch | Repeat | Check
+Step = LoopNest | Branch | Repeat | Check
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Procedure:
 
 def inner_steps(step: Step) -> tuple[list[Step], ...]:
     match step:
-        case Layer() | Check():
+        case LoopNest() | Check():
             return ()
         case Branch():
             return step.if_true, step.if_false
@@ -74,16 +74,16 @@ def walk(steps: Sequence[Step]) -> Iterator[Step]:
             yield from walk(inner)
 
 
-def layers_of(steps: Sequence[Step]) -> list[Layer]:
-    return [step for step in walk(steps) if isinstance(step, Layer)]
+def layers_of(steps: Sequence[Step]) -> list[LoopNest]:
+    return [step for step in walk(steps) if isinstance(step, LoopNest)]
 
 
 def drop_unread_layers(procedure: Procedure) -> None:
     everything = list(walk(procedure.steps))
-    writers: dict[Buffer, list[Layer]] = {}
+    writers: dict[Buffer, list[LoopNest]] = {}
     for layer in layers_of(procedure.steps):
         writers.setdefault(layer.target, []).append(layer)
-    controls = [step for step in everything if not isinstance(step, Layer)]
+    controls = [step for step in everything if not isinstance(step, LoopNest)]
     needed: set[Step] = set(controls)
     pending = [*procedure.outputs, *(step.condition for step in controls)]
     while pending:

@@ -14,9 +14,9 @@ from quantdialect.backends.c.checks import index_is_inside, lies_between
 from quantdialect.backends.c.expressions import Expr, Literal, literal
 from quantdialect.backends.c.fusion import Tensors
 from quantdialect.backends.c.indices import flatten, index_of
-from quantdialect.backends.c.linalg_ops import Body, size_along
+from quantdialect.backends.c.linalg_ops import BodyReader, size_along
 from quantdialect.backends.c.memory import Buffer
-from quantdialect.backends.c.tensors import Tensor, Window, in_memory, new_buffer, splat
+from quantdialect.backends.c.tensors import LazyTensor, SliceBounds, in_memory, new_buffer, splat
 from quantdialect.builder.emitter import reassociation_of
 from quantdialect.builder.shapes import (
     DYNAMIC,
@@ -35,7 +35,7 @@ _MAX_RANK = 16
 _Insert = tensor.InsertSliceOp | tensor.InsertOp
 
 
-def tensor_result(op: Operation, known: Tensors) -> Tensor | None:
+def tensor_result(op: Operation, known: Tensors) -> LazyTensor | None:
     """None if `op` is not known here."""
     if len(op.results) != 1:
         return None
@@ -62,7 +62,7 @@ def tensor_result(op: Operation, known: Tensors) -> Tensor | None:
             place = [known.scalar(index) for index in op.indices]
             source = known.once(op.tensor)
             known.check(*index_is_inside(place, source.shape))
-            return Tensor((), element, source.at_nearest(place), source.layers)
+            return LazyTensor((), element, source.at_nearest(place), source.layers)
         case tensor.ExpandShapeOp():
             shape = _sizes(known, op.static_output_shape, op.dynamic_output_shape)
             return known.once(op.src).reshaped(shape)
@@ -89,7 +89,7 @@ def tensor_result(op: Operation, known: Tensors) -> Tensor | None:
             known.check(*index_is_inside(place, shape))
             starts = [integers.clamped(x, 0, n - 1) for x, n in zip(place, shape, strict=True)]
             ones = [1] * len(starts)
-            return _inserted(known, op, op.scalar, Window(starts, ones), ones)
+            return _inserted(known, op, op.scalar, SliceBounds(starts, ones), ones)
         case tensor.PadOp():
             return _padded(known, op)
         case _:
@@ -118,7 +118,7 @@ def _sizes(
 
 def _window(
     known: Tensors, op: tensor.ExtractSliceOp | tensor.InsertSliceOp, shape: Sequence[int]
-) -> tuple[Window, list[int]]:
+) -> tuple[SliceBounds, list[int]]:
     sizes = _sizes(known, op.static_sizes, op.sizes)
     steps = _sizes(known, op.static_strides, op.strides)
     offsets = _numbers(known, op.static_offsets, op.offsets)
@@ -132,16 +132,16 @@ def _window(
             complaint = f"its slice does not lie inside a tensor of shape {list(shape)}"
             known.check(lies_between(offset, first, last), complaint)
         starts.append(integers.clamped(offset, first, last))
-    return Window(starts, steps), sizes
+    return SliceBounds(starts, steps), sizes
 
 
 def _write_window(
-    known: Tensors, part: Tensor, window: Window, target: Buffer, shape: Sequence[int]
+    known: Tensors, part: LazyTensor, window: SliceBounds, target: Buffer, shape: Sequence[int]
 ) -> None:
     known.write(part, target, flatten(window([index_of(axis) for axis in part.axes]), shape))
 
 
-def _joined(known: Tensors, parts: Sequence[Tensor], axis: int) -> Tensor:
+def _joined(known: Tensors, parts: Sequence[LazyTensor], axis: int) -> LazyTensor:
     """Each part is computed straight into its place."""
     if vectors := _known_vectors(parts):
         return tensors.constant(np.concatenate(vectors), parts[0].element)
@@ -152,12 +152,12 @@ def _joined(known: Tensors, parts: Sequence[Tensor], axis: int) -> Tensor:
         if any(size != shape[i] for i, size in enumerate(part.shape) if i != axis):
             raise ValueError(f"a part of shape {format_shape(part.shape)} does not fit the others")
         starts = [literal(start if i == axis else 0) for i in range(len(shape))]
-        _write_window(known, part, Window(starts, [1] * len(shape)), target, shape)
+        _write_window(known, part, SliceBounds(starts, [1] * len(shape)), target, shape)
         start += part.shape[axis]
     return in_memory(target, shape, element)
 
 
-def _known_vectors(parts: Sequence[Tensor]) -> list[Array] | None:
+def _known_vectors(parts: Sequence[LazyTensor]) -> list[Array] | None:
     """The values, if all are short vectors of known integers, from which programs build shapes."""
     dtype = dtype_of(parts[0].element)
     if dtype.kind != "i" or any(len(part.axes) != 1 or part.size > _MAX_RANK for part in parts):
@@ -169,8 +169,8 @@ def _known_vectors(parts: Sequence[Tensor]) -> list[Array] | None:
 
 
 def _inserted(
-    known: Tensors, op: _Insert, value: SSAValue, window: Window, sizes: Sequence[int]
-) -> Tensor:
+    known: Tensors, op: _Insert, value: SSAValue, window: SliceBounds, sizes: Sequence[int]
+) -> LazyTensor:
     around, result = known.once(op.dest), op.results[0]
     is_uniform, shape = isinstance(around.value, Literal), around.shape
     is_first_of_many = isinstance(result.get_user_of_unique_use(), _Insert)
@@ -192,15 +192,15 @@ def _inserted(
     return in_memory(target, shape, around.element)
 
 
-def _padded(known: Tensors, op: tensor.PadOp) -> Tensor:
+def _padded(known: Tensors, op: tensor.PadOp) -> LazyTensor:
     if any(index.first_use for index in op.region.block.args):
         raise ValueError("its padding varies from place to place")
     source = known.often(op.source)
     before, after = _sizes(known, op.static_low, op.low), _sizes(known, op.static_high, op.high)
-    body = Body(known)
+    body = BodyReader(known)
     (padding,) = body.results(op.region.block, [literal(0)] * len(before))
     for requirement in body.requirements.values():
         known.check(*requirement)
     shape = [sum(sizes) for sizes in zip(before, source.shape, after, strict=True)]
-    window = Window([literal(size) for size in before], [1] * len(before))
+    window = SliceBounds([literal(size) for size in before], [1] * len(before))
     return tensors.surrounded(source, window, shape, padding)

@@ -28,7 +28,7 @@ from quantdialect.backends.c.indices import (
     remainder,
     unflatten,
 )
-from quantdialect.backends.c.memory import Buffer, Constant, Load, Memory, guarded, load
+from quantdialect.backends.c.memory import Buffer, ConstantBuffer, Load, Memory, guarded, load
 from quantdialect.backends.c.scalars import held_as
 from quantdialect.builder.shapes import Shape, format_shape
 from quantdialect.support.elements import Array, bit_width, without_repeats
@@ -40,7 +40,7 @@ _FEWEST_PACKED = 32
 
 
 @dataclass(frozen=True)
-class Tensor:
+class LazyTensor:
     """A scalar has no axes."""
 
     axes: tuple[Counter, ...]
@@ -52,7 +52,7 @@ class Tensor:
     @staticmethod
     def of(
         shape: Sequence[int], element: Attribute, value_at: Callable[[Sequence[Expr]], Expr]
-    ) -> "Tensor":
+    ) -> "LazyTensor":
         if min(shape, default=0) < 0 or math.prod(shape) > MAX_ELEMENTS:
             raise ValueError(
                 f"it has a tensor of shape {format_shape(shape)}, "
@@ -60,7 +60,7 @@ class Tensor:
             )
         axes = tuple(map(counter, shape))
         value = zero(element) if 0 in shape else value_at([index_of(axis) for axis in axes])
-        return Tensor(axes, element, value)
+        return LazyTensor(axes, element, value)
 
     @property
     def shape(self) -> Shape:
@@ -80,11 +80,11 @@ class Tensor:
 
     def view(
         self, shape: Sequence[int], place: Callable[[Sequence[Expr]], Sequence[Expr]]
-    ) -> "Tensor":
-        viewed = Tensor.of(shape, self.element, lambda indices: self.at(place(indices)))
+    ) -> "LazyTensor":
+        viewed = LazyTensor.of(shape, self.element, lambda indices: self.at(place(indices)))
         return replace(viewed, layers=self.layers)
 
-    def reshaped(self, shape: Sequence[int]) -> "Tensor":
+    def reshaped(self, shape: Sequence[int]) -> "LazyTensor":
         if math.prod(shape) != self.size:
             raise ValueError(f"{format_shape(self.shape)} cannot become {format_shape(shape)}")
         return self.view(shape, lambda indices: unflatten(flatten(indices, shape), self.shape))
@@ -100,7 +100,7 @@ class Tensor:
         return value.memory if is_whole and is_alike else None
 
 
-class Window(NamedTuple):
+class SliceBounds(NamedTuple):
     """Where the elements of a slice lie in a larger tensor."""
 
     starts: Sequence[Expr]
@@ -120,15 +120,15 @@ def new_buffer(shape: Sequence[int], element: Attribute) -> Buffer:
     return Buffer(dtype, math.prod(shape), bounds)
 
 
-def in_memory(memory: Memory, shape: Sequence[int], element: Attribute) -> Tensor:
-    return Tensor.of(shape, element, lambda indices: load(memory, flatten(indices, shape)))
+def in_memory(memory: Memory, shape: Sequence[int], element: Attribute) -> LazyTensor:
+    return LazyTensor.of(shape, element, lambda indices: load(memory, flatten(indices, shape)))
 
 
-def splat(shape: Sequence[int], element: Attribute, value: Expr) -> Tensor:
-    return Tensor.of(shape, element, lambda _: value)
+def splat(shape: Sequence[int], element: Attribute, value: Expr) -> LazyTensor:
+    return LazyTensor.of(shape, element, lambda _: value)
 
 
-def constant(values: Array, element: Attribute) -> Tensor:
+def constant(values: Array, element: Attribute) -> LazyTensor:
     dtype = held_as(element)[0]
     held, shape = values.view(dtype), values.shape
     patterns = without_repeats(held).view(f"u{dtype.itemsize}")
@@ -137,11 +137,11 @@ def constant(values: Array, element: Attribute) -> Tensor:
     if patterns.min() == patterns.max():
         return splat(shape, element, literal(held.flat[0].item(), dtype))
     if not 1 < bit_width(element) <= 4 or values.size < _FEWEST_PACKED:
-        return in_memory(Constant.of(held), shape, element)
+        return in_memory(ConstantBuffer.of(held), shape, element)
     # Two to a byte, as distances from the least.
     least, nibbles = int(held.min()), np.zeros(values.size + values.size % 2, np.uint8)
     nibbles[: values.size] = held.ravel() - least
-    pairs = Constant.of(nibbles[::2] | nibbles[1::2] << 4)
+    pairs = ConstantBuffer.of(nibbles[::2] | nibbles[1::2] << 4)
 
     def unpacked(indices: Sequence[Expr]) -> Expr:
         position = flatten(indices, shape)
@@ -149,10 +149,12 @@ def constant(values: Array, element: Attribute) -> Tensor:
         template = "(({0} >> (({1} & 1) * 4)) & 15) + {2}"
         return formula(template, operands, INT32, (least, int(held.max())))
 
-    return Tensor.of(shape, element, unpacked)
+    return LazyTensor.of(shape, element, unpacked)
 
 
-def surrounded(inner: Tensor, window: Window, shape: Sequence[int], padding: Expr) -> Tensor:
+def surrounded(
+    inner: LazyTensor, window: SliceBounds, shape: Sequence[int], padding: Expr
+) -> LazyTensor:
     """`inner` in a window of a tensor that is otherwise all padding."""
 
     def value_at(indices: Sequence[Expr]) -> Expr:
@@ -169,4 +171,4 @@ def surrounded(inner: Tensor, window: Window, shape: Sequence[int], padding: Exp
         is_inside = reduce(integers.both, conditions, literal(inner.size > 0, TRUTH))
         return guarded(is_inside, inner.at(places), padding) if is_inside.high else padding
 
-    return Tensor.of(shape, inner.element, value_at)
+    return LazyTensor.of(shape, inner.element, value_at)

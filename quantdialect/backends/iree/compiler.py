@@ -8,7 +8,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DenseResourceAttr, ModuleOp, i1
 
 from quantdialect.backends.iree.strict import make_strict
-from quantdialect.backends.iree.target import Target
+from quantdialect.backends.iree.target import IreeTarget
 from quantdialect.backends.iree.tool import compile_file, iree_compile
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import element_of, is_static
@@ -46,7 +46,7 @@ class CompilerInput:
         yield self._text.encode()
         yield from self._names
 
-    def compile(self, target: Target) -> bytes:
+    def compile(self, target: IreeTarget) -> bytes:
         """The contents of a .vmfb file. This lets go of the constants, so it works only once."""
         flags = target.flags_for(self._has_dynamic_sizes, self._has_floats)
         stage = [f"--compile-to={_STAGE}", "--mlir-print-debuginfo=false"]

@@ -34,7 +34,7 @@ from quantdialect.backends.iree.kernels.processors import processor_with
 from quantdialect.backends.iree.long_sums import cut_long_sums, is_long
 from quantdialect.backends.iree.repairs import repair_loops
 from quantdialect.backends.iree.shaders import SHADER_FORMS, ForShaders, refuse_inexact_ops
-from quantdialect.backends.iree.target import Target
+from quantdialect.backends.iree.target import IreeTarget
 from quantdialect.builder.editing import replace, retype
 from quantdialect.builder.emitter import Emitter, Indexed, whole
 from quantdialect.builder.scalars import is_float_type
@@ -44,7 +44,7 @@ from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.support.diagnostics import op_error, op_name
 
 
-def iree_module(functions: Sequence[func.FuncOp], target: Target, description: str) -> ModuleOp:
+def iree_module(functions: Sequence[func.FuncOp], target: IreeTarget, description: str) -> ModuleOp:
     """
     The first function becomes ENTRY, with a rank-0 tensor for each scalar argument and result.
     `description` is stored with it. The others are its callees.

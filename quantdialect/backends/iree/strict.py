@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from quantdialect.backends.iree.target import Target
+from quantdialect.backends.iree.target import IreeTarget
 from quantdialect.backends.iree.tool import import_iree
 
 _FLOAT_ARITHMETIC = ("llvm.fadd", "llvm.fsub", "llvm.fmul")
@@ -28,7 +28,7 @@ class MissingSiteError(RuntimeError):
     """IREE's kernels no longer look as they did, so an edit would silently do nothing."""
 
 
-def make_strict(text: str, target: Target) -> str:
+def make_strict(text: str, target: IreeTarget) -> str:
     """`text` is IREE's own IR, with its executables translated."""
     ir = import_iree("compiler.ir")
     with ir.Context() as context:
@@ -38,7 +38,7 @@ def make_strict(text: str, target: Target) -> str:
         return module.get_asm()
 
 
-def _edit_kernels(module: Any, target: Target) -> None:
+def _edit_kernels(module: Any, target: IreeTarget) -> None:
     for name, kernel in _kernels(module):
         ops = list(_walk(kernel))
         _forbid_contraction(name, ops, is_always_flagged=target.device == "cpu")

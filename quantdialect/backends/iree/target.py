@@ -45,7 +45,7 @@ _ARITHMETIC_FEATURES = re.compile(
 
 
 @dataclass(frozen=True)
-class Target:
+class IreeTarget:
     device: str
     flags: tuple[str, ...]
     architecture: str
@@ -82,11 +82,13 @@ def check_device(device: str) -> None:
 
 
 @cache
-def find_target(device: str = "cpu", triple: str | None = None, cpu: str | None = None) -> Target:
+def find_target(
+    device: str = "cpu", triple: str | None = None, cpu: str | None = None
+) -> IreeTarget:
     """The host, unless a triple or a processor is named. Compiling for a GPU does not need one."""
     flags = (*_COMMON_FLAGS, *_DEVICE_FLAGS[device])
     if device != "cpu":
-        return Target(device, flags, device)
+        return IreeTarget(device, flags, device)
     flags += (f"--iree-llvmcpu-target-cpu={cpu or ('generic' if triple else 'host')}",)
     if triple:
         flags += (f"--iree-llvmcpu-target-triple={triple}",)
@@ -98,4 +100,4 @@ def find_target(device: str = "cpu", triple: str | None = None, cpu: str | None 
     if found is None:
         raise QuantError(f"IREE cannot compile {subject}: it has no loader for that architecture")
     features = frozenset(name[1:] for name in found[3].split(",") if name.startswith("+"))
-    return Target(device, flags, found[1], found[2], features)
+    return IreeTarget(device, flags, found[1], found[2], features)

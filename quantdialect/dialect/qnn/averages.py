@@ -13,10 +13,10 @@ from quantdialect.builder.windows import WindowAxis, window_counts, window_of
 from quantdialect.dialect.base import flag, invalid_because, is_set
 from quantdialect.dialect.qnn.base import (
     Integers,
-    Operand,
     Properties,
     Rescaling,
     RescalingOp,
+    ValueLike,
     WindowOp,
     check_grid_varies_along,
     check_layout,
@@ -40,7 +40,7 @@ class AveragePoolOp(RescalingOp, WindowOp):
 
     def __init__(
         self,
-        input: Operand,
+        input: ValueLike,
         type: Attribute,
         *,
         window: Sequence[int],
@@ -94,7 +94,7 @@ class MeanOp(RescalingOp):
 
     def __init__(
         self,
-        input: Operand,
+        input: ValueLike,
         type: Attribute,
         *,
         axes: Sequence[int],

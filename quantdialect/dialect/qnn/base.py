@@ -43,7 +43,7 @@ from quantdialect.dialect.uniform import UniformType
 from quantdialect.params.runtime import ArithmeticName, Runtime, arithmetic_name
 from quantdialect.support.elements import integers_of
 
-Operand = SSAValue | Operation
+ValueLike = SSAValue | Operation
 Properties = dict[str, Attribute | None]
 Integers = DenseArrayBase.constr(i64)
 

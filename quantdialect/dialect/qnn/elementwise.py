@@ -13,11 +13,11 @@ from xdsl.utils.exceptions import VerifyException
 
 from quantdialect.builder.shapes import element_of, is_tensor, shape_of, with_element
 from quantdialect.dialect.qnn.base import (
-    Operand,
     Properties,
     QnnOp,
     Rescaling,
     RescalingOp,
+    ValueLike,
     broadcast_shape,
     check_grid_varies_along,
     result_type,
@@ -34,7 +34,7 @@ KERNELS = ("conv", "transpose_conv", "matmul", "batch_matmul", "relu")
 class ElementwiseOp(RescalingOp, ABC):
     def _build_on(
         self,
-        operands: Sequence[Operand],
+        operands: Sequence[ValueLike],
         type: Attribute,
         properties: Properties,
         **rescaling: Unpack[Rescaling],
@@ -64,7 +64,7 @@ class RequantizeOp(ElementwiseOp):
 
     def __init__(
         self,
-        input: Operand,
+        input: ValueLike,
         type: Attribute,
         *,
         kernel: str | None = None,
@@ -89,7 +89,9 @@ class BinaryOp(ElementwiseOp, ABC):
     lhs = operand_def()
     rhs = operand_def()
 
-    def __init__(self, lhs: Operand, rhs: Operand, type: Attribute, **rescaling: Unpack[Rescaling]):
+    def __init__(
+        self, lhs: ValueLike, rhs: ValueLike, type: Attribute, **rescaling: Unpack[Rescaling]
+    ):
         """`type` is the quantized element type, or the whole result type."""
         self._build_on([lhs, rhs], type, {}, **rescaling)
 
@@ -121,7 +123,7 @@ class WeightedSumOp(ElementwiseOp):
 
     def __init__(
         self,
-        inputs: Sequence[Operand],
+        inputs: Sequence[ValueLike],
         weights: Sequence[ArrayLike],
         type: Attribute,
         *,
@@ -186,7 +188,7 @@ class LookupOp(QnnOp):
     input = operand_def()
     table_attr = prop_def(DenseIntOrFPElementsAttr, prop_name="table")
 
-    def __init__(self, input: Operand, table: ArrayLike, type: Attribute):
+    def __init__(self, input: ValueLike, table: ArrayLike, type: Attribute):
         """`type` is the quantized element type, or the whole result type."""
         input, element = SSAValue.get(input), element_of(type)
         if not isinstance(element, StoredType):

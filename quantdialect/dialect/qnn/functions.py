@@ -14,10 +14,10 @@ from quantdialect.builder.shapes import DYNAMIC, is_tensor, shape_of
 from quantdialect.dialect.base import integer_attr, invalid_because
 from quantdialect.dialect.qnn.base import (
     Integers,
-    Operand,
     Properties,
     Rescaling,
     RescalingOp,
+    ValueLike,
     check_grid_varies_along,
     integer_array,
     result_type,
@@ -56,7 +56,7 @@ class ActivationOp(FunctionOp):
 
     def __init__(
         self,
-        input: Operand,
+        input: ValueLike,
         type: Attribute,
         *,
         function: Function | str,
@@ -106,7 +106,7 @@ class SoftmaxOp(FunctionOp):
 
     def __init__(
         self,
-        input: Operand,
+        input: ValueLike,
         type: Attribute,
         *,
         axis: int = -1,
@@ -150,7 +150,7 @@ class ResizeOp(FunctionOp):
 
     def __init__(
         self,
-        input: Operand,
+        input: ValueLike,
         type: Attribute,
         *,
         sizes: Mapping[int, int],

@@ -24,9 +24,9 @@ from quantdialect.builder.windows import WindowAxis, filter_window_sizes
 from quantdialect.dialect.base import flag, integer_attr, integer_element, invalid_because, is_set
 from quantdialect.dialect.qnn.base import (
     Integers,
-    Operand,
     Properties,
     QnnOp,
+    ValueLike,
     WindowOp,
     broadcast_shape,
     check_grid_varies_along,
@@ -52,7 +52,7 @@ class ProductOp(QnnOp, ABC):
 
     def _build(
         self,
-        operands: tuple[Operand, Operand, Operand | None],
+        operands: tuple[ValueLike, ValueLike, ValueLike | None],
         properties: Properties,
         bits: int,
         bounds: Sequence[int] | None,
@@ -147,9 +147,9 @@ class ConvOp(ProductOp, WindowOp):
 
     def __init__(
         self,
-        input: Operand,
-        filter: Operand,
-        bias: Operand | None = None,
+        input: ValueLike,
+        filter: ValueLike,
+        bias: ValueLike | None = None,
         *,
         layout: str = "NHWC",
         filter_layout: str = "OHWI",
@@ -234,9 +234,9 @@ class MatmulOp(ProductOp):
 
     def __init__(
         self,
-        lhs: Operand,
-        rhs: Operand,
-        bias: Operand | None = None,
+        lhs: ValueLike,
+        rhs: ValueLike,
+        bias: ValueLike | None = None,
         *,
         transpose_lhs: bool = False,
         transpose_rhs: bool = False,

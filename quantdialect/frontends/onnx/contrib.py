@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 
-class Form(NamedTuple):
+class NodeSchema(NamedTuple):
     """How many inputs and outputs a node may have, and which attributes."""
 
     min_inputs: int
@@ -25,27 +25,29 @@ _POOL = {
 }
 
 _MICROSOFT = {
-    "DequantizeLinear": Form(2, 3, _ints("axis")),
-    "DynamicQuantizeMatMul": Form(3, 5),
-    "GatherBlockQuantized": Form(3, 4, _ints("bits block_size gather_axis quantize_axis")),
-    "Gelu": Form(1, 1),
-    "MatMulIntegerToFloat": Form(4, 7),
-    "MatMulNBits": Form(3, 6, _ints("K N accuracy_level bits block_size weight_prepacked")),
-    "QGemm": Form(6, 9, _ints("transA transB") | {"alpha": "FLOAT"}),
-    "QLinearAdd": Form(7, 8),
-    "QLinearAveragePool": Form(4, 5, _POOL),
-    "QLinearConcat": Form(3, 2**31 - 1, _ints("axis")),
-    "QLinearGlobalAveragePool": Form(5, 5, _ints("channels_last")),
-    "QLinearLeakyRelu": Form(4, 5, {"alpha": "FLOAT"}),
-    "QLinearMul": Form(7, 8),
-    "QLinearSigmoid": Form(4, 5),
-    "QLinearSoftmax": Form(5, 5, _ints("axis opset")),
-    "QLinearWhere": Form(9, 9),
-    "QuantizeLinear": Form(2, 3, _ints("axis")),
+    "DequantizeLinear": NodeSchema(2, 3, _ints("axis")),
+    "DynamicQuantizeMatMul": NodeSchema(3, 5),
+    "GatherBlockQuantized": NodeSchema(3, 4, _ints("bits block_size gather_axis quantize_axis")),
+    "Gelu": NodeSchema(1, 1),
+    "MatMulIntegerToFloat": NodeSchema(4, 7),
+    "MatMulNBits": NodeSchema(3, 6, _ints("K N accuracy_level bits block_size weight_prepacked")),
+    "QGemm": NodeSchema(6, 9, _ints("transA transB") | {"alpha": "FLOAT"}),
+    "QLinearAdd": NodeSchema(7, 8),
+    "QLinearAveragePool": NodeSchema(4, 5, _POOL),
+    "QLinearConcat": NodeSchema(3, 2**31 - 1, _ints("axis")),
+    "QLinearGlobalAveragePool": NodeSchema(5, 5, _ints("channels_last")),
+    "QLinearLeakyRelu": NodeSchema(4, 5, {"alpha": "FLOAT"}),
+    "QLinearMul": NodeSchema(7, 8),
+    "QLinearSigmoid": NodeSchema(4, 5),
+    "QLinearSoftmax": NodeSchema(5, 5, _ints("axis opset")),
+    "QLinearWhere": NodeSchema(9, 9),
+    "QuantizeLinear": NodeSchema(2, 3, _ints("axis")),
 }
 
 CONTRIB_FORMS = {
     **{f"com.microsoft.{op}": form for op, form in _MICROSOFT.items()},
     # ONNX Runtime's optimizer writes this name into the default domain.
-    "SimplifiedLayerNormalization": Form(2, 2, _ints("axis stash_type") | {"epsilon": "FLOAT"}, 2),
+    "SimplifiedLayerNormalization": NodeSchema(
+        2, 2, _ints("axis stash_type") | {"epsilon": "FLOAT"}, 2
+    ),
 }

@@ -19,13 +19,13 @@ from quantdialect.frontends.onnx.tensors import is_unsigned
 
 _MAX_MULTIPLIED_POWER = 16
 
-Formula = Callable[..., SSAValue]
+ScalarFormula = Callable[..., SSAValue]
 """Takes an emitter, the node, and one scalar of each input."""
 
 UnaryFormula = Callable[[Emitter, Node, SSAValue], SSAValue]
 
 
-def each(formula: Formula, element: Attribute | None = None) -> Converter:
+def each(formula: ScalarFormula, element: Attribute | None = None) -> Converter:
     def convert(node: Node) -> SSAValue:
         def body(emit: Emitter, *scalars: SSAValue) -> SSAValue:
             return formula(emit, node, *scalars)
@@ -162,7 +162,7 @@ def _power(node: Node) -> SSAValue:
     return broadcasting(node.emit, body, node.input(0), node.input(1))
 
 
-def _dividing(formula: Formula) -> Converter:
+def _dividing(formula: ScalarFormula) -> Converter:
     def convert(node: Node) -> Result | Sequence[Result]:
         if not is_float_type(node.element()):
             node.require(1, lambda emit, x: emit.compare("ne", x, 0), "it divides by zero")

@@ -30,7 +30,7 @@ _Size = TypeVar("_Size")
 
 
 @dataclass(frozen=True)
-class Factor:
+class IntegerOperand:
     """8-bit codes, with a zero point that may be missing or known only at run time."""
 
     codes: Tensor
@@ -39,9 +39,9 @@ class Factor:
     """Along which a vector of parameters lies, counted from the back as a negative number."""
 
     @staticmethod
-    def of(node: Node, codes: int, zero_point: int, axis: int) -> "Factor":
+    def of(node: Node, codes: int, zero_point: int, axis: int) -> "IntegerOperand":
         check_codes(node, codes, zero_point)
-        return Factor(
+        return IntegerOperand(
             node.tensor(codes), node.tensor(zero_point) if node.has(zero_point) else None, axis
         )
 
@@ -101,8 +101,8 @@ def rescaled_here(result: SSAValue) -> SSAValue:
 
 def _sums(
     emit: Emitter,
-    a: Factor,
-    b: Factor,
+    a: IntegerOperand,
+    b: IntegerOperand,
     add_up: Callable[[SSAValue, SSAValue, Accumulator, SSAValue | None], SSAValue],
     sums_of_weights: Callable[[Array], Array] | None,
 ) -> SSAValue:
@@ -129,7 +129,7 @@ def _sums(
     return broadcasting(emit, body, total, zero_point, table)
 
 
-def matmul_sums(emit: Emitter, a: Factor, b: Factor) -> SSAValue:
+def matmul_sums(emit: Emitter, a: IntegerOperand, b: IntegerOperand) -> SSAValue:
     def multiply(lhs: SSAValue, rhs: SSAValue, sums: Accumulator, _: SSAValue | None) -> SSAValue:
         return matmul(emit, lhs, rhs, sums)
 
@@ -139,7 +139,7 @@ def matmul_sums(emit: Emitter, a: Factor, b: Factor) -> SSAValue:
     return _sums(emit, a, b, multiply, column_sums if len(b.codes.shape) == 2 else None)
 
 
-def conv_sums(node: Node, image: Factor, filter: Factor) -> SSAValue:
+def conv_sums(node: Node, image: IntegerOperand, filter: IntegerOperand) -> SSAValue:
     emit, rank = node.emit, node.rank
     window, groups = sliding_window(node, filter.codes.shape[2:]), node.attribute("group", 1)
     if not image.has_one_zero_point:
@@ -160,11 +160,15 @@ def conv_sums(node: Node, image: Factor, filter: Factor) -> SSAValue:
 
 
 def _matmul_integer(node: Node) -> SSAValue:
-    return matmul_sums(node.emit, Factor.of(node, 0, 2, -2), Factor.of(node, 1, 3, -1))
+    return matmul_sums(
+        node.emit, IntegerOperand.of(node, 0, 2, -2), IntegerOperand.of(node, 1, 3, -1)
+    )
 
 
 def _conv_integer(node: Node) -> SSAValue:
-    return conv_sums(node, Factor.of(node, 0, 2, -1), Factor.of(node, 1, 3, -node.rank))
+    return conv_sums(
+        node, IntegerOperand.of(node, 0, 2, -1), IntegerOperand.of(node, 1, 3, -node.rank)
+    )
 
 
 def _dynamic_quantize(node: Node) -> list[Tensor]:
@@ -195,7 +199,7 @@ def _dynamic_quantize(node: Node) -> list[Tensor]:
 
 
 def _matmul_integer_to_float(node: Node) -> SSAValue:
-    emit, a, b = node.emit, Factor.of(node, 0, 4, -2), Factor.of(node, 1, 5, -1)
+    emit, a, b = node.emit, IntegerOperand.of(node, 0, 4, -2), IntegerOperand.of(node, 1, 5, -1)
     floats = [a.aligned(emit, node.tensor(2)), b.aligned(emit, node.tensor(3))]
     floats += [node.input(6)] if node.has(6) else []
 

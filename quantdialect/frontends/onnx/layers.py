@@ -17,7 +17,12 @@ from quantdialect.builder.shapes import DYNAMIC
 from quantdialect.dialect import qnn
 from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.frontends.onnx.grids import codes_from, optional_grid, runtime_of, typed
-from quantdialect.frontends.onnx.integers import Factor, conv_sums, matmul_sums, rescaled_here
+from quantdialect.frontends.onnx.integers import (
+    IntegerOperand,
+    conv_sums,
+    matmul_sums,
+    rescaled_here,
+)
 from quantdialect.frontends.onnx.microsoft import microsoft_ops
 from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.frontends.onnx.quantization import storage_of_data_type
@@ -44,7 +49,7 @@ def _conv(node: Node) -> Tensor:
             groups=node.attribute("group", 1),
         )
         return _requantized(node, sums, y, "conv")
-    image, filter = Factor.of(node, 0, 2, -1), Factor.of(node, 3, 5, -node.rank)
+    image, filter = IntegerOperand.of(node, 0, 2, -1), IntegerOperand.of(node, 3, 5, -node.rank)
     # In the result, channels lie one axis further back than in the filter.
     channels = replace(filter, axis=1 - node.rank)
     scales = image.aligned(node.emit, node.tensor(1)), channels.aligned(node.emit, node.tensor(4))
@@ -66,7 +71,7 @@ def _product(node: Node, bias: SSAValue | None, result: int, alpha: float = 1) -
         sums = qnn.MatmulOp(*operands, bias, transpose_lhs=flips[0], transpose_rhs=flips[1])
         kernel = "matmul" if node.tensor(3).is_constant else "batch_matmul"
         return _requantized(node, sums, y, kernel)
-    factors = Factor.of(node, 0, 2, -2), Factor.of(node, 3, 5, -1)
+    factors = IntegerOperand.of(node, 0, 2, -2), IntegerOperand.of(node, 3, 5, -1)
     lhs, rhs = (
         replace(factor, codes=_transposed(node.emit, factor.codes)) if flip else factor
         for factor, flip in zip(factors, flips, strict=True)

@@ -25,10 +25,10 @@ from quantdialect.frontends.onnx.integer_sums import integer_mean, integer_sum, 
 from quantdialect.frontends.onnx.node import Converter, Node, Result
 from quantdialect.frontends.onnx.tensors import Computed
 
-Reduction = Callable[[Node, Sequence[int]], SSAValue]
+Reducer = Callable[[Node, Sequence[int]], SSAValue]
 """Gives the result without the axes, perhaps in a wider type."""
 
-Step = Callable[[Emitter, SSAValue, SSAValue], SSAValue]
+Accumulation = Callable[[Emitter, SSAValue, SSAValue], SSAValue]
 """Gives the next running result from the last and an element."""
 
 
@@ -42,7 +42,7 @@ def _shaped(node: Node, reduced: SSAValue, axes: Sequence[int]) -> SSAValue:
 
 
 def _reducing(
-    reduction: Reduction, axes_of: Callable[[Node], Sequence[int]] = _chosen_axes
+    reduction: Reducer, axes_of: Callable[[Node], Sequence[int]] = _chosen_axes
 ) -> Converter:
     def convert(node: Node) -> SSAValue:
         axes = axes_of(node)
@@ -66,7 +66,9 @@ def _real_type(node: Node) -> Attribute:
     return promoted(node.element()) if is_float_type(node.element()) else f64
 
 
-def _folded(node: Node, axes: Sequence[int], type: Attribute, start: int, step: Step) -> SSAValue:
+def _folded(
+    node: Node, axes: Sequence[int], type: Attribute, start: int, step: Accumulation
+) -> SSAValue:
     def body(emit: Emitter, x: SSAValue, so_far: SSAValue) -> SSAValue:
         return step(emit, so_far, emit.convert(x, type, node.is_signed))
 
@@ -84,7 +86,7 @@ def _saturated(node: Node, real: SSAValue, *exact: SSAValue) -> SSAValue:
     return broadcasting(node.emit, body, real, *exact, element=element)
 
 
-def _exact(start: int, step: Step) -> Reduction:
+def _exact(start: int, step: Accumulation) -> Reducer:
     """Integers that wrap give any result that fits, and reals tell whether it does."""
 
     def reduction(node: Node, axes: Sequence[int]) -> SSAValue:
@@ -96,7 +98,7 @@ def _exact(start: int, step: Step) -> Reduction:
     return reduction
 
 
-def _function_of_sum(function: type[Operation], step: Step) -> Reduction:
+def _function_of_sum(function: type[Operation], step: Accumulation) -> Reducer:
     def reduction(node: Node, axes: Sequence[int]) -> SSAValue:
         total = _folded(node, axes, _real_type(node), 0, step)
         return _saturated(node, mapped(node.emit, total, lambda emit, x: emit.apply(function, x)))
@@ -151,7 +153,7 @@ def _mean(node: Node, axes: Sequence[int]) -> Result:
     return mean(node.emit, node.input(0), axes, keeps_axes)
 
 
-def _place_of(extremum: Reduction) -> Converter:
+def _place_of(extremum: Reducer) -> Converter:
     def convert(node: Node) -> Result:
         emit, axis = node.emit, node.axis(node.attribute("axis", 0))
         kept = [other for other in range(node.rank) if other != axis]

@@ -8,7 +8,7 @@ import onnx
 from onnx import TensorProto
 from onnx.defs import OpSchema
 
-from quantdialect.frontends.onnx.contrib import CONTRIB_FORMS, Form
+from quantdialect.frontends.onnx.contrib import CONTRIB_FORMS, NodeSchema
 from quantdialect.frontends.onnx.opsets import NEWEST_OPSET
 from quantdialect.frontends.onnx.tensors import Tensor, TensorSequence, data_type_name
 
@@ -52,7 +52,7 @@ def is_built_in(kind: str, opset: int) -> bool:
     return kind in CONTRIB_FORMS or (kind.isidentifier() and onnx.defs.has(kind, opset))
 
 
-def check_form(form: Form, node: onnx.NodeProto, attributes: Attributes) -> None:
+def check_form(form: NodeSchema, node: onnx.NodeProto, attributes: Attributes) -> None:
     if not form.min_inputs <= len(node.input) <= form.max_inputs:
         raise ValueError(f"it cannot take {len(node.input)} inputs")
     if len(node.output) > form.max_outputs:
@@ -68,7 +68,9 @@ def check_node(
     schema: Any, node: onnx.NodeProto, inputs: Sequence[Tensor | None], attributes: Attributes
 ) -> None:
     types = {name: formal.type.name for name, formal in schema.attributes.items()}
-    check_form(Form(schema.min_input, schema.max_input, types, schema.max_output), node, attributes)
+    check_form(
+        NodeSchema(schema.min_input, schema.max_input, types, schema.max_output), node, attributes
+    )
     for name, formal in schema.attributes.items():
         if formal.required and name not in attributes:
             raise ValueError(f"its attribute '{name}' is missing")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from quantdialect.builder.shapes import Shape
-from quantdialect.frontends.tflite.reader import Tensor
+from quantdialect.frontends.tflite.reader import FileTensor
 from quantdialect.support.diagnostics import QuantError
 
 REGROUPING = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "FULLY_CONNECTED")
@@ -27,7 +27,7 @@ class Batch:
     """The first layer that may move the batch, or combine its samples."""
 
     @staticmethod
-    def of(inputs: Iterable[tuple[Tensor, Shape]]) -> "Batch":
+    def of(inputs: Iterable[tuple[FileTensor, Shape]]) -> "Batch":
         factors = {
             Fraction(new[0], old[0]) if old[0] and old[1:] == new[1:] else None
             for tensor, new in inputs
@@ -41,7 +41,7 @@ class Batch:
             return None
         return (int(size), *shape[1:])
 
-    def leads(self, tensor: Tensor, shape: Shape) -> bool:
+    def leads(self, tensor: FileTensor, shape: Shape) -> bool:
         """Whether `shape` is the file's for `tensor`, but for a new batch."""
         return shape != tensor.shape and shape == self.scaled(tensor.shape)
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from quantdialect.frontends.tflite.node import Node
-from quantdialect.frontends.tflite.reader import Tensor, quoted
+from quantdialect.frontends.tflite.reader import FileTensor, quoted
 from quantdialect.frontends.tflite.schema import OPS
 
 _LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
@@ -62,7 +62,7 @@ def check_constraints(node: Node) -> None:
         _check_weights(node, inputs[0])
 
 
-def _check_types(node: Node, inputs: list[Tensor]) -> None:
+def _check_types(node: Node, inputs: list[FileTensor]) -> None:
     kind = node.operator.kind
     if kind == "QUANTIZE":
         form = f"{inputs[0].type} to {node.output.type}".lower()
@@ -82,7 +82,7 @@ def _check_types(node: Node, inputs: list[Tensor]) -> None:
             )
 
 
-def _check_zero_points(node: Node, inputs: list[Tensor]) -> None:
+def _check_zero_points(node: Node, inputs: list[FileTensor]) -> None:
     kind = node.operator.kind
     tensors = [*inputs, node.tensor(1)] if kind == "BATCH_MATMUL" else inputs
     for tensor in (*tensors, node.output) if inputs[0].type == "INT16" else ():
@@ -98,7 +98,7 @@ def _check_zero_points(node: Node, inputs: list[Tensor]) -> None:
             node.borrow_kernel("asymmetric int16")
 
 
-def _check_shared_grids(node: Node, inputs: list[Tensor]) -> None:
+def _check_shared_grids(node: Node, inputs: list[FileTensor]) -> None:
     kind, output = node.operator.kind, node.output
     if kind in ("AVERAGE_POOL_2D", "MAX_POOL_2D"):
         if not _has_grid(inputs[0], *_grid(output), abs_tol=_POOLING_SLACK):
@@ -136,7 +136,7 @@ def _check_fixed_grid(node: Node) -> None:
             node.borrow_kernel("other zero point in")
 
 
-def _check_weights(node: Node, input: Tensor) -> None:
+def _check_weights(node: Node, input: FileTensor) -> None:
     kind, weights = node.operator.kind, node.tensor(1)
     if weights.refusal is None and weights.type not in _WEIGHTS_FOR.get(input.type, [weights.type]):
         raise ValueError(f"it takes {input.type}, so its weights cannot be {weights.type}")
@@ -158,11 +158,11 @@ def _check_weights(node: Node, input: Tensor) -> None:
         node.not_in_litert("mismatched bias type in")
 
 
-def _grid(tensor: Tensor) -> tuple[float, int]:
+def _grid(tensor: FileTensor) -> tuple[float, int]:
     """The first scale and zero point, which are all that most kernels read."""
     return float(np.append(tensor.scales, 0)[0]), int(np.append(tensor.zero_points, 0)[0])
 
 
-def _has_grid(tensor: Tensor, scale: float, zero_point: int, abs_tol: float = 0) -> bool:
+def _has_grid(tensor: FileTensor, scale: float, zero_point: int, abs_tol: float = 0) -> bool:
     actual = _grid(tensor)
     return actual[1] == zero_point and math.isclose(actual[0], scale, rel_tol=0, abs_tol=abs_tol)

@@ -36,9 +36,9 @@ from quantdialect.frontends.tflite.batch import REGROUPING, Batch
 from quantdialect.frontends.tflite.constraints import check_constraints
 from quantdialect.frontends.tflite.node import Node, Scope, bare, element_type, retyped
 from quantdialect.frontends.tflite.reader import (
+    FileTensor,
     Graph,
     Operator,
-    Tensor,
     check_shape,
     quoted,
     read_graph,
@@ -123,7 +123,7 @@ def _check_ops(graph: Graph) -> None:
 
 
 class _Port(NamedTuple):
-    tensor: Tensor
+    tensor: FileTensor
     name: str
     aliases: list[str]
     """Its names in the signature."""
@@ -134,7 +134,9 @@ class _Port(NamedTuple):
         return marks("tflite", self.name, is_unsigned, input_type, self.aliases)
 
 
-def _ports(tensors: Sequence[Tensor], signature: Mapping[str, Tensor], default: str) -> list[_Port]:
+def _ports(
+    tensors: Sequence[FileTensor], signature: Mapping[str, FileTensor], default: str
+) -> list[_Port]:
     """They keep their tensors' names, unless those are missing or also stand for another."""
     names = [tensor.name for tensor in tensors]
     is_clear = all(signature.get(tensor.name, tensor) is tensor for tensor in tensors)
@@ -142,7 +144,7 @@ def _ports(tensors: Sequence[Tensor], signature: Mapping[str, Tensor], default: 
         while any(key.startswith(default) and key[len(default) :].isdigit() for key in signature):
             default += "_"
         names = [f"{default}{number}" for number in range(len(tensors))]
-    aliases: dict[Tensor, list[str]] = {}
+    aliases: dict[FileTensor, list[str]] = {}
     for key, tensor in signature.items():
         aliases.setdefault(tensor, []).append(key)
     ports: list[_Port] = []
@@ -243,7 +245,7 @@ def _mark_missing_kernels(node: Node, result: SSAValue) -> None:
             mark_inexact(op, f"{_RUNTIME_NAMES[runtime]} has no {kernel}", runtime)
 
 
-def _must_be_as_declared(node: Node, tensor: Tensor, shape: Shape) -> bool:
+def _must_be_as_declared(node: Node, tensor: FileTensor, shape: Shape) -> bool:
     """LiteRT infers every shape anew. TFLite Micro fills the file's, where there is one."""
     is_hint = tensor.dynamic_axes or not tensor.shape or node.scope.batch.factor != 1
     if is_hint or node.scope.runtime == Runtime.LITERT:
@@ -263,7 +265,7 @@ def _keeps_samples_apart(node: Node) -> bool:
     """As far as the shapes show. Converters note the rest with `works_along_first_axis`."""
     batch, operator = node.scope.batch, node.operator
 
-    def shape(tensor: Tensor) -> Shape:
+    def shape(tensor: FileTensor) -> Shape:
         return (
             shape_of(node.scope.values[tensor].type)
             if tensor in node.scope.values

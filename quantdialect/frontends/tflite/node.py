@@ -19,7 +19,7 @@ from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.qnn.base import UNCLAMPED, Rescaling
 from quantdialect.dialect.uniform import UniformQuantizedType, UniformType, uniform_type
 from quantdialect.frontends.tflite.batch import Batch
-from quantdialect.frontends.tflite.reader import STORED_AS, Operator, Tensor, quoted
+from quantdialect.frontends.tflite.reader import STORED_AS, FileTensor, Operator, quoted
 from quantdialect.frontends.tflite.schema import enum_names
 from quantdialect.params.runtime import Runtime
 from quantdialect.params.storage import Storage
@@ -34,7 +34,7 @@ CLAMPS = {"NONE": UNCLAMPED, "RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO
 _SMALLEST_SCALE = float(np.finfo(np.float32).smallest_subnormal)
 
 
-def stored_type(tensor: Tensor) -> Attribute:
+def stored_type(tensor: FileTensor) -> Attribute:
     if tensor.refusal is not None:
         raise ValueError(f"tensor {quoted(tensor)} {tensor.refusal}, which is not supported")
     dtype = np.dtype(STORED_AS[tensor.type])
@@ -43,7 +43,7 @@ def stored_type(tensor: Tensor) -> Attribute:
     return IntegerType(4 if tensor.type == "INT4" else dtype.itemsize * 8)
 
 
-def element_type(tensor: Tensor) -> Attribute:
+def element_type(tensor: FileTensor) -> Attribute:
     """Quantized if the file gives a scale. No `quant` type can hold an INT64 bias."""
     stored, scales, zero_points = stored_type(tensor), tensor.scales, tensor.zero_points
     is_constant = tensor.data is not None
@@ -104,13 +104,15 @@ class Scope:
 
     runtime: Runtime
     batch: Batch
-    values: dict[Tensor, SSAValue] = field(default_factory=dict[Tensor, SSAValue])
+    values: dict[FileTensor, SSAValue] = field(default_factory=dict[FileTensor, SSAValue])
     missing: list[dict[Runtime, str]] = field(default_factory=list[dict[Runtime, str]])
     """`Node.missing` of each operator."""
     _constants: dict[int, SSAValue] = field(default_factory=dict[int, SSAValue])
-    _computed: dict[Tensor, Array | None] = field(default_factory=dict[Tensor, Array | None])
+    _computed: dict[FileTensor, Array | None] = field(
+        default_factory=dict[FileTensor, Array | None]
+    )
 
-    def value(self, emit: Emitter, tensor: Tensor) -> SSAValue:
+    def value(self, emit: Emitter, tensor: FileTensor) -> SSAValue:
         if tensor not in self.values:
             stored, data = stored_type(tensor), tensor.data
             if data is not None:
@@ -127,12 +129,12 @@ class Scope:
             self.values[tensor] = retyped(emit, constant, element_type(tensor))
         return self.values[tensor]
 
-    def define(self, tensor: Tensor, value: SSAValue) -> None:
+    def define(self, tensor: FileTensor, value: SSAValue) -> None:
         if tensor.data is not None or tensor in self.values:
             raise ValueError(f"tensor {quoted(tensor)} is a constant, or is written twice")
         self.values[tensor] = value
 
-    def known(self, emit: Emitter, tensor: Tensor) -> Array | None:
+    def known(self, emit: Emitter, tensor: FileTensor) -> Array | None:
         """A constant's data, or the integers that the graph computes from constants and shapes."""
         if tensor.data is not None or tensor.type not in ("INT32", "INT64"):
             return tensor.data
@@ -156,7 +158,7 @@ class Node:
     def has(self, number: int) -> bool:
         return number < len(self.operator.inputs) and self.operator.inputs[number] is not None
 
-    def tensor(self, number: int) -> Tensor:
+    def tensor(self, number: int) -> FileTensor:
         inputs = self.operator.inputs
         if number >= len(inputs) or (tensor := inputs[number]) is None:
             raise ValueError(f"its input {number} is missing")
@@ -202,7 +204,7 @@ class Node:
         return enum_names(enum).get(number, f"number {number}")
 
     @property
-    def output(self) -> Tensor:
+    def output(self) -> FileTensor:
         return self.operator.outputs[0]
 
     @property

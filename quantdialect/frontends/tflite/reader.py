@@ -49,7 +49,7 @@ STORED_AS: dict[str, DTypeLike] = {
 
 
 @dataclass(frozen=True, eq=False)
-class Tensor:
+class FileTensor:
     number: int
     name: str
     type: str
@@ -68,8 +68,8 @@ class Tensor:
 @dataclass(frozen=True)
 class Operator:
     kind: str
-    inputs: Sequence[Tensor | None]
-    outputs: Sequence[Tensor]
+    inputs: Sequence[FileTensor | None]
+    outputs: Sequence[FileTensor]
     options: Mapping[str, Any]
     """By the schema's names, as in "StrideH"."""
     refusal: str | None
@@ -77,11 +77,11 @@ class Operator:
 
 @dataclass(frozen=True)
 class Graph:
-    inputs: Sequence[Tensor]
-    outputs: Sequence[Tensor]
+    inputs: Sequence[FileTensor]
+    outputs: Sequence[FileTensor]
     operators: Sequence[Operator]
-    signature_inputs: Mapping[str, Tensor]
-    signature_outputs: Mapping[str, Tensor]
+    signature_inputs: Mapping[str, FileTensor]
+    signature_outputs: Mapping[str, FileTensor]
 
 
 def read_graph(data: bytes, signature: str | None = None) -> Graph:
@@ -109,7 +109,7 @@ def check_shape(shape: Sequence[int]) -> None:
         )
 
 
-def quoted(tensor: Tensor) -> str:
+def quoted(tensor: FileTensor) -> str:
     return _quoted(tensor.name, tensor.number)
 
 
@@ -188,7 +188,9 @@ class _Reader:
             outputs += [tensor for tensor in given.values() if tensor not in listed]
         return Graph(inputs, outputs, operators, taken, given)
 
-    def _named(self, signature: Any, field: str, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
+    def _named(
+        self, signature: Any, field: str, tensors: Sequence[FileTensor]
+    ) -> dict[str, FileTensor]:
         return {
             self._text(entry.Name()): _pick(tensors, entry.TensorIndex(), "tensor")
             for entry in (self._tables(signature, field) if signature else ())
@@ -233,7 +235,7 @@ class _Reader:
 
     def _tensor(
         self, place: int, table: Any, buffers: Sequence[tuple[Array, str | None]]
-    ) -> Tensor:
+    ) -> FileTensor:
         name, shape = self._text(table.Name()), tuple(self._vector(table, "Shape").tolist())
         subject = f"tensor {_quoted(name, place)}"
         type = enum_names("TensorType").get(table.Type(), f"number {table.Type()}")
@@ -261,14 +263,16 @@ class _Reader:
             data = self.constants[number, type, shape]
         scales, zero_points = (self._vector(quantization, f) for f in ("Scale", "ZeroPoint"))
         axis = 0 if quantization is None else quantization.QuantizedDimension()
-        return Tensor(
+        return FileTensor(
             place, name, type, shape, dynamic_axes, scales, zero_points, axis, data, refusal
         )
 
-    def _chosen(self, table: Any, field: str, tensors: Sequence[Tensor]) -> list[Tensor]:
+    def _chosen(self, table: Any, field: str, tensors: Sequence[FileTensor]) -> list[FileTensor]:
         return [_pick(tensors, number, "tensor") for number in self._vector(table, field).tolist()]
 
-    def _operator(self, table: Any, kinds: Sequence[_Kind], tensors: Sequence[Tensor]) -> Operator:
+    def _operator(
+        self, table: Any, kinds: Sequence[_Kind], tensors: Sequence[FileTensor]
+    ) -> Operator:
         inputs = [
             None if number == -1 else _pick(tensors, number, "tensor")
             for number in self._vector(table, "Inputs").tolist()

@@ -10,7 +10,7 @@ from quantdialect.dialect.uniform import UniformType
 from quantdialect.params import Rounding
 from quantdialect.params.functions import Activation, Resizing
 from quantdialect.semantics.codes import Codes, Target
-from quantdialect.semantics.functions import Softmax, Taps
+from quantdialect.semantics.functions import SoftmaxSteps, Taps
 from quantdialect.support.elements import Array
 
 CodeFormula = Callable[[FormulaEmitter, Codes], SSAValue]
@@ -86,7 +86,7 @@ class Arithmetic:
         """
         return None
 
-    def softmax(self, x: Codes, beta: float, length: int, to: Target) -> Softmax:
+    def softmax(self, x: Codes, beta: float, length: int, to: Target) -> SoftmaxSteps:
         raise _no_kernel("softmax")
 
     def resize_taps(self, x: Codes, resizing: Resizing) -> Taps:

@@ -16,7 +16,7 @@ from quantdialect.params import Rounding
 from quantdialect.params.functions import Activation, Function, Resizing
 from quantdialect.semantics import affine
 from quantdialect.semantics.codes import Codes, Target
-from quantdialect.semantics.functions import Softmax, Taps, real_activation
+from quantdialect.semantics.functions import SoftmaxSteps, Taps, real_activation
 from quantdialect.semantics.runtimes.arithmetic import Arithmetic, Average
 from quantdialect.semantics.runtimes.own import product
 from quantdialect.support.elements import Array
@@ -117,7 +117,7 @@ class OnnxRuntime(Arithmetic):
                 raise ValueError(f"ONNX Runtime computes {other} in floats")
         return affine.quantize(emit, y, _grid(emit, to), Rounding.NEAREST_EVEN, add_first=False)
 
-    def softmax(self, x: Codes, beta: float, length: int, to: Target) -> Softmax:
+    def softmax(self, x: Codes, beta: float, length: int, to: Target) -> SoftmaxSteps:
         _check_kernel(to, x)
         if beta != 1 or length < 1:
             raise ValueError("ONNX Runtime's softmax needs rows of a static length, and no beta")
@@ -127,7 +127,7 @@ class OnnxRuntime(Arithmetic):
         raise ValueError("ONNX Runtime's linear resizing of codes is not reproduced")
 
 
-class _Softmax(Softmax):
+class _Softmax(SoftmaxSteps):
     """round(power * floor(1 / sy) / sum(powers)) + zy in f64, from powers and their sum in f32."""
 
     def power(self, emit: FormulaEmitter, distance: SSAValue) -> SSAValue:

@@ -15,7 +15,7 @@ from quantdialect.params.multiplier import quantize_multipliers
 from quantdialect.semantics import functions
 from quantdialect.semantics.codes import Codes, Target, integer_type
 from quantdialect.semantics.fixed_point import apply_scale
-from quantdialect.semantics.functions import Softmax, Taps
+from quantdialect.semantics.functions import SoftmaxSteps, Taps
 from quantdialect.semantics.runtimes.arithmetic import Arithmetic, Average
 from quantdialect.support.elements import Array, compact
 
@@ -56,7 +56,7 @@ class OwnArithmetic(Arithmetic):
     ) -> SSAValue:
         return functions.tabulated(emit, x, activation.of, to)
 
-    def softmax(self, x: Codes, beta: float, length: int, to: Target) -> Softmax:
+    def softmax(self, x: Codes, beta: float, length: int, to: Target) -> SoftmaxSteps:
         return functions.OwnSoftmax(x, beta, length, to)
 
     def resize_taps(self, x: Codes, resizing: Resizing) -> Taps:

@@ -13,14 +13,14 @@ from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.functions import shift_to_nearest
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
-from quantdialect.semantics.runtimes.tflite_fixed_point import Factor, double, single
+from quantdialect.semantics.runtimes.tflite_fixed_point import QuantizedMultiplier, double, single
 from quantdialect.support.elements import Array
 
 
 def leaky_relu(emit: FormulaEmitter, x: Codes, alpha: float, to: Target) -> SSAValue:
     steps, slope = x.centered(emit, i32), double(x.scale) * double(abs(alpha))
-    above = fixed.multiply(emit, steps, Factor.of(fixed.ratio(x, to)))
-    below = fixed.multiply(emit, steps, Factor.of(slope / double(to.scale)))
+    above = fixed.multiply(emit, steps, QuantizedMultiplier.of(fixed.ratio(x, to)))
+    below = fixed.multiply(emit, steps, QuantizedMultiplier.of(slope / double(to.scale)))
     below = _negated(emit, below) if alpha < 0 else below
     return fixed.code_of(emit, emit.select(emit.compare("slt", steps, 0), below, above), to)
 
@@ -30,8 +30,8 @@ def hard_swish(emit: FormulaEmitter, x: Codes, to: Target, real: type[np.floatin
     if x.storage.bits != 8:
         raise ValueError("neither TFLite Micro nor LiteRT has a hard swish for 16 bits")
     fine, fine_scale = emit.shift_left(x.centered(emit, i64), 7), single(x.scale).astype(real) / 128
-    to_result = Factor.of(fine_scale / single(to.scale))
-    to_ramp = Factor.of(fine_scale / single(3 / 32768))
+    to_result = QuantizedMultiplier.of(fine_scale / single(to.scale))
+    to_ramp = QuantizedMultiplier.of(fine_scale / single(3 / 32768))
     if to_result.exponent.item() > 0:
         raise ValueError("its input's scale must be below 128 times its result's")
 
@@ -72,7 +72,7 @@ def tanh8(emit: FormulaEmitter, x: Codes, to: Target) -> SSAValue:
 
 def _with_four_integer_bits(emit: FormulaEmitter, x: Codes) -> tuple[SSAValue, int]:
     """The real value as a fraction, and how many steps from zero that form no longer holds."""
-    factor = Factor.of(np.minimum(double(x.scale) * 2**27, fixed.ONE))
+    factor = QuantizedMultiplier.of(np.minimum(double(x.scale) * 2**27, fixed.ONE))
     radius = math.floor(math.ldexp(15, 27 - factor.exponent.item()))
     return emit.convert(fixed.multiply(emit, x.centered(emit, i32), factor), i64), radius
 

@@ -47,14 +47,14 @@ def away(values: Array) -> Array:
     return whole + np.trunc(2 * fraction)
 
 
-class Factor(NamedTuple):
+class QuantizedMultiplier(NamedTuple):
     """`mantissa * 2^(exponent - 31)`, as tables."""
 
     mantissa: Array
     exponent: Array
 
     @staticmethod
-    def of(real: ArrayLike) -> "Factor":
+    def of(real: ArrayLike) -> "QuantizedMultiplier":
         """With a 31-bit mantissa. Below 2^-32 it is zero."""
         real = np.asarray(real, np.float64)
         if not (real < 2**31 - 0.5).all():
@@ -64,7 +64,7 @@ class Factor(NamedTuple):
         carry = mantissa >> 31
         mantissa, exponent = mantissa >> carry, exponent + carry
         vanishes = exponent < -31
-        return Factor(np.where(vanishes, 0, mantissa), np.where(vanishes, 0, exponent))
+        return QuantizedMultiplier(np.where(vanishes, 0, mantissa), np.where(vanishes, 0, exponent))
 
     @property
     def short_mantissa(self) -> Array:
@@ -72,7 +72,7 @@ class Factor(NamedTuple):
         return np.minimum((self.mantissa + (1 << 15)) >> 16, (1 << 15) - 1)
 
 
-def multiply(emit: FormulaEmitter, x: SSAValue, factor: Factor) -> SSAValue:
+def multiply(emit: FormulaEmitter, x: SSAValue, factor: QuantizedMultiplier) -> SSAValue:
     """An i32 times a factor, rounded twice. It wraps if `x * 2^exponent` needs more bits."""
     if (factor.exponent > 0).any():
         x = emit.shift_left(x, emit.table(np.maximum(factor.exponent, 0), i32))
@@ -80,7 +80,7 @@ def multiply(emit: FormulaEmitter, x: SSAValue, factor: Factor) -> SSAValue:
     return _scaled(emit, emit.convert(x, i64), factor.mantissa, shift, double_rounding=True)
 
 
-def multiply_wide(emit: FormulaEmitter, x: SSAValue, factor: Factor) -> SSAValue:
+def multiply_wide(emit: FormulaEmitter, x: SSAValue, factor: QuantizedMultiplier) -> SSAValue:
     """The i32 of an i64 times a factor that is shortened to leave it room, rounded once."""
     if (factor.exponent >= 15).any():
         raise ValueError("its 64-bit sums are scaled up by 2^14 or more")
@@ -112,7 +112,7 @@ def regridded(emit: FormulaEmitter, steps: SSAValue, scale: ArrayLike, to: Targe
     """
     steps = emit.convert(steps, i32)
     if (double(scale) != double(to.scale)).any():
-        steps = multiply(emit, steps, Factor.of(double(scale) / double(to.scale)))
+        steps = multiply(emit, steps, QuantizedMultiplier.of(double(scale) / double(to.scale)))
     return code_of(emit, steps, to)
 
 

@@ -13,7 +13,12 @@ from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.functions import every_step, look_up_code
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
 from quantdialect.semantics.runtimes.arithmetic import CodeFormula
-from quantdialect.semantics.runtimes.tflite_fixed_point import Factor, away, double, single
+from quantdialect.semantics.runtimes.tflite_fixed_point import (
+    QuantizedMultiplier,
+    away,
+    double,
+    single,
+)
 from quantdialect.support.elements import Array
 
 _erfc = np.vectorize(math.erfc)
@@ -67,5 +72,5 @@ def look_up_steps(emit: FormulaEmitter, x: Codes, steps: Array, to: Target) -> S
 def _absolute(emit: FormulaEmitter, x: Codes, to: Target) -> SSAValue:
     steps = x.centered(emit, i32)
     magnitude = emit.max(steps, emit.sub(emit.constant(0, i32), steps))
-    factor = Factor.of(fixed.ratio(x, to))
+    factor = QuantizedMultiplier.of(fixed.ratio(x, to))
     return fixed.code_of(emit, fixed.multiply(emit, magnitude, factor), to)

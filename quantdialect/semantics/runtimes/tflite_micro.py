@@ -13,11 +13,11 @@ from quantdialect.dialect.uniform import UniformType
 from quantdialect.params import Rounding
 from quantdialect.params.functions import Activation, Coordinates, Function, Resizing
 from quantdialect.semantics.codes import Codes, Target
-from quantdialect.semantics.functions import Softmax, Taps, blend
+from quantdialect.semantics.functions import SoftmaxSteps, Taps, blend
 from quantdialect.semantics.runtimes import tflite_activations as activations
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
 from quantdialect.semantics.runtimes.arithmetic import Arithmetic, Average, CodeFormula
-from quantdialect.semantics.runtimes.tflite_fixed_point import Factor, double, ratio
+from quantdialect.semantics.runtimes.tflite_fixed_point import QuantizedMultiplier, double, ratio
 from quantdialect.semantics.runtimes.tflite_functions import kernel_for
 from quantdialect.semantics.runtimes.tflite_softmax import Softmax8, Softmax16
 from quantdialect.support.elements import Array
@@ -45,7 +45,7 @@ class TfliteMicro(Arithmetic):
     ) -> SSAValue:
         if "u32" in (x.storage.name, to.storage.name):
             raise ValueError("TFLite has no unsigned codes of 32 bits")
-        factor = Factor.of(ratio(x, to))
+        factor = QuantizedMultiplier.of(ratio(x, to))
         fits_32_bits = max(-x.low - 1, x.high) < 2**31
         if x.storage.bits > 32 and (to.storage.bits > 8 or not fits_32_bits):
             return fixed.code_of(emit, fixed.multiply_wide(emit, x.centered(emit, i64), factor), to)
@@ -62,7 +62,7 @@ class TfliteMicro(Arithmetic):
 
     def prelu(self, emit: FormulaEmitter, x: Codes, alpha: Codes, to: Target) -> SSAValue:
         below, steps = _product(emit, x, alpha, to), x.centered(emit, i32)
-        above = fixed.multiply(emit, steps, Factor.of(ratio(x, to)))
+        above = fixed.multiply(emit, steps, QuantizedMultiplier.of(ratio(x, to)))
         return fixed.code_of(emit, emit.select(emit.compare("slt", steps, 0), below, above), to)
 
     def average_pool(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
@@ -84,10 +84,10 @@ class TfliteMicro(Arithmetic):
     def mean(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
         """The count divides the mantissa, which first moves up as far as it safely can."""
         check_kernel(of.input, to)
-        mantissa, exponent = Factor.of(ratio(of.input, to))
+        mantissa, exponent = QuantizedMultiplier.of(ratio(of.input, to))
         count: int = of.count.item()
         shift = np.minimum(min(count.bit_length() - 1, 32), 31 + exponent)
-        factor = Factor((mantissa << shift) // count, exponent - shift)
+        factor = QuantizedMultiplier((mantissa << shift) // count, exponent - shift)
         return fixed.code_of(emit, fixed.multiply(emit, of.total.centered(emit, i32), factor), to)
 
     def activation(
@@ -110,7 +110,7 @@ class TfliteMicro(Arithmetic):
     ) -> CodeFormula | None:
         return kernel_for(self.function_kinds, x, reals, to)
 
-    def softmax(self, x: Codes, beta: float, length: int, to: Target) -> Softmax:
+    def softmax(self, x: Codes, beta: float, length: int, to: Target) -> SoftmaxSteps:
         check_kernel(x, to)
         if x.storage.bits == 8:
             return Softmax8(x, beta, length, to)
@@ -147,7 +147,7 @@ def _product(emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
     check_kernel(a, b, to)
     if max(-a.low, a.high) * max(-b.low, b.high) >= 2**31:
         raise ValueError("TFLite's kernels multiply 16-bit codes only if zero points are 0")
-    factor = Factor.of(double(a.scale) * double(b.scale) / double(to.scale))
+    factor = QuantizedMultiplier.of(double(a.scale) * double(b.scale) / double(to.scale))
     return fixed.multiply(emit, emit.mul(a.centered(emit, i32), b.centered(emit, i32)), factor)
 
 
@@ -165,10 +165,10 @@ def _combined(
 
     def on_common_scale(x: Codes) -> SSAValue:
         widened = emit.shift_left(x.centered(emit, i32), bits)
-        return fixed.multiply(emit, widened, Factor.of(double(x.scale) / common))
+        return fixed.multiply(emit, widened, QuantizedMultiplier.of(double(x.scale) / common))
 
     total = combine(on_common_scale(a), on_common_scale(b))
-    factor = Factor.of(common / ((1 << bits) * double(to.scale)))
+    factor = QuantizedMultiplier.of(common / ((1 << bits) * double(to.scale)))
     return fixed.code_of(emit, fixed.multiply(emit, total, factor), to)
 
 

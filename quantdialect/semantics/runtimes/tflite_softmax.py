@@ -11,20 +11,22 @@ from xdsl.ir import SSAValue
 
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.formulas import FormulaEmitter
-from quantdialect.semantics.functions import Softmax, interpolate, shift_to_nearest
+from quantdialect.semantics.functions import SoftmaxSteps, interpolate, shift_to_nearest
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
-from quantdialect.semantics.runtimes.tflite_fixed_point import Factor, away, double
+from quantdialect.semantics.runtimes.tflite_fixed_point import QuantizedMultiplier, away, double
 from quantdialect.support.elements import Array
 
 _SUM_INTEGER_BITS = 12
 
 
-class Softmax8(Softmax):
+class Softmax8(SoftmaxSteps):
     """Powers are fractions. The result has steps of 1/256, or of 1/65536 in 16 bits."""
 
     def power(self, emit: FormulaEmitter, distance: SSAValue) -> SSAValue:
         # The exponent has five integer bits, and a code too far down for them counts as nothing.
-        factor = Factor.of(np.minimum(double(self.x.scale) * double(self.beta) * 2**26, fixed.ONE))
+        factor = QuantizedMultiplier.of(
+            np.minimum(double(self.x.scale) * double(self.beta) * 2**26, fixed.ONE)
+        )
         radius = math.floor(math.ldexp(31, 26 - max(factor.exponent.item(), 0)))
         exponent = fixed.multiply(emit, emit.mul(distance, -1), factor)
         power = emit.convert(fixed.exp_of_negative(emit, emit.convert(exponent, i64), 5), i32)
@@ -49,14 +51,14 @@ class Softmax8(Softmax):
 
 
 @dataclass(frozen=True)
-class Softmax16(Softmax):
+class Softmax16(SoftmaxSteps):
     """Both exp on [-10, 0] and 1 / (1 + x) on [0, 1] are tables. The steps are 1/32768."""
 
     table_type: type[np.floating]
     """What the runtime fills the tables in."""
 
     def power(self, emit: FormulaEmitter, distance: SSAValue) -> SSAValue:
-        factor = Factor.of(double(self.x.scale) * double(self.beta) / (10 / 65535))
+        factor = QuantizedMultiplier.of(double(self.x.scale) * double(self.beta) / (10 / 65535))
         below_top = fixed.multiply(emit, emit.mul(distance, -1), factor)
         return self._look_up(emit, emit.add(below_top, 65535), np.exp, 10, is_negative=True)
 

@@ -5,21 +5,25 @@ from xdsl.ir import SSAValue
 
 from quantdialect.analysis.constants import splat_of
 from quantdialect.backends.iree.kernels.formulas import (
-    Constant,
     Formula,
-    Load,
-    Position,
+    LoopIndex,
+    Number,
+    VectorLoad,
     formula_of,
 )
-from quantdialect.backends.iree.kernels.memory import Buffer, View
-from quantdialect.backends.iree.kernels.nests import Nest, Operand
-from quantdialect.backends.iree.kernels.tensors import Tensors
+from quantdialect.backends.iree.kernels.memory import KernelBuffer, View
+from quantdialect.backends.iree.kernels.nests import Nest, NestOperand
+from quantdialect.backends.iree.kernels.tensors import KernelTensors
 from quantdialect.support.elements import Array
 
 
 class Bodies:
     def __init__(
-        self, tensors: Tensors, nest: Nest, loops: Array | None = None, sizes: tuple[int, ...] = ()
+        self,
+        tensors: KernelTensors,
+        nest: Nest,
+        loops: Array | None = None,
+        sizes: tuple[int, ...] = (),
     ):
         """If the nest joins a kernel, `loops` gives its loops in terms of those with `sizes`."""
         self._tensors, self._nest = tensors, nest
@@ -28,29 +32,29 @@ class Bodies:
         self._views: dict[SSAValue, View] = {}
         self.arguments: dict[SSAValue, Formula] = {}
 
-    def _view(self, operand: Operand) -> View:
+    def _view(self, operand: NestOperand) -> View:
         if operand.argument not in self._views:
             self._views[operand.argument] = self._tensors.view(operand.value)
         return self._views[operand.argument]
 
-    def seen(self, operand: Operand) -> View:
+    def seen(self, operand: NestOperand) -> View:
         return self._view(operand).indexed(operand.indices @ self._loops, self._sizes)
 
-    def put_innermost(self, operand: Operand, axis: int) -> None:
+    def put_innermost(self, operand: NestOperand, axis: int) -> None:
         self._views[operand.argument] = self._tensors.with_innermost(self._view(operand), axis)
         self.arguments.pop(operand.argument, None)
 
-    def argument(self, operand: Operand) -> Formula:
+    def argument(self, operand: NestOperand) -> Formula:
         if operand.argument not in self.arguments:
             number = splat_of(operand.value)
             element = str(operand.argument.type)
             formula = (
-                Load(self.seen(operand)) if number is None else Constant(number.item(), element)
+                VectorLoad(self.seen(operand)) if number is None else Number(number.item(), element)
             )
             self.arguments[operand.argument] = formula
         return self.arguments[operand.argument]
 
-    def operand_of(self, formula: Formula) -> Operand | None:
+    def operand_of(self, formula: Formula) -> NestOperand | None:
         return next((o for o in self._nest.operands if self.argument(o) is formula), None)
 
     def formula(self, result: SSAValue) -> Formula:
@@ -60,5 +64,5 @@ class Bodies:
         return formula_of(body, result, formulas, self._position, self._tensors.view)
 
     def _position(self, loop: int) -> Formula:
-        counter = View(Buffer("index", 0), (self._nest.sizes[loop],), (1,))
-        return Position(counter.indexed(self._loops[[loop]], self._sizes))
+        counter = View(KernelBuffer("index", 0), (self._nest.sizes[loop],), (1,))
+        return LoopIndex(counter.indexed(self._loops[[loop]], self._sizes))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantdialect.backends.iree.kernels.memory import DTYPES, Buffer, bits_of
+from quantdialect.backends.iree.kernels.memory import DTYPES, KernelBuffer, bits_of
 
 
 class Value(NamedTuple):
@@ -51,16 +51,16 @@ class Index:
         return Index(self.constant * factor, terms)
 
 
-Step = Callable[[Index, list[Value]], list[Value]]
+LoopTurn = Callable[[Index, list[Value]], list[Value]]
 """One turn of a loop: from its index and the running values to the next ones."""
 
 
 class Code:
-    def __init__(self, outputs: Sequence[Buffer]):
-        self.inputs: list[Buffer] = []
+    def __init__(self, outputs: Sequence[KernelBuffer]):
+        self.inputs: list[KernelBuffer] = []
         self.outputs = outputs
-        self._memories: dict[Buffer, str] = {}
-        self._scratch: list[Buffer] = []
+        self._memories: dict[KernelBuffer, str] = {}
+        self._scratch: list[KernelBuffer] = []
         self._workgroups: dict[int, int] = {}
         self._lines: list[str] = []
         self._known = ChainMap[str, Value]()
@@ -202,21 +202,21 @@ class Code:
         last = self.value_of(max(0, size - length))
         return Index.of(self.apply("arith.minui", self.value_of(tile * length), last))
 
-    def scratch(self, element: str, size: int) -> Buffer:
-        self._scratch.append(Buffer(element, size))
+    def scratch(self, element: str, size: int) -> KernelBuffer:
+        self._scratch.append(KernelBuffer(element, size))
         return self._scratch[-1]
 
-    def _memory(self, buffer: Buffer) -> str:
+    def _memory(self, buffer: KernelBuffer) -> str:
         if buffer not in self._memories:
             self._memories[buffer] = f"%memory{len(self._memories)}"
             if buffer not in self.outputs and buffer not in self._scratch:
                 self.inputs.append(buffer)
         return self._memories[buffer]
 
-    def _address(self, buffer: Buffer, index: Index) -> str:
+    def _address(self, buffer: KernelBuffer, index: Index) -> str:
         return f"{self._memory(buffer)}[{self.value_of(index).name}]"
 
-    def load(self, buffer: Buffer, index: Index, lanes: int = 0) -> Value:
+    def load(self, buffer: KernelBuffer, index: Index, lanes: int = 0) -> Value:
         text = f"{self._address(buffer, index)} : {_memref(buffer)}"
         vector = type_of(buffer.element, lanes)
         text = f"vector.load {text}, {vector}" if lanes else f"memref.load {text}"
@@ -225,18 +225,18 @@ class Code:
             text += f" // {len(self._lines)}"
         return self.define(text, buffer.element, lanes)
 
-    def gather(self, buffer: Buffer, indices: Sequence[Index]) -> Value:
+    def gather(self, buffer: KernelBuffer, indices: Sequence[Index]) -> Value:
         names = ", ".join(self.load(buffer, index).name for index in indices)
         text = f"vector.from_elements {names} : {type_of(buffer.element, len(indices))}"
         return self.define(text, buffer.element, len(indices))
 
-    def store(self, value: Value, buffer: Buffer, index: Index) -> None:
+    def store(self, value: Value, buffer: KernelBuffer, index: Index) -> None:
         text = f"{value.name}, {self._address(buffer, index)} : {_memref(buffer)}"
         self._lines.append(
             f"vector.store {text}, {value.type}" if value.lanes else f"memref.store {text}"
         )
 
-    def prefetch(self, buffer: Buffer, index: Index) -> None:
+    def prefetch(self, buffer: KernelBuffer, index: Index) -> None:
         address = self._address(buffer, index)
         self._lines.append(
             f"memref.prefetch {address}, read, locality<2>, data : {_memref(buffer)}"
@@ -288,7 +288,7 @@ class Code:
         with self._scope(f"scf.if {is_first.name}"):
             yield
 
-    def fold(self, count: int, start: list[Value], step: Step, at_once: int = 1) -> list[Value]:
+    def fold(self, count: int, start: list[Value], step: LoopTurn, at_once: int = 1) -> list[Value]:
         """A loop that keeps running values in registers. `at_once` divides `count`."""
 
         def turns(first: Index, values: list[Value]) -> list[Value]:
@@ -309,7 +309,7 @@ class Code:
         return results
 
 
-def _memref(buffer: Buffer) -> str:
+def _memref(buffer: KernelBuffer) -> str:
     return f"memref<{buffer.size + buffer.slack}x{buffer.element}>"
 
 

@@ -6,18 +6,18 @@ import numpy as np
 
 from quantdialect.backends.iree.kernels.code import Code, Value
 from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
-from quantdialect.backends.iree.kernels.formulas import Apply, Load
+from quantdialect.backends.iree.kernels.formulas import Apply, VectorLoad
 from quantdialect.backends.iree.kernels.loops import ReductionInLanes
 from quantdialect.backends.iree.kernels.memory import View
 from quantdialect.support.elements import Array
 
 
-def in_low_halves(weights: Array, sizes: tuple[int, ...], channel: int) -> Load:
+def in_low_halves(weights: Array, sizes: tuple[int, ...], channel: int) -> VectorLoad:
     """Each weight with 0 beside it, which cancels the upper half of an extended input."""
     order = [*(loop for loop in range(len(sizes)) if loop != channel), channel]
     words = weights.astype(np.int16).view(np.uint16).transpose(order)
     table = View.whole(View.of_array(words, "i32").buffer, weights.shape, order)
-    return Load(table.indexed(np.diag(np.array(weights.shape) > 1), sizes))
+    return VectorLoad(table.indexed(np.diag(np.array(weights.shape) > 1), sizes))
 
 
 @dataclass(eq=False)

@@ -24,8 +24,8 @@ from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def
 from xdsl.printer import Printer
 
 from quantdialect.backends.iree.kernels.code import Code
-from quantdialect.backends.iree.kernels.kernel import MAX_BINDINGS, Kernel
-from quantdialect.backends.iree.kernels.memory import Buffer, View, bits_of
+from quantdialect.backends.iree.kernels.kernel import MAX_BINDINGS, VectorKernel
+from quantdialect.backends.iree.kernels.memory import KernelBuffer, View, bits_of
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import reshape
 
@@ -57,10 +57,12 @@ class Dispatcher:
         self._module = module
         self._names: dict[str, str] = {}
 
-    def dispatch(self, kernels: Mapping[Kernel, Operation], handovers: Sequence[Handover]) -> None:
+    def dispatch(
+        self, kernels: Mapping[VectorKernel, Operation], handovers: Sequence[Handover]
+    ) -> None:
         """Each kernel runs before the op that it maps to. What nothing reads is left out."""
         needed = {handover.view.buffer for handover in handovers}
-        codes: list[tuple[Kernel, Code]] = []
+        codes: list[tuple[VectorKernel, Code]] = []
         for kernel in reversed(list(kernels)):
             if outputs := kernel.keep_only(needed):
                 for code in _codes(kernel, outputs):
@@ -76,7 +78,7 @@ class Dispatcher:
             for inner in op.walk():
                 inner.operands = [tensor if old is value else old for old in inner.operands]
 
-    def _name(self, kernel: Kernel, code: Code) -> str:
+    def _name(self, kernel: VectorKernel, code: Code) -> str:
         """Kernels with the same code are compiled once."""
         text = code.executable("")
         if text not in self._names:
@@ -98,7 +100,7 @@ class Dispatcher:
             buffer.value = result
 
 
-def _codes(kernel: Kernel, outputs: Sequence[Buffer]) -> Iterator[Code]:
+def _codes(kernel: VectorKernel, outputs: Sequence[KernelBuffer]) -> Iterator[Code]:
     """A kernel with more readers than one dispatch can serve runs again for the others."""
     code = kernel.code(outputs)
     if len(code.inputs) + len(outputs) <= MAX_BINDINGS or len(outputs) == 1:
@@ -109,12 +111,12 @@ def _codes(kernel: Kernel, outputs: Sequence[Buffer]) -> Iterator[Code]:
         yield from _codes(part, part.keep_only({*half}))
 
 
-def _tensor(emit: Emitter, buffer: Buffer) -> SSAValue:
+def _tensor(emit: Emitter, buffer: KernelBuffer) -> SSAValue:
     if buffer.value is None:
         assert buffer.constant is not None
         buffer.value = emit.tensor_constant(buffer.constant, _element(buffer))
     return buffer.value
 
 
-def _element(buffer: Buffer) -> Attribute:
+def _element(buffer: KernelBuffer) -> Attribute:
     return {"f32": f32, "f64": f64}.get(buffer.element) or IntegerType(bits_of(buffer.element))

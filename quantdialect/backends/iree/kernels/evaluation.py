@@ -9,12 +9,12 @@ from quantdialect.backends.iree.kernels.code import Code, Index, Value
 from quantdialect.backends.iree.kernels.formulas import (
     EXTENSIONS,
     Apply,
-    Constant,
     Formula,
-    Load,
     Lookup,
-    Position,
+    LoopIndex,
+    Number,
     Total,
+    VectorLoad,
     parts_in,
 )
 from quantdialect.backends.iree.kernels.memory import Loops, View, power_of_two_in
@@ -89,8 +89,10 @@ class Evaluation:
         """Computes here the parts that do not change along the `moving` loops, which are inside."""
         fixed: set[Formula] = set()
         for part in parts_in(*formulas):
-            is_still = isinstance(part, Load) and not any(part.view.strides[n] for n in moving)
-            if is_still or isinstance(part, Constant):
+            is_still = isinstance(part, VectorLoad) and not any(
+                part.view.strides[n] for n in moving
+            )
+            if is_still or isinstance(part, Number):
                 fixed.add(part)
             elif isinstance(part, Apply) and fixed.issuperset(part.operands):
                 fixed.add(part)
@@ -108,13 +110,13 @@ class Evaluation:
     def _evaluate(self, formula: Formula) -> Value | _Halves:
         code, place = self.code, self.place
         match formula:
-            case Constant(number, element):
+            case Number(number, element):
                 return code.constant(number, element)
             case Apply():
                 return self._apply(formula)
-            case Load(view):
+            case VectorLoad(view):
                 return self._load(view, place.offset(code, view), place.lane_stride(view))
-            case Position(view):
+            case LoopIndex(view):
                 first = code.value_of(place.offset(code, view))
                 if not (stride := place.lane_stride(view)):
                     return first
@@ -184,7 +186,7 @@ class Evaluation:
         offset, lane_stride = Index(table.offset), 0
         scattered: list[tuple[Value, int]] = []
         for index, stride in zip(lookup.indices, table.strides, strict=True):
-            if isinstance(index, Position):
+            if isinstance(index, LoopIndex):
                 offset += place.offset(code, index.view) * stride
                 lane_stride += place.lane_stride(index.view) * stride
             elif self(index).lanes:

@@ -31,18 +31,18 @@ _F32_MATH = ("erf", "tanh")
 
 
 @dataclass(frozen=True, eq=False)
-class Constant:
+class Number:
     number: float
     element: str
 
 
 @dataclass(frozen=True, eq=False)
-class Load:
+class VectorLoad:
     view: View
 
 
 @dataclass(frozen=True, eq=False)
-class Position:
+class LoopIndex:
     """`linalg.index`: the offset of a view that has no memory behind it."""
 
     view: View
@@ -71,12 +71,12 @@ class Total:
     element: str
 
 
-Formula = Constant | Load | Position | Lookup | Apply | Total
+Formula = Number | VectorLoad | LoopIndex | Lookup | Apply | Total
 
 
 def element_in(formula: Formula) -> str:
     match formula:
-        case Load(view) | Position(view) | Lookup(view):
+        case VectorLoad(view) | LoopIndex(view) | Lookup(view):
             return view.buffer.element
         case _:
             return formula.element
@@ -106,7 +106,7 @@ def _operands(formula: Formula) -> Sequence[Formula]:
 
 def views_in(*formulas: Formula) -> list[View]:
     """Those that have an axis for each loop."""
-    return [part.view for part in parts_in(*formulas) if isinstance(part, Load | Position)]
+    return [part.view for part in parts_in(*formulas) if isinstance(part, VectorLoad | LoopIndex)]
 
 
 def is_vectorizable(body: Block) -> bool:
@@ -154,7 +154,7 @@ def formula_of(
 
     def formula(value: SSAValue) -> Formula | None:
         if value not in known and (number := constant_value(value)) is not None:
-            known[value] = Constant(number.item(), str(value.type))
+            known[value] = Number(number.item(), str(value.type))
         return known[value]
 
     for op in body.ops:

@@ -9,7 +9,7 @@ from quantdialect.backends.iree.kernels.code import Code, Index, Value
 from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
 from quantdialect.backends.iree.kernels.formulas import Formula, views_in
 from quantdialect.backends.iree.kernels.memory import (
-    Buffer,
+    KernelBuffer,
     Loops,
     View,
     bits_of,
@@ -39,7 +39,7 @@ class Border(NamedTuple):
 
 
 @dataclass(eq=False)
-class Kernel:
+class VectorKernel:
     processor: Processor
     sizes: tuple[int, ...]
     """Of every loop."""
@@ -56,13 +56,13 @@ class Kernel:
     def write_loops(self, code: Code) -> None:
         raise NotImplementedError
 
-    def keep_only(self, needed: Set[Buffer]) -> list[Buffer]:
+    def keep_only(self, needed: Set[KernelBuffer]) -> list[KernelBuffer]:
         """Drops the stores that nothing reads, and gives the buffers of the rest."""
         self.stores = [store for store in self.stores if store.view.buffer in needed]
         self.borders = [border for border in self.borders if border.view.buffer in needed]
         return [store.view.buffer for store in self.stores]
 
-    def code(self, outputs: Sequence[Buffer]) -> Code:
+    def code(self, outputs: Sequence[KernelBuffer]) -> Code:
         code = Code(outputs)
         if self.borders:
             with code.first_workgroup():
@@ -83,7 +83,7 @@ class Kernel:
         for _, piece in place.pieces():
             Evaluation(code, piece).hoist([store.formula for store in self.stores], moving)
 
-    def finish_from(self, code: Code, place: Place, totals: Buffer, at: Index) -> None:
+    def finish_from(self, code: Code, place: Place, totals: KernelBuffer, at: Index) -> None:
         for first, piece in place.pieces():
             self.finish(code, piece, code.load(totals, at + first, piece.lanes))
 

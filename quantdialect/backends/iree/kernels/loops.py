@@ -12,9 +12,9 @@ from typing import NamedTuple
 from quantdialect.backends.iree.kernels.code import Code, Index, Value
 from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
 from quantdialect.backends.iree.kernels.formulas import Apply, Formula, element_in, views_in
-from quantdialect.backends.iree.kernels.kernel import COLUMNS_OF_A_WORKGROUP, Kernel
+from quantdialect.backends.iree.kernels.kernel import COLUMNS_OF_A_WORKGROUP, VectorKernel
 from quantdialect.backends.iree.kernels.memory import (
-    Buffer,
+    KernelBuffer,
     Loops,
     View,
     bits_of,
@@ -43,7 +43,7 @@ IDENTITIES: dict[str, Callable[[int], float]] = {
 """The ops that a reduction may combine its terms with, in any order."""
 
 
-def _workgroups(kernel: Kernel) -> int:
+def _workgroups(kernel: VectorKernel) -> int:
     return min(parts_of(math.prod(kernel.sizes), _WORK_OF_A_WORKGROUP), _MAX_WORKGROUPS)
 
 
@@ -56,7 +56,7 @@ def _split_off_run(loops: Loops, views: Sequence[View]) -> tuple[Loops, Loops]:
 
 
 @dataclass(eq=False)
-class Elementwise(Kernel):
+class Elementwise(VectorKernel):
     @property
     def kind(self) -> str:
         return "map"
@@ -75,15 +75,15 @@ class Elementwise(Kernel):
 
 
 @dataclass(eq=False)
-class Concatenation(Kernel):
-    parts: list[Kernel]
+class Concatenation(VectorKernel):
+    parts: list[VectorKernel]
     """Copies into one buffer."""
 
     @property
     def kind(self) -> str:
         return "concatenation"
 
-    def keep_only(self, needed: Set[Buffer]) -> list[Buffer]:
+    def keep_only(self, needed: Set[KernelBuffer]) -> list[KernelBuffer]:
         return self.parts[0].keep_only(needed)
 
     def write_loops(self, code: Code) -> None:
@@ -116,7 +116,7 @@ class _Tiling(NamedTuple):
 
 
 @dataclass(eq=False)
-class Reduction(Kernel):
+class VectorReduction(VectorKernel):
     reduced: Loops
     combine: str
     term: Formula
@@ -171,7 +171,7 @@ class Reduction(Kernel):
 
 
 @dataclass(eq=False)
-class ReductionInLanes(Reduction):
+class ReductionInLanes(VectorReduction):
     """Each lane has a result of its own, as each channel has in a pool."""
 
     @property
@@ -197,7 +197,7 @@ class ReductionInLanes(Reduction):
 
 
 @dataclass(eq=False)
-class ReductionAcrossLanes(Reduction):
+class ReductionAcrossLanes(VectorReduction):
     """The lanes lie along the last reduced loop, and are combined at the end."""
 
     @property

@@ -29,7 +29,7 @@ def bits_of(element: str) -> int:
 
 
 @dataclass(eq=False)
-class Buffer:
+class KernelBuffer:
     element: str
     size: int
     value: SSAValue | None = None
@@ -43,19 +43,21 @@ class Buffer:
 class View:
     """Has an axis for each axis of a tensor, or for each loop of a kernel."""
 
-    buffer: Buffer
+    buffer: KernelBuffer
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     offset: int = 0
 
     @staticmethod
-    def whole(buffer: Buffer, shape: Sequence[int], order: Sequence[int] | None = None) -> "View":
+    def whole(
+        buffer: KernelBuffer, shape: Sequence[int], order: Sequence[int] | None = None
+    ) -> "View":
         return View(buffer, tuple(shape), strides_of(shape, order))
 
     @staticmethod
     def of_array(values: Array, element: str) -> "View":
         flat = np.ascontiguousarray(values, DTYPES[element]).reshape(-1)
-        return View.whole(Buffer(element, flat.size, constant=flat), values.shape)
+        return View.whole(KernelBuffer(element, flat.size, constant=flat), values.shape)
 
     def array(self) -> Array | None:
         """A constant's elements, with size 1 along the axes that do not move."""

@@ -22,7 +22,7 @@ def fits_a_buffer(type: Attribute) -> bool:
     return is_static(type) and str(element_of(type)) in DTYPES
 
 
-class Operand(NamedTuple):
+class NestOperand(NamedTuple):
     value: SSAValue
     argument: BlockArgument
     indices: Array
@@ -38,9 +38,9 @@ class Operand(NamedTuple):
 class Nest:
     structured: Structured
     sizes: tuple[int, ...]
-    operands: list[Operand]
+    operands: list[NestOperand]
     """Those that the body reads, without the running result of a reduction."""
-    output: Operand
+    output: NestOperand
 
     @staticmethod
     def of(op: Operation) -> "Nest | None":
@@ -52,14 +52,14 @@ class Nest:
             return None
         if DYNAMIC in (lengths := structured.sizes):
             return None
-        operands: list[Operand] = []
+        operands: list[NestOperand] = []
         for number, (value, argument) in enumerate(zip(values, structured.body.args, strict=True)):
             linear = structured.coefficients(number)
             rows = [row.steps for row in linear if row and not row.start]
             indices = np.array(rows, np.int64).reshape(len(rows), len(lengths))
             if len(rows) < len(linear) or (indices < 0).any():
                 return None
-            operands.append(Operand(value, argument, indices * (np.array(lengths) > 1)))
+            operands.append(NestOperand(value, argument, indices * (np.array(lengths) > 1)))
         output = operands.pop() if structured.reductions else operands[-1]
         nest = Nest(structured, lengths, [o for o in operands if o.argument.first_use], output)
         return nest if nest._can_run() else None
@@ -79,7 +79,7 @@ class Nest:
             and all(self._is_in_bounds(operand) for operand in self.operands)
         )
 
-    def _is_in_bounds(self, operand: Operand) -> bool:
+    def _is_in_bounds(self, operand: NestOperand) -> bool:
         last = operand.indices @ (np.array(self.sizes, np.int64) - 1)
         return bool((last < shape_of(operand.value.type)).all())
 
@@ -101,6 +101,6 @@ class Nest:
         """The most that it adds to a kernel, with its result."""
         return len(self.operands) + len(tables_in(self.structured.body)) + 1
 
-    def seen(self, operand: Operand, view: View) -> View:
+    def seen(self, operand: NestOperand, view: View) -> View:
         """An operand's view, as the loops see it."""
         return view.indexed(operand.indices, self.sizes)

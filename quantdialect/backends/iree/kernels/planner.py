@@ -14,13 +14,13 @@ from quantdialect.analysis.dataflow import operands_of
 from quantdialect.backends.iree.kernels.bodies import Bodies
 from quantdialect.backends.iree.kernels.dispatches import Dispatcher, Handover
 from quantdialect.backends.iree.kernels.formulas import Formula, tables_in
-from quantdialect.backends.iree.kernels.kernel import MAX_BUFFERS, Kernel
+from quantdialect.backends.iree.kernels.kernel import MAX_BUFFERS, VectorKernel
 from quantdialect.backends.iree.kernels.loops import Elementwise
 from quantdialect.backends.iree.kernels.memory import Loops
-from quantdialect.backends.iree.kernels.nests import Nest, Operand
+from quantdialect.backends.iree.kernels.nests import Nest, NestOperand
 from quantdialect.backends.iree.kernels.processors import Processor
 from quantdialect.backends.iree.kernels.reductions import ReductionPlanner
-from quantdialect.backends.iree.kernels.tensors import Computed, Tensors, is_movement
+from quantdialect.backends.iree.kernels.tensors import InRegisters, KernelTensors, is_movement
 from quantdialect.builder.editing import erase_unused
 from quantdialect.builder.shapes import shape_of
 from quantdialect.builder.structured import Structured, plain_loop
@@ -35,7 +35,7 @@ def use_kernels(module: ModuleOp, processor: Processor) -> None:
         if isinstance(function, func.FuncOp) and len(function.body.blocks) == 1:
             block = function.body.block
             if any(map(_has_integer_weights, block.ops)):
-                _Planner(Tensors(processor)).run(block, dispatcher)
+                _Planner(KernelTensors(processor)).run(block, dispatcher)
 
 
 def _has_integer_weights(op: Operation) -> bool:
@@ -54,17 +54,17 @@ def _is_constant(value: SSAValue) -> bool:
 
 
 class _Planner:
-    def __init__(self, tensors: Tensors):
+    def __init__(self, tensors: KernelTensors):
         self._tensors = tensors
-        self._joined = Counter[Kernel]()
-        self._numbers: dict[Kernel, int] = {}
+        self._joined = Counter[VectorKernel]()
+        self._numbers: dict[VectorKernel, int] = {}
 
     def run(self, block: Block, dispatcher: Dispatcher) -> None:
         # IREE computes whatever depends on no argument once, when the module loads.
         varying: set[SSAValue] = set(block.args)
         taken: set[SSAValue] = set()
         handovers: list[Handover] = []
-        anchors: dict[Kernel, Operation] = {}
+        anchors: dict[VectorKernel, Operation] = {}
         for op in list(block.ops):
             used = operands_of(op)
             if not varying.isdisjoint(used):
@@ -92,7 +92,7 @@ class _Planner:
         if not nest.structured.reductions:
             computed = self._join(nest) or self._start(nest)
         elif planned := ReductionPlanner(self._tensors, nest).plan():
-            computed = Computed(*planned, shape_of(op.results[0].type), nest.output.indices)
+            computed = InRegisters(*planned, shape_of(op.results[0].type), nest.output.indices)
         else:
             return False
         self._tensors.computed[op.results[0]] = computed
@@ -100,7 +100,7 @@ class _Planner:
         self._numbers.setdefault(computed.kernel, len(self._numbers))
         return True
 
-    def _join(self, nest: Nest) -> Computed | None:
+    def _join(self, nest: Nest) -> InRegisters | None:
         """Computes the loop in a kernel that has one of its operands in registers."""
         tensors = self._tensors
         for host in sorted(nest.operands, key=self._age, reverse=True):
@@ -120,11 +120,11 @@ class _Planner:
             return None if kernel in tensors.finished else _result(nest, kernel, formula, loops)
         return None
 
-    def _age(self, operand: Operand) -> int:
+    def _age(self, operand: NestOperand) -> int:
         computed = self._tensors.computed.get(operand.value)
         return self._numbers[computed.kernel] if computed else -1
 
-    def _start(self, nest: Nest) -> Computed:
+    def _start(self, nest: Nest) -> InRegisters:
         bodies = Bodies(self._tensors, nest)
         kernel = Elementwise(self._tensors.processor, nest.sizes, self._order(nest, bodies))
         loops = np.eye(len(nest.sizes), dtype=np.int64)
@@ -143,15 +143,17 @@ class _Planner:
         return nest.parallel
 
 
-def _covers(nest: Nest, operand: Operand) -> bool:
+def _covers(nest: Nest, operand: NestOperand) -> bool:
     """Whether the loops read each element of the operand once."""
     is_as_large = math.prod(shape_of(operand.value.type)) == math.prod(nest.sizes)
     return is_as_large and all(operand.axis_of(loop) is not None for loop in nest.parallel)
 
 
-def _is_in_step(operand: Operand, loops: Array, computed: Computed) -> bool:
+def _is_in_step(operand: NestOperand, loops: Array, computed: InRegisters) -> bool:
     return np.array_equal(operand.indices @ loops, computed.indices)
 
 
-def _result(nest: Nest, kernel: Kernel, formula: Formula, loops: Array) -> Computed:
-    return Computed(kernel, formula, shape_of(nest.output.value.type), nest.output.indices @ loops)
+def _result(nest: Nest, kernel: VectorKernel, formula: Formula, loops: Array) -> InRegisters:
+    return InRegisters(
+        kernel, formula, shape_of(nest.output.value.type), nest.output.indices @ loops
+    )

@@ -16,9 +16,9 @@ import numpy as np
 
 from quantdialect.backends.iree.kernels.code import Code, Index, Value
 from quantdialect.backends.iree.kernels.evaluation import Place
-from quantdialect.backends.iree.kernels.kernel import COLUMNS_OF_A_WORKGROUP, Kernel
+from quantdialect.backends.iree.kernels.kernel import COLUMNS_OF_A_WORKGROUP, VectorKernel
 from quantdialect.backends.iree.kernels.memory import (
-    Buffer,
+    KernelBuffer,
     Loops,
     View,
     bits_of,
@@ -84,7 +84,7 @@ def panels(weights: Array, tile: Tile, depth: int) -> Array:
 
 
 @dataclass(eq=False)
-class Products(Kernel):
+class Products(VectorKernel):
     """The last loop of `order` counts the columns, and those before it the rows and `groups`."""
 
     step: DotStep
@@ -138,7 +138,7 @@ class Products(Kernel):
         return View.of_array(panels(weights, self.tile, self.step.depth), element)
 
     @contextmanager
-    def turns(self, code: Code, x: Buffer) -> Generator[Turn]:
+    def turns(self, code: Code, x: KernelBuffer) -> Generator[Turn]:
         tile, rows, columns = self.tile, self.row_count, self.count(self.columns)
         in_a_group = parts_of(columns, tile.columns)
         panel_count = self.count(self.groups) * in_a_group
@@ -164,7 +164,7 @@ class Products(Kernel):
         self,
         code: Code,
         turn: Turn,
-        x: Buffer,
+        x: KernelBuffer,
         inputs: Sequence[Index],
         runs: Sequence[tuple[int, int]],
         weights: View,

@@ -12,22 +12,22 @@ from quantdialect.backends.iree.kernels.depthwise import Depthwise, in_low_halve
 from quantdialect.backends.iree.kernels.formulas import (
     EXTENSIONS,
     Apply,
-    Constant,
     Formula,
-    Load,
+    Number,
     Total,
+    VectorLoad,
     element_in,
 )
-from quantdialect.backends.iree.kernels.kernel import Kernel
+from quantdialect.backends.iree.kernels.kernel import VectorKernel
 from quantdialect.backends.iree.kernels.loops import (
     IDENTITIES,
     ReductionAcrossLanes,
     ReductionInLanes,
 )
-from quantdialect.backends.iree.kernels.memory import DTYPES, Buffer, Loops, View, bits_of
-from quantdialect.backends.iree.kernels.nests import Nest, Operand
+from quantdialect.backends.iree.kernels.memory import DTYPES, KernelBuffer, Loops, View, bits_of
+from quantdialect.backends.iree.kernels.nests import Nest, NestOperand
 from quantdialect.backends.iree.kernels.products import Products, runs_of
-from quantdialect.backends.iree.kernels.tensors import Form, Tensors
+from quantdialect.backends.iree.kernels.tensors import KernelTensors, StoredForm
 from quantdialect.backends.iree.kernels.winograd import Patches, TransformedInput, Winograd
 from quantdialect.support.elements import Array
 
@@ -37,13 +37,13 @@ _MIN_COLUMNS_IN_A_GROUP = 4
 _MAX_FLOATS_IN_A_LANE = 2048
 """A longer float sum would drift, so the engine's own route splits it."""
 
-Planned = tuple[Kernel, Formula]
+Planned = tuple[VectorKernel, Formula]
 """A kernel, and the result of its reduction."""
 
 
 @dataclass
 class ReductionPlanner:
-    tensors: Tensors
+    tensors: KernelTensors
     nest: Nest
 
     def plan(self) -> Planned | None:
@@ -80,7 +80,7 @@ class ReductionPlanner:
         return None
 
     def _depthwise(
-        self, bodies: Bodies, operand: Operand, extension: str, weights: Array
+        self, bodies: Bodies, operand: NestOperand, extension: str, weights: Array
     ) -> Planned | None:
         nest, processor = self.nest, self.tensors.processor
         channels = [loop for loop in nest.parallel if weights.shape[loop] > 1]
@@ -97,7 +97,7 @@ class ReductionPlanner:
         return kernel, Total("i32")
 
     def _dense(
-        self, operand: Operand, extension: str, element: str, weights: Array
+        self, operand: NestOperand, extension: str, element: str, weights: Array
     ) -> Planned | None:
         nest, processor = self.nest, self.tensors.processor
         columns = [loop for loop in nest.parallel if not operand.indices[:, loop].any()]
@@ -116,14 +116,14 @@ class ReductionPlanner:
 
         if processor.bytes and element == "i8" and weights.itemsize == 1:
             step = processor.bytes
-            form = Form(flips_sign=is_signed != step.has_signed_input)
+            form = StoredForm(flips_sign=is_signed != step.has_signed_input)
         else:
             step = processor.words
-            form = Form(extension if element == "i8" else None)
+            form = StoredForm(extension if element == "i8" else None)
         if form.extension and not groups:
-            x, reduced = self._input(operand, Form(), 1)
+            x, reduced = self._input(operand, StoredForm(), 1)
             if patches := Patches.of(x, is_signed, weights, rows, reduced):
-                transformed = Buffer("i16", patches.count * patches.stride)
+                transformed = KernelBuffer("i16", patches.count * patches.stride)
                 self.tensors.finish(TransformedInput(processor, (), (), patches, transformed))
                 return Winograd(*common, step, x, weights, (), reduced, patches, transformed), total
         x, reduced = self._input(operand, form, step.depth)
@@ -132,13 +132,13 @@ class ReductionPlanner:
             total = Apply("arith.subi", [total, excess], "i32")
         return Products(*common, step, x, weights, groups, reduced), total
 
-    def _excess(self, weights: Array, shift: int) -> Load:
+    def _excess(self, weights: Array, shift: int) -> VectorLoad:
         """What the sums gain when flipping the sign bit adds `shift` to every input."""
         excess = weights.sum(self.nest.reduced, np.int64, keepdims=True) * shift
         table = View.of_array(excess.astype(np.int32), "i32")
-        return Load(table.indexed(np.diag(np.array(excess.shape) > 1), self.nest.sizes))
+        return VectorLoad(table.indexed(np.diag(np.array(excess.shape) > 1), self.nest.sizes))
 
-    def _input(self, operand: Operand, form: Form, depth: int) -> tuple[View, Loops]:
+    def _input(self, operand: NestOperand, form: StoredForm, depth: int) -> tuple[View, Loops]:
         """The input with long runs that a step may read past, and the loops along those runs."""
         nest, tensors = self.nest, self.tensors
         view = tensors.view(operand.value, form)
@@ -212,16 +212,16 @@ def _has_long_run(views: list[View], reduced: Loops) -> bool:
 def _numbers(formula: Formula) -> Array | None:
     """The weights that a factor stands for, in the narrowest type that holds them."""
     match formula:
-        case Constant(number, element) if element in DTYPES:
+        case Number(number, element) if element in DTYPES:
             values = np.array(int(number))
-        case Load(view):
+        case VectorLoad(view):
             values = view.array()
         case Apply("arith.extsi", [source]):
             values = _numbers(source)
         case Apply("arith.extui", [source]):
             codes, element = _numbers(source), element_in(source)
             values = None if codes is None else codes.astype(f"u{bits_of(element) // 8}")
-        case Apply("arith.andi", [source, Constant(mask)]):
+        case Apply("arith.andi", [source, Number(mask)]):
             codes = _numbers(source)
             values = None if codes is None else codes & np.int64(mask)
         case _:

@@ -17,15 +17,15 @@ from xdsl.ir import Operation, SSAValue
 
 from quantdialect.backends.iree.kernels.formulas import (
     Apply,
-    Constant,
     Formula,
-    Load,
     Lookup,
+    Number,
+    VectorLoad,
     element_in,
 )
-from quantdialect.backends.iree.kernels.kernel import MAX_BUFFERS, Border, Kernel, Store
+from quantdialect.backends.iree.kernels.kernel import MAX_BUFFERS, Border, Store, VectorKernel
 from quantdialect.backends.iree.kernels.loops import Concatenation, Elementwise
-from quantdialect.backends.iree.kernels.memory import DTYPES, Buffer, View, strides_of
+from quantdialect.backends.iree.kernels.memory import DTYPES, KernelBuffer, View, strides_of
 from quantdialect.backends.iree.kernels.nests import fits_a_buffer, is_static
 from quantdialect.backends.iree.kernels.processors import Processor
 from quantdialect.builder.shapes import element_of, shape_of
@@ -36,7 +36,7 @@ from quantdialect.support.elements import Array, without_repeats
 _RESHAPES = (tensor.ExpandShapeOp, tensor.CollapseShapeOp, tensor.CastOp)
 
 
-class Form(NamedTuple):
+class StoredForm(NamedTuple):
     """A change of each element on its way to memory."""
 
     extension: str | None = None
@@ -45,17 +45,17 @@ class Form(NamedTuple):
 
     def of(self, formula: Formula) -> Formula:
         if self.flips_sign:
-            return Apply("arith.xori", [formula, Constant(-128, "i8")], "i8")
+            return Apply("arith.xori", [formula, Number(-128, "i8")], "i8")
         return Apply(self.extension, [formula], "i16") if self.extension else formula
 
 
-AS_IT_IS = Form()
+AS_IT_IS = StoredForm()
 
 
-class Computed(NamedTuple):
+class InRegisters(NamedTuple):
     """A tensor that a kernel has in its registers."""
 
-    kernel: Kernel
+    kernel: VectorKernel
     formula: Formula
     shape: tuple[int, ...]
     indices: Array
@@ -74,7 +74,7 @@ class Computed(NamedTuple):
         strides = np.array(strides_of(self.shape, order), np.int64) @ self.indices
         return all(strides[loop] == 1 for loop in self.kernel.order[-1:])
 
-    def reshaped(self, shape: tuple[int, ...]) -> "Computed | None":
+    def reshaped(self, shape: tuple[int, ...]) -> "InRegisters | None":
         """None if a loop would run along two axes."""
         flat: list[int] = (np.array(strides_of(self.shape), np.int64) @ self.indices).tolist()
         indices = np.zeros((len(shape), len(flat)), np.int64)
@@ -90,7 +90,7 @@ class Computed(NamedTuple):
 
 
 def is_movement(op: Operation) -> bool:
-    """Whether `Tensors` sees through the op."""
+    """Whether `KernelTensors` sees through the op."""
     if len(op.results) != 1 or not is_static(op.results[0].type):
         return False
     if isinstance(op, tensor.PadOp):
@@ -111,13 +111,13 @@ def _scalar_tensor(op: tensor.PadOp) -> SSAValue | None:
     return source.operands[0] if source and is_outside and len(source.operands) == 1 else None
 
 
-class Tensors:
+class KernelTensors:
     def __init__(self, processor: Processor):
         self.processor = processor
-        self.computed: dict[SSAValue, Computed] = {}
-        self.finished: dict[Kernel, None] = {}
+        self.computed: dict[SSAValue, InRegisters] = {}
+        self.finished: dict[VectorKernel, None] = {}
         """The kernels that something reads, in an order to run them in. Nothing more joins them."""
-        self._views: dict[tuple[SSAValue, Form], View] = {}
+        self._views: dict[tuple[SSAValue, StoredForm], View] = {}
 
     def follow(self, op: Operation) -> None:
         """Notes a transpose or a reshape of what a kernel computes."""
@@ -130,10 +130,10 @@ class Tensors:
         elif isinstance(op, _RESHAPES) and (reshaped := source.reshaped(shape)):
             self.computed[op.results[0]] = reshaped
 
-    def finish(self, kernel: Kernel) -> None:
+    def finish(self, kernel: VectorKernel) -> None:
         self.finished.setdefault(kernel)
 
-    def view(self, value: SSAValue, form: Form = AS_IT_IS) -> View:
+    def view(self, value: SSAValue, form: StoredForm = AS_IT_IS) -> View:
         if (value, form) not in self._views:
             self._views[value, form] = self._find(value, form)
         return self._views[value, form]
@@ -159,7 +159,7 @@ class Tensors:
     def with_innermost(self, view: View, axis: int) -> View:
         return self.rearranged(view, [*(other for other in view.order if other != axis), axis])
 
-    def _find(self, value: SSAValue, form: Form) -> View:
+    def _find(self, value: SSAValue, form: StoredForm) -> View:
         if computed := self.computed.get(value):
             return self._store(computed, form, computed.order)
         op, shape = defining_op(value), shape_of(value.type)
@@ -183,21 +183,23 @@ class Tensors:
             return view
         return View.whole(self.rearranged(source, range(len(source.shape))).buffer, shape)
 
-    def _copy_of(self, value: SSAValue) -> Computed:
+    def _copy_of(self, value: SSAValue) -> InRegisters:
         view = self.view(value)
         return self._copy(view, view.order)
 
-    def _copy(self, view: View, order: Sequence[int]) -> Computed:
+    def _copy(self, view: View, order: Sequence[int]) -> InRegisters:
         loops = tuple(axis for axis in order if view.shape[axis] > 1)
         indices = np.diag(np.array(view.shape, np.int64) > 1).astype(np.int64)
         kernel = Elementwise(self.processor, view.shape, loops)
-        return Computed(kernel, Load(view.indexed(indices, view.shape)), view.shape, indices)
+        return InRegisters(
+            kernel, VectorLoad(view.indexed(indices, view.shape)), view.shape, indices
+        )
 
-    def _padded(self, op: tensor.PadOp, form: Form) -> View:
+    def _padded(self, op: tensor.PadOp, form: StoredForm) -> View:
         source = self.computed.get(op.source) or self._copy_of(op.source)
         padding: Formula
         if (number := constant_value(padding_of(op))) is not None:
-            padding = Constant(number.item(), element_in(source.formula))
+            padding = Number(number.item(), element_in(source.formula))
         else:
             # The producer may run before the padding is known, so a copy does the padding.
             scalar = _scalar_tensor(op)
@@ -205,7 +207,7 @@ class Tensors:
             padding, source = Lookup(self.view(scalar), []), self._copy_of(op.source)
         shape, low = shape_of(op.result.type), op.static_low.get_values()
         formula, steps = form.of(source.formula), [1] * len(shape)
-        whole = View.whole(Buffer(element_in(formula), math.prod(shape)), shape, source.order)
+        whole = View.whole(KernelBuffer(element_in(formula), math.prod(shape)), shape, source.order)
         starts, sizes = [0] * len(shape), list(shape)
         for axis in source.order:
             end = low[axis] + source.shape[axis]
@@ -220,7 +222,7 @@ class Tensors:
 
     def _joined(self, parts: Sequence[View], axis: int, shape: Sequence[int]) -> View:
         order = max(parts, key=lambda part: part.shape[axis]).order
-        whole = View.whole(Buffer(parts[0].buffer.element, math.prod(shape)), shape, order)
+        whole = View.whole(KernelBuffer(parts[0].buffer.element, math.prod(shape)), shape, order)
         starts, copies = [0] * len(shape), [self._copy(part, order) for part in parts]
         for copy in copies:
             place = whole.sliced(starts, copy.shape, [1] * len(shape))
@@ -229,24 +231,24 @@ class Tensors:
         self.finish(Concatenation(self.processor, (), (), [copy.kernel for copy in copies]))
         return whole
 
-    def _store(self, computed: Computed, form: Form, order: Sequence[int]) -> View:
+    def _store(self, computed: InRegisters, form: StoredForm, order: Sequence[int]) -> View:
         formula = form.of(computed.formula)
-        buffer = Buffer(element_in(formula), math.prod(computed.shape))
+        buffer = KernelBuffer(element_in(formula), math.prod(computed.shape))
         view = View.whole(buffer, computed.shape, order)
         self._write(computed, formula, view)
         return view
 
-    def _write(self, computed: Computed, formula: Formula, view: View) -> None:
+    def _write(self, computed: InRegisters, formula: Formula, view: View) -> None:
         kernel = computed.kernel
         kernel.stores.append(Store(formula, view.indexed(computed.indices, kernel.sizes)))
         self.finish(kernel)
 
 
-def _buffer_of(value: SSAValue) -> Buffer:
+def _buffer_of(value: SSAValue) -> KernelBuffer:
     values, size = constant_value(value), math.prod(shape_of(value.type))
     if values is not None:
         distinct = without_repeats(values)
         values = (
             np.broadcast_to(distinct.reshape(1), size) if distinct.size == 1 else values.ravel()
         )
-    return Buffer(str(element_of(value.type)), size, value, values)
+    return KernelBuffer(str(element_of(value.type)), size, value, values)

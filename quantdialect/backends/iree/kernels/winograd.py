@@ -13,8 +13,14 @@ import numpy as np
 
 from quantdialect.backends.iree.kernels.code import Code, Index, Value
 from quantdialect.backends.iree.kernels.evaluation import Place
-from quantdialect.backends.iree.kernels.kernel import Kernel
-from quantdialect.backends.iree.kernels.memory import Buffer, Loops, View, parts_of, power_of_two_in
+from quantdialect.backends.iree.kernels.kernel import VectorKernel
+from quantdialect.backends.iree.kernels.memory import (
+    KernelBuffer,
+    Loops,
+    View,
+    parts_of,
+    power_of_two_in,
+)
 from quantdialect.backends.iree.kernels.products import Products, panels
 from quantdialect.support.elements import Array
 
@@ -99,15 +105,15 @@ def _output_transform(code: Code, line: Sequence[Value]) -> list[Value]:
 
 
 @dataclass(eq=False)
-class TransformedInput(Kernel):
+class TransformedInput(VectorKernel):
     patches: Patches
-    result: Buffer
+    result: KernelBuffer
 
     @property
     def kind(self) -> str:
         return "patches"
 
-    def keep_only(self, needed: Set[Buffer]) -> list[Buffer]:
+    def keep_only(self, needed: Set[KernelBuffer]) -> list[KernelBuffer]:
         return [self.result] if self.result in needed else []
 
     def write_loops(self, code: Code) -> None:
@@ -137,7 +143,7 @@ class Winograd(Products):
     """A row of the tile is a patch, and each of its 16 points has a sum over the channels."""
 
     patches: Patches
-    transformed: Buffer
+    transformed: KernelBuffer
 
     @property
     def kind(self) -> str:
@@ -172,7 +178,7 @@ class Winograd(Products):
         points = points.reshape(1, len(filters), _POINTS, -1)
         return View.of_array(panels(points, self.tile, self.step.depth), "i16")
 
-    def _finish_patch(self, code: Code, corner: Place, sums: Buffer, row: Index) -> None:
+    def _finish_patch(self, code: Code, corner: Place, sums: KernelBuffer, row: Index) -> None:
         tile = self.tile
         outputs = code.scratch("i32", 4 * tile.columns)
         with code.loop(tile.vectors) as vector:

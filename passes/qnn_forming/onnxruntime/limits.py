@@ -5,8 +5,8 @@ from itertools import zip_longest
 from xdsl.dialects.builtin import f32
 
 from quantdialect.builder.shapes import element_of
-from quantdialect.passes.qnn_forming.onnx_graph import DEQUANTIZE, QUANTIZE, GraphNode
-from quantdialect.passes.qnn_forming.onnx_groups import KERNELS, LAYERS, sink, source
+from quantdialect.passes.qnn_forming.onnxruntime.graph import DEQUANTIZE, QUANTIZE, GraphNode
+from quantdialect.passes.qnn_forming.onnxruntime.groups import KERNELS, LAYERS, sink, source
 
 _PRODUCTS = (*LAYERS, "ConvTranspose", "Einsum")
 # These round several times, in an order of the runtime's own.

@@ -35,7 +35,7 @@ _MAX_VERSIONS, _MAX_BYTES = 64, 1 << 30
 _LARGE_BYTES = 16 << 20
 
 
-class Versions:
+class Specializations:
     signature: Signature
     """If the model needs fixed sizes, it has only inputs."""
     needs_fixed_sizes: str | None = None

@@ -26,7 +26,7 @@ class Unfusable(Mismatch):
     """The reason why an op has no integer form."""
 
 
-class Origin(NamedTuple):
+class Candidate(NamedTuple):
     """An op that would compute a term's codes and round them too, if the term has `scale`."""
 
     scale: Array
@@ -35,7 +35,7 @@ class Origin(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Term:
+class ScaledTensor:
     """`(codes - zero_point) * scale`. The two arrays have an axis for each axis of the sum."""
 
     codes: SSAValue | Array
@@ -52,7 +52,7 @@ class Term:
     """Whether the grid is still that of a `dcast`, but perhaps for its sign."""
     is_rounded: bool = False
     """Whether the codes are only within one step of the value."""
-    origins: tuple[Origin, ...] = ()
+    origins: tuple[Candidate, ...] = ()
 
     @property
     def rank(self) -> int:
@@ -73,16 +73,16 @@ class Term:
             return None
         return moved(self.codes, self.axes, self.rank)
 
-    def moved(self, targets: Sequence[int | None], rank: int) -> "Term":
+    def moved(self, targets: Sequence[int | None], rank: int) -> "ScaledTensor":
         axes = tuple(None if axis is None else targets[axis] for axis in self.axes)
         zero_point, scale = (moved(a, targets, rank) for a in (self.zero_point, self.scale))
         return replace(self, axes=axes, zero_point=zero_point, scale=scale)
 
-    def on(self, codes: SSAValue | Array) -> "Term":
+    def on(self, codes: SSAValue | Array) -> "ScaledTensor":
         """The same grid on other codes, whose axes are those of the sum."""
         return replace(self, codes=codes, axes=tuple(range(self.rank)), origins=())
 
-    def has_grid_of(self, other: "Term") -> bool:
+    def has_grid_of(self, other: "ScaledTensor") -> bool:
         return (
             self.storage.name == other.storage.name
             and np.array_equal(self.scale, other.scale)
@@ -91,10 +91,10 @@ class Term:
 
 
 @dataclass(frozen=True)
-class Linear:
+class AffineSum:
     """`clamp(sum(terms) + offset, low, high)`. Without terms it is a constant."""
 
-    terms: tuple[Term, ...]
+    terms: tuple[ScaledTensor, ...]
     offset: Array
     low: float = -math.inf
     high: float = math.inf
@@ -102,19 +102,19 @@ class Linear:
     """Padding of -infinity on each axis. It is held as the lowest code, so it needs a maximum."""
 
     @staticmethod
-    def of(term: Term) -> "Linear":
-        return Linear((term,), np.zeros([1] * term.rank))
+    def of(term: ScaledTensor) -> "AffineSum":
+        return AffineSum((term,), np.zeros([1] * term.rank))
 
     @staticmethod
-    def of_constant(values: Array) -> "Linear":
-        return Linear((), without_repeats(values))
+    def of_constant(values: Array) -> "AffineSum":
+        return AffineSum((), without_repeats(values))
 
     @property
     def is_clamped(self) -> bool:
         return (self.low, self.high) != (-math.inf, math.inf)
 
     @property
-    def plain_term(self) -> Term | None:
+    def plain_term(self) -> ScaledTensor | None:
         """The term of a value that is only dequantized, moved and perhaps clamped."""
         if len(self.terms) != 1 or self.offset.any():
             return None
@@ -131,9 +131,9 @@ class Linear:
             return None
         return min(max(offset.item(), self.low), self.high) if self.is_clamped else offset.item()
 
-    def without_constant_terms(self) -> tuple[list[Term], Array]:
+    def without_constant_terms(self) -> tuple[list[ScaledTensor], Array]:
         """The terms that vary, and the offset with the others in it."""
-        terms, offset = list[Term](), self.offset.astype(np.float64)
+        terms, offset = list[ScaledTensor](), self.offset.astype(np.float64)
         for term in self.terms:
             if (codes := term.constant()) is None:
                 terms.append(term)
@@ -142,22 +142,24 @@ class Linear:
                 offset = _combined(np.add, offset, _combined(np.multiply, steps, term.scale))
         return terms, np.asarray(offset)
 
-    def moved(self, targets: Sequence[int | None], rank: int) -> "Linear":
+    def moved(self, targets: Sequence[int | None], rank: int) -> "AffineSum":
         """The same sum, where axis `i` has become axis `targets[i]`, or is read at 0 for None."""
         terms = tuple(term.moved(targets, rank) for term in self.terms)
         return replace(self, terms=terms, offset=moved(self.offset, targets, rank))
 
-    def reshaped(self, move: Callable[[Term], Term], reshape: Callable[[Array], Array]) -> "Linear":
+    def reshaped(
+        self, move: Callable[[ScaledTensor], ScaledTensor], reshape: Callable[[Array], Array]
+    ) -> "AffineSum":
         return replace(self, terms=tuple(map(move, self.terms)), offset=reshape(self.offset))
 
-    def plus(self, other: "Linear") -> "Linear":
+    def plus(self, other: "AffineSum") -> "AffineSum":
         if self.is_clamped or other.is_clamped:
             raise Unfusable("it adds to a clamped value that is not quantized first")
         if len(terms := self.terms + other.terms) > _MAX_TERMS:
             raise Unfusable(f"it sums more than {_MAX_TERMS} quantized tensors")
-        return Linear(terms, _combined(np.add, self.offset, other.offset))
+        return AffineSum(terms, _combined(np.add, self.offset, other.offset))
 
-    def times(self, factor: Array) -> "Linear":
+    def times(self, factor: Array) -> "AffineSum":
         if self.is_clamped and (factor.size > 1 or factor.item() <= 0):
             raise Unfusable("it scales a clamped value that is not quantized first")
         is_sign = factor.size == 1 and abs(factor.item()) == 1
@@ -171,28 +173,28 @@ class Linear:
         )
         stretch = float(factor.item()) if self.is_clamped else 1
         offset = _combined(np.multiply, self.offset, factor)
-        return Linear(terms, offset, self.low * stretch, self.high * stretch)
+        return AffineSum(terms, offset, self.low * stretch, self.high * stretch)
 
-    def clamped(self, low: float = -math.inf, high: float = math.inf) -> "Linear":
+    def clamped(self, low: float = -math.inf, high: float = math.inf) -> "AffineSum":
         if not self.terms:
-            return Linear.of_constant(np.clip(self.offset.astype(np.float64), low, high))
+            return AffineSum.of_constant(np.clip(self.offset.astype(np.float64), low, high))
         new_low, new_high = (min(max(bound, low), high) for bound in (self.low, self.high))
         return replace(self, low=new_low, high=new_high)
 
 
 @dataclass
-class Forming:
+class FormingState:
     """The pass's options, and what it has learned so far."""
 
     runtime: ArithmeticName | None
     double_rounding: bool
-    sums: dict[SSAValue, Linear] = field(default_factory=dict[SSAValue, Linear])
+    sums: dict[SSAValue, AffineSum] = field(default_factory=dict[SSAValue, AffineSum])
     ranges: dict[SSAValue, tuple[int, int]] = field(default_factory=dict[SSAValue, tuple[int, int]])
     """The least and greatest of codes that were made here."""
     length_checks: dict[Operation, SSAValue] = field(default_factory=dict[Operation, SSAValue])
     """Each assertion about a loop, which must go if the loop does."""
-    biased: dict[tuple[Operation, bytes], Term] = field(
-        default_factory=dict[tuple[Operation, bytes], Term]
+    biased: dict[tuple[Operation, bytes], ScaledTensor] = field(
+        default_factory=dict[tuple[Operation, bytes], ScaledTensor]
     )
     """The sums of products that have been given a bias, so that none is computed twice."""
     in_floats: set[Operation] = field(default_factory=set[Operation])
@@ -200,14 +202,14 @@ class Forming:
     real_results: set[Operation] = field(default_factory=set[Operation])
     """The ends of the matrix products whose integer sums the runtime turns into floats."""
 
-    def padded_sum(self, value: SSAValue) -> Linear:
+    def padded_sum(self, value: SSAValue) -> AffineSum:
         if value in self.sums:
             return self.sums[value]
         if not is_tensor(value.type) and (constant := constant_value(value)) is not None:
-            return Linear.of_constant(constant)
+            return AffineSum.of_constant(constant)
         raise Unfusable("it has an operand that is neither dequantized nor constant")
 
-    def sum(self, value: SSAValue) -> Linear:
+    def sum(self, value: SSAValue) -> AffineSum:
         if (linear := self.padded_sum(value)).padding_for_max:
             raise Unfusable("it reads padding of -infinity")
         return linear

@@ -18,7 +18,7 @@ from quantdialect.builder.shapes import DYNAMIC
 from quantdialect.builder.structured import padding_of
 from quantdialect.builder.values import constant_value
 from quantdialect.dialect.uniform import UniformType
-from quantdialect.passes.qnn_forming.onnx_graph import DEQUANTIZE, QUANTIZE, GraphNode
+from quantdialect.passes.qnn_forming.onnxruntime.graph import DEQUANTIZE, QUANTIZE, GraphNode
 
 LAYERS = ("Conv", "MatMul", "Gemm")
 SEE_THE_SIGN = ("Add", "Mul", "AveragePool")
@@ -112,7 +112,7 @@ def before_padding(node: GraphNode) -> GraphNode:
 
 
 @dataclass
-class Layer:
+class SessionLayer:
     """A Conv, MatMul or Gemm, as the session has it."""
 
     kind: str
@@ -125,10 +125,10 @@ class Layer:
     transposes_weights: bool = False
 
     @staticmethod
-    def of(node: GraphNode) -> "Layer":
+    def of(node: GraphNode) -> "SessionLayer":
         input, *others = node.inputs
         weights, bias = (others or [input])[0], others[1] if len(others) > 1 else None
-        layer = Layer(node.kind, node, node, input, weights, bias, bool(node.fact("transB")))
+        layer = SessionLayer(node.kind, node, node, input, weights, bias, bool(node.fact("transB")))
         if node.kind == "Conv":
             layer.input = before_padding(input)
         if node.kind == "MatMul" and (addend := _gemm_addend(node)):

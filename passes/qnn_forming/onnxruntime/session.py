@@ -16,23 +16,23 @@ from quantdialect.dialect.binding import mark_inexact
 from quantdialect.dialect.onnx_nodes import NODE_MARK
 from quantdialect.params.runtime import Runtime
 from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
-from quantdialect.passes.qnn_forming import onnx_rewrites as rewrites
 from quantdialect.passes.qnn_forming.float_layers import float_products
-from quantdialect.passes.qnn_forming.former import Former
-from quantdialect.passes.qnn_forming.linear import Forming
-from quantdialect.passes.qnn_forming.onnx_graph import DEQUANTIZE, GraphNode, read_graph
-from quantdialect.passes.qnn_forming.onnx_groups import (
+from quantdialect.passes.qnn_forming.former import QnnFormer
+from quantdialect.passes.qnn_forming.onnxruntime import rewrites
+from quantdialect.passes.qnn_forming.onnxruntime.graph import DEQUANTIZE, GraphNode, read_graph
+from quantdialect.passes.qnn_forming.onnxruntime.groups import (
     KERNELS,
     LAYERS,
     SEE_THE_SIGN,
-    Layer,
+    SessionLayer,
     Side,
     before_padding,
     rounding_block_of,
     sink,
     source,
 )
-from quantdialect.passes.qnn_forming.onnx_limits import why_floats_differ, why_layout_matters
+from quantdialect.passes.qnn_forming.onnxruntime.limits import why_floats_differ, why_layout_matters
+from quantdialect.passes.qnn_forming.sums import FormingState
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.support.diagnostics import blame
 from quantdialect.support.elements import Array
@@ -41,7 +41,7 @@ from quantdialect.support.elements import Array
 class Session:
     """What the session does with each node of a module that comes from ONNX."""
 
-    def __init__(self, module: ModuleOp, forming: Forming):
+    def __init__(self, module: ModuleOp, forming: FormingState):
         self._module, self._forming = module, forming
         self._kernels: list[Operation] = []
         """The last op of each group that must become an integer kernel."""
@@ -71,9 +71,9 @@ class Session:
         # A product that comes from no graph is taken for a MatMul.
         known = {op for node in self._nodes for op in node.ops}
         if products := set(float_products(self._module)) - known:
-            again = Forming(Runtime.ONNXRUNTIME, double_rounding=False, real_results=products)
+            again = FormingState(Runtime.ONNXRUNTIME, double_rounding=False, real_results=products)
             again.in_floats = self._forming.in_floats
-            Former(again).form(self._module)
+            QnnFormer(again).form(self._module)
         if self._nodes:
             self._forget_the_graph()
 
@@ -87,7 +87,7 @@ class Session:
     def _visit(self, node: GraphNode) -> None:
         if cause := why_layout_matters(node):
             _refuse(node.ops[0], cause)
-        if node.kind in LAYERS and self._joins_layer(layer := Layer.of(node)):
+        if node.kind in LAYERS and self._joins_layer(layer := SessionLayer.of(node)):
             self._settled.add(layer.last)
         elif node.kind in KERNELS and self._joins_group(node):
             self._kernels.append(node.ops[0])
@@ -116,7 +116,7 @@ class Session:
             _make_unsigned(node, inputs, sides)
         return True
 
-    def _joins_layer(self, layer: Layer) -> bool:
+    def _joins_layer(self, layer: SessionLayer) -> bool:
         (x, w, y), bias = layer.sides(), layer.bias
         rounds_constants = y is not None and layer.kind != "MatMul"
         rounds_bias = rounds_constants and bias is not None and _is_float_vector(bias)
@@ -158,7 +158,7 @@ def _refuse(op: Operation, cause: str) -> None:
 def _rounding_block(node: GraphNode) -> int | None:
     if node.kind == "MatMulNBits" and node.fact("accuracy_level") == 4:
         return rounding_block_of(node)
-    return Layer.of(node).rounding_block() if node.kind in LAYERS else None
+    return SessionLayer.of(node).rounding_block() if node.kind in LAYERS else None
 
 
 def _before_readers(input: GraphNode, node: GraphNode) -> Emitter:
@@ -200,7 +200,7 @@ def _is_float_vector(node: GraphNode) -> bool:
     return not node.kind and node.is_constant and len(node.shape) == 1
 
 
-def _has_a_scale_for_each_output(layer: Layer, w: Side) -> bool:
+def _has_a_scale_for_each_output(layer: SessionLayer, w: Side) -> bool:
     axis = 0 if layer.kind == "Conv" or layer.transposes_weights else 1
     is_matrix = layer.kind == "Conv" or len(layer.weights.shape) == 2
     is_per_axis = isinstance(w.type, UniformQuantizedPerAxisType)
@@ -211,7 +211,7 @@ def _steps(x: Side, w: Side) -> Array:
     return (x.type.scale_array.astype(np.float32) * w.type.scale_array.astype(np.float32)).ravel()
 
 
-def _takes_bias(layer: Layer, x: Side, w: Side | None) -> bool:
+def _takes_bias(layer: SessionLayer, x: Side, w: Side | None) -> bool:
     """A Gemm takes any int32 codes, and a Conv those whose grid is near that of its sums."""
     if w is None or not layer.bias or not (bias := source(layer.bias)) or bias.storage != "i32":
         return False
@@ -222,7 +222,7 @@ def _takes_bias(layer: Layer, x: Side, w: Side | None) -> bool:
     return layer.kind == "Gemm" or (is_near and not bias.type.zero_point_array.any())
 
 
-def _kernel_bias(layer: Layer, bias: GraphNode, steps: Array) -> SSAValue:
+def _kernel_bias(layer: SessionLayer, bias: GraphNode, steps: Array) -> SSAValue:
     emit, cast = _before_readers(bias, layer.last), defining_op(bias.result)
     if isinstance(cast, DequantizeCastOp):
         codes = codes_of(emit, cast.input)
@@ -231,7 +231,7 @@ def _kernel_bias(layer: Layer, bias: GraphNode, steps: Array) -> SSAValue:
     return rewrites.bias_in_steps(emit, codes, steps, len(bias.shape) - 1)
 
 
-def _without_alpha(layer: Layer, x: Side, alpha: float) -> Operation:
+def _without_alpha(layer: SessionLayer, x: Side, alpha: float) -> Operation:
     """The kernel rounds alpha into its input's scale. Gives the op that then ends the layer."""
     node, emit = layer.product, _before_readers(layer.input, layer.product)
     node.replace_input(

@@ -1,0 +1,3 @@
+"""The rewrites of ONNX Runtime's default session, replayed before forming."""
+
+__all__: list[str] = []
