@@ -94,7 +94,7 @@ def _settings(op: QuantizeCastOp) -> tuple[Attribute, dict[str, Attribute]]:
 
 
 def _only_quantizer(value: SSAValue) -> QuantizeCastOp | None:
-    """If all that reads the elements of `value` is alike casts, merges them into its only user."""
+    """Merges the casts that read `value` into one, if they are alike and nothing else reads it."""
     users = [use.operation for use in value.uses]
     casts = [op for op in users if isinstance(op, QuantizeCastOp)]
     sizes = [op for op in users if isinstance(op, tensor.DimOp)]

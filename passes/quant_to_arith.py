@@ -57,7 +57,7 @@ class QuantToArithPass(ModulePass):
 
 
 def _only_passes_codes_along(op: Operation) -> bool:
-    """To an op of any other dialect, registered or not, the scale in a type may matter."""
+    """Whether the op ignores the scales in its types, as one of another dialect may not."""
     if op.has_trait(IsTerminator, value_if_unregistered=False):
         op = op.parent_op() or op
     return op.name.partition(".")[0] in _STRUCTURAL_DIALECTS

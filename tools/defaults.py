@@ -10,7 +10,7 @@ from quantdialect.support.array_files import open_arrays
 def with_given_defaults(
     shapes: Shapes | None, model: str, specs: Sequence[str], are_samples: bool
 ) -> Shapes | None:
-    """`shapes`, with that of each such input in a whole .npz, which makes it an argument."""
+    """Adds to `shapes` that of each such input in a whole .npz, which makes it an argument."""
     if (format := model_format(model)) is None:
         return shapes
     arrays = {

@@ -80,7 +80,7 @@ def _instantiate(spec: ArgSpec) -> ModulePass:
 
 @dataclass(frozen=True)
 class _AcceptApproximations(ModulePass):
-    """`--approximate` for a runtime that only the module names."""
+    """Applies `--approximate` for a runtime that only the module names."""
 
     name = "approximate"
 

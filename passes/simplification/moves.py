@@ -26,7 +26,7 @@ from quantdialect.rewriting.sizes import measure_further_up
 
 
 class SinkDequantize(RewritePattern):
-    """`move(dcast(q))` becomes `dcast(move(q))`."""
+    """Turns `move(dcast(q))` into `dcast(move(q))`."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         move = _cheap_move(op)
@@ -36,7 +36,7 @@ class SinkDequantize(RewritePattern):
 
 
 class HoistQuantize(RewritePattern):
-    """`qcast(move(x))` becomes `move(qcast(x))`."""
+    """Turns `qcast(move(x))` into `move(qcast(x))`."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: QuantizeCastOp, rewriter: PatternRewriter, /) -> None:

@@ -103,7 +103,7 @@ def compile_model(
 
 
 def _check_header_is_ours(path: str) -> None:
-    """No argument names the header, so it replaces only one that an earlier run wrote."""
+    """Refuses to replace a header that no earlier run wrote, since no argument names it."""
     if not os.path.isfile(path):
         return
     with file_errors("read", path), open(path, encoding="utf-8-sig", errors="replace") as file:
@@ -159,7 +159,9 @@ def _outputs(entry: Entry) -> list[Port]:
 
 
 def _port(name: str | None, value: SSAValue, typed: SSAValue, is_unsigned: bool) -> Port:
-    """`typed` has the same codes as `value`, perhaps with a quantized type."""
+    """
+    Describes an input or output. `typed` has the codes of `value`, perhaps in a quantized type.
+    """
     element = element_of(typed.type)
     if isinstance(element, StoredType):
         is_unsigned = not element.is_signed

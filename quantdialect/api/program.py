@@ -38,12 +38,12 @@ class Program:
         cache: bool = True,
     ):
         """
-        `source` is a module, which is left as it is, or the path of MLIR, a model or a .vmfb.
-        `function` defaults to `main`, or to the only public one. `fuse` runs `fuse-quant-ops`,
-        and `runtime` does so with that runtime's bits. A layer that cannot have them is an error,
-        or with `approximate` a warning. `rounding` is the mode of the ops that name none. `shapes`
-        fixes the sizes of named inputs. `device`, `threads` and `cache` are for the IREE engine,
-        which by default uses every core.
+        Reads and compiles a function. `source` is a module, which is left as it is, or the path of
+        MLIR, a model or a .vmfb. `function` defaults to `main`, or to the only public one. `fuse`
+        runs `fuse-quant-ops`, and `runtime` does so with that runtime's bits. A layer that cannot
+        have them is an error, or with `approximate` a warning. `rounding` is the mode of the ops
+        that name none. `shapes` fixes the sizes of named inputs. `device`, `threads` and `cache`
+        are for the IREE engine, which by default uses every core.
         """
         path = "" if isinstance(source, ModuleOp) else os.fspath(source)
         if is_bytecode(path) and engine in ENGINES:
@@ -69,12 +69,12 @@ class Program:
 
     @property
     def input_aliases(self) -> Mapping[str, str]:
-        """From the names in a TFLite signature, which calls also take, to `input_names`."""
+        """Maps the names in a TFLite signature, which calls also take, to `input_names`."""
         return self._signature.input_aliases
 
     @property
     def argument_types(self) -> tuple[Attribute, ...]:
-        """After lowering, where a quantized argument is its codes."""
+        """The arguments' types after lowering, where a quantized one is its codes."""
         return self._signature.type.inputs.data
 
     @property
@@ -84,12 +84,12 @@ class Program:
 
     @property
     def result_aliases(self) -> Mapping[str, str]:
-        """From the names in a TFLite signature to `result_names`."""
+        """Maps the names in a TFLite signature to `result_names`."""
         return self._with_results().result_aliases
 
     @property
     def result_types(self) -> tuple[Attribute, ...]:
-        """Of a model that needs fixed sizes, those of the latest call."""
+        """The results' types. A model that needs fixed sizes gives those of the latest call."""
         return self._with_results().type.outputs.data
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:

@@ -37,14 +37,14 @@ def broadcast_sizes(*shapes: Sequence[Size]) -> tuple[list[Size], list[Indices]]
 def broadcasting(
     emit: Emitter, body: Body, *values: SSAValue, element: Attribute | None = None
 ) -> SSAValue:
-    """`body` of one element of each value. `element` defaults to that of the first."""
+    """Applies `body` to one element of each value. `element` defaults to that of the first."""
     sizes, indices = broadcast_sizes(*map(emit.sizes, values))
     element = element or element_of(values[0].type)
     return emit.map(sizes, element, body, *map(Indexed, values, indices))
 
 
 def broadcast_to(emit: Emitter, value: SSAValue, sizes: Sequence[Size]) -> SSAValue:
-    """`value`, repeated to the shape that its own and `sizes` broadcast to."""
+    """Repeats `value` to the shape that its own and `sizes` broadcast to."""
     own = emit.sizes(value)
     common, (indices, _) = broadcast_sizes(own, sizes)
     if common == own:
@@ -67,7 +67,7 @@ def mapped(
     body: Callable[[Emitter, SSAValue], SSAValue],
     element: Attribute | None = None,
 ) -> SSAValue:
-    """`body` of each element. `element` defaults to the value's own."""
+    """Applies `body` to each element. `element` defaults to the value's own."""
     return emit.elementwise(value, element or element_of(value.type), body)
 
 

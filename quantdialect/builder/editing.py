@@ -63,7 +63,7 @@ def _is_dead(op: Operation) -> bool:
 
 
 def _is_pure(op: Operation) -> bool:
-    """xDSL leaves the trait off `linalg` ops on tensors and several `arith` ops."""
+    """Whether the op has no effects. xDSL leaves that trait off `linalg` and some `arith` ops."""
     if op_name(op).startswith("linalg.") and all(is_tensor(type) for type in op.result_types):
         body = (inner for region in op.regions for inner in region.ops)
         return all(inner.has_trait(IsTerminator) or _is_pure(inner) for inner in body)

@@ -188,7 +188,9 @@ class Emitter(ScalarEmitter):
     def elementwise(
         self, value: SSAValue, element: Attribute, body: Body, *others: LoopOperand
     ) -> SSAValue:
-        """`body` of a scalar, or of each element of a tensor. `others` are indexed by its axes."""
+        """
+        Applies `body` to a scalar, or to each element. `others` are indexed by `value`'s axes.
+        """
         if is_tensor(value.type):
             return self.map(self.sizes(value), element, body, whole(value), *others)
         inputs, with_constants = self._with_constants(body, (whole(value), *others))

@@ -23,7 +23,7 @@ class FormulaEmitter(Emitter):
         self._vectors: dict[tuple[str, bytes, Attribute], SSAValue] = {}
 
     def table(self, values: ArrayLike, type: Attribute) -> SSAValue:
-        """This element's entry in constants that broadcast to the result."""
+        """Gives this element's entry in constants that broadcast to the result."""
         values = compact(np.asarray(values))
         if values.size == 1:
             return self.constant(values.item(), type)
@@ -31,7 +31,7 @@ class FormulaEmitter(Emitter):
         return self.point.block.insert_arg(type, len(self.point.block.args))
 
     def look_up(self, values: Array, type: Attribute, index: SSAValue) -> SSAValue:
-        """`values[index]`, for a vector of constants and an integer that lies inside it."""
+        """Emits `values[index]`, for a vector of constants and an integer that lies inside it."""
         if (key := (values.dtype.str, values.tobytes(), type)) not in self._vectors:
             self._vectors[key] = self._outer.tensor_constant(values, type)
         return self.scalar(self._vectors[key], self.convert(index, IndexType()))

@@ -7,7 +7,7 @@ from quantdialect.support.diagnostics import QuantError, op_error, shorten
 
 
 def choose_function(module: ModuleOp, name: str | None) -> func.FuncOp:
-    """`name` is plain, or a path through nested modules such as `outer::inner::main`."""
+    """Finds the function to run, by a plain name or a path such as `outer::inner::main`."""
     defined = [op for op in module.walk() if isinstance(op, func.FuncOp) and not op.is_declaration]
     if not defined:
         raise QuantError("there is no function to run")
@@ -35,7 +35,7 @@ def _path_of(function: func.FuncOp, root: ModuleOp) -> str:
 
 
 def reachable_copies(entry: func.FuncOp) -> dict[str, func.FuncOp]:
-    """`entry` comes first. A call names a function of the same module, not of one inside it."""
+    """Copies `entry`, and then all that it calls. A call names a function of the same module."""
     siblings = entry.parent.ops if entry.parent else [entry]
     functions = {op.sym_name.data: op for op in siblings if isinstance(op, func.FuncOp)}
     copies: dict[str, func.FuncOp] = {}

@@ -11,7 +11,7 @@ _MAX_ADDED_OPS = 100_000
 
 
 def inline_calls(function: func.FuncOp, functions: Mapping[str, func.FuncOp]) -> None:
-    """Of those in the function's own blocks. A callee that branches or recurses stays a call."""
+    """Inlines the calls in the function's own blocks, unless the callee branches or recurses."""
     callers = frozenset({function.sym_name.data})
     pending = [(op, callers) for block in function.body.blocks for op in block.ops]
     room = _MAX_ADDED_OPS

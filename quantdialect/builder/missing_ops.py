@@ -75,7 +75,7 @@ _SHAPE = TensorType.constr(IndexType())
 
 @irdl_op_definition
 class UnrankedReshapeOp(IRDLOperation):
-    """xDSL's op of this name takes only ranked tensors, and reads no other in custom syntax."""
+    """A `tensor.reshape` that also takes unranked tensors, as xDSL's does not."""
 
     name = "tensor.reshape"
 

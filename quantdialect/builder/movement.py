@@ -124,7 +124,7 @@ def sliced(emit: Emitter, value: SSAValue, ranges: Mapping[int, range]) -> SSAVa
 
 
 def spread_out(emit: Emitter, value: SSAValue, strides: Sequence[int], filler: Operand) -> SSAValue:
-    """`value` with its elements `strides` apart, and `filler` between them."""
+    """Puts the elements of `value` `strides` apart, with `filler` between them."""
     if all(stride == 1 for stride in strides):
         return value
 
@@ -205,7 +205,7 @@ def bounded_index(emit: Emitter, index: SSAValue, size: Size) -> SSAValue:
 def gather(
     emit: Emitter, value: SSAValue, indices: SSAValue, axis: int, batch_axes: int = 0
 ) -> SSAValue:
-    """NumPy's `take`, for each index along the first `batch_axes` axes of both operands."""
+    """Emits NumPy's `take`, for each index along the first `batch_axes` axes of both operands."""
     sizes, inserted = emit.sizes(value), emit.sizes(indices)[batch_axes:]
     if sizes[axis] == 0 and 0 not in inserted:
         raise ValueError("it gathers from an axis of size 0")

@@ -89,7 +89,7 @@ def reduce(
 
 
 def with_unit_axes(emit: Emitter, reduced: SSAValue, axes: Sequence[int]) -> SSAValue:
-    """`reduced` with an axis of size 1 at each of the result's `axes`."""
+    """Gives `reduced` an axis of size 1 at each of the result's `axes`."""
     sizes = emit.sizes(reduced)
     if not sizes:
         return reshape(emit, reduced, [1] * len(axes))
@@ -103,7 +103,7 @@ def with_unit_axes(emit: Emitter, reduced: SSAValue, axes: Sequence[int]) -> SSA
 
 
 def mean(emit: Emitter, value: SSAValue, axes: Sequence[int], keeps_axes: bool) -> SSAValue:
-    """Of floats: a sum, and then a division by the count."""
+    """Averages floats: a sum, and then a division by the count."""
     element, sizes = element_of(value.type), emit.sizes(value)
     wide = promoted(element)
     count: Operand = emit.size_product([sizes[axis] for axis in axes])

@@ -16,19 +16,19 @@ from quantdialect.support.elements import Array, dtype_of
 
 
 class Tap(NamedTuple):
-    """For each place along an axis of the result, an index into the input and its weight."""
+    """An index into the input and its weight, for each place along an axis of the result."""
 
     indices: Array
     weights: Array
 
 
 def resize_nearest(emit: Emitter, value: SSAValue, places: Mapping[int, Array]) -> SSAValue:
-    """`places` has whole numbers for each resized axis. Those outside the input read its edge."""
+    """Picks the elements at whole `places` along each axis. One outside reads the edge."""
     return take(emit, value, _clamped(value, places))
 
 
 def resize_linear(emit: Emitter, value: SSAValue, places: Mapping[int, Array]) -> SSAValue:
-    """Of floats: the weighted sum of the corners around each place."""
+    """Resizes floats by the weighted sum of the corners around each place."""
     taps = {
         axis: [Tap(np.floor(at), 1 - at % 1), Tap(np.ceil(at), at % 1)]
         for axis, at in _clamped(value, places).items()
@@ -37,7 +37,7 @@ def resize_linear(emit: Emitter, value: SSAValue, places: Mapping[int, Array]) -
 
 
 def resample(emit: Emitter, value: SSAValue, taps: Mapping[int, Sequence[Tap]]) -> SSAValue:
-    """Of floats: a sum with one term for each choice of a tap along every axis."""
+    """Sums floats, with one term for each choice of a tap along every axis."""
     if not taps:
         return value
     element, rank = element_of(value.type), len(shape_of(value.type))

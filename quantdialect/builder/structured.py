@@ -86,7 +86,7 @@ class Structured:
 
     @cached_property
     def size_sources(self) -> dict[int, tuple[SSAValue, int]]:
-        """For each loop, an operand and axis that have its size: static ones if there are any."""
+        """An operand and axis that have each loop's size, and static ones if there are any."""
         sources: dict[int, tuple[SSAValue, int]] = {}
         for number, operand in enumerate((*self.inputs, *self.outputs)):
             axes = zip(self.loops_of(number), shape_of(operand.type), strict=True)

@@ -16,7 +16,7 @@ CONSTANT_OPS = {"arith.constant", "tf.Const", "tfl.pseudo_const", "stablehlo.con
 
 
 def all_ops(root: Operation) -> list[Operation]:
-    """As `list(root.walk())`, without a generator for every op, block and region."""
+    """Lists the ops of `root.walk()`, without a generator for every op, block and region."""
     ops = [root]
     for region in root.regions:
         for block in region.blocks:

@@ -80,7 +80,7 @@ def window_of(
     padding: Sequence[Sequence[int]] | None = None,
     input_dilations: Sequence[int] | None = None,
 ) -> list[WindowAxis]:
-    """`padding` has (before, after) for each axis."""
+    """Gathers lists of attributes into a window. `padding` has (before, after) for each axis."""
     ones, rank = [1] * len(sizes), len(sizes)
     parts = strides or ones, dilations or ones, padding or [(0, 0)] * rank, input_dilations or ones
     if any(len(part) != rank for part in parts):
@@ -213,7 +213,7 @@ def window_counts(shape: Sequence[int], window: Window, layout: str) -> Array:
 def average_pool(
     emit: Emitter, image: SSAValue, window: Window, layout: str, counts: Array | None = None
 ) -> SSAValue:
-    """Of floats: each window's sum, divided by `counts`, which default to `window_counts`."""
+    """Divides each window's sum of floats by `counts`, which default to `window_counts`."""
     element = element_of(image.type)
     accumulator = Accumulator.sum(element)
     total = pool(emit, image, window, layout, accumulator)

@@ -43,7 +43,7 @@ def flag(value: bool) -> BoolAttr | None:
 
 
 def integer_attr(value: int) -> IntegerAttr[I64]:
-    """NumPy's integers are welcome too."""
+    """Makes an i64 attribute of a Python or NumPy integer."""
     return IntegerAttr(operator.index(value), i64)
 
 

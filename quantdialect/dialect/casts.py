@@ -55,7 +55,7 @@ class _StorageCastPatterns(HasCanonicalizationPatternsTrait):
 @irdl_op_definition
 class QuantizeCastOp(RoundingOp):
     """
-    `clamp(round(x / scale) + zero_point)`.
+    Quantizes floats to `clamp(round(x / scale) + zero_point)`.
 
     It never folds with a `dcast`, in either order. `dcast(qcast(x))` is the rounding and clamping,
     and `qcast(dcast(q))` changes codes under a directed mode, in f16, or outside narrowed bounds.
@@ -88,7 +88,7 @@ class QuantizeCastOp(RoundingOp):
         kernel: Kernel | str | None = None,
         inverse_scale: DenseIntOrFPElementsAttr | None = None,
     ):
-        """`type` is the quantized element type, or the whole result type."""
+        """Casts to `type`, which is the quantized element or the whole result type."""
         input = SSAValue.get(input)
         attributes = rounding_attributes(rounding, precision)
         attributes["add_before_rounding"] = flag(add_before_rounding)
@@ -133,7 +133,7 @@ class QuantizeCastOp(RoundingOp):
 
 @irdl_op_definition
 class DequantizeCastOp(IRDLOperation):
-    """`(q - zero_point) * scale`."""
+    """Dequantizes codes to `(q - zero_point) * scale`."""
 
     name = "quant.dcast"
 
@@ -177,7 +177,7 @@ class StorageCastOp(IRDLOperation):
     assembly_format = _FORMAT
 
     def __init__(self, input: SSAValue | Operation, type: Attribute | None = None):
-        """`type` is the element or whole type of the result. It defaults to the storage type."""
+        """Casts to `type`, an element or a whole type. It defaults to the storage type."""
         input = SSAValue.get(input)
         result = storage_of(input.type) if type is None else _result_type(input, type)
         super().__init__(operands=[input], result_types=[result])
@@ -217,7 +217,7 @@ def before_storage_cast(value: SSAValue, type: Attribute) -> SSAValue | None:
 
 
 def storage_of(type: Attribute) -> Attribute:
-    """`type` with any quantized element replaced by its storage type."""
+    """Replaces a quantized element of `type` by its storage type."""
     element = element_of(type)
     return with_element(type, element.storage_type) if isinstance(element, StoredType) else type
 

@@ -130,7 +130,7 @@ class ConstFakeQuantOp(FakeQuantOp):
 
 @irdl_op_definition
 class ConstFakeQuantPerAxisOp(FakeQuantOp):
-    """`const_fake_quant` with a range for each index along `axis`."""
+    """A `const_fake_quant` with a range for each index along `axis`."""
 
     name = "quant.const_fake_quant_per_axis"
 
@@ -175,7 +175,7 @@ class ConstFakeQuantPerAxisOp(FakeQuantOp):
 
 @irdl_op_definition
 class QuantizeAndDequantizeOp(_SameTypeOp):
-    """`away((clamp(x, min, max) - min) / scale) * scale + min`, in floats only."""
+    """Computes `away((clamp(x, min, max) - min) / scale) * scale + min`, in floats only."""
 
     name = "quant.quantize_and_dequantize"
 

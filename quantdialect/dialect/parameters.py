@@ -13,7 +13,7 @@ from quantdialect.support.elements import optional_dtype
 
 
 def is_wrapped_negative(zero_points: Array, storage: Storage) -> Array:
-    """MLIR prints the zero points of blocks as signed, so for u8 it writes 200 as -56."""
+    """Finds the zero points that MLIR has printed as signed, such as -56 for a u8's 200."""
     return (zero_points < 0) & (zero_points >= -(1 << (storage.bits - 1))) & (not storage.is_signed)
 
 

@@ -173,7 +173,7 @@ class OperandGridOp(IRDLOperation, ABC):
 
 @irdl_op_definition
 class QuantizeOp(OperandGridOp, RoundingOp):
-    """`clamp(round(x / scale) + zero_point)`, as signless integers."""
+    """Computes `clamp(round(x / scale) + zero_point)`, as signless integers."""
 
     name = "quant.quantize"
 
@@ -209,7 +209,7 @@ class QuantizeOp(OperandGridOp, RoundingOp):
 
 @irdl_op_definition
 class DequantizeOp(OperandGridOp):
-    """`(q - zero_point) * scale`, from signless integers."""
+    """Computes `(q - zero_point) * scale`, from signless integers."""
 
     name = "quant.dequantize"
 

@@ -43,7 +43,7 @@ def errors_at(parser: AttrParser, position: int) -> Generator[None]:
 
 
 def parse_storage(parser: AttrParser) -> Storage:
-    """`i8`, `u4<1:15>` or `f8E4M3FN`."""
+    """Reads `i8`, `u4<1:15>` or `f8E4M3FN`."""
     start, name = parser.pos, next_word(parser)
     if name == "!quant.quantile":
         parser.raise_error(QUANTILE_IS_UNSUPPORTED)
@@ -95,7 +95,7 @@ def parse_f64(parser: AttrParser, role: str) -> float:
 
 
 def parse_entry(parser: AttrParser) -> Parameters:
-    """`scale` or `scale:zero_point`."""
+    """Reads `scale` or `scale:zero_point`."""
     scale = parse_f64(parser, "a scale")
     has_zero_point = parser.parse_optional_punctuation(":")
     zero_point = parse_integer(parser, 64, "the zero point") if has_zero_point else 0

@@ -53,7 +53,7 @@ class StorageAttr(Data[Storage]):
 
 
 class QuantizedType(ParametrizedAttribute, TypeAttribute, ABC):
-    """Any type of the dialect."""
+    """The base of every type of the dialect."""
 
 
 # Equality only sees the parameters of a base class that is a dataclass itself.
@@ -86,7 +86,7 @@ class StoredType(QuantizedType, ABC):
 
 @irdl_attr_definition
 class AnyQuantizedType(StoredType):
-    """`!quant.any<i8:f32>`: codes whose scale has not been chosen yet."""
+    """Codes whose scale has not been chosen yet: `!quant.any<i8:f32>`."""
 
     name = "quant.any"
 
@@ -110,7 +110,7 @@ class AnyQuantizedType(StoredType):
 
 @irdl_attr_definition
 class CalibratedQuantizedType(QuantizedType):
-    """`!quant.calibrated<f32<-1.0:1.0>>`: a measured range, with no storage chosen yet."""
+    """A measured range, with no storage chosen yet: `!quant.calibrated<f32<-1.0:1.0>>`."""
 
     name = "quant.calibrated"
 

@@ -67,7 +67,7 @@ class UniformType(StoredType, ABC):
 
     @abstractmethod
     def blocks(self) -> dict[int, tuple[int, int]]:
-        """For each axis along which the grid changes, in order: how many blocks, of what size."""
+        """The count and the size of the blocks of each axis along which the grid changes."""
 
     def verify_container(self, container: Attribute) -> None:
         """Checks that a scalar or tensor type can hold elements of this type."""
@@ -81,7 +81,7 @@ class UniformType(StoredType, ABC):
 
     @abstractmethod
     def spell_parameters(self) -> list[str]:
-        """In pieces, since the text may be as large as the weights."""
+        """Spells the parameters in pieces, since the text may be as large as the weights."""
 
     def print_parameters(self, printer: Printer) -> None:
         # A type is printed at every use, and IRDL takes no cached_property.
@@ -94,7 +94,7 @@ class UniformType(StoredType, ABC):
 
 @irdl_attr_definition
 class UniformQuantizedType(UniformType):
-    """`!quant.uniform<i8:f32, 0.5:3>`: one scale and zero point."""
+    """Codes with one scale and zero point: `!quant.uniform<i8:f32, 0.5:3>`."""
 
     name = "quant.uniform"
 
@@ -137,7 +137,7 @@ class UniformQuantizedType(UniformType):
 
 @irdl_attr_definition
 class UniformQuantizedPerAxisType(UniformType):
-    """`!quant.uniform<i8:f32:1, {0.5:3, 0.25}>`: a grid for each index along one axis."""
+    """Codes with a grid for each index of an axis: `!quant.uniform<i8:f32:1, {0.5:3, 0.25}>`."""
 
     name = "quant.uniform"
 
@@ -193,10 +193,10 @@ class UniformQuantizedPerAxisType(UniformType):
 @irdl_attr_definition
 class UniformQuantizedSubChannelType(UniformType):
     """
-    `!quant.uniform<i4:f32:{1:32}, {{0.5, 0.25}}>`: a grid for each block.
+    Codes in blocks, as in `!quant.uniform<i4:f32:{1:32}, {{0.5, 0.25}}>`: a grid for each block.
 
-    As in MLIR, and unlike the other two types, the scales are rounded to the expressed type.
-    There may be millions, so they are held in that type, and zero points in as few bytes as do.
+    As in MLIR, and unlike the other two types, the scales are rounded to the expressed type. There
+    may be millions, so they are held in that type, and zero points in as few bytes as do.
     """
 
     name = "quant.uniform"
@@ -212,7 +212,10 @@ class UniformQuantizedSubChannelType(UniformType):
         zero_points: ArrayLike,
         block_sizes: Mapping[int, int] | Iterable[tuple[int, int]],
     ):
-        """`scales` has the rank of the tensor. `block_sizes` maps axes to the size of a block."""
+        """
+        Builds the type. `scales` has the rank of the tensor. `block_sizes` maps axes to the size of
+        a block.
+        """
         scales, dtype = np.asarray(scales), held_dtype(expressed_type)
         if scales.dtype != dtype:
             check_scales(scales.astype(np.float64), expressed_type)

@@ -11,14 +11,14 @@ from quantdialect.support.elements import Array, as_unsigned, bit_width, dtype_o
 
 
 def travels_as_f32(element: Attribute) -> bool:
-    """NumPy's files have no bf16 or 8-bit floats."""
+    """Whether callers hold such elements in f32, since NumPy's files lack the type."""
     return isinstance(element, AnyFloat) and element not in (f16, f32, f64)
 
 
 def to_engine(given: Any, type: Attribute, is_signed: bool | None = None) -> Array:
     """
-    Raises ValueError, saying what `given` has that does not fit `type`. Integers may be of either
-    signedness, unless `is_signed` says which.
+    Converts an argument. Raises ValueError, saying what `given` has that does not fit `type`.
+    Integers may be of either signedness, unless `is_signed` says which.
     """
     element = element_of(type)
     dtype, array = dtype_of(element), np.asarray(given)

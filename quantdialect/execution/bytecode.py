@@ -34,7 +34,7 @@ class Compiled(NamedTuple):
 
 
 def compile_bytecode(entry: "Entry", *, triple: str | None = None, cpu: str | None = None) -> bytes:
-    """For the host, or for an LLVM target triple and processor. `entry` must be lowered."""
+    """Compiles a lowered entry for the host, or for an LLVM target triple and processor."""
     return bytecode_for(entry, find_target("cpu", triple, cpu), Cache.of_user())
 
 
@@ -80,7 +80,7 @@ def read_bytecode(path: str) -> bytes:
 def load_bytecode(
     bytecode: bytes, device: str = "cpu", threads: int | None = None, sketch: ModuleOp | None = None
 ) -> Compiled:
-    """With a `sketch` of what it was compiled from, errors have positions in the user's text."""
+    """Loads a module. With a `sketch` of its source, errors have positions in the user's text."""
     module = IreeModule(bytecode)
     if module.description is None:
         raise QuantError("this module was not written by quant-compile; try iree-run-module")

@@ -21,7 +21,7 @@ ShapeCheck = Callable[[tuple[Shape, ...]], None]
 
 
 def without_weights(module: ModuleOp) -> ModuleOp:
-    """`module` itself, without its weights. A dry run takes their values to be unknown."""
+    """Drops the weights from `module`, in place. A dry run takes their values to be unknown."""
     for op in [op for op in module.walk() if isinstance(op, arith.ConstantOp)]:
         if np.prod(shape := shape_of(op.result.type)) > _MAX_KEPT_ELEMENTS:
             replace(op, Emitter.before(op).filled(shape, 0, element_of(op.result.type)))
@@ -31,7 +31,7 @@ def without_weights(module: ModuleOp) -> ModuleOp:
 
 
 def shape_check(module: ModuleOp) -> ShapeCheck | None:
-    """For the first function of a lowered module."""
+    """Makes the check of sizes for the first function of a lowered module."""
     functions = {op.sym_name.data: op for op in module.ops if isinstance(op, func.FuncOp)}
     entry = next(iter(functions.values()))
     # A dry run computes no values, so a loop that waits for one would not end.

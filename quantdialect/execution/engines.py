@@ -36,7 +36,7 @@ def lowered(source: ModuleOp | Path, options: Options) -> "Entry":
 
 @dataclass(frozen=True)
 class Engine:
-    """Where a lowered function runs."""
+    """The engine that runs a lowered function, with its device, threads and cache."""
 
     name: str
     device: str
@@ -88,7 +88,7 @@ class Engine:
         return self.loaded(bytecode).run(arguments)
 
     def loaded(self, bytecode: bytes, entry: "Entry | None" = None) -> Compiled:
-        """`entry` loses its weights, since loading makes one more copy of them."""
+        """Loads bytecode. `entry` loses its weights, since loading makes one more copy of them."""
         if entry is None:
             return load_bytecode(bytecode, self.device, self.threads)
         from quantdialect.execution.dry_run import without_weights

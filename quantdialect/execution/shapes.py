@@ -53,7 +53,7 @@ _SIZE_LISTS: dict[type[Operation], Sequence[str]] = {
 
 
 def fix_shapes_in(module: ModuleOp, shapes: Shapes) -> None:
-    """Of each function that has such inputs and that nothing calls."""
+    """Fixes the input sizes of each function that has such inputs and that nothing calls."""
     called = _callees(module)
     functions = [op for op in module.walk() if isinstance(op, func.FuncOp) and op.body.blocks]
     roots = [function for function in functions if function.sym_name.data not in called]
@@ -140,7 +140,7 @@ class _Refiner:
                     )
 
     def _result_shapes(self, op: Operation) -> list[Shape] | None:
-        """None if they depend on values, or if the op is not understood."""
+        """Infers the results' shapes, unless they depend on values or the op is unknown."""
         is_elementwise = op.name.startswith(("arith.", "math."))
         if type(op) not in _SIZE_LISTS and not (is_elementwise or Structured.of(op)):
             source = same_shaped_source(op.results[0]) if len(op.results) == 1 else None

@@ -128,7 +128,7 @@ class Signature:
 
     @cached_property
     def _ready(self) -> list[tuple[DType, Shape] | None]:
-        """For each input, the dtype and the shape of an array that needs no further look."""
+        """The dtype and the shape in which an array needs no further look, for each input."""
         ready: list[tuple[DType, Shape] | None] = []
         for number, type in enumerate(self.type.inputs):
             dtype = dtype_of(element := element_of(type))

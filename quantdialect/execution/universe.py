@@ -21,7 +21,7 @@ def _qnn() -> Dialect:
 
 
 def _pass(name: str) -> type[ModulePass]:
-    """Each pass's class is named after it."""
+    """Loads the class of a pass, which is named after it."""
     from quantdialect import passes
 
     return getattr(passes, f"{name.title().replace('-', '')}Pass")

@@ -48,7 +48,10 @@ class NeedsStaticShapes(QuantError):
     """The graph computes with a size that is not known until the inputs' shapes are."""
 
     def __init__(self, cause: str, inputs: Mapping[str, Attribute], unsigned: Sequence[str] = ()):
-        """`inputs` has the type of every input, in order, and `unsigned` names those that are."""
+        """
+        Notes the cause. `inputs` has the type of every input, in order, and `unsigned` names those
+        that are.
+        """
         super().__init__(f"{cause}; fix the inputs' sizes with {shape_flags(inputs)}")
         self.inputs = inputs
         self.unsigned = unsigned
@@ -96,7 +99,7 @@ def input_signs(function: func.FuncOp) -> list[bool | None]:
 
 
 def aliases_of(attributes: Iterable[DictionaryAttr] | None, names: Sequence[str]) -> dict[str, str]:
-    """For each other name that an input or a result goes by, its name in `names`."""
+    """Maps each other name that an input or a result goes by to its name in `names`."""
     return {
         alias.data: name
         for entries, name in zip(attributes or (), names, strict=False)
@@ -121,7 +124,7 @@ def marked_name(attributes: DictionaryAttr) -> str | None:
 
 
 def input_names(function: func.FuncOp) -> list[str]:
-    """For each input, its producer's name, or else that in the text, or else `arg0` and so on."""
+    """Names each input as its producer does, or else as the text does, or else `arg0` and so on."""
     marked = dict(enumerate(map(marked_name, function.arg_attrs or ())))
     given = [marked.get(argument.index) or argument.name_hint for argument in function.args]
     places, counts = _by_place(given), Counter(given)

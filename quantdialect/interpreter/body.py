@@ -41,7 +41,7 @@ class _Instruction(NamedTuple):
 
 
 class Evaluator:
-    """From the arrays of a body's `leaves` to those of `wanted`."""
+    """Computes the `wanted` values of a body from the arrays of its `leaves`."""
 
     def __init__(
         self,
@@ -75,7 +75,10 @@ class Evaluator:
         self._repeated: dict[tuple[int, tuple[int, ...]], Array] = {}
 
     def __call__(self, leaves: Iterable[Array], output: Array | None = None) -> list[Array]:
-        """`output` has the shape of the whole piece, and may be used for the first result."""
+        """
+        Runs the steps. `output` has the shape of the whole piece, and may be used for the first
+        result.
+        """
         values = [*self._fixed, *leaves]
         for kernel, operands, works_in_output, may_overwrite, has_slow_scalar in self._instructions:
             arrays = [values[place] for place in operands]

@@ -28,7 +28,7 @@ class UnsupportedOpError(QuantError):
 
 
 class _Blank(np.ndarray[Any, Any]):
-    """In a dry run, an array of which only the shape is known."""
+    """An array of which only the shape is known, for a dry run."""
 
 
 class Interpreter:
@@ -197,7 +197,7 @@ def _is_steered_by(op: Operation, data: Sequence[SSAValue]) -> bool:
 
 
 def _last_uses(block: Block) -> dict[Operation, list[SSAValue]]:
-    """For each op, the block's values that can be freed after it."""
+    """Lists the block's values that can be freed after each op."""
     if block.parent is None or len(block.parent.blocks) > 1:
         return {}
     last: dict[SSAValue, Operation] = {}

@@ -50,7 +50,7 @@ def loop_indices(sizes: Sequence[int], loop: int) -> Array:
 
 
 def spread(values: Array, map: AffineMap, sizes: Sequence[int]) -> Array:
-    """`values` with one axis for each loop, of size 1 where it does not vary."""
+    """Views `values` with one axis for each loop, of size 1 where it does not vary."""
     indices = [linear for index in map.results if (linear := linear_index(index, len(sizes)))]
     if len(indices) < values.ndim:
         return values[tuple(_evaluate(index, sizes) for index in map.results)]

@@ -142,7 +142,7 @@ class Loop:
     def _run_in_order(
         self, outer: Values, leaves: Values, views: list[Array], sizes: list[int]
     ) -> None:
-        """Any other reduction: one step at a time, each over all the parallel loops at once."""
+        """Runs any reduction one step at a time, each over all the parallel loops at once."""
         leaves |= zip(self._running, views, strict=True)
         evaluate, reductions = (
             Evaluator(self.steps, outer, leaves, self.op.yielded),

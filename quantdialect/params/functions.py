@@ -64,7 +64,9 @@ class Resizing(NamedTuple):
         return self.before, self.after
 
     def places(self, dtype: DTypeLike) -> Array:
-        """Where each of them lies, with every step in `dtype`. The ends may lie outside."""
+        """
+        Computes where each of the result's elements lies, in `dtype`. The ends may lie outside.
+        """
         numerator, denominator = np.array(self.spacing, dtype)
         half = 0.5 if self.coordinates == Coordinates.HALF_PIXEL else 0.0
         return (np.arange(self.after, dtype=dtype) + half) * (numerator / denominator) - half

@@ -41,7 +41,7 @@ def check_range(min: float, max: float) -> None:
 def fake_quant_storage(
     num_bits: int, narrow_range: bool, is_signed: bool, full_storage: bool = False
 ) -> Storage:
-    """`2^num_bits` levels in the smallest of 8, 16 and 32 bits that holds them."""
+    """Puts `2^num_bits` levels in the smallest of 8, 16 and 32 bits that holds them."""
     if not 1 <= num_bits <= MAX_BITS:
         raise ValueError(f"num_bits must be 1 to {MAX_BITS}, not {num_bits}")
     if num_bits == 1 and narrow_range:
@@ -61,7 +61,7 @@ def nudge(
     full_storage: bool = False,
 ) -> Nudged:
     """
-    MLIR's rule: the bounds are rounded to f32, and every step after that is f64.
+    Nudges a range by MLIR's rule: the bounds are rounded to f32, and every step after that is f64.
 
     A range that misses zero is slid to touch it and keeps its width. `full_storage` spreads the
     range over the whole container whatever `num_bits` is, as MLIR 15 does.

@@ -18,7 +18,7 @@ def codes_per_word(num_bits: int) -> int:
 
 
 def check_fits(values: Array, bits: int, role: str) -> None:
-    """As signed or as unsigned integers."""
+    """Checks that the values fit `bits`, as signed or as unsigned integers."""
     for extreme in (int(values.min(initial=0)), int(values.max(initial=0))):
         if not -(1 << (bits - 1)) <= extreme < 1 << bits:
             raise ValueError(f"{role} {extreme} does not fit {bits} bits")

@@ -21,7 +21,7 @@ class Replacement(RewritePattern, ABC):
 
     @abstractmethod
     def replacement(self, emit: Emitter, op: Operation) -> SSAValue | None:
-        """For one of `ops`. None leaves it as it is."""
+        """Emits what takes the place of one of `ops`. None leaves it as it is."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not isinstance(op, self.ops):

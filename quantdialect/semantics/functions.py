@@ -19,7 +19,7 @@ from quantdialect.support.elements import Array
 
 
 def real_activation(emit: Emitter, x: SSAValue, activation: Activation) -> SSAValue:
-    """On a float."""
+    """Emits an activation of a float."""
     match activation.function:
         case Function.LOGISTIC:
             power = emit.apply(math_ops.ExpOp, emit.mul(x, -1))
@@ -33,7 +33,7 @@ def real_activation(emit: Emitter, x: SSAValue, activation: Activation) -> SSAVa
 
 
 def real_prelu(emit: Emitter, x: SSAValue, alpha: SSAValue) -> SSAValue:
-    """On floats."""
+    """Emits a PReLU of floats."""
     return emit.select(emit.compare("olt", x, 0), emit.mul(x, alpha), x)
 
 
@@ -55,7 +55,7 @@ def interpolate(emit: FormulaEmitter, knots: Array, place: SSAValue, spacing_bit
 
 
 def every_step(x: Codes) -> Array:
-    """`code - zero_point` for each code of the storage, from the lowest on."""
+    """Lists `code - zero_point` for each code of the storage, from the lowest on."""
     lowest, highest = x.storage.full_range
     return np.arange(lowest, highest + 1) - x.zero_point.item()
 
@@ -194,7 +194,7 @@ class OwnSoftmax(SoftmaxSteps):
 
 
 class Taps(NamedTuple):
-    """For each element of a resized axis, the two of the input that it lies between."""
+    """The two elements of the input between which each element of a resized axis lies."""
 
     below: Array
     above: Array
@@ -203,7 +203,7 @@ class Taps(NamedTuple):
 
     @staticmethod
     def around(places: Array, size: int) -> "Taps":
-        """With weights of the places' own float type."""
+        """Finds the neighbours of `places`, with weights of the places' own float type."""
         below, above = (np.clip(end, 0, size - 1) for end in (np.floor(places), np.ceil(places)))
         return Taps(below, above, places - below)
 
@@ -213,7 +213,9 @@ def blend(
     weights: Sequence[SSAValue],
     between: Callable[[SSAValue, SSAValue, SSAValue], SSAValue],
 ) -> SSAValue:
-    """`between(below, above, weight)` along each axis. The corners' last axis varies fastest."""
+    """
+    Applies `between(below, above, weight)` along each axis. The corners' last axis varies fastest.
+    """
     for weight in reversed(weights):
         pairs = zip(corners[::2], corners[1::2], strict=True)
         corners = [between(below, above, weight) for below, above in pairs]

@@ -80,7 +80,7 @@ class StoredArray:
 
 
 def open_arrays(spec: str, default_key: str) -> list[StoredArray]:
-    """`x.npy`, `data.npz:key`, or `data.npz`: its `default_key`, or else every array."""
+    """Opens `x.npy`, `data.npz:key`, or `data.npz`: its `default_key`, or else every array."""
     path, key = spec, None
     if not os.path.exists(spec) and ".npz:" in spec:
         path, _, key = spec.rpartition(".npz:")

@@ -52,7 +52,7 @@ class Cache:
 
     @staticmethod
     def of_user() -> "Cache | None":
-        """As the environment says. None if it is switched off."""
+        """Opens the cache that the environment names. None if it is switched off."""
         if os.environ.get("QUANTDIALECT_CACHE", "").lower() in ("0", "off", "no", "false"):
             return None
         megabytes = os.environ.get("QUANTDIALECT_CACHE_MB") or str(_DEFAULT_MEGABYTES)

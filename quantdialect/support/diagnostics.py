@@ -77,7 +77,7 @@ class Diagnostic(Exception):
         return getattr(self.where, "read_at", None)
 
     def render(self, default_place: str) -> str:
-        """`place: severity: message`, and the source line if it is known."""
+        """Spells `place: severity: message`, and the source line if it is known."""
         headline = f"{self._place() or default_place}: {self.severity}: {self.message}"
         lines = [printable(line) for line in headline.split("\n")]
         return "\n".join([*lines, self.position.excerpt()] if self.position else lines)
@@ -150,7 +150,7 @@ def with_position(location: LocationAttr, position: Position) -> LocationAttr:
 
 
 def describe_location(location: LocationAttr) -> str | None:
-    """`file:line:col`, if that is known."""
+    """Spells a location as `file:line:col`, if that is known."""
     if position := getattr(location, "read_at", None):
         return str(position)
     for part in _parts(location):
@@ -188,5 +188,5 @@ def shorten(message: str, width: int = _MESSAGE_WIDTH) -> str:
 
 
 def printable(text: str) -> str:
-    """`text` without the characters that a terminal would act on, at the same length."""
+    """Replaces the characters that a terminal would act on, and keeps the length."""
     return "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in text)

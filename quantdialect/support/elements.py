@@ -108,7 +108,7 @@ def without_repeats(values: Array) -> Array:
 
 
 def without_offset(values: Array, offset: Array) -> Array:
-    """`values - offset` for integers that may be a model's weights, so in few bits."""
+    """Subtracts `offset` in few bits, since the integers may be a model's weights."""
     if not offset.any():
         return values
     reach = (1 << 8 * values.itemsize) + int(np.abs(offset).max())
@@ -118,7 +118,7 @@ def without_offset(values: Array, offset: Array) -> Array:
 
 
 def largest_absolute_sum(values: Array, axes: Sequence[int]) -> int:
-    """Of integers, without a wider copy of them."""
+    """Finds the largest sum of magnitudes along `axes`, without a wider copy of the integers."""
     magnitudes: Array = np.abs(values).view(f"u{values.itemsize}")
     return int(magnitudes.sum(tuple(axes), np.uint64).max())
 

@@ -123,7 +123,10 @@ def _replaceable(path: str) -> str:
 
 
 def _nameless_file(folder: str) -> IO[bytes]:
-    """Only Linux's can be given a name later. Any other has to be copied."""
+    """
+    Opens a file that has no name. Only Linux's can be given a name later. Any other has to be
+    copied.
+    """
     if sys.platform == "linux":
         with suppress(OSError):
             return open(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")

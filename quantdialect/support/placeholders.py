@@ -20,7 +20,9 @@ _PLACEHOLDERS = {
 
 
 def refuse_placeholder(data: bytes, path: str) -> None:
-    """`data` is the file at `path`, or its start."""
+    """
+    Refuses a Git LFS pointer, a web page or the like. `data` is the file at `path`, or its start.
+    """
     start = data[:PLACEHOLDER_BYTES].removeprefix(b"\xef\xbb\xbf").lstrip()
     for pattern, what in _PLACEHOLDERS.items():
         if re.match(pattern, start, re.IGNORECASE):

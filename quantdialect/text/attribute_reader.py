@@ -128,7 +128,7 @@ class AttributeReader(Parser):
         return affine_set
 
     def _check_depth(self, level: Sequence[AffineExpr], start: int) -> None:
-        """xDSL reads a long sum in a loop, but prints, compares and evaluates it by recursion."""
+        """Refuses an expression too deep for xDSL, which prints and compares it by recursion."""
         for _ in range(MAX_AFFINE_DEPTH):
             operators = [part for part in level if isinstance(part, AffineBinaryOpExpr)]
             level = [side for operator in operators for side in (operator.lhs, operator.rhs)]
@@ -164,7 +164,7 @@ class AttributeReader(Parser):
         return VerbatimAttr(f"{literal[0]} : {self.parse_type()}")
 
     def _parse_builtin_densearray_attr(self) -> DenseArrayBase[Any] | None:
-        """xDSL prints some floats in hex, and does not read them."""
+        """Reads a dense array, with the hex floats that xDSL prints and does not read."""
         if not (hex := _ARRAY_WITH_HEX.match(self.source.text, self.pos)):
             return super()._parse_builtin_densearray_attr()
         from quantdialect.text.dense_literal import LiteralError, read_literal

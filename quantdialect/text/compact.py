@@ -23,7 +23,10 @@ from quantdialect.support.nibbles import unpack_nibbles
 
 
 class _Subclass:
-    """xDSL forbids subclasses of its attributes, and its constraints look a class up exactly."""
+    """
+    Passes a subclass off as its base, since xDSL forbids subclasses of its attributes and its
+    constraints look a class up exactly.
+    """
 
     def __init_subclass__(cls) -> None:
         pass

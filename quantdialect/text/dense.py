@@ -188,7 +188,7 @@ def _words(part: AnyDenseElement, data: bytes) -> list[str] | None:
 
 
 def _hex(part: AnyDenseElement, data: bytes) -> str:
-    """MLIR keeps an integer zero-extended in the fewest whole bytes."""
+    """Spells elements in hex. MLIR keeps an integer zero-extended in the fewest whole bytes."""
     bits, size = bit_width(part), part.compile_time_size
     if not isinstance(part, AnyFloat) and bits != size * 8:
         unsigned = as_unsigned(np.frombuffer(data, f"i{size}"), bits)

@@ -35,7 +35,7 @@ _HEX_CHUNK = 1 << 22
 
 
 def read_literal(text: str, start: int, end: int, type: DenseType) -> bytes:
-    """xDSL's bytes for the literal in `text[start:end]`: all elements, or one for a splat."""
+    """Reads the literal in `text[start:end]` as xDSL's bytes: all elements, or one for a splat."""
     part, _ = part_type(type.element_type)
     if not 0 < bit_width(part) <= 64:
         raise LiteralError(f"constants of {part} are not supported; the limit is 64 bits", start)

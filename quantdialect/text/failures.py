@@ -29,7 +29,7 @@ XDSL_FAILURES = (
 
 
 def is_our_fault(error: BaseException) -> bool:
-    """This package complains with a `ValueError` or a diagnostic. Anything else is a slip."""
+    """Whether this package raised something other than a `ValueError` or a diagnostic."""
     if isinstance(error, ValueError | DiagnosticException):
         return False
     *_, (frame, _) = walk_tb(error.__traceback__)

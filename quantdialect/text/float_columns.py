@@ -80,7 +80,7 @@ def _digits(values: Array, precision: int) -> tuple[Array, Array, Array]:
 
 
 def _literals(digits: Array, power: Array, is_short: Array, width: int) -> Array:
-    """As `1.250000e-03`, `1.2345678E-4`, `0.012345678` or `1.2345678`."""
+    """Spells floats as `1.250000e-03`, `1.2345678E-4`, `0.012345678` or `1.2345678`."""
     length = _length(digits)
     exponent = power + length - 1
     is_scientific = ~is_short & (exponent < -3)

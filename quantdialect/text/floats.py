@@ -51,13 +51,13 @@ def format_float(value: float, type: AnyFloat = f64) -> str | None:
 
 
 def format_f64(value: float, precision: AnyFloat = f64) -> str:
-    """For syntax that reads an f64, and may then round it to `precision`."""
+    """Spells a float for syntax that reads an f64, and may then round it to `precision`."""
     return format_float(value, precision) or f"0x{struct.pack('>d', value).hex().upper()}"
 
 
 def _digits(value: float, precision: int) -> tuple[str, int]:
     """
-    At most `precision` digits, and the power of ten that they are multiplied by.
+    Gives at most `precision` digits, and the power of ten that they are multiplied by.
 
     LLVM first cuts to about that many digits and only then rounds, so the last digit is not always
     the nearest: to six digits, 0.7 is 0.699999.

@@ -63,7 +63,7 @@ def read_module(ctx: Context, source: Source, repair: Callable[[Operation], None
 
 
 class _Scopes(dict[str, tuple[SSAValue, ...]]):
-    """xDSL copies the table of names at every region, which is quadratic. This one is shared."""
+    """One table of names for all regions. xDSL copies it at each, which is quadratic."""
 
     def copy(self) -> "_Scopes":
         return self
@@ -250,7 +250,7 @@ class _Reader(AttributeReader):
         return location
 
     def _read_location_aliases_ahead(self) -> None:
-        """MLIR prints location aliases after the ops that use them."""
+        """Reads the location aliases first, since MLIR prints them after their uses."""
         if self._has_read_ahead:
             return
         self._has_read_ahead = True

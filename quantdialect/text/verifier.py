@@ -79,7 +79,7 @@ def _verify_alone(op: Operation, symbols: dict[str, Operation]) -> None:
 
 
 def _expands_rank_zero(op: Operation) -> bool:
-    """MLIR lets a tensor of rank 0 expand to sizes of 1, and xDSL does not."""
+    """Whether the op expands rank 0 to sizes of 1, which MLIR allows and xDSL does not."""
     if op.name != "tensor.expand_shape" or op.properties.get("reassociation") != ArrayAttr([]):
         return False
     types = [type for type in (*op.operand_types, *op.result_types) if isa(type, TensorType)]
@@ -112,7 +112,7 @@ def _symbols_in(table: Operation) -> dict[str, Operation]:
 
 
 def _verify_call(call: Operation, symbols: dict[str, Operation]) -> None:
-    """xDSL searches the whole module for every callee."""
+    """Checks a call against a table, since xDSL searches the whole module for every callee."""
     name = call.properties.get("callee")
     if not isinstance(name, SymbolRefAttr) or name.nested_references:
         raise op_error(call, "needs the name of a function as its 'callee'")

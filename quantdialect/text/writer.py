@@ -159,7 +159,7 @@ class _Writer(Printer):
 
 
 def _custom_form_loses_something(op: Operation) -> bool:
-    """xDSL's custom forms omit a matmul's own indexing maps and a declaration's attributes."""
+    """Whether xDSL's custom form would omit a matmul's maps or a declaration's attributes."""
     if op.name == "linalg.matmul":
         default = cast(Any, op).get_irdl_definition().properties["indexing_maps"].default_value
         return op.properties.get("indexing_maps", default) != default

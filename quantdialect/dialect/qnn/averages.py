@@ -51,7 +51,7 @@ class AveragePoolOp(RescalingOp, WindowOp):
         counts_padding: bool = False,
         **rescaling: Unpack[Rescaling],
     ):
-        """`type` is the quantized element type, or the whole result type."""
+        """Builds the op. `type` is the quantized element type, or the whole result type."""
         input = SSAValue.get(input)
         check_layout(layout, "NC", input.type)
         moves = window_of(window, strides, dilations, padding)
@@ -101,7 +101,7 @@ class MeanOp(RescalingOp):
         keep_axes: bool = False,
         **rescaling: Unpack[Rescaling],
     ):
-        """`type` is the quantized element type, or the whole result type."""
+        """Builds the op. `type` is the quantized element type, or the whole result type."""
         input = SSAValue.get(input)
         result = result_type(type, _reduced(shape_of(input.type), axes, keep_axes), input)
         properties: Properties = {"axes": integer_array(sorted(axes)), "keep_axes": flag(keep_axes)}

@@ -70,7 +70,7 @@ class RequantizeOp(ElementwiseOp):
         kernel: str | None = None,
         **rescaling: Unpack[Rescaling],
     ):
-        """`type` is the quantized element type, or the whole result type."""
+        """Builds the op. `type` is the quantized element type, or the whole result type."""
         properties: Properties = {"kernel": None if kernel is None else StringAttr(kernel)}
         self._build_on([input], type, properties, **rescaling)
 
@@ -92,7 +92,7 @@ class BinaryOp(ElementwiseOp, ABC):
     def __init__(
         self, lhs: ValueLike, rhs: ValueLike, type: Attribute, **rescaling: Unpack[Rescaling]
     ):
-        """`type` is the quantized element type, or the whole result type."""
+        """Builds the op. `type` is the quantized element type, or the whole result type."""
         self._build_on([lhs, rhs], type, {}, **rescaling)
 
 
@@ -113,7 +113,10 @@ class MulOp(BinaryOp):
 
 @irdl_op_definition
 class WeightedSumOp(ElementwiseOp):
-    """`sum(weight * input) + offset`, for real constants that broadcast. No runtime has this op."""
+    """
+    Rounds `sum(weight * input) + offset`, for real constants that broadcast. No runtime has this
+    op.
+    """
 
     name = "qnn.weighted_sum"
 
@@ -130,7 +133,7 @@ class WeightedSumOp(ElementwiseOp):
         offset: ArrayLike = 0,
         **rescaling: Unpack[Rescaling],
     ):
-        """`type` is the quantized element type, or the whole result type."""
+        """Builds the op. `type` is the quantized element type, or the whole result type."""
         values = [SSAValue.get(input) for input in inputs]
         *tables, constant = (_table_attr(table) for table in (*weights, offset))
         shapes = [attr.get_shape() for attr in (*tables, constant)]
@@ -181,7 +184,7 @@ def _values(attr: DenseIntOrFPElementsAttr) -> Array:
 
 @irdl_op_definition
 class LookupOp(QnnOp):
-    """Any function of one code of at most 8 bits. The table starts at the lowest code."""
+    """Looks up a code of at most 8 bits in a table that starts at the lowest code."""
 
     name = "qnn.lookup"
 
@@ -189,7 +192,7 @@ class LookupOp(QnnOp):
     table_attr = prop_def(DenseIntOrFPElementsAttr, prop_name="table")
 
     def __init__(self, input: ValueLike, table: ArrayLike, type: Attribute):
-        """`type` is the quantized element type, or the whole result type."""
+        """Builds the op. `type` is the quantized element type, or the whole result type."""
         input, element = SSAValue.get(input), element_of(type)
         if not isinstance(element, StoredType):
             raise VerifyException(f"needs a result of a quantized type, not {element}")

@@ -63,7 +63,7 @@ class ActivationOp(FunctionOp):
         alpha: float | None = None,
         **rescaling: Unpack[Rescaling],
     ):
-        """`type` is the quantized element type, or the whole result type."""
+        """Builds the op. `type` is the quantized element type, or the whole result type."""
         input = SSAValue.get(input)
         properties: Properties = {
             "function": StringAttr(Function(function).value),
@@ -90,14 +90,14 @@ class ActivationOp(FunctionOp):
 
 @irdl_op_definition
 class PreluOp(BinaryOp):
-    """`lhs` where it is not negative, and elsewhere `lhs * rhs`."""
+    """Gives `lhs` where it is not negative, and elsewhere `lhs * rhs`."""
 
     name = "qnn.prelu"
 
 
 @irdl_op_definition
 class SoftmaxOp(FunctionOp):
-    """`exp(beta * x)`, divided by its sum along an axis."""
+    """Gives `exp(beta * x)`, divided by its sum along an axis."""
 
     name = "qnn.softmax"
 
@@ -113,7 +113,7 @@ class SoftmaxOp(FunctionOp):
         beta: float = 1.0,
         **rescaling: Unpack[Rescaling],
     ):
-        """`type` is the quantized element type, or the whole result type."""
+        """Builds the op. `type` is the quantized element type, or the whole result type."""
         input = SSAValue.get(input)
         shape = shape_of(input.type)
         properties: Properties = {
@@ -157,7 +157,10 @@ class ResizeOp(FunctionOp):
         coordinates: Coordinates | str = Coordinates.HALF_PIXEL,
         **rescaling: Unpack[Rescaling],
     ):
-        """`sizes` maps axes to their new sizes. `type` is an element, or the whole result type."""
+        """
+        Builds the op. `sizes` maps axes to their new sizes. `type` is an element, or the whole
+        result type.
+        """
         input = SSAValue.get(input)
         shape = [sizes.get(axis, size) for axis, size in enumerate(shape_of(input.type))]
         properties: Properties = {
@@ -168,7 +171,7 @@ class ResizeOp(FunctionOp):
 
     @property
     def resizings(self) -> dict[int, Resizing]:
-        """For each axis that is resized."""
+        """The change of each axis that is resized."""
         before, after = shape_of(self.input.type), shape_of(self.result.type)
         coordinates = Coordinates(self.coordinates_attr.data)
         axes = integers_of(self.axes_attr)

@@ -48,7 +48,7 @@ _SCALE_TOLERANCE = 1e-6
 
 
 class ProductOp(QnnOp, ABC):
-    """`sum((a - za) * (b - zb)) + bias`. The bias's codes are added as they are."""
+    """Computes `sum((a - za) * (b - zb)) + bias`. The bias's codes are added as they are."""
 
     def _build(
         self,
@@ -66,7 +66,7 @@ class ProductOp(QnnOp, ABC):
 
     @abstractmethod
     def _inferred_shape(self) -> Sequence[int]:
-        """Also checks that the two factors fit each other."""
+        """Infers the result's shape, and checks that the two factors fit each other."""
 
     @abstractmethod
     def summed_axes(self, factor: int) -> tuple[int, ...]:
@@ -161,7 +161,10 @@ class ConvOp(ProductOp, WindowOp):
         bits: int = 32,
         bounds: Sequence[int] | None = None,
     ):
-        """`padding` has (before, after) for each axis. `bits` and `bounds` are the result's."""
+        """
+        Builds the op. `padding` has (before, after) for each axis. `bits` and `bounds` are the
+        result's.
+        """
         properties = window_properties(layout, strides, dilations, padding) | {
             "filter_layout": StringAttr(filter_layout),
             "groups": None if groups == 1 else integer_attr(groups),
@@ -243,7 +246,7 @@ class MatmulOp(ProductOp):
         bits: int = 32,
         bounds: Sequence[int] | None = None,
     ):
-        """`bits` and `bounds` are the result's."""
+        """Builds the op. `bits` and `bounds` are the result's."""
         flags = {"transpose_lhs": flag(transpose_lhs), "transpose_rhs": flag(transpose_rhs)}
         self._build((lhs, rhs, bias), {**flags}, bits, bounds)
 

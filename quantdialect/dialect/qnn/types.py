@@ -41,8 +41,8 @@ class SumStorage(Storage):
 @irdl_attr_definition
 class AccumulatorType(StoredType):
     """
-    `!qnn.accumulator<i32, 0.5>` or `!qnn.accumulator<i64, [1], {0.5, 0.25}>`: exact sums, with
-    scales that vary along the listed axes. A sum `s` stands for `s * scale`.
+    Exact sums, with scales that vary along the listed axes. A sum `s` stands for `s * scale`. It is
+    spelled `!qnn.accumulator<i32, 0.5>` or `!qnn.accumulator<i64, [1], {0.5, 0.25}>`.
     """
 
     name = "qnn.accumulator"
@@ -52,7 +52,10 @@ class AccumulatorType(StoredType):
     counts_attr: DenseArrayBase
 
     def __init__(self, bits: int, scales: ArrayLike, bounds: Sequence[int] | None = None):
-        """`scales` is a number, or has an axis, which may have size 1, for each of the tensor's."""
+        """
+        Builds the type. `scales` is a number, or has an axis, which may have size 1, for each of
+        the tensor's.
+        """
         table = compact(np.asarray(scales, np.float64))
         axes = [axis for axis, count in enumerate(table.shape) if count != 1]
         super().__init__(*_parameters(SumStorage.of(bits, bounds), axes, np.squeeze(table)))
@@ -63,7 +66,7 @@ class AccumulatorType(StoredType):
 
     @property
     def scale_array(self) -> Array:
-        """It has one axis for each of `axes`."""
+        """The scales, with one axis for each of `axes`."""
         scales = np.frombuffer(self.packed_scales.data, np.float64)
         return scales.reshape(integers_of(self.counts_attr))
 
@@ -144,7 +147,7 @@ def check_integer_grid(type: Attribute, role: str) -> None:
 
 @lru_cache(maxsize=16)
 def grids_of(type: Attribute) -> Grids:
-    """For a type that passes `check_integer_grid`."""
+    """The storage, scales and zero points of a type that passes `check_integer_grid`."""
     element, rank = element_of(type), len(shape_of(type))
     if isinstance(element, AccumulatorType):
         others = [axis for axis in range(rank) if axis not in element.axes]
