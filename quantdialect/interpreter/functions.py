@@ -78,6 +78,13 @@ def reciprocal_root(x: Array) -> Array:
     return np.reciprocal(np.sqrt(x))
 
 
+def power(x: Array, exponent: Array) -> Array:
+    """C's `pow`. NumPy may take a square root for 0.5, which is another number at -inf and -0."""
+    if (is_root := exponent == 0.5).any():
+        x = np.where(is_root & (np.isinf(x) | (x == 0)), np.abs(x), x)
+    return np.power(x, exponent)
+
+
 def float_power(x: Array, exponent: Array) -> Array:
     return np.power(x.astype(np.float64), exponent).astype(x.dtype)
 

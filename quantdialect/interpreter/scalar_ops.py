@@ -38,7 +38,7 @@ _FLOAT: dict[str, ArrayFunction] = {
     "math.absf": np.abs,
     "math.roundeven": np.rint,
     "math.round": functions.round_away,
-    "math.powf": np.power,
+    "math.powf": functions.power,
     "math.rsqrt": functions.reciprocal_root,
     "math.erf": functions.erf,
     "math.fma": functions.multiply_add,

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
+import numpy as np
 from xdsl.dialects import arith
 from xdsl.dialects import math as math_ops
 from xdsl.dialects.builtin import f32, f64, i1, i64
@@ -146,15 +147,21 @@ def _power(node: Node) -> SSAValue:
     element, known = node.element(), node.constant(1)
     exponent = float(known.item()) if known is not None and known.size == 1 else math.nan
     is_signed = not is_unsigned(node.data_type(1))
+    fits_f32 = abs(exponent) < 2**24 and float(np.float32(exponent)) == exponent
 
     def body(emit: Emitter, x: SSAValue, y: SSAValue) -> SSAValue:
         x = emit.convert(x, promoted(element))
         if exponent.is_integer() and 0 <= exponent <= _MAX_MULTIPLIED_POWER:
             return emit.convert(whole_power(emit, x, int(exponent)), element)
-        if is_float_type(element):
+        if is_float_type(y.type):
+            is_narrow = is_float_type(element) and (y.type != f64 or fits_f32)
+            wide = x.type if is_narrow else f64
+            power = emit.apply(math_ops.PowFOp, emit.convert(x, wide), emit.convert(y, wide))
+        elif is_float_type(element):
             power = emit.apply(math_ops.PowFOp, x, emit.convert(y, x.type, is_signed))
-        elif is_float_type(y.type):
-            power = emit.apply(math_ops.PowFOp, emit.convert(x, f64), emit.convert(y, f64))
+            # As a float, a large odd exponent is even.
+            is_odd = emit.compare("ne", emit.bit_and(y, 1), 0)
+            power = emit.select(is_odd, emit.apply(math_ops.CopySignOp, power, x), power)
         else:
             power = _integer_power(emit, x, emit.convert(y, i64, is_signed))
         return emit.convert(power, element)

@@ -131,3 +131,22 @@ def test_resized_integers_are_truncated_as_in_onnx_runtime(engine):
     images = [np.concatenate([BYTES, flat]), BYTES.view(np.int8), flat.astype(np.int32)]
     cases = [resize(x, *by, mode="linear") for x in images for by in scales]
     check([*cases, resize(flat[0], 1.7, 3, 1.4, mode="linear")], engine)
+
+
+def test_powers_keep_their_sign_and_their_special_cases(engine):
+    odd, bases = 2**24 + 1, np.float32([-1, -1, -2, -0.0])
+    cases = [
+        one_node("Pow", bases, np.int64([odd, odd + 1, odd, -odd])),
+        one_node("Pow", bases[:2], np.int32([INT32_MAX, 3])),
+        one_node("Pow", bases[:2], np.float64([odd, 3 + 1e-10])),
+        one_node("Pow", np.float32([-np.inf, -4, 0, 4]), np.float32(0.5)),
+        one_node("Pow", np.float32([-np.inf, -4, 0, 4]), np.float64(0.5)),
+    ]
+    check(cases, engine)
+    assert not np.signbit(results_of([one_node("Pow", bases[3:], np.float32(0.5))], engine)).any()
+
+
+def test_where_the_runtime_misses_the_exact_value():
+    pool = one_node("MaxPool", np.full((1, 1, 3), -np.inf, np.float32), kernel_shape=[3])
+    largest, power = results_of([pool, one_node("Pow", np.int64([3]), np.int64([39]))])
+    assert (largest.item(), power.item()) == (-np.inf, 3**39)
