@@ -8,7 +8,7 @@ import tempfile
 import threading
 import weakref
 from dataclasses import replace
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 from xdsl.dialects.builtin import FunctionType
 
@@ -35,6 +35,19 @@ _MAX_VERSIONS, _MAX_BYTES = 64, 1 << 30
 _LARGE_BYTES = 16 << 20
 
 
+class _FileState(NamedTuple):
+    inode: int
+    size: int
+    modified: int
+
+    @staticmethod
+    def of(path: str) -> "_FileState | None":
+        if not os.path.exists(path):
+            return None
+        status = os.stat(path)
+        return _FileState(status.st_ino, status.st_size, status.st_mtime_ns)
+
+
 class Specializations:
     signature: Signature
     """If the model needs fixed sizes, it has only inputs."""
@@ -47,15 +60,19 @@ class Specializations:
         self._engine, self._shapes = engine, checked_shapes(options.shapes)
         # Sizes go to the frontend, so the imported function has them already.
         self._options = replace(options, shapes=None)
+        has_other_files = format.may_name_other_files(data)
+        weight_files = format.weight_files(self._path) if has_other_files else []
+        self._weight_files = {name: _FileState.of(name) for name in weight_files}
+        size = len(data) + sum(state.size for state in self._weight_files.values() if state)
         # A Vulkan device is checked against the ops of the function, so those must be at hand.
-        may_skip_import = not format.may_name_other_files(data) and engine.device != "vulkan"
+        may_skip_import = not has_other_files and engine.device != "vulkan"
         self._cache = engine.cache if may_skip_import else None
         self._digest = hashlib.sha256(data).digest() if self._cache else b""
-        self._capacity = min(max(_MAX_BYTES // (len(data) + 1), _FIXED_BY_CHOICE), _MAX_VERSIONS)
+        self._capacity = min(max(_MAX_BYTES // (size + 1), _FIXED_BY_CHOICE), _MAX_VERSIONS)
         self._general: Compiled | None = None
         self._fixed: dict[tuple[Shape, ...], Compiled] = {}
         self._lock = threading.Lock()
-        self._is_large = len(data) > _LARGE_BYTES
+        self._is_large = size > _LARGE_BYTES
         self._source: bytes | IO[bytes] = data
         del data
         self._start()
@@ -137,10 +154,22 @@ class Specializations:
         """Also whether the work may be skipped next time, which would lose any warning."""
         warnings = QuantWarning.made
         options = self._options
-        module = self._format.import_model(
-            self._data(), self._path, options.runtime, shapes, options.function
-        )
+        try:
+            module = self._format.import_model(
+                self._data(), self._path, options.runtime, shapes, options.function
+            )
+        finally:
+            self._check_weight_files()
         return lowered(module, options), QuantWarning.made == warnings
+
+    def _check_weight_files(self) -> None:
+        """They may be too large to copy, and each version must have the same weights."""
+        for name, state in self._weight_files.items():
+            if _FileState.of(name) != state:
+                raise QuantError(
+                    f"'{name}' has changed or gone since the model was loaded, and new sizes "
+                    "need its weights again; load the model anew"
+                )
 
     def _finished(self, entry: "Entry", shapes: Shapes, is_repeatable: bool) -> Compiled:
         self._tidy()

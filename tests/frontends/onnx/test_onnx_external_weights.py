@@ -76,3 +76,20 @@ def test_weights_that_did_not_arrive(folder, content, cause):
         (folder / "weights").write_bytes(content)
     with pytest.raises(QuantError, match=cause):
         Program(folder / "model.onnx")
+
+
+@pytest.mark.parametrize("content", [None, np.float32([9, 9]).tobytes()])
+def test_new_sizes_never_get_other_weights(tmp_path, content):
+    nodes = [("Shape", "x", "size", {}), ("Tile", "w size", "y", {})]
+    model = onnx_model(nodes, {"x": (np.float32, ["n"])}, ["y"], {"w": X[:2]})
+    options = {"save_as_external_data": True, "location": "weights", "size_threshold": 0}
+    onnx.save(model, tmp_path / "model.onnx", **options)
+    program = Program(tmp_path / "model.onnx")
+    assert program(X[:1]).tolist() == [1, 2]
+    assert program(X[:2]).tolist() == [1, 2, 1, 2]
+    (tmp_path / "weights").rename(tmp_path / "old")
+    if content:
+        (tmp_path / "weights").write_bytes(content)
+    assert program(X[:1]).tolist() == [1, 2]
+    with pytest.raises(QuantError, match="weights' has changed or gone since the model was loaded"):
+        program(X[:3])
