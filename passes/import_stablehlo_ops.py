@@ -22,16 +22,13 @@ from quantdialect.frontends.mlir.importers import (
     is_unknown,
     warn_that_left,
 )
+from quantdialect.frontends.mlir.input_signs import mark_signed_inputs
 from quantdialect.frontends.stablehlo import ops as stablehlo
 from quantdialect.frontends.stablehlo.checks import check_types, reason_to_leave
 from quantdialect.frontends.stablehlo.iree_lowering import inline_lowering, lower_in_iree
 from quantdialect.frontends.stablehlo.plain_types import UsePlainTypes, WidenSums
 from quantdialect.frontends.stablehlo.repairs import RepairOps
-from quantdialect.frontends.stablehlo.signedness import (
-    is_signless,
-    make_signless,
-    mark_signed_inputs,
-)
+from quantdialect.frontends.stablehlo.signedness import is_signless, make_signless
 from quantdialect.params import Rounding
 from quantdialect.passes.import_quant_ops import ImportQuantOpsPass
 from quantdialect.passes.quant_lowering.casts import lower_dcast
@@ -50,8 +47,7 @@ class ImportStablehloOpsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         ImportQuantOpsPass().apply(ctx, op)
-        for function in live_ops(op, func.FuncOp):
-            mark_signed_inputs(function)
+        mark_signed_inputs(op)
         own_lowerings = ImportPattern(stablehlo.IMPORTERS, lambda op, reason: None)
         refused = {outer: reason for outer in _outermost(op) if (reason := _checked(outer))}
 

@@ -21,6 +21,7 @@ from quantdialect.frontends.mlir.importers import (
     most_shaped,
     warn_that_left,
 )
+from quantdialect.frontends.mlir.input_signs import mark_signed_inputs
 from quantdialect.frontends.tensorflow import fake_quant as tf_fake_quant
 from quantdialect.frontends.tensorflow import layers as tf_layers
 from quantdialect.frontends.tensorflow import tensors as tf_tensors
@@ -47,6 +48,8 @@ def import_tensorflow(
     entries = [graph for graph in graphs if graph.sym_name.data not in callees]
     for graph in entries:
         _pass_variables_by_value(graph)
+    if graphs:
+        mark_signed_inputs(module)
     functions = {f.sym_name.data: f for f in module.ops if isinstance(f, func.FuncOp)}
     for op in live_ops(module, UnregisteredOp):
         if op_name(op) in ("tf.PartitionedCall", "tf.StatefulPartitionedCall"):

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
 from xdsl.dialects.builtin import (
     DenseArrayBase,
+    TensorType,
     UnregisteredOp,
     bf16,
     f16,
@@ -21,10 +23,17 @@ from quantdialect.builder.shapes import element_of, with_element
 from quantdialect.frontends.stablehlo.ops import conv_layouts, integers_in
 from quantdialect.frontends.stablehlo.plain_types import REDUCTIONS, is_unsigned, kind_of, like
 from quantdialect.support.diagnostics import blame, op_name
+from quantdialect.support.elements import bit_width
+from quantdialect.text.dense import dense_from_array
 
 _PRODUCTS = {"convolution", "dot", "dot_general", "einsum"}
 _FLOATS = {str(type): type for type in (f16, bf16, f32, f64)}
 _BOOLEAN_SUMS = {"stablehlo.add": "stablehlo.or", "chlo.broadcast_add": "chlo.broadcast_or"}
+_INDEX_OPERANDS = {
+    **dict.fromkeys(("gather", "dynamic_gather", "torch_index_select"), slice(1, 2)),
+    "dynamic_slice": slice(1, None),
+    "dynamic_update_slice": slice(2, None),
+}
 
 
 class RepairOps(RewritePattern):
@@ -35,6 +44,9 @@ class RepairOps(RewritePattern):
         with blame(op, "cannot be imported"):
             if kind_of(op) == "convolution":
                 _reverse_filter(emit, op)
+            if places := _INDEX_OPERANDS.get(kind_of(op) or ""):
+                for number in range(len(op.operands))[places]:
+                    op.operands[number] = _signed_index(emit, op.operands[number])
             if kind_of(op) in REDUCTIONS and op.regions and op.regions[0].blocks:
                 _promote_inputs(emit, op)
             elif op_name(op) in _BOOLEAN_SUMS and element_of(op.results[0].type) == i1:
@@ -53,6 +65,19 @@ def _reverse_filter(emit: Emitter, op: Operation) -> None:
             emit, "stablehlo.reverse", [filter], filter.type, dimensions=dimensions
         )
         _remove(op, "window_reversal")
+
+
+def _signed_index(emit: Emitter, index: SSAValue) -> SSAValue:
+    """IREE may take a large unsigned index for a negative one, and clamp it to the wrong end."""
+    if not is_unsigned(element := element_of(index.type)):
+        return index
+    if bit_width(element) == 64:
+        low, high = (
+            _new(emit, "stablehlo.constant", [], TensorType(element, []), value=bound)
+            for bound in (dense_from_array(np.array(n, np.int64), element) for n in (0, 2**63 - 1))
+        )
+        index = _new(emit, "stablehlo.clamp", [low, index, high], index.type)
+    return _converted(emit, index, i64)
 
 
 def _promote_inputs(emit: Emitter, op: Operation) -> None:

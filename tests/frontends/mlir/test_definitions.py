@@ -131,3 +131,39 @@ def test_an_input_keeps_its_signedness(element, other):
     f.expect(generic(f, "convert", [x], "tensor<2xf32>"))
     with pytest.raises(QuantError, match="int8"):
         f.run()
+
+
+def test_a_large_unsigned_index_is_clamped_to_the_end(engine):
+    f = Function()
+    x, zero = f.argument(np.float32([10, 20, 30])), f.argument(np.float32([0]))
+    far = f.argument(np.uint64(2**63), "tensor<ui64>")
+    places = f.argument(np.uint64([[2**64 - 1], [1]]), "tensor<2x1xui64>")
+    sizes = "slice_sizes = array<i64: 1>"
+    numbers = """dimension_numbers = #stablehlo.gather<collapsed_slice_dims = [0],
+      start_index_map = [0], index_vector_dim = 1>"""
+    f.expect(
+        generic(f, "gather", [x, places], "tensor<2xf32>", f"{{{numbers}, {sizes}}}"), [30, 20]
+    )
+    f.expect(generic(f, "dynamic_slice", [x, far], zero.type, f"{{{sizes}}}"), [30])
+    f.expect(generic(f, "dynamic_update_slice", [x, zero, far], x.type), [10, 20, 0])
+    ramp = f.argument(np.arange(256, dtype=np.float32))
+    byte = f.argument(np.uint8([200]), "tensor<1xui8>")
+    axes = "{dim = 0, batch_dims = 0}"
+    f.expect(generic(f, "torch_index_select", [ramp, byte], zero.type, axes), [200])
+    f.check(engine)
+
+
+@pytest.mark.parametrize("op", ["tf.Identity", "stablehlo.abs"])
+@pytest.mark.parametrize("function", ["inner", "main"])
+def test_a_signless_input_takes_no_unsigned_array(op, function):
+    text = f"""!t = tensor<1xi8>
+    func.func @inner(%x: !t) -> !t {{
+      %y = "{op}"(%x) : (!t) -> !t
+      return %y : !t }}
+    func.func @main(%x: !t) -> !t {{
+      %y = func.call @inner(%x) : (!t) -> !t
+      return %y : !t }}"""
+    program = Program(quantdialect.parse(text), function)
+    assert program(np.int8([7])).tolist() == [7]
+    with pytest.raises(QuantError, match=r"has dtype uint8, but .* as int8"):
+        program(np.uint8([200]))
