@@ -9,7 +9,6 @@ from xdsl.passes import ModulePass
 
 from quantdialect.builder.values import live_ops
 from quantdialect.dialect.binding import Binding
-from quantdialect.params.runtime import Runtime
 from quantdialect.passes.calibration.conversion import convert
 from quantdialect.passes.calibration.scheme import Scheme
 
@@ -40,4 +39,4 @@ class ConvertQuantStatsPass(ModulePass):
             if len(function.body.blocks) == 1:
                 convert(function, self._scheme())
         if self.runtime is not None:
-            replace(Binding.of(op), runtime=Runtime(self.runtime)).store(op)
+            replace(Binding.of(op), runtime=self.runtime).store(op)

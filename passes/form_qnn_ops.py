@@ -12,7 +12,6 @@ from quantdialect.builder.values import live_ops
 from quantdialect.dialect.binding import Binding
 from quantdialect.dialect.quantize import OperandGridOp
 from quantdialect.params import Rounding
-from quantdialect.params.runtime import Runtime
 from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
 from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
 from quantdialect.passes.importing import import_everything
@@ -21,8 +20,10 @@ from quantdialect.passes.qnn_forming.inexact import InexactLayers
 from quantdialect.passes.qnn_forming.onnxruntime.session import Session
 from quantdialect.passes.qnn_forming.sums import FormingState
 from quantdialect.passes.quant_lowering.folding import settle_rounding
+from quantdialect.semantics.runtimes import runtime_named
 from quantdialect.support.diagnostics import op_error
 from quantdialect.support.limits import room_to_recurse
+from quantdialect.support.runtime_registry import checked_runtime
 
 
 @dataclass(frozen=True)
@@ -49,23 +50,24 @@ class FormQnnOpsPass(ModulePass):
     def __post_init__(self) -> None:
         Rounding(self.rounding)
         if self.runtime is not None:
-            Runtime(self.runtime)
+            checked_runtime(self.runtime)
             if self.double_rounding:
                 raise ValueError("a runtime rounds in its own way, so drop double_rounding")
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         stored = Binding.of(op)
-        runtime = stored.runtime if self.runtime is None else Runtime(self.runtime)
+        name = self.runtime or stored.runtime
+        runtime = None if name is None else runtime_named(name)
         if runtime and self.double_rounding:
-            raise op_error(op, f"is bound to {runtime}, so drop double_rounding")
+            raise op_error(op, f"is bound to {name}, so drop double_rounding")
         inexact = None if runtime is None else InexactLayers(op, runtime)
         if inexact:
             inexact.note_marks()
         self._make_casts_uniform(ctx, op)
-        forming = FormingState(runtime, self.double_rounding)
+        forming = FormingState(name, self.double_rounding)
         former = QnnFormer(forming)
-        is_new_to_onnxruntime = runtime == Runtime.ONNXRUNTIME and runtime not in stored.fixed_by
-        session = Session(op, forming) if is_new_to_onnxruntime else None
+        has_session = runtime is not None and runtime.onnx.rewrites_as_onnxruntime
+        session = Session(op, forming) if has_session and name not in stored.fixed_by else None
         # Constants may be infinite, which is found out by looking at the results.
         with room_to_recurse(), np.errstate(all="ignore"):
             if session:

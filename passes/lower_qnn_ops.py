@@ -17,7 +17,6 @@ from quantdialect.dialect.binding import OWN, mark_arithmetic, marked_arithmetic
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.qnn import AccumulatorType, RequantizeOp
 from quantdialect.dialect.qnn.base import QnnOp, RescalingOp
-from quantdialect.params.runtime import Runtime
 from quantdialect.passes.qnn_lowering import LOWERINGS
 from quantdialect.passes.qnn_lowering.elementwise import lower_requantize
 from quantdialect.passes.qnn_lowering.operands import Lowering, centered
@@ -25,6 +24,7 @@ from quantdialect.rewriting.retyping import cancel_storage_casts
 from quantdialect.rewriting.sizes import measure_further_up
 from quantdialect.semantics.codes import Codes
 from quantdialect.support.diagnostics import blame
+from quantdialect.support.runtime_registry import TFLITE_MICRO
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def lower_tflite_casts(module: ModuleOp) -> None:
     casts = [
         op
         for op in live_ops(module, RequantizeOp)
-        if op.runtime == Runtime.TFLITE_MICRO
+        if op.runtime == TFLITE_MICRO
         and op.kernel is None
         and not isinstance(element_of(op.input.type), AccumulatorType)
     ]

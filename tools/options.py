@@ -5,18 +5,29 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from quantdialect.execution.options import RUNTIMES
+from quantdialect.support.runtime_registry import BUILT_IN, checked_runtime
 
 _SHAPE = re.compile(r"(?P<name>.+)=(?P<sizes>(?:[0-9]{1,18}(?:[x,][0-9]{1,18})*)?)", re.DOTALL)
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     """`--runtime`, `--approximate` and `--shape`, whose values the API takes by name."""
-    parser.add_argument(
-        "--runtime", choices=RUNTIMES, help="give this runtime's bits, which implies fusing"
-    )
+    add_runtime_option(parser, "--runtime", "fuse, and give the bits of this runtime")
     add_approximate_option(parser)
     add_shape_option(parser)
+
+
+def add_runtime_option(parser: argparse.ArgumentParser, flag: str, help: str) -> None:
+    """Adds an option that takes the name of a runtime. Plug-ins are sought only if it is used."""
+    names = f"{', '.join(BUILT_IN)} or a plug-in's"
+    parser.add_argument(flag, metavar="NAME", type=_runtime, help=f"{help}: {names}")
+
+
+def _runtime(name: str) -> str:
+    try:
+        return checked_runtime(name)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def add_approximate_option(parser: argparse.ArgumentParser) -> None:

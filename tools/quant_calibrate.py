@@ -13,7 +13,7 @@ from xdsl.ir import Attribute
 
 from quantdialect.api.calibrate import Calibration, QuantizedTensor, calibrate
 from quantdialect.execution.entry import Entry
-from quantdialect.execution.options import RUNTIMES, Options
+from quantdialect.execution.options import Options
 from quantdialect.execution.overwriting import check_model_is_kept
 from quantdialect.execution.reading import display_name
 from quantdialect.frontends.marks import NeedsStaticShapes
@@ -26,7 +26,7 @@ from quantdialect.text.writer import write_module
 from quantdialect.tools.arrays import bind_arrays, notice_samples
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
 from quantdialect.tools.defaults import with_given_defaults
-from quantdialect.tools.options import add_approximate_option, add_shape_option
+from quantdialect.tools.options import add_approximate_option, add_runtime_option, add_shape_option
 from quantdialect.tools.progress import progress
 
 __all__ = ["main"]
@@ -61,7 +61,7 @@ def _options() -> OptionParser:
     add("--weight-bits", type=int, choices=(4, 8, 16), default=8, help="default: 8")
     add("--block-size", type=int, metavar="N", help="of 4-bit weights; default: 32; 0: a channel")
     add("--min-snr", type=float, metavar="DB", help="widen tensors to reach this; may be under 10")
-    add("--runtime", choices=RUNTIMES, help="keep to this runtime's types, and store its name")
+    add_runtime_option(parser, "--runtime", "keep to the types of this runtime, and store its name")
     add_approximate_option(parser)
     add_shape_option(parser)
     add("--function", metavar="NAME", help="default: main, or the only public function")

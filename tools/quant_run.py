@@ -13,7 +13,6 @@ from quantdialect.api.program import Program, is_bytecode
 from quantdialect.backends.iree.target import DEVICES
 from quantdialect.builder.shapes import element_of
 from quantdialect.execution.engines import ENGINES
-from quantdialect.execution.options import RUNTIMES
 from quantdialect.execution.overwriting import check_model_is_kept
 from quantdialect.execution.reading import display_name
 from quantdialect.frontends.formats import model_format
@@ -26,7 +25,7 @@ from quantdialect.support.outputs import check_distinct, check_output_name
 from quantdialect.tools.arrays import bind_arrays, compare, notice_samples, write_arrays
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
 from quantdialect.tools.defaults import with_given_defaults
-from quantdialect.tools.options import add_model_options
+from quantdialect.tools.options import add_model_options, add_runtime_option
 from quantdialect.tools.progress import progress
 
 __all__ = ["main"]
@@ -82,7 +81,7 @@ def _options() -> OptionParser:
     add("--no-cache", dest="cache", action="store_false", help="neither use nor keep compiled code")
     add("--report", action="store_true", help="print what each quantizer costs, worst first")
     add("--reference", metavar="MODEL", help="the float model, for the report to compare with")
-    add("--against", choices=RUNTIMES, help="list the layers where this runtime's bits differ")
+    add_runtime_option(parser, "--against", "list the layers whose bits differ on this runtime")
     add("--json", action="store_true", help="print the report, or that list, as JSON")
     add("--plot", metavar="FILE", help="draw the report, as .png, .svg or .pdf")
     return parser

@@ -1,45 +1,12 @@
-"""What the user asks for, and what each runtime's integer kernels allow."""
+"""What the user asks for, within what the runtime's integer kernels allow."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from quantdialect.params import Nudged, Storage, nudge
-from quantdialect.params.runtime import Runtime
+from quantdialect.semantics.runtimes import runtime_named
+from quantdialect.semantics.runtimes.runtime import CalibrationLimits
 
 DEFAULT_BLOCK_SIZE = 32
-
-
-@dataclass(frozen=True)
-class CalibrationLimits:
-    activation_widths: tuple[int, ...] = (8, 16)
-    weight_widths: tuple[int, ...] = (4, 8, 16)
-    is_signed: bool = True
-    symmetric_widths: tuple[int, ...] = ()
-    """Activations of these widths must have the zero point 0."""
-    fixed_ranges: dict[str, tuple[float, float]] = field(
-        default_factory=dict[str, tuple[float, float]]
-    )
-    """The results of these functions have a given grid, which stops one step short of the top."""
-    shares_grids: bool = False
-    """Concatenation, average pooling, resizing and maxima cannot rescale."""
-    mixes_widths: bool = True
-    """Whether one op may take 8-bit activations and give 16-bit ones, or the other way round."""
-
-
-_LITERT = CalibrationLimits(
-    weight_widths=(4, 8),
-    symmetric_widths=(16,),
-    fixed_ranges={"softmax": (0, 1), "logistic": (0, 1), "tanh": (-1, 1)},
-    shares_grids=True,
-    mixes_widths=False,
-)
-_TARGETS = {
-    Runtime.TFLITE_MICRO: _LITERT,
-    Runtime.LITERT: _LITERT,
-    # On x86-64 it leaves some groups of signed activations in floats.
-    Runtime.ONNXRUNTIME: CalibrationLimits(
-        (8,), (4, 8), is_signed=False, fixed_ranges={"softmax": (0, 1)}
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -65,7 +32,9 @@ class Scheme:
 
     @property
     def target(self) -> CalibrationLimits:
-        return CalibrationLimits() if self.runtime is None else _TARGETS[Runtime(self.runtime)]
+        return (
+            CalibrationLimits() if self.runtime is None else runtime_named(self.runtime).calibration
+        )
 
     def weight_block(self, bits: int, has_quantized_input: bool) -> int:
         """How many weights share a scale, or 0 for all those of a channel."""

@@ -14,20 +14,17 @@ from quantdialect.dialect.qnn.base import UNCLAMPED
 from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.dialect.types import container_type
 from quantdialect.dialect.uniform import uniform_type
-from quantdialect.params.runtime import ArithmeticName, Runtime
 from quantdialect.passes.qnn_forming.sums import Unfusable
 from quantdialect.passes.qnn_forming.tables import CodeFunction
 from quantdialect.passes.qnn_lowering.operands import any_codes, each
 from quantdialect.semantics.codes import Target
-from quantdialect.semantics.runtimes import ARITHMETICS
+from quantdialect.semantics.runtimes import arithmetic_named
 from quantdialect.support.elements import Array, wrap
 
 
-def table_of(
-    function: CodeFunction, qcast: QuantizeCastOp, runtime: ArithmeticName | None
-) -> Array:
+def table_of(function: CodeFunction, qcast: QuantizeCastOp, runtime: str | None) -> Array:
     """For each code from the lowest on, the code of the result."""
-    if isinstance(runtime, Runtime) and function.argument.storage.bits <= 16:
+    if runtime is not None and function.argument.storage.bits <= 16:
         try:
             if (table := _table_of_kernel(function, qcast, runtime)) is not None:
                 return table
@@ -39,16 +36,14 @@ def table_of(
     return function.table(qcast)
 
 
-def _table_of_kernel(
-    function: CodeFunction, qcast: QuantizeCastOp, runtime: Runtime
-) -> Array | None:
+def _table_of_kernel(function: CodeFunction, qcast: QuantizeCastOp, runtime: str) -> Array | None:
     term, container = function.argument, container_type(function.argument.storage)
     lowest, highest = term.storage.full_range
     codes = wrap(np.arange(lowest, highest + 1), container)
     type = uniform_type(term.storage, term.expressed, term.scale, term.zero_point, None)
     x = any_codes(Block(arg_types=[container]).args[0], type)
     to = Target(*grids_of(element_of(qcast.result.type)), UNCLAMPED)
-    formula = ARITHMETICS[runtime].function_kernel(x, lambda: function.table(None), to)
+    formula = arithmetic_named(runtime).function_kernel(x, lambda: function.table(None), to)
     if formula is None:
         return None
 

@@ -21,13 +21,12 @@ from quantdialect.dialect.binding import (
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.qnn.base import RescalingOp
 from quantdialect.dialect.uniform import UniformType
-from quantdialect.params.runtime import Runtime
 from quantdialect.passes.qnn_forming.float_layers import float_layers, float_products
 from quantdialect.passes.qnn_forming.rescaling import lowering_problem
-from quantdialect.semantics.runtimes import ARITHMETICS
+from quantdialect.semantics.runtimes.runtime import Runtime
 from quantdialect.support.diagnostics import location_name, op_error, warn
+from quantdialect.support.runtime_registry import LITERT, TFLITE_MICRO
 
-_TFLITE = (Runtime.TFLITE_MICRO, Runtime.LITERT)
 _REREAD = "give {} the model that it came from"
 
 
@@ -35,8 +34,8 @@ class InexactLayers:
     """Gathers them while a module is formed, and then refuses or lists them."""
 
     def __init__(self, module: ModuleOp, runtime: Runtime):
-        self._module, self._runtime = module, runtime
-        self._arithmetic = ARITHMETICS[runtime]
+        self._module, self._runtime = module, runtime.name
+        self._arithmetic = runtime
         self._causes: dict[Operation, str] = {}
         self._given: set[Operation] = set()
         self._layer_at: dict[int, Operation] = {}
@@ -45,7 +44,7 @@ class InexactLayers:
     def note_marks(self) -> None:
         """Takes what frontends and passes have marked, before a rewrite replaces the op."""
         for op in all_ops(self._module):
-            if cause := inexact_cause(op, self._runtime):
+            if cause := inexact_cause(op, *self._arithmetic.refusals):
                 self._note(op, cause)
 
     def _note(self, op: Operation, cause: str) -> None:
@@ -60,8 +59,8 @@ class InexactLayers:
         remedy = _REREAD.format(runtime)
         for op in live_ops(self._module, RescalingOp):
             self._given.add(op)
-            if op.runtime in _TFLITE and runtime in _TFLITE and _changes_only_the_type(op):
-                op.runtime_attr = StringAttr(runtime.value)
+            if self._arithmetic.tflite is not None and _is_tflite_quantize(op):
+                op.runtime_attr = StringAttr(runtime)
             if op.runtime != runtime:
                 self._causes.setdefault(op, f"it holds {_describe(op.runtime)}, so {remedy}")
         for op in all_ops(self._module):
@@ -116,7 +115,7 @@ class InexactLayers:
     def _missing_kernel(self, op: RescalingOp) -> str:
         if not isinstance(op, qnn.WeightedSumOp):
             trial = op.clone()
-            trial.runtime_attr = StringAttr(self._runtime.value)
+            trial.runtime_attr = StringAttr(self._runtime)
             if problem := lowering_problem(trial):
                 return problem
             trial.erase()
@@ -154,9 +153,10 @@ def _is_wide(op: QuantizeCastOp | QuantizeOp) -> bool:
     return element_of(storage_of(op.result.type)) == i32
 
 
-def _changes_only_the_type(op: RescalingOp) -> bool:
-    """Such an op is the QUANTIZE kernel, which the TFLite runtimes share."""
-    return isinstance(op, qnn.RequantizeOp) and op.kernel is None
+def _is_tflite_quantize(op: RescalingOp) -> bool:
+    """Whether it is TFLite's QUANTIZE of codes, which every runtime reads as the same op."""
+    is_tflite = op.runtime in (TFLITE_MICRO, LITERT)
+    return is_tflite and isinstance(op, qnn.RequantizeOp) and op.kernel is None
 
 
 def _run_time_quantizers(module: ModuleOp) -> Iterator[QuantizeCastOp | QuantizeOp]:

@@ -33,7 +33,7 @@ from quantdialect.passes.qnn_lowering import LOWERINGS
 from quantdialect.passes.qnn_lowering.operands import Lowering
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.semantics.codes import Target
-from quantdialect.semantics.runtimes import ARITHMETICS
+from quantdialect.semantics.runtimes import arithmetic_named
 from quantdialect.support.elements import Array, compact
 
 
@@ -73,7 +73,7 @@ class Rescaler:
     def weighted(self, linear: AffineSum) -> SSAValue:
         """By our own op for any sum."""
         self._check(linear)
-        if ARITHMETICS[self._forming.runtime].falls_back_to_floats:
+        if arithmetic_named(self._forming.runtime).falls_back_to_floats:
             raise Unfusable("the runtime computes such a sum in floats")
         terms, offset = linear.without_constant_terms()
         inputs, weights = list[SSAValue](), list[Array]()
@@ -102,7 +102,7 @@ class Rescaler:
         options = options or {"runtime": self._forming.runtime}
         op = build(options)
         problem = lowering_problem(op)
-        if problem and op.runtime and not ARITHMETICS[op.runtime].falls_back_to_floats:
+        if problem and op.runtime and not arithmetic_named(op.runtime).falls_back_to_floats:
             op = build(options | {"runtime": None})
             problem = lowering_problem(op)
         if problem:

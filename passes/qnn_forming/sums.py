@@ -15,7 +15,6 @@ from quantdialect.builder.shapes import is_tensor
 from quantdialect.builder.values import constant_value
 from quantdialect.dialect.qnn.base import Rescaling, RescalingOp
 from quantdialect.params import Storage
-from quantdialect.params.runtime import ArithmeticName
 from quantdialect.support.elements import Array, compact, without_repeats
 
 _MAX_TERMS = 8
@@ -186,7 +185,7 @@ class AffineSum:
 class FormingState:
     """The pass's options, and what it has learned so far."""
 
-    runtime: ArithmeticName | None
+    runtime: str | None
     double_rounding: bool
     sums: dict[SSAValue, AffineSum] = field(default_factory=dict[SSAValue, AffineSum])
     ranges: dict[SSAValue, tuple[int, int]] = field(default_factory=dict[SSAValue, tuple[int, int]])

@@ -10,9 +10,14 @@ from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.qnn import AddOp, LookupOp, MulOp, RequantizeOp, SubOp, WeightedSumOp
-from quantdialect.passes.qnn_lowering.operands import Lowering, arithmetic_of, each, target_of
+from quantdialect.passes.qnn_lowering.operands import (
+    Lowering,
+    arithmetic_of,
+    each,
+    own_arithmetic_of,
+    target_of,
+)
 from quantdialect.semantics.codes import Codes
-from quantdialect.semantics.runtimes.own import weighted_sum
 from quantdialect.support.elements import Array
 
 
@@ -46,7 +51,7 @@ def lower_weighted_sum(lowering: Lowering, op: WeightedSumOp) -> SSAValue:
     def formula(emit: FormulaEmitter, *inputs: Codes) -> SSAValue:
         pairs = zip(inputs, weights, strict=True)
         terms = [replace(input, scale=input.scale * weight) for input, weight in pairs]
-        return weighted_sum(emit, terms, target_of(op), offset)
+        return own_arithmetic_of(op).weighted_sum(emit, terms, target_of(op), offset)
 
     shapes = [table.shape for table in (*weights, offset)]
     return each(lowering.emit, formula, *map(lowering.codes, op.inputs), shapes=shapes)

@@ -16,8 +16,9 @@ from quantdialect.dialect.qnn.base import RescalingOp
 from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.semantics.codes import Codes, Target, integer_type
-from quantdialect.semantics.runtimes import ARITHMETICS
+from quantdialect.semantics.runtimes import arithmetic_named
 from quantdialect.semantics.runtimes.arithmetic import Arithmetic
+from quantdialect.semantics.runtimes.own import OwnArithmetic
 from quantdialect.support.elements import without_offset, without_repeats
 
 
@@ -86,8 +87,12 @@ def centered(emit: Emitter, codes: Codes, type: Attribute | None = None) -> SSAV
 
 
 def target_of(op: RescalingOp) -> Target:
-    return Target(*grids_of(op.result.type), op.clamp, is_set(op.double_rounding))
+    return Target(*grids_of(op.result.type), op.clamp)
 
 
 def arithmetic_of(op: RescalingOp) -> Arithmetic:
-    return ARITHMETICS[op.runtime]
+    return own_arithmetic_of(op) if op.runtime is None else arithmetic_named(op.runtime)
+
+
+def own_arithmetic_of(op: RescalingOp) -> OwnArithmetic:
+    return OwnArithmetic(double_rounding=is_set(op.double_rounding))

@@ -33,7 +33,6 @@ from quantdialect.dialect.binding import Binding
 from quantdialect.execution.entry import Entry
 from quantdialect.execution.reading import Path
 from quantdialect.frontends.marks import Shapes, result_names
-from quantdialect.params.runtime import Runtime
 from quantdialect.passes.calibration.joins import swamping_joins
 from quantdialect.passes.calibration.recording import FLOATS, check_is_float
 from quantdialect.passes.calibration.scheme import Scheme
@@ -91,7 +90,7 @@ def calibrate(
         raise QuantError(str(error)) from None
     if min_snr is not None and (samples is None or not math.isfinite(min_snr)):
         raise QuantError("a minimum SNR needs samples, and must be a finite number")
-    binding = Binding(None if runtime is None else Runtime(runtime), approximate)
+    binding = Binding(runtime, approximate)
     with room_to_recurse(), tempfile.TemporaryFile() as inputs, tempfile.TemporaryFile() as results:
         first, every = peeked(() if samples is None else samples)
         entry = entry_for(source, function, shapes, first)

@@ -6,21 +6,23 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr, UnitAtt
 from xdsl.ir import Attribute, Operation
 from xdsl.utils.hints import isa
 
-from quantdialect.params.runtime import Runtime
 from quantdialect.support.diagnostics import blame
+from quantdialect.support.runtime_registry import checked_runtime
 
 OWN = "own"
 """Stands for our own arithmetic among the names of runtimes."""
 
 _RUNTIME, _APPROXIMATE, _FIXED_BY = "numerics.runtime", "numerics.approximate", "numerics.fixed_by"
 _INEXACT = "numerics.inexact"
+_OTHERS = "others"
+"""In that mark, stands for every runtime that it does not list."""
 
 
 @dataclass(frozen=True)
 class Binding:
     """The attributes of a module that tie it to a runtime."""
 
-    runtime: Runtime | None = None
+    runtime: str | None = None
     approximate: bool = False
     """Whether the layers that cannot have the runtime's bits are accepted."""
     fixed_by: frozenset[str] = frozenset()
@@ -36,7 +38,7 @@ class Binding:
             ):
                 raise ValueError("they are a string and a list of strings")
             return Binding(
-                None if runtime is None else Runtime(runtime.data),
+                None if runtime is None else checked_runtime(runtime.data),
                 _APPROXIMATE in module.attributes,
                 frozenset(name.data for name in fixed_by),
             )
@@ -49,7 +51,7 @@ class Binding:
     def store(self, module: Operation) -> None:
         names = [StringAttr(str(name)) for name in sorted(self.fixed_by)]
         attributes: dict[str, Attribute | None] = {
-            _RUNTIME: None if self.runtime is None else StringAttr(str(self.runtime)),
+            _RUNTIME: None if self.runtime is None else StringAttr(self.runtime),
             _APPROXIMATE: UnitAttr() if self.approximate else None,
             _FIXED_BY: ArrayAttr(names) if names else None,
         }
@@ -70,17 +72,25 @@ def marked_arithmetic(op: Operation) -> str | None:
     return mark.data if isinstance(mark, StringAttr) else None
 
 
-def mark_inexact(op: Operation, cause: str, *runtimes: Runtime) -> None:
+def mark_inexact(op: Operation, cause: str, *runtimes: str) -> None:
     """
     Notes that `op` does not give the bits of `runtimes`, so that naming one of them is refused.
     `cause` is a clause, such as "it has no uint8 CONV_2D".
     """
-    causes = {runtime.value: StringAttr(cause) for runtime in runtimes}
+    causes = {runtime: StringAttr(cause) for runtime in runtimes}
     op.attributes[_INEXACT] = DictionaryAttr(causes | _causes(op))
 
 
-def inexact_cause(op: Operation, runtime: Runtime) -> str | None:
-    cause = _causes(op).get(runtime)
+def mark_exact_only(op: Operation, cause: str, runtime: str) -> None:
+    """Notes that `op` gives the bits of `runtime` alone, whichever others are added later."""
+    causes = {runtime: UnitAttr(), _OTHERS: StringAttr(cause)}
+    op.attributes[_INEXACT] = DictionaryAttr(causes | _causes(op))
+
+
+def inexact_cause(op: Operation, *names: str) -> str | None:
+    """Says why `op` does not give the bits of the runtime that goes by `names`, if it is marked."""
+    causes = _causes(op)
+    cause = next((causes[name] for name in (*names, _OTHERS) if name in causes), None)
     return cause.data if isinstance(cause, StringAttr) else None
 
 

@@ -4,12 +4,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from quantdialect.support.diagnostics import QuantError
+from quantdialect.support.runtime_registry import checked_runtime
 
 if TYPE_CHECKING:
     from quantdialect.frontends.marks import Shapes
-
-# The values of `params.runtime.Runtime`, whose package would bring NumPy into every start-up.
-RUNTIMES = ("tflite-micro", "litert", "onnxruntime")
 
 
 @dataclass(frozen=True)
@@ -30,9 +28,11 @@ class Options:
     """Take and give codes where the function would quantize an input or dequantize a result."""
 
     def __post_init__(self) -> None:
-        if self.runtime is not None and self.runtime not in RUNTIMES:
-            known = ", ".join(RUNTIMES)
-            raise QuantError(f"unknown runtime '{self.runtime}'; the runtimes are {known}")
+        if self.runtime is not None:
+            try:
+                checked_runtime(self.runtime)
+            except ValueError as error:
+                raise QuantError(str(error)) from None
         if self.rounding is not None:
             from quantdialect.params import Rounding
 

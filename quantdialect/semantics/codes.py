@@ -63,7 +63,6 @@ class Target:
     zero_point: Array
     clamp: tuple[float, float]
     """The real bounds of an activation."""
-    double_rounding: bool = False
 
     def bounds(self, steps: CodeBounds | None = None) -> CodeBounds:
         """The codes of the clamp. `steps` is its distance from zero, if a runtime has a rule."""

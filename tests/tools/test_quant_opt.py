@@ -9,8 +9,6 @@ from xdsl.passes import ModulePass
 
 import quantdialect
 from quantdialect import passes
-from quantdialect.execution.options import RUNTIMES
-from quantdialect.params.runtime import Runtime
 from quantdialect.tools.plugin import UNIVERSE
 
 from support import DATA, SCRIPTS, opt, opt_command, outside
@@ -229,6 +227,5 @@ def test_a_runtime_gives_its_bits_with_any_pipeline(flags):
 
 
 def test_the_commands_know_every_runtime_without_importing_numpy():
-    assert [*RUNTIMES] == [*Runtime]
     code = "import sys, quantdialect.tools.quant_opt; sys.exit('numpy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -14,7 +14,6 @@ from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, UniformQuanti
 from quantdialect.dialect.base import flag
 from quantdialect.dialect.binding import mark_inexact
 from quantdialect.dialect.onnx_nodes import NODE_MARK
-from quantdialect.params.runtime import Runtime
 from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
 from quantdialect.passes.qnn_forming.float_layers import float_products
 from quantdialect.passes.qnn_forming.former import QnnFormer
@@ -36,6 +35,7 @@ from quantdialect.passes.qnn_forming.sums import FormingState
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.support.diagnostics import blame
 from quantdialect.support.elements import Array
+from quantdialect.support.runtime_registry import ONNXRUNTIME
 
 
 class Session:
@@ -71,7 +71,9 @@ class Session:
         # A product that comes from no graph is taken for a MatMul.
         known = {op for node in self._nodes for op in node.ops}
         if products := set(float_products(self._module)) - known:
-            again = FormingState(Runtime.ONNXRUNTIME, double_rounding=False, real_results=products)
+            again = FormingState(
+                self._forming.runtime, double_rounding=False, real_results=products
+            )
             again.in_floats = self._forming.in_floats
             QnnFormer(again).form(self._module)
         if self._nodes:
@@ -152,7 +154,7 @@ class Session:
 
 
 def _refuse(op: Operation, cause: str) -> None:
-    mark_inexact(op, cause, Runtime.ONNXRUNTIME)
+    mark_inexact(op, cause, ONNXRUNTIME)
 
 
 def _rounding_block(node: GraphNode) -> int | None:

@@ -40,8 +40,9 @@ from quantdialect.builder.windows import WindowAxis, spatial_axes, window_of
 from quantdialect.dialect.base import flag, invalid_because, is_set
 from quantdialect.dialect.qnn.types import AccumulatorType, check_integer_grid, grids_of
 from quantdialect.dialect.uniform import UniformType
-from quantdialect.params.runtime import ArithmeticName, Runtime, arithmetic_name
+from quantdialect.params.rounding import Kernel
 from quantdialect.support.elements import integers_of
+from quantdialect.support.runtime_registry import checked_runtime
 
 ValueLike = SSAValue | Operation
 Properties = dict[str, Attribute | None]
@@ -72,10 +73,15 @@ class QnnOp(IRDLOperation, ABC):
             )
 
 
+def _arithmetic_name(name: str) -> str:
+    """Checks a `runtime`. It may also name StableHLO's specification, which no option does."""
+    return Kernel.STABLEHLO.value if name == Kernel.STABLEHLO else checked_runtime(name)
+
+
 class Rescaling(TypedDict, total=False):
     """The keyword arguments of every op that rounds."""
 
-    runtime: Runtime | str | None
+    runtime: str | None
     clamp: tuple[float, float] | None
     double_rounding: bool
 
@@ -97,7 +103,7 @@ class RescalingOp(QnnOp, ABC):
     ) -> None:
         runtime, (low, high) = rescaling.get("runtime"), rescaling.get("clamp") or UNCLAMPED
         properties |= {
-            "runtime": None if runtime is None else StringAttr(arithmetic_name(runtime).value),
+            "runtime": None if runtime is None else StringAttr(_arithmetic_name(runtime)),
             "min": None if low == -math.inf else FloatAttr(float(low), f64),
             "max": None if high == math.inf else FloatAttr(float(high), f64),
             "double_rounding": flag(rescaling.get("double_rounding", False)),
@@ -105,9 +111,9 @@ class RescalingOp(QnnOp, ABC):
         super().__init__(operands=operands, result_types=[result], properties=properties)
 
     @property
-    def runtime(self) -> ArithmeticName | None:
+    def runtime(self) -> str | None:
         """Whose arithmetic the op means. None is this project's own."""
-        return None if self.runtime_attr is None else arithmetic_name(self.runtime_attr.data)
+        return None if self.runtime_attr is None else _arithmetic_name(self.runtime_attr.data)
 
     @property
     def clamp(self) -> tuple[float, float]:

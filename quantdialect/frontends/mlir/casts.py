@@ -28,8 +28,8 @@ from quantdialect.params import Rounding
 from quantdialect.params.packing import check_fits
 from quantdialect.params.promotion import compute_type
 from quantdialect.params.rounding import Kernel
-from quantdialect.params.runtime import Runtime
 from quantdialect.support.elements import dtype_of, is_float, without_repeats
+from quantdialect.support.runtime_registry import TFLITE_MICRO
 
 
 def _checked(emit: Emitter, op: Operation) -> SSAValue:
@@ -98,7 +98,7 @@ def _tflite_quantize(emit: Emitter, op: Operation) -> SSAValue:
     )
     if has_integer_kernel:
         # It is in fixed point, and the same in both runtimes.
-        return _checked(emit, RequantizeOp(value, target, runtime=Runtime.TFLITE_MICRO))
+        return _checked(emit, RequantizeOp(value, target, runtime=TFLITE_MICRO))
     return quantize(emit, value, target, Rounding.NEAREST_AWAY, None)
 
 

@@ -14,11 +14,11 @@ from quantdialect.frontends.onnx.integers import check_codes
 from quantdialect.frontends.onnx.node import Node
 from quantdialect.frontends.onnx.quantization import storage_of_data_type
 from quantdialect.frontends.onnx.tensors import Computed
-from quantdialect.params.runtime import Runtime
+from quantdialect.support.runtime_registry import ONNXRUNTIME
 
 
 def runtime_of(node: Node) -> str:
-    return node.runtime or Runtime.ONNXRUNTIME
+    return node.runtime or ONNXRUNTIME
 
 
 def optional_grid(node: Node, like: int, scale: int, axis: int | None = None) -> UniformType | None:

@@ -18,13 +18,13 @@ from quantdialect.builder.movement import reshape
 from quantdialect.builder.reductions import Accumulator, reduce
 from quantdialect.builder.values import defining_op
 from quantdialect.builder.windows import convolution
-from quantdialect.dialect.binding import mark_inexact
+from quantdialect.dialect.binding import mark_exact_only
 from quantdialect.frontends.onnx.microsoft import microsoft_ops
 from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.frontends.onnx.tensors import Computed, Tensor, is_unsigned
 from quantdialect.frontends.onnx.windows import layouts, sliding_window
-from quantdialect.params.runtime import Runtime
 from quantdialect.support.elements import Array
+from quantdialect.support.runtime_registry import ONNXRUNTIME
 
 _Size = TypeVar("_Size")
 
@@ -93,9 +93,10 @@ def check_codes(node: Node, codes: int, zero_point: int) -> None:
 
 def rescaled_here(result: SSAValue) -> SSAValue:
     """Marks a loop with ONNX Runtime's rescaling built in, so that no other runtime takes it."""
-    others = (runtime for runtime in Runtime if runtime != Runtime.ONNXRUNTIME)
     if op := defining_op(result):
-        mark_inexact(op, "only ONNX Runtime has a kernel for its scales or its result", *others)
+        mark_exact_only(
+            op, "only ONNX Runtime has a kernel for its scales or its result", ONNXRUNTIME
+        )
     return result
 
 

@@ -21,9 +21,9 @@ from quantdialect.frontends.onnx.tensors import Computed, Constant, Tensor
 from quantdialect.frontends.onnx.windows import layouts, sliding_window
 from quantdialect.params import Rounding
 from quantdialect.params.functions import Function
-from quantdialect.params.runtime import Runtime
 from quantdialect.semantics import affine
 from quantdialect.semantics.affine import Grid
+from quantdialect.semantics.runtimes import runtime_named
 
 
 def _operand(node: Node, number: int) -> SSAValue:
@@ -104,7 +104,7 @@ def _on_grid(node: Node, number: int, type: UniformType) -> SSAValue:
         return node.input(number)
     if source.storage != type.storage:
         raise ValueError("its inputs and its result must have one type")
-    if (runtime := runtime_of(node)) != Runtime.ONNXRUNTIME:
+    if not runtime_named(runtime := runtime_of(node)).onnx.concatenates_by_table:
         op = qnn.RequantizeOp(typed(node, number, source), type, runtime=runtime)
         return codes_from(node, op).value(node.emit)
 

@@ -35,7 +35,6 @@ from quantdialect.frontends.tflite.node import (
 )
 from quantdialect.params import Rounding
 from quantdialect.params.functions import Activation, Function
-from quantdialect.params.runtime import Runtime
 from quantdialect.semantics.functions import real_activation, real_prelu
 from quantdialect.semantics.runtimes.tflite_activations import power_of_two
 
@@ -55,7 +54,7 @@ def _binary(kind: type[BinaryOp], on_plain_numbers: Body, node: Node) -> SSAValu
         if not is_real(lhs) and (kind is PreluOp or node.output.type not in ("INT32", "INT64")):
             raise ValueError(f"its {node.output.type} tensors have no scale")
         return node.clamped(broadcasting(node.emit, on_plain_numbers, lhs, rhs))
-    if node.option("PotScaleInt16") and node.runtime == Runtime.LITERT:
+    if node.option("PotScaleInt16") and node.rules.shifts_int16_addends:
         lhs, rhs = _shifted_to_result(node, [lhs, rhs])
     return node.checked(kind(lhs, rhs, node.type, **node.rescaling))
 
@@ -100,7 +99,7 @@ def _relu(node: Node) -> SSAValue:
             node.lacks_kernel("int16")
     if is_real(value):
         return node.clamped(value, CLAMPS[kind])
-    if kind == "RELU6" and node.runtime == Runtime.TFLITE_MICRO:
+    if kind == "RELU6" and node.rules.relu6_only_clamps:
         # This kernel only clamps, on the input's grid.
         type = element_of(value.type)
     op = RequantizeOp(value, type, kernel="relu", runtime=node.runtime, clamp=CLAMPS[kind])
@@ -121,7 +120,7 @@ def _activation(function: Function, node: Node) -> SSAValue:
     if function in (Function.LOGISTIC, Function.TANH):
         if node.output.type == "INT16":
             type = _fixed_grid(node, 15, 0)
-        elif node.runtime == Runtime.TFLITE_MICRO:
+        elif node.rules.fixes_activation_grids:
             type = _fixed_grid(node, *((8, -128) if function == Function.LOGISTIC else (7, 0)))
     op = ActivationOp(value, type, function=function, alpha=alpha, runtime=node.runtime)
     return node.checked(op)

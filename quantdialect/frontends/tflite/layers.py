@@ -21,7 +21,6 @@ from quantdialect.frontends.tflite.late_operands import require_sizes
 from quantdialect.frontends.tflite.node import Converter, Node, is_quantized, is_real, retyped
 from quantdialect.frontends.tflite.reader import check_shape
 from quantdialect.frontends.tflite.windows import padded_window
-from quantdialect.params.runtime import Runtime
 from quantdialect.support.elements import Array
 
 
@@ -205,13 +204,14 @@ def _bits(node: Node, input: SSAValue, bias: SSAValue | None) -> int:
     """16x8 sums have the type of the bias."""
     if not is_quantized(input) or grids_of(input.type).storage.bits <= 8:
         return 32
-    kind, is_micro = node.operator.kind, node.runtime == Runtime.TFLITE_MICRO
+    kind = node.operator.kind
     if kind == "DEPTHWISE_CONV_2D":
         # Both runtimes have only a 64-bit kernel.
         return 64
     if bias is None:
         is_narrow = node.choice("QuantizedBiasType", "TensorType") == "INT32"
-        return 32 if is_narrow and not (is_micro and kind == "TRANSPOSE_CONV") else 64
+        is_widened = kind == "TRANSPOSE_CONV" and node.rules.widens_transposed_sums
+        return 32 if is_narrow and not is_widened else 64
     if node.tensor(3 if kind == "TRANSPOSE_CONV" else 2).type != "INT32":
         return 64
     if kind == "TRANSPOSE_CONV":

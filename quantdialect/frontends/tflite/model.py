@@ -34,7 +34,7 @@ from quantdialect.frontends.marks import Shapes, marks, named_input, unaliased, 
 from quantdialect.frontends.tflite import elementwise, layers, movement, windows
 from quantdialect.frontends.tflite.batch import REGROUPING, Batch
 from quantdialect.frontends.tflite.constraints import check_constraints
-from quantdialect.frontends.tflite.node import Node, Scope, bare, element_type, retyped
+from quantdialect.frontends.tflite.node import Node, Scope, bare, element_type, retyped, rules_of
 from quantdialect.frontends.tflite.reader import (
     FileTensor,
     Graph,
@@ -43,15 +43,15 @@ from quantdialect.frontends.tflite.reader import (
     quoted,
     read_graph,
 )
-from quantdialect.params.runtime import Runtime
 from quantdialect.support.diagnostics import QuantError, QuantWarning, shorten
+from quantdialect.support.runtime_registry import LITERT, TFLITE_MICRO
 from quantdialect.text.verifier import verify_module
 
 _COMPUTING = layers.CONVERTERS | windows.CONVERTERS | elementwise.CONVERTERS
 CONVERTERS = _COMPUTING | movement.CONVERTERS
 
 _MAX_KINDS_LISTED = 20
-_RUNTIME_NAMES = {Runtime.TFLITE_MICRO: "TFLite Micro", Runtime.LITERT: "LiteRT"}
+_RUNTIME_NAMES = {TFLITE_MICRO: "TFLite Micro", LITERT: "LiteRT"}
 _MISSING_KERNELS = (
     "TFLite Micro has no {}, so LiteRT's is used",
     "neither TFLite Micro nor LiteRT has {}, so the nearest kernel is extended",
@@ -66,15 +66,14 @@ def import_model(
     function: str | None = None,
 ) -> ModuleOp:
     """The default graph as `@main`, or the signature named `function`."""
-    chosen = Runtime(runtime or Runtime.TFLITE_MICRO)
-    if chosen not in (Runtime.TFLITE_MICRO, Runtime.LITERT):
-        raise QuantError(f"{chosen} does not run TFLite models; choose tflite-micro or litert")
+    chosen = runtime or TFLITE_MICRO
+    rules = rules_of(chosen)
     function = function and function.removeprefix("@")
     graph = read_graph(data, function or None)
     _check_ops(graph)
     inputs = _ports(graph.inputs, graph.signature_inputs, "input")
     types = _input_types(inputs, shapes)
-    scope = Scope(chosen, Batch.of(zip(graph.inputs, map(shape_of, types), strict=True)))
+    scope = Scope(chosen, rules, Batch.of(zip(graph.inputs, map(shape_of, types), strict=True)))
     module = ModuleOp([_function(function or "main", graph, inputs, types, scope)])
     erase_dead_ops(module)
     verify_module(module)
@@ -83,10 +82,10 @@ def import_model(
     return module
 
 
-def _warn_of_missing_kernels(missing: Sequence[Mapping[Runtime, str]]) -> None:
-    missing = [kernels for kernels in missing if Runtime.TFLITE_MICRO in kernels]
+def _warn_of_missing_kernels(missing: Sequence[Mapping[str, str]]) -> None:
+    missing = [kernels for kernels in missing if TFLITE_MICRO in kernels]
     for count, message in enumerate(_MISSING_KERNELS, 1):
-        forms = [kernels[Runtime.TFLITE_MICRO] for kernels in missing if len(kernels) == count]
+        forms = [kernels[TFLITE_MICRO] for kernels in missing if len(kernels) == count]
         if forms:
             warnings.warn(
                 QuantWarning(message.format(", ".join(dict.fromkeys(forms)))), stacklevel=3
@@ -248,7 +247,7 @@ def _mark_missing_kernels(node: Node, result: SSAValue) -> None:
 def _must_be_as_declared(node: Node, tensor: FileTensor, shape: Shape) -> bool:
     """LiteRT infers every shape anew. TFLite Micro fills the file's, where there is one."""
     is_hint = tensor.dynamic_axes or not tensor.shape or node.scope.batch.factor != 1
-    if is_hint or node.scope.runtime == Runtime.LITERT:
+    if is_hint or not node.scope.rules.fills_declared_shapes:
         return False
     if node.operator.kind in REGROUPING or node.operator.kind in elementwise.UNARY:
         fits = math.prod(shape) == math.prod(tensor.shape)

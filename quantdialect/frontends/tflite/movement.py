@@ -34,7 +34,6 @@ from quantdialect.frontends.tflite.node import (
     stored_type,
 )
 from quantdialect.frontends.tflite.reader import check_shape
-from quantdialect.params.runtime import Runtime
 from quantdialect.semantics.runtimes.tflite_fixed_point import away, single
 
 
@@ -46,7 +45,7 @@ def _reshape(node: Node) -> SSAValue:
         if not node.is_constant(1):
             return _late_reshape(node)
         shape = node.integers(1, "shape")
-    elif listed or node.scope.runtime == Runtime.LITERT:
+    elif listed or not node.scope.rules.fills_declared_shapes:
         # Old converters wrote a scalar's shape as [0].
         shape = [] if listed == [0] else listed
     else:

@@ -21,10 +21,13 @@ from quantdialect.dialect.uniform import UniformQuantizedType, UniformType, unif
 from quantdialect.frontends.tflite.batch import Batch
 from quantdialect.frontends.tflite.reader import STORED_AS, FileTensor, Operator, quoted
 from quantdialect.frontends.tflite.schema import enum_names
-from quantdialect.params.runtime import Runtime
 from quantdialect.params.storage import Storage
 from quantdialect.rewriting.casts import codes_of
+from quantdialect.semantics.runtimes import runtime_named
+from quantdialect.semantics.runtimes.runtime import TfliteRules
+from quantdialect.support.diagnostics import QuantError
 from quantdialect.support.elements import Array, bit_width, float_type_of
+from quantdialect.support.runtime_registry import LITERT, TFLITE_MICRO
 
 Converter = Callable[["Node"], SSAValue | Sequence[SSAValue]]
 """Gives each result as its codes, or in a quantized type whose codes the file's type takes over."""
@@ -98,14 +101,22 @@ def retyped(emit: Emitter, value: SSAValue, element: Attribute) -> SSAValue:
     return emit.value(StorageCastOp(value, element))
 
 
+def rules_of(runtime: str) -> TfliteRules:
+    """Says how a runtime reads .tflite files. Raises a QuantError if it does not."""
+    if (rules := runtime_named(runtime).tflite) is None:
+        raise QuantError(f"{runtime} does not run TFLite models; choose {TFLITE_MICRO} or {LITERT}")
+    return rules
+
+
 @dataclass
 class Scope:
     """What the operators of a model share."""
 
-    runtime: Runtime
+    runtime: str
+    rules: TfliteRules
     batch: Batch
     values: dict[FileTensor, SSAValue] = field(default_factory=dict[FileTensor, SSAValue])
-    missing: list[dict[Runtime, str]] = field(default_factory=list[dict[Runtime, str]])
+    missing: list[dict[str, str]] = field(default_factory=list[dict[str, str]])
     """`Node.missing` of each operator."""
     _constants: dict[int, SSAValue] = field(default_factory=dict[int, SSAValue])
     _computed: dict[FileTensor, Array | None] = field(
@@ -150,10 +161,10 @@ class Node:
     """How messages name it."""
     scope: Scope
     emit: Emitter
-    runtime: Runtime
+    runtime: str
     """Whose kernel runs this operator."""
-    missing: dict[Runtime, str] = field(default_factory=dict[Runtime, str])
-    """For each runtime that cannot run it, the kernel that it lacks."""
+    missing: dict[str, str] = field(default_factory=dict[str, str])
+    """For each of the two interpreters that cannot run it, the kernel that it lacks."""
 
     def has(self, number: int) -> bool:
         return number < len(self.operator.inputs) and self.operator.inputs[number] is not None
@@ -220,13 +231,18 @@ class Node:
         return CLAMPS[activation]
 
     @property
+    def rules(self) -> TfliteRules:
+        return rules_of(self.runtime)
+
+    @property
     def rescaling(self) -> Rescaling:
         return {"runtime": self.runtime, "clamp": self.clamp}
 
     def borrow_kernel(self, form: str) -> None:
         """Notes that TFLite Micro cannot run this form of the operator."""
-        self.runtime = Runtime.LITERT
-        self.missing.setdefault(Runtime.TFLITE_MICRO, f"{form} {self.operator.kind}".strip())
+        if self.rules.operators == TFLITE_MICRO:
+            self.runtime = LITERT
+        self.missing.setdefault(TFLITE_MICRO, f"{form} {self.operator.kind}".strip())
 
     def lacks_kernel(self, form: str) -> None:
         """Notes that neither runtime can."""
@@ -234,7 +250,7 @@ class Node:
         self.not_in_litert(form)
 
     def not_in_litert(self, form: str) -> None:
-        self.missing.setdefault(Runtime.LITERT, f"{form} {self.operator.kind}")
+        self.missing.setdefault(LITERT, f"{form} {self.operator.kind}")
 
     def checked(self, op: Operation) -> SSAValue:
         op.verify_()

@@ -14,6 +14,7 @@ from quantdialect.params.functions import Activation, Function, Resizing
 from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.functions import Taps, every_step
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
+from quantdialect.semantics.runtimes.runtime import TfliteRules
 from quantdialect.semantics.runtimes.tflite_fixed_point import away, double, single
 from quantdialect.semantics.runtimes.tflite_functions import look_up_steps
 from quantdialect.semantics.runtimes.tflite_micro import TfliteMicro, check_kernel
@@ -21,6 +22,11 @@ from quantdialect.support.elements import Array
 
 
 class Litert(TfliteMicro):
+    """LiteRT with its reference kernels and no delegate."""
+
+    name = "litert"
+    tflite = TfliteRules(operators="litert", shifts_int16_addends=True)
+
     hard_swish_factor_type: ClassVar[type[np.floating]] = np.float32
     softmax_table_type: ClassVar[type[np.floating]] = np.float64
     function_kinds: ClassVar[tuple[str, ...]] = (

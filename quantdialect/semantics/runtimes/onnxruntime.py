@@ -17,8 +17,9 @@ from quantdialect.params.functions import Activation, Function, Resizing
 from quantdialect.semantics import affine
 from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.functions import SoftmaxSteps, Taps, real_activation
-from quantdialect.semantics.runtimes.arithmetic import Arithmetic, Average
+from quantdialect.semantics.runtimes.arithmetic import Average
 from quantdialect.semantics.runtimes.own import product
+from quantdialect.semantics.runtimes.runtime import CalibrationLimits, OnnxRules, Runtime
 from quantdialect.support.elements import Array
 
 # Each element of a window takes its own ops, since the order of the sum matters.
@@ -42,7 +43,19 @@ _LOGISTIC_BELOW = (
 )
 
 
-class OnnxRuntime(Arithmetic):
+class OnnxRuntime(Runtime):
+    """A default session of ONNX Runtime on x86-64."""
+
+    name = "onnxruntime"
+    # It leaves some groups of signed activations in floats.
+    calibration = CalibrationLimits(
+        activation_widths=(8,),
+        weight_widths=(4, 8),
+        is_signed=False,
+        fixed_ranges={"softmax": (0, 1)},
+    )
+    tflite = None
+    onnx = OnnxRules(rewrites_as_onnxruntime=True, concatenates_by_table=True)
     falls_back_to_floats = True
 
     def quantize_rounding(self, to: UniformType) -> Rounding:

@@ -25,31 +25,39 @@ _FRACTION_BITS = 12
 _RESIZE_WEIGHT_BITS = 30
 
 
+@dataclass(frozen=True)
 class OwnArithmetic(Arithmetic):
+    """The arithmetic of the ops that name no runtime."""
+
+    double_rounding: bool = False
+    """Whether each rescaling rounds twice, as gemmlowp does."""
+
     def requantize(
         self, emit: FormulaEmitter, x: Codes, to: Target, kernel: str | None
     ) -> SSAValue:
-        return weighted_sum(emit, [x], to)
+        return self.weighted_sum(emit, [x], to)
 
     def add(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
-        return weighted_sum(emit, [a, b], to)
+        return self.weighted_sum(emit, [a, b], to)
 
     def sub(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
-        return weighted_sum(emit, [a, replace(b, scale=-b.scale)], to)
+        return self.weighted_sum(emit, [a, replace(b, scale=-b.scale)], to)
 
     def mul(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
-        return weighted_sum(emit, [product(emit, a, b)], to)
+        return self.weighted_sum(emit, [product(emit, a, b)], to)
 
     def average_pool(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
-        return weighted_sum(emit, [replace(of.total, scale=of.total.scale * (1 / of.count))], to)
+        return self.weighted_sum(
+            emit, [replace(of.total, scale=of.total.scale * (1 / of.count))], to
+        )
 
     def mean(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
         return self.average_pool(emit, of, to)
 
     def prelu(self, emit: FormulaEmitter, x: Codes, alpha: Codes, to: Target) -> SSAValue:
         is_negative = emit.compare("slt", x.centered(emit, integer_type(x.low, x.high, 32)), 0)
-        below = weighted_sum(emit, [product(emit, x, alpha)], to)
-        return emit.select(is_negative, below, weighted_sum(emit, [x], to))
+        below = self.weighted_sum(emit, [product(emit, x, alpha)], to)
+        return emit.select(is_negative, below, self.weighted_sum(emit, [x], to))
 
     def activation(
         self, emit: FormulaEmitter, x: Codes, activation: Activation, to: Target
@@ -76,7 +84,39 @@ class OwnArithmetic(Arithmetic):
         value = functions.blend(fine, [emit.table(weight, i64) for weight in weights], between)
         grid = x.scale / 2**bits, np.zeros((), np.int64)
         blended = Codes(value, SumStorage.of(64), *grid, x.low << bits, x.high << bits)
-        return weighted_sum(emit, [blended], to)
+        return self.weighted_sum(emit, [blended], to)
+
+    def weighted_sum(
+        self, emit: FormulaEmitter, terms: Sequence[Codes], to: Target, offset: Array | None = None
+    ) -> SSAValue:
+        """Emits the code of `sum(terms) + offset`. A term's scale may be negative or zero."""
+        offset = np.zeros(()) if offset is None else offset
+        varying = [term for term in terms if term.constant is None] or list(terms[:1])
+        for term in terms:
+            if term.constant is not None and not any(term is other for other in varying):
+                offset = offset + compact(term.constant) * term.scale
+        if not (np.abs(offset / to.scale) < 2**40).all():
+            raise ValueError("its bias is not finite, or is beyond 2^40 codes")
+
+        if len(varying) == 1 and (lone := _with_bias(varying[0], offset, to.scale)) is not None:
+            lone = _saturated(emit, lone, to)
+            parts, fraction_bits, constant = [_Scaled.of(lone, to.scale)], 0, to.zero_point
+        else:
+            fraction_bits, unit = _FRACTION_BITS, to.scale / 2**_FRACTION_BITS
+            parts = [_Scaled.of(term, unit) for term in varying]
+            half = 1 << (fraction_bits - 1)
+            constant = (
+                np.rint(offset / unit).astype(np.int64) + (to.zero_point << fraction_bits) + half
+            )
+        reach = sum(part.bound for part in parts) + int(np.abs(constant).max())
+        type = integer_type(-reach, max(reach, to.storage.max), at_least=32)
+
+        total = emit.table(constant, type) if constant.any() else None
+        for part in parts:
+            value = emit.convert(part.value(emit, self.double_rounding), type)
+            total = value if total is None else emit.add(value, total)
+        assert total is not None
+        return to.saturate(emit, emit.shift_right(total, fraction_bits) if fraction_bits else total)
 
 
 def product_range(a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:
@@ -91,37 +131,6 @@ def product(emit: FormulaEmitter, a: Codes, b: Codes) -> Codes:
     value = emit.mul(a.centered(emit, type), b.centered(emit, type))
     storage = SumStorage.of(type.bitwidth)
     return Codes(value, storage, a.scale * b.scale, np.zeros((), np.int64), low, high)
-
-
-def weighted_sum(
-    emit: FormulaEmitter, terms: Sequence[Codes], to: Target, offset: Array | None = None
-) -> SSAValue:
-    """The codes of `sum(terms) + offset`. A term's scale may be negative or zero."""
-    offset = np.zeros(()) if offset is None else offset
-    varying = [term for term in terms if term.constant is None] or list(terms[:1])
-    for term in terms:
-        if term.constant is not None and not any(term is other for other in varying):
-            offset = offset + compact(term.constant) * term.scale
-    if not (np.abs(offset / to.scale) < 2**40).all():
-        raise ValueError("its bias is not finite, or is beyond 2^40 codes")
-
-    if len(varying) == 1 and (lone := _with_bias(varying[0], offset, to.scale)) is not None:
-        lone = _saturated(emit, lone, to)
-        parts, fraction_bits, constant = [_Scaled.of(lone, to.scale)], 0, to.zero_point
-    else:
-        fraction_bits, unit = _FRACTION_BITS, to.scale / 2**_FRACTION_BITS
-        parts = [_Scaled.of(term, unit) for term in varying]
-        half = 1 << (fraction_bits - 1)
-        constant = np.rint(offset / unit).astype(np.int64) + (to.zero_point << fraction_bits) + half
-    reach = sum(part.bound for part in parts) + int(np.abs(constant).max())
-    type = integer_type(-reach, max(reach, to.storage.max), at_least=32)
-
-    total = emit.table(constant, type) if constant.any() else None
-    for part in parts:
-        value = emit.convert(part.value(emit, to.double_rounding), type)
-        total = value if total is None else emit.add(value, total)
-    assert total is not None
-    return to.saturate(emit, emit.shift_right(total, fraction_bits) if fraction_bits else total)
 
 
 def _with_bias(term: Codes, offset: Array, scale: Array) -> Codes | None:

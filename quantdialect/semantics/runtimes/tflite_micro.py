@@ -16,7 +16,8 @@ from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.functions import SoftmaxSteps, Taps, blend
 from quantdialect.semantics.runtimes import tflite_activations as activations
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
-from quantdialect.semantics.runtimes.arithmetic import Arithmetic, Average, CodeFormula
+from quantdialect.semantics.runtimes.arithmetic import Average, CodeFormula
+from quantdialect.semantics.runtimes.runtime import CalibrationLimits, Runtime, TfliteRules
 from quantdialect.semantics.runtimes.tflite_fixed_point import QuantizedMultiplier, double, ratio
 from quantdialect.semantics.runtimes.tflite_functions import kernel_for
 from quantdialect.semantics.runtimes.tflite_softmax import Softmax8, Softmax16
@@ -25,7 +26,25 @@ from quantdialect.support.elements import Array
 _RESIZE_BITS = 10
 
 
-class TfliteMicro(Arithmetic):
+class TfliteMicro(Runtime):
+    """TFLite Micro with its reference kernels."""
+
+    name = "tflite-micro"
+    calibration = CalibrationLimits(
+        weight_widths=(4, 8),
+        symmetric_widths=(16,),
+        fixed_ranges={"softmax": (0, 1), "logistic": (0, 1), "tanh": (-1, 1)},
+        shares_grids=True,
+        mixes_widths=False,
+    )
+    tflite = TfliteRules(
+        operators="tflite-micro",
+        fills_declared_shapes=True,
+        fixes_activation_grids=True,
+        relu6_only_clamps=True,
+        widens_transposed_sums=True,
+    )
+
     hard_swish_factor_type: ClassVar[type[np.floating]] = np.float64
     softmax_table_type: ClassVar[type[np.floating]] = np.float32
     function_kinds: ClassVar[tuple[str, ...]] = ("ABS", "ELU", "RSQRT")
