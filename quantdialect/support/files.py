@@ -18,7 +18,9 @@ STANDARD_OUTPUT = "-"
 
 _DESCRIPTOR = re.compile(r"/dev/std(?P<name>out|err)|/(?:dev|proc/self)/fd/(?P<number>[0-9]{1,9})")
 _ENDING_SIGNALS = [
-    each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
+    each
+    for each in signal.Signals
+    if each.name[3:] in ("INT", "TERM", "HUP", "QUIT", "ALRM", "USR1", "USR2", "XCPU")
 ]
 
 
@@ -101,7 +103,7 @@ def _descriptor(path: str) -> int | None:
 
 
 def _open_stream(path: str, stack: ExitStack) -> IO[bytes] | None:
-    """An open file is written where it stands, so that `>> log` keeps the log."""
+    """Opens a path that is written in place, as a pipe is, so that `>> log` keeps the log."""
     if (descriptor := _descriptor(path)) == 1:
         sys.stdout.flush()
         return sys.stdout.buffer
@@ -116,17 +118,19 @@ def _replaceable(path: str) -> str:
         # `realpath` would take `m.onnx/` for the file `m.onnx`.
         raise QuantError(f"cannot write '{path}': it is not the name of a file")
     target = os.path.realpath(path)
-    if os.path.exists(target) and not os.access(target, os.W_OK):
+    if os.path.exists(target) and _is_read_only(target):
         # Renaming over it would succeed.
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
     return target
 
 
+def _is_read_only(path: str) -> bool:
+    # `access` lets root write to any file.
+    return not (os.access(path, os.W_OK) and os.stat(path).st_mode & 0o222)
+
+
 def _nameless_file(folder: str) -> IO[bytes]:
-    """
-    Opens a file that has no name. Only Linux's can be given a name later. Any other has to be
-    copied.
-    """
+    """Opens a file without a name. Only Linux can name one later; elsewhere it is copied."""
     if sys.platform == "linux":
         with suppress(OSError):
             return open(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")
@@ -140,7 +144,7 @@ def _remove(path: str) -> None:
 
 @contextmanager
 def _signals_deferred() -> Generator[None]:
-    """A signal that asks the process to end waits for the block. Only the main thread can do so."""
+    """Holds back the signals that end a process until the block is over, in the main thread."""
     received: list[int] = []
     with ExitStack() as stack:
         stack.callback(lambda: [signal.raise_signal(number) for number in received])

@@ -93,9 +93,10 @@ def test_a_signal_while_writing_leaves_nothing(number, tmp_path):
     assert contents(tmp_path) == {"a": b"old"}
 
 
-def test_a_signal_between_two_files_waits_for_the_second(tmp_path):
-    hook = "move = os.replace; os.replace = lambda *names: (move(*names), signal.raise_signal(1))"
-    assert write_and_signal(hook, "") == signal.SIGHUP
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGUSR1])
+def test_a_signal_between_two_files_waits_for_the_second(number, tmp_path):
+    hook = f"move = os.replace; os.replace = lambda *x: (move(*x), signal.raise_signal({number}))"
+    assert write_and_signal(hook, "") == number
     assert contents(tmp_path) == {"a": b"new", "b": b"new"}
 
 
@@ -107,10 +108,10 @@ def test_a_file_system_without_nameless_files_gets_a_copy(tmp_path, monkeypatch)
     assert contents(tmp_path) == {"a": b"new"}
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root may write to any file")
 def test_a_read_only_file_is_kept(tmp_path):
     (tmp_path / "a").touch(0o444)
     assert "Permission denied" in opt_command("-o", "a", stdin=ONE).err
+    assert contents(tmp_path) == {"a": b""}
 
 
 def test_standard_output_is_appended_to_and_not_replaced(tmp_path):

@@ -52,7 +52,7 @@ def test_outputs_are_written(engine):
 
 
 def test_npz_files_signedness_and_layout():
-    np.savez("in.npz", x=np.asfortranarray(X).astype(">f4"), codes=CODES.view(np.int8))
+    np.savez("in.npz", x=np.asfortranarray(X).astype(">f4"), codes=CODES)
     np.savez("expected.npz", Q.view(np.int8), Y)
     assert run("--input", "in.npz", "--output", "out.npz").code == 0
     for expected in ("out.npz", "expected.npz"):
