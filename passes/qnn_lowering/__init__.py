@@ -6,7 +6,7 @@ from typing import Any
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.dialect import qnn
-from quantdialect.passes.qnn_lowering import averages, elementwise, functions, products
+from quantdialect.passes.qnn_lowering import averages, elementwise, functions, products, selections
 from quantdialect.passes.qnn_lowering.operands import Lowering
 from quantdialect.semantics.codes import Codes
 
@@ -27,5 +27,10 @@ LOWERINGS: dict[type[Operation], Callable[[Lowering, Any], SSAValue | Codes]] = 
     qnn.PreluOp: functions.lower_prelu,
     qnn.SoftmaxOp: functions.lower_softmax,
     qnn.ResizeOp: functions.lower_resize,
+    qnn.MaxPoolOp: selections.lower_max_pool,
+    qnn.ReduceMaxOp: selections.lower_reduce_max,
+    qnn.MaximumOp: selections.lower_extremum,
+    qnn.MinimumOp: selections.lower_extremum,
+    qnn.TakeOp: selections.lower_take,
 }
 """Each gives the result's codes, or sums whose zero point is still to be subtracted."""

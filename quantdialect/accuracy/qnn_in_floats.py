@@ -33,7 +33,10 @@ from quantdialect.support.elements import Array
 
 
 def expand_qnn_ops(root: Operation) -> None:
-    """Each op that rounds becomes floats between casts. Sums that are used as codes stay."""
+    """
+    Turns each op that rounds into floats between casts. Maxima, gathers and sums that are used as
+    codes stay: they are no quantizers, and their loops can carry fractions of codes.
+    """
     for op in live_ops(root, (RescalingOp, qnn.LookupOp)):
         emit = Emitter.before(op)
         with blame(op, "cannot be measured"):

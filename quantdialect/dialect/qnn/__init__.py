@@ -13,6 +13,7 @@ from quantdialect.dialect.qnn.elementwise import (
 )
 from quantdialect.dialect.qnn.functions import ActivationOp, PreluOp, ResizeOp, SoftmaxOp
 from quantdialect.dialect.qnn.products import ConvOp, MatmulOp
+from quantdialect.dialect.qnn.selections import MaximumOp, MaxPoolOp, MinimumOp, ReduceMaxOp, TakeOp
 from quantdialect.dialect.qnn.types import AccumulatorType
 
 Qnn = Dialect(
@@ -32,6 +33,11 @@ Qnn = Dialect(
         PreluOp,
         SoftmaxOp,
         ResizeOp,
+        MaxPoolOp,
+        ReduceMaxOp,
+        MaximumOp,
+        MinimumOp,
+        TakeOp,
     ],
     [AccumulatorType],
 )
@@ -44,13 +50,18 @@ __all__ = [
     "ConvOp",
     "LookupOp",
     "MatmulOp",
+    "MaxPoolOp",
+    "MaximumOp",
     "MeanOp",
+    "MinimumOp",
     "MulOp",
     "PreluOp",
     "Qnn",
+    "ReduceMaxOp",
     "RequantizeOp",
     "ResizeOp",
     "SoftmaxOp",
     "SubOp",
+    "TakeOp",
     "WeightedSumOp",
 ]

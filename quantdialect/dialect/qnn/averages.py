@@ -103,7 +103,7 @@ class MeanOp(RescalingOp):
     ):
         """Builds the op. `type` is the quantized element type, or the whole result type."""
         input = SSAValue.get(input)
-        result = result_type(type, _reduced(shape_of(input.type), axes, keep_axes), input)
+        result = result_type(type, reduced_shape(shape_of(input.type), axes, keep_axes), input)
         properties: Properties = {"axes": integer_array(sorted(axes)), "keep_axes": flag(keep_axes)}
         self._build([input], result, properties, **rescaling)
 
@@ -121,10 +121,10 @@ class MeanOp(RescalingOp):
         if any(shape[axis] in (0, DYNAMIC) for axis in axes):
             raise VerifyException("needs static sizes above 0 along its axes")
         check_grid_varies_along(self.input.type, {*range(len(shape))} - {*axes}, "an input")
-        self.verify_shape(_reduced(shape, axes, is_set(self.keep_axes)))
+        self.verify_shape(reduced_shape(shape, axes, is_set(self.keep_axes)))
 
 
-def _reduced(shape: Sequence[int], axes: Sequence[int], keep_axes: bool) -> list[int]:
+def reduced_shape(shape: Sequence[int], axes: Sequence[int], keep_axes: bool) -> list[int]:
     if keep_axes:
         return [1 if axis in axes else size for axis, size in enumerate(shape)]
     return [size for axis, size in enumerate(shape) if axis not in axes]
