@@ -27,6 +27,7 @@ def runtime_names() -> list[str]:
     return [*BUILT_IN, *sorted({entry.name for entry in _plug_ins()})]
 
 
+@cache
 def runtime_entry(name: str) -> EntryPoint:
     """Finds where a runtime is defined. Raises ValueError unless there is exactly one place."""
     if name in BUILT_IN:
@@ -48,7 +49,6 @@ def checked_runtime(name: str) -> str:
     return runtime_entry(name).name
 
 
-@cache
 def _plug_ins() -> list[EntryPoint]:
     # This reads every installed package's metadata, so a built-in name never comes here.
     return [entry for entry in entry_points(group=GROUP) if entry.name not in _RESERVED]
