@@ -36,8 +36,8 @@ def bind_arrays(
 
 def _by_name(names: Sequence[str], aliases: Mapping[str, str], spec: str) -> dict[str, StoredArray]:
     """Nothing, unless the file has an array for every name or a name for every array."""
-    arrays = {array.name: array for array in open_arrays(spec, "") if array.path == spec}
-    arrays = unaliased(arrays, aliases)
+    whole = [array for array in open_arrays(spec, "") if array.path == spec]
+    arrays = unaliased({array.name: array for array in whole if array.name is not None}, aliases)
     matches = {name: arrays[name] for name in names if name in arrays}
     return matches if len(matches) in (len(names), len(arrays)) else {}
 
@@ -47,7 +47,7 @@ def _in_order(
 ) -> list[StoredArray]:
     arrays = open_arrays(spec, default_key)
     for array, name in zip(arrays, names[first:], strict=False):
-        meant = aliases.get(array.name, array.name)
+        meant = array.name and aliases.get(array.name, array.name)
         if len(arrays) > 1 and meant != name and meant in names:
             listed = shorten(", ".join([*aliases, *names]))
             raise QuantError(

@@ -16,6 +16,9 @@ _PLACEHOLDERS = {
         "a web page (HTML), not the file itself; download that from its raw link"
     ),
     rb"(<\?xml[^>]*>\s*)?<error>": "a web server's error (XML); download the file again",
+    rb"(\d{3}: [a-z ]+|[a-z ]*not found|invalid username or password\.|\{\s*\"error\".*)\s*$": (
+        "a web server's error; check the file's address and your access, and download it again"
+    ),
 }
 
 

@@ -11,6 +11,9 @@ TEXTS = [
     ("\n\n\n<!doctype html>\n<html>Sign in</html>", "web page (HTML)"),
     ('<HTML lang="en"><BODY>404</BODY></HTML>', "web page (HTML)"),
     ('<?xml version="1.0"?>\n<Error><Code>AccessDenied</Code></Error>', "web server's error"),
+    ("Entry not found", "web server's error"),
+    ("404: Not Found\n", "web server's error"),
+    ('{"error":"Repository not found"}', "web server's error"),
 ]
 
 
