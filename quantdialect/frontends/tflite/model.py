@@ -29,7 +29,7 @@ from quantdialect.builder.shapes import DYNAMIC, Shape, format_shape, shape_of
 from quantdialect.builder.values import defining_op
 from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.binding import mark_inexact
-from quantdialect.dialect.uniform import UniformType
+from quantdialect.dialect.casts import storage_of
 from quantdialect.frontends.marks import Shapes, marks, named_input, unaliased, with_shapes
 from quantdialect.frontends.tflite import elementwise, layers, movement, windows
 from quantdialect.frontends.tflite.batch import REGROUPING, Batch
@@ -128,9 +128,9 @@ class _Port(NamedTuple):
     """Its names in the signature."""
 
     def marks(self, input_type: Attribute | None = None) -> DictionaryAttr:
-        is_bare = not isinstance(element_type(self.tensor), UniformType)
-        is_unsigned = is_bare and self.tensor.type == "UINT8"
-        return marks("tflite", self.name, is_unsigned, input_type, self.aliases)
+        """A quantized type has its sign too, but only the mark outlasts lowering."""
+        stored = None if input_type is None else storage_of(input_type)
+        return marks("tflite", self.name, self.tensor.type == "UINT8", stored, self.aliases)
 
 
 def _ports(
