@@ -1,6 +1,7 @@
 """Which tensors of a float function become codes, so that the ops between them can be fused."""
 
 import math
+from enum import Enum, auto
 
 from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, SSAValue
@@ -21,7 +22,7 @@ from quantdialect.passes.calibration.normalizations import normalizations
 
 
 def clamp_before_pooling(block: Block) -> None:
-    """A ReLU after a max pool gives the same before it, where the layer's rescaling absorbs it."""
+    """Moves each ReLU that follows a max pool before it, where the layer's rescaling absorbs it."""
     for op in list(block.ops):
         if op.parent is None or kind_of(op) is not Kind.ELEMENTWISE:
             continue
@@ -57,7 +58,7 @@ def _before_pooling(value: SSAValue) -> SSAValue | None:
 
 
 def activations_to_quantize(flow: Dataflow) -> list[SSAValue]:
-    """In the order of their definitions."""
+    """The tensors that are to get a quantizer, in the order of their definitions."""
     chosen = _Placement(flow).chosen
     values = [*flow.block.args, *(result for op in flow.block.ops for result in op.results)]
     return [value for value in values if value in chosen and _can_be_quantized(value)]
@@ -68,40 +69,55 @@ def _can_be_quantized(value: SSAValue) -> bool:
     return is_ranked and element_of(value.type) in ARITHMETIC_TYPES
 
 
+class _Fit(Enum):
+    """How an elementwise op fits into the rescaling that ends the layer before it."""
+
+    NONE = auto()
+    LINEAR = auto()
+    """It only scales and shifts, so a further op may fit as well."""
+    CLAMPED = auto()
+    """It fits, but only a further clamp can follow it."""
+
+
 class _Placement:
     """
-    Each op asks for its inputs as codes, with four exceptions. A move passes the request on. A
-    scaling and a clamp become part of the rescaling before them. A chain of functions of one
-    tensor becomes one table. A normalization, whose statistics need floats, is left whole.
+    Chooses the tensors to quantize. Each op requires its inputs as codes, with four exceptions.
+    A move passes the requirement on. A scaling and a clamp become part of the rescaling before
+    them. A chain of functions of one tensor becomes one table. A normalization, whose statistics
+    need floats, is left whole.
     """
 
     def __init__(self, flow: Dataflow):
         self.chosen: set[SSAValue] = set()
         self._flow = flow
-        self._asked: set[SSAValue] = set()
+        self._required: set[SSAValue] = set()
         self._parent: dict[SSAValue, SSAValue] = {}
-        """For a function of one tensor, element by element: an input that leads to that tensor."""
+        """For each link in a chain of functions of one tensor, the link before it."""
         self._base: dict[SSAValue, SSAValue] = {}
-        self._tabled: set[SSAValue] = set()
-        self._bent: set[SSAValue] = set()
-        """Clamped or tabled, so that a rescaling can absorb no further scaling."""
+        """For each link, the tensor that its chain is a function of."""
+        self._in_table: set[SSAValue] = set()
+        """The links that a lookup table computes."""
+        self._nonlinear: set[SSAValue] = set()
+        """The results of clamps and tables, after which a rescaling absorbs no scaling."""
         whole = normalizations(flow)
         for op in flow.ops():
+            inputs = flow.inputs(op)
             if op in whole:
-                self._ask([value for value in flow.inputs(op) if value.owner not in whole])
+                self._require_quantized([value for value in inputs if value.owner not in whole])
             elif (kind := kind_of(op)) is Kind.ELEMENTWISE:
-                self._visit_elementwise(op)
+                self._visit_elementwise(op, inputs)
             elif kind is not Kind.MOVE or is_reduction(op):
-                self._ask(flow.inputs(op))
-            elif self._bent.intersection(flow.inputs(op)):
-                self._bent.update(op.results)
+                self._require_quantized(inputs)
+            elif self._nonlinear.intersection(inputs):
+                self._nonlinear.update(op.results)
 
-    def _ask(self, values: list[SSAValue]) -> None:
+    def _require_quantized(self, values: list[SSAValue]) -> None:
+        """Chooses each of `values`, or the tensors that it was only moved from."""
         pending = list(values)
         while pending:
-            if (value := pending.pop()) in self._asked:
+            if (value := pending.pop()) in self._required:
                 continue
-            self._asked.add(value)
+            self._required.add(value)
             if (op := defining_op(value)) is not None and kind_of(op) is Kind.MOVE:
                 sources = self._flow.inputs(op)
                 if sources := [s for s in sources if element_of(s.type) == element_of(value.type)]:
@@ -109,26 +125,30 @@ class _Placement:
                     continue
             self.chosen.add(value)
 
-    def _visit_elementwise(self, op: Operation) -> None:
-        inputs, result = self._flow.inputs(op), op.results[0]
-        bases = {self._base.get(value, value) for value in inputs}
+    def _visit_elementwise(self, op: Operation, inputs: list[SSAValue]) -> None:
+        result, bases = op.results[0], {self._base.get(value, value) for value in inputs}
         is_chained = len(bases) == 1 and is_pointwise(op, inputs)
         if is_chained:
             self._parent[result], self._base[result] = inputs[0], bases.pop()
-        clamps = _absorbed(op, inputs[0], inputs[0] in self._bent) if len(inputs) == 1 else None
-        if clamps is None and is_chained:
-            self._ask([start for value in inputs if (start := self._table_start(value))])
-        elif clamps is None:
-            self._ask(inputs)
-        if is_chained and (clamps is None or self._tabled.intersection(inputs)):
-            self._tabled.add(result)
-        if clamps or (clamps is None and (is_chained or _ends_in_a_clamp(result))):
-            self._bent.add(result)
+        fit = _fit_into_rescaling(op, inputs, inputs[0] in self._nonlinear)
+        if fit is not _Fit.NONE:
+            is_in_table = is_chained and inputs[0] in self._in_table
+            is_nonlinear = fit is _Fit.CLAMPED
+        elif is_chained:
+            self._require_quantized(
+                [self._table_start(v) for v in inputs if v not in self._in_table]
+            )
+            is_in_table = is_nonlinear = True
+        else:
+            self._require_quantized(inputs)
+            is_in_table, is_nonlinear = False, _ends_in_a_clamp(result)
+        if is_in_table:
+            self._in_table.add(result)
+        if is_nonlinear:
+            self._nonlinear.add(result)
 
-    def _table_start(self, value: SSAValue) -> SSAValue | None:
-        """The tensor whose codes index the table, unless an earlier op has asked for it."""
-        if value in self._tabled:
-            return None
+    def _table_start(self, value: SSAValue) -> SSAValue:
+        """The tensor whose codes index a table that reads `value`."""
         start = value
         while value in self._parent:
             value = self._parent[value]
@@ -157,19 +177,21 @@ def is_pointwise(op: Operation, inputs: list[SSAValue]) -> bool:
     )
 
 
-def _absorbed(op: Operation, input: SSAValue, is_bent: bool) -> bool | None:
-    """None unless `op` scales and shifts, and then clamps. If so, whether it ends up clamped."""
-    varying = {input}
+def _fit_into_rescaling(op: Operation, inputs: list[SSAValue], is_clamped: bool) -> _Fit:
+    """Checks that `op` only scales, shifts and then clamps one tensor, which may be clamped."""
+    if len(inputs) != 1 or not _can_be_quantized(op.results[0]):
+        return _Fit.NONE
+    varying = set(inputs)
     for step in scalar_ops(op):
-        used = [value in varying or operand_behind(value) is input for value in step.operands]
+        used = [value in varying or operand_behind(value) in inputs for value in step.operands]
         if not any(used):
             continue
         varying.update(step.results)
         if picks_greater(step) is not None and sum(used[-2:]) == 1:
-            is_bent = True
+            is_clamped = True
         elif not isinstance(step, arith.ExtFOp | arith.TruncFOp | arith.CmpfOp):
             is_linear = isinstance(step, arith.AddfOp | arith.SubfOp | arith.MulfOp | arith.NegfOp)
             is_linear |= isinstance(step, arith.DivfOp) and used[0]
-            if is_bent or not is_linear or sum(used) > 1:
-                return None
-    return is_bent if _can_be_quantized(op.results[0]) else None
+            if is_clamped or not is_linear or sum(used) > 1:
+                return _Fit.NONE
+    return _Fit.CLAMPED if is_clamped else _Fit.LINEAR

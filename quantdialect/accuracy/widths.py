@@ -1,7 +1,6 @@
 """Choosing the tensors that need more than the usual width: 16 bits, or floats."""
 
-from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from quantdialect.accuracy.trials import Trial, Trials, Widths
@@ -14,15 +13,15 @@ from quantdialect.passes.calibration.recording import FLOATS
 from quantdialect.support.diagnostics import QuantError
 
 RUINED_DB = 10
-"""A result under this is mostly noise."""
+"""The SNR under which a result is mostly noise."""
 _SWAMPED_DB = 20
-"""A quantizer that alone leaves less has lost over half of its bits to values that are larger."""
+"""The SNR that a quantizer alone leaves once larger values have taken half of its bits."""
 _GOOD_DB = 25
 _SLIGHT_GAIN_DB, _WORTHWHILE_GAIN_DB = 6, 10
 
 
 def rescued(trials: Trials, trial: Trial, min_snr: float | None) -> Trial:
-    """The cheapest good way around any quantizer in which one range swamps another."""
+    """Finds the cheapest good way around any quantizer in which one range swamps another."""
     _drop_parts_lost_to_weights(trials, trial)
     first = trial.score.decibels
     if first >= min(_SWAMPED_DB, _SWAMPED_DB if min_snr is None else min_snr):
@@ -46,7 +45,7 @@ def rescued(trials: Trials, trial: Trial, min_snr: float | None) -> Trial:
 
 
 def _drop_parts_lost_to_weights(trials: Trials, trial: Trial) -> None:
-    """Small values that are noise even without a quantized activation are not swamped by one."""
+    """Stops judging the small values that are noise even with no activation quantized."""
     poor = [p for p in trials.parts if p.description and trial.score.of(p) < _SWAMPED_DB]
     floats = dict.fromkeys(trials.recording.activations, FLOATS)
     if poor and (best := trials.without_activations(floats)):
@@ -56,7 +55,7 @@ def _drop_parts_lost_to_weights(trials: Trials, trial: Trial) -> None:
 
 
 def _remedies(trials: Trials, trial: Trial) -> Iterator[Widths]:
-    """Cheapest first. Weights of 4 bits were asked for, so they stay."""
+    """The widths to try on a poor trial, cheapest first. 4-bit weights were asked for, and stay."""
     flow, target = Dataflow(trials.entry.function.body.block), trials.scheme.target
     costs, given = trials.costs(trial), dict(trial.widths)
     every = [op for op in costs if op in trials.recording.activations]
@@ -78,7 +77,7 @@ def _remedies(trials: Trials, trial: Trial) -> Iterator[Widths]:
 
 
 def _weights_beside(flow: Dataflow, floats: Widths) -> Iterator[StatisticsOp]:
-    """Those of the layers whose input or result is one of `floats`."""
+    """The weights of the layers whose input or result is one of `floats`."""
     feeding = {op.input for op in floats}
     for op in reversed(list(flow.ops())):
         is_rescaling = kind_of(op) in (Kind.MOVE, Kind.ELEMENTWISE)
@@ -94,30 +93,37 @@ def widened(trials: Trials, start: Trial, min_snr: float) -> Trial:
     """Widens the fewest tensors, worst first, that bisection finds to be enough."""
     activations, weights = _steps(trials, start)
     steps = activations + weights
-    outcomes = {0: start.score.decibels}
-    fewest = start
+    best = start.score.decibels
 
-    def is_enough(count: int) -> bool:
-        nonlocal fewest
+    def with_steps(count: int) -> Trial:
         widths = {op: bits for step in (start.widths, *steps[:count]) for op, bits in step.items()}
-        trial = trials.run(widths, f"trying {len(widths)} wider tensors", start.corrects_biases)
-        outcomes[count] = trial.score.decibels
-        # Bisection only goes on to fewer steps than any that were enough.
-        fewest = trial if outcomes[count] >= min_snr else fewest
-        return fewest is trial
+        return trials.run(widths, f"trying {len(widths)} wider tensors", start.corrects_biases)
 
     # Weights are widened only if all the activations together are not enough.
-    first = 1
-    for last in sorted({len(activations), len(steps)} - {0}):
-        if is_enough(last):
-            bisect_left(range(last), True, first, key=is_enough)
-            return fewest
-        first = last + 1
+    low = 1
+    for high in sorted({len(activations), len(steps)} - {0}):
+        trial = with_steps(high)
+        if trial.score.decibels >= min_snr:
+            return _fewest_steps(with_steps, low, high, trial, min_snr)
+        low, best = high + 1, max(best, trial.score.decibels)
     where = f" that {trials.scheme.runtime} has" if trials.scheme.runtime else ""
     raise QuantError(
-        f"{min_snr:g} dB cannot be reached: the widest types{where} give "
-        f"{max(outcomes.values()):.1f} dB"
+        f"{min_snr:g} dB cannot be reached: the widest types{where} give {best:.1f} dB"
     )
+
+
+def _fewest_steps(
+    with_steps: Callable[[int], Trial], low: int, high: int, enough: Trial, min_snr: float
+) -> Trial:
+    """Bisects for the trial with the fewest steps that reaches `min_snr`. `enough` has `high`."""
+    while low < high:
+        middle = (low + high) // 2
+        trial = with_steps(middle)
+        if trial.score.decibels >= min_snr:
+            high, enough = middle, trial
+        else:
+            low = middle + 1
+    return enough
 
 
 def _steps(trials: Trials, start: Trial) -> tuple[list[Widths], list[Widths]]:
