@@ -25,7 +25,7 @@ from quantdialect.passes.qnn_forming.float_layers import float_layers, float_pro
 from quantdialect.passes.qnn_forming.rescaling import lowering_problem
 from quantdialect.semantics.runtimes.runtime import Runtime
 from quantdialect.support.diagnostics import location_name, op_error, warn
-from quantdialect.support.runtime_registry import LITERT, TFLITE_MICRO
+from quantdialect.support.runtime_registry import LITERT, ONNXRUNTIME, TFLITE_MICRO
 
 _REREAD = "give {} the model that it came from"
 
@@ -57,12 +57,17 @@ class InexactLayers:
         self.note_marks()
         runtime, stored = self._runtime, Binding.of(self._module)
         remedy = _REREAD.format(runtime)
+        # A frontend names any runtime on its ops, but knows the kernels of only these.
+        is_unchecked = runtime not in {TFLITE_MICRO, LITERT, ONNXRUNTIME, *stored.fixed_by}
         for op in live_ops(self._module, RescalingOp):
             self._given.add(op)
             if self._arithmetic.tflite is not None and _is_tflite_quantize(op):
                 op.runtime_attr = StringAttr(runtime)
             if op.runtime != runtime:
                 self._causes.setdefault(op, f"it holds {_describe(op.runtime)}, so {remedy}")
+            elif is_unchecked and (problem := self._kernel_problem(op)):
+                self._causes.setdefault(op, problem)
+                op.runtime_attr = None
         for op in all_ops(self._module):
             if name := marked_arithmetic(op):
                 if name != runtime:
@@ -113,13 +118,16 @@ class InexactLayers:
                 self._causes.setdefault(layer[0], floats.format(cause))
 
     def _missing_kernel(self, op: RescalingOp) -> str:
-        if not isinstance(op, qnn.WeightedSumOp):
-            trial = op.clone()
-            trial.runtime_attr = StringAttr(self._runtime)
-            if problem := lowering_problem(trial):
-                return problem
+        problem = None if isinstance(op, qnn.WeightedSumOp) else self._kernel_problem(op)
+        return problem or "no kernel sums tensors with such real factors or offsets"
+
+    def _kernel_problem(self, op: RescalingOp) -> str | None:
+        """Says why the runtime cannot compute `op`, if it cannot."""
+        trial = op.clone()
+        trial.runtime_attr = StringAttr(self._runtime)
+        if (problem := lowering_problem(trial)) is None:
             trial.erase()
-        return "no kernel sums tensors with such real factors or offsets"
+        return problem
 
     def settle(self, approximate: bool) -> None:
         """Raises for the first layer, or with `approximate` warns of each. Binds the module."""

@@ -24,6 +24,7 @@ from quantdialect.support.diagnostics import QuantError, QuantWarning
 from quantdialect.support.files import file_errors
 from quantdialect.support.memory import give_back_memory
 from quantdialect.support.placeholders import read_file
+from quantdialect.support.runtime_registry import BUILT_IN
 
 if TYPE_CHECKING:
     from quantdialect.execution.entry import Entry
@@ -151,7 +152,10 @@ class Specializations:
         return self._finished(entry, shapes, is_repeatable)
 
     def _lowered(self, shapes: Shapes) -> tuple["Entry", bool]:
-        """Also whether the work may be skipped next time, which would lose any warning."""
+        """
+        Imports and lowers the model, and says whether that may be skipped next time. It may not if
+        it warns, or if a plug-in's code took part, which only the lowered IR vouches for.
+        """
         warnings = QuantWarning.made
         options = self._options
         try:
@@ -160,7 +164,8 @@ class Specializations:
             )
         finally:
             self._check_weight_files()
-        return lowered(module, options), QuantWarning.made == warnings
+        is_ours = options.runtime in (None, *BUILT_IN)
+        return lowered(module, options), is_ours and QuantWarning.made == warnings
 
     def _check_weight_files(self) -> None:
         """They may be too large to copy, and each version must have the same weights."""

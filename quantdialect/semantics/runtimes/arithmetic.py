@@ -19,7 +19,7 @@ CodeFormula = Callable[[FormulaEmitter, Codes], SSAValue]
 
 @dataclass(frozen=True)
 class Average:
-    """What a mean is made from."""
+    """The exact sum and the count from which a formula makes a mean."""
 
     total: Codes
     """Its `centered` is the sum of the centered codes, and its scale that of one of them."""
@@ -41,61 +41,76 @@ class Arithmetic:
     """Whether the runtime computes in floats what it has no integer kernel for."""
 
     def quantize_rounding(self, to: UniformType) -> Rounding:
-        """How the runtime rounds `x / scale` when it turns floats into codes."""
+        """Says how the runtime rounds `x / scale` when it turns floats into codes."""
         raise _no_kernel("quantizing")
 
     def requantize(
         self, emit: FormulaEmitter, x: Codes, to: Target, kernel: str | None
     ) -> SSAValue:
+        """Emits the code of `x` on the grid `to`. `kernel` names the layer that this step ends."""
         raise _no_kernel("rescaling")
 
     def add(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
+        """Emits the code of `a + b`."""
         raise _no_kernel("addition")
 
     def exchanges_addends(self, a: Sequence[int], b: Sequence[int]) -> bool:
-        """Whether `add` gets operands of these shapes in the other order."""
+        """Says whether `add` gets operands of these shapes in the other order."""
         return False
 
     def sub(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
+        """Emits the code of `a - b`."""
         raise _no_kernel("subtraction")
 
     def mul(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
+        """Emits the code of `a * b`."""
         raise _no_kernel("multiplication")
 
     def average_pool(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
+        """Emits the code of the mean of a window."""
         raise _no_kernel("average pooling")
 
     def mean(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
+        """Emits the code of the mean of whole axes."""
         raise _no_kernel("a mean")
 
     def prelu(self, emit: FormulaEmitter, x: Codes, alpha: Codes, to: Target) -> SSAValue:
+        """Emits the code of `x`, or below zero of `alpha * x`."""
         raise _no_kernel("PReLU")
 
     def activation(
         self, emit: FormulaEmitter, x: Codes, activation: Activation, to: Target
     ) -> SSAValue:
-        """For a code of at most 8 bits this runs at compile time, so it may use floats."""
+        """
+        Emits the code of an activation of `x`. For a code of at most 8 bits this runs at compile
+        time, so it may use floats.
+        """
         raise _no_kernel(activation.function)
 
     def function_kernel(
         self, x: Codes, reals: Callable[[], Array], to: Target
     ) -> CodeFormula | None:
         """
-        The kernel for a function that is no `Activation`. `reals` gives its result for each code,
-        from the lowest on. None if the runtime computes that function in floats.
+        Finds the kernel for a function that is no `Activation`. `reals` gives its result for each
+        code, from the lowest on. None if the runtime computes that function in floats.
         """
         return None
 
     def softmax(self, x: Codes, beta: float, length: int, to: Target) -> SoftmaxSteps:
+        """Gives the formulas of a softmax over rows of `length` codes."""
         raise _no_kernel("softmax")
 
     def resize_taps(self, x: Codes, resizing: Resizing) -> Taps:
+        """Gives the two inputs, and their weight, for each place along a resized axis."""
         raise _no_kernel("linear resizing")
 
     def resize(
         self, emit: FormulaEmitter, corners: Sequence[Codes], weights: Sequence[Array], to: Target
     ) -> SSAValue:
-        """`weights` are those of `resize_taps`, and `corners` are as `blend` takes them."""
+        """
+        Emits the code of a linear blend. `weights` are those of `resize_taps`, and `corners` are as
+        `blend` takes them.
+        """
         raise _no_kernel("linear resizing")
 
 

@@ -41,7 +41,10 @@ class Litert(TfliteMicro):
     def requantize(
         self, emit: FormulaEmitter, x: Codes, to: Target, kernel: str | None
     ) -> SSAValue:
-        """FULLY_CONNECTED rounds an f64 product, with ties away from zero."""
+        """
+        Rescales as TFLite Micro does, but for FULLY_CONNECTED: that rounds an f64 product, with
+        ties away from zero.
+        """
         if kernel != "matmul":
             return super().requantize(emit, x, to, kernel)
         total = x.centered(emit, i64 if x.storage.bits > 32 else i32)
@@ -58,7 +61,7 @@ class Litert(TfliteMicro):
     def activation(
         self, emit: FormulaEmitter, x: Codes, activation: Activation, to: Target
     ) -> SSAValue:
-        """For 8 bits, logistic and tanh are tables that are filled in f32."""
+        """Looks up an 8-bit logistic or tanh in a table that is filled in f32."""
         if x.storage.bits != 8 or activation.function not in (Function.LOGISTIC, Function.TANH):
             return super().activation(emit, x, activation, to)
         check_kernel(x, to)
@@ -80,7 +83,7 @@ class Litert(TfliteMicro):
     def resize(
         self, emit: FormulaEmitter, corners: Sequence[Codes], weights: Sequence[Array], to: Target
     ) -> SSAValue:
-        """uint8 codes are blended in f32."""
+        """Blends uint8 codes in f32, and others as TFLite Micro does."""
         if not _is_uint8(x := corners[0]):
             return super().resize(emit, corners, weights, to)
         check_kernel(x, to)
@@ -97,7 +100,7 @@ class Litert(TfliteMicro):
 
 
 def _tanhf(x: Array) -> Array:
-    """By the steps of glibc's, since its last bit can tip a code."""
+    """Computes tanh in f32 by glibc's steps, since the last bit can tip a code."""
     growth, decay = (single(np.expm1(sign * 2 * np.abs(x))) for sign in (1, -1))
     return np.copysign(
         np.where(np.abs(x) >= 1, 1 - 2 / (growth + 2), -decay / (decay + 2)), single(x)

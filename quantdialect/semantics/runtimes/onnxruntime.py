@@ -64,13 +64,13 @@ class OnnxRuntime(Runtime):
     def requantize(
         self, emit: FormulaEmitter, x: Codes, to: Target, kernel: str | None
     ) -> SSAValue:
-        """round(f32(sum) * (sx * sw / sy)) + zy."""
+        """Emits round(f32(sum) * (sx * sw / sy)) + zy."""
         if kernel in (None, "relu"):
             raise ValueError("ONNX Runtime requantizes only sums of products")
         return _rescaled(emit, x, _single(x.scale) / _single(to.scale), to)
 
     def add(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
-        """round(fma(a, A, fma(b, B, zy - fma(A, za, B * zb)))), on the codes as they are."""
+        """Emits round(fma(a, A, fma(b, B, zy - fma(A, za, B * zb)))), on the codes as they are."""
         _check_kernel(to, a, b)
         a_ratio, b_ratio = (_single(x.scale) / _single(to.scale) for x in (a, b))
         # The product of an f32 and a code is exact in f64, and so is its sum with another.
@@ -81,7 +81,7 @@ class OnnxRuntime(Runtime):
         return to.saturate(emit, emit.apply(math.RoundEvenOp, total))
 
     def exchanges_addends(self, a: Sequence[int], b: Sequence[int]) -> bool:
-        """Its kernel can repeat only its second operand along the innermost axis."""
+        """Puts second the operand that repeats along the innermost axis, as its kernel needs."""
         pairs = zip_longest(reversed(a), reversed(b), fillvalue=1)
         return next((a_size == 1 for a_size, b_size in pairs if (a_size, b_size) != (1, 1)), True)
 
@@ -89,7 +89,7 @@ class OnnxRuntime(Runtime):
         raise ValueError("ONNX Runtime subtracts in floats")
 
     def mul(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
-        """round(f32((a - za) * (b - zb)) * (sa * sb / sy) + zy)."""
+        """Emits round(f32((a - za) * (b - zb)) * (sa * sb / sy) + zy)."""
         _check_kernel(to, a, b)
         ratio = emit.table(_single(a.scale) * _single(b.scale) / _single(to.scale), f32)
         scaled = emit.mul(product(emit, a, b).centered(emit, f32), ratio)
@@ -97,7 +97,7 @@ class OnnxRuntime(Runtime):
         return to.saturate(emit, emit.apply(math.RoundEvenOp, shifted))
 
     def average_pool(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
-        """round(sum((x - zx) * sx) / count / sy + zy), summed in f32 and in order."""
+        """Emits round(sum((x - zx) * sx) / count / sy + zy), summed in f32 and in order."""
         _check_kernel(to, of.input)
         if of.terms is None:
             return self.mean(emit, of, to)
@@ -108,7 +108,7 @@ class OnnxRuntime(Runtime):
         return affine.quantize(emit, mean, _grid(emit, to), Rounding.NEAREST_EVEN, add_first=True)
 
     def mean(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
-        """round(f32(sum(x - zx)) * (sx / (sy * count))) + zy."""
+        """Emits round(f32(sum(x - zx)) * (sx / (sy * count))) + zy."""
         _check_kernel(to, of.input)
         ratio = _single(of.total.scale) / (_single(to.scale) * _single(of.count))
         return _rescaled(emit, of.total, ratio, to)
@@ -119,7 +119,7 @@ class OnnxRuntime(Runtime):
     def activation(
         self, emit: FormulaEmitter, x: Codes, activation: Activation, to: Target
     ) -> SSAValue:
-        """The float function of the dequantized code, quantized."""
+        """Emits the float function of the dequantized code, quantized."""
         _check_kernel(to, x)
         match activation.function:
             case Function.LOGISTIC:
@@ -141,7 +141,9 @@ class OnnxRuntime(Runtime):
 
 
 class _Softmax(SoftmaxSteps):
-    """round(power * floor(1 / sy) / sum(powers)) + zy in f64, from powers and their sum in f32."""
+    """
+    Emits round(power * floor(1 / sy) / sum(powers)) + zy in f64, from powers and their sum in f32.
+    """
 
     def power(self, emit: FormulaEmitter, distance: SSAValue) -> SSAValue:
         scale = float(_single(self.x.scale).item())
@@ -167,18 +169,20 @@ class _Softmax(SoftmaxSteps):
 
 
 def rescale(emit: Emitter, total: SSAValue, ratio: SSAValue, zero: SSAValue | None) -> SSAValue:
-    """round(total * ratio) + zero, in f32."""
+    """Emits round(total * ratio) + zero, in f32."""
     steps = emit.apply(math.RoundEvenOp, emit.mul(total, ratio))
     return steps if zero is None else emit.add(steps, zero)
 
 
 def real_sum(emit: FormulaEmitter, total: Codes) -> SSAValue:
-    """f32(sum) * (sx * sw), as MatMulIntegerToFloat and QGemm give it."""
+    """Emits f32(sum) * (sx * sw), as MatMulIntegerToFloat and QGemm give it."""
     return emit.mul(emit.convert(total.centered(emit, i32), f32), emit.table(total.scale, f32))
 
 
 def _logistic(emit: Emitter, x: SSAValue) -> SSAValue:
-    """A ratio of polynomials, each by Horner's rule with fused multiply-adds."""
+    """
+    Emits the logistic as a ratio of polynomials, each by Horner's rule with fused multiply-adds.
+    """
     x = emit.clamp(x, -18, 18)
     square = emit.mul(x, x)
 
@@ -216,7 +220,7 @@ def _rescaled(emit: FormulaEmitter, total: Codes, ratio: Array, to: Target) -> S
 
 
 def _check_kernel(to: Target, *operands: Codes) -> None:
-    """Its elementwise kernels take one 8-bit type, per tensor, and fuse no activation."""
+    """Raises ValueError unless all sides have one 8-bit type, per tensor, and no clamp."""
     for side in (to, *operands):
         is_per_tensor = side.scale.size == side.zero_point.size == 1
         if side.storage.bits != 8 or side.storage.name != to.storage.name or not is_per_tensor:

@@ -120,12 +120,13 @@ class OwnArithmetic(Arithmetic):
 
 
 def product_range(a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:
+    """Gives the least and greatest product of numbers from two ranges."""
     corners = [x * y for x in a for y in b]
     return min(corners), max(corners)
 
 
 def product(emit: FormulaEmitter, a: Codes, b: Codes) -> Codes:
-    """The exact product."""
+    """Emits the exact product of two tensors' centered codes."""
     low, high = product_range((a.low, a.high), (b.low, b.high))
     type = integer_type(low, high, at_least=32)
     value = emit.mul(a.centered(emit, type), b.centered(emit, type))
@@ -134,7 +135,7 @@ def product(emit: FormulaEmitter, a: Codes, b: Codes) -> Codes:
 
 
 def _with_bias(term: Codes, offset: Array, scale: Array) -> Codes | None:
-    """The term with the offset as part of its zero point, if that moves it by under 1/4 code."""
+    """Moves the offset into the term's zero point. None if that errs by over 1/4 code."""
     if not term.scale.all():
         return None
     bias = np.rint(offset / term.scale)
@@ -146,7 +147,7 @@ def _with_bias(term: Codes, offset: Array, scale: Array) -> Codes | None:
 
 
 def _saturated(emit: FormulaEmitter, term: Codes, to: Target) -> Codes:
-    """Sums that may fill 64 bits are first cut off where every result has long saturated."""
+    """Clamps sums that may fill 64 bits, at a point where every result has long saturated."""
     if max(-term.low, term.high) < 2**58:
         return term
     steps = max(-to.storage.min, to.storage.max) + int(np.abs(to.zero_point).max()) + 1

@@ -16,6 +16,8 @@ from quantdialect.support.elements import Array
 
 
 class Stablehlo(Arithmetic):
+    """The arithmetic of the ops that name `stablehlo`. No option does, since it is no runtime."""
+
     falls_back_to_floats = True
 
     def requantize(
@@ -38,7 +40,7 @@ def _real(emit: FormulaEmitter, x: Codes) -> SSAValue:
 
 
 def _code(emit: FormulaEmitter, real: SSAValue, to: Target) -> SSAValue:
-    """round(real / scale + zero_point), to even."""
+    """Emits round(real / scale + zero_point), to even."""
     low, high = to.clamp
     real = real if low == -math.inf else emit.max(real, low)
     real = real if high == math.inf else emit.min(real, high)

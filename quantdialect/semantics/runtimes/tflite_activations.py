@@ -18,6 +18,7 @@ from quantdialect.support.elements import Array
 
 
 def leaky_relu(emit: FormulaEmitter, x: Codes, alpha: float, to: Target) -> SSAValue:
+    """Emits a leaky ReLU, with a multiplier for each side of zero."""
     steps, slope = x.centered(emit, i32), double(x.scale) * double(abs(alpha))
     above = fixed.multiply(emit, steps, QuantizedMultiplier.of(fixed.ratio(x, to)))
     below = fixed.multiply(emit, steps, QuantizedMultiplier.of(slope / double(to.scale)))
@@ -26,7 +27,9 @@ def leaky_relu(emit: FormulaEmitter, x: Codes, alpha: float, to: Target) -> SSAV
 
 
 def hard_swish(emit: FormulaEmitter, x: Codes, to: Target, real: type[np.floating]) -> SSAValue:
-    """x times a ramp from 0 at -3 to 1 at 3, both in 16 bits. Factors are formed in `real`."""
+    """
+    Emits x times a ramp from 0 at -3 to 1 at 3, both in 16 bits. Factors are formed in `real`.
+    """
     if x.storage.bits != 8:
         raise ValueError("neither TFLite Micro nor LiteRT has a hard swish for 16 bits")
     fine, fine_scale = emit.shift_left(x.centered(emit, i64), 7), single(x.scale).astype(real) / 128
@@ -49,7 +52,7 @@ def hard_swish(emit: FormulaEmitter, x: Codes, to: Target, real: type[np.floatin
 
 
 def logistic8(emit: FormulaEmitter, x: Codes, to: Target) -> SSAValue:
-    """1 / (1 + exp(-|x|)), mirrored below zero, in steps of 1/256."""
+    """Emits 1 / (1 + exp(-|x|)), mirrored below zero, in steps of 1/256."""
     value, radius = _with_four_integer_bits(emit, x)
     power = fixed.exp_of_negative(emit, _negated(emit, _magnitude(emit, value)), 4)
     above = fixed.one_over_one_plus(emit, power)
@@ -60,7 +63,7 @@ def logistic8(emit: FormulaEmitter, x: Codes, to: Target) -> SSAValue:
 
 
 def tanh8(emit: FormulaEmitter, x: Codes, to: Target) -> SSAValue:
-    """2 / (1 + exp(-2|x|)) - 1, with the sign of x, in steps of 1/128."""
+    """Emits 2 / (1 + exp(-2|x|)) - 1, with the sign of x, in steps of 1/128."""
     value, radius = _with_four_integer_bits(emit, x)
     # The same bits with one more of them whole are twice the value.
     power = fixed.exp_of_negative(emit, _negated(emit, _magnitude(emit, value)), 5)
@@ -71,7 +74,7 @@ def tanh8(emit: FormulaEmitter, x: Codes, to: Target) -> SSAValue:
 
 
 def _with_four_integer_bits(emit: FormulaEmitter, x: Codes) -> tuple[SSAValue, int]:
-    """The real value as a fraction, and how many steps from zero that form no longer holds."""
+    """Emits the real value as a fraction, and says how many steps from zero that form holds."""
     factor = QuantizedMultiplier.of(np.minimum(double(x.scale) * 2**27, fixed.ONE))
     radius = math.floor(math.ldexp(15, 27 - factor.exponent.item()))
     return emit.convert(fixed.multiply(emit, x.centered(emit, i32), factor), i64), radius
@@ -86,7 +89,7 @@ def _saturated(
 
 
 def logistic16(emit: FormulaEmitter, x: Codes, to: Target) -> SSAValue:
-    """In steps of 1/32768."""
+    """Emits the logistic of a 16-bit code from a table, in steps of 1/32768."""
     place = _place_in_table(emit, x, exact_exponents=[-12])
     above = shift_to_nearest(emit, _sigmoid(emit, place, 9, beyond=0x7FFF << 10), 10)
     below = emit.sub(emit.constant(1 << 15, i32), above)
@@ -95,7 +98,7 @@ def logistic16(emit: FormulaEmitter, x: Codes, to: Target) -> SSAValue:
 
 
 def tanh16(emit: FormulaEmitter, x: Codes, to: Target) -> SSAValue:
-    """2 * logistic(2 * x) - 1, in steps of 1/32768."""
+    """Emits 2 * logistic(2 * x) - 1, in steps of 1/32768."""
     place = _place_in_table(emit, x, exact_exponents=[-12, -11])
     above = emit.sub(shift_to_nearest(emit, _sigmoid(emit, place, 8, 0xFFFF << 8), 8), 1 << 15)
     steps = emit.select(emit.compare("slt", place, 0), _negated(emit, above), above)
@@ -103,13 +106,13 @@ def tanh16(emit: FormulaEmitter, x: Codes, to: Target) -> SSAValue:
 
 
 def power_of_two(scale: float) -> int | None:
-    """The exponent of a scale that the kernels take for a power of two."""
+    """Gives the exponent of a scale that the kernels take for a power of two, or else None."""
     exponent = round(math.log2(scale))
     return exponent if abs(math.log2(scale) - exponent) < 1e-3 else None
 
 
 def _place_in_table(emit: FormulaEmitter, x: Codes, exact_exponents: list[int]) -> SSAValue:
-    """The real value in steps of 1 / (3 * 4096)."""
+    """Emits the real value in steps of 1 / (3 * 4096)."""
     scale = double(x.scale).item()
     if (exponent := power_of_two(scale)) is not None and exponent in exact_exponents:
         scale = 2.0**exponent
@@ -120,7 +123,7 @@ def _place_in_table(emit: FormulaEmitter, x: Codes, exact_exponents: list[int]) 
 
 
 def _sigmoid(emit: FormulaEmitter, place: SSAValue, bits: int, beyond: int) -> SSAValue:
-    """The table at |place| / 2^bits, interpolated without rounding, with 16 + `bits` bits."""
+    """Emits the table at |place| / 2^bits, interpolated without rounding, with 16 + `bits` bits."""
     magnitude = _magnitude(emit, place)
     entry = emit.shift_right(magnitude, bits, is_signed=False)
     index = emit.min(entry, 254)
@@ -132,7 +135,9 @@ def _sigmoid(emit: FormulaEmitter, place: SSAValue, bits: int, beyond: int) -> S
 
 @cache
 def _sigmoid_table() -> Array:
-    """65536 * logistic(n / 24), raised by half of what a chord falls short in the middle."""
+    """
+    Tabulates 65536 * logistic(n / 24), raised by half of what a chord falls short in the middle.
+    """
     left, middle, right = (65536 / (1 + np.exp(-(np.arange(256) + n) / 24)) for n in (0, 0.5, 1))
     table = np.rint(left + (middle - (left + right) / 2) / 2).astype(np.int32)
     table[-1] = 65535

@@ -27,35 +27,35 @@ ONE = (1 << 31) - 1
 
 
 def single(values: ArrayLike) -> Array:
-    """As a .tflite file holds a scale."""
+    """Rounds scales to f32, as a .tflite file holds them."""
     return np.asarray(values, np.float32)
 
 
 def double(values: ArrayLike) -> Array:
-    """A scale as the file holds it, for arithmetic in f64."""
+    """Rounds scales to f32 and widens them, for arithmetic in f64."""
     return single(values).astype(np.float64)
 
 
 def ratio(x: Codes, to: Target) -> Array:
-    """Of two scales. That of a sum is a product of two, which stays exact."""
+    """Divides the scale of `x` by that of `to`, in f64. A sum's scale is not rounded first."""
     return (x.scale if isinstance(x.storage, SumStorage) else double(x.scale)) / double(to.scale)
 
 
 def away(values: Array) -> Array:
-    """C's `round`, as an f64."""
+    """Rounds to whole f64 numbers with ties away from zero, as C's `round` does."""
     fraction, whole = np.modf(np.asarray(values, np.float64))
     return whole + np.trunc(2 * fraction)
 
 
 class QuantizedMultiplier(NamedTuple):
-    """`mantissa * 2^(exponent - 31)`, as tables."""
+    """The real factors `mantissa * 2^(exponent - 31)`, as tables."""
 
     mantissa: Array
     exponent: Array
 
     @staticmethod
     def of(real: ArrayLike) -> "QuantizedMultiplier":
-        """With a 31-bit mantissa. Below 2^-32 it is zero."""
+        """Splits factors as TFLite's `QuantizeMultiplier` does. Below 2^-32 they become zero."""
         real = np.asarray(real, np.float64)
         if not (real < 2**31 - 0.5).all():
             raise ValueError(f"its scales differ by a factor of {real.max():g}, which is over 2^31")
@@ -68,12 +68,16 @@ class QuantizedMultiplier(NamedTuple):
 
     @property
     def short_mantissa(self) -> Array:
-        """Rounded to 15 bits."""
+        """Rounds the mantissa to 15 bits, as TFLite's `DownScaleInt32ToInt16Multiplier` does."""
         return np.minimum((self.mantissa + (1 << 15)) >> 16, (1 << 15) - 1)
 
 
 def multiply(emit: FormulaEmitter, x: SSAValue, factor: QuantizedMultiplier) -> SSAValue:
-    """An i32 times a factor, rounded twice. It wraps if `x * 2^exponent` needs more bits."""
+    """
+    Multiplies an i32 by a factor, as TFLite's `MultiplyByQuantizedMultiplier` does. That rounds
+    twice: in gemmlowp's `SaturatingRoundingDoublingHighMul`, and in its `RoundingDivideByPOT`. It
+    wraps if `x * 2^exponent` needs more than 32 bits.
+    """
     if (factor.exponent > 0).any():
         x = emit.shift_left(x, emit.table(np.maximum(factor.exponent, 0), i32))
     shift = 31 - np.minimum(factor.exponent, 0)
@@ -81,7 +85,10 @@ def multiply(emit: FormulaEmitter, x: SSAValue, factor: QuantizedMultiplier) -> 
 
 
 def multiply_wide(emit: FormulaEmitter, x: SSAValue, factor: QuantizedMultiplier) -> SSAValue:
-    """The i32 of an i64 times a factor that is shortened to leave it room, rounded once."""
+    """
+    Multiplies an i64 by a factor with a 15-bit mantissa, and rounds once, to an i32. It is TFLite's
+    `MultiplyByQuantizedMultiplier` for `int64_t`.
+    """
     if (factor.exponent >= 15).any():
         raise ValueError("its 64-bit sums are scaled up by 2^14 or more")
     return _scaled(emit, x, factor.short_mantissa, 15 - factor.exponent, double_rounding=False)
@@ -107,8 +114,8 @@ def code_of(emit: FormulaEmitter, steps: SSAValue, to: Target) -> SSAValue:
 
 def regridded(emit: FormulaEmitter, steps: SSAValue, scale: ArrayLike, to: Target) -> SSAValue:
     """
-    The code for a kernel's result, which counts steps of a scale that the kernel fixes. Where the
-    target has another, a converter would put a QUANTIZE after the kernel.
+    Emits the code for a kernel's result, which counts steps of a scale that the kernel fixes. Where
+    the target has another, a converter would put a QUANTIZE after the kernel.
     """
     steps = emit.convert(steps, i32)
     if (double(scale) != double(to.scale)).any():
@@ -117,17 +124,23 @@ def regridded(emit: FormulaEmitter, steps: SSAValue, scale: ArrayLike, to: Targe
 
 
 def times(emit: Emitter, a: SSAValue, b: Operand, fraction_bits: int = 31) -> SSAValue:
-    """The product of two fractions, with ties upward. Its integer bits are the sum of theirs."""
+    """
+    Multiplies two fractions, with ties upward, and so adds their integer bits. It is gemmlowp's
+    `SaturatingRoundingDoublingHighMul`, but does not saturate -1 times -1.
+    """
     return shift_to_nearest(emit, emit.mul(a, b), fraction_bits)
 
 
 def shift_away(emit: Emitter, x: SSAValue, bits: int) -> SSAValue:
-    """An i64 divided by 2^bits, with ties away from zero."""
+    """Divides an i64 by 2^bits, with ties away from zero: gemmlowp's `RoundingDivideByPOT`."""
     return shift_to_nearest(emit, emit.add(x, emit.shift_right(x, 63)), bits) if bits else x
 
 
 def saturating_shift(emit: Emitter, x: SSAValue, bits: int, width: int = 32) -> SSAValue:
-    """x * 2^bits, clamped to a signed integer of `width` bits."""
+    """
+    Multiplies by 2^bits, and clamps to a signed integer of `width` bits. It is gemmlowp's
+    `SaturatingRoundingMultiplyByPOT`.
+    """
     return emit.clamp(emit.shift_left(x, bits), -(1 << (width - 1)), (1 << (width - 1)) - 1)
 
 
@@ -136,7 +149,10 @@ def _fraction(real: float, integer_bits: int = 0) -> int:
 
 
 def exp_of_negative(emit: Emitter, x: SSAValue, integer_bits: int) -> SSAValue:
-    """exp(x) for x <= 0: a polynomial for the last quarter, and a factor for each higher bit."""
+    """
+    Emits exp(x) for x <= 0, as gemmlowp's `exp_on_negative_values` does: a polynomial for the last
+    quarter, and a factor for each higher bit.
+    """
     quarter = _fraction(1 / 4, integer_bits)
     rest = emit.sub(emit.bit_and(x, quarter - 1), quarter)
     # Taylor's series around -1/8, to the fourth power.
@@ -156,7 +172,10 @@ def exp_of_negative(emit: Emitter, x: SSAValue, integer_bits: int) -> SSAValue:
 
 
 def two_over_one_plus(emit: Emitter, x: SSAValue) -> SSAValue:
-    """2 / (1 + x) for x in [0, 1], with two integer bits: three steps of Newton's method."""
+    """
+    Emits 2 / (1 + x) for x in [0, 1], with two integer bits. These are the three steps of Newton's
+    method in gemmlowp's `one_over_one_plus_x_for_x_in_0_1`.
+    """
     half = emit.shift_right(emit.add(x, 1 << 31), 1)
     estimate = emit.add(times(emit, half, _fraction(-32 / 17, 2)), _fraction(48 / 17, 2))
     for _ in range(3):
@@ -166,4 +185,5 @@ def two_over_one_plus(emit: Emitter, x: SSAValue) -> SSAValue:
 
 
 def one_over_one_plus(emit: Emitter, x: SSAValue) -> SSAValue:
+    """Emits 1 / (1 + x) for x in [0, 1]: gemmlowp's `one_over_one_plus_x_for_x_in_0_1`."""
     return saturating_shift(emit, two_over_one_plus(emit, x), 1)

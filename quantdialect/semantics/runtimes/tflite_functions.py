@@ -43,7 +43,7 @@ _FUNCTIONS: list[tuple[str, Callable[[Array], Array]]] = [
 def kernel_for(
     kinds: Collection[str], x: Codes, reals: Callable[[], Array], to: Target
 ) -> CodeFormula | None:
-    """Of the kernels `kinds`, the one whose function gives `reals` for the codes of `x`."""
+    """Finds the kernel, among `kinds`, whose function gives `reals` for the codes of `x`."""
     if x.storage.bits != to.storage.bits or x.storage.bits not in (8, 16):
         return None
     inputs = double(single(x.scale.item()) * single(every_step(x)))
@@ -64,7 +64,7 @@ def kernel_for(
 
 
 def look_up_steps(emit: FormulaEmitter, x: Codes, steps: Array, to: Target) -> SSAValue:
-    """`steps` has a whole number for each code of `x`. NaN gives the lowest code."""
+    """Emits the code for the entry of `steps` that belongs to `x`. NaN gives the lowest code."""
     table = np.clip(np.nan_to_num(steps, nan=-math.inf), -(2**30), 2**30).astype(np.int32)
     return fixed.code_of(emit, look_up_code(emit, x, table), to)
 

@@ -52,7 +52,7 @@ class TfliteMicro(Runtime):
     """Along how many axes the scale of a QUANTIZE may change."""
 
     def quantize_rounding(self, to: UniformType) -> Rounding:
-        """away(x / scale) in f32."""
+        """Rounds `x / scale` in f32, with ties away from zero."""
         if to.expressed_type != f32 or to.storage.float_format or to.storage.bits not in (8, 16):
             raise ValueError("TFLite quantizes only f32, and to integers of 8 or 16 bits")
         if len(to.blocks()) > self.quantized_axes or any(n > 1 for _, n in to.blocks().values()):
@@ -62,6 +62,7 @@ class TfliteMicro(Runtime):
     def requantize(
         self, emit: FormulaEmitter, x: Codes, to: Target, kernel: str | None
     ) -> SSAValue:
+        """Multiplies in fixed point: 32-bit sums round twice, and wider ones once."""
         if "u32" in (x.storage.name, to.storage.name):
             raise ValueError("TFLite has no unsigned codes of 32 bits")
         factor = QuantizedMultiplier.of(ratio(x, to))
@@ -85,7 +86,7 @@ class TfliteMicro(Runtime):
         return fixed.code_of(emit, emit.select(emit.compare("slt", steps, 0), below, above), to)
 
     def average_pool(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
-        """The mean of the codes as they are, with ties away from zero."""
+        """Emits the mean of the codes as they are, with ties away from zero."""
         check_kernel(of.input, to)
         zero_point = self.kernel_zero_point(of.input)
         total = emit.add(of.total.centered(emit, i32), emit.table(zero_point * of.count, i32))
@@ -97,11 +98,16 @@ class TfliteMicro(Runtime):
         return fixed.regridded(emit, emit.sub(code, zero_point), of.input.scale, to)
 
     def kernel_zero_point(self, x: Codes) -> int:
-        """There are no unsigned kernels, so a converter would move such codes to a signed type."""
+        """
+        Gives the zero point that the kernel sees. It takes only signed codes, so a converter would
+        move unsigned ones.
+        """
         return x.zero_point.item() - (0 if x.storage.is_signed else 1 << (x.storage.bits - 1))
 
     def mean(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
-        """The count divides the mantissa, which first moves up as far as it safely can."""
+        """
+        Rescales the sum by a mantissa that is moved up as far as is safe, and divided by the count.
+        """
         check_kernel(of.input, to)
         mantissa, exponent = QuantizedMultiplier.of(ratio(of.input, to))
         count: int = of.count.item()
@@ -136,7 +142,7 @@ class TfliteMicro(Runtime):
         return Softmax16(x, beta, length, to, self.softmax_table_type)
 
     def resize_taps(self, x: Codes, resizing: Resizing) -> Taps:
-        """Places have 10 fraction bits, and so has the distance between them."""
+        """Finds the places with 10 fraction bits, which the distance between them has too."""
         numerator, denominator = resizing.spacing
         one = 1 << _RESIZE_BITS
         spacing = (numerator * one + denominator // 2) // denominator
@@ -148,7 +154,7 @@ class TfliteMicro(Runtime):
     def resize(
         self, emit: FormulaEmitter, corners: Sequence[Codes], weights: Sequence[Array], to: Target
     ) -> SSAValue:
-        """The exact blend of the codes as they are, with ties away from zero."""
+        """Emits the exact blend of the codes as they are, with ties away from zero."""
         check_kernel(corners[0], to)
 
         def between(below: SSAValue, above: SSAValue, weight: SSAValue) -> SSAValue:
@@ -177,7 +183,9 @@ def _combined(
     to: Target,
     combine: Callable[[SSAValue, SSAValue], SSAValue],
 ) -> SSAValue:
-    """Both operands gain fraction bits and go to twice the larger scale, and meet there."""
+    """
+    Adds or subtracts, after both operands gain fraction bits and go to twice the larger scale.
+    """
     check_kernel(a, b, to)
     bits = 15 if max(a.storage.bits, b.storage.bits) == 16 else 20
     common = 2 * np.maximum(double(a.scale), double(b.scale))
@@ -192,7 +200,9 @@ def _combined(
 
 
 def check_kernel(*sides: Codes | Target) -> None:
-    """Only sums of products may have other widths, or more than one scale."""
+    """
+    Raises ValueError unless each side has 8 or 16 bits, one scale, and a zero point that fits.
+    """
     for side in sides:
         if side.storage.bits not in (8, 16):
             raise ValueError(f"TFLite's kernel takes 8 or 16 bits, not {side.storage.bits}")

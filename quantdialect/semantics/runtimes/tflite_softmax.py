@@ -20,7 +20,9 @@ _SUM_INTEGER_BITS = 12
 
 
 class Softmax8(SoftmaxSteps):
-    """Powers are fractions. The result has steps of 1/256, or of 1/65536 in 16 bits."""
+    """
+    The softmax of 8-bit codes, in fractions. It gives steps of 1/256, or of 1/65536 in 16 bits.
+    """
 
     def power(self, emit: FormulaEmitter, distance: SSAValue) -> SSAValue:
         # The exponent has five integer bits, and a code too far down for them counts as nothing.
@@ -52,7 +54,9 @@ class Softmax8(SoftmaxSteps):
 
 @dataclass(frozen=True)
 class Softmax16(SoftmaxSteps):
-    """Both exp on [-10, 0] and 1 / (1 + x) on [0, 1] are tables. The steps are 1/32768."""
+    """
+    The softmax of 16-bit codes, by tables of exp and of 1 / (1 + x). It gives steps of 1/32768.
+    """
 
     table_type: type[np.floating]
     """What the runtime fills the tables in."""
@@ -86,7 +90,10 @@ class Softmax16(SoftmaxSteps):
         width: int,
         is_negative: bool,
     ) -> SSAValue:
-        """`function` on a range that starts or ends at zero, which places 0 to 65535 span."""
+        """
+        Interpolates `function` on a range that starts or ends at zero, which places 0 to 65535
+        span.
+        """
         real = self.table_type
         span, unit = real(width) / 65535 * 65535, real(2) / 65535
         start, step = -span if is_negative else real(0), span / 512
@@ -110,6 +117,6 @@ def _leading_zeros(emit: Emitter, total: SSAValue) -> SSAValue:
 
 
 def _shift_less_leading_zeros(emit: Emitter, x: SSAValue, bits: int, total: SSAValue) -> SSAValue:
-    """An i64 that is not negative, rounded to x / 2^(bits - the total's leading zeros)."""
+    """Divides an i64 that is not negative by 2^(bits - the total's leading zeros), and rounds."""
     zeros = emit.convert(_leading_zeros(emit, total), i64)
     return shift_to_nearest(emit, emit.shift_left(x, zeros), bits)
