@@ -3,6 +3,8 @@ A back end for an imaginary chip that has one instruction: a channels-last int8 
 
     pip install examples/npu
     xdsl-opt model.mlir -p form-qnn-ops,convert-qnn-to-npu,quant-to-arith
+
+An ONNX model also needs `convert-qnn-to-channels-last`, after `form-qnn-ops`.
 """
 
 from dataclasses import dataclass
@@ -31,7 +33,7 @@ from xdsl.pattern_rewriter import (
 )
 from xdsl.universe import Universe
 
-from quantdialect import StorageCastOp, read_codes
+from quantdialect import StorageCastOp, UniformQuantizedType, read_codes
 from quantdialect.dialect import qnn
 
 
@@ -57,12 +59,19 @@ def dense(values: np.ndarray, element: IntegerType) -> DenseIntOrFPElementsAttr:
     return DenseIntOrFPElementsAttr.from_list(type, values.ravel().tolist())
 
 
+def as_int8(type: UniformQuantizedType) -> UniformQuantizedType:
+    """The same real numbers in signed codes: a uint8 code and its zero point are 128 less."""
+    zero_point = type.zero_point_array.flat[0].item() - (0 if type.is_signed else 128)
+    return UniformQuantizedType(i8, type.expressed_type, type.scale_array.flat[0], zero_point)
+
+
 def fits_the_chip(op: qnn.ConvOp) -> bool:
     input, filter, sums = (value.type.element_type for value in (op.input, op.filter, op.result))
     return (
         (op.layout, op.groups) == ("NHWC", 1)
-        and (input.storage.name, filter.storage.name, sums.storage.name) == ("i8", "i8", "i32")
-        and all(-128 <= zero_point <= 127 for zero_point in input.zero_point_array.flat)
+        and input.storage.name in ("i8", "u8")
+        and (filter.storage.name, sums.storage.name) == ("i8", "i32")
+        and -128 <= as_int8(input).zero_point <= 127
         and not filter.zero_point_array.any()
         and all(read_codes(operand) is not None for operand in op.operands[1:])
         and all(axis.dilation == axis.input_dilation == 1 for axis in op.window)
@@ -76,13 +85,17 @@ class TakeOverConv(RewritePattern):
         if not fits_the_chip(op):
             return
         weights = read_codes(op.filter).transpose([op.filter_layout.index(a) for a in "OHWI"])
-        zero_point = op.input.type.element_type.zero_point_array.flat[0].item()
+        input, type = op.input, op.input.type.element_type
+        zero_point = as_int8(type).zero_point
+        if not type.is_signed:
+            # The scale stays, so this rounds nothing.
+            input = rewriter.insert(qnn.RequantizeOp(input, as_int8(type))).result
         bias = 0 if op.bias is None else read_codes(op.bias)
         # sum((x - zero_point) * w) is sum(x * w) - zero_point * sum(w).
         start = bias - zero_point * weights.sum(axis=(1, 2, 3), dtype=np.int64)
         padding = [amount for axis in op.window for amount in (axis.before, axis.after)]
 
-        codes = StorageCastOp(op.input)
+        codes = StorageCastOp(input)
         conv = NpuConvOp(
             operands=[codes],
             result_types=[TensorType(i32, op.result.type.get_shape())],

@@ -38,6 +38,7 @@ _PASS_NAMES = (
     "simplify-quant-casts",
     "fuse-quant-ops",
     "form-qnn-ops",
+    "convert-qnn-to-channels-last",
     "lower-qnn-ops",
     "lower-quant-ops",
     "integer-io",

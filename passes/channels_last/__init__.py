@@ -1,0 +1,1 @@
+"""The parts of `convert-qnn-to-channels-last`."""
