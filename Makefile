@@ -4,7 +4,7 @@ EXTRAS ?= dev
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo check test lint lit benchmark
+.PHONY: demo check test lint lit lit-coverage benchmark
 
 demo: .venv/has-no-extras
 	$(BIN)/python examples/qat_conv.py
@@ -17,6 +17,14 @@ test: lit
 
 lit: .venv/has-$(EXTRAS)
 	$(BIN)/lit --succinct --verbose tests/filecheck
+
+# The share of the statements in passes/ that the lit tests alone run.
+lit-coverage: export COVERAGE_FILE := $(CURDIR)/build/coverage/lit
+lit-coverage: .venv/has-$(EXTRAS)
+	rm -rf build/coverage
+	$(BIN)/lit --succinct --verbose --param coverage tests/filecheck
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage report --skip-covered --fail-under 80
 
 lint: .venv/has-dev
 	$(BIN)/ruff check

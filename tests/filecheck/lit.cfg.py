@@ -16,5 +16,11 @@ config.substitutions += [
     ("%round_trip", "quant-opt --mlir-print-op-generic %s | quant-opt"),
     ("%verify", "quant-opt %s --split-input-file --verify-diagnostics"),
 ]
+if "coverage" in globals()["lit_config"].params:
+    passes = os.path.realpath(os.path.join(config.test_source_root, "..", "..", "passes"))
+    script = os.path.join(sysconfig.get_path("scripts"), "quant-opt")
+    config.environment["COVERAGE_FILE"] = os.environ["COVERAGE_FILE"]
+    measured = f"python -m coverage run --parallel-mode --source {passes} {script}"
+    config.substitutions.append((r"\bquant-opt(?= |$)", measured))
 if find_spec("iree") and find_spec("iree.compiler"):
     config.available_features.add("iree")
