@@ -88,8 +88,8 @@ class TakeOverConv(RewritePattern):
         input, type = op.input, op.input.type.element_type
         zero_point = as_int8(type).zero_point
         if not type.is_signed:
-            # The scale stays, so this rounds nothing.
-            input = rewriter.insert(qnn.RequantizeOp(input, as_int8(type))).result
+            # A table rounds nothing, so it suits any runtime that the module is bound to.
+            input = rewriter.insert(qnn.LookupOp(input, np.arange(-128, 128), as_int8(type))).result
         bias = 0 if op.bias is None else read_codes(op.bias)
         # sum((x - zero_point) * w) is sum(x * w) - zero_point * sum(w).
         start = bias - zero_point * weights.sum(axis=(1, 2, 3), dtype=np.int64)

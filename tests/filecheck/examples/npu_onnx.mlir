@@ -22,7 +22,7 @@ func.func @main(%x: !x) -> !sums {
   return %sums : !sums
 }
 
-// UINT8: qnn.requantize {{.*}} -> tensor<1x3x3x2x!quant.uniform<i8:f32, 5.000000e-01:-3>>
+// UINT8: qnn.lookup {{.*}} -> tensor<1x3x3x2x!quant.uniform<i8:f32, 5.000000e-01:-3>>
 // UINT8: "npu.conv"
 // UINT8-SAME: start = dense<30> : tensor<1xi32>
 // UINT8-SAME: padding_code = -3 : i8
