@@ -87,11 +87,15 @@ def mark_exact_only(op: Operation, cause: str, runtime: str) -> None:
     op.attributes[_INEXACT] = DictionaryAttr(causes | _causes(op))
 
 
-def inexact_cause(op: Operation, *names: str) -> str | None:
-    """Says why `op` does not give the bits of the runtime that goes by `names`, if it is marked."""
+def inexact_cause(op: Operation, runtime: str, *models: str) -> str | None:
+    """
+    Says why `op` does not give the bits of `runtime`, if it is marked. What is marked for one of
+    `models`, the runtimes that it takes after, holds for it too.
+    """
     causes = _causes(op)
-    cause = next((causes[name] for name in (*names, _OTHERS) if name in causes), None)
-    return cause.data if isinstance(cause, StringAttr) else None
+    names = (runtime,) if runtime in causes else (*models, _OTHERS)
+    found = (causes.get(name) for name in names)
+    return next((cause.data for cause in found if isinstance(cause, StringAttr)), None)
 
 
 def _causes(op: Operation) -> dict[str, Attribute]:

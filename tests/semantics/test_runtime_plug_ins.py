@@ -241,6 +241,24 @@ def test_a_frontends_marks_hold_for_a_plug_in(npu, tmp_path):
     assert opt(saved, "--runtime", "onnxruntime")
 
 
+@pytest.mark.parametrize("form", ["uint8 CONCATENATION"])
+def test_what_has_literts_arithmetic_built_in_is_for_litert_alone(install, form, tmp_path):
+    from tflite_models import Model, Tensor, constant
+
+    install("dsp", DSP, dsp="dsp:Dsp")
+    model, rows = Model(), X.reshape(9, 12)
+    if form.startswith("hybrid"):
+        inputs = model.input(rows * SY), constant(W.reshape(4, 12), np.int8, SW[0]), None
+        model.op("FULLY_CONNECTED", inputs, Tensor((9, 4), np.float32))
+    else:
+        inputs = [model.input(rows.view(np.uint8), scale, 128) for scale in (SX, SY)]
+        model.op("CONCATENATION", inputs, Tensor((18, 12), np.uint8, SY, 128))
+    path = model.save(tmp_path / "model.tflite")
+    with pytest.raises(QuantError, match=f"bits of dsp: only LiteRT's {form} is reproduced"):
+        quantdialect.load(path, runtime="dsp")
+    assert_same(Program(path, runtime="litert")(*model.arguments), model.run_on("litert")[0])
+
+
 def test_a_runtime_may_refuse_tflite_files(install):
     install("dsp", DSP + "    tflite = None\n", dsp="dsp:Dsp")
     with pytest.raises(QuantError, match="dsp does not run TFLite models"):

@@ -28,7 +28,7 @@ from quantdialect.builder.movement import reshape
 from quantdialect.builder.shapes import DYNAMIC, Shape, format_shape, shape_of
 from quantdialect.builder.values import defining_op
 from quantdialect.dialect import StorageCastOp
-from quantdialect.dialect.binding import mark_inexact
+from quantdialect.dialect.binding import mark_exact_only, mark_inexact
 from quantdialect.dialect.casts import storage_of
 from quantdialect.frontends.marks import Shapes, marks, named_input, unaliased, with_shapes
 from quantdialect.frontends.tflite import elementwise, layers, movement, windows
@@ -242,6 +242,8 @@ def _mark_missing_kernels(node: Node, result: SSAValue) -> None:
     if op is not None and op.location is node.emit.location:
         for runtime, kernel in node.missing.items():
             mark_inexact(op, f"{_RUNTIME_NAMES[runtime]} has no {kernel}", runtime)
+        if node.embedded:
+            mark_exact_only(op, f"only LiteRT's {node.embedded} is reproduced", LITERT)
 
 
 def _must_be_as_declared(node: Node, tensor: FileTensor, shape: Shape) -> bool:

@@ -11,6 +11,7 @@ from quantdialect.builder.broadcasting import broadcast_to
 from quantdialect.builder.movement import concatenate, reshape, sliced
 from quantdialect.builder.scalars import Operand
 from quantdialect.builder.shapes import element_of, shape_of
+from quantdialect.dialect.binding import mark_arithmetic
 from quantdialect.dialect.qnn import LookupOp
 from quantdialect.dialect.qnn.base import UNCLAMPED
 from quantdialect.dialect.uniform import UniformType
@@ -35,6 +36,7 @@ from quantdialect.frontends.tflite.node import (
 )
 from quantdialect.frontends.tflite.reader import check_shape
 from quantdialect.semantics.runtimes.tflite_fixed_point import away, single
+from quantdialect.support.runtime_registry import LITERT
 
 
 def _reshape(node: Node) -> SSAValue:
@@ -152,13 +154,14 @@ def _on_result_grid(node: Node, part: SSAValue) -> SSAValue:
     """Only LiteRT's kernel for uint8 rescales, which it does in f32."""
     if node.output.type != "UINT8" or not is_quantized(part) or element_of(part.type) == node.type:
         return bare(node.emit, part)
-    node.borrow_kernel("uint8")
+    node.embeds_litert("uint8")
     source, target = one_grid(element_of(part.type)), one_grid(node.type)
     with np.errstate(all="ignore"):
         ratio = single(source.scale) * (1 / single(target.scale))
         steps = away(single(np.arange(256)) * ratio - single(source.zero_point) * ratio)
     table = np.clip(np.nan_to_num(steps) + target.zero_point, 0, 255).astype(np.uint8)
-    return bare(node.emit, node.checked(LookupOp(part, table, target)))
+    mark_arithmetic(lookup := LookupOp(part, table, target), LITERT)
+    return bare(node.emit, node.checked(lookup))
 
 
 def _pack(node: Node) -> SSAValue:

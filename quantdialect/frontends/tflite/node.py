@@ -165,6 +165,8 @@ class Node:
     """Whose kernel runs this operator."""
     missing: dict[str, str] = field(default_factory=dict[str, str])
     """For each of the two interpreters that cannot run it, the kernel that it lacks."""
+    embedded: str | None = None
+    """The kernel of LiteRT's that it is built from, whichever runtime is named."""
 
     def has(self, number: int) -> bool:
         return number < len(self.operator.inputs) and self.operator.inputs[number] is not None
@@ -243,6 +245,11 @@ class Node:
         if self.rules.operators == TFLITE_MICRO:
             self.runtime = LITERT
         self.missing.setdefault(TFLITE_MICRO, f"{form} {self.operator.kind}".strip())
+
+    def embeds_litert(self, form: str) -> None:
+        """Notes that its loops hold LiteRT's arithmetic, for which no runtime has a formula."""
+        self.borrow_kernel(form)
+        self.embedded = f"{form} {self.operator.kind}"
 
     def lacks_kernel(self, form: str) -> None:
         """Notes that neither runtime can."""
