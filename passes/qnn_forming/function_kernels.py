@@ -23,7 +23,7 @@ from quantdialect.support.elements import Array, wrap
 
 
 def table_of(function: CodeFunction, qcast: QuantizeCastOp, runtime: str | None) -> Array:
-    """For each code from the lowest on, the code of the result."""
+    """Computes the result's code for each of the argument's codes, from the lowest on."""
     if runtime is not None and function.argument.storage.bits <= 16:
         try:
             if (table := _table_of_kernel(function, qcast, runtime)) is not None:

@@ -8,24 +8,22 @@ from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 
 from quantdialect.analysis.functions import WeightedGather, linear_resizing
+from quantdialect.analysis.mismatch import Mismatch
 from quantdialect.analysis.moves import Move
 from quantdialect.builder.shapes import DYNAMIC, shape_of
 from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import defining_op
 from quantdialect.params.functions import Coordinates
 from quantdialect.passes.qnn_forming.elementwise import prelu_sums, result_axes
-from quantdialect.passes.qnn_forming.sums import AffineSum, FormingState, ScaledTensor, Unfusable
+from quantdialect.passes.qnn_forming.sums import AffineSum, FormingState, ScaledTensor
 from quantdialect.support.elements import Array
-
-_NO_PRELU = "it is no PReLU with a quantized slope"
-_NO_RESIZE = "it is no linear resize"
 
 
 def prelu_terms(value: SSAValue, forming: FormingState) -> tuple[ScaledTensor, ScaledTensor]:
-    """The input and the slope."""
+    """Reads the input and the quantized slope of the PReLU loop that makes `value`."""
     loop = (op := defining_op(value)) and Structured.of(op)
     if not loop or not isinstance(select := defining_op(loop.yielded[0]), arith.SelectOp):
-        raise Unfusable(_NO_PRELU)
+        raise Mismatch
 
     def in_body(scalar: SSAValue) -> AffineSum:
         if scalar not in loop.body.args:
@@ -37,7 +35,7 @@ def prelu_terms(value: SSAValue, forming: FormingState) -> tuple[ScaledTensor, S
     sides = prelu_sums(select, in_body) or ()
     terms = [side.plain_term for side in sides if side.plain_term and not side.is_clamped]
     if loop.reductions or len(terms) != 2:
-        raise Unfusable(_NO_PRELU)
+        raise Mismatch
     return terms[0], terms[1]
 
 
@@ -48,10 +46,10 @@ class Resized(NamedTuple):
 
 
 def resized(linear: AffineSum) -> Resized:
-    """The linear resize that a sum of gathered corners is."""
+    """Reads a sum of gathered corners as a linear resize."""
     is_finite = all(np.isfinite(term.scale).all() for term in linear.terms)
     if linear.offset.any() or len(linear.terms) < 2 or not is_finite:
-        raise Unfusable(_NO_RESIZE)
+        raise Mismatch
     first, corners = linear.terms[0], [_gathered(term) for term in linear.terms]
     source, along = corners[0]
     shape = shape_of(source.type)
@@ -60,11 +58,11 @@ def resized(linear: AffineSum) -> Resized:
     # The weights add up to one, which leaves the input's scale.
     scale = np.float32(np.median(sum(term.scale for term in linear.terms))).item()
     if not (is_alike and has_one_zero and along and scale) or DYNAMIC in (shape[a] for a in along):
-        raise Unfusable(_NO_RESIZE)
+        raise Mismatch
     pairs = zip(linear.terms, corners, strict=True)
     taps = [WeightedGather(indices, term.scale / scale) for term, (_, indices) in pairs]
     if (coordinates := linear_resizing(shape, taps)) is None:
-        raise Unfusable(_NO_RESIZE)
+        raise Mismatch
     input = replace(first.on(source), scale=np.full([1] * first.rank, scale))
     return Resized(input, {axis: len(vector) for axis, vector in along.items()}, coordinates)
 
@@ -74,5 +72,5 @@ def _gathered(term: ScaledTensor) -> tuple[SSAValue, dict[int, Array]]:
     move = Move.of(defining_op(term.codes)) if isinstance(term.codes, SSAValue) else None
     indices = move.constant_indices() if move else None
     if move is None or indices is None or term.axes != tuple(range(term.rank)):
-        raise Unfusable(_NO_RESIZE)
+        raise Mismatch
     return move.sources[0], indices

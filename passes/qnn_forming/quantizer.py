@@ -28,10 +28,16 @@ from quantdialect.passes.qnn_forming.tables import CodeFunction
 from quantdialect.passes.qnn_forming.terms import arranged, grid_of, single_term, tensor_of, typed
 from quantdialect.passes.quant_lowering.folding import codes_of_constant
 from quantdialect.rewriting.casts import codes_of
+from quantdialect.semantics.runtimes import arithmetic_named
 from quantdialect.support.elements import wrap
+
+Way = Callable[[SSAValue], SSAValue]
+"""Emits the codes of a float value, or raises a `Mismatch`."""
 
 
 class CastFormer:
+    """Emits the codes of one `qcast`, by the first of several ways that works."""
+
     def __init__(self, op: QuantizeCastOp, forming: FormingState):
         grid_of(op.result)
         quantized = element_of(op.result.type)
@@ -41,7 +47,7 @@ class CastFormer:
         self._known: dict[SSAValue, SSAValue | Mismatch] = {}
 
     def codes(self, value: SSAValue) -> SSAValue:
-        """`value` is the op's input, or a value whose elements are moved into that."""
+        """Emits the codes of the cast's input, or of a value whose elements are moved into that."""
         if value not in self._known:
             try:
                 codes = self._first_that_works(value)
@@ -56,17 +62,20 @@ class CastFormer:
 
     def _first_that_works(self, value: SSAValue) -> SSAValue:
         if is_unranked(value.type):
-            raise Unfusable("it has a tensor of unknown rank")
-        reasons: list[Mismatch] = []
-        for way in (*self._ways(self._forming.sums.get(value)), self._as_weighted_sum):
+            raise Mismatch
+        falls_back = arithmetic_named(self._forming.runtime).falls_back_to_floats
+        most_general = self._by_name if falls_back else self._as_weighted_sum
+        reasons: dict[Way, Mismatch] = {}
+        for way in dict.fromkeys([*self._ways(self._forming.sums.get(value)), most_general]):
             try:
                 return way(value)
             except Mismatch as reason:
-                reasons.append(reason)
-        # Of those that came equally far, the last is the most general.
-        raise max(reversed(reasons), key=lambda reason: len(reason.matched))
+                reasons[way] = reason
+        # Of those that came equally far, the most general speaks, and else the last.
+        ranked = [reasons[most_general], *reversed(reasons.values())]
+        raise max(ranked, key=lambda reason: len(reason.matched))
 
-    def _ways(self, linear: AffineSum | None) -> list[Callable[[SSAValue], SSAValue]]:
+    def _ways(self, linear: AffineSum | None) -> list[Way]:
         if self._quantized.blocks():
             return [self._by_name]
         moves, runtime = [self._of_constant, self._further_up], self._forming.runtime
@@ -100,24 +109,24 @@ class CastFormer:
         if isinstance(defining_op(value), tensor.EmptyOp):
             return emit.empty(emit.sizes(value), element)
         if (constant := constant_value(value)) is None:
-            raise Unfusable("it is not a constant")
+            raise Mismatch
         codes = codes_of_constant(self._op, constant)
         if is_tensor(value.type):
             return emit.tensor_constant(codes, element)
         return emit.constant(codes.item(), element)
 
     def _further_up(self, value: SSAValue) -> SSAValue:
-        """Quantizing keeps the order, so it may come before a move or a maximum."""
+        """Quantizes before a move or a maximum, which it may since it keeps the order."""
         op, storage = defining_op(value), self._quantized.storage
         if isinstance(op, StatisticsOp):
             return self.codes(op.input)
         if op is None:
-            raise Unfusable("it is an argument")
+            raise Mismatch
         emit, element = Emitter(self._emit.point, op.location), self._quantized.storage_type
         if (move := Move.of(op)) and not move.needs_floats:
             return move.rebuild(emit, element, self.codes)
         if not isinstance(maximum := reduction_of(op), Extremum) or not maximum.is_maximum:
-            raise Unfusable("it is neither a move nor a maximum")
+            raise Mismatch
         loop, number = maximum.loop, maximum.input
         accumulator = Accumulator.maximum(element, storage.is_signed)
         tensors = {number: self.codes(loop.inputs[number])}
@@ -178,7 +187,7 @@ class CastFormer:
             term = single_term(emit, self._forming.sum(input), sizes := emit.sizes(input))
             codes, first = tensor_of(emit, term, sizes), axes[0]
             if shape_of(codes.type) != shape_of(value.type):
-                raise Unfusable("its softmax is also reshaped")
+                raise Unfusable("its softmax changes which sizes are dynamic")
             if len(axes) > 1 and (axes[-1] - first >= len(axes) or term.scale.size > 1):
                 raise Unfusable("its softmax is over several axes that cannot be merged")
             # Neighbouring axes are merged into the one that the op takes.

@@ -38,7 +38,7 @@ from quantdialect.support.elements import Array, compact
 
 
 class Rescaler:
-    """Gives plain codes of the type `quantized`, in a tensor of `sizes`."""
+    """Rounds sums to plain codes of the type `quantized`, in a tensor of `sizes`."""
 
     def __init__(
         self, emit: Emitter, forming: FormingState, quantized: UniformType, sizes: Sequence[Size]
@@ -47,7 +47,7 @@ class Rescaler:
         self._is_per_tensor = not quantized.blocks()
 
     def by_name(self, linear: AffineSum) -> SSAValue:
-        """By an op that runtimes have too. Raises Unfusable if there is none for this sum."""
+        """Rounds a sum by an op that runtimes have too. Raises Unfusable if there is none."""
         self._check(linear)
         terms = linear.terms
         is_pair = len(terms) == 2 and all(term.is_plain for term in terms)
@@ -71,7 +71,7 @@ class Rescaler:
         return tensor_of(self._emit, replace(term, codes=codes, storage=self._storage), self._sizes)
 
     def weighted(self, linear: AffineSum) -> SSAValue:
-        """By our own op for any sum."""
+        """Rounds any sum by `qnn.weighted_sum`, which has only our own arithmetic."""
         self._check(linear)
         if arithmetic_named(self._forming.runtime).falls_back_to_floats:
             raise Unfusable("the runtime computes such a sum in floats")
@@ -98,7 +98,7 @@ class Rescaler:
     def build(
         self, build: Callable[[Rescaling], RescalingOp], options: Rescaling | None = None
     ) -> SSAValue:
-        """With the runtime's arithmetic, or else with ours if that is what stands in for it."""
+        """Inserts an op with the runtime's arithmetic, or with ours where that stands in for it."""
         options = options or {"runtime": self._forming.runtime}
         op = build(options)
         problem = lowering_problem(op)
@@ -150,7 +150,7 @@ class Rescaler:
         )
 
     def _round(self, term: ScaledTensor, linear: AffineSum) -> SSAValue:
-        """`term` is the one of `linear` that varies, and its codes have the sum's axes."""
+        """Rounds a sum in which only `term` varies, whose codes have the sum's axes."""
         emit, target, options = self._emit, self._target(linear), self._options(linear)
         product = product_behind(term)
         if product is not None:
@@ -177,7 +177,7 @@ class Rescaler:
     def _with_bias(
         self, op: ProductOp, term: ScaledTensor, linear: AffineSum, step: Array
     ) -> ScaledTensor:
-        """The term of an op like `op` that also adds the constant part of the sum."""
+        """Gives the term of a copy of `op` that also adds the constant part of the sum."""
         constants = [other for other in linear.terms if other.constant() is not None]
         _, offset = linear.without_constant_terms()
         if not offset.any():
@@ -194,9 +194,8 @@ class Rescaler:
         if not (np.abs(bias) < 2**53).all() or not (is_near or self._forming.runtime):
             raise Unfusable("its bias is not near a whole number of the sums' steps")
         bias = compact(bias).astype(np.int64)
-        if (
-            key := (op, bias.tobytes() + bytes(str(bias.shape), "ascii"))
-        ) not in self._forming.biased:
+        key = op, bias.shape, bias.tobytes()
+        if key not in self._forming.biased:
             self._forming.biased[key] = _biased(op, term, bias)
         return replace(self._forming.biased[key], scale=term.scale)
 
@@ -213,13 +212,14 @@ class Rescaler:
 
 
 def product_behind(term: ScaledTensor) -> ProductOp | None:
+    """Finds the convolution or matmul whose sums the term's codes are."""
     cast = defining_op(term.codes) if isinstance(term.codes, SSAValue) else None
     op = defining_op(cast.input) if isinstance(cast, StorageCastOp) else None
     return op if isinstance(op, ProductOp) and not term.zero_point.any() else None
 
 
 def _biased(op: ProductOp, term: ScaledTensor, bias: Array) -> ScaledTensor:
-    """Raises Unfusable for a bias that changes along an axis that the op's does not."""
+    """Emits a copy of the op with that bias, which for a convolution is one for each channel."""
     if isinstance(op, qnn.ConvOp):
         channels = op.layout.index("C")
         if bias.size != bias.shape[channels]:
@@ -241,7 +241,7 @@ def _biased(op: ProductOp, term: ScaledTensor, bias: Array) -> ScaledTensor:
 
 
 def accumulator_bounds(low: int, high: int) -> tuple[int, int] | None:
-    """64 bits state their range, since the rescaling must know how many of them are in use."""
+    """Gives the range that a 64-bit accumulator states, so its rescaling knows the bits in use."""
     return widened(low, high) if sum_type_bits(low, high) == 64 else None
 
 
@@ -267,7 +267,7 @@ def _kernel_of(product: ProductOp | None, linear: AffineSum) -> str | None:
 
 
 def _is_tame(op: RescalingOp) -> bool:
-    """The common case, which our own arithmetic always takes, and which is not worth a trial."""
+    """Whether our own arithmetic is sure to take the op, so that it is not worth a trial."""
     if op.runtime or not isinstance(op, qnn.RequantizeOp | qnn.AddOp | qnn.SubOp):
         return False
     step = grids_of(op.result.type).scale.min()
@@ -276,7 +276,7 @@ def _is_tame(op: RescalingOp) -> bool:
 
 
 def lowering_problem(op: RescalingOp) -> str | None:
-    """Lowers the op on the side. One that fails is erased."""
+    """Lowers the op on trial, and gives the reason if that fails. The op is then erased."""
     scratch = Block()
     try:
         op.verify_()

@@ -20,6 +20,9 @@ from quantdialect.support.elements import Array, compact, without_repeats
 _MAX_TERMS = 8
 _MAX_TABLE_ELEMENTS = 2**26
 
+_BiasKey = tuple[Operation, tuple[int, ...], bytes]
+"""A product, and the shape and the bytes of a bias."""
+
 
 class Unfusable(Mismatch):
     """The reason why an op has no integer form."""
@@ -29,18 +32,18 @@ class Candidate(NamedTuple):
     """An op that would compute a term's codes and round them too, if the term has `scale`."""
 
     scale: Array
-    """Along the axes of the codes."""
+    """A table along the axes of the codes."""
     build: Callable[[Emitter, Attribute, Rescaling], RescalingOp]
 
 
 @dataclass(frozen=True)
 class ScaledTensor:
-    """`(codes - zero_point) * scale`. The two arrays have an axis for each axis of the sum."""
+    """One term of a sum: `(codes - zero_point) * scale`. The two arrays have the sum's rank."""
 
     codes: SSAValue | Array
     """Plain integers, as an array if they are constant."""
     axes: tuple[int | None, ...]
-    """For each axis of the codes, the axis of the sum that it is, or None if it is read at 0."""
+    """The axis of the sum that each axis of the codes is, or None where it is read at 0."""
     storage: Storage
     expressed: AnyFloat
     low: int
@@ -91,7 +94,7 @@ class ScaledTensor:
 
 @dataclass(frozen=True)
 class AffineSum:
-    """`clamp(sum(terms) + offset, low, high)`. Without terms it is a constant."""
+    """A float value as `clamp(sum(terms) + offset, low, high)`. Without terms it is a constant."""
 
     terms: tuple[ScaledTensor, ...]
     offset: Array
@@ -192,9 +195,7 @@ class FormingState:
     """The least and greatest of codes that were made here."""
     length_checks: dict[Operation, SSAValue] = field(default_factory=dict[Operation, SSAValue])
     """Each assertion about a loop, which must go if the loop does."""
-    biased: dict[tuple[Operation, bytes], ScaledTensor] = field(
-        default_factory=dict[tuple[Operation, bytes], ScaledTensor]
-    )
+    biased: dict[_BiasKey, ScaledTensor] = field(default_factory=dict[_BiasKey, ScaledTensor])
     """The sums of products that have been given a bias, so that none is computed twice."""
     in_floats: set[Operation] = field(default_factory=set[Operation])
     """The ops that the runtime computes as they are, though it has a kernel for their like."""

@@ -7,6 +7,7 @@ from xdsl.dialects import tensor
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.analysis.functions import activation_through
+from quantdialect.analysis.mismatch import Mismatch
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import element_of, is_tensor
 from quantdialect.builder.structured import Structured
@@ -20,8 +21,6 @@ from quantdialect.passes.qnn_forming.sums import FormingState, ScaledTensor, Unf
 from quantdialect.passes.quant_lowering.folding import run_casts
 from quantdialect.rewriting.casts import repeated
 from quantdialect.support.elements import Array, compact, wrap
-
-_NO_FUNCTION = "it is no function of one 8-bit code"
 
 
 class CodeFunction:
@@ -37,14 +36,14 @@ class CodeFunction:
         self._value = value
         self._trace(value)
         if not self._arguments:
-            raise Unfusable(_NO_FUNCTION)
+            raise Mismatch
         self.argument = self._arguments[0]
         codes = self.argument.codes
         if isinstance(codes, SSAValue) and is_tensor(codes.type) != is_tensor(value.type):
-            raise Unfusable(_NO_FUNCTION)
+            raise Mismatch
 
     def table(self, qcast: QuantizeCastOp | None) -> Array:
-        """For each code from the lowest on, the real result or what `qcast` makes of it."""
+        """Runs the function on each code from the lowest on, and then `qcast` if there is one."""
         (lowest, highest), code = (
             self.argument.storage.full_range,
             container_type(self.argument.storage),
@@ -65,7 +64,7 @@ class CodeFunction:
         return np.broadcast_to(run_casts(loop, (codes, code)), codes.shape)
 
     def activation(self, step: float) -> Activation:
-        """The named function that this one equals on every code, to well within `step`."""
+        """Finds the named function that this one equals on every code, to well within `step`."""
         term, (lowest, highest) = self.argument, self.argument.storage.full_range
         x = (np.arange(lowest, highest + 1) - term.zero_point.item()) * term.scale.item()
         constants = [source.item() for _, source in self._steps if isinstance(source, np.ndarray)]
@@ -93,7 +92,7 @@ class CodeFunction:
     def _source(self, value: SSAValue) -> tuple[SSAValue | Operation | ScaledTensor | Array, bool]:
         if (constant := constant_value(value)) is not None:
             if (constant := compact(constant)).size != 1:
-                raise Unfusable(_NO_FUNCTION)
+                raise Mismatch
             return constant, False
         linear, op = self._forming.sums.get(value), defining_op(value)
         term = linear.plain_term if linear and not linear.padding_for_max else None
@@ -107,29 +106,29 @@ class CodeFunction:
             return op, any([*map(self._trace, op.operands)])
         loop = Structured.of(op) if op is not None and len(op.results) == 1 else None
         if loop is None or loop.reductions or loop.body.args[-1].first_use:
-            raise Unfusable(_NO_FUNCTION)
+            raise Mismatch
         for argument, operand, map_ in zip(loop.body.args, loop.inputs, loop.maps, strict=False):
             if argument.first_use is None:
                 continue
             self._varies[argument] = self._trace(operand)
             self._steps.append((argument, operand))
             if self._varies[argument] and map_ != loop.maps[-1]:
-                raise Unfusable(_NO_FUNCTION)
+                raise Mismatch
         return loop.yielded[0], self._trace(loop.yielded[0])
 
     def _accept(self, term: ScaledTensor) -> bool:
         """Whether the term is the argument, and not a constant."""
         if term.scale.size * term.zero_point.size > 1:
-            raise Unfusable(_NO_FUNCTION)
+            raise Mismatch
         if not isinstance(term.codes, SSAValue):
             if compact(term.codes).size != 1:
-                raise Unfusable(_NO_FUNCTION)
+                raise Mismatch
             return False
         self._arguments.append(term)
         first = self._arguments[0]
         is_same = _before_cast(first.codes) is _before_cast(term.codes) and first.axes == term.axes
         if not is_same or first.storage.name != term.storage.name:
-            raise Unfusable(_NO_FUNCTION)
+            raise Mismatch
         return True
 
 

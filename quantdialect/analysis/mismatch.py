@@ -7,7 +7,10 @@ from xdsl.ir import Operation
 
 
 class Mismatch(Exception):
-    """The reason why some ops are not what a matcher looks for."""
+    """
+    Says that some ops are not what a matcher looks for. It has a reason where a user may get to
+    read one, and none if the matcher does not apply at all.
+    """
 
     matched: frozenset[Operation] = frozenset()
     """The ops that had fitted until then."""

@@ -29,9 +29,9 @@ class _Use(NamedTuple):
 
     value: SSAValue
     axes: Axes
-    """For each axis of a tensor, the result's axis that indexes it. None for one of size 1."""
+    """The result's axis that indexes each axis of a tensor, or None for one of size 1."""
     arguments: Mapping[SSAValue, "_Use"]
-    """For a scalar in a loop, what the loop's arguments are."""
+    """What the loop's arguments are, if the value is a scalar in a loop."""
 
 
 class Softmax(NamedTuple):
@@ -44,7 +44,7 @@ class Softmax(NamedTuple):
 def softmax_of(result: SSAValue) -> Softmax:
     """Reads the softmax that makes `result`. Raises a `Mismatch` that says where it differs."""
     if not is_tensor(result.type) or is_unranked(result.type):
-        raise Mismatch("it is no ranked tensor")
+        raise Mismatch
     matcher = _Matcher(element_of(result.type))
     with having_matched(matcher.ops):
         whole = _tensor(result, tuple(range(len(shape_of(result.type)))))
@@ -52,7 +52,7 @@ def softmax_of(result: SSAValue) -> Softmax:
         exponent = matcher.computation(powers, math.ExpOp)
         if exponent is None:
             matcher.ops.clear()
-            raise Mismatch("it divides no exponentials")
+            raise Mismatch
         summed = matcher.reduced(total, Sum)
         axes = tuple(axis for axis, each in enumerate(summed.axes) if each == _REDUCED)
         along = tuple(_REDUCED if n in axes else each for n, each in enumerate(whole.axes))
@@ -127,7 +127,7 @@ class _Matcher:
             if one and divisor and splat_of(one.value) == 1:
                 return [factor, divisor]
         self.ops.clear()
-        raise Mismatch("it is no quotient")
+        raise Mismatch
 
     def unshifted(self, exponent: _Use, along: Axes) -> _Use:
         """The `x` of `x - max(x)`. Any other exponent is the softmax's input itself."""
@@ -142,7 +142,7 @@ class _Matcher:
         return exponent
 
     def reduced(self, use: _Use, kind: type[Sum | Extremum]) -> _Use:
-        """What `use` is the sum or the maximum of."""
+        """Finds what `use` is the sum or the maximum of."""
         if kind is Extremum and (sides := self.computation(use)):
             # JAX takes the maximum with -infinity once more.
             others = [side for side in sides if not _is_start(side.value, kind)]

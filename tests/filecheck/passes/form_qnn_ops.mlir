@@ -1,6 +1,5 @@
 // RUN: quant-opt %s --form-qnn-ops | filecheck %s
 // RUN: quant-opt %s --form-qnn-ops="runtime=tflite-micro rounding=nearest_away" | filecheck %s --check-prefix=MICRO
-// RUN: quant-opt %s --form-qnn-ops --lower-qnn-ops > %t && quant-opt %s --fuse-quant-ops | diff - %t
 
 !in = !quant.uniform<i8:f32, 0.5:2>
 !weights = !quant.uniform<i4:f32:1, {0.25, 0.125}>

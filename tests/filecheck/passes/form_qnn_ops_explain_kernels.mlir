@@ -1,0 +1,42 @@
+// RUN: %verify --form-qnn-ops=explain
+
+// Each reason that `explain` gives where a runtime has no kernel. ONNX Runtime computes such ops in
+// floats itself, so its bits are kept. TFLite's runtimes refuse them: see form_qnn_ops_invalid.mlir.
+
+!q = !quant.uniform<i8:f32, 0.5>
+!wide = !quant.uniform<i16:f32, 0.5>
+!two_axes = !quant.uniform<i8:f32:{0:1, 1:1}, {{0.5, 0.25}, {0.125, 1.0}}>
+module attributes {numerics.runtime = "onnxruntime"} {
+  func.func @elementwise(%a: !wide, %b: !q) -> (!wide, !wide, !wide, !wide, !wide, f32) {
+    %x = quant.dcast %a : !wide to f32
+    %y = quant.dcast %b : !q to f32
+    %constant = arith.constant 0.3 : f32
+    %sum = arith.addf %x, %y : f32
+    // expected-warning @below {{ONNX Runtime's kernel needs one 8-bit type, with one scale a tensor}}
+    %0 = quant.qcast %sum : f32 to !wide
+    %three = arith.addf %sum, %y : f32
+    // expected-warning @below {{the runtime has no kernel for such a sum}}
+    %1 = quant.qcast %three : f32 to !wide
+    %shifted = arith.addf %x, %constant : f32
+    // expected-warning @below {{the runtime has no kernel that adds a real constant}}
+    %2 = quant.qcast %shifted : f32 to !wide
+    %scaled = arith.mulf %x, %constant : f32
+    // expected-warning @below {{the runtime has no kernel that multiplies by a real constant}}
+    %3 = quant.qcast %scaled : f32 to !wide
+    %negated = arith.negf %x : f32
+    // expected-warning @below {{no type has its scale, which is not positive and finite}}
+    %4 = quant.qcast %negated : f32 to !wide
+    // expected-warning @below {{the runtime computes such a sum in floats}}
+    %5 = arith.maximumf %x, %y : f32
+    return %0, %1, %2, %3, %4, %5 : !wide, !wide, !wide, !wide, !wide, f32
+  }
+
+  func.func @as_a_sum_node(%a: tensor<2x!q>, %b: tensor<2x!q>) -> tensor<2x!q> {
+    %x = quant.dcast %a {onnx.node = {op = "DequantizeLinear"}} : tensor<2x!q> to tensor<2xf32>
+    %y = quant.dcast %b {onnx.node = {op = "DequantizeLinear"}} : tensor<2x!q> to tensor<2xf32>
+    // expected-warning @below {{the runtime computes it in floats}}
+    %sum = arith.addf %x, %y {onnx.node = {op = "Sum"}} : tensor<2xf32>
+    %0 = quant.qcast %sum {onnx.node = {op = "QuantizeLinear"}} : tensor<2xf32> to tensor<2x!q>
+    return %0 : tensor<2x!q>
+  }
+}
