@@ -7,12 +7,12 @@ from xdsl.ir import Attribute, SSAValue
 
 from quantdialect.analysis.mismatch import Mismatch
 from quantdialect.analysis.reductions import Sum
-from quantdialect.analysis.windows import SPATIAL_LETTERS, Slide, slides_of
+from quantdialect.analysis.windows import Slide, pooling_layout, reduced_axes, slides_of
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import shape_of
 from quantdialect.builder.windows import window_counts
 from quantdialect.dialect.qnn import AveragePoolOp, MeanOp
-from quantdialect.dialect.qnn.base import Rescaling
+from quantdialect.dialect.qnn.base import Rescaling, window_options
 from quantdialect.passes.qnn_forming.sums import Candidate, ScaledTensor
 from quantdialect.passes.qnn_forming.terms import typed
 from quantdialect.passes.qnn_forming.windows import windowed_image
@@ -34,11 +34,7 @@ def averages_of(
 
 
 def _means(total: Sum, term: ScaledTensor, scale: Array) -> tuple[Candidate, ...]:
-    op, loops = total.loop, total.loop.loops_of(total.input)
-    kept = [loop for loop in loops if loop not in op.reductions]
-    if kept != op.loops_of(-1) or len(loops) != op.loops:
-        return ()
-    axes = [loops.index(loop) for loop in op.reductions if loop in loops]
+    op, axes = total.loop, reduced_axes(total.loop, total.input)
 
     def mean(emit: Emitter, type: Attribute, options: Rescaling) -> MeanOp:
         return MeanOp(typed(emit, term), type, axes=axes, **options)
@@ -49,23 +45,13 @@ def _means(total: Sum, term: ScaledTensor, scale: Array) -> tuple[Candidate, ...
 def _pools(
     emit: Emitter, total: Sum, slides: dict[int, Slide], term: ScaledTensor, scale: Array
 ) -> tuple[Candidate, ...]:
-    op, indices = total.loop, total.loop.loops_of(total.input)
-    loops = [slides[axis].position if axis in slides else n for axis, n in enumerate(indices)]
-    offsets = sorted(slide.offset for slide in slides.values() if slide.offset is not None)
-    if (
-        loops != op.loops_of(-1)
-        or offsets != op.reductions
-        or len(slides) not in SPATIAL_LETTERS
-        or len(indices) != len(slides) + 2
-        or term.scale.size * term.zero_point.size > 1
-    ):
+    op, layout = total.loop, pooling_layout(total.loop, total.input, slides)
+    if term.scale.size * term.zero_point.size > 1:
         return ()
     assert isinstance(term.codes, SSAValue)
     source, window = windowed_image(emit, op, term.codes, slides, term.zero_point.item())
     if any(axis.input_dilation > 1 for axis in window):
         return ()
-    spatial, others = iter(SPATIAL_LETTERS[len(slides)]), iter("NC")
-    layout = "".join(next(spatial if axis in slides else others) for axis in range(len(indices)))
 
     def pool(emit: Emitter, type: Attribute, options: Rescaling, counts_padding: bool):
         return AveragePoolOp(
@@ -73,9 +59,7 @@ def _pools(
             type,
             window=[axis.size for axis in window],
             layout=layout,
-            strides=[axis.stride for axis in window],
-            dilations=[axis.dilation for axis in window],
-            padding=[(axis.before, axis.after) for axis in window],
+            **window_options(window),
             counts_padding=counts_padding,
             **options,
         )

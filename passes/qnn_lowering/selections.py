@@ -15,6 +15,7 @@ from quantdialect.dialect.qnn import MaximumOp, MaxPoolOp, MinimumOp, ReduceMaxO
 from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.passes.qnn_lowering.operands import Lowering
 from quantdialect.rewriting.casts import codes_of
+from quantdialect.support.elements import compact
 
 
 def lower_max_pool(lowering: Lowering, op: MaxPoolOp) -> SSAValue:
@@ -37,7 +38,9 @@ def lower_extremum(lowering: Lowering, op: MaximumOp | MinimumOp) -> SSAValue:
     emit, is_signed = lowering.emit, grids_of(op.result.type).storage.is_signed
     pick = Emitter.max if isinstance(op, MaximumOp) else Emitter.min
     # A ReLU's bound is a number in the loop, and no tensor.
-    bound = None if shape_of(op.rhs.type) else read_codes(op.rhs)
+    is_whole = shape_of(op.lhs.type) == shape_of(op.result.type)
+    constant = read_codes(op.rhs) if is_whole else None
+    bound = None if constant is None or compact(constant).size != 1 else compact(constant)
 
     def body(emit: Emitter, *codes: SSAValue) -> SSAValue:
         return pick(emit, codes[0], codes[1] if bound is None else bound.item(), is_signed)

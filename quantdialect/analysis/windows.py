@@ -53,6 +53,31 @@ def _slide(index: LinearIndex | None, reductions: Sequence[int]) -> Slide:
     return Slide(*positions[0], *(offsets[0] if offsets else (None, 1)))
 
 
+def pooling_layout(loop: Structured, operand: int, slides: Mapping[int, Slide]) -> str:
+    """The layout of an operand that the loop pools. The first axis without a window is N."""
+    indices = loop.loops_of(operand)
+    loops = [slides[axis].position if axis in slides else n for axis, n in enumerate(indices)]
+    offsets = sorted(slide.offset for slide in slides.values() if slide.offset is not None)
+    if (
+        loops != loop.loops_of(-1)
+        or offsets != loop.reductions
+        or len(slides) not in SPATIAL_LETTERS
+        or len(indices) != len(slides) + 2
+    ):
+        raise Mismatch("its loops are not those of a pooling")
+    spatial, others = iter(SPATIAL_LETTERS[len(slides)]), iter("NC")
+    return "".join(next(spatial if axis in slides else others) for axis in range(len(indices)))
+
+
+def reduced_axes(loop: Structured, operand: int) -> list[int]:
+    """The whole axes of an operand that the loop reduces, if it keeps the others in order."""
+    loops = loop.loops_of(operand)
+    kept = [each for each in loops if each not in loop.reductions]
+    if kept != loop.loops_of(-1) or {*loops} != {*range(loop.loops)} or len(loops) != loop.loops:
+        raise Mismatch("it does not reduce whole axes")
+    return sorted(loops.index(each) for each in loop.reductions)
+
+
 def bare_window(loop: Structured, slides: Mapping[int, Slide]) -> dict[int, WindowAxis]:
     """The window along each axis of `slides`, over the image as the loop gets it."""
     sizes = {a: 1 if s.offset is None else loop.sizes[s.offset] for a, s in slides.items()}

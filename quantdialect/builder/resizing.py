@@ -24,14 +24,14 @@ class Tap(NamedTuple):
 
 def resize_nearest(emit: Emitter, value: SSAValue, places: Mapping[int, Array]) -> SSAValue:
     """Picks the elements at whole `places` along each axis. One outside reads the edge."""
-    return take(emit, value, _clamped(value, places))
+    return take(emit, value, within_edges(value, places))
 
 
 def resize_linear(emit: Emitter, value: SSAValue, places: Mapping[int, Array]) -> SSAValue:
     """Resizes floats by the weighted sum of the corners around each place."""
     taps = {
         axis: [Tap(np.floor(at), 1 - at % 1), Tap(np.ceil(at), at % 1)]
-        for axis, at in _clamped(value, places).items()
+        for axis, at in within_edges(value, places).items()
     }
     return resample(emit, value, taps)
 
@@ -63,6 +63,7 @@ def resample(emit: Emitter, value: SSAValue, taps: Mapping[int, Sequence[Tap]]) 
     return emit.map(emit.sizes(gathered[0]), element, body, *operands)
 
 
-def _clamped(value: SSAValue, places: Mapping[int, Array]) -> dict[int, Array]:
+def within_edges(value: SSAValue, places: Mapping[int, Array]) -> dict[int, Array]:
+    """Moves the places that lie outside `value` to its edge."""
     shape = shape_of(value.type)
     return {axis: np.clip(at, 0, static_size(shape[axis]) - 1) for axis, at in places.items()}

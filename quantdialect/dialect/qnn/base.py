@@ -162,6 +162,22 @@ class WindowOp(QnnOp, ABC):
         return window_of(sizes, strides, dilations, padding, spacing)
 
 
+class WindowOptions(TypedDict):
+    """The keyword arguments of every op that slides a window."""
+
+    strides: list[int]
+    dilations: list[int]
+    padding: list[tuple[int, int]]
+
+
+def window_options(window: Sequence[WindowAxis]) -> WindowOptions:
+    return {
+        "strides": [axis.stride for axis in window],
+        "dilations": [axis.dilation for axis in window],
+        "padding": [(axis.before, axis.after) for axis in window],
+    }
+
+
 def window_properties(
     layout: str,
     strides: Sequence[int] | None,

@@ -15,6 +15,8 @@ from quantdialect.dialect.base import flag
 from quantdialect.dialect.qnn import (
     ActivationOp,
     AddOp,
+    MaximumOp,
+    MinimumOp,
     MulOp,
     PreluOp,
     RequantizeOp,
@@ -23,6 +25,7 @@ from quantdialect.dialect.qnn import (
 )
 from quantdialect.dialect.qnn.base import UNCLAMPED
 from quantdialect.dialect.qnn.elementwise import BinaryOp
+from quantdialect.dialect.qnn.selections import ExtremumOp
 from quantdialect.frontends.tflite.node import (
     CLAMPS,
     Converter,
@@ -83,9 +86,16 @@ def _check_same_type(lhs: SSAValue, rhs: SSAValue) -> None:
         raise ValueError(f"its inputs are {lhs.type} and {rhs.type}, whose elements differ")
 
 
-def _extreme(pick: Body, node: Node) -> SSAValue:
+def has_one_grid(value: SSAValue) -> bool:
+    return isinstance(element_of(value.type), UniformQuantizedType)
+
+
+def _extreme(kind: type[ExtremumOp], pick: Body, node: Node) -> SSAValue:
     """The kernels compare codes, whatever their scales."""
-    lhs, rhs = (bare(node.emit, value) for value in node.broadcast_inputs())
+    inputs = node.broadcast_inputs()
+    if isinstance(node.type, UniformQuantizedType):
+        return node.checked(kind(*(retyped(node.emit, value, node.type) for value in inputs)))
+    lhs, rhs = (bare(node.emit, value) for value in inputs)
     is_signed = node.output.type != "UINT8"
     _check_same_type(lhs, rhs)
     return broadcasting(node.emit, partial(pick, is_signed=is_signed), lhs, rhs)
@@ -176,8 +186,8 @@ CONVERTERS: dict[str, Converter] = {
     "SUB": partial(_binary, SubOp, Emitter.sub),
     "MUL": partial(_binary, MulOp, Emitter.mul),
     "PRELU": partial(_binary, PreluOp, real_prelu),
-    "MAXIMUM": partial(_extreme, Emitter.max),
-    "MINIMUM": partial(_extreme, Emitter.min),
+    "MAXIMUM": partial(_extreme, MaximumOp, Emitter.max),
+    "MINIMUM": partial(_extreme, MinimumOp, Emitter.min),
     "SOFTMAX": _softmax,
     **UNARY,
 }

@@ -7,11 +7,12 @@ from xdsl.ir import SSAValue
 
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.reductions import Accumulator, mean
-from quantdialect.builder.resizing import resize_linear, resize_nearest
+from quantdialect.builder.resizing import resize_linear, resize_nearest, within_edges
 from quantdialect.builder.shapes import element_of
 from quantdialect.builder.windows import WindowAxis, average_pool, pool, window_of
-from quantdialect.dialect.qnn import AveragePoolOp, MeanOp, ResizeOp
-from quantdialect.frontends.tflite.elementwise import activated
+from quantdialect.dialect.qnn import AveragePoolOp, MaxPoolOp, MeanOp, ResizeOp, TakeOp
+from quantdialect.dialect.qnn.base import window_options
+from quantdialect.frontends.tflite.elementwise import activated, has_one_grid
 from quantdialect.frontends.tflite.late_operands import implied_reduced_axes, require_sizes
 from quantdialect.frontends.tflite.node import Converter, Node, axis_of, bare, is_real, retyped
 from quantdialect.frontends.tflite.reader import check_shape
@@ -53,15 +54,18 @@ def _average_pool(node: Node) -> SSAValue:
         retyped(node.emit, image, node.type),
         node.type,
         window=[axis.size for axis in window],
-        strides=[axis.stride for axis in window],
-        padding=[(axis.before, axis.after) for axis in window],
+        **window_options(window),
         **node.rescaling,
     )
     return node.checked(op)
 
 
 def _max_pool(node: Node) -> SSAValue:
-    window, codes = _pooling_window(node), node.codes(0)
+    window, image = _pooling_window(node), node.input(0)
+    if has_one_grid(image):
+        op = MaxPoolOp(image, window=[axis.size for axis in window], **window_options(window))
+        return activated(node, node.checked(op))
+    codes = node.codes(0)
     largest = Accumulator.maximum(element_of(codes.type), node.output.type != "UINT8")
     return activated(node, pool(node.emit, codes, window, "NHWC", largest))
 
@@ -129,6 +133,8 @@ def _resize_nearest(node: Node) -> SSAValue:
         return to_whole(centers * (numerator / denominator))
 
     chosen = {axis: places(resizing) for axis, resizing in _resizings(node).items()}
+    if has_one_grid(image := node.input(0)):
+        return node.checked(TakeOp(image, indices=within_edges(image, chosen)))
     return resize_nearest(node.emit, node.codes(0), chosen)
 
 
