@@ -64,7 +64,8 @@ func.func @reduce_max(%x: tensor<2x3x!q>) -> tensor<2x!q> {
 // CHECK-NEXT: qnn.weighted_sum %a
 // CHECK-NEXT: qnn.weighted_sum %c
 // CHECK-NEXT: qnn.maximum
-// CHECK-NEXT: qnn.requantize
+// CHECK-NOT: linalg
+// CHECK: qnn.requantize
 // CHECK-NEXT: return
 func.func @of_two(%a: tensor<4x!q>, %b: tensor<4x!q>, %c: tensor<4x!other>) -> (tensor<4x!q>, tensor<4x!q>) {
   %x = quant.dcast %a : tensor<4x!q> to tensor<4xf32>
