@@ -12,8 +12,9 @@ from quantdialect.analysis.dataflow import Dataflow, data_of, operand_behind, re
 from quantdialect.analysis.functions import clamp_of
 from quantdialect.analysis.kinds import Kind, kind_of
 from quantdialect.analysis.reductions import is_reduction, picks_greater
+from quantdialect.builder.activations import clamping
 from quantdialect.builder.editing import replace
-from quantdialect.builder.emitter import Body, Emitter
+from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import element_of, is_tensor, is_unranked, shape_of
 from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import defining_op
@@ -35,14 +36,6 @@ def clamp_before_pooling(block: Block) -> None:
         clamped = emit.elementwise(pooled, element_of(pooled.type), clamping(low, high))
         reader.operands = [clamped if value is pooled else value for value in reader.operands]
         replace(op, source)
-
-
-def clamping(low: float, high: float) -> Body:
-    def body(emit: Emitter, x: SSAValue) -> SSAValue:
-        x = x if low == -math.inf else emit.max(x, low)
-        return x if high == math.inf else emit.min(x, high)
-
-    return body
 
 
 def _before_pooling(value: SSAValue) -> SSAValue | None:

@@ -9,7 +9,7 @@ from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.analysis.reductions import Product, reduction_of
-from quantdialect.builder.blocks import signs_applied_to
+from quantdialect.analysis.signs import signs_applied_to
 from quantdialect.builder.editing import replace
 from quantdialect.builder.emitter import Emitter, Indexed, whole
 from quantdialect.builder.shapes import DYNAMIC, element_of, shape_of

@@ -7,6 +7,7 @@ from xdsl.dialects import math as math_ops
 from xdsl.dialects.builtin import IndexType, f32, i32
 from xdsl.ir import Operation, SSAValue
 
+from quantdialect.builder.activations import clamping
 from quantdialect.builder.broadcasting import broadcasting, converted
 from quantdialect.builder.editing import replace
 from quantdialect.builder.emitter import Body, Emitter
@@ -24,7 +25,6 @@ from quantdialect.dialect.qnn.products import ProductOp
 from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.dialect.types import StoredType
 from quantdialect.dialect.uniform import UniformType
-from quantdialect.passes.calibration.placement import clamping
 from quantdialect.passes.quant_lowering.casts import uniform_element
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.semantics.functions import real_activation, real_prelu

@@ -6,24 +6,18 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineExpr
 
 from quantdialect.builder.emitter import Body, Emitter, Indexed, Size, static_shape
-from quantdialect.builder.shapes import element_of, format_shape
+from quantdialect.builder.shapes import DYNAMIC, broadcast_shape, element_of
 
 Indices = list[int | AffineExpr]
 
 
 def broadcast_sizes(*shapes: Sequence[Size]) -> tuple[list[Size], list[Indices]]:
     """The common sizes, and how each shape is indexed. A dynamic size is never stretched."""
-    rank = max(map(len, shapes))
-    sizes: list[Size] = [1] * rank
+    sizes: list[Size] = list(broadcast_shape(*map(static_shape, shapes)))
+    rank = len(sizes)
     for shape in shapes:
         for axis, size in enumerate(shape, rank - len(shape)):
-            if size == 1:
-                continue
-            are_static = isinstance(size, int) and isinstance(sizes[axis], int)
-            if are_static and sizes[axis] not in (1, size):
-                listed = " and ".join(format_shape(static_shape(s)) for s in shapes)
-                raise ValueError(f"shapes {listed} do not broadcast")
-            if sizes[axis] == 1 or isinstance(size, int):
+            if sizes[axis] == DYNAMIC and size != 1:
                 sizes[axis] = size
     return sizes, [
         [

@@ -21,6 +21,20 @@ def retype(value: SSAValue, type: Attribute) -> SSAValue:
     return retyped
 
 
+def interpose(
+    value: SSAValue, build: Callable[[SSAValue], SSAValue], type: Attribute | None = None
+) -> SSAValue:
+    """Gives a value's present users `build(value)` instead. The value first gets `type`, if any."""
+    users = {use.operation for use in value.uses}
+    value = value if type is None else retype(value, type)
+    new = build(value)
+    name = new.name_hint
+    value.replace_uses_with_if(new, lambda use: use.operation in users)
+    # xDSL hands the name on, but the old value still has it.
+    new.name_hint = name
+    return new
+
+
 def retype_signature(op: Operation, convert: Callable[[Attribute], Attribute]) -> None:
     if isinstance(op, func.FuncOp):
         inputs, outputs = op.function_type.inputs, op.function_type.outputs

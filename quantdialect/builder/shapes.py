@@ -61,6 +61,20 @@ def merge_shapes(a: Sequence[int], b: Sequence[int]) -> Shape | None:
     return tuple(map(max, a, b))
 
 
+def broadcast_shape(*shapes: Sequence[int]) -> Shape:
+    """Joins shapes by NumPy's rule, where a dynamic size is never stretched."""
+    rank = max(map(len, shapes))
+    result = [1] * rank
+    for shape in shapes:
+        for axis, size in enumerate(shape, rank - len(shape)):
+            if size != 1 and result[axis] in (1, DYNAMIC):
+                result[axis] = size
+            elif size not in (1, DYNAMIC, result[axis]):
+                listed = " and ".join(map(format_shape, shapes))
+                raise ValueError(f"shapes {listed} do not broadcast")
+    return tuple(result)
+
+
 def without_unit_axes(shape: Sequence[int], declared: Sequence[int]) -> list[int]:
     """The shape of a slice whose type drops some axes of size 1."""
     kept, spare = list[int](), len(shape) - len(declared)

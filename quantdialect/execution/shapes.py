@@ -18,7 +18,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from quantdialect.builder.editing import erase_dead_ops, retype
+from quantdialect.builder.editing import erase_dead_ops, interpose
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import (
     DYNAMIC,
@@ -186,10 +186,7 @@ class _Refiner:
 def _narrow(emit: Emitter, value: SSAValue, type: Attribute) -> None:
     """Gives a value a more exact type, while its users still see the old one."""
     if (old := value.type) != type:
-        uses = list(value.uses)
-        as_before = emit.as_type(retype(value, type), old)
-        for use in uses:
-            use.operation.operands[use.index] = as_before
+        interpose(value, lambda narrowed: emit.as_type(narrowed, old), type)
 
 
 def _size_operands(op: Operation) -> Sequence[SSAValue]:

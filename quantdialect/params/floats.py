@@ -2,13 +2,12 @@
 
 from functools import cache
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
-Array = NDArray[Any]
-DType = np.dtype[Any]
+from quantdialect.support.arrays import Array, DType
 
 F16: DType = np.dtype(np.float16)
 F32: DType = np.dtype(np.float32)

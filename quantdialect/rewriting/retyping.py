@@ -1,6 +1,7 @@
 """From quantized types to bare codes, in place."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, SymbolRefAttr
@@ -8,7 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
-from quantdialect.builder.editing import erase_unused, retype, retype_signature
+from quantdialect.builder.editing import erase_unused, interpose, retype, retype_signature
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.values import all_ops
 from quantdialect.dialect import StorageCastOp
@@ -58,15 +59,14 @@ def use_storage_types(op: Operation, values: list[SSAValue]) -> None:
     for value in values:
         if (stored := storage_of(value.type)) is value.type:
             continue
-        quantized, owner = value.type, value.owner
-        codes = retype(value, stored)
-        if uses := list(codes.uses):
-            point = (
-                InsertPoint.at_start(owner) if isinstance(owner, Block) else InsertPoint.after(op)
-            )
-            cast = Emitter(point, op.location).value(StorageCastOp(codes, quantized))
-            for use in uses:
-                use.operation.operands[use.index] = cast
+        if value.first_use is None:
+            retype(value, stored)
+            continue
+        owner = value.owner
+        point = InsertPoint.at_start(owner) if isinstance(owner, Block) else InsertPoint.after(op)
+        interpose(
+            value, partial(Emitter(point, op.location).cast, StorageCastOp, to=value.type), stored
+        )
 
 
 class _CancelStorageCast(Replacement):

@@ -11,6 +11,7 @@ from xdsl.dialects import math as math_ops
 from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import SSAValue
 
+from quantdialect.builder.activations import logistic
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.params.functions import Activation, Function
@@ -22,8 +23,7 @@ def real_activation(emit: Emitter, x: SSAValue, activation: Activation) -> SSAVa
     """Emits an activation of a float."""
     match activation.function:
         case Function.LOGISTIC:
-            power = emit.apply(math_ops.ExpOp, emit.mul(x, -1))
-            return emit.div(emit.constant(1, x.type), emit.add(power, 1))
+            return logistic(emit, x)
         case Function.TANH:
             return emit.apply(math_ops.TanhOp, x)
         case Function.HARD_SWISH:

@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
-from typing import Any, TypeGuard, cast
+from typing import TypeGuard, cast
 
 import numpy as np
-from numpy.typing import NDArray
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import AnyFloat, DenseArrayBase, IndexType, IntegerType, Signedness
 from xdsl.ir import Attribute
 
-Array = NDArray[Any]
-DType = np.dtype[Any]
+from quantdialect.support.arrays import Array, DType
 
 _FLOAT_NAMES: dict[AnyFloat, str] = {
     builtin.f16: "float16",

@@ -5,12 +5,19 @@ import numpy as np
 from quantdialect.support.elements import Array
 
 
+def unpack_lanes(packed: Array, bits: int) -> Array:
+    """Splits each byte along the last axis into unsigned codes of 2, 4 or 8 bits, lowest first."""
+    lanes = 8 // bits
+    codes = np.empty((*packed.shape[:-1], lanes * packed.shape[-1]), np.uint8)
+    for lane in range(lanes):
+        shifted = packed >> (lane * bits) if lane else packed
+        codes[..., lane::lanes] = shifted if lane == lanes - 1 else shifted & ((1 << bits) - 1)
+    return codes
+
+
 def unpack_nibbles(packed: Array, start: int, stop: int) -> Array:
-    """The codes from `start` to `stop` along the last axis, unsigned."""
-    pairs = packed[..., start // 2 : -(-stop // 2)]
-    codes = np.empty((*pairs.shape[:-1], 2 * pairs.shape[-1]), np.uint8)
-    codes[..., 0::2] = pairs & 15
-    codes[..., 1::2] = pairs >> 4
+    """Unpacks the codes from `start` to `stop` along the last axis, as unsigned."""
+    codes = unpack_lanes(packed[..., start // 2 : -(-stop // 2)], 4)
     return codes[..., start % 2 : start % 2 + stop - start]
 
 

@@ -17,7 +17,7 @@ from xdsl.pattern_rewriter import (
 )
 from xdsl.rewriter import InsertPoint
 
-from quantdialect.builder.editing import retype
+from quantdialect.builder.editing import interpose
 from quantdialect.builder.emitter import Emitter, Indexed, Size, dynamic_sizes
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_tensor, shape_of
 from quantdialect.builder.structured import Structured
@@ -164,11 +164,8 @@ class WidenMasks(RewritePattern):
             emit, body = Emitter.before(op), op.body.block
             as_byte = partial(Emitter.convert, to=i8, is_signed=False)
             op.operands[number] = hidden(emit, emit.elementwise(op.inputs[number], i8, as_byte))
-            uses = list(body.args[number].uses)
             inside = Emitter(InsertPoint.at_start(body), op.location)
-            mask = inside.convert(retype(body.args[number], i8), i1)
-            for use in uses:
-                use.operation.operands[use.index] = mask
+            interpose(body.args[number], partial(inside.convert, to=i1), i8)
 
 
 def _feeds_a_sum(op: Operation) -> bool:
@@ -199,10 +196,7 @@ def tied(emit: Emitter, value: SSAValue, sizes: Sequence[Size]) -> SSAValue:
 
 
 def _hide_result(op: Operation) -> None:
-    uses = list(op.results[0].uses)
-    shielded = hidden(Emitter.after(op), op.results[0])
-    for use in uses:
-        use.operation.operands[use.index] = shielded
+    interpose(op.results[0], partial(hidden, Emitter.after(op)))
 
 
 class WidenLongSums(RewritePattern):

@@ -6,6 +6,7 @@ from xdsl.dialects import math as math_ops
 from xdsl.dialects.builtin import i1
 from xdsl.ir import SSAValue
 
+from quantdialect.builder.activations import clamping, logistic
 from quantdialect.builder.broadcasting import mapped
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.scalars import Operand, is_float_type
@@ -14,7 +15,6 @@ from quantdialect.frontends.onnx.elementwise import (
     each,
     negate,
     real,
-    reciprocal,
     whole_power,
 )
 from quantdialect.frontends.onnx.node import Converter, Node, Result
@@ -31,16 +31,7 @@ def _clip(node: Node) -> SSAValue:
         # A missing bound is the last finite number.
         largest = limits(dtype_of(node.element())).largest
         low, high = -largest if low is None else low, largest if high is None else high
-
-    def body(emit: Emitter, x: SSAValue) -> SSAValue:
-        x = x if low is None else emit.max(x, low, node.is_signed)
-        return x if high is None else emit.min(x, high, node.is_signed)
-
-    return mapped(node.emit, node.input(0), body)
-
-
-def _sigmoid(emit: Emitter, _: Node, x: SSAValue) -> SSAValue:
-    return reciprocal(emit, emit.add(emit.apply(math_ops.ExpOp, negate(emit, x)), 1))
+    return mapped(node.emit, node.input(0), clamping(low, high, node.is_signed))
 
 
 def _softplus(emit: Emitter, _: Node, x: SSAValue) -> SSAValue:
@@ -50,7 +41,7 @@ def _softplus(emit: Emitter, _: Node, x: SSAValue) -> SSAValue:
 
 
 def _ramp(emit: Emitter, x: SSAValue, slope: float, offset: float) -> SSAValue:
-    return emit.min(emit.max(emit.add(emit.mul(x, slope), offset), 0), 1)
+    return clamping(0, 1)(emit, emit.add(emit.mul(x, slope), offset))
 
 
 def _hard_sigmoid(emit: Emitter, node: Node, x: SSAValue) -> SSAValue:
@@ -84,7 +75,7 @@ CONVERTERS: dict[str, Converter] = {
     "Clip": _clip,
     "LeakyRelu": real(lambda emit, node, x: _sloped(emit, node, x, node.attribute("alpha", 0.01))),
     "PRelu": each(_sloped),
-    "Sigmoid": real(_sigmoid),
+    "Sigmoid": real(lambda emit, _, x: logistic(emit, x)),
     "Softplus": real(_softplus),
     "HardSigmoid": real(_hard_sigmoid),
     "HardSwish": real(lambda emit, _, x: emit.mul(x, _ramp(emit, x, 1 / 6, 0.5))),

@@ -1,8 +1,7 @@
 """Walking a graph, and the functions and branches in it, which are all inlined."""
 
 from collections import ChainMap
-from collections.abc import Generator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,10 +9,9 @@ import onnx
 from xdsl.dialects.builtin import NameLoc, NoneAttr, StringAttr
 from xdsl.ir import Attribute, Block
 from xdsl.rewriter import InsertPoint
-from xdsl.utils.exceptions import VerifyException
 
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.movement import DynamicSizeError
+from quantdialect.frontends.errors import errors_about
 from quantdialect.frontends.onnx import schemas
 from quantdialect.frontends.onnx.attributes import WatchedAttributes
 from quantdialect.frontends.onnx.contrib import CONTRIB_FORMS
@@ -23,27 +21,12 @@ from quantdialect.frontends.onnx.opsets import check_standard_op, default_opset
 from quantdialect.frontends.onnx.order import name_of, needed_nodes, used_names
 from quantdialect.frontends.onnx.provenance import Converted, kept_apart
 from quantdialect.frontends.onnx.tensors import Sparse, Stored, Tensor, tensor_type
-from quantdialect.support.diagnostics import QuantError, printable, shorten
+from quantdialect.support.diagnostics import shorten
 
 MAX_CALL_DEPTH = 64
 
 FunctionKey = tuple[str, str]
 """The kind of op that a function defines, and its overload."""
-
-
-class DependsOnSizes(QuantError):
-    """A node that could be imported if all sizes were static."""
-
-
-@contextmanager
-def errors_about(subject: str) -> Generator[None]:
-    try:
-        yield
-    except DynamicSizeError as error:
-        raise DependsOnSizes(f"{subject} needs static sizes: {error}") from None
-    except (ValueError, OverflowError, MemoryError, VerifyException) as error:
-        cause = printable(shorten(str(error)))
-        raise QuantError(f"{subject} cannot be imported: {cause}") from None
 
 
 @dataclass(frozen=True)

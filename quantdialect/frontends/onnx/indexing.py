@@ -6,6 +6,7 @@ import numpy as np
 from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import SSAValue
 
+from quantdialect.builder.axes import squeeze
 from quantdialect.builder.emitter import Emitter, Indexed, whole
 from quantdialect.builder.movement import (
     bounded_index,
@@ -17,7 +18,6 @@ from quantdialect.builder.movement import (
     take,
 )
 from quantdialect.builder.shapes import format_shape, merge_shapes, shape_of
-from quantdialect.frontends.onnx.layout import without_axes
 from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.support.elements import Array
 
@@ -58,7 +58,7 @@ def _gather(node: Node) -> SSAValue:
         return gather(node.emit, node.input(0), node.input(1), axis)
     start = int(index) % size
     row = sliced(node.emit, node.input(0), {axis: range(start, start + 1)})
-    return without_axes(node, row, [axis])
+    return squeeze(node.emit, row, [axis])
 
 
 def _check_elements(node: Node, axis: int) -> None:
@@ -96,7 +96,7 @@ def _coordinates(node: Node, batch_axes: int) -> Node:
     def columns(node: Node) -> list[SSAValue]:
         last = node.rank - 1
         parts = (sliced(node.emit, node.input(0), {last: range(n, n + 1)}) for n in range(count))
-        return [without_axes(node, part, [last]) for part in parts]
+        return [squeeze(node.emit, part, [last]) for part in parts]
 
     coordinates = node.on(*node.on(node.tensor(1)).evaluate(columns))
     for number in range(count):

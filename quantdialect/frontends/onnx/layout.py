@@ -2,20 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 
 import numpy as np
 from xdsl.dialects import cf
 from xdsl.dialects.builtin import i1, i64
 from xdsl.ir import SSAValue
 
+from quantdialect.builder.axes import permute, split, squeeze, tile
 from quantdialect.builder.broadcasting import broadcast_to
 from quantdialect.builder.emitter import Size
 from quantdialect.builder.movement import (
     DynamicSizeError,
     concatenate,
     reshape,
-    sliced,
     static_size,
 )
 from quantdialect.builder.reductions import with_unit_axes
@@ -89,9 +88,7 @@ def _nonzero(node: Node) -> Array:
 
 def _transpose(node: Node) -> SSAValue:
     order = node.attribute("perm", list(reversed(range(node.rank))))
-    if sorted(order) != list(range(node.rank)):
-        raise ValueError(f"{order} is not an order of {node.rank} axes")
-    return node.emit.transpose(node.input(0), order)
+    return permute(node.emit, node.input(0), order)
 
 
 def _flatten(node: Node) -> SSAValue:
@@ -134,19 +131,8 @@ def _reshape_as_declared(node: Node, before: Sequence[Size]) -> SSAValue:
     return result
 
 
-def without_axes(node: Node, value: SSAValue, axes: Sequence[int]) -> SSAValue:
-    shape = shape_of(value.type)
-    if any(shape[axis] not in (1, DYNAMIC) for axis in axes):
-        raise ValueError(f"axes {list(axes)} of shape {format_shape(shape)} do not have size 1")
-    value = node.emit.as_shape(value, [1 if a in axes else size for a, size in enumerate(shape)])
-    kept = [size for axis, size in enumerate(node.emit.sizes(value)) if axis not in axes]
-    return reshape(node.emit, value, kept)
-
-
 def _squeeze(node: Node) -> SSAValue:
-    axes = node.integers(1, "axes")
-    axes = axes or [axis for axis, size in enumerate(node.shape()) if static_size(size) == 1]
-    return without_axes(node, node.input(0), sorted({node.axis(axis) for axis in axes}))
+    return squeeze(node.emit, node.input(0), node.integers(1, "axes") or [])
 
 
 def _unsqueeze(node: Node) -> SSAValue:
@@ -163,18 +149,7 @@ def _expand(node: Node) -> SSAValue:
 
 
 def _tile(node: Node) -> SSAValue:
-    emit, value, repeats = node.emit, node.input(0), _sizes(node, 1, "repeats")
-    if len(repeats) != node.rank:
-        raise ValueError(f"it has {len(repeats)} repeats for {node.rank} axes")
-    if all(count == 1 for count in repeats):
-        return value
-    groups = [
-        [n] if count == 1 else [count, n]
-        for count, n in zip(repeats, emit.sizes(value), strict=True)
-    ]
-    spread = emit.expand(value, [[*[1] * (len(group) - 1), group[-1]] for group in groups])
-    repeated = broadcast_to(emit, spread, [size for group in groups for size in group])
-    return emit.collapse(repeated, [len(group) for group in groups])
+    return tile(node.emit, node.input(0), _sizes(node, 1, "repeats"))
 
 
 def _concat(node: Node) -> SSAValue:
@@ -182,11 +157,7 @@ def _concat(node: Node) -> SSAValue:
 
 
 def _parts(node: Node, lengths: Sequence[int]) -> list[SSAValue]:
-    axis = node.axis(node.attribute("axis", 0))
-    if sum(lengths) != (size := static_size(node.shape()[axis])) or min(lengths, default=0) < 0:
-        raise ValueError(f"parts of {list(lengths)} do not make up an axis of size {size}")
-    ends = pairwise([0, *accumulate(lengths)])
-    return [sliced(node.emit, node.input(0), {axis: range(start, stop)}) for start, stop in ends]
+    return split(node.emit, node.input(0), node.axis(node.attribute("axis", 0)), lengths)
 
 
 def _split_size(node: Node) -> int:
@@ -212,7 +183,7 @@ def _split_to_sequence(node: Node) -> Result:
         if node.has(1) or node.attribute("keepdims", 1):
             return _parts(node, lengths)
         axes = [node.axis(node.attribute("axis", 0))]
-        return [without_axes(node, part, axes) for part in _parts(node, lengths)]
+        return [squeeze(node.emit, part, axes) for part in _parts(node, lengths)]
 
     return TensorSequence(node.evaluate(parts))
 

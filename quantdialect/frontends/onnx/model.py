@@ -1,6 +1,6 @@
 """A whole model: checking it, and making its graph a function."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -12,9 +12,10 @@ from xdsl.rewriter import InsertPoint
 from quantdialect.builder.editing import erase_dead_ops
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_unranked, shape_of
+from quantdialect.frontends.errors import DependsOnSizes, errors_about, refuse_unsupported
 from quantdialect.frontends.marks import NeedsStaticShapes, Shapes, marks, with_shapes
 from quantdialect.frontends.onnx.external import external_path, is_external, stored_tensors
-from quantdialect.frontends.onnx.graph import DependsOnSizes, FunctionKey, Scope, errors_about
+from quantdialect.frontends.onnx.graph import FunctionKey, Scope
 from quantdialect.frontends.onnx.ops import CONVERTERS, kind_of
 from quantdialect.frontends.onnx.opsets import DEFAULT_DOMAINS, check_ir_version, default_opset
 from quantdialect.frontends.onnx.order import name_of, needed_nodes, subgraphs
@@ -29,7 +30,7 @@ from quantdialect.frontends.onnx.tensors import (
 )
 from quantdialect.frontends.onnx.wire import parse_model
 from quantdialect.rewriting.retyping import cancel_storage_casts
-from quantdialect.support.diagnostics import QuantError, printable, shorten
+from quantdialect.support.diagnostics import QuantError, shorten
 from quantdialect.text.verifier import verify_module
 
 
@@ -99,7 +100,7 @@ def _check_ops(
 ) -> None:
     uncalled = dict(functions)
     pending = [needed_nodes(graph.node, (info.name for info in graph.output))]
-    unsupported: dict[str, list[str]] = {}
+    unsupported: list[tuple[str, str]] = []
     while pending:
         for node in pending.pop():
             kind = kind_of(node)
@@ -108,23 +109,8 @@ def _check_ops(
                 pending.append(needed_nodes(function.node, function.output))
             is_known = kind in CONVERTERS or kind == "If" or (kind, node.overload) in functions
             if not is_known and defining_schema(kind, opset) is None:
-                unsupported.setdefault(kind, []).append(name_of(node))
-    if unsupported:
-        raise QuantError("\n".join(_unsupported_lines(unsupported)))
-
-
-def _unsupported_lines(unsupported: Mapping[str, Sequence[str]]) -> Iterator[str]:
-    """A single kind fits the headline."""
-    lines = [
-        f"{printable(shorten(kind, 100))}: {len(names)} "
-        f"{'node,' if len(names) == 1 else 'nodes, such as'} {shorten(names[0], 100)!r}"
-        for kind, names in unsupported.items()
-    ]
-    if len(lines) == 1:
-        yield f"the model has an op that is not supported: {lines[0]}"
-    else:
-        yield "the model has ops that are not supported:"
-        yield from (f"  {line}" for line in lines)
+                unsupported.append((kind, repr(shorten(name_of(node), 100))))
+    refuse_unsupported(unsupported)
 
 
 def _function(

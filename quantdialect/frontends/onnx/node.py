@@ -12,6 +12,7 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from quantdialect.analysis.constants import NotConstant, value_of
+from quantdialect.builder.axes import axis_of
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.reductions import Accumulator, reduce
@@ -130,11 +131,8 @@ class Node:
         return chosen
 
     def axis(self, axis: int, rank: int | None = None) -> int:
-        """Counted from the front. `rank` defaults to that of the first input."""
-        rank = self.rank if rank is None else rank
-        if not -rank <= axis < rank:
-            raise ValueError(f"axis {axis} is outside a tensor of rank {rank}")
-        return axis % rank
+        """Counts an axis from the front. `rank` defaults to that of the first input."""
+        return axis_of(axis, self.rank if rank is None else rank)
 
     def axes(self, axes: Sequence[int], rank: int | None = None) -> list[int]:
         counted = [self.axis(axis, rank) for axis in axes]

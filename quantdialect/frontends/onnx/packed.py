@@ -13,7 +13,7 @@ from xdsl.ir import SSAValue
 from quantdialect.builder.emitter import Emitter
 from quantdialect.frontends.onnx.tensors import Constant, Tensor
 from quantdialect.support.elements import Array, bit_width
-from quantdialect.support.nibbles import pack_nibbles
+from quantdialect.support.nibbles import pack_nibbles, unpack_lanes
 from quantdialect.text.dense import DenseType, dense_from_bytes, dense_from_nibbles
 
 
@@ -34,8 +34,7 @@ class Lanes(Constant):
         return self._packed.raw()
 
     def array(self) -> Array:
-        shifts = np.arange(0, 8, self._bits, dtype=np.uint8)
-        codes = (self.raw()[:, None] >> shifts) & ((1 << self._bits) - 1)
+        codes = unpack_lanes(self.raw(), self._bits)
         return codes.reshape(self.shape).view(onnx.helper.tensor_dtype_to_np_dtype(self.data_type))
 
 

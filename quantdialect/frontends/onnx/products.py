@@ -5,12 +5,12 @@ from functools import reduce
 from itertools import zip_longest
 
 from xdsl.ir import SSAValue
-from xdsl.ir.affine import AffineConstantExpr
 
-from quantdialect.builder.broadcasting import broadcast_sizes, broadcasting, converted
-from quantdialect.builder.emitter import Emitter, Indexed, Size, whole
+from quantdialect.builder.broadcasting import broadcasting, converted
+from quantdialect.builder.contraction import contraction
+from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.matmul import matmul
-from quantdialect.builder.reductions import promoted
+from quantdialect.builder.reductions import Accumulator, promoted
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import shape_of
 from quantdialect.frontends.onnx.node import Converter, Node
@@ -55,30 +55,15 @@ def _einsum(node: Node) -> SSAValue:
     ranks = [len(node.shape(number)) for number in range(len(values))]
     terms, result = _einsum_labels(node.attributes["equation"], ranks)
     loops = list(dict.fromkeys([*result, *(label for term in terms for label in term)]))
-    own_sizes = [
-        list(zip(term, emit.sizes(v), strict=True)) for term, v in zip(terms, values, strict=True)
-    ]
-    sizes: dict[str, Size] = {}
-    for label, size in (pair for pairs in own_sizes for pair in pairs):
-        (sizes[label],), _ = broadcast_sizes([sizes.get(label, 1)], [size])
-    inputs = [
-        Indexed(
-            value,
-            [
-                AffineConstantExpr(0) if size == 1 and sizes[label] != 1 else loops.index(label)
-                for label, size in pairs
-            ],
-        )
-        for value, pairs in zip(values, own_sizes, strict=True)
-    ]
+    numbers = [[*map(loops.index, term)] for term in terms]
     wide = promoted(node.element())
 
     def body(emit: Emitter, *scalars: SSAValue) -> SSAValue:
         *factors, total = scalars
         return emit.add(total, reduce(emit.mul, [emit.convert(x, wide) for x in factors]))
 
-    zeros = emit.filled([sizes[label] for label in result], 0, wide)
-    return converted(emit, emit.loop(inputs, whole(zeros), body, len(loops)), node.element())
+    total = contraction(emit, values, numbers, len(result), Accumulator(wide, 0, body))
+    return converted(emit, total, node.element())
 
 
 def _einsum_labels(equation: str, ranks: list[int]) -> tuple[list[list[str]], list[str]]:

@@ -3,14 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import SSAValue
 
-from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.movement import sliced, static_size
+from quantdialect.builder.movement import static_size
 from quantdialect.builder.reductions import Accumulator
-from quantdialect.builder.shapes import DYNAMIC, element_of, shape_of
-from quantdialect.builder.values import constant_value, defining_op
+from quantdialect.builder.shapes import DYNAMIC
 from quantdialect.builder.windows import (
     WindowAxis,
     add_bias,
@@ -20,9 +17,8 @@ from quantdialect.builder.windows import (
     window_counts,
     window_of,
 )
-from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
-from quantdialect.dialect.uniform import UniformType
 from quantdialect.frontends.onnx.node import Converter, Node
+from quantdialect.frontends.transposed_convolution import flipped, transposed_window
 from quantdialect.support.elements import Array
 
 _SPATIAL_LETTERS = "TUVXYZDHW"
@@ -132,17 +128,12 @@ def _conv_transpose(node: Node) -> SSAValue:
                 cut += static_size(node.shape()[2 + number]) * axis.stride - wanted[number]
             before = max(cut // 2 if mode == "SAME_UPPER" else cut - cut // 2, 0)
             after = cut - before if wanted else max(cut - before, 0)
-        reach = axis.extent - 1
-        window.append(
-            WindowAxis(
-                axis.size, 1, axis.dilation, reach - before, reach - after + extra, axis.stride
-            )
-        )
+        window.append(transposed_window(replace(axis, before=before, after=after), extra))
     layout, _ = layouts(node.rank)
     total = convolution(
         node.emit,
         node.input(0),
-        _flipped(node.emit, node.input(1)),
+        flipped(node.emit, node.input(1), range(2, len(node.shape(1)))),
         window,
         layout,
         f"IO{layout[2:]}",
@@ -150,29 +141,6 @@ def _conv_transpose(node: Node) -> SSAValue:
         grouped_axis="I",
     )
     return _with_bias(node, total)
-
-
-def _flipped(emit: Emitter, filter: SSAValue) -> SSAValue:
-    """Reversed along its spatial axes. Constant weights stay constants, also behind casts."""
-    shape, op = shape_of(filter.type), defining_op(filter)
-    spatial = tuple(range(2, len(shape)))
-    if (values := constant_value(filter)) is not None:
-        return emit.tensor_constant(np.flip(values, spatial), element_of(filter.type))
-    casts: list[Operation] = []
-    while isinstance(op, DequantizeCastOp | QuantizeCastOp | StorageCastOp):
-        casts.append(op)
-        op = defining_op(op.input)
-    elements = [element_of(type) for cast in casts for type in cast.result_types]
-    if not casts or any(_varies_along(element, spatial) for element in elements):
-        return sliced(emit, filter, {axis: range(shape[axis])[::-1] for axis in spatial})
-    value = _flipped(emit, casts[-1].operands[0])
-    for cast in reversed(casts):
-        value = emit.value(cast.clone({cast.operands[0]: value}))
-    return value
-
-
-def _varies_along(element: Attribute, axes: Sequence[int]) -> bool:
-    return isinstance(element, UniformType) and any(axis in element.blocks() for axis in axes)
 
 
 def _pool_window(node: Node) -> list[WindowAxis]:

@@ -4,6 +4,7 @@ dynamic batch and the ops on sizes, and it would keep a sum of f16 products in f
 """
 
 import re
+from operator import itemgetter
 from string import ascii_uppercase
 from typing import Any, cast
 
@@ -25,7 +26,8 @@ from xdsl.ir import Operation, SSAValue
 from quantdialect.analysis.constants import computed_constant
 from quantdialect.builder import windows
 from quantdialect.builder.broadcasting import converted, mapped
-from quantdialect.builder.emitter import Emitter, Indexed, Size, whole
+from quantdialect.builder.contraction import contraction
+from quantdialect.builder.emitter import Emitter, Size, whole
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.reductions import Accumulator, promoted, value_range
 from quantdialect.builder.scalars import is_float_type
@@ -113,7 +115,7 @@ def _dot(emit: Emitter, op: Operation) -> SSAValue | None:
         batches, sums = (list[int](), list[int]()), ([len(shape_of(lhs.type)) - 1], [0])
     else:
         batches, sums = _dot_axes(op, "batching"), _dot_axes(op, "contracting")
-    total = _contraction(emit, (lhs, rhs), batches, sums, accumulator)
+    total = _paired_product(emit, (lhs, rhs), batches, sums, accumulator)
     return converted(emit, total, element_of(op.result_types[0]))
 
 
@@ -126,14 +128,14 @@ def _dot_axes(op: Operation, role: str) -> tuple[list[int], list[int]]:
     return [*map(int, lhs)], [*map(int, rhs)]
 
 
-def _contraction(
+def _paired_product(
     emit: Emitter,
     operands: tuple[SSAValue, SSAValue],
     batches: tuple[list[int], list[int]],
     sums: tuple[list[int], list[int]],
     accumulator: Accumulator,
 ) -> SSAValue:
-    """The loops are the batches, the other axes of each operand in turn, and then the sums."""
+    """Emits a `dot_general`. Its result has the batches, and then each operand's other axes."""
     shapes = [shape_of(operand.type) for operand in operands]
     paired = [batch + summed for batch, summed in zip(batches, sums, strict=True)]
     is_valid = len(batches[0]) == len(batches[1]) and len(sums[0]) == len(sums[1])
@@ -145,20 +147,16 @@ def _contraction(
     ):
         raise ValueError(f"its axes do not pair {operands[0].type} with {operands[1].type}")
 
-    sizes = [emit.size(operands[0], axis) for axis in batches[0]]
-    loops: list[dict[int, int]] = []
-    for operand, shape, batch, axes in zip(operands, shapes, batches, paired, strict=True):
-        free = [axis for axis in range(len(shape)) if axis not in axes]
-        loops.append(
-            {axis: loop for loop, axis in (*enumerate(batch), *enumerate(free, len(sizes)))}
-        )
-        sizes += [emit.size(operand, axis) for axis in free]
-    inputs: list[Indexed] = []
-    for operand, loop_of, summed in zip(operands, loops, sums, strict=True):
-        loop_of |= {axis: loop for loop, axis in enumerate(summed, len(sizes))}
-        inputs.append(Indexed(operand, [loop_of[axis] for axis in sorted(loop_of)]))
-    output = whole(emit.filled(sizes, accumulator.start, accumulator.element))
-    return emit.loop(inputs, output, accumulator.body, len(sizes) + len(sums[0]))
+    free = [
+        [axis for axis in range(len(shape)) if axis not in axes]
+        for shape, axes in zip(shapes, paired, strict=True)
+    ]
+    starts = len(batches[0]), len(batches[0]) + len(free[0])
+    rank, loops = starts[1] + len(free[1]), list[list[int]]()
+    for batch, own, start, summed in zip(batches, free, starts, sums, strict=True):
+        numbered = *enumerate(batch), *enumerate(own, start), *enumerate(summed, rank)
+        loops.append([loop for loop, _ in sorted(numbered, key=itemgetter(1))])
+    return contraction(emit, operands, loops, rank, accumulator)
 
 
 def _dimension_size(emit: Emitter, op: Operation) -> SSAValue:

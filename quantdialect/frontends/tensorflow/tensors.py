@@ -11,6 +11,8 @@ from xdsl.utils.hints import isa
 
 from quantdialect.analysis.constants import computed_constant
 from quantdialect.builder import movement, reductions
+from quantdialect.builder.activations import clamping, logistic
+from quantdialect.builder.axes import axes_of, axis_of, permute, squeeze
 from quantdialect.builder.broadcasting import broadcasting, converted
 from quantdialect.builder.emitter import Body, Emitter, Size
 from quantdialect.builder.reductions import Accumulator, promoted
@@ -31,14 +33,12 @@ def _function(kind: type[Operation]) -> Body:
 
 
 def _sigmoid(emit: Emitter, x: SSAValue) -> SSAValue:
-    wide = emit.convert(x, promoted(x.type))
-    below = emit.add(emit.apply(math.ExpOp, emit.apply(arith.NegfOp, wide)), 1)
-    return emit.convert(emit.div(emit.constant(1, wide.type), below), x.type)
+    return emit.convert(logistic(emit, emit.convert(x, promoted(x.type))), x.type)
 
 
 _UNARY: dict[str, Callable[[Emitter, SSAValue], SSAValue]] = {
     "Relu": lambda emit, x: emit.max(x, 0),
-    "Relu6": lambda emit, x: emit.min(emit.max(x, 0), 6),
+    "Relu6": clamping(0, 6),
     "Sigmoid": _sigmoid,
     "Tanh": _function(math.TanhOp),
     "Exp": _function(math.ExpOp),
@@ -98,20 +98,12 @@ def _integers(op: Operation, number: int, role: str) -> Array:
     return values
 
 
-def _axes(values: Array | list[int], rank: int) -> list[int]:
-    axes = [int(axis) for axis in (values if isinstance(values, list) else values.ravel())]
-    for axis in axes:
-        if not -rank <= axis < rank:
-            raise ValueError(f"a tensor of rank {rank} has no axis {axis}")
-    return [axis % rank for axis in axes]
-
-
 def _reduction(
     emit: Emitter, op: Operation, accumulator: Callable[..., Accumulator] | None
 ) -> SSAValue:
     """Without an accumulator, the mean."""
     (value,) = float_operands(emit, op, 1)
-    axes = sorted({*_axes(_integers(op, 1, "axes"), len(shape_of(value.type)))})
+    axes = sorted({*axes_of(_integers(op, 1, "axes").flat, len(shape_of(value.type)))})
     element, keeps_axes = element_of(value.type), attribute(op, "keep_dims", False)
     if accumulator is None:
         return reductions.mean(emit, value, axes, keeps_axes)
@@ -122,16 +114,13 @@ def _reduction(
 
 def _softmax(emit: Emitter, op: Operation, is_log: bool) -> SSAValue:
     (value,) = float_operands(emit, op)
-    return reductions.softmax(emit, value, _axes([-1], len(shape_of(value.type))), is_log)
+    return reductions.softmax(emit, value, axes_of([-1], len(shape_of(value.type))), is_log)
 
 
 def _transpose(emit: Emitter, op: Operation) -> SSAValue:
     value = ranked_operand(emit, op, 0)
-    rank = len(shape_of(value.type))
-    order = _axes(_integers(op, 1, "permutation"), rank)
-    if sorted(order) != list(range(rank)):
-        raise ValueError(f"{order} is not an order of the axes of {value.type}")
-    return emit.transpose(value, order)
+    order = axes_of(_integers(op, 1, "permutation").flat, len(shape_of(value.type)))
+    return permute(emit, value, order)
 
 
 def _pad(emit: Emitter, op: Operation) -> SSAValue:
@@ -149,7 +138,7 @@ def _concatenate(emit: Emitter, op: Operation) -> SSAValue:
     values = [ranked_operand(emit, op, number) for number in range(len(op.operands) - 1)]
     if len({element_of(value.type) for value in values}) != 1:
         raise ValueError("it needs tensors of one element type, and then an axis")
-    (axis,) = _axes(_integers(op, len(values), "axis"), len(shape_of(values[0].type)))
+    (axis,) = axes_of(_integers(op, len(values), "axis").flat, len(shape_of(values[0].type)))
     parts = [_sizes_in(emit, op, number) for number in range(len(values))]
     if None not in parts and any(_is_listed(value) for value in values):
         return _vector(emit, op, [size for part in parts if part for size in part])
@@ -204,19 +193,14 @@ def _batch_to_space(emit: Emitter, op: Operation) -> SSAValue:
 
 def _squeeze(emit: Emitter, op: Operation) -> SSAValue:
     value, attr = ranked_operand(emit, op, 0), op.get_attr_or_prop("squeeze_dims")
-    sizes = emit.sizes(value)
     if attr is not None and not isa(attr, ArrayAttr[IntegerAttr]):
         raise ValueError(f"its 'squeeze_dims' must be a list of integers, not {attr}")
-    axes = [entry.value.data for entry in attr or ()]
-    axes = _axes(axes, len(sizes)) or [
-        axis for axis, size in enumerate(sizes) if movement.static_size(size) == 1
-    ]
-    return movement.reshape(emit, value, [s for axis, s in enumerate(sizes) if axis not in axes])
+    return squeeze(emit, value, [entry.value.data for entry in attr or ()])
 
 
 def _expand_dims(emit: Emitter, op: Operation) -> SSAValue:
     value = ranked_operand(emit, op, 0)
-    axes = _axes([_integers(op, 1, "axis").item()], len(shape_of(value.type)) + 1)
+    axes = axes_of([_integers(op, 1, "axis").item()], len(shape_of(value.type)) + 1)
     return reductions.with_unit_axes(emit, value, axes)
 
 
@@ -273,7 +257,7 @@ def _slice_of_shape(emit: Emitter, op: Operation) -> SSAValue:
         raise Unsupported("it is imported only for a part of a shape")
     start, stop, step = (_integers(op, number, "bounds").item() for number in (1, 2, 3))
     if attribute(op, "shrink_axis_mask", 0) & 1:
-        return _vector(emit, op, [sizes[_axes([start], len(sizes))[0]]], is_scalar=True)
+        return _vector(emit, op, [sizes[axis_of(start, len(sizes))]], is_scalar=True)
     start = None if attribute(op, "begin_mask", 0) & 1 else start
     stop = None if attribute(op, "end_mask", 0) & 1 else stop
     return _vector(emit, op, sizes[start:stop:step])
@@ -286,7 +270,7 @@ def _pack(emit: Emitter, op: Operation) -> SSAValue:
     parts = [_sizes_in(emit, op, number) for number in range(len(values))]
     if None not in parts and not any(shape_of(value.type) for value in values):
         return _vector(emit, op, [part[0] for part in parts if part])
-    axes = _axes([attribute(op, "axis", 0)], len(shape_of(values[0].type)) + 1)
+    axes = axes_of([attribute(op, "axis", 0)], len(shape_of(values[0].type)) + 1)
     widened = [reductions.with_unit_axes(emit, value, axes) for value in values]
     return movement.concatenate(emit, widened, axes[0])
 

@@ -3,8 +3,7 @@
 import math
 import warnings
 from collections import Counter
-from collections.abc import Generator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects import func
@@ -20,7 +19,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint
-from xdsl.utils.exceptions import VerifyException
 
 from quantdialect.builder.editing import erase_dead_ops
 from quantdialect.builder.emitter import Emitter
@@ -30,6 +28,7 @@ from quantdialect.builder.values import defining_op
 from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.binding import mark_exact_only, mark_inexact
 from quantdialect.dialect.casts import storage_of
+from quantdialect.frontends.errors import errors_about, refuse_unsupported
 from quantdialect.frontends.marks import Shapes, marks, named_input, unaliased, with_shapes
 from quantdialect.frontends.tflite import elementwise, layers, movement, windows
 from quantdialect.frontends.tflite.batch import REGROUPING, Batch
@@ -43,14 +42,13 @@ from quantdialect.frontends.tflite.reader import (
     quoted,
     read_graph,
 )
-from quantdialect.support.diagnostics import QuantError, QuantWarning, shorten
+from quantdialect.support.diagnostics import QuantWarning
 from quantdialect.support.runtime_registry import LITERT, TFLITE_MICRO
 from quantdialect.text.verifier import verify_module
 
 _COMPUTING = layers.CONVERTERS | windows.CONVERTERS | elementwise.CONVERTERS
 CONVERTERS = _COMPUTING | movement.CONVERTERS
 
-_MAX_KINDS_LISTED = 20
 _RUNTIME_NAMES = {TFLITE_MICRO: "TFLite Micro", LITERT: "LiteRT"}
 _MISSING_KERNELS = (
     "TFLite Micro has no {}, so LiteRT's is used",
@@ -92,33 +90,17 @@ def _warn_of_missing_kernels(missing: Sequence[Mapping[str, str]]) -> None:
             )
 
 
-@contextmanager
-def _errors_about(subject: str) -> Generator[None]:
-    try:
-        yield
-    except (ValueError, VerifyException) as error:
-        cause = f"it {error}" if str(error).startswith(("needs ", "has ")) else str(error)
-        raise QuantError(f"{subject} cannot be imported: {shorten(cause)}") from None
-
-
 def _example(operator: Operator, number: int) -> str:
     is_named = operator.outputs and operator.outputs[0].name
     return quoted(operator.outputs[0]) if is_named else f"operator {number}"
 
 
 def _check_ops(graph: Graph) -> None:
-    unsupported: dict[str, list[int]] = {}
-    for number, operator in enumerate(graph.operators):
-        if operator.kind not in CONVERTERS:
-            unsupported.setdefault(operator.kind, []).append(number)
-    listed = [
-        f"{kind} ({len(numbers)}, such as {_example(graph.operators[numbers[0]], numbers[0])})"
-        for kind, numbers in list(unsupported.items())[:_MAX_KINDS_LISTED]
-    ]
-    if len(unsupported) > len(listed):
-        listed.append(f"and {len(unsupported) - len(listed)} more kinds")
-    if listed:
-        raise QuantError(f"the model has ops that are not supported: {', '.join(listed)}")
+    refuse_unsupported(
+        (operator.kind, _example(operator, number))
+        for number, operator in enumerate(graph.operators)
+        if operator.kind not in CONVERTERS
+    )
 
 
 class _Port(NamedTuple):
@@ -166,11 +148,11 @@ def _input_types(inputs: Sequence[_Port], shapes: Shapes | None) -> list[Attribu
     for tensor, name, _ in inputs:
         is_open = {0, *tensor.dynamic_axes} if name in given else set[int]()
         shape = [DYNAMIC if axis in is_open else size for axis, size in enumerate(tensor.shape)]
-        with _errors_about(f"input {quoted(tensor)}"):
+        with errors_about(f"input {quoted(tensor)}"):
             types[name] = TensorType(element_type(tensor), shape)
     types = with_shapes(types, shapes)
     for port in inputs:
-        with _errors_about(f"input {quoted(port.tensor)}"):
+        with errors_about(f"input {quoted(port.tensor)}"):
             check_shape(shape_of(types[port.name]))
     return [*types.values()]
 
@@ -180,17 +162,17 @@ def _function(
 ) -> func.FuncOp:
     block = Block(arg_types=types)
     for tensor, argument in zip(graph.inputs, block.args, strict=True):
-        with _errors_about(f"input {quoted(tensor)}"):
+        with errors_about(f"input {quoted(tensor)}"):
             scope.define(tensor, argument)
     for number, operator in enumerate(graph.operators):
-        with _errors_about(layer := f"{operator.kind} ({_example(operator, number)})"):
+        with errors_about(layer := f"{operator.kind} ({_example(operator, number)})"):
             _check_operator(operator)
             place = StringAttr(operator.outputs[0].name or f"operator {number}")
             emit = Emitter(InsertPoint.at_end(block), NameLoc(place, NoneAttr()))
             _convert(Node(operator, layer, scope, emit, scope.runtime))
         scope.batch.check()
     emit = Emitter(InsertPoint.at_end(block), UnknownLoc())
-    with _errors_about("the model's outputs"):
+    with errors_about("the model's outputs"):
         if not graph.outputs:
             raise ValueError("there are none")
         end = emit.insert(func.ReturnOp(*(scope.value(emit, tensor) for tensor in graph.outputs)))

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from itertools import accumulate
 
 import numpy as np
 from xdsl.ir import SSAValue
 
-from quantdialect.builder.broadcasting import broadcast_to
+from quantdialect.builder.axes import axes_of, axis_of, permute, split, squeeze, tile
 from quantdialect.builder.movement import concatenate, reshape, sliced
 from quantdialect.builder.scalars import Operand
 from quantdialect.builder.shapes import element_of, shape_of
@@ -28,7 +27,6 @@ from quantdialect.frontends.tflite.late_operands import (
 from quantdialect.frontends.tflite.node import (
     Converter,
     Node,
-    axis_of,
     bare,
     is_quantized,
     one_grid,
@@ -82,12 +80,7 @@ def _with_new_batch(node: Node, shape: list[int]) -> list[int]:
 
 
 def _squeeze(node: Node) -> SSAValue:
-    shape, listed = node.shape(0), node.operator.options.get("SqueezeDims", ())
-    axes = {axis_of(int(axis), len(shape)) for axis in listed}
-    if any(shape[axis] != 1 for axis in axes):
-        raise ValueError(f"it cannot drop the axes {sorted(axes)} of shape {list(shape)}")
-    kept = [size for axis, size in enumerate(shape) if size != 1 or (axes and axis not in axes)]
-    return reshape(node.emit, node.codes(0), kept)
+    return squeeze(node.emit, node.codes(0), node.operator.options.get("SqueezeDims", ()))
 
 
 def _with_unit_axis(node: Node, number: int, axis: int) -> SSAValue:
@@ -107,11 +100,9 @@ def _transpose(node: Node) -> SSAValue:
         return node.emit.transpose(node.codes(0), implied_permutation(node))
     rank = len(node.shape(0))
     listed = node.integers(1, "permutation", rank)
-    if (order := [axis_of(axis, rank) for axis in listed]) != listed:
+    if (order := axes_of(listed, rank)) != listed:
         node.borrow_kernel("negative axis in")
-    if len({*order}) != rank:
-        raise ValueError(f"{order} is not a permutation")
-    return node.emit.transpose(node.codes(0), order)
+    return permute(node.emit, node.codes(0), order)
 
 
 def _pad(node: Node) -> SSAValue:
@@ -250,17 +241,6 @@ def _strided_slice(node: Node) -> SSAValue:
     return reshape(node.emit, sliced(node.emit, node.codes(0), chosen), shape)
 
 
-def _pieces(node: Node, number: int, axis: int, sizes: Sequence[int]) -> list[SSAValue]:
-    length = node.shape(number)[axis]
-    if sum(sizes) != length or min(sizes) < 0:
-        raise ValueError(f"it cannot cut an axis of size {length} into {list(sizes)}")
-    codes, starts = node.codes(number), accumulate(sizes, initial=0)
-    return [
-        sliced(node.emit, codes, {axis: range(start, start + size)})
-        for start, size in zip(starts, sizes, strict=False)
-    ]
-
-
 def _split_axis(node: Node, number: int, axis_number: int) -> int:
     if not node.is_constant(axis_number):
         return axis_of(implied_split_axis(node, number, axis_number), len(node.shape(number)))
@@ -271,7 +251,7 @@ def _split(node: Node) -> list[SSAValue]:
     shape, count = node.shape(1), len(node.operator.outputs)
     node.check_count("NumSplits", count, "results")
     axis = _split_axis(node, 1, 0)
-    return _pieces(node, 1, axis, [shape[axis] // count] * count)
+    return split(node.emit, node.codes(1), axis, [shape[axis] // count] * count)
 
 
 def _split_v(node: Node) -> list[SSAValue]:
@@ -286,21 +266,21 @@ def _split_v(node: Node) -> list[SSAValue]:
         require_sizes(node, 1, "sizes", sizes, has_wildcard=True)
     if -1 in sizes:
         sizes[sizes.index(-1)] = shape[axis] - (sum(sizes) + 1)
-    return _pieces(node, 0, axis, sizes)
+    return split(node.emit, node.codes(0), axis, sizes)
 
 
 def _unpack(node: Node) -> list[SSAValue]:
     shape = list(node.shape(0))
     axis = axis_of(node.option("Axis"), len(shape))
     node.check_count("Num", len(node.operator.outputs), "results")
-    pieces = _pieces(node, 0, axis, [1] * len(node.operator.outputs))
+    pieces = split(node.emit, node.codes(0), axis, [1] * len(node.operator.outputs))
     del shape[axis]
     return [reshape(node.emit, piece, shape) for piece in pieces]
 
 
 def _tile(node: Node) -> SSAValue:
     node.borrow_kernel("")
-    emit, shape = node.emit, node.shape(0)
+    shape = node.shape(0)
     if node.is_constant(1):
         counts = node.integers(1, "multiples", len(shape))
     else:
@@ -308,13 +288,8 @@ def _tile(node: Node) -> SSAValue:
             new // max(old, 1) for new, old in zip(node.declared_shape(0), shape, strict=True)
         ]
         require_sizes(node, 1, "multiples", counts)
-    check_shape(result := [count * size for count, size in zip(counts, shape, strict=True)])
-    # Each repeated axis gets one before it, along which the whole of it is broadcast.
-    pairs = list(zip(counts, shape, strict=True))
-    groups = [[size] if count == 1 else [1, size] for count, size in pairs]
-    repeated = [n for count, size in pairs for n in ([size] if count == 1 else [count, size])]
-    copies = broadcast_to(emit, emit.expand(node.codes(0), groups), repeated)
-    return emit.as_shape(emit.collapse(copies, [len(group) for group in groups]), result)
+    check_shape([count * size for count, size in zip(counts, shape, strict=True)])
+    return tile(node.emit, node.codes(0), counts)
 
 
 def _shape(node: Node) -> SSAValue:

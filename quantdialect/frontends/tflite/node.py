@@ -10,6 +10,8 @@ from xdsl.dialects.builtin import IntegerType, f32
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from quantdialect.analysis.constants import computed_constant
+from quantdialect.builder.activations import clamping
+from quantdialect.builder.broadcasting import mapped
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.scalars import is_float_type
@@ -264,16 +266,11 @@ class Node:
         return self.emit.value(op)
 
     def clamped(self, value: SSAValue, bounds: tuple[float, float] | None = None) -> SSAValue:
-        """Plain numbers after an activation, which defaults to the fused one."""
+        """Applies an activation to plain numbers. It defaults to the fused one."""
         low, high = bounds or self.clamp
         if (low, high) == UNCLAMPED:
             return value
-
-        def body(emit: Emitter, x: SSAValue) -> SSAValue:
-            x = emit.max(x, low)
-            return x if high == math.inf else emit.min(x, high)
-
-        return self.emit.elementwise(value, element_of(value.type), body)
+        return mapped(self.emit, value, clamping(low, high))
 
     def has_new_batch(self, number: int) -> bool:
         return self.scope.batch.leads(self.tensor(number), self.shape(number))

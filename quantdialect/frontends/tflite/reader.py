@@ -23,6 +23,7 @@ from quantdialect.frontends.tflite.schema import (
 from quantdialect.support.diagnostics import QuantError, printable, shorten
 from quantdialect.support.elements import Array
 from quantdialect.support.limits import MAX_ELEMENTS
+from quantdialect.support.nibbles import unpack_nibbles
 
 MAX_RANK = 16
 MAX_AXIS = 2**24
@@ -329,6 +330,5 @@ def _array(raw: Array, type: str, shape: Shape, subject: str) -> Array:
         raise _Corrupt(f"{subject} has {raw.size} bytes, but {described} needs {needed}")
     values: Array = raw[:needed].view(dtype)
     if type == "INT4":
-        pairs: list[Array] = [(values << 4) >> 4, values >> 4]
-        values = np.stack(pairs, axis=1).ravel()[:count]
+        values = (unpack_nibbles(raw, 0, count).view(dtype) << 4) >> 4
     return values.reshape(shape)

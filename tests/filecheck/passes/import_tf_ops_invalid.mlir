@@ -58,7 +58,7 @@ func.func @mixed_types(%a: tensor<2xf32>, %b: tensor<2xf16>) {
 // -----
 
 func.func @no_such_axis(%x: tensor<1xf32>) {
-  // expected-error @below {{a tensor of rank 1 has no axis 1}}
+  // expected-error @below {{axis 1 is outside a tensor of rank 1}}
   %0 = "tf.Squeeze"(%x) {squeeze_dims = [1]} : (tensor<1xf32>) -> tensor<*xf32>
   return
 }

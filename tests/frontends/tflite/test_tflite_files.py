@@ -174,9 +174,9 @@ def test_one_error_lists_each_unsupported_op(tmp_path):
     outcome = opt_command(model.save(tmp_path / "m.tflite"))
     assert outcome.code == 1
     assert outcome.err.endswith(
-        "m.tflite: error: the model has ops that are not supported: SVDF (2, such as 'n0'), "
-        "LSTM (1, such as 'n1'), custom op 'Detect\\nIt' (1, such as 'n3'), "
-        "READ_VARIABLE (1, such as 'n4')\n"
+        "m.tflite: error: the model has ops that are not supported:\n"
+        "  SVDF: 2 nodes, such as 'n0'\n  LSTM: 1 node, 'n1'\n"
+        "  custom op 'Detect\\nIt': 1 node, 'n3'\n  READ_VARIABLE: 1 node, 'n4'\n"
     )
 
 
