@@ -122,6 +122,17 @@ func.func @constant_result() -> tensor<2x!q> {
   return %y : tensor<2x!q>
 }
 
+func.func @constants_alone() -> tensor<2xf32> {
+  %codes = arith.constant dense<[1, 2]> : tensor<2xi8>
+  %typed = quant.scast %codes : tensor<2xi8> to tensor<2x!q>
+  %x = quant.dcast %typed : tensor<2x!q> to tensor<2xf32>
+  %floats = arith.constant dense<[0.25, 3.0]> : tensor<2xf32>
+  // The loop reads no element of %x.
+  // expected-warning @below {{it has only float constants as operands}}
+  %y = linalg.max ins(%floats, %floats : tensor<2xf32>, tensor<2xf32>) outs(%x : tensor<2xf32>) -> tensor<2xf32>
+  return %y : tensor<2xf32>
+}
+
 func.func @functions(%a: tensor<2x!wide>, %b: tensor<2x!i32>) -> (tensor<2x!q>, tensor<2x!q>) {
   %x = quant.dcast %a : tensor<2x!wide> to tensor<2xf32>
   // expected-warning @below {{it is no named activation, and a table would take more than 8 bits}}

@@ -31,6 +31,15 @@ module attributes {numerics.runtime = "onnxruntime"} {
     return %0, %1, %2, %3, %4, %5 : !wide, !wide, !wide, !wide, !wide, f32
   }
 
+  func.func @grid_along_two_axes(%a: tensor<2x2x!two_axes>) -> tensor<2x2x!two_axes> {
+    %x = quant.dcast %a : tensor<2x2x!two_axes> to tensor<2x2xf32>
+    %empty = tensor.empty() : tensor<2x2xf32>
+    %turned = linalg.transpose ins(%x : tensor<2x2xf32>) outs(%empty : tensor<2x2xf32>) permutation = [1, 0]
+    // expected-warning @below {{no type has its grid, which changes along several axes}}
+    %y = quant.qcast %turned : tensor<2x2xf32> to tensor<2x2x!two_axes>
+    return %y : tensor<2x2x!two_axes>
+  }
+
   func.func @as_a_sum_node(%a: tensor<2x!q>, %b: tensor<2x!q>) -> tensor<2x!q> {
     %x = quant.dcast %a {onnx.node = {op = "DequantizeLinear"}} : tensor<2x!q> to tensor<2xf32>
     %y = quant.dcast %b {onnx.node = {op = "DequantizeLinear"}} : tensor<2x!q> to tensor<2xf32>

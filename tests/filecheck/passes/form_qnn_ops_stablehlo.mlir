@@ -36,7 +36,24 @@ func.func @sums(%a: tensor<2x2x!x>) -> tensor<2x2x!sums> {
   return %y : tensor<2x2x!sums>
 }
 
-// What has no op with these bits stays in floats.
+// A sum of products that no op rounds stays in floats.
+// CHECK-LABEL: @biases
+// CHECK-NOT: qnn.
+func.func @biases(%a: tensor<1x2x2x1x!x>) -> (tensor<1x2x2x1x!y>, tensor<1x2x2x1x!y>) {
+  %x = quant.dcast %a : tensor<1x2x2x1x!x> to tensor<1x2x2x1xf32>
+  %w = tensor.extract_slice %x[0, 0, 0, 0] [1, 1, 1, 1] [1, 1, 1, 1] : tensor<1x2x2x1xf32> to tensor<1x1x1x1xf32>
+  %bias = arith.constant dense<[[[[1.0], [2.0]], [[3.0], [4.0]]]]> : tensor<1x2x2x1xf32>
+  %sums = linalg.conv_2d_nhwc_fhwc {strides = dense<1> : tensor<2xi64>, dilations = dense<1> : tensor<2xi64>}
+    ins(%x, %w : tensor<1x2x2x1xf32>, tensor<1x1x1x1xf32>) outs(%bias : tensor<1x2x2x1xf32>) -> tensor<1x2x2x1xf32>
+  // expected-warning @below {{its bias changes along more than the channels}}
+  %0 = quant.qcast %sums {kernel = "stablehlo"} : tensor<1x2x2x1xf32> to tensor<1x2x2x1x!y>
+  %negated = arith.negf %sums : tensor<1x2x2x1xf32>
+  // expected-warning @below {{its sums have a bias already, or a scale that is not positive}}
+  %1 = quant.qcast %negated {kernel = "stablehlo"} : tensor<1x2x2x1xf32> to tensor<1x2x2x1x!y>
+  return %0, %1 : tensor<1x2x2x1x!y>, tensor<1x2x2x1x!y>
+}
+
+// So does arithmetic that has no op with these bits.
 // CHECK-LABEL: @left_in_floats
 // CHECK-NOT: qnn.
 func.func @left_in_floats(%a: tensor<2x2x!x>, %b: tensor<2x2x!y>) -> (tensor<2x2x!sums>, tensor<2x2x!y>, tensor<2x2x!y>, tensor<2x2x!y>) {
