@@ -45,8 +45,7 @@ class RecordQuantStatsPass(ModulePass):
         function = choose_function(op, self.function)
         functions = reachable_copies(function)
         inline_calls(function, functions)
-        outliers = Screening(function, self._samples(function)).outliers
-        samples = (pair for pair in enumerate(self._samples(function)) if pair[0] not in outliers)
+        samples = Screening(function, self._samples(function)).cleaned(self._samples(function))
         recording = Recording(function)
         deque(recording.run(functions, samples, self.activation_bits), maxlen=0)
         recording.set_widths(swamping_joins(function, recording.activations), self.activation_bits)

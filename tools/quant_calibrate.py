@@ -99,7 +99,10 @@ def _calibrate_file(options: argparse.Namespace) -> int:
 def _read(
     options: argparse.Namespace,
 ) -> tuple[ModuleOp | str, Mapping[str, Attribute], Mapping[str, str]]:
-    """The model, unless it must wait for the samples' sizes, and its inputs' types and aliases."""
+    """
+    The model, and its inputs' types and aliases, by which arrays are bound. A model that needs
+    fixed sizes stays a path, which `calibrate` opens with those of the first sample.
+    """
     try:
         entry = Entry(options.file, Options(options.function, options.shapes))
     except NeedsStaticShapes as error:

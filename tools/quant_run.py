@@ -16,6 +16,7 @@ from quantdialect.execution.engines import ENGINES
 from quantdialect.execution.overwriting import check_model_is_kept
 from quantdialect.execution.reading import display_name
 from quantdialect.frontends.formats import model_format
+from quantdialect.frontends.marks import Shapes
 from quantdialect.params import Rounding
 from quantdialect.support.array_files import StoredSamples, open_arrays
 from quantdialect.support.diagnostics import Diagnostic, QuantError
@@ -164,6 +165,23 @@ def _check_outputs(options: argparse.Namespace) -> None:
             raise QuantError("arrays are binary; redirect standard output, or leave out --output")
 
 
+def _sizes_to_measure(
+    source: ModuleOp | str,
+    program: Program,
+    calls: Iterable[Sequence[Array]],
+    options: argparse.Namespace,
+    purpose: str,
+) -> Shapes | None:
+    """The sizes of the first sample for a model file, and those of `--shape` for MLIR."""
+    from quantdialect.accuracy.sampled import sizes_in
+
+    if not isinstance(source, str):
+        return options.shapes
+    if is_bytecode(source):
+        raise QuantError(f"{purpose} needs the model that this .vmfb was compiled from")
+    return sizes_in(next(iter(calls)), program.input_names)
+
+
 def _report(
     source: ModuleOp | str,
     program: Program,
@@ -174,15 +192,12 @@ def _report(
     from quantdialect.api.report import report
     from quantdialect.tools import report_formats
 
-    if isinstance(source, str):
-        if is_bytecode(source):
-            raise QuantError("a report needs the model that this .vmfb was compiled from")
-        first = zip(program.input_names, next(iter(calls)), strict=False)
-        shapes = {name: array.shape for name, array in first}
-        source = load(source, shapes=shapes, function=options.function)
+    shapes = _sizes_to_measure(source, program, calls, options, "a report")
     with progress("measuring") as set_step:
         counted = _counted(calls, set_step)
-        costs = report(source, counted, options.function, reference=options.reference)
+        costs = report(
+            source, counted, options.function, reference=options.reference, shapes=shapes
+        )
     if options.plot:
         report_formats.plot(costs, options.plot)
     if options.report or options.json:
@@ -209,11 +224,7 @@ def _against(
     from quantdialect.tools import comparison_formats
 
     settings = {name: getattr(options, name) for name in _SETTINGS}
-    if isinstance(source, str):
-        if is_bytecode(source):
-            raise QuantError("--against needs the model that this .vmfb was compiled from")
-        named = zip(program.input_names, next(iter(calls)), strict=False)
-        settings["shapes"] = {name: array.shape for name, array in named}
+    settings["shapes"] = _sizes_to_measure(source, program, calls, options, "--against")
     with progress("comparing"):
         rows = compare_runtimes(source, calls, options.against, options.function, **settings)
     formats = comparison_formats

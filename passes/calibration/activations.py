@@ -61,7 +61,7 @@ def activation_types(flow: Dataflow, scheme: Scheme) -> dict[StatisticsOp, Unifo
 
 
 def _type(grid: Nudged, value: SSAValue) -> UniformQuantizedType:
-    """Runtimes keep scales in f32."""
+    """The type of `value` on `grid`, with its scale rounded to f32, as runtimes keep it."""
     expressed = cast(AnyFloat, element_of(value.type))
     scale = max(float(round_to(grid.scale, F32)), limits(dtype_of(expressed)).smallest)
     return UniformQuantizedType(grid.storage, expressed, scale, grid.zero_point)
@@ -92,7 +92,7 @@ def _sharing_a_grid(flow: Dataflow, op: StatisticsOp, scheme: Scheme) -> list[St
 
 
 def _unscaled_inputs(flow: Dataflow, op: Operation) -> list[SSAValue]:
-    """Those of a concatenation, a maximum, a minimum, an interpolation or an average pool."""
+    """The inputs of a concatenation, a maximum, a minimum, an interpolation or an average pool."""
     inputs, kind = flow.inputs(op), kind_of(op)
     if kind is not Kind.ELEMENTWISE:
         return inputs if kind is Kind.JOIN else []

@@ -37,11 +37,11 @@ from quantdialect.support.diagnostics import blame
 from quantdialect.support.elements import Array, dtype_of
 
 _LARGEST_BIAS = 2**30
-"""Half of an i32 is left for the sum of products."""
+"""The largest code of a bias, which leaves half of an i32 for the sum of products."""
 
 
 def convert(function: func.FuncOp, scheme: Scheme) -> dict[Operation, Operation]:
-    """Gives each new `qcast`, and `dcast` of weights, by its `quant.stats` or else by its layer."""
+    """Puts in the casts. Maps each `quant.stats`, or else layer, to its `qcast` or `dcast`."""
     floats = [op for op in live_ops(function, StatisticsOp) if bits_of(op, 8) == FLOATS]
     layers = layers_of(Dataflow(function.body.block)) if floats else []
     float_layers = {layer.loop.op for layer in layers if layer.weights.value.owner in floats}
@@ -66,7 +66,7 @@ def convert(function: func.FuncOp, scheme: Scheme) -> dict[Operation, Operation]
 
 
 def _requantize_results(flow: Dataflow, types: Mapping[StatisticsOp, UniformType]) -> None:
-    """Casts that change no code, so that a last pool or reshape is also done on codes."""
+    """Adds casts that change no code, so that a last pool or reshape is also done on codes."""
     end = cast(Operation, flow.block.last_op)
     for number, value in enumerate(end.operands):
         source = grid_source(flow, value)
@@ -141,7 +141,7 @@ def _dequantized(emit: Emitter, codes: Array, type: UniformType) -> DequantizeCa
 
 
 def _set_bias(layer: Layer, bias: Array, weights: Weights, input_scale: float | None) -> None:
-    """As i32 codes in the unit of the sums, if there is one and the float type holds it."""
+    """Stores `bias` as i32 codes in the unit of the sums, or as floats if no unit holds it."""
     like = layer.bias.value if layer.bias else layer.total
     expressed = cast(AnyFloat, element_of(like.type))
     shape = shape_of(like.type) if layer.bias else bias.shape

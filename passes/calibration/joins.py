@@ -16,13 +16,13 @@ from quantdialect.passes.calibration.activations import grid_source
 from quantdialect.passes.calibration.recording import FLOATS
 
 _JOIN_RATIO = 16
-"""A tensor that is joined to one of this many times its range would lose half of its bits."""
+"""The ratio of two joined ranges at which the smaller would lose half of its bits."""
 
 
 def swamping_joins(
     function: func.FuncOp, activations: Iterable[StatisticsOp]
 ) -> dict[StatisticsOp, int]:
-    """Floats, from each join of very different ranges that only leads out of the function."""
+    """Widths that keep floats from each last join of very different ranges to the results."""
     flow = Dataflow(function.body.block)
     lasts = _last_ops(flow)
     floats: set[SSAValue] = set()
@@ -33,7 +33,7 @@ def swamping_joins(
 
 
 def _last_ops(flow: Dataflow) -> set[Operation]:
-    """Those whose results are only moved, joined or mapped one by one on their way out."""
+    """The ops whose results are only moved, joined or mapped one by one on their way out."""
     lasts = {cast(Operation, flow.block.last_op)}
     for op in reversed(list(flow.ops())):
         kind = kind_of(op)

@@ -60,7 +60,7 @@ class InputMeans:
 
     @property
     def values(self) -> Array | None:
-        """They broadcast against the weights."""
+        """The means so far, in a shape that broadcasts against the weights."""
         return self.total / self.count if self.count and np.isfinite(self.total).all() else None
 
 

@@ -13,7 +13,7 @@ from quantdialect.support.elements import is_float, without_repeats
 _MAX_NORMALIZATION_OPS = 32
 _NEAR = 6
 _MASKED = -1e4
-"""Attention masks add this, or less, to the scores that softmax is to ignore."""
+"""The most that an attention mask adds to a score that softmax is to ignore."""
 
 
 def normalizations(flow: Dataflow) -> set[Operation]:

@@ -1,12 +1,12 @@
 """The samples that would mislead calibration: those with stray values, and silent ones."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from xdsl.dialects import arith, func
-from xdsl.ir import SSAValue
+from xdsl.dialects import arith, func, math
+from xdsl.ir import Operation, SSAValue
 
 from quantdialect.analysis.dataflow import readers_of, scalar_ops
 from quantdialect.analysis.kinds import Kind, kind_of
@@ -17,6 +17,8 @@ from quantdialect.support.elements import Array, is_float
 
 _GAP = 8
 """A stray value is this many times the largest of the other samples'."""
+_MARK_GAP = 256
+"""A mark is this many times any other value, so that 16 bits would leave the others only 8."""
 _RARE = 1 / 8
 _SILENCE = 0.01
 """Silence is under this level, and under this share of the loudest sample's."""
@@ -24,12 +26,18 @@ _PAUSE_SHARE = 0.03
 
 
 class _Levels(NamedTuple):
-    """Of one input in one sample."""
+    """The magnitudes of one input in one sample."""
 
     extreme: float = 0
+    """The value that is furthest from zero."""
+    runner_up: float = 0
+    """The largest magnitude under that."""
     bulk: float = 0
     """What nine in ten of its distinct magnitudes stay under, or 0 if it is constant."""
     has_pauses: bool = False
+    rows: int = 1
+    extreme_rows: int = 0
+    """How many of the rows, along the first axis, hold the extreme value."""
 
     @staticmethod
     def of(array: Array) -> "_Levels":
@@ -37,16 +45,23 @@ class _Levels(NamedTuple):
             return _Levels()
         values = array.astype(np.promote_types(array.dtype, np.float32), copy=False).ravel()
         magnitudes = np.abs(values)
-        distinct = np.unique(magnitudes)
+        extreme, distinct = values[magnitudes.argmax()], np.unique(magnitudes)
         nonzero = distinct[distinct > 0]
         bulk = nonzero[(nonzero.size - 1) * 9 // 10] if values.min() < values.max() else 0
         faint = np.count_nonzero(magnitudes < distinct[-1] / 1000)
-        has_pauses = faint > _PAUSE_SHARE * values.size
-        return _Levels(float(values[magnitudes.argmax()]), float(bulk), bool(has_pauses))
+        rows = (values == extreme).reshape(len(array) if array.ndim > 1 else 1, -1).any(axis=1)
+        return _Levels(
+            extreme=float(extreme),
+            runner_up=float(distinct[:-1].max(initial=0)),
+            bulk=float(bulk),
+            has_pauses=bool(faint > _PAUSE_SHARE * values.size),
+            rows=rows.size,
+            extreme_rows=int(rows.sum()),
+        )
 
 
 class Screening:
-    """One pass over a function's samples, which it also checks for NaN and infinities."""
+    """Finds stray values and silence in one pass over the samples, and refuses NaN and infinity."""
 
     def __init__(self, function: func.FuncOp, samples: Iterable[Sequence[Array]]):
         levels: list[list[_Levels]] = []
@@ -55,20 +70,64 @@ class Screening:
                 check_finite(arguments, "input")
             levels.append(list(map(_Levels.of, arguments)))
 
-        self.outliers: set[int] = set()
+        self._outliers: set[int] = set()
         """The numbers of the samples that are to be left out."""
+        self._marks: dict[int, float] = {}
+        """By input, a value that is to be left out of the other samples."""
         for argument, column in zip(function.args, zip(*levels, strict=True), strict=False):
-            # A model that tests its input may be looking for just such a mark.
-            if not _is_compared(argument):
-                self.outliers.update(_outliers(argument.index, column))
-        kept = {number: row for number, row in enumerate(levels) if number not in self.outliers}
+            if _may_expect_marks(argument):
+                continue
+            if outliers := _outliers(argument.index, column):
+                self._outliers.update(outliers)
+            elif mark := _stray_mark(argument.index, column):
+                self._marks[argument.index] = mark
+        kept = {number: row for number, row in enumerate(levels) if number not in self._outliers}
         loudest = np.max([[level.bulk for level in row] for row in kept.values()] or [0], axis=0)
         silence = _SILENCE * np.minimum(loudest, 1)
         silent = {n for n, row in kept.items() if ([level.bulk for level in row] <= silence).all()}
         self.silent = silent if len(silent) < len(kept) else set[int]()
-        """Those whose results say nothing about a model's accuracy."""
+        """The numbers of the samples whose results say nothing about a model's accuracy."""
         self.has_pauses = any(level.has_pauses for row in kept.values() for level in row)
         """Whether parts of a sample are silent."""
+
+    def cleaned(self, samples: Iterable[Sequence[Array]]) -> Iterator[tuple[int, list[Array]]]:
+        """Numbers the same samples, and leaves the stray values out."""
+        for number, sample in enumerate(samples):
+            if number not in self._outliers:
+                arguments = list(sample)
+                for input, mark in self._marks.items():
+                    arguments[input] = _without(mark, arguments[input])
+                yield number, arguments
+
+
+def _without(mark: float, array: Array) -> Array:
+    """Puts the median of the other values in the place of `mark`."""
+    others = array[array != mark].astype(np.float64)
+    usual = np.array(np.median(others) if others.size else 0, array.dtype)
+    return np.where(array == mark, usual, array)
+
+
+def _stray_mark(input: int, levels: Sequence[_Levels]) -> float | None:
+    """The one value that dwarfs all others, if it is in under half the rows of a batch or two."""
+    mark = max((level.extreme for level in levels), key=abs)
+    rest = max(each.runner_up if each.extreme == mark else abs(each.extreme) for each in levels)
+    if not 0 < _MARK_GAP * rest <= abs(mark):
+        return None
+    marked = sum(level.extreme_rows for level in levels if level.extreme == mark)
+    rows = sum(level.rows for level in levels)
+    # With more samples, `_outliers` has found that it belongs to the typical one.
+    is_stray = len(levels) <= 2 and 2 * marked < rows
+    outcome = (
+        "that value will not set the ranges"
+        if is_stray
+        else "it is too common to leave out, and may need floats unless you replace it"
+    )
+    message = (
+        f"input {input} has {mark:g} in {marked} of {rows} rows, and otherwise stays within "
+        f"{rest:.3g} of zero; {outcome}"
+    )
+    warnings.warn(QuantWarning(message), stacklevel=2)
+    return mark if is_stray else None
 
 
 def _outliers(input: int, levels: Sequence[_Levels]) -> list[int]:
@@ -93,18 +152,21 @@ def _outliers(input: int, levels: Sequence[_Levels]) -> list[int]:
     return []
 
 
-def _is_compared(value: SSAValue) -> bool:
-    """Whether an op tests its elements, other than to clamp them."""
-    pending = [value]
-    for moved in pending:
-        for op in readers_of(moved):
-            if kind_of(op) is Kind.MOVE:
-                pending += op.results
-            elif any(
-                isinstance(step, arith.CmpfOp)
-                and not all(picks_greater(use.operation) is not None for use in step.result.uses)
-                and kind_of(op) is Kind.ELEMENTWISE
-                for step in scalar_ops(op)
-            ):
+def _may_expect_marks(input: SSAValue) -> bool:
+    """Whether the input's elements reach a test or an exponential, which give a mark a meaning."""
+    values = [input]
+    for value in values:
+        for op in readers_of(value):
+            kind = kind_of(op)
+            if kind is Kind.ELEMENTWISE and any(map(_reads_marks, scalar_ops(op))):
                 return True
+            if kind in (Kind.MOVE, Kind.JOIN, Kind.ELEMENTWISE):
+                values += [result for result in op.results if result not in values]
     return False
+
+
+def _reads_marks(step: Operation) -> bool:
+    """Whether `step` is an exponential, as in a masked softmax, or a test that is not a clamp's."""
+    if isinstance(step, arith.CmpfOp):
+        return any(picks_greater(use.operation) is None for use in step.result.uses)
+    return isinstance(step, math.ExpOp)

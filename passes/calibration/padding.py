@@ -23,7 +23,7 @@ class PooledPadding(NamedTuple):
     pooled: SSAValue
 
     def make_lowest(self) -> None:
-        """Changes no result, if the value is under all that is padded and all that is pooled."""
+        """Pads with minus infinity, which changes no result if the old value never won the pool."""
         old, (*_, end) = padding_of(self.pad), self.pad.region.ops
         end.operands[0] = Emitter.before(self.pad).constant(-math.inf, old.type)
         erase_unused([old])

@@ -14,10 +14,10 @@ _FEW_SAMPLES = 3
 _TAIL_STEPS = {8: np.arange(0.25, 2.5, 0.5), 16: np.arange(0.25, 8, 0.5)}
 """How far past the peak to provide for, in mean distances. Room costs more at 8 bits."""
 _SILENT = 0.01
-"""A sample whose peak is under this share of the largest says nothing about the tail."""
+"""The share of the largest peak under which a sample says nothing about the tail."""
 _CANDIDATES = 160
 _CLIPPING_WEIGHT = 2
-"""Clipping errors all have one sign and hit the strongest values, so they do not average out."""
+"""How much more clipping counts than rounding: its errors have one sign, so they add up."""
 
 
 class Histogram:
@@ -43,7 +43,7 @@ class Histogram:
         return -float(self._peaks[0].max(initial=0))
 
     def best_range(self, bits: int, low: float, high: float) -> tuple[float, float]:
-        """`low` and `high` are bounds that the values are known to keep, which may be infinite."""
+        """The range with the least error, for values known to stay between `low` and `high`."""
         if not self._peaks.any():
             # Nothing but zeros says nothing about a scale.
             return max(low, -1.0), min(high, 1.0)
@@ -58,7 +58,7 @@ class Histogram:
         return -float(lows[best_low]), float(highs[best_high])
 
     def _rounding_errors(self, steps: Array) -> Array:
-        """Spread evenly over a step, except that a value near zero cannot lose more than itself."""
+        """The squared error for each step size. A value near zero cannot lose more than itself."""
         counts, magnitudes = self._counts.reshape(2, -1).sum(axis=0), _magnitudes()
         used = np.flatnonzero(counts)
         counts, magnitudes = counts[used], magnitudes[used]

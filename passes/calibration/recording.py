@@ -28,13 +28,13 @@ from quantdialect.support.elements import Array
 from quantdialect.text.dense import dense_from_array
 
 BITS = "bits"
-"""On `quant.stats`: the width that this tensor is to have, whatever the others have."""
+"""The attribute of `quant.stats` that gives its tensor a width of its own."""
 FLOATS = 0
 """The width of a tensor that is to stay in floats."""
 INPUT_MEANS = "input_means"
-"""On the `quant.stats` of weights: the mean of what each is multiplied by."""
+"""The attribute of weights' `quant.stats` with the mean of what each is multiplied by."""
 QUANTIZED_INPUT_MEANS = "quantized_input_means"
-"""The same once the function is quantized, if that has been measured."""
+"""The attribute with those means in the quantized function, if they were measured."""
 
 
 def check_is_float(function: func.FuncOp) -> None:

@@ -25,7 +25,7 @@ class Weights(NamedTuple):
 def per_channel(
     values: Array, bits: int, expressed: AnyFloat, axis: int | None, smallest_scales: Array
 ) -> Weights:
-    """Symmetric, as integer kernels need. Without an `axis`, there is one scale."""
+    """Quantizes symmetrically, as kernels need, with a scale for each index of `axis`, if any."""
     full = Storage.signed(bits)
     storage = full.narrowed(-full.max, full.max)
     rows = values.reshape(1, -1) if axis is None else np.moveaxis(values, axis, 0)
@@ -48,7 +48,7 @@ def block_length(length: int, wanted: int) -> int | None:
 
 
 def in_blocks(values: Array, bits: int, expressed: AnyFloat, axis: int, length: int) -> Weights:
-    """A scale and a zero point for each `length` weights along `axis`."""
+    """Quantizes with a scale and a zero point for each `length` weights along `axis`."""
     storage, moved = Storage.signed(bits), np.moveaxis(values, axis, -1)
     rows = moved.reshape(-1, length)
     lows, highs = rows.min(1, keepdims=True, initial=0), rows.max(1, keepdims=True, initial=0)
@@ -65,7 +65,7 @@ def in_blocks(values: Array, bits: int, expressed: AnyFloat, axis: int, length: 
 
 
 class _Grids(NamedTuple):
-    """One for each row of a matrix."""
+    """A scale and a zero point for each row of a matrix."""
 
     storage: Storage
     scales: Array
@@ -82,7 +82,7 @@ class _Grids(NamedTuple):
 def _search(
     rows: Array, lows: Array, highs: Array, storage: Storage, expressed: AnyFloat, floor: Array
 ) -> _Grids:
-    """For each row, the grid with the least squared error."""
+    """Finds each row's grid with the least squared error."""
     dtype = dtype_of(expressed)
     steps = (highs - lows) / (storage.max - storage.min)
     # Any scale holds a row of zeros, and a small one leaves its bias precise.

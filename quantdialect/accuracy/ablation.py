@@ -36,7 +36,7 @@ class Switch:
 
 
 class ActivationSwitch(Switch):
-    """When off it still clamps: as the reference does if that is known, or else as it did."""
+    """An activation's quantizer. When off it only clamps, as the reference does if it is known."""
 
     def __init__(self, op: Operation, tap: Operation, reference: Reference | None):
         super().__init__(op, [tap])
@@ -68,7 +68,7 @@ class ActivationSwitch(Switch):
 
 
 class WeightSwitch(Switch):
-    """When off it gives the reference's weights, and the bias that goes with them."""
+    """A layer's quantized weights. When off it gives the reference's, with their bias."""
 
     def __init__(self, op: Operation, stored: StoredWeights, reference: Reference):
         super().__init__(op, [tap for tap in (stored.tap, stored.bias_tap) if tap])
@@ -97,7 +97,7 @@ class WeightSwitch(Switch):
 
 
 class Ablation:
-    """Works on a copy of `model`, which has casts and no `qnn` ops. Switches name its own ops."""
+    """Measures a copy of `model`, which has no `qnn` ops, with one quantizer on at a time."""
 
     def __init__(
         self, model: Entry, reference: Reference | None, meter: Callable[[], Meter] = WorstResult
@@ -133,9 +133,9 @@ class Ablation:
         self._outputs = {s.op: meter() for s in (*self.activations, *self.weights)}
         self._is_first = True
         self.total = meter()
-        """With every quantizer on, against the reference."""
+        """The error against the reference with every quantizer on."""
         self.unexplained = meter()
-        """With every quantizer off, against the reference."""
+        """The error against the reference with every quantizer off."""
 
     def add(self, arguments: Sequence[Array]) -> None:
         count, simulation = len(arguments), self._simulation
@@ -152,7 +152,7 @@ class Ablation:
             switch.is_on = False
 
     def output_snr_db(self, op: Operation) -> float | None:
-        """None for a quantizer whose codes are put to a use that needs whole numbers."""
+        """The output's SNR with only `op` on, or None if its codes must be whole numbers."""
         return self._outputs[op].decibels if op in self._outputs else None
 
     def _compare(self, arguments: Sequence[Array]) -> list[Array]:

@@ -17,7 +17,7 @@ from quantdialect.accuracy.simulation import SnrMeter, judged_results
 from quantdialect.support.elements import Array
 
 _MEDIAN_MARGIN_DB = 3
-"""The median sample is usually a little worse than all together, which means nothing."""
+"""How much worse than all together the median sample must be to count. A little is usual."""
 _LOWEST_OCTAVE, _OCTAVES = -150, 280
 _GROUP_OCTAVES, _GAP_OCTAVES, _FAR_OCTAVES = 4, 3, 7
 _VALUE_CONTRASTS, _CHANNEL_CONTRASTS = (20, 6), (4, 2)
@@ -33,7 +33,7 @@ class Part:
 
     result: int
     description: str = ""
-    """Such as "the small channels of", and empty for the whole result."""
+    """Its name in messages, such as "the small channels of". Empty for the whole result."""
     channels: Array | None = None
     """A mask that broadcasts against the result."""
     bound: float | None = None
@@ -88,20 +88,19 @@ class Score:
     def decibels(self) -> float:
         return min(map(self.of, self._totals), default=math.inf)
 
-    def describe_worst(self, names: Sequence[str]) -> str | None:
-        """What `decibels` is the figure of, unless that is simply the one result."""
+    def describe_worst(self, labels: Sequence[str]) -> str | None:
+        """Names the part that `decibels` is the figure of, unless that is simply the one result."""
         if (part := min(self._totals, key=self.of, default=None)) is None:
             return None
         is_median = self.of(part) != self._totals[part].decibels
         description = "the median sample of" if is_median else part.description
-        if not description and len({other.result for other in self._totals}) == 1:
+        if not description and len(labels) == 1:
             return None
-        name = f"'{names[part.result]}'" if part.result < len(names) else part.result
-        return f"{description} result {name}".lstrip()
+        return f"{description} {labels[part.result]}".lstrip()
 
 
 def parts_of(samples: Iterable[Sequence[Array]], has_pauses: bool) -> list[Part]:
-    """From the float model's results. `has_pauses` says that parts of its inputs are silent."""
+    """Splits the float model's results into parts. `has_pauses` says that inputs have silence."""
     surveys = defaultdict[int, _Survey](_Survey)
     for results in samples:
         for number in judged_results(results):
@@ -118,12 +117,12 @@ class _Survey:
         self._octaves = np.zeros(_OCTAVES, np.int64)
         self._shape: tuple[int, ...] = ()
         self._channels: dict[int, Array] = {}
-        """For each axis of one size, and each index: the sum of squares and the nonzero count."""
+        """The sum of squares and the nonzero count at each index of each axis of a fixed size."""
 
     def add(self, result: Array) -> None:
         if not result.size:
             return
-        x = result.astype(np.float64)
+        x = np.nan_to_num(result.astype(np.float64), posinf=0, neginf=0)
         squares, nonzero = x * x, x != 0
         if not self._count:
             self._shape = x.shape

@@ -16,7 +16,7 @@ class LayerNames:
         self._flows: dict[Block, Dataflow] = {}
 
     def of(self, op: Operation) -> str:
-        """For an activation, the layer that made it. For a constant, the one that uses it."""
+        """Names the layer that made the activation of `op`, or that uses its constant."""
         assert op.parent is not None
         if op.parent not in self._flows:
             self._flows[op.parent] = Dataflow(op.parent)

@@ -25,15 +25,15 @@ from quantdialect.support.diagnostics import QuantError
 from quantdialect.support.elements import Array, is_float
 
 _COMPARED = 4096
-_MATCHING_ERROR = 0.01
-"""Of power. An activation of the same layer is far closer, and of another far further."""
+_MAX_RELATIVE_ERROR = 0.01
+"""Two activations match if their squared difference is under this share of their power."""
 _MATCHING_SHARE = 0.8
 _MAX_PERMUTED_RANK = 5
 
 
 class Reference:
     def __init__(self, entry: Entry):
-        """`entry` is lowered in place."""
+        """Lowers `entry` in place."""
         inline_calls(entry.function, entry.functions)
         Binding().store(entry.module)
         entry.lower()
@@ -45,7 +45,7 @@ class Reference:
         self._by_size: dict[int, dict[SSAValue, Array]] = {}
 
     def run(self, given: Sequence[Array], reals: Sequence[Array]) -> list[Array]:
-        """Takes the quantized model's arguments, and those as real numbers. Keeps every tensor."""
+        """Runs on `reals`, or else on the `given` arguments, and keeps every tensor."""
         try:
             arguments = self._signature.to_engine(reals)
         except QuantError as error:
@@ -72,7 +72,7 @@ class Reference:
             # Of near equals, such as a sum before and after a bias of zeros, the last is meant.
             if error <= 1.01 * least + 1e-10 * _power(x) and error < math.inf:
                 best, least = value, min(error, least)
-        return _bounds_after(best) if best and least < _MATCHING_ERROR * _power(x) else None
+        return _bounds_after(best) if best and least < _MAX_RELATIVE_ERROR * _power(x) else None
 
     def constant_like(self, values: Array, steps: Array) -> Array | None:
         """The nearest constant, in the layout of `values`, if most of it is within `steps`."""
@@ -86,7 +86,7 @@ class Reference:
         return best
 
     def bias_like(self, bias: Array, weights: Array) -> Array | None:
-        """The nearest, among the layers that have just these `weights`. One without has zeros."""
+        """The nearest bias of a layer that has just these `weights`, or zeros if that has none."""
         wanted, found = _thinned(weights), list[Array]()
         for layer in self._layers:
             array = self._by_size.get(weights.size, {}).get(layer.weights.value)
@@ -103,7 +103,7 @@ def _thinned(array: Array) -> Array:
 
 @lru_cache(maxsize=64)
 def _places(size: int) -> Array:
-    """Scattered, since any stride would meet only one tap of some filter."""
+    """The indices to compare: scattered, since a stride may meet only one tap of a filter."""
     if size <= _COMPARED:
         return np.arange(size)
     return np.random.default_rng(0).integers(size, size=_COMPARED)
@@ -123,7 +123,7 @@ def _layouts(array: Array, shape: Sequence[int]) -> list[Array]:
 
 
 def _bounds_after(value: SSAValue) -> tuple[float, float]:
-    """Those of the value's producer, and of the clamps that alone read it."""
+    """The bounds that the value's producer sets, with the clamps that alone read it."""
     _, low, high = clamp_of(value)
     while len(readers := readers_of(value)) == 1 and len(readers[0].results) == 1:
         (result,) = readers[0].results

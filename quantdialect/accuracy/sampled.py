@@ -1,6 +1,7 @@
 """Samples of a model's inputs, and the entry of a model that is about to be run on them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -12,7 +13,7 @@ from quantdialect.execution.entry import Entry
 from quantdialect.execution.options import Options
 from quantdialect.execution.reading import Path
 from quantdialect.execution.signature import bind
-from quantdialect.frontends.marks import NeedsStaticShapes, Shapes
+from quantdialect.frontends.marks import NeedsStaticShapes
 from quantdialect.passes.calibration.samples import blame_sample, narrowed
 from quantdialect.support.elements import Array
 
@@ -27,19 +28,22 @@ def peeked(samples: Iterable[Sample]) -> tuple[Sample | None, Iterator[Sample]]:
     return first[0] if first else None, chain(first, rest)
 
 
-def entry_for(
-    source: ModuleOp | Path, function: str | None, shapes: Shapes | None, sample: Sample | None
-) -> Entry:
-    """A graph that computes with its inputs' sizes takes them from `sample`."""
+def sizes_in(sample: Sample, input_names: Sequence[str]) -> dict[str, tuple[int, ...]]:
+    """The shape that each input has in the first sample."""
+    with blame_sample(0):
+        arguments = _in_order(input_names, sample)
+    return dict(zip(input_names, map(np.shape, arguments), strict=False))
+
+
+def entry_for(source: ModuleOp | Path, options: Options, first: Sample | None) -> Entry:
+    """Opens a model. One that computes with its inputs' sizes takes them from the first sample."""
     try:
-        return Entry(source, Options(function, shapes))
+        return Entry(source, options)
     except NeedsStaticShapes as error:
-        if sample is None:
+        if first is None:
             raise
-        with blame_sample(0):
-            arguments = _in_order(list(error.inputs), sample)
-        sizes = dict(zip(error.inputs, map(np.shape, arguments), strict=False))
-        return Entry(source, Options(function, {**sizes, **(shapes or {})}))
+        shapes = {**sizes_in(first, list(error.inputs)), **(options.shapes or {})}
+        return Entry(source, replace(options, shapes=shapes))
 
 
 def checked_samples(entry: Entry, samples: Iterable[Sample]) -> Iterator[list[Array]]:
@@ -50,7 +54,7 @@ def checked_samples(entry: Entry, samples: Iterable[Sample]) -> Iterator[list[Ar
 
 
 def as_arguments(entry: Entry, sample: Sample) -> list[Any]:
-    """In order, with float64, which is what NumPy makes by default, as the inputs' own floats."""
+    """Puts a sample in order, and rounds float64, NumPy's default, to each input's own floats."""
     arguments = _in_order(entry.input_names, sample, entry.input_aliases)
     for number, type in enumerate(entry.function.function_type.inputs.data[: len(arguments)]):
         is_double = getattr(arguments[number], "dtype", np.dtype(bool)).str[1:] == "f8"

@@ -19,7 +19,7 @@ Trace = dict[SSAValue, Array]
 
 
 class Simulation:
-    """Of a lowered entry. An op in `hooks` gives what that function makes of its operands."""
+    """Runs a lowered entry op by op. An op in `hooks` gives what its hook makes of its operands."""
 
     def __init__(self, entry: Entry, hooks: Mapping[Operation, Callable[..., list[Array]]]):
         self.interpreter = Interpreter(entry.functions, observers=hooks)
@@ -54,7 +54,7 @@ class Simulation:
 
 
 def _one_block(function: func.FuncOp) -> Block:
-    """A function that branches is run as a whole, through a call."""
+    """The function's block, or if it branches, a block that calls it."""
     if len(function.body.blocks) == 1:
         return function.body.block
     signature = function.function_type
@@ -90,7 +90,7 @@ class SnrMeter:
 
 
 def judged_results(results: Sequence[Array]) -> list[int]:
-    """Their numbers. Integers, such as indices, count only where there is nothing else."""
+    """The numbers of the float results, or of all if there are none."""
     numbers = range(len(results))
     return [number for number in numbers if is_float(results[number].dtype)] or list(numbers)
 

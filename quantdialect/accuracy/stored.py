@@ -23,7 +23,7 @@ from quantdialect.support.elements import Array, dtype_of
 
 @dataclass(frozen=True)
 class StoredWeights:
-    """The arrays are in the layout in which the weights are used."""
+    """One layer's quantized weights, with arrays in the layout in which they are used."""
 
     dcast: DequantizeCastOp
     tap: Operation
@@ -62,7 +62,7 @@ def tap_weights(function: func.FuncOp) -> list[StoredWeights]:
 
 
 def _origins(flow: Dataflow) -> dict[SSAValue, DequantizeCastOp]:
-    """For each constant that one `dcast` of stored codes leads to: that cast."""
+    """Maps each constant that comes from one `dcast` of stored codes to that cast."""
     origins: dict[SSAValue, DequantizeCastOp] = {}
     spoiled: set[SSAValue] = set()
     for op in flow.block.ops:

@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import f32
 from xdsl.ir import Operation
 
 from quantdialect.accuracy.ablation import Ablation
+from quantdialect.accuracy.decisions import keep_first_results, return_deciding_floats
 from quantdialect.accuracy.judging import Score, parts_of
 from quantdialect.accuracy.reference import Reference
 from quantdialect.analysis.dataflow import Dataflow
@@ -21,6 +22,7 @@ from quantdialect.dialect.base import flag
 from quantdialect.dialect.binding import Binding
 from quantdialect.execution.entry import Entry
 from quantdialect.execution.options import Options
+from quantdialect.frontends.marks import result_names
 from quantdialect.interpreter.engine import Interpreter
 from quantdialect.passes.calibration.conversion import convert
 from quantdialect.passes.calibration.layers import layers_of
@@ -35,10 +37,10 @@ from quantdialect.text.dense import dense_from_array
 
 _RANKING_SAMPLES = 16
 _CORRECTING_SAMPLES = 8
-"""The mean error of fewer is mostly chance."""
+"""The fewest samples that correct a bias. The mean error of fewer is mostly chance."""
 
 Widths = Mapping[StatisticsOp, int]
-"""For the tensors that are not to have the scheme's width."""
+"""The bits of each tensor that is not to have the scheme's width."""
 
 
 class Spool:
@@ -110,36 +112,40 @@ def _weights_before(qcast: QuantizeCastOp, model: Quantized) -> Iterator[Dequant
 
 
 class Trials:
+    """Records a float function once, and then quantizes and measures it with any widths."""
+
     def __init__(
         self, entry: Entry, scheme: Scheme, binding: Binding, progress: Callable[[str], None]
     ):
         self.entry, self.scheme, self._binding, self._progress = entry, scheme, binding, progress
         self.recording = Recording(entry.function)
+        self._result_count = len(entry.function.function_type.outputs)
+        names = [*map(repr, result_names(entry.function))] or range(self._result_count)
+        self.result_labels = [f"result {name}" for name in names]
+        for number in return_deciding_floats(entry.function):
+            self.result_labels.append(f"the floats behind {self.result_labels[number]}")
 
     def record(self, samples: Iterable[list[Array]], inputs: Spool, results: Spool) -> None:
-        """Comes first. Finds the ranges, and the parts of the results that trials are judged by."""
+        """Finds the ranges, and the parts of the results to judge by. Call it before any trial."""
 
         def spooled() -> Iterator[list[Array]]:
             for arguments in samples:
                 inputs.append(arguments)
                 yield arguments
 
-        screening = Screening(self.entry.function, spooled())
+        self._screening = screening = Screening(self.entry.function, spooled())
         self._inputs, self._results = inputs, results
-        self._outliers = screening.outliers
-        self._unjudged = screening.outliers | screening.silent
-        kept = (pair for pair in enumerate(inputs) if pair[0] not in screening.outliers)
-        bits = self.scheme.activation_bits
+        kept, bits = screening.cleaned(inputs), self.scheme.activation_bits
         for number, expected in self.recording.run(self.entry.functions, kept, bits):
             self._progress(f"recording ranges, sample {number + 1} of {inputs.count}")
             with blame_sample(number):
-                check_finite(expected, "the float model's result")
-            if number not in self._unjudged:
+                check_finite(expected[: self._result_count], "the float model's result")
+            if number not in screening.silent:
                 results.append(expected)
         self.parts = parts_of(results, screening.has_pauses)
 
     def run(self, widths: Widths, step: str, corrects_biases: bool = True) -> Trial:
-        """Raises if the runtime has no kernel for these types."""
+        """Quantizes with `widths` and measures. Raises if the runtime has no kernel for them."""
         self._progress("choosing types")
         self.recording.set_widths(widths, self.scheme.activation_bits)
         model = self._corrected() if corrects_biases else quantized(self.entry, self.scheme, False)
@@ -150,6 +156,11 @@ class Trials:
         with warnings.catch_warnings(action="ignore", category=QuantWarning):
             entry.lower()
         return Trial(widths, corrects_biases, model, self._score(entry, step))
+
+    def final_model(self, trial: Trial) -> Quantized:
+        """The trial's model, less the results that were only added to judge it by."""
+        keep_first_results(trial.model.entry.function, self._result_count)
+        return trial.model
 
     def without_activations(self, widths: Widths) -> Score | None:
         """What the weights alone allow, given `widths` that leave each activation in floats."""
@@ -167,7 +178,7 @@ class Trials:
         return scheme.weight_block(4, True) if scheme.weight_bits == 4 else None
 
     def costs(self, trial: Trial) -> dict[StatisticsOp, float]:
-        """For each quantizer, worst first: the figure that it alone would leave."""
+        """The SNR that each quantizer alone would leave, worst first."""
         reference = Reference(self.entry.copy())
         ablation = Ablation(trial.model.entry, reference, partial(Score, self.parts))
         for arguments, _ in self._samples("ranking the quantizers", _RANKING_SAMPLES):
@@ -177,7 +188,7 @@ class Trials:
         return dict(sorted(known.items(), key=lambda item: item[1]))
 
     def _corrected(self) -> Quantized:
-        """The last layers' biases also make up for the mean error of everything before them."""
+        """Quantizes, with last biases that make up for the mean error of everything before them."""
         layers = layers_of(flow := Dataflow(self.entry.function.body.block))
         last = last_layers(flow, layers)
         if self._results.count < _CORRECTING_SAMPLES or not last:
@@ -189,10 +200,9 @@ class Trials:
         probes = {mean.probe: mean.add for mean in means.values()}
         interpreter = Interpreter(entry.functions, observers=probes)
         # The samples are those of the float means, silent ones included.
-        for number, arguments in enumerate(self._inputs):
+        for number, arguments in self._screening.cleaned(self._inputs):
             self._progress(f"correcting biases, sample {number + 1} of {self._inputs.count}")
-            if number not in self._outliers:
-                interpreter.call(entry.function.body, arguments)
+            interpreter.call(entry.function.body, arguments)
         marks = {cast(Operation, layer.weights.value.owner): m.values for layer, m in means.items()}
         for stats, values in marks.items():
             if values is not None:
@@ -212,8 +222,9 @@ class Trials:
     def _samples(
         self, step: str, most: int | None = None
     ) -> Iterator[tuple[list[Array], list[Array]]]:
-        """Those to judge by, with their results: all, or at `most` so many, evenly spread."""
-        judged = (inputs for n, inputs in enumerate(self._inputs) if n not in self._unjudged)
+        """The samples to judge by, with their results: all, or `most` of them, evenly spread."""
+        kept, silent = self._screening.cleaned(self._inputs), self._screening.silent
+        judged = (arguments for number, arguments in kept if number not in silent)
         count = min(self._results.count, most or self._results.count)
         stride = self._results.count // count
         pairs = islice(zip(judged, self._results, strict=True), 0, count * stride, stride)

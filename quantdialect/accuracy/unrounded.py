@@ -75,10 +75,10 @@ class _Twins:
         self.taps: dict[Operation, Operation] = {}
         self._reals: dict[SSAValue, SSAValue] = {}
         self._fractions: dict[SSAValue, SSAValue] = {}
-        """For bare codes: `real / scale + zero_point`, in f64."""
+        """The unrounded twin of bare codes: `real / scale + zero_point`, in f64."""
         self._unsigned: set[SSAValue] = set()
         self._types: dict[SSAValue, UniformType] = {}
-        """For bare codes that have only been moved since they had a type with one scale."""
+        """The type, with one scale, of bare codes that have only been moved since they had it."""
 
     def real(self, emit: Emitter, value: SSAValue) -> SSAValue:
         """What `value` stands for, if it is quantized, or is codes that have a cast beside them."""

@@ -31,8 +31,9 @@ from quantdialect.dialect import (
 )
 from quantdialect.dialect.binding import Binding
 from quantdialect.execution.entry import Entry
+from quantdialect.execution.options import Options
 from quantdialect.execution.reading import Path
-from quantdialect.frontends.marks import Shapes, result_names
+from quantdialect.frontends.marks import Shapes
 from quantdialect.passes.calibration.joins import swamping_joins
 from quantdialect.passes.calibration.recording import FLOATS, check_is_float
 from quantdialect.passes.calibration.scheme import Scheme
@@ -55,10 +56,10 @@ class Calibration:
     module: ModuleOp
     """The function with typed casts, which `fuse-quant-ops` turns into integer arithmetic."""
     snr_db: float | None
-    """That of the worst part of the fused function's results, if there were samples."""
+    """The SNR of the worst part of the fused function's results, if there were samples."""
     tensors: tuple[QuantizedTensor, ...]
     widened: tuple[QuantizedTensor, ...] = ()
-    """Those that needed a wider type, worst first."""
+    """The tensors that needed a wider type, worst first."""
     left_in_floats: tuple[str, ...] = ()
     """The layers that no integer type holds well enough, or that the runtime has no kernel for."""
     worst_part: str | None = None
@@ -80,6 +81,8 @@ def calibrate(
     progress: Callable[[str], None] = lambda _: None,
 ) -> Calibration:
     """
+    Quantizes a float model, and measures the result on the samples.
+
     `samples` has a list or a dict of arguments for each call, and is read once. Without it, 4-bit
     weights are all that can be quantized. A result under 10 dB is refused, unless `min_snr` allows
     it. `progress` is told of each step. `source` is left as it is.
@@ -93,7 +96,7 @@ def calibrate(
     binding = Binding(runtime, approximate)
     with room_to_recurse(), tempfile.TemporaryFile() as inputs, tempfile.TemporaryFile() as results:
         first, every = peeked(() if samples is None else samples)
-        entry = entry_for(source, function, shapes, first)
+        entry = entry_for(source, Options(function, shapes), first)
         inline_calls(entry.function, entry.functions)
         check_is_float(entry.function)
         # The float function and its trials are run as they are written.
@@ -126,7 +129,7 @@ def _without_samples(entry: Entry, scheme: Scheme, binding: Binding) -> Calibrat
 
 
 def _ruined(trials: Trials, trial: Trial) -> QuantError:
-    part = trial.score.describe_worst(result_names(trials.entry.function)) or "the result"
+    part = trial.score.describe_worst(trials.result_labels) or "the result"
     message = f"{part} would be mostly noise, at {trial.score.decibels:.1f} dB"
     if worst := next(iter(trials.costs(trial)), None):
         tensor = _tensors(trial.model)[trial.model.casts[worst]]
@@ -143,13 +146,13 @@ def _measured(trials: Trials, trial: Trial, binding: Binding) -> Calibration:
     order = [tensors[casts[op]] for op in {**trial.widths, **casts} if op in casts]
     usual = {False: scheme.activation_bits, True: scheme.weight_bits}
     floats = [names.of(op) for op, bits in trial.widths.items() if bits == FLOATS]
-    result = _finished(trial.model, binding)
+    result = _finished(trials.final_model(trial), binding)
     return replace(
         result,
         snr_db=trial.score.decibels,
         widened=tuple(tensor for tensor in order if tensor.bits > usual[tensor.is_weights]),
         left_in_floats=tuple(dict.fromkeys([*floats, *result.left_in_floats])),
-        worst_part=trial.score.describe_worst(result_names(entry.function)),
+        worst_part=trial.score.describe_worst(trials.result_labels),
     )
 
 

@@ -11,7 +11,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
 from xdsl.ir import Attribute, SSAValue
 
-from quantdialect.accuracy.sampled import Sample, as_arguments
+from quantdialect.accuracy.sampled import Sample, as_arguments, entry_for, peeked
 from quantdialect.analysis.dataflow import operands_of
 from quantdialect.api.loading import load
 from quantdialect.api.program import Program
@@ -41,10 +41,10 @@ class LayerDifference:
     name: str
     op: str
     count: int = 0
-    """Of its elements, over all samples."""
+    """How many elements it had, over all samples."""
     differing: int = 0
     largest: float = 0
-    """In codes, or for a result of floats in real numbers."""
+    """The largest difference: in codes, or for a result of floats in real numbers."""
     parts_here: bool = False
     """Whether it differs, although every layer that it reads is the same."""
 
@@ -70,7 +70,9 @@ def compare_runtimes(
         source = load(source)
     with room_to_recurse():
         options = Options(function, shapes, runtime, approximate, rounding, fuse)
-        entries = [Entry(source, options), Entry(source, replace(options, runtime=against))]
+        first, samples = peeked(samples)
+        sides = options, replace(options, runtime=against)
+        entries = [entry_for(source, side, first) for side in sides]
         for entry in entries:
             entry.form()
     ours, theirs = (_layers(entry.function) for entry in entries)
@@ -125,7 +127,7 @@ def _names(function: func.FuncOp, keys: Sequence[_Key], values: Sequence[SSAValu
 
 
 def _kind(value: SSAValue) -> str:
-    """A layer goes by its sum of products, if it has one."""
+    """The name of a layer's op, which is its sum of products if it has one."""
     op = defining_op(value)
     if isinstance(op, RequantizeOp) and _is_sum(op.input):
         op = defining_op(op.input)

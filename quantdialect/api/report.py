@@ -21,6 +21,7 @@ from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.values import live_ops
 from quantdialect.dialect.binding import Binding
 from quantdialect.execution.entry import Entry
+from quantdialect.execution.options import Options
 from quantdialect.execution.reading import Path
 from quantdialect.frontends.marks import Shapes
 from quantdialect.interpreter.engine import Interpreter
@@ -56,15 +57,15 @@ class QuantizationCost:
     snr_db: float
     """The power of the finite inputs over that of their error, in decibels."""
     relu_snr_db: float | None
-    """If the op sent every negative input to zero: the ratio when that is taken as intended."""
+    """The SNR of the positive inputs alone, if the op sent every negative one to zero."""
     output_snr_db: float | None = None
-    """That of the model's output with only this quantizer applied, if that can be measured."""
+    """The SNR of the model's output with only this quantizer applied, if that can be measured."""
     layer: str | None = None
     """The layer that makes the quantized tensor, or that uses the weights."""
     is_weights: bool = False
     """Whether the row is for weights that came quantized, which only a reference can show."""
     total_snr_db: float | None = None
-    """That of the output with every quantizer applied, against the reference if there is one."""
+    """The SNR of the output with every quantizer applied, if there is a reference."""
 
 
 def report(
@@ -76,20 +77,22 @@ def report(
     shapes: Shapes | None = None,
 ) -> list[QuantizationCost]:
     """
+    Measures what each quantizer costs the model's output.
+
     Runs the unfused function on each list or dict of arguments in `calls`. The row that costs an
     output most is first. `reference` is the float model, without which only rounding is seen there.
     """
     with room_to_recurse():
         first, calls = peeked(calls)
-        entry = entry_for(source, function, shapes, first)
+        entry = entry_for(source, Options(function, shapes), first)
         first = None if first is None else as_arguments(entry, first)
         Binding().store(entry.module)
         ConvertFakeQuantPass().apply(entry.ctx, entry.module)
         expand_qnn_ops(entry.module)
         LowerQnnOpsPass().apply(entry.ctx, entry.module)
-        exact = (
-            None if reference is None else Reference(entry_for(reference, function, None, first))
-        )
+        exact = None
+        if reference is not None:
+            exact = Reference(entry_for(reference, Options(function), first))
         ablation = Ablation(entry, exact)
         names = LayerNames(entry.function, entry.input_names)
         layers = {switch.op: names.of(switch.op) for switch in ablation.weights}
@@ -156,7 +159,7 @@ def _weights_cost(weights: WeightSwitch) -> QuantizationCost:
 
 
 class _DistinctCodes:
-    """Merges only when as much is new as is known, so that the time stays linear."""
+    """Counts distinct codes, in linear time: it merges only when as much is new as is known."""
 
     def __init__(self) -> None:
         self._parts: list[Array] = []

@@ -114,8 +114,15 @@ def test_samples_with_stray_values_set_no_range(model, count, value):
     assert (result.left_in_floats, result.widened) == ((), ())
 
 
-@pytest.mark.parametrize("samples", [marked(12), np.concatenate([X[:1] * 1e3, X[1:]])])
-def test_large_values_that_may_be_meant_are_kept_too(model, samples):
+def test_a_mark_in_most_samples_is_kept_and_named(model):
+    samples = marked(3)[:4]
+    with pytest.warns(QuantWarning, match="-9999 in 3 of 16 rows.* too common to leave out"):
+        actual = outputs(calibrate(model(), calls(samples)).module, samples)
+    assert min(map(decibels, samples @ W, actual)) > 20
+
+
+def test_a_loud_sample_is_kept_too(model):
+    samples = np.concatenate([X[:1] * 1e3, X[1:]])
     actual = outputs(calibrate(model(), calls(samples)).module, samples)
     assert min(map(decibels, samples @ W, actual)) > 20
 
@@ -184,3 +191,40 @@ def test_silent_rows_of_a_batch_need_no_wider_types(model):
     result = calibrate(model(), [[batch]])
     assert decibels(batch @ W, outputs(result.module, [batch])) > 35
     assert (result.left_in_floats, result.widened) == ((), ())
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_mark_in_a_few_rows_of_a_batch_sets_no_range(model, count):
+    samples = marked(count)[:count]
+    with pytest.warns(QuantWarning, match=f"-9999 in {count} of {4 * count} rows.* not set"):
+        result = calibrate(model(), calls(samples))
+    assert decibels(H[:count, 1:], outputs(result.module, samples)[:, 1:]) > 35
+    assert (result.left_in_floats, result.widened) == ((), ())
+
+
+@pytest.mark.parametrize("count", [1, 4])
+def test_a_mask_still_reaches_a_softmax(model, count):
+    samples = marked(1, -1e4)[:count]
+    path = model("p = Softmax(x) y = MatMul(p, picks)", picks=np.eye(16))
+    powers = np.exp(samples.astype(float))
+    actual = outputs(calibrate(path, calls(samples)).module, samples)
+    assert decibels(powers / powers.sum(-1, keepdims=True), actual) > 25
+    assert actual[0, 0, 3] == 0
+
+
+def test_classes_beside_boxes_are_judged_by_their_scores(model):
+    body = "y, s = Split<axis=1, num_outputs=2>(h) z = ArgMax<axis=1, keepdims=0>(s)"
+    path = model(body, "float[a, b] y, int64[a] z", w=W * np.repeat([500, 1], 4))
+    program = quantdialect.Program(calibrate(path, calls(X[:4])).module, fuse=True)
+    assert program.result_names == ("y", "z")
+    assert np.mean([program(x)[1] for x in X[:4]] == H[:4, :, 4:].argmax(-1)) > 0.9
+    assert calibrate(path, calls(X[:4]), min_snr=-5).worst_part == "the floats behind result 'z'"
+
+
+def test_a_near_tie_between_classes_is_no_failure(model):
+    weights = np.stack([W[:, 0], W[:, 0] + W[:, 1] / 1000], 1)
+    path = model("z = ArgMax<axis=1>(h)", "int64[a, b] z", w=weights)
+    result = calibrate(path, calls(X[:4]), runtime="tflite-micro")
+    assert result.snr_db > 35
+    assert (result.left_in_floats, result.widened) == ((), ())
+    assert len(quantdialect.Program(result.module).run([X[0]])) == 1
