@@ -11,6 +11,7 @@ from quantdialect.analysis.windows import SPATIAL_LETTERS, slides_of, sliding_ax
 from quantdialect.builder.emitter import Emitter, Size
 from quantdialect.builder.structured import Structured
 from quantdialect.dialect.qnn import ConvOp, MatmulOp
+from quantdialect.dialect.qnn.base import window_options
 from quantdialect.dialect.qnn.products import ProductOp
 from quantdialect.passes.qnn_forming.rescaling import accumulator_bounds
 from quantdialect.passes.qnn_forming.sums import ScaledTensor, Unfusable
@@ -150,9 +151,7 @@ def _conv(
         typed(emit, taps),
         layout=layout,
         filter_layout=filter_layout,
-        strides=[axis.stride for axis in window],
-        dilations=[axis.dilation for axis in window],
-        padding=[(axis.before, axis.after) for axis in window],
+        **window_options(window),
         groups=op.sizes[group[0]] if group else 1,
         input_dilations=[axis.input_dilation for axis in window],
         bits=bits,

@@ -125,7 +125,9 @@ def _sums(
     if reach >= 2**31 and b.constant is not None:
         # It takes a pass over the weights, but may show that 32 bits are enough.
         reach = largest * largest_absolute_sum(b.constant, axes)
-    type = i32 if reach < 2**31 else i64
+    # Sums that are declared to have 32 bits wrap, but a partial one may need more.
+    is_partial = zero_point.any() or len(op.operands) > 2
+    type = i32 if reach < 2**31 or (declared.bits == 32 and not is_partial) else i64
     lhs, rhs = (a, b) if weights else (b, a)
     total = add_up(
         lhs, rhs, Accumulator.products(type, lhs.storage.is_signed, rhs.storage.is_signed)

@@ -118,7 +118,7 @@ def convolution(
     the channels of all groups, and its other axis of channels those of one.
     """
     accumulator = accumulator or Accumulator.products(element_of(image.type))
-    image, positions = _slid_over(emit, image, window, layout, padding_value)
+    image, positions = padded_image(emit, image, window, layout, padding_value)
     taps = _by_letter(filter_layout, shape_of(filter.type))
     shape = _by_letter(layout, shape_of(image.type))
     is_valid = groups > 0 and DYNAMIC not in taps.values() and taps[grouped_axis] % groups == 0
@@ -179,7 +179,7 @@ def pool(
 ) -> SSAValue:
     """Combines the elements of each window. Padding defaults to the accumulator's start."""
     padding_value = accumulator.start if padding_value is None else padding_value
-    image, positions = _slid_over(emit, image, window, layout, padding_value)
+    image, positions = padded_image(emit, image, window, layout, padding_value)
     loops = layout + "".join(positions).lower()
     # Only the shape of this operand matters: it gives the offsets their ranges.
     offsets = emit.empty([axis.size for axis in window], element_of(image.type))
@@ -248,7 +248,7 @@ def _sliding(axes: str, loops: str, window: Mapping[str, WindowAxis]) -> list[Af
     ]
 
 
-def _slid_over(
+def padded_image(
     emit: Emitter, image: SSAValue, window: Window, layout: str, padding_value: Operand
 ) -> tuple[SSAValue, dict[str, Size]]:
     """The image, padded and cropped to what the windows read, and the count of their positions."""

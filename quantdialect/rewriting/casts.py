@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import tensor
-from xdsl.dialects.builtin import AnyFloat
+from xdsl.dialects.builtin import AnyFloat, f32
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from quantdialect.builder.emitter import Emitter
@@ -12,14 +12,23 @@ from quantdialect.builder.values import defining_op, same_shaped_source
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
 from quantdialect.dialect.casts import before_storage_cast, storage_of
 from quantdialect.dialect.uniform import UniformType, uniform_type
-from quantdialect.params import Nudged, Rounding
+from quantdialect.params import Nudged, Rounding, Storage
 from quantdialect.support.diagnostics import warn
+from quantdialect.support.elements import bit_width
 
 
 def codes_of(emit: Emitter, quantized: SSAValue) -> SSAValue:
     """A quantized value as its storage type."""
     codes = before_storage_cast(quantized, storage_of(quantized.type))
     return codes or emit.value(StorageCastOp(quantized))
+
+
+def as_whole_numbers(
+    emit: Emitter, integers: SSAValue, is_signed: bool = True, zero_point: int = 0
+) -> SSAValue:
+    """Integers in a quantized type with the scale 1, for a `qnn` op whose scales come later."""
+    storage = Storage.integer(bit_width(element_of(integers.type)), is_signed)
+    return emit.value(StorageCastOp(integers, uniform_type(storage, f32, 1.0, zero_point, None)))
 
 
 def with_known_rank(emit: Emitter, value: SSAValue) -> SSAValue:

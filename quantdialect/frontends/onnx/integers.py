@@ -13,16 +13,19 @@ from xdsl.ir import SSAValue
 from quantdialect import dialect
 from quantdialect.builder.broadcasting import broadcasting, converted
 from quantdialect.builder.emitter import Emitter, whole
-from quantdialect.builder.matmul import matmul
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.reductions import Accumulator, reduce
 from quantdialect.builder.values import defining_op
-from quantdialect.builder.windows import convolution
+from quantdialect.builder.windows import padded_image
 from quantdialect.dialect.binding import mark_exact_only
+from quantdialect.dialect.qnn import ConvOp, MatmulOp
+from quantdialect.dialect.qnn.base import window_options
+from quantdialect.dialect.qnn.products import ProductOp
 from quantdialect.frontends.onnx.microsoft import microsoft_ops
 from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.frontends.onnx.tensors import Computed, Tensor, is_unsigned
 from quantdialect.frontends.onnx.windows import layouts, sliding_window
+from quantdialect.rewriting.casts import as_whole_numbers, codes_of
 from quantdialect.support.elements import Array
 from quantdialect.support.runtime_registry import ONNXRUNTIME
 
@@ -104,24 +107,29 @@ def _sums(
     emit: Emitter,
     a: IntegerOperand,
     b: IntegerOperand,
-    add_up: Callable[[SSAValue, SSAValue, Accumulator, SSAValue | None], SSAValue],
+    product: Callable[[SSAValue, SSAValue, SSAValue | None], ProductOp],
     sums_of_weights: Callable[[Array], Array] | None,
 ) -> SSAValue:
     """
-    sum((a - za) * (b - zb)). With constant weights it is sum(a * (b - zb)) - za * sum(b - zb),
-    which multiplies bytes. `add_up` also takes the rank-0 tensor that padding stands for.
+    sum((a - za) * (b - zb)), as plain i32. With constant weights the `qnn` op multiplies bytes. No
+    type holds a za that is known only at run time, so za * sum(b - zb) is then subtracted after
+    the op, and `product` gets za as a rank-0 tensor to pad with.
     """
+
+    def add_up(lhs: SSAValue, rhs: SSAValue, late_zero: SSAValue | None = None) -> SSAValue:
+        return codes_of(emit, emit.value(product(lhs, as_whole_numbers(emit, rhs), late_zero)))
+
     weights = b.centered_constant() if sums_of_weights and a.has_one_zero_point else None
     if weights is None or sums_of_weights is None:
-        return add_up(a.centered(emit), b.centered(emit), Accumulator.products(i32), None)
+        return add_up(as_whole_numbers(emit, a.centered(emit)), b.centered(emit))
     is_narrow = weights.min(initial=0) >= -128 and weights.max(initial=0) <= 127
-    constant = emit.tensor_constant(weights, i8 if is_narrow else i16)
-    zero_point = a.zero_point and a.aligned(emit, a.zero_point)
-    total = add_up(
-        a.codes.value(emit), constant, Accumulator.products(i32, a.is_signed), zero_point
-    )
-    if zero_point is None:
-        return total
+    codes, constant = a.codes.value(emit), emit.tensor_constant(weights, i8 if is_narrow else i16)
+    known = np.zeros((), int) if a.zero_point is None else a.zero_point.array()
+    if known is not None:
+        return add_up(as_whole_numbers(emit, codes, a.is_signed, known.item()), constant)
+    assert a.zero_point is not None
+    zero_point = a.aligned(emit, a.zero_point)
+    total = add_up(as_whole_numbers(emit, codes, a.is_signed), constant, zero_point)
 
     def body(emit: Emitter, total: SSAValue, zero: SSAValue, weights: SSAValue) -> SSAValue:
         return emit.sub(total, emit.mul(emit.convert(zero, i32, a.is_signed), weights))
@@ -131,8 +139,8 @@ def _sums(
 
 
 def matmul_sums(emit: Emitter, a: IntegerOperand, b: IntegerOperand) -> SSAValue:
-    def multiply(lhs: SSAValue, rhs: SSAValue, sums: Accumulator, _: SSAValue | None) -> SSAValue:
-        return matmul(emit, lhs, rhs, sums)
+    def multiply(lhs: SSAValue, rhs: SSAValue, _: SSAValue | None) -> ProductOp:
+        return MatmulOp(lhs, rhs)
 
     def column_sums(weights: Array) -> Array:
         return weights.sum(axis=0, dtype=np.int32)
@@ -143,15 +151,18 @@ def matmul_sums(emit: Emitter, a: IntegerOperand, b: IntegerOperand) -> SSAValue
 def conv_sums(node: Node, image: IntegerOperand, filter: IntegerOperand) -> SSAValue:
     emit, rank = node.emit, node.rank
     window, groups = sliding_window(node, filter.codes.shape[2:]), node.attribute("group", 1)
+    layout, filter_layout = layouts(rank)
     if not image.has_one_zero_point:
         raise ValueError("its input must have one zero point")
 
-    def convolve(x: SSAValue, w: SSAValue, sums: Accumulator, zero: SSAValue | None) -> SSAValue:
-        is_padded = any(axis.before or axis.after for axis in window)
-        padding = emit.scalar(zero) if zero and is_padded else 0
-        return convolution(
-            emit, x, w, window, *layouts(rank), sums, groups=groups, padding_value=padding
-        )
+    def convolve(x: SSAValue, w: SSAValue, late_zero: SSAValue | None) -> ProductOp:
+        options = window_options(window)
+        if late_zero and any(axis.before or axis.after for axis in window):
+            padded, _ = padded_image(
+                emit, codes_of(emit, x), window, layout, emit.scalar(late_zero)
+            )
+            x, options["padding"] = as_whole_numbers(emit, padded, image.is_signed), []
+        return ConvOp(x, w, layout=layout, filter_layout=filter_layout, groups=groups, **options)
 
     def filter_sums(weights: Array) -> Array:
         sums = weights.sum(axis=tuple(range(1, rank)), dtype=np.int32)

@@ -15,6 +15,7 @@ from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.shapes import DYNAMIC
 from quantdialect.dialect import qnn
+from quantdialect.dialect.qnn.base import window_options
 from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.frontends.onnx.grids import codes_from, optional_grid, runtime_of, typed
 from quantdialect.frontends.onnx.integers import (
@@ -43,9 +44,7 @@ def _conv(node: Node) -> Tensor:
             bias,
             layout=layout,
             filter_layout=filter_layout,
-            strides=[axis.stride for axis in window],
-            dilations=[axis.dilation for axis in window],
-            padding=[(axis.before, axis.after) for axis in window],
+            **window_options(window),
             groups=node.attribute("group", 1),
         )
         return _requantized(node, sums, y, "conv")

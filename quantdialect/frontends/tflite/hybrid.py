@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import math
-from xdsl.dialects.builtin import f32, f64, i8, i16, i32
+from xdsl.dialects.builtin import f32, f64, i8, i16
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.broadcasting import broadcast_sizes
@@ -12,8 +12,12 @@ from quantdialect.builder.emitter import Emitter, Indexed, Table, whole
 from quantdialect.builder.reductions import Accumulator, reduce
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.dialect.qnn.base import check_grid_varies_along
+from quantdialect.dialect.qnn.products import ProductOp
 from quantdialect.dialect.qnn.types import grids_of
-from quantdialect.frontends.tflite.node import Node, bare, is_quantized
+from quantdialect.dialect.uniform import uniform_type
+from quantdialect.frontends.tflite.node import Node, is_quantized, retyped
+from quantdialect.params import Storage
+from quantdialect.rewriting.casts import as_whole_numbers, codes_of
 
 
 @dataclass(frozen=True)
@@ -28,11 +32,11 @@ class HybridLayer:
         self,
         input: SSAValue,
         sample_axes: Sequence[int],
-        add_up: Callable[[SSAValue, SSAValue, Accumulator], SSAValue],
+        product: Callable[[SSAValue, SSAValue], ProductOp],
     ) -> SSAValue:
         """Each slice of the input that spans `sample_axes` gets 8-bit codes of its own."""
         emit = self.node.emit
-        self.node.borrow_kernel("hybrid")
+        self.node.embeds_litert("hybrid")
         if not is_quantized(self.weights) or element_of(input.type) != f32:
             raise ValueError(f"it cannot multiply {input.type} by {self.weights.type}")
         self._check_weights()
@@ -44,8 +48,8 @@ class HybridLayer:
         else:
             # Centered, so that padding is zero.
             codes = emit.elementwise(input, i16, _centered_code, low, high)
-        # The kernels read any weights as signed, with no zero point.
-        sums = add_up(codes, bare(emit, self.weights), Accumulator.products(i32))
+        op = product(as_whole_numbers(emit, codes), self._signed_weights())
+        sums = codes_of(emit, self.node.checked(op))
 
         def real(emit: Emitter, total: SSAValue, low: SSAValue, high: SSAValue, weight: SSAValue):
             if self.is_symmetric:
@@ -60,6 +64,13 @@ class HybridLayer:
         ranges = [self._along(sums, end.value, first) for end in (low, high)]
         scales = grids_of(self.weights.type).scale.reshape([1] * (rank - 1) + [-1])
         return emit.map(emit.sizes(sums), f32, real, whole(sums), *ranges, Table(scales, f32))
+
+    def _signed_weights(self) -> SSAValue:
+        """The kernels read any weights as signed, with no zero point."""
+        storage, scales, _ = grids_of(self.weights.type)
+        axis = self.channel_axis if scales.size > 1 else None
+        type = uniform_type(Storage.signed(storage.bits), f32, scales.ravel(), 0, axis)
+        return retyped(self.node.emit, self.weights, type)
 
     def _check_weights(self) -> None:
         kind, weights = self.node.operator.kind, self.node.tensor(1)

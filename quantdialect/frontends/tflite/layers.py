@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from xdsl.dialects.builtin import f32
@@ -10,10 +11,10 @@ from xdsl.ir import SSAValue
 
 from quantdialect.builder.matmul import matmul
 from quantdialect.builder.movement import reshape, sliced
-from quantdialect.builder.reductions import Accumulator
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.builder.windows import WindowAxis, add_bias, convolution
 from quantdialect.dialect.qnn import ConvOp, MatmulOp, RequantizeOp
+from quantdialect.dialect.qnn.base import window_options
 from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.frontends.tflite.hybrid import HybridLayer
@@ -97,28 +98,21 @@ def _convolved(
     groups: int,
     is_symmetric: bool = False,
 ) -> SSAValue:
-    def convolve(image: SSAValue, filter: SSAValue, sums: Accumulator | None = None) -> SSAValue:
-        return convolution(
-            node.emit, image, filter, window, "NHWC", filter_layout, sums, groups=groups
-        )
-
+    convolve = partial(
+        ConvOp,
+        filter_layout=filter_layout,
+        input_dilations=[axis.input_dilation for axis in window],
+        groups=groups,
+        **window_options(window),
+    )
     if is_real(image) and is_real(filter):
-        return _real_result(node, convolve(image, filter), bias)
+        sums = convolution(node.emit, image, filter, window, "NHWC", filter_layout, groups=groups)
+        return _real_result(node, sums, bias)
     if is_real(image):
         layer = HybridLayer(node, filter, filter_layout.index("O"), is_symmetric)
         return _real_result(node, layer.apply(image, [1, 2, 3], convolve), bias)
-    sums = ConvOp(
-        image,
-        filter if node.output.type == "UINT8" else _without_zero_point(node, filter),
-        bias,
-        filter_layout=filter_layout,
-        strides=[axis.stride for axis in window],
-        dilations=[axis.dilation for axis in window],
-        padding=[(axis.before, axis.after) for axis in window],
-        input_dilations=[axis.input_dilation for axis in window],
-        groups=groups,
-        bits=_bits(node, image, bias),
-    )
+    filter = filter if node.output.type == "UINT8" else _without_zero_point(node, filter)
+    sums = convolve(image, filter, bias, bits=_bits(node, image, bias))
     kernel = "transpose_conv" if node.operator.kind == "TRANSPOSE_CONV" else "conv"
     return _requantized(node, node.checked(sums), kernel)
 
@@ -170,12 +164,9 @@ def _multiplied(
     kernel: str,
 ) -> SSAValue:
     flags = {"transpose_lhs": transpose_lhs, "transpose_rhs": transpose_rhs}
-
-    def multiply(lhs: SSAValue, rhs: SSAValue, sums: Accumulator | None = None) -> SSAValue:
-        return matmul(node.emit, lhs, rhs, sums, **flags)
-
+    multiply = partial(MatmulOp, transpose_lhs=transpose_lhs, transpose_rhs=transpose_rhs)
     if is_real(lhs) and is_real(rhs):
-        return _real_result(node, multiply(lhs, rhs), bias)
+        return _real_result(node, matmul(node.emit, lhs, rhs, None, **flags), bias)
     if is_real(lhs):
         lhs_rank, rhs_rank = len(shape_of(lhs.type)), len(shape_of(rhs.type))
         is_symmetric = not node.option("AsymmetricQuantizeInputs")
@@ -184,10 +175,7 @@ def _multiplied(
     bits = (
         64 if kernel == "batch_matmul" and node.output.type == "INT16" else _bits(node, lhs, bias)
     )
-    sums = MatmulOp(
-        lhs, rhs, bias, transpose_lhs=transpose_lhs, transpose_rhs=transpose_rhs, bits=bits
-    )
-    return _requantized(node, node.checked(sums), kernel)
+    return _requantized(node, node.checked(multiply(lhs, rhs, bias, bits=bits)), kernel)
 
 
 def _bias(node: Node, number: int) -> SSAValue | None:
