@@ -241,7 +241,7 @@ def test_a_frontends_marks_hold_for_a_plug_in(npu, tmp_path):
     assert opt(saved, "--runtime", "onnxruntime")
 
 
-@pytest.mark.parametrize("form", ["uint8 CONCATENATION"])
+@pytest.mark.parametrize("form", ["hybrid FULLY_CONNECTED", "uint8 CONCATENATION"])
 def test_what_has_literts_arithmetic_built_in_is_for_litert_alone(install, form, tmp_path):
     from tflite_models import Model, Tensor, constant
 
