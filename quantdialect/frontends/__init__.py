@@ -1,3 +1,3 @@
-"""Readers of other formats. Each is optional, and none is imported until a file needs it."""
+"""Readers of MLIR text, of other producers' ops, and of the model files that `formats` lists."""
 
 __all__: list[str] = []
