@@ -20,6 +20,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from quantdialect.support.diagnostics import op_name
 from quantdialect.support.elements import bit_width
 
 Operand = SSAValue | int | float
@@ -29,10 +30,19 @@ _Op = TypeVar("_Op", bound=Operation)
 
 # Far quicker than `isinstance` with a union of abstract classes.
 _FLOAT_CLASSES = frozenset(get_args(AnyFloat))
+_DIVISIONS = {
+    f"arith.{name}{sign}i" for name in ("div", "rem", "ceildiv", "floordiv") for sign in "su"
+}
+DIVIDED_BY_ZERO = "an integer is divided by zero"
 
 
 def is_float_type(type: Attribute) -> bool:
     return type.__class__ in _FLOAT_CLASSES
+
+
+def is_division(op: Operation) -> bool:
+    """Whether the op gives the quotient or the remainder of integers."""
+    return op_name(op) in _DIVISIONS
 
 
 @lru_cache(maxsize=4096, typed=True)

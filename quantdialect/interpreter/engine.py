@@ -10,6 +10,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
 from quantdialect.builder.missing_ops import ShapeOfOp, SplitAtOp
+from quantdialect.builder.scalars import is_division
 from quantdialect.builder.shapes import format_shape, is_tensor
 from quantdialect.builder.structured import Structured
 from quantdialect.interpreter.body import Values
@@ -111,6 +112,10 @@ class Interpreter:
                 return [np.zeros((), dtype_of(op.result.type)).view(_Blank)]
             case tensor.InsertOp():
                 return [values[op.dest].view(_Blank)]
+            case _ if is_division(op) and (divisor := op.operands[1]) in blank:
+                known = {op.operands[0]: values[op.operands[0]]}
+                known[divisor] = np.ones_like(values[divisor])
+                return [result.view(_Blank) for result in self._op(op, known)]
             case _ if _is_steered_by(op, blank):
                 raise UnsupportedOpError(f"'{op_name(op)}' depends on more than sizes", op)
             case _:

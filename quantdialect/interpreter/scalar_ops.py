@@ -7,6 +7,7 @@ import numpy as np
 from xdsl.dialects import arith
 from xdsl.ir import Attribute, Operation
 
+from quantdialect.builder.scalars import DIVIDED_BY_ZERO, is_division
 from quantdialect.builder.shapes import element_of
 from quantdialect.builder.values import attribute_value
 from quantdialect.interpreter import functions
@@ -120,6 +121,8 @@ def scalar_kernel(op: Operation) -> ArrayFunction | None:
         return as_unsigned(values, bits)
 
     if kernel := _SIGNED.get(name) or _UNSIGNED.get(name):
+        if is_division(op):
+            kernel = partial(_checked_division, kernel)
         if name in _SIGNED and isinstance(kernel, np.ufunc) and bits in _MACHINE_WIDTHS:
             return kernel
         read = as_signed if name in _SIGNED else unsigned
@@ -133,6 +136,12 @@ def scalar_kernel(op: Operation) -> ArrayFunction | None:
     if isinstance(op, arith.CmpfOp):
         return _float_comparison(arith.CMPF_COMPARISON_OPERATIONS[op.predicate.value.data])
     return _conversion(name, source, result)
+
+
+def _checked_division(divide: ArrayFunction, dividend: Array, divisor: Array) -> Array:
+    if not divisor.all():
+        raise ValueError(DIVIDED_BY_ZERO)
+    return divide(dividend, divisor)
 
 
 def _float_comparison(predicate: str) -> ArrayFunction:

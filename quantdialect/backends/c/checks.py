@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from xdsl.ir import Operation
-
 from quantdialect.backends.c.expressions import (
     TRUTH,
     Counter,
@@ -16,11 +14,8 @@ from quantdialect.backends.c.expressions import (
     shared,
 )
 from quantdialect.backends.c.integers import both, compare, number
-from quantdialect.support.diagnostics import op_name
+from quantdialect.builder.scalars import DIVIDED_BY_ZERO
 
-_DIVISIONS = {
-    f"arith.{name}{sign}i" for name in ("div", "rem", "ceildiv", "floordiv") for sign in "su"
-}
 TRUE = literal(True, TRUTH)
 
 
@@ -39,12 +34,8 @@ def index_is_inside(indices: Sequence[Expr], shape: Sequence[int]) -> Requiremen
     return Requirement(reduce(both, axes, TRUE), complaint)
 
 
-def is_division(op: Operation) -> bool:
-    return op_name(op) in _DIVISIONS
-
-
 def divisor_is_not_zero(divisor: Expr) -> Requirement:
-    return Requirement(compare("!=", divisor, literal(0)), "an integer is divided by zero")
+    return Requirement(compare("!=", divisor, literal(0)), DIVIDED_BY_ZERO)
 
 
 def everywhere(holds: Expr, loops: Sequence[Counter]) -> Expr:

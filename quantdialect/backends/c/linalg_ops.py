@@ -15,7 +15,6 @@ from quantdialect.backends.c.checks import (
     divisor_is_not_zero,
     everywhere,
     index_is_inside,
-    is_division,
 )
 from quantdialect.backends.c.expressions import (
     INT32,
@@ -34,6 +33,7 @@ from quantdialect.backends.c.fusion import Tensors
 from quantdialect.backends.c.indices import from_affine, index_of
 from quantdialect.backends.c.scalars import held_as, scalar_op
 from quantdialect.backends.c.tensors import LazyTensor
+from quantdialect.builder.scalars import is_division
 from quantdialect.builder.shapes import element_of, format_shape
 from quantdialect.builder.structured import Structured, plain_loop
 from quantdialect.builder.values import constant_value

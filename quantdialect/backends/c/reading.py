@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, Region, SSAValue
 
 from quantdialect.backends.c import integers
-from quantdialect.backends.c.checks import divisor_is_not_zero, everywhere, is_division
+from quantdialect.backends.c.checks import divisor_is_not_zero, everywhere
 from quantdialect.backends.c.expressions import Expr, limits, literal
 from quantdialect.backends.c.fusion import Tensors
 from quantdialect.backends.c.linalg_ops import constant_of, structured_results
@@ -16,6 +16,7 @@ from quantdialect.backends.c.scalars import held_as, is_scalar_op, scalar_op
 from quantdialect.backends.c.steps import Branch, Procedure, Repeat, drop_unread_layers
 from quantdialect.backends.c.tensor_ops import tensor_result
 from quantdialect.backends.c.tensors import LazyTensor, in_memory, new_buffer, splat
+from quantdialect.builder.scalars import is_division
 from quantdialect.builder.shapes import element_of, format_shape, shape_of
 from quantdialect.builder.structured import Structured
 from quantdialect.support.diagnostics import blame, op_error

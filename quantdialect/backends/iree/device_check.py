@@ -18,7 +18,7 @@ from xdsl.rewriter import InsertPoint
 from quantdialect.backends.iree.carriers import carrier_of, is_arithmetic
 from quantdialect.backends.iree.elementary import is_approximated
 from quantdialect.builder.emitter import Emitter, Indexed, whole
-from quantdialect.builder.scalars import is_float_type
+from quantdialect.builder.scalars import is_division, is_float_type
 from quantdialect.builder.shapes import element_of
 from quantdialect.builder.structured import Structured
 from quantdialect.interpreter.engine import Interpreter
@@ -28,7 +28,6 @@ from quantdialect.support.elements import Array, bit_width, dtype_of
 _SAMPLES = 1024
 _SIDE = 32
 _UNITS_OF_A_FUNCTION = 8
-_DIVISIONS = ("divsi", "divui", "remsi", "remui", "ceildivsi", "ceildivui", "floordivsi")
 _SHIFTS = ("shli", "shrsi", "shrui")
 
 Run = Callable[[ModuleOp, Sequence[Array]], list[Array]]
@@ -137,7 +136,7 @@ def _operands(op: Operation, types: Sequence[Attribute]) -> list[Array]:
     *elements, result = types
     operands = [_hard_cases(element)[number % 2] for number, element in enumerate(elements)]
     name, first, last = op.name.partition(".")[2], operands[0], operands[-1]
-    if name in _DIVISIONS:
+    if is_division(op):
         last[(last == 0) | (last == -1)] = 3
     elif name in _SHIFTS:
         last &= bit_width(result) - 1

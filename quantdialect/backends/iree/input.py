@@ -27,6 +27,7 @@ from xdsl.pattern_rewriter import PatternRewriteWalker
 
 from quantdialect.backends.iree.carriers import is_arithmetic, needs_carrier, use_carriers
 from quantdialect.backends.iree.crowded_loops import thin_out_loops
+from quantdialect.backends.iree.divisions import guard_division, guard_loop, may_trap
 from quantdialect.backends.iree.elementary import ExpandFunctions, has_formula
 from quantdialect.backends.iree.engine import DESCRIPTION, ENTRY, marked_failure
 from quantdialect.backends.iree.kernels.planner import use_kernels
@@ -58,6 +59,7 @@ def iree_module(functions: Sequence[func.FuncOp], target: IreeTarget, descriptio
     for op in list(module.walk()):
         if op.parent is not None:
             _legalize(op, is_vulkan)
+    _guard_divisions(module)
     use_carriers(module)
     PatternRewriteWalker(ExpandFunctions(), apply_recursively=False).rewrite_module(module)
     if processor := processor_with(target.features):
@@ -158,26 +160,39 @@ def _legalize(op: Operation, is_vulkan: bool) -> None:
 def _is_rewritten(op: Operation, is_vulkan: bool) -> bool:
     """Whether a later step replaces the op, which it can do only in a loop's own body."""
     is_function = any(has_formula(op, element_of(type)) for type in op.result_types)
-    return needs_carrier(op) or is_function or (is_vulkan and op.name in SHADER_FORMS)
+    has_shader_form = is_vulkan and op.name in SHADER_FORMS
+    return needs_carrier(op) or is_function or has_shader_form or may_trap(op)
+
+
+def _guard_divisions(module: ModuleOp) -> None:
+    loops = {op: _loop_around(op) for op in module.walk() if may_trap(op)}
+    for op, loop in loops.items():
+        if loop is None:
+            guard_division(op)
+        elif not isinstance(loop, linalg.GenericOp) or not loop.results:
+            raise op_error(op, f"cannot run inside this '{op_name(loop)}' on the IREE engine")
+    for loop in dict.fromkeys(loops.values()):
+        if isinstance(loop, linalg.GenericOp):
+            guard_loop(loop)
 
 
 def _name_assertion(op: cf.AssertOp) -> None:
-    if _is_in_a_loop(op):
+    if _loop_around(op):
         raise op_error(op, "cannot run inside a loop's body on the IREE engine")
     op.msg = StringAttr(marked_failure(op_error(op, f"failed: {op.msg.data}")))
 
 
-def _is_in_a_loop(op: Operation) -> bool:
+def _loop_around(op: Operation) -> Operation | None:
     while (parent := op.parent_op()) is not None:
         if op_name(parent).startswith(("linalg.", "tensor.")):
-            return True
+            return parent
         op = parent
-    return False
+    return None
 
 
 def _must_be_a_loop(op: Operation, is_vulkan: bool) -> bool:
     """Outside a loop, scalar floats would run on IREE's host VM, which has other arithmetic."""
-    if _is_in_a_loop(op) or len(op.results) != 1:
+    if _loop_around(op) or len(op.results) != 1:
         return False
     types: list[Attribute] = [*op.operand_types, *op.result_types]
     if is_tensor(types[-1]):
