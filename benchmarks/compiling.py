@@ -53,7 +53,7 @@ def costs(*commands: Sequence[object], output: Path, rounds: int = 3) -> list[Co
     def run(command: Sequence[object]) -> Cost:
         path = output if command is commands[0] else output.with_suffix(".peer")
         words = [sys.executable, "-Sc", LAUNCHER, *map(str, command), "-o", str(path)]
-        return Cost(*map(float, subprocess.check_output(words).split()))
+        return Cost(*map(float, subprocess.check_output(words).split()[-2:]))
 
     turns = [[run(command) for command in commands] for _ in range(rounds)]
     return [Cost(*map(min, zip(*runs, strict=True))) for runs in zip(*turns, strict=True)]
