@@ -50,8 +50,8 @@ def mlir_model(columns: int, activations: str = "i8", zero_point: int = 0) -> by
 def onnx_model(columns: int, is_quantized: bool) -> bytes:
     graph = f"""(float[1, {ROWS}] x) => (float[1, {columns}] y) {{ y = MatMul(x, w) }}"""
     if is_quantized:
-        graph = f"""(int8[1, {ROWS}] x) => (int8[1, {columns}] y) <float s = {{0.1}}, int8 z = {{3}}>
-            {{ y = QLinearMatMul(x, s, z, w, s, z, s, z) }}"""
+        graph = f"""(int8[1, {ROWS}] x) => (int8[1, {columns}] y)
+            <float s = {{0.1}}, int8 z = {{3}}> {{ y = QLinearMatMul(x, s, z, w, s, z, s, z) }}"""
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> g {graph}')
     weights = codes(columns) if is_quantized else floats(columns)
     model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))

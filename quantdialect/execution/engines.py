@@ -75,7 +75,7 @@ class Engine:
 
     def bytecode(self, entry: "Entry", cache: Cache | None) -> bytes:
         bytecode = bytecode_for(entry, self.target, cache)
-        if self.device == "vulkan":
+        if self.device != "cpu":
             from quantdialect.backends.iree.device_check import check_arithmetic
 
             check_arithmetic(entry.module, self._run_unchecked)

@@ -42,7 +42,9 @@ def _edit_kernels(module: Any, target: IreeTarget) -> None:
     for name, kernel in _kernels(module):
         ops = list(_walk(kernel))
         _forbid_contraction(name, ops, is_always_flagged=target.device == "cpu")
-        if target.device == "cpu":
+        if target.device == "cuda":
+            _round_square_roots(ops)
+        elif target.device == "cpu":
             _drop_alignment_promises(name, ops)
             _prepend(kernel, _KEEP_SUBNORMALS.get(target.architecture, ""))
             if "_dispatch_" in name and "_elementwise" in name:
@@ -99,6 +101,17 @@ def _forbid_contraction(name: str, ops: list[Any], is_always_flagged: bool) -> N
             and "contract" not in str(op.attributes["fastmathFlags"])
         ):
             raise MissingSiteError(f"{op.name} in {name} does not say that it may be contracted")
+
+
+def _round_square_roots(ops: list[Any]) -> None:
+    """Takes LLVM's square root in place of libdevice's, which is approximate in f32."""
+    ir = import_iree("compiler.ir")
+    for op in ops:
+        if op.name == "llvm.call" and str(op.attributes["callee"]) == "@__nv_sqrtf":
+            with ir.InsertionPoint(op), op.location:
+                root = ir.Operation.create("llvm.intr.sqrt", [op.result.type], [*op.operands])
+            op.result.replace_all_uses_with(root.result)
+            op.erase()
 
 
 def _drop_alignment_promises(name: str, ops: list[Any]) -> None:

@@ -9,6 +9,9 @@ import quantdialect
 from quantdialect import Program, QuantError
 from quantdialect.backends.iree.device_check import check_arithmetic
 from quantdialect.backends.iree.engine import open_device
+from quantdialect.backends.iree.target import find_target
+from quantdialect.execution.bytecode import bytecode_for
+from quantdialect.execution.entry import Entry
 
 from effort import DEVICE
 from support import (
@@ -161,6 +164,17 @@ def test_a_device_that_reads_signed_bytes_as_unsigned_is_refused():
     check_arithmetic(quantdialect.parse(str(function)), device_reading("i1"))
     with pytest.raises(QuantError, match=r"'linalg.matmul' cannot run.* not exact in i8"):
         check_arithmetic(quantdialect.parse(str(function)), device_reading("u1"))
+
+
+def test_cuda_rounds_square_roots_and_quotients():
+    function = Function()
+    for dtype in ("f2", "f4"):
+        x = function.argument(np.ones(64, dtype))
+        root = function.op(f"math.sqrt {x.name} : {x.type}", x.type)
+        function.expect(function.op(f"arith.divf {x.name}, {root.name} : {x.type}", x.type))
+    ptx = bytecode_for(Entry(quantdialect.parse(str(function))), find_target("cuda"))
+    assert b"sqrt.rn.f32" in ptx
+    assert b".approx" not in ptx
 
 
 def test_a_missing_device_is_one_line():
