@@ -11,7 +11,7 @@ from xdsl.rewriter import InsertPoint
 
 from quantdialect.analysis.constants import value_of
 from quantdialect.analysis.dataflow import Dataflow
-from quantdialect.builder.editing import erase_unused, replace
+from quantdialect.builder.editing import erase_unused, interpose, replace
 from quantdialect.builder.emitter import Emitter, reassociation_of
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.builder.values import attribute_value, defining_op, live_ops
@@ -162,7 +162,5 @@ def _set_bias(layer: Layer, bias: Array, weights: Weights, input_scale: float | 
         layer.bias.set(vector)
         erase_unused([like])
         return
-    uses = list(like.uses)
-    biased = add_bias(emit, like, vector, cast(int, layer.total_axis), expressed)
-    for use in uses:
-        use.operation.operands[use.index] = biased
+    channels = cast(int, layer.total_axis)
+    interpose(like, lambda total: add_bias(emit, total, vector, channels, expressed))

@@ -12,7 +12,7 @@ from xdsl.rewriter import InsertPoint
 from quantdialect.analysis.constants import value_of
 from quantdialect.analysis.dataflow import Dataflow
 from quantdialect.analysis.functions import clamp_of
-from quantdialect.builder.editing import replace
+from quantdialect.builder.editing import interpose, replace
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.values import live_ops
 from quantdialect.dialect import StatisticsOp
@@ -127,15 +127,12 @@ class Recording:
 
 
 def _mark(value: SSAValue) -> StatisticsOp:
-    uses = list(value.uses)
     if isinstance(value, BlockArgument):
         emit = Emitter(InsertPoint.at_start(value.block), value.location)
     else:
         emit = Emitter.after(cast(Operation, value.owner))
-    op = emit.insert(StatisticsOp(value, [0, 0]))
-    for use in uses:
-        use.operation.operands[use.index] = op.result
-    return op
+    marked = interpose(value, lambda value: emit.value(StatisticsOp(value, [0, 0])))
+    return cast(StatisticsOp, marked.owner)
 
 
 def _mark_weights(layer: Layer) -> StatisticsOp:

@@ -32,8 +32,9 @@ from quantdialect.dialect.types import (
     StoredType,
 )
 from quantdialect.dialect.uniform import UniformType
-from quantdialect.params.floats import Array, round_to
+from quantdialect.params.floats import round_to
 from quantdialect.params.rounding import Kernel, Rounding
+from quantdialect.support.arrays import Array
 from quantdialect.support.elements import dtype_of
 from quantdialect.text.dense import dense_to_array
 

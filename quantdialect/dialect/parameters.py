@@ -7,8 +7,9 @@ from xdsl.ir import Attribute
 from xdsl.utils.exceptions import VerifyException
 
 from quantdialect.dialect.types import StorageAttr, StorageLike, as_storage
-from quantdialect.params.floats import F64, Array, DType, limits
+from quantdialect.params.floats import F64, limits
 from quantdialect.params.storage import Storage
+from quantdialect.support.arrays import Array, DType
 from quantdialect.support.elements import optional_dtype
 
 

@@ -55,10 +55,10 @@ from quantdialect.dialect.casts import (
     unheld_scales,
 )
 from quantdialect.dialect.uniform import UniformType, uniform_type
-from quantdialect.params.floats import DType
 from quantdialect.params.promotion import compute_type
 from quantdialect.params.rounding import Rounding
 from quantdialect.params.storage import MAX_BITS, Storage
+from quantdialect.support.arrays import DType
 from quantdialect.support.elements import as_unsigned, dtype_of, float_type_of
 
 

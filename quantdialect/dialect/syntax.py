@@ -12,8 +12,8 @@ from xdsl.dialects.builtin import AnyFloat, f64
 from xdsl.parser import AttrParser
 from xdsl.utils.exceptions import VerifyException
 
-from quantdialect.params.floats import Array
 from quantdialect.params.storage import FLOAT_FORMATS, Storage
+from quantdialect.support.arrays import Array
 from quantdialect.text.cursor import next_word, skip_to, text_of
 from quantdialect.text.float_columns import column_of, float_column, text_of_columns
 from quantdialect.text.floats import format_f64

@@ -31,7 +31,8 @@ from quantdialect.dialect.parameters import (
     packed_parameters,
 )
 from quantdialect.dialect.types import StorageAttr, StorageLike, StoredType, as_storage
-from quantdialect.params.floats import Array, round_to
+from quantdialect.params.floats import round_to
+from quantdialect.support.arrays import Array
 from quantdialect.support.elements import integers_of
 
 

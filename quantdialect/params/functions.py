@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from quantdialect.params.floats import Array
+from quantdialect.support.arrays import Array
 
 
 class Function(StrEnum):

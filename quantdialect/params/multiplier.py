@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantdialect.params.floats import Array
+from quantdialect.support.arrays import Array
 
 MIN_SHIFT, MAX_SHIFT = 2, 62
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from quantdialect.params.floats import F16, F32, Array, DType, round_to
+from quantdialect.params.floats import F16, F32, round_to
 from quantdialect.params.nudging import check_range
+from quantdialect.support.arrays import Array, DType
 
 WORD_BITS = 32
 

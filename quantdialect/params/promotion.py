@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from quantdialect.params.floats import F32, F64, Array, DType, all_normal, limits, round_to
+from quantdialect.params.floats import F32, F64, all_normal, limits, round_to
 from quantdialect.params.storage import Storage
+from quantdialect.support.arrays import Array, DType
 
 
 def compute_type(

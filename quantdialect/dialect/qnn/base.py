@@ -28,8 +28,8 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from quantdialect.builder.shapes import (
-    DYNAMIC,
     Shape,
+    broadcast_shape,
     element_of,
     format_shape,
     is_tensor,
@@ -235,18 +235,13 @@ def stated_shape(type: Attribute) -> Shape:
     return tuple(shape)
 
 
-def broadcast_shape(*shapes: Sequence[int]) -> Shape:
-    """NumPy's rule, where a dynamic size is never stretched."""
-    rank = max(map(len, shapes))
-    result = [1] * rank
-    for shape in shapes:
-        for axis, size in enumerate(shape, rank - len(shape)):
-            if size != 1 and result[axis] in (1, DYNAMIC):
-                result[axis] = size
-            elif size not in (1, DYNAMIC, result[axis]):
-                listed = " and ".join(map(format_shape, shapes))
-                raise VerifyException(f"has the shapes {listed}, which do not broadcast")
-    return tuple(result)
+def verified_broadcast(*shapes: Sequence[int]) -> Shape:
+    """Gives `broadcast_shape`, or a verifier's error."""
+    try:
+        return broadcast_shape(*shapes)
+    except ValueError:
+        listed = " and ".join(map(format_shape, shapes))
+        raise VerifyException(f"has the shapes {listed}, which do not broadcast") from None
 
 
 def result_type(type: Attribute, shape: Sequence[int], like: SSAValue) -> Attribute:

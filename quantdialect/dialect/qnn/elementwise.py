@@ -18,10 +18,10 @@ from quantdialect.dialect.qnn.base import (
     Rescaling,
     RescalingOp,
     ValueLike,
-    broadcast_shape,
     check_grid_varies_along,
     result_type,
     stated_shape,
+    verified_broadcast,
 )
 from quantdialect.dialect.qnn.types import check_integer_grid, grids_of
 from quantdialect.dialect.types import StoredType
@@ -40,7 +40,7 @@ class ElementwiseOp(RescalingOp, ABC):
         **rescaling: Unpack[Rescaling],
     ) -> None:
         values = [SSAValue.get(operand) for operand in operands]
-        shape = broadcast_shape(*(shape_of(value.type) for value in values))
+        shape = verified_broadcast(*(shape_of(value.type) for value in values))
         self._build(values, result_type(type, shape, values[0]), properties, **rescaling)
 
     def _broadcast_shapes(self) -> list[Sequence[int]]:
@@ -50,7 +50,7 @@ class ElementwiseOp(RescalingOp, ABC):
         super().verify_()
         if len({is_tensor(type) for type in (*self.operand_types, self.result.type)}) > 1:
             raise VerifyException("needs operands and a result that are all tensors or all scalars")
-        self.verify_shape(broadcast_shape(*self._broadcast_shapes()))
+        self.verify_shape(verified_broadcast(*self._broadcast_shapes()))
 
 
 @irdl_op_definition
@@ -137,7 +137,7 @@ class WeightedSumOp(ElementwiseOp):
         values = [SSAValue.get(input) for input in inputs]
         *tables, constant = (_table_attr(table) for table in (*weights, offset))
         shapes = [attr.get_shape() for attr in (*tables, constant)]
-        shape = broadcast_shape(*shapes, *(shape_of(value.type) for value in values))
+        shape = verified_broadcast(*shapes, *(shape_of(value.type) for value in values))
         properties: Properties = {
             "weights": ArrayAttr(tables),
             "offset": constant if np.any(offset) else None,

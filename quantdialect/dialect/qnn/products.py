@@ -28,12 +28,12 @@ from quantdialect.dialect.qnn.base import (
     QnnOp,
     ValueLike,
     WindowOp,
-    broadcast_shape,
     check_grid_varies_along,
     check_layout,
     slid_shape,
     stated_shape,
     unless_all,
+    verified_broadcast,
     window_properties,
 )
 from quantdialect.dialect.qnn.types import AccumulatorType, check_integer_grid, grids_of
@@ -282,4 +282,4 @@ class MatmulOp(ProductOp):
         if merge_shapes(lengths[:1], lengths[1:]) is None:
             raise VerifyException(f"multiplies rows of {lengths[0]} by columns of {lengths[1]}")
         lhs, rhs = kept
-        return [*broadcast_shape(lhs[:-1], rhs[:-1]), *lhs[-1:], *rhs[-1:]]
+        return [*verified_broadcast(lhs[:-1], rhs[:-1]), *lhs[-1:], *rhs[-1:]]

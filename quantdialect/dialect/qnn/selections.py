@@ -20,13 +20,13 @@ from quantdialect.dialect.qnn.base import (
     QnnOp,
     ValueLike,
     WindowOp,
-    broadcast_shape,
     check_grid_varies_along,
     check_layout,
     integer_array,
     result_type,
     slid_shape,
     stated_shape,
+    verified_broadcast,
     window_properties,
 )
 from quantdialect.dialect.qnn.types import check_integer_grid
@@ -139,13 +139,13 @@ class ExtremumOp(SelectionOp, ABC):
 
     def __init__(self, lhs: ValueLike, rhs: ValueLike):
         operands = [SSAValue.get(lhs), SSAValue.get(rhs)]
-        self._build(operands, broadcast_shape(*(shape_of(x.type) for x in operands)), {})
+        self._build(operands, verified_broadcast(*(shape_of(x.type) for x in operands)), {})
 
     def _inferred_shape(self) -> Sequence[int]:
         shapes = [stated_shape(type) for type in self.operand_types]
         if len(shapes[0]) != len(shapes[1]):
             self._check_grid_varies_along([])
-        return broadcast_shape(*shapes)
+        return verified_broadcast(*shapes)
 
 
 @irdl_op_definition

@@ -314,9 +314,3 @@ class Node:
         if not self.has_new_batch(like):
             raise ValueError("its shape is computed at run time, so only the batch can change")
         return list(self.scope.batch.scaled(shape) or shape)
-
-
-def axis_of(axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
-        raise ValueError(f"axis {axis} is outside a tensor of rank {rank}")
-    return axis % rank

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import SSAValue
 
+from quantdialect.builder.axes import axis_of
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.reductions import Accumulator, mean
 from quantdialect.builder.resizing import resize_linear, resize_nearest, within_edges
@@ -14,7 +15,7 @@ from quantdialect.dialect.qnn import AveragePoolOp, MaxPoolOp, MeanOp, ResizeOp,
 from quantdialect.dialect.qnn.base import window_options
 from quantdialect.frontends.tflite.elementwise import activated, has_one_grid
 from quantdialect.frontends.tflite.late_operands import implied_reduced_axes, require_sizes
-from quantdialect.frontends.tflite.node import Converter, Node, axis_of, bare, is_real, retyped
+from quantdialect.frontends.tflite.node import Converter, Node, bare, is_real, retyped
 from quantdialect.frontends.tflite.reader import check_shape
 from quantdialect.params.functions import Coordinates, Resizing
 from quantdialect.semantics.runtimes.tflite_fixed_point import away
