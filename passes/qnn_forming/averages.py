@@ -22,7 +22,7 @@ from quantdialect.support.elements import Array
 def averages_of(
     emit: Emitter, total: Sum, term: ScaledTensor, scale: Array
 ) -> tuple[Candidate, ...]:
-    """The ops that could average `term` as the loop sums it. `scale` is that of the sums."""
+    """Finds the ops that could average `term` as the loop sums it. `scale` is that of the sums."""
     op = total.loop
     if any(op.sizes[loop] < 1 for loop in op.reductions):
         return ()

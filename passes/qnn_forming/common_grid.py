@@ -25,7 +25,7 @@ def on_one_grid(
     linears: Sequence[AffineSum],
     sizes: Sequence[Sequence[Size]],
 ) -> tuple[ScaledTensor, list[SSAValue]]:
-    """The codes of sums of the given sizes on a grid with one positive scale, and a term on it."""
+    """Brings sums of the given sizes to one grid. Gives a term on that, and the codes of each."""
     terms = [term for linear in linears for term in linear.terms]
     if not terms:
         raise Unfusable("it has only float constants as operands")
@@ -73,7 +73,7 @@ def _on_grid_of(grid: ScaledTensor, linear: AffineSum) -> ScaledTensor | None:
 
 
 def _reach(linear: AffineSum) -> float:
-    """The largest magnitude that a sum can have."""
+    """Computes the largest magnitude that a sum can have."""
     reach = sum(term.magnitude * float(np.abs(term.scale).max()) for term in linear.terms)
     reach += float(np.abs(linear.offset.astype(np.float64)).max())
     return float(np.abs(np.clip([-reach, reach], linear.low, linear.high)).max())

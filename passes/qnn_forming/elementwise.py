@@ -47,7 +47,7 @@ SumOf = Callable[[SSAValue], AffineSum]
 
 
 def result_axes(op: Structured, map: AffineMap) -> list[int | None]:
-    """For each axis of an operand, the axis of the result that indexes it, or None for index 0."""
+    """Maps each axis of an operand to the axis of the result that indexes it, or to None for 0."""
     axis_of: Mapping[int | None, int] = {
         plain_loop(index): axis for axis, index in enumerate(op.maps[-1].results)
     }
@@ -86,7 +86,7 @@ def fuse_elementwise(emit: Emitter, op: Structured, forming: FormingState) -> Af
 
 
 def _boxed(emit: Emitter, term: ScaledTensor) -> ScaledTensor:
-    """A scalar's codes as a tensor of rank 0."""
+    """Emits a scalar's codes as a tensor of rank 0."""
     codes = term.codes
     if not isinstance(codes, SSAValue) or is_tensor(codes.type):
         return term
@@ -125,7 +125,7 @@ def fuse_arithmetic(
 
 
 def _converted(linear: AffineSum, op: Operation) -> AffineSum:
-    """Sums over 16-bit floats are kept in f32, and to integers going back is no change."""
+    """Looks through a widening, and through a rounding back to the terms' expressed type."""
     element = element_of(op.results[0].type)
     if isinstance(op, arith.ExtFOp):
         return linear
@@ -137,7 +137,7 @@ def _converted(linear: AffineSum, op: Operation) -> AffineSum:
 
 
 def prelu_sums(select: Operation | None, lookup: SumOf) -> tuple[AffineSum, AffineSum] | None:
-    """The x and the slope of `x < 0 ? x * slope : x`."""
+    """Reads the x and the slope of `x < 0 ? x * slope : x`."""
     if (operands := prelu_operands(select)) is None:
         return None
     x, slope, bound = operands
@@ -145,7 +145,7 @@ def prelu_sums(select: Operation | None, lookup: SumOf) -> tuple[AffineSum, Affi
 
 
 def _prelu(emit: Emitter, x: AffineSum, slope: AffineSum, sizes: Sequence[Size]) -> AffineSum:
-    """x * slope + max(x, 0) * (1 - slope)."""
+    """Writes a PReLU as the sum x * slope + max(x, 0) * (1 - slope)."""
     varying, slopes = slope.without_constant_terms()
     if varying or slope.is_clamped:
         raise Unfusable("its slope is not constant")

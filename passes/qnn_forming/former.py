@@ -129,7 +129,7 @@ class QnnFormer:
 
 
 def _is_captured_by_a_loop(operand: SSAValue, user: Operation) -> bool:
-    """Such a use is the loop's affair, and not that of the scalar op in it."""
+    """Whether `user` is a scalar op that reads the operand from outside its loop."""
     loop = user.parent_op()
     if loop is None or not op_name(loop).startswith("linalg."):
         return False

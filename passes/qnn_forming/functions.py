@@ -68,7 +68,7 @@ def resized(linear: AffineSum) -> Resized:
 
 
 def _gathered(term: ScaledTensor) -> tuple[SSAValue, dict[int, Array]]:
-    """The tensor that a term's codes are taken from, and the indices along some of its axes."""
+    """Finds the tensor that a term's codes are gathered from, and the indices along its axes."""
     move = Move.of(defining_op(term.codes)) if isinstance(term.codes, SSAValue) else None
     indices = move.constant_indices() if move else None
     if move is None or indices is None or term.axes != tuple(range(term.rank)):

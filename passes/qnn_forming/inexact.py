@@ -48,7 +48,7 @@ class InexactLayers:
                 self._note(op, cause)
 
     def _note(self, op: Operation, cause: str) -> None:
-        """What stands in a quantizer's place is blamed on the layer before it."""
+        """Notes a cause. What stands in a quantizer's place is blamed on the layer before it."""
         self._causes.setdefault(self._layer_at.get(id(op.location), op), cause)
 
     def before_forming(self) -> None:
@@ -102,7 +102,7 @@ class InexactLayers:
                 op.precision = None
 
     def after_forming(self, reasons: Mapping[Operation, str]) -> None:
-        """`reasons` say why an op has stayed in floats."""
+        """Notes the layers that got no kernel. `reasons` say why an op has stayed in floats."""
         for op in live_ops(self._module, RescalingOp):
             if op.runtime is None and op not in self._given:
                 self._note(op, self._missing_kernel(op))
@@ -168,7 +168,7 @@ def _is_tflite_quantize(op: RescalingOp) -> bool:
 
 
 def _run_time_quantizers(module: ModuleOp) -> Iterator[QuantizeCastOp | QuantizeOp]:
-    """Weights are quantized before a runtime sees them, even if they are moved first."""
+    """Finds the quantizers that a runtime runs: not those of weights, even of moved ones."""
     weights: set[SSAValue] = set()
     for op in all_ops(module):
         if isinstance(op, QuantizeCastOp | QuantizeOp):

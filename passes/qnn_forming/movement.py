@@ -21,7 +21,7 @@ from quantdialect.support.elements import Array, compact
 
 
 def fuse_reshape(emit: Emitter, move: Move, forming: FormingState) -> AffineSum:
-    """The sum after a reshape, a slice or a gather."""
+    """Gives the sum after a reshape, a slice or a gather."""
     op, (source,), result = move.op, move.sources, move.result
     if move.needs_floats:
         raise Unfusable("it computes its indices from floats")
@@ -46,7 +46,7 @@ def fuse_reshape(emit: Emitter, move: Move, forming: FormingState) -> AffineSum:
 
 
 def fuse_join(emit: Emitter, move: Move, forming: FormingState) -> AffineSum:
-    """The sum after a concatenation or an insertion, with all its parts on one grid."""
+    """Gives the sum after a concatenation or an insertion, with all its parts on one grid."""
     operands, rank = move.sources, len(shape_of(move.result.type))
     pieces = [
         AffineSum.of_constant(np.zeros([1] * rank))
@@ -69,7 +69,7 @@ def fuse_join(emit: Emitter, move: Move, forming: FormingState) -> AffineSum:
 def _table_mover(
     op: Operation, before: Sequence[int], after: Sequence[int]
 ) -> Callable[[Array], Array]:
-    """How a table that is broadcast over the op's source becomes one for its result."""
+    """Gives the function that takes a table over the op's source to one over its result."""
     groups: list[tuple[Sequence[int], Sequence[int]]] = [(range(len(before)), range(len(after)))]
     if isinstance(op, tensor.CollapseShapeOp) and after:
         groups = [(group, [axis]) for axis, group in enumerate(reassociation_of(op))]
@@ -104,7 +104,7 @@ def _table_mover(
 
 
 def fuse_pad(emit: Emitter, move: Move, linear: AffineSum) -> AffineSum:
-    """The sum after padding with zero, or with the lowest float for a maximum to come."""
+    """Gives the sum after padding with zero, or with the lowest float for a maximum to come."""
     op, padding = cast(tensor.PadOp, move.op), constant_value(move.sources[1])
     lows, highs = op.static_low.get_values(), op.static_high.get_values()
     if padding is None or DYNAMIC in (*lows, *highs):

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
-from xdsl.utils.exceptions import VerifyException
 
+from quantdialect.analysis.mismatch import Mismatch
 from quantdialect.analysis.reductions import Product
 from quantdialect.analysis.windows import SPATIAL_LETTERS, slides_of, sliding_axes
 from quantdialect.builder.emitter import Emitter, Size
@@ -14,7 +14,7 @@ from quantdialect.dialect.qnn import ConvOp, MatmulOp
 from quantdialect.dialect.qnn.base import window_options
 from quantdialect.dialect.qnn.products import ProductOp
 from quantdialect.passes.qnn_forming.rescaling import accumulator_bounds
-from quantdialect.passes.qnn_forming.sums import ScaledTensor, Unfusable
+from quantdialect.passes.qnn_forming.sums import ScaledTensor
 from quantdialect.passes.qnn_forming.terms import arranged, sum_type_bits, typed, unstretched
 from quantdialect.passes.qnn_forming.windows import windowed_image
 from quantdialect.rewriting.casts import codes_of
@@ -42,18 +42,16 @@ def form_product(
     """
     Emits the `qnn` op for a product's `lhs` and `rhs`. Gives its plain sums, the axis of the
     loop's result that each of their axes is, and a bound on them no worse than `reach`.
+    Raises `Mismatch` or `VerifyException` if no op has such loops or such scales.
     """
     op, (lhs, rhs) = product.loop, factors
     for factor in factors:
         if any(factor.loops.count(loop) > 1 for loop in range(op.loops)):
-            raise Unfusable("it reads a diagonal")
+            raise Mismatch  # It reads a diagonal.
     reach = _bound_from_weights(reach, op, lhs, rhs)
     width = sum_type_bits(-reach, reach), accumulator_bounds(-reach, reach)
-    try:
-        form = _conv if sliding_axes(op, product.lhs) else _matmul
-        formed, layout = form(emit, product, lhs, rhs, width)
-    except VerifyException as error:
-        raise Unfusable(str(error)) from None
+    form = _conv if sliding_axes(op, product.lhs) else _matmul
+    formed, layout = form(emit, product, lhs, rhs, width)
     codes = codes_of(emit, emit.value(formed))
     groups: list[list[Size]] = [
         [op.sizes[loop] for loop in loops] if len(loops) > 1 else [size]
@@ -86,7 +84,7 @@ def _matmul(
     emit: Emitter, product: Product, lhs: ProductOperand, rhs: ProductOperand, width: Width
 ) -> tuple[ProductOp, list[AxisLoops]]:
     if not product.is_matmul:
-        raise Unfusable("one of its loops belongs to no matrix product")
+        raise Mismatch
     rows, columns, summed = [*product.rows[-1:]], [*product.columns[-1:]], [*product.summed]
     results = [loop for loop in product.loop.loops_of(-1) if loop is not None]
     batches = [[loop] for loop in results if loop not in (*rows, *columns)]
@@ -129,7 +127,7 @@ def _conv(
         or not {loop for offset in offsets for loop in offset} <= {*filter.loops}
         or any(op.sizes[loop] < 1 for loop in (*group, *output))
     ):
-        raise Unfusable("one of its loops belongs to no convolution")
+        raise Mismatch  # One of its loops belongs to no convolution.
 
     letters = SPATIAL_LETTERS[len(slides)]
     image_axes = {"N": image.axes(batch), "C": image.axes(group + channel)}
@@ -142,7 +140,7 @@ def _conv(
         emit, filter.term, filter.sizes, [filter_axes[letter] for letter in filter_layout]
     )
     if x.zero_point.size > 1:
-        raise Unfusable("its input has several zero points")
+        raise Mismatch
     along = {layout.index(letter): slide for letter, slide in zip(letters, slides, strict=True)}
     source, window = windowed_image(emit, op, unstretched(emit, x), along, x.zero_point.item())
     bits, bounds = width
@@ -163,5 +161,5 @@ def _conv(
 
 
 def _in_order(axes: dict[str, list[int]]) -> str:
-    """The layout that moves the fewest axes. One that is missing goes first."""
+    """Finds the layout that moves the fewest axes. One that is missing goes first."""
     return "".join(sorted(axes, key=lambda letter: min(axes[letter], default=-1)))

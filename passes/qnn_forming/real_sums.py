@@ -17,7 +17,7 @@ from quantdialect.semantics.runtimes.onnxruntime import real_sum
 
 
 def real_sums(emit: Emitter, linear: AffineSum, like: SSAValue) -> SSAValue:
-    """The floats that ONNX Runtime makes of `linear`, in the type of `like`."""
+    """Emits the floats that ONNX Runtime makes of `linear`, in the type of `like`."""
     terms, offset = linear.without_constant_terms()
     product = product_behind(terms[0]) if len(terms) == 1 else None
     if not isinstance(product, MatmulOp) or linear.is_clamped or terms[0].expressed != f32:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineMap
+from xdsl.utils.exceptions import VerifyException
 
 from quantdialect.analysis.mismatch import Mismatch
 from quantdialect.analysis.reductions import Extremum, Product, Sum, reduction_of
@@ -38,7 +39,7 @@ from quantdialect.support.elements import Array
 
 
 def fuse_reduction(emit: Emitter, op: Structured, forming: FormingState) -> AffineSum:
-    """The sum that a reducing loop gives."""
+    """Gives the sum after a loop that reduces."""
 
     def term_of(number: int) -> ScaledTensor:
         return single_term(emit, forming.sum(op.inputs[number]), emit.sizes(op.inputs[number]))
@@ -65,7 +66,7 @@ def _dot(
     factors = [
         ProductOperand(terms[n], sizes[n], op.loops_of(n)) for n in (product.lhs, product.rhs)
     ]
-    with suppress(Mismatch):
+    with suppress(Mismatch, VerifyException):
         codes, axes, reach = form_product(emit, product, factors, reach)
         return replace(sums_term(codes, a, (-reach, reach), scale), axes=axes)
 
@@ -108,7 +109,7 @@ def _summed(
 
 
 def _maximum(emit: Emitter, op: Structured, number: int, forming: FormingState) -> AffineSum:
-    """A positive scale, an offset and a clamp all keep the order, so they wait until after."""
+    """Takes the maximum of the codes. Scale, offset and clamp keep the order, so they wait."""
     linear, start = forming.padded_sum(op.inputs[number]), forming.sum(op.outputs[0]).scalar
     if len(linear.terms) != 1 or (linear.terms[0].scale < 0).any():
         raise Unfusable("it takes the maximum of a sum that is not quantized first")
@@ -132,7 +133,7 @@ def _maximum(emit: Emitter, op: Structured, number: int, forming: FormingState) 
 def _check_windows_reach_the_input(
     op: Structured, number: int, padding: Sequence[tuple[int, int]]
 ) -> None:
-    """A window that sees only padding gives -infinity, which no code stands for."""
+    """Refuses a window that sees only padding, since no code stands for its -infinity."""
     map, shape = op.maps[number], shape_of(op.inputs[number].type)
     sizes = _reduction_sizes(op)
 
@@ -156,7 +157,7 @@ def integer_loop(
     accumulator: Accumulator,
     start: SSAValue | None = None,
 ) -> SSAValue:
-    """The op's own loops over other inputs. One that is not given is only a window's shape."""
+    """Emits the op's own loops over other inputs. One that is not given only shapes a window."""
     type = accumulator.element
     inputs = [
         Indexed(
@@ -174,7 +175,7 @@ def integer_loop(
 
 
 def _on_result(op: Structured, map: AffineMap, table: Array) -> Array:
-    """A table along an operand's axes, moved to the result's axes."""
+    """Moves a table from an operand's axes to those of the result."""
     loops = op.loops_of(-1)
     if None in loops:
         raise Unfusable("it indexes its result by an expression")
@@ -189,7 +190,7 @@ def _reduction_sizes(op: Structured) -> dict[int, int]:
 
 
 def _length(op: Structured) -> int:
-    """How many elements go into one result."""
+    """Counts how many elements go into one result."""
     sizes = _reduction_sizes(op)
     length = math.prod(size for size in sizes.values() if size != DYNAMIC)
     return max(length, MAX_DYNAMIC_LENGTH) if DYNAMIC in sizes.values() else length

@@ -33,7 +33,6 @@ from quantdialect.rewriting.retyping import cancel_storage_casts
 from quantdialect.support.elements import is_integer
 
 _Grid = UniformType | qnn.AccumulatorType
-_NO_CODES = "its integers are no codes"
 
 
 def form_selections(module: ModuleOp) -> None:
@@ -56,18 +55,18 @@ def _formed(emit: Emitter, loop: Structured) -> SSAValue:
 
 
 def _moved(emit: Emitter, move: Move, loop: Structured) -> SSAValue:
-    """A gather becomes `qnn.take`, and a transposition takes its named form."""
+    """Makes `qnn.take` of a gather, and `linalg.transpose` of a generic transposition."""
     codes = move.sources[0]
     if move.kind is Movement.TRANSPOSE and isinstance(move.op, linalg.GenericOp):
         if not any(isinstance(type, _Grid) for type, _ in _types_around(codes, move.result)):
-            raise Mismatch(_NO_CODES)
+            raise Mismatch
         return emit.transpose(codes, [loop.loops_of(0).index(n) for n in loop.loops_of(-1)])
     if not (indices := move.constant_indices()):
-        raise Mismatch("it is no gather by constant vectors")
+        raise Mismatch
     x = _typed(emit, codes, _grid_near(codes, move.result))
     taken = _checked(emit, qnn.TakeOp(x, indices=indices))
     if shape_of(taken.type) != shape_of(move.result.type):
-        raise Mismatch("it also slices its input")
+        raise Mismatch  # It also slices its input.
     return codes_of(emit, taken)
 
 
@@ -76,7 +75,7 @@ def _maximum(emit: Emitter, loop: Structured, first: SSAValue, picks: list[Pick]
     pick, start = picks[0], splat_of(loop.outputs[0])
     is_plain = first is running and len(picks) == 1 and pick.operand in arguments
     if not is_plain or not pick.is_maximum or start is None:
-        raise Mismatch("it is no maximum that starts from one code")
+        raise Mismatch
     number = arguments.index(pick.operand)
     codes, result = loop.inputs[number], loop.op.results[0]
     if slides := slides_of(loop, number):
@@ -84,7 +83,7 @@ def _maximum(emit: Emitter, loop: Structured, first: SSAValue, picks: list[Pick]
         # Padding that equals the start changes nothing, and neither does the op's own.
         codes, window = windowed_image(emit, loop, codes, slides, start.item())
         if any(axis.input_dilation > 1 for axis in window):
-            raise Mismatch("its input is spread out")
+            raise Mismatch
         x = _typed(emit, codes, grid := _grid_near(codes, result, picks))
         sizes = [axis.size for axis in window]
         op = qnn.MaxPoolOp(x, window=sizes, layout=layout, **window_options(window))
@@ -115,12 +114,12 @@ def _elementwise(emit: Emitter, loop: Structured, first: SSAValue, picks: list[P
             other = _typed(emit, broadcast_operand(loop, pick.operand), grid)
         value = _checked(emit, (qnn.MaximumOp if pick.is_maximum else qnn.MinimumOp)(value, other))
     if shape_of(value.type) != shape_of(result.type):
-        raise Mismatch("it also repeats its result")
+        raise Mismatch  # It also repeats its result.
     return value
 
 
 def _bound(emit: Emitter, code: int, like: SSAValue) -> SSAValue:
-    """One code as the smallest constant that has the element type of `like`."""
+    """Emits one code as the smallest constant that has the element type of `like`."""
     grid = element_of(like.type)
     assert isinstance(grid, _Grid)
     rank = 0 if _is_per_tensor(grid) else len(shape_of(like.type))
@@ -143,7 +142,7 @@ def _checked(emit: Emitter, op: Operation) -> SSAValue:
 
 
 def _grid_near(codes: SSAValue, result: SSAValue, picks: list[Pick] | None = None) -> _Grid:
-    """The type that a loop's input comes from or its result goes to, if it orders codes alike."""
+    """Finds the type that a loop's input comes from or its result goes to, with the same order."""
     for element, is_moved in _types_around(codes, result):
         if (
             isinstance(element, _Grid)
@@ -151,7 +150,7 @@ def _grid_near(codes: SSAValue, result: SSAValue, picks: list[Pick] | None = Non
             and all(pick.is_signed == element.is_signed for pick in picks or ())
         ):
             return element
-    raise Mismatch(_NO_CODES)
+    raise Mismatch
 
 
 def _types_around(codes: SSAValue, result: SSAValue) -> Iterator[tuple[Attribute, bool]]:

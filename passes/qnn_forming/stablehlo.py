@@ -19,7 +19,7 @@ from quantdialect.passes.qnn_forming.terms import scale_tolerance, tensor_of, ty
 
 
 def quantizer_for(op: QuantizeCastOp, forming: FormingState) -> CastFormer:
-    """A runtime that is named rounds in its own way, whatever the cast says."""
+    """Chooses a cast's former. A named runtime rounds in its own way, whatever the cast says."""
     adds_first = kernel_of(op) == Kernel.STABLEHLO or is_set(op.add_before_rounding)
     if adds_first and forming.runtime is None:
         stablehlo = replace(forming, runtime=Kernel.STABLEHLO, double_rounding=False)
@@ -28,7 +28,7 @@ def quantizer_for(op: QuantizeCastOp, forming: FormingState) -> CastFormer:
 
 
 class _StablehloQuantizer(CastFormer):
-    """Only a sum of products may differ from the floats that it replaces, by being exact."""
+    """Forms only what has the bits of the floats, but for sums of products, which are exact."""
 
     def _ways(self, linear: AffineSum | None) -> list[Callable[[SSAValue], SSAValue]]:
         if self._quantized.blocks():

@@ -70,7 +70,7 @@ class ScaledTensor:
         return max(-low, high)
 
     def constant(self) -> Array | None:
-        """Constant codes, with an axis for each axis of the sum."""
+        """Gives constant codes, with an axis for each axis of the sum."""
         if isinstance(self.codes, SSAValue):
             return None
         return moved(self.codes, self.axes, self.rank)
@@ -81,7 +81,7 @@ class ScaledTensor:
         return replace(self, axes=axes, zero_point=zero_point, scale=scale)
 
     def on(self, codes: SSAValue | Array) -> "ScaledTensor":
-        """The same grid on other codes, whose axes are those of the sum."""
+        """Gives the same grid on other codes, whose axes are those of the sum."""
         return replace(self, codes=codes, axes=tuple(range(self.rank)), origins=())
 
     def has_grid_of(self, other: "ScaledTensor") -> bool:
@@ -134,7 +134,7 @@ class AffineSum:
         return min(max(offset.item(), self.low), self.high) if self.is_clamped else offset.item()
 
     def without_constant_terms(self) -> tuple[list[ScaledTensor], Array]:
-        """The terms that vary, and the offset with the others in it."""
+        """Gives the terms that vary, and the offset with the others in it."""
         terms, offset = list[ScaledTensor](), self.offset.astype(np.float64)
         for term in self.terms:
             if (codes := term.constant()) is None:
@@ -145,7 +145,7 @@ class AffineSum:
         return terms, np.asarray(offset)
 
     def moved(self, targets: Sequence[int | None], rank: int) -> "AffineSum":
-        """The same sum, where axis `i` has become axis `targets[i]`, or is read at 0 for None."""
+        """Moves axis `i` of the sum to axis `targets[i]`, or reads it at 0 for None."""
         terms = tuple(term.moved(targets, rank) for term in self.terms)
         return replace(self, terms=terms, offset=moved(self.offset, targets, rank))
 

@@ -133,7 +133,7 @@ class CodeFunction:
 
 
 def _before_cast(codes: SSAValue | Array) -> SSAValue | Array:
-    """Each `dcast` of one value has an `scast` of its own."""
+    """Looks through the `scast`, of which each `dcast` of one value has its own."""
     cast = defining_op(codes) if isinstance(codes, SSAValue) else None
     return cast.input if isinstance(cast, StorageCastOp) else codes
 

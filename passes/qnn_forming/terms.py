@@ -32,7 +32,7 @@ _MAX_BLOCKED_WEIGHTS = 2**18
 
 
 def scale_tolerance(term: ScaledTensor) -> float:
-    """By what share a scale may be off, since producers round a product of scales to f32."""
+    """Gives the share by which a scale may be off: producers round a product of two to f32."""
     return 2.0**-50 if term.expressed == f64 else 2.0**-23
 
 
@@ -83,7 +83,7 @@ def _are_large_block_weights(value: SSAValue) -> bool:
 
 
 def _constant_codes(value: SSAValue) -> Array | None:
-    """Also those of a constant that is broadcast, as StableHLO's biases are."""
+    """Reads the codes of a constant, also one that is broadcast, as StableHLO's biases are."""
     if (constant := read_codes(value)) is not None:
         return constant
     cast = defining_op(value)
@@ -97,7 +97,7 @@ def _constant_codes(value: SSAValue) -> Array | None:
 def sums_term(
     codes: SSAValue, like: ScaledTensor, bounds: tuple[int, int], scale: Array
 ) -> ScaledTensor:
-    """Exact sums or products, with no zero point."""
+    """Makes a term of exact sums or products, with no zero point."""
     storage = SumStorage.of(sum_type_bits(*bounds))
     axes, zero_point = tuple(range(scale.ndim)), np.zeros([1] * scale.ndim, np.int64)
     return ScaledTensor(codes, axes, storage, like.expressed, *bounds, zero_point, compact(scale))
@@ -110,7 +110,7 @@ def sum_type_bits(low: int, high: int) -> int:
 
 
 def single_term(emit: Emitter, linear: AffineSum, sizes: Sequence[Size]) -> ScaledTensor:
-    """The one term that a sum consists of, with any clamp applied to its codes."""
+    """Gives the one term that a sum consists of, with any clamp applied to its codes."""
     if not linear.terms:
         raise Unfusable("it has a float constant as an operand, which is not quantized")
     term, *others = linear.terms
@@ -138,7 +138,7 @@ def holds(term: ScaledTensor, code: int) -> bool:
 
 
 def centered(emit: Emitter, term: ScaledTensor, sizes: Sequence[Size]) -> ScaledTensor:
-    """An equal term with no zero point."""
+    """Emits an equal term with no zero point."""
     before = as_codes(term, tensor_of(emit, term, sizes))
     after = without_zero_point(emit, before)
     if after is before:
@@ -150,12 +150,12 @@ def centered(emit: Emitter, term: ScaledTensor, sizes: Sequence[Size]) -> Scaled
 
 
 def as_codes(term: ScaledTensor, value: SSAValue) -> Codes:
-    """`value` holds the term's codes."""
+    """Describes `value`, which holds the term's codes, as formulas take them."""
     return Codes(value, term.storage, term.scale, term.zero_point, *term.centered_range)
 
 
 def tensor_of(emit: Emitter, term: ScaledTensor, sizes: Sequence[Size]) -> SSAValue:
-    """The codes as one tensor whose axes are those of the sum."""
+    """Emits the codes as one tensor whose axes are those of the sum."""
     codes, element = term.codes, container_type(term.storage)
     if not isinstance(codes, SSAValue):
         values = term.constant()
@@ -192,7 +192,7 @@ def _unchanged(emit: Emitter, code: SSAValue) -> SSAValue:
 
 
 def unstretched(emit: Emitter, term: ScaledTensor) -> SSAValue:
-    """The codes with an axis for each of the sum's, of size 1 where they are only repeated."""
+    """Emits the codes with the sum's rank, and the size 1 where they are only repeated."""
     if isinstance(term.codes, SSAValue):
         own = dict(zip(term.axes, emit.sizes(term.codes), strict=True))
         sizes: list[Size] = [own.get(axis, 1) for axis in range(term.rank)]
@@ -210,7 +210,7 @@ def unstretched(emit: Emitter, term: ScaledTensor) -> SSAValue:
 def arranged(
     emit: Emitter, term: ScaledTensor, sizes: Sequence[Size], groups: Sequence[Sequence[int]]
 ) -> ScaledTensor:
-    """Each group of the term's axes as one axis. An empty group gives an axis of size 1."""
+    """Merges each group of the term's axes into one. An empty group gives an axis of size 1."""
     order = [axis for group in groups for axis in group or [None]]
     targets = [order.index(axis) if axis in order else None for axis in range(term.rank)]
     term = term.moved(targets, len(order))
@@ -236,7 +236,7 @@ def arranged(
 
 
 def typed(emit: Emitter, term: ScaledTensor, codes: SSAValue | None = None) -> SSAValue:
-    """The term's `codes`, by default `unstretched`, with a type that has its grid."""
+    """Emits the term's `codes`, by default `unstretched`, with a type that has its grid."""
     codes = codes or unstretched(emit, term)
     cast = defining_op(codes)
     if isinstance(cast, StorageCastOp) and _has_grid(cast.input, term):
@@ -277,6 +277,6 @@ def _type_of(term: ScaledTensor) -> Attribute:
 
 
 def widened(low: int, high: int) -> tuple[int, int]:
-    """The range of the narrowest signed integer of any width that holds this one."""
+    """Gives the range of the narrowest signed integer of any width that holds this one."""
     limit = 1 << max(-low - 1, high, 1).bit_length()
     return -limit, limit - 1

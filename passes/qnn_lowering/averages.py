@@ -64,7 +64,7 @@ def _window_terms(
 def _taps(
     emit: FormulaEmitter, position: SSAValue, moves: WindowAxis, length: Size
 ) -> Iterator[tuple[SSAValue, SSAValue | None]]:
-    """Each index that the window reads along one axis, and whether it stands for padding."""
+    """Emits each index that the window reads along one axis, and whether it stands for padding."""
     start = emit.mul(position, moves.stride)
     for tap in range(moves.size):
         index = emit.add(start, tap * moves.dilation - moves.before)
@@ -90,7 +90,7 @@ def lower_mean(lowering: Lowering, op: MeanOp) -> SSAValue:
 
 
 def summed(x: Codes, length: int, add_up: Callable[[Accumulator], SSAValue]) -> Codes:
-    """Sums of `length` codes each."""
+    """Emits sums of `length` codes each."""
     low, high = min(x.low, 0) * length, max(x.high, 0) * length
     type = integer_type(0, largest_code(x) * length, at_least=32)
     total = add_up(Accumulator.sum(type, x.storage.is_signed))

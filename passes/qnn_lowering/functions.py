@@ -88,7 +88,7 @@ def lower_resize(lowering: Lowering, op: ResizeOp) -> SSAValue:
 def _tabulate(
     formula: Callable[[FormulaEmitter, SSAValue], SSAValue], inputs: Array, element: Attribute
 ) -> tuple[Array, Attribute]:
-    """What a formula gives for each of some integers, and the type of that."""
+    """Runs a formula on each of some integers. Gives the results, and their type."""
     results: list[SSAValue] = []
 
     def build(emit: Emitter, codes: SSAValue) -> SSAValue:

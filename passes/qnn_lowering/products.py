@@ -63,14 +63,14 @@ def lower_matmul(lowering: Lowering, op: MatmulOp) -> Codes:
 
 
 def paddable(emit: Emitter, codes: Codes) -> Codes:
-    """Equal codes, whose storage holds their one zero point."""
+    """Emits equal codes, whose storage holds their one zero point."""
     lowest, highest = codes.storage.full_range
     fits = codes.zero_point.size == 1 and lowest <= codes.zero_point.item() <= highest
     return codes if fits else without_zero_point(emit, codes)
 
 
 def without_zero_point(emit: Emitter, codes: Codes) -> Codes:
-    """Equal codes with the zero point 0. Constants of under 8 bits keep their width."""
+    """Emits equal codes with the zero point 0. Constants of under 8 bits keep their width."""
     if not codes.zero_point.any():
         return codes
     low, high = min(codes.low, 0), max(codes.high, 0)
@@ -87,7 +87,7 @@ def without_zero_point(emit: Emitter, codes: Codes) -> Codes:
 
 
 def largest_code(codes: Codes) -> int:
-    """The largest magnitude of a code, with or without its zero point."""
+    """Computes the largest magnitude of a code, with or without its zero point."""
     lowest, highest = codes.low + codes.zero_point.min(), codes.high + codes.zero_point.max()
     return max(
         -codes.low, codes.high, -int(lowest), int(highest), int(np.abs(codes.zero_point).max())
@@ -95,7 +95,7 @@ def largest_code(codes: Codes) -> int:
 
 
 def check_length(emit: Emitter, length: Size) -> Operation | None:
-    """The check that a sum of dynamic length is as short as its accumulator assumes."""
+    """Emits the check that a sum of dynamic length is as short as its accumulator assumes."""
     if isinstance(length, int):
         return None
     is_short = emit.compare("ule", length, MAX_DYNAMIC_LENGTH)
@@ -110,7 +110,7 @@ def _sums(
     weights: int,
     add_up: Callable[[Codes, Codes, Accumulator], SSAValue],
 ) -> Codes:
-    """`weights` says which factor is the one that may be constant."""
+    """Emits the sums and their bias. `weights` says which factor may be constant."""
     declared, scale, zero_point = grids_of(op.result.type)
     a, b = factors[1 - weights], without_zero_point(emit, factors[weights])
     axes = op.summed_axes(weights)
@@ -138,7 +138,7 @@ def _sums(
 
 
 def _magnitude_of_sums(emit: Emitter, b: Codes, axes: Sequence[int]) -> int:
-    """A bound on sum(|b|) along `axes`."""
+    """Computes a bound on sum(|b|) along `axes`."""
     length = emit.size_product([emit.size(b.value, axis) for axis in axes])
     check_length(emit, length)
     return max(-b.low, b.high) * (length if isinstance(length, int) else MAX_DYNAMIC_LENGTH)

@@ -35,7 +35,7 @@ class CastFormula(NamedTuple):
 
 
 def is_only_dequantized(op: QuantizeCastOp) -> bool:
-    """Such a `qcast` is lowered as part of its `dcast`: one loop, and no tensor of codes."""
+    """Whether a `qcast` is lowered as part of its `dcast`: one loop, and no tensor of codes."""
     user = op.result.get_user_of_unique_use()
     return isinstance(user, DequantizeCastOp) and user.parent is op.parent
 
@@ -120,7 +120,7 @@ def _tables(
 def apply_steps(
     emit: Emitter, value: SSAValue, quantized: UniformType, element: Attribute, *steps: CastFormula
 ) -> SSAValue:
-    """One loop that takes each element of `value` through `steps`."""
+    """Emits one loop that takes each element of `value` through `steps`."""
     value = ranked(emit, value)
     quantized.verify_container(value.type)
     blocks = quantized.blocks()

@@ -38,7 +38,7 @@ def run_casts(
 
 
 def evaluate_op(op: Operation, arrays: Sequence[Array], rounding: Rounding) -> Array:
-    """The op's result for the given operands, with codes for those of a quantized type."""
+    """Computes the op's result for the given operands, with codes for those of a quantized type."""
 
     def as_operand(emit: Emitter, argument: SSAValue, type: Attribute) -> SSAValue:
         stored = storage_of(type)
@@ -56,7 +56,7 @@ def evaluate_op(op: Operation, arrays: Sequence[Array], rounding: Rounding) -> A
 
 
 def codes_of_constant(op: QuantizeCastOp, values: Array) -> Array:
-    """The codes that the cast gives for an array of any shape."""
+    """Computes the codes that the cast gives for an array of any shape."""
 
     def cast(emit: Emitter, real: SSAValue) -> SSAValue:
         return emit.value(StorageCastOp(repeated(emit, op, [real])))

@@ -55,7 +55,7 @@ class PackedWeights:
         axis: int,
         signs: Array | None,
     ) -> "PackedWeights":
-        """The blocks of the constant `codes` lie along `axis`, and the rows along the other."""
+        """Packs constant codes whose blocks lie along `axis`, and their rows along the other."""
         storage, (blocks, size) = quantized.storage, quantized.blocks()[axis]
         rows = codes.get_shape()[1 - axis]
         offset = 0 if storage.float_format else -storage.full_range[0]
@@ -87,7 +87,7 @@ class PackedWeights:
     def weight(
         self, emit: ScalarEmitter, byte: SSAValue, lane: SSAValue, scale: SSAValue, zero: SSAValue
     ) -> SSAValue:
-        """The real value of one lane of a byte."""
+        """Emits the real value of one lane of a byte."""
         bits, code = self.storage.bits, emit.convert(byte, i32, is_signed=False)
         if self.lanes > 1:
             shifted = emit.shift_right(code, emit.mul(emit.convert(lane, i32), bits))
@@ -115,7 +115,7 @@ def can_be_packed(codes: DenseIntOrFPElementsAttr, quantized: UniformType, axis:
 def _packed(
     codes: Attribute, axis: int, shape: tuple[int, int, int], bits: int, offset: int
 ) -> bytes:
-    """A piece at a time, and straight into the bytes of the result, so as to hold no third copy."""
+    """Packs codes a piece at a time, straight into the result's bytes, to hold no third copy."""
     rows, blocks, run = shape
     lanes, stream = 8 // bits, io.BytesIO(bytes(rows * blocks * run))
     with stream.getbuffer() as buffer:

@@ -26,7 +26,7 @@ _QUICK_ELEMENTS = 2**24
 
 
 def constant_codes(value: SSAValue) -> Array | None:
-    """The elements of a constant, or its codes if it has a quantized type."""
+    """Gives the elements of a constant, or its codes if it has a quantized type."""
     for _ in range(2):
         if isinstance(cast := defining_op(value), StorageCastOp):
             value = cast.input
@@ -34,7 +34,7 @@ def constant_codes(value: SSAValue) -> Array | None:
 
 
 def read_codes(value: SSAValue) -> Array | None:
-    """The codes of a constant, signed or not as its type says. None if it is not a constant."""
+    """Reads the codes of a constant, signed or not as its type says. None if it is no constant."""
     codes, element = constant_codes(value), element_of(value.type)
     if codes is None or not isinstance(element, StoredType) or element.storage.float_format:
         return codes
@@ -42,7 +42,7 @@ def read_codes(value: SSAValue) -> Array | None:
 
 
 def splat_of(value: SSAValue) -> Array | None:
-    """The one number that a scalar or a tensor is known to hold, also inside a loop's body."""
+    """Finds the one number that a scalar or a tensor is known to hold, also in a loop's body."""
     if (values := constant_value(value)) is not None:
         # By their bits, since 0 and -0 are equal.
         bits = without_repeats(values).view(f"u{values.itemsize}")
@@ -66,7 +66,7 @@ def splat_of(value: SSAValue) -> Array | None:
 
 
 def computed_constant(value: SSAValue) -> Array | None:
-    """The elements of a constant, or of what a few small standard ops compute from constants."""
+    """Computes a value that is constant, or that a few small standard ops make from constants."""
     if (values := constant_value(value)) is not None:
         return values
     ops = _ops_behind(value, {}, _is_quick)
@@ -75,8 +75,8 @@ def computed_constant(value: SSAValue) -> Array | None:
 
 def value_of(value: SSAValue, given: Mapping[SSAValue, Array] | None = None) -> Array:
     """
-    The elements of a value that follows from constants and the `given` values, however long that
-    takes. Raises `NotConstant` if it needs anything else.
+    Computes the elements of a value that follows from constants and the `given` values, however
+    long that takes. Raises `NotConstant` if it needs anything else.
     """
     if (values := constant_value(value)) is not None:
         return values
@@ -121,7 +121,7 @@ def _is_lowered(op: Operation, count: int) -> bool:
 def _ops_behind(
     value: SSAValue, given: Mapping[SSAValue, Array], may_run: Callable[[Operation, int], bool]
 ) -> list[Operation] | None:
-    """The ops that `value` needs, in order. `may_run` gets each with the count of those seen."""
+    """Lists the ops that `value` needs, in order. `may_run` gets each, with the count so far."""
     ops: dict[Operation, None] = {}
     seen: set[Operation] = set()
     pending = [value]

@@ -11,20 +11,20 @@ from quantdialect.builder.values import all_ops, defined_values
 
 
 def operand_behind(scalar: SSAValue) -> SSAValue | None:
-    """The operand of a loop whose elements an argument of its body stands for."""
+    """Finds the operand of a loop whose elements an argument of its body stands for."""
     if not isinstance(scalar, BlockArgument) or (parent := scalar.block.parent_op()) is None:
         return None
     return parent.operands[scalar.index] if Structured.of(parent) else None
 
 
 def scalar_ops(op: Operation) -> list[Operation]:
-    """The steps of an elementwise op: its body, or itself if it works on whole tensors."""
+    """Lists the steps of an elementwise op: its body, or itself if it works on whole tensors."""
     loop = Structured.of(op)
     return list(loop.body.ops)[:-1] if loop else [op]
 
 
 def operands_of(op: Operation) -> list[SSAValue]:
-    """Its operands, and then the values from outside that its regions use, each once."""
+    """Lists an op's operands, and then the values from outside that its regions use, each once."""
     if not op.regions:
         return list(dict.fromkeys(op.operands))
     ops = all_ops(op)
@@ -34,21 +34,21 @@ def operands_of(op: Operation) -> list[SSAValue]:
 
 
 def before_widening(scalar: SSAValue) -> SSAValue:
-    """The float that `scalar` was widened from, which is the same number, or else itself."""
+    """Finds the float that `scalar` was widened from, which is the same number, or else itself."""
     while isinstance(op := scalar.owner, arith.ExtFOp):
         scalar = op.input
     return scalar
 
 
 def before_conversion(scalar: SSAValue) -> SSAValue:
-    """The float that `scalar` was widened or rounded from, or else itself."""
+    """Finds the float that `scalar` was widened or rounded from, or else itself."""
     while isinstance(op := scalar.owner, arith.ExtFOp | arith.TruncFOp):
         scalar = op.input
     return scalar
 
 
 def data_of(op: Operation) -> list[SSAValue]:
-    """The values whose elements the op reads, and not only their sizes."""
+    """Lists the values whose elements the op reads, and not only their sizes."""
     if isinstance(op, tensor.DimOp):
         return []
     if (loop := Structured.of(op)) is None:
@@ -59,14 +59,14 @@ def data_of(op: Operation) -> list[SSAValue]:
 
 
 def readers_of(value: SSAValue) -> list[Operation]:
-    """The ops of the value's own block that read its elements."""
+    """Lists the ops of the value's own block that read its elements."""
     block = value.owner if isinstance(value.owner, Block) else value.owner.parent
     users = (block and block.find_ancestor_op_in_block(use.operation) for use in value.uses)
     return [user for user in dict.fromkeys(users) if user and value in data_of(user)]
 
 
 class Dataflow:
-    """Which values of a function's block are constant, and which vary with its inputs."""
+    """Sorts the values of a function's block into constants and those that vary with its inputs."""
 
     def __init__(self, block: Block):
         self.block = block
@@ -80,9 +80,9 @@ class Dataflow:
                 self.constant.update(op.results)
 
     def inputs(self, op: Operation) -> list[SSAValue]:
-        """The tensors that `op` reads and that vary."""
+        """Lists the tensors that `op` reads and that vary."""
         return [value for value in data_of(op) if value in self.varying and is_tensor(value.type)]
 
     def ops(self) -> Iterator[Operation]:
-        """The ops that read something that varies, in order."""
+        """Lists the ops that read something that varies, in order."""
         return (op for op in self.block.ops if self.inputs(op))

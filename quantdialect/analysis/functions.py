@@ -28,7 +28,7 @@ class Clamp(NamedTuple):
 
 
 def clamp_of(value: SSAValue) -> Clamp:
-    """The constant bounds that the producer of `value` applies last, and to what."""
+    """Finds the constant bounds that the producer of `value` applies last, and to what."""
     op = defining_op(value)
     loop = op and Structured.of(op)
     is_in_body = loop is not None and not loop.reductions and len(loop.outputs) == 1
@@ -53,7 +53,7 @@ def _clamp_step(scalar: SSAValue) -> Clamp | None:
 
 
 def prelu_operands(select: Operation | None) -> tuple[SSAValue, SSAValue, SSAValue] | None:
-    """The scalars `x`, `slope` and `bound` of `x < bound ? x * slope : x`."""
+    """Reads the scalars `x`, `slope` and `bound` of `x < bound ? x * slope : x`."""
     if not isinstance(select, arith.SelectOp):
         return None
     compare, multiply = defining_op(select.cond), defining_op(select.lhs)
@@ -70,7 +70,7 @@ def activation_through(
     x: Array, y: Array, tolerance: float, slopes: Iterable[float] = ()
 ) -> Activation | None:
     """
-    The named function that takes each `x` to its `y`, or a leaky ReLU with one of `slopes`. A
+    Finds the named function that takes each `x` to its `y`, or a leaky ReLU with one of `slopes`. A
     function is known by its values, since producers spell each in several ways.
     """
     candidates = [Activation(name) for name in Function if name != Function.LEAKY_RELU]
@@ -87,7 +87,7 @@ class WeightedGather(NamedTuple):
 
 
 def linear_resizing(shape: Shape, taps: Sequence[WeightedGather]) -> Coordinates | None:
-    """The coordinates of the linear resize that gives each element the weight that `taps` do."""
+    """Finds the coordinates of the linear resize that weights each element as `taps` do."""
     for coordinates in Coordinates:
         corners = _corners(shape, {a: len(v) for a, v in taps[0].indices.items()}, coordinates)
         if all(
@@ -116,7 +116,7 @@ def _corners(
 
 
 def _weight_at(place: WeightedGather, taps: Sequence[WeightedGather]) -> Array:
-    """For each result, the weight that `taps` give in all to the element that `place` reads."""
+    """Adds up, for each result, the weights that `taps` give to the element that `place` reads."""
     total = np.zeros(())
     for indices, weights in taps:
         for axis, vector in indices.items():

@@ -48,7 +48,7 @@ _REDUCTIONS: dict[type, Kind] = {Extremum: Kind.MOVE, Sum: Kind.SUM, Product: Ki
 
 
 def _is_neutral(filler: SSAValue) -> bool:
-    """Every grid holds zero, and the lowest float only ever loses to a maximum."""
+    """Whether a filler fits any grid: zero, or the lowest float, which loses to every maximum."""
     values = splat_of(filler)
     if values is None or not is_float(values.dtype):
         return False

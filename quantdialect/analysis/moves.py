@@ -84,7 +84,7 @@ class Move:
 
     @property
     def axis_map(self) -> dict[int, int]:
-        """For each axis of the sources whose indices stay as they are, the result's axis."""
+        """The result's axis for each axis of the sources whose indices stay as they are."""
         op, source = self.op, self.sources[0]
         if self.kind is Movement.GATHER or any(is_unranked(v.type) for v in (source, self.result)):
             return {}
@@ -125,7 +125,7 @@ class Move:
         )
 
     def constant_indices(self) -> dict[int, Array] | None:
-        """For a gather by one constant vector for each of some axes, those vectors."""
+        """Reads the vectors of a gather that has one constant vector for each of some axes."""
         if self.kind is not Movement.GATHER or (loop := self.loop) is None:
             return None
         read, vectors = loop.yielded[0].owner, dict[int, Array]()
@@ -167,7 +167,7 @@ def _axes_of_copy(loop: Structured, number: int) -> dict[int, int]:
 
 
 def _lone_parts(op: tensor.CollapseShapeOp | tensor.ExpandShapeOp, parts: Shape) -> dict[int, int]:
-    """For each merged axis that has only one part longer than 1, that part."""
+    """Maps each merged axis that has only one part longer than 1 to that part."""
     lone: dict[int, int] = {}
     for whole, group in enumerate(reassociation_of(op)):
         if len(long := [axis for axis in group if parts[axis] != 1] or group[:1]) == 1:

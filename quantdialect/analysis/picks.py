@@ -42,19 +42,19 @@ def picks_of(loop: Structured) -> tuple[SSAValue, list[Pick]]:
         picks.insert(0, Pick(*_PICKS[type(op)], operand))
     has_effects = any(not op.results for op in list(loop.body.ops)[:-1])
     if not picks or has_effects or len(loop.outputs) != 1 or value not in loop.body.args:
-        raise Mismatch("it is no chain of maxima and minima")
+        raise Mismatch
     return value, picks
 
 
 def broadcast_operand(loop: Structured, scalar: SSAValue) -> SSAValue:
-    """The input that a scalar of the body stands for, if it is read as NumPy broadcasts it."""
+    """Finds the input behind a scalar of the body, if it is read as NumPy broadcasts it."""
     arguments: list[SSAValue] = list(loop.body.args[:-1])
     if scalar not in arguments or not is_tensor(loop.inputs[arguments.index(scalar)].type):
-        raise Mismatch("it reads a scalar from outside")
+        raise Mismatch
     number, results = arguments.index(scalar), loop.loops_of(-1)
     shape, own = shape_of(loop.inputs[number].type), loop.loops_of(number)
     aligned = zip(own[::-1], results[::-1], shape[::-1], strict=False)
     is_aligned = all(each == result or size == 1 for each, result, size in aligned)
     if None in results or len(own) > len(results) or not is_aligned:
-        raise Mismatch("it transposes an input")
+        raise Mismatch  # It transposes an input.
     return loop.inputs[number]

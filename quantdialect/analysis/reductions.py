@@ -86,7 +86,7 @@ def is_reduction(op: Operation) -> bool:
 
 
 def picks_greater(op: Operation) -> bool | None:
-    """True for a maximum and False for a minimum, also if written as a comparison and a select."""
+    """Gives True for a maximum and False for a minimum, also if written as `cmpf` and `select`."""
     if isinstance(op, arith.MaximumfOp | arith.MaxnumfOp | arith.MinimumfOp | arith.MinnumfOp):
         return isinstance(op, arith.MaximumfOp | arith.MaxnumfOp)
     if not isinstance(op, arith.SelectOp) or not isinstance(test := op.cond.owner, arith.CmpfOp):

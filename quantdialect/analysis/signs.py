@@ -44,7 +44,7 @@ def signs_applied_to(value: SSAValue, axis: int, size: int) -> SignedBlocks | No
 
 
 def _only_reshape_of(value: SSAValue, shape: list[int]) -> SSAValue | None:
-    """The result of a value's only use, if that reshapes it to `shape`."""
+    """Finds the result of a value's only use, if that reshapes it to `shape`."""
     user = value.get_user_of_unique_use()
     if not isinstance(user, RESHAPES) or is_unranked((result := user.results[0]).type):
         return None
@@ -52,7 +52,7 @@ def _only_reshape_of(value: SSAValue, shape: list[int]) -> SSAValue | None:
 
 
 def _factors_of(loop: Structured, view: SSAValue) -> tuple[int, int] | None:
-    """The input numbers of `view` and of its factor, if the loop yields their product."""
+    """Finds the input numbers of `view` and of its factor, if the loop yields their product."""
     if not isinstance(multiply := loop.yielded[0].owner, arith.MulfOp):
         return None
     numbers: dict[SSAValue, int] = {x: number for number, x in enumerate(loop.body.args[:-1])}

@@ -81,7 +81,7 @@ def _tensor(value: SSAValue, axes: Axes) -> _Use:
 
 
 def _operand(loop: Structured, number: int, axes: Axes) -> _Use:
-    """An operand of a loop whose result has those `axes`."""
+    """Gives an operand of a loop whose result has those `axes`."""
     of_loop = dict(zip(loop.loops_of(-1), axes, strict=True))
     value, loops = loop.op.operands[number], loop.loops_of(number)
     if any(
@@ -107,7 +107,7 @@ class _Matcher:
         self._element = element
 
     def computation(self, use: _Use, kind: type[Operation] | None = None) -> list[_Use] | None:
-        """The operands of the op that computes each element, if it is of that kind or a maximum."""
+        """Finds the operands of the op that computes each element: one of `kind`, or a maximum."""
         outer = self._source(use)
         use = self._source(self._inside(outer) or outer)
         op = defining_op(use.value)
@@ -118,7 +118,7 @@ class _Matcher:
         return [self._source(use._replace(value=operand)) for operand in op.operands[-2:]]
 
     def quotient(self, use: _Use) -> list[_Use]:
-        """The `a` and `b` of `a / b`, or of `a` times the reciprocal of `b`."""
+        """Reads the `a` and `b` of `a / b`, or of `a` times the reciprocal of `b`."""
         if operands := self.computation(use, arith.DivfOp):
             return operands
         factors = self.computation(use, arith.MulfOp) or []
@@ -130,7 +130,7 @@ class _Matcher:
         raise Mismatch
 
     def unshifted(self, exponent: _Use, along: Axes) -> _Use:
-        """The `x` of `x - max(x)`. Any other exponent is the softmax's input itself."""
+        """Reads the `x` of `x - max(x)`. Any other exponent is the softmax's input itself."""
         matched = {*self.ops}
         if difference := self.computation(exponent, arith.SubfOp):
             x, largest = difference
@@ -157,7 +157,7 @@ class _Matcher:
         return self._source(_operand(found.loop, found.input, use.axes))
 
     def _inside(self, use: _Use) -> _Use | None:
-        """The scalar that an elementwise loop yields."""
+        """Finds the scalar that an elementwise loop yields."""
         op = defining_op(use.value)
         loop = Structured.of(op) if op and len(op.results) == 1 else None
         if loop is None or loop.reductions:

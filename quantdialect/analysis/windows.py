@@ -30,7 +30,7 @@ class Slide(NamedTuple):
 
 
 def sliding_axes(loop: Structured, operand: int) -> list[int]:
-    """The axes of an operand that are indexed by neither a loop of their own nor 0."""
+    """Finds the axes of an operand that are indexed by neither a loop of their own nor 0."""
     return [
         axis
         for axis, index in enumerate(loop.maps[operand].results)
@@ -39,7 +39,7 @@ def sliding_axes(loop: Structured, operand: int) -> list[int]:
 
 
 def slides_of(loop: Structured, operand: int) -> dict[int, Slide]:
-    """How a window moves along each of an operand's `sliding_axes`."""
+    """Reads how a window moves along each of an operand's `sliding_axes`."""
     indices, reductions = loop.coefficients(operand), loop.reductions
     return {axis: _slide(indices[axis], reductions) for axis in sliding_axes(loop, operand)}
 
@@ -49,12 +49,12 @@ def _slide(index: LinearIndex | None, reductions: Sequence[int]) -> Slide:
     positions = [(loop, step) for loop, step in steps.items() if loop not in reductions]
     offsets = [(loop, step) for loop, step in steps.items() if loop in reductions]
     if not index or index.start or len(positions) != 1 or len(offsets) > 1 or min(index.steps) < 0:
-        raise Mismatch("it has an index that is no sliding window")
+        raise Mismatch
     return Slide(*positions[0], *(offsets[0] if offsets else (None, 1)))
 
 
 def pooling_layout(loop: Structured, operand: int, slides: Mapping[int, Slide]) -> str:
-    """The layout of an operand that the loop pools. The first axis without a window is N."""
+    """Finds the layout of an operand that the loop pools. The first axis without a window is N."""
     indices = loop.loops_of(operand)
     loops = [slides[axis].position if axis in slides else n for axis, n in enumerate(indices)]
     offsets = sorted(slide.offset for slide in slides.values() if slide.offset is not None)
@@ -64,25 +64,25 @@ def pooling_layout(loop: Structured, operand: int, slides: Mapping[int, Slide]) 
         or len(slides) not in SPATIAL_LETTERS
         or len(indices) != len(slides) + 2
     ):
-        raise Mismatch("its loops are not those of a pooling")
+        raise Mismatch
     spatial, others = iter(SPATIAL_LETTERS[len(slides)]), iter("NC")
     return "".join(next(spatial if axis in slides else others) for axis in range(len(indices)))
 
 
 def reduced_axes(loop: Structured, operand: int) -> list[int]:
-    """The whole axes of an operand that the loop reduces, if it keeps the others in order."""
+    """Finds the whole axes of an operand that the loop reduces, if it keeps the others in order."""
     loops = loop.loops_of(operand)
     kept = [each for each in loops if each not in loop.reductions]
     if kept != loop.loops_of(-1) or {*loops} != {*range(loop.loops)} or len(loops) != loop.loops:
-        raise Mismatch("it does not reduce whole axes")
+        raise Mismatch
     return sorted(loops.index(each) for each in loop.reductions)
 
 
 def bare_window(loop: Structured, slides: Mapping[int, Slide]) -> dict[int, WindowAxis]:
-    """The window along each axis of `slides`, over the image as the loop gets it."""
+    """Gives the window along each axis of `slides`, over the image as the loop gets it."""
     sizes = {a: 1 if s.offset is None else loop.sizes[s.offset] for a, s in slides.items()}
     if min(sizes.values()) < 1:
-        raise Mismatch("its window is dynamic or empty")
+        raise Mismatch
     return {axis: WindowAxis(sizes[axis], s.stride, s.dilation) for axis, s in slides.items()}
 
 
@@ -90,15 +90,15 @@ def window_over(
     loop: Structured, image: SSAValue, slides: Mapping[int, Slide], padding_code: int
 ) -> tuple[SSAValue, list[WindowAxis]] | None:
     """
-    The image before it was padded with that code, cropped or spread, and a window along the axes
-    of `slides` that reads it as the loop does. None if one of those axes is dynamic.
+    Finds the image before it was padded with that code, cropped or spread, and a window along the
+    axes of `slides` that reads it as the loop does. None if one of those axes is dynamic.
     """
     window = bare_window(loop, slides)
     counts = {axis: loop.sizes[slide.position] for axis, slide in slides.items()}
     if any(DYNAMIC in (shape_of(image.type)[axis], counts[axis]) for axis in slides):
         return None
     if 0 in counts.values():
-        raise Mismatch("its result is empty")
+        raise Mismatch
 
     for step in (_before_padding, _before_cropping, _before_spreading):
         image = step(image, window, padding_code) or image

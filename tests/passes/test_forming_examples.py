@@ -10,7 +10,7 @@ from quantdialect.builder.shapes import DYNAMIC, element_of, shape_of
 
 from support import ROOT
 
-TOPICS = ["averages", "elementwise", "functions", "moves", "products", "stablehlo"]
+TOPICS = ["elementwise", "functions", "moves", "products", "reductions", "stablehlo"]
 DYNAMIC_SIZE = 3
 
 

@@ -133,7 +133,7 @@ func.func @constants_alone() -> tensor<2xf32> {
   return %y : tensor<2xf32>
 }
 
-func.func @functions(%a: tensor<2x!wide>, %b: tensor<2x!i32>) -> (tensor<2x!q>, tensor<2x!q>) {
+func.func @functions(%a: tensor<2x!wide>, %b: tensor<2x!i32>) -> (tensor<2x!q>, tensor<2x!q>, tensor<2x!q>) {
   %x = quant.dcast %a : tensor<2x!wide> to tensor<2xf32>
   // expected-warning @below {{it is no named activation, and a table would take more than 8 bits}}
   %sine = math.sin %x : tensor<2xf32>
@@ -142,7 +142,10 @@ func.func @functions(%a: tensor<2x!wide>, %b: tensor<2x!i32>) -> (tensor<2x!q>, 
   // expected-warning @below {{an activation takes at most 16 bits}}
   %tanh = math.tanh %y : tensor<2xf32>
   %1 = quant.qcast %tanh : tensor<2xf32> to tensor<2x!q>
-  return %0, %1 : tensor<2x!q>, tensor<2x!q>
+  // expected-warning @below {{a table of more than 8 bits would be too large}}
+  %cosine = math.cos %x : tensor<2xf32>
+  %2 = quant.qcast %cosine {rounding = "up"} : tensor<2xf32> to tensor<2x!q>
+  return %0, %1, %2 : tensor<2x!q>, tensor<2x!q>, tensor<2x!q>
 }
 
 #same = affine_map<(i) -> (i)>

@@ -6,6 +6,7 @@
 !q = !quant.uniform<i8:f32, 0.5>
 !wide = !quant.uniform<i16:f32, 0.5>
 !two_axes = !quant.uniform<i8:f32:{0:1, 1:1}, {{0.5, 0.25}, {0.125, 1.0}}>
+!rows = !quant.uniform<i8:f32:0, {0.5:1, 0.5:2}>
 module attributes {numerics.runtime = "onnxruntime"} {
   func.func @elementwise(%a: !wide, %b: !q) -> (!wide, !wide, !wide, !wide, !wide, f32) {
     %x = quant.dcast %a : !wide to f32
@@ -38,6 +39,22 @@ module attributes {numerics.runtime = "onnxruntime"} {
     // expected-warning @below {{no type has its grid, which changes along several axes}}
     %y = quant.qcast %turned : tensor<2x2xf32> to tensor<2x2x!two_axes>
     return %y : tensor<2x2x!two_axes>
+  }
+
+  func.func @softmax_over_several_grids(%a: tensor<2x?x!rows>) -> tensor<2x?x!q> {
+    %x = quant.dcast %a : tensor<2x?x!rows> to tensor<2x?xf32>
+    %powers = math.exp %x : tensor<2x?xf32>
+    %zero = arith.constant dense<0.0> : tensor<f32>
+    %sum = linalg.reduce ins(%powers : tensor<2x?xf32>) outs(%zero : tensor<f32>) dimensions = [0, 1]
+      (%term: f32, %so_far: f32) {
+        %next = arith.addf %term, %so_far : f32
+        linalg.yield %next : f32
+      }
+    %divisors = linalg.broadcast ins(%sum : tensor<f32>) outs(%x : tensor<2x?xf32>) dimensions = [0, 1]
+    // expected-warning @below {{its scale varies along axes that are merged with a dynamic one}}
+    %shares = arith.divf %powers, %divisors : tensor<2x?xf32>
+    %0 = quant.qcast %shares : tensor<2x?xf32> to tensor<2x?x!q>
+    return %0 : tensor<2x?x!q>
   }
 
   func.func @as_a_sum_node(%a: tensor<2x!q>, %b: tensor<2x!q>) -> tensor<2x!q> {

@@ -64,8 +64,8 @@ func.func @insertion(%a: tensor<2x!a>) -> tensor<4x!a> {
 }
 
 // CHECK-LABEL: @gather
-// CHECK: tensor.extract {{.*}} : tensor<4xi8>
-// CHECK-NOT: qnn.
+// CHECK-NEXT: qnn.take %a {axes = array<i64: 0>, indices = [array<i64: 3, 0, 2>]}
+// CHECK-NEXT: return
 func.func @gather(%a: tensor<4x!a>) -> tensor<3x!a> {
   %x = quant.dcast %a : tensor<4x!a> to tensor<4xf32>
   %places = arith.constant dense<[3, 0, 2]> : tensor<3xi32>

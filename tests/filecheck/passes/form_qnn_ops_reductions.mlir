@@ -1,6 +1,6 @@
 // RUN: quant-opt %s --form-qnn-ops=explain --verify-diagnostics | filecheck %s
 
-// Sums, means and average pools.
+// Sums, means, pools and maxima.
 
 !x = !quant.uniform<i8:f32, 0.5:2>
 !y = !quant.uniform<i8:f32, 0.75:-3>
@@ -72,4 +72,56 @@ func.func @average_pool(%q: tensor<1x4x1x!x>) -> (tensor<1x2x1x!y>, tensor<1x2x1
   %with = arith.divf %sums, %size : tensor<1x2x1xf32>
   %z = quant.qcast %with : tensor<1x2x1xf32> to tensor<1x2x1x!y>
   return %y, %z : tensor<1x2x1x!y>, tensor<1x2x1x!y>
+}
+
+// CHECK-LABEL: @max_pool
+// CHECK-NEXT: qnn.max_pool %q {layout = "NCHW"
+// CHECK-NEXT: qnn.requantize
+func.func @max_pool(%q: tensor<1x1x3x3x!x>) -> tensor<1x1x2x2x!y> {
+  %x = quant.dcast %q : tensor<1x1x3x3x!x> to tensor<1x1x3x3xf32>
+  %lowest = arith.constant 0xFF800000 : f32
+  %padded = tensor.pad %x low[0, 0, 0, 0] high[0, 0, 1, 1] {
+  ^bb0(%n: index, %c: index, %i: index, %j: index):
+    tensor.yield %lowest : f32
+  } : tensor<1x1x3x3xf32> to tensor<1x1x4x4xf32>
+  %window = tensor.empty() : tensor<2x2xf32>
+  %start = arith.constant dense<0xFF800000> : tensor<1x1x2x2xf32>
+  %largest = linalg.pooling_nchw_max {strides = dense<2> : tensor<2xi64>, dilations = dense<1> : tensor<2xi64>}
+    ins(%padded, %window : tensor<1x1x4x4xf32>, tensor<2x2xf32>) outs(%start : tensor<1x1x2x2xf32>) -> tensor<1x1x2x2xf32>
+  %y = quant.qcast %largest : tensor<1x1x2x2xf32> to tensor<1x1x2x2x!y>
+  return %y : tensor<1x1x2x2x!y>
+}
+
+// CHECK-LABEL: @maximum_as_a_select
+// CHECK-NEXT: qnn.reduce_max %q {axes = array<i64: 1>}
+// CHECK-NEXT: return
+func.func @maximum_as_a_select(%q: tensor<2x4x!x>) -> tensor<2x!x> {
+  %x = quant.dcast %q : tensor<2x4x!x> to tensor<2x4xf32>
+  %start = arith.constant dense<0xFF800000> : tensor<2xf32>
+  %largest = linalg.reduce ins(%x : tensor<2x4xf32>) outs(%start : tensor<2xf32>) dimensions = [1]
+    (%element: f32, %so_far: f32) {
+      %is_greater = arith.cmpf ogt, %element, %so_far : f32
+      %next = arith.select %is_greater, %element, %so_far : f32
+      linalg.yield %next : f32
+    }
+  %y = quant.qcast %largest : tensor<2xf32> to tensor<2x!x>
+  return %y : tensor<2x!x>
+}
+
+// Rounding keeps the order, so a sum is rounded first, and the maximum taken of codes.
+// CHECK-LABEL: @maximum_of_a_sum
+// CHECK-NEXT: qnn.add %a, %b
+// CHECK-NEXT: qnn.reduce_max
+func.func @maximum_of_a_sum(%a: tensor<2x4x!x>, %b: tensor<2x4x!y>) -> tensor<2x!y> {
+  %lhs = quant.dcast %a : tensor<2x4x!x> to tensor<2x4xf32>
+  %rhs = quant.dcast %b : tensor<2x4x!y> to tensor<2x4xf32>
+  %sum = arith.addf %lhs, %rhs : tensor<2x4xf32>
+  %start = arith.constant dense<0xFF800000> : tensor<2xf32>
+  %largest = linalg.reduce ins(%sum : tensor<2x4xf32>) outs(%start : tensor<2xf32>) dimensions = [1]
+    (%element: f32, %so_far: f32) {
+      %next = arith.maximumf %element, %so_far : f32
+      linalg.yield %next : f32
+    }
+  %y = quant.qcast %largest : tensor<2xf32> to tensor<2x!y>
+  return %y : tensor<2x!y>
 }
