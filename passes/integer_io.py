@@ -17,6 +17,7 @@ from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import element_of
 from quantdialect.builder.values import defining_op, live_ops
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp
+from quantdialect.passes.qnn_forming.onnxruntime.choices import watching_session_choices
 from quantdialect.passes.simplification.moves import dequantize_after, quantize_before
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.rewriting.retyping import cancel_storage_casts, referenced_names
@@ -32,19 +33,23 @@ class IntegerIoPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         called = referenced_names(op.body.walk())
         erase_dead_ops(op)
-        for function in live_ops(op, func.FuncOp):
-            end = function.get_return_op()
-            if end is None or len(function.body.blocks) > 1 or function.sym_name.data in called:
-                continue
-            for number, result in enumerate(end.operands):
-                if _is_float(result) and not _return_codes(end, number):
-                    warn(function, f"keeps result {number} as floats: no dequantize makes it")
-            for number, argument in enumerate(function.args):
-                if _is_float(argument) and not _take_codes(function, argument):
-                    warn(function, f"keeps input {number} as floats: it has no single quantize")
-            inputs = [argument.type for argument in function.args]
-            function.function_type = FunctionType.from_lists(inputs, end.operand_types)
-        cancel_storage_casts(op)
+        with watching_session_choices(op, self.name):
+            for function in live_ops(op, func.FuncOp):
+                end, is_called = function.get_return_op(), function.sym_name.data in called
+                if end is not None and len(function.body.blocks) == 1 and not is_called:
+                    _use_codes(function, end)
+            cancel_storage_casts(op)
+
+
+def _use_codes(function: func.FuncOp, end: func.ReturnOp) -> None:
+    for number, result in enumerate(end.operands):
+        if _is_float(result) and not _return_codes(end, number):
+            warn(function, f"keeps result {number} as floats: no dequantize makes it")
+    for number, argument in enumerate(function.args):
+        if _is_float(argument) and not _take_codes(function, argument):
+            warn(function, f"keeps input {number} as floats: it has no single quantize")
+    inputs = [argument.type for argument in function.args]
+    function.function_type = FunctionType.from_lists(inputs, end.operand_types)
 
 
 def _is_float(value: SSAValue) -> bool:

@@ -10,6 +10,7 @@ from xdsl.pattern_rewriter import GreedyRewritePatternApplier, PatternRewriteWal
 from quantdialect.builder.editing import erase_dead_ops
 from quantdialect.params import Rounding
 from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
+from quantdialect.passes.qnn_forming.onnxruntime.choices import watching_session_choices
 from quantdialect.passes.quant_lowering.folding import settle_rounding
 from quantdialect.passes.simplification.moves import HoistQuantize, MeasureCodes, SinkDequantize
 from quantdialect.passes.simplification.round_trips import CancelRoundTrip
@@ -32,8 +33,9 @@ class SimplifyQuantCastsPass(ModulePass):
         ConvertFakeQuantPass().apply(ctx, op)
         cancel = CancelRoundTrip(Rounding(self.rounding))
         patterns: list[RewritePattern] = [cancel, SinkDequantize(), HoistQuantize(), MeasureCodes()]
-        PatternRewriteWalker(GreedyRewritePatternApplier(patterns)).rewrite_module(op)
+        with watching_session_choices(op, self.name):
+            PatternRewriteWalker(GreedyRewritePatternApplier(patterns)).rewrite_module(op)
+            cancel_storage_casts(op)
+            erase_dead_ops(op)
         if cancel.has_assumed_the_default:
             settle_rounding(op, Rounding(self.rounding))
-        cancel_storage_casts(op)
-        erase_dead_ops(op)

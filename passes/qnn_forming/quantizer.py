@@ -1,10 +1,10 @@
 """What a `qcast` makes of a float value, computed without floats."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from xdsl.dialects import tensor
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from quantdialect.analysis.mismatch import Mismatch, having_matched
 from quantdialect.analysis.moves import Move
@@ -94,6 +94,10 @@ class CastFormer:
         if not (mode := self._op.rounding_mode()).is_nearest:
             raise Unfusable(f"it rounds {mode}, and fixed point rounds to nearest")
 
+    def _check_kernel_is_used(self, ops: Iterable[Operation]) -> None:
+        if not self._forming.in_floats.isdisjoint(ops):
+            raise Unfusable("the runtime computes it in floats")
+
     def _rounded_sum(self, value: SSAValue) -> AffineSum:
         self._check_mode()
         return self._forming.sum(value)
@@ -151,6 +155,7 @@ class CastFormer:
         self._check_mode()
         emit, function = self._emit, CodeFunction(value, self._forming)
         with having_matched(function.ops):
+            self._check_kernel_is_used(function.ops)
             if function.argument.storage.bits > 16:
                 raise Unfusable("an activation takes at most 16 bits")
             name, slope = function.activation(self._quantized.scale_array.min())
@@ -184,6 +189,7 @@ class CastFormer:
         emit, (input, axes, ops) = self._emit, softmax_of(value)
         with having_matched(ops):
             self._check_mode()
+            self._check_kernel_is_used(ops)
             term = single_term(emit, self._forming.sum(input), sizes := emit.sizes(input))
             codes, first = tensor_of(emit, term, sizes), axes[0]
             if shape_of(codes.type) != shape_of(value.type):

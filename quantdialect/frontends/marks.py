@@ -123,6 +123,10 @@ def marked_name(attributes: DictionaryAttr) -> str | None:
     return next((name.data for name in names if isinstance(name, StringAttr)), None)
 
 
+def comes_from_onnx(function: func.FuncOp) -> bool:
+    return any("onnx.name" in attributes.data for attributes in function.res_attrs or ())
+
+
 def input_names(function: func.FuncOp) -> list[str]:
     """Names each input as its producer does, or else as the text does, or else `arg0` and so on."""
     marked = dict(enumerate(map(marked_name, function.arg_attrs or ())))

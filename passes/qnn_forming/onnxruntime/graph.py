@@ -71,8 +71,7 @@ class GraphNode:
     @property
     def computes(self) -> bool:
         """Whether it does more than move, compare and choose elements."""
-        inner = (each for op in self.ops for each in op.walk())
-        return any(isinstance(op, _ARITHMETIC) or op.name.startswith("math.") for op in inner)
+        return any(map(does_arithmetic, self.ops))
 
     @property
     def sums(self) -> bool:
@@ -93,6 +92,10 @@ class GraphNode:
         """Changes the ops alone. `value` must come before them."""
         ops = set(self.ops)
         input.result.replace_uses_with_if(value, lambda use: use.operation in ops)
+
+
+def does_arithmetic(op: Operation) -> bool:
+    return any(isinstance(each, _ARITHMETIC) or each.name.startswith("math.") for each in op.walk())
 
 
 def read_graph(root: Operation) -> list[GraphNode]:

@@ -1,6 +1,7 @@
 """The rewrites of ONNX Runtime's default session that change values."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from xdsl.dialects import math as math_ops
@@ -15,7 +16,7 @@ from quantdialect.builder.reductions import Accumulator, reduce
 from quantdialect.builder.shapes import element_of
 from quantdialect.builder.values import constant_value, defining_op, live_ops
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
-from quantdialect.dialect.onnx_nodes import NodeMark
+from quantdialect.dialect.onnx_nodes import NODE_MARK, NodeMark
 from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.params import Rounding, Storage
 from quantdialect.rewriting.casts import cast_pair, codes_of
@@ -45,6 +46,14 @@ def drop_neutral_ops(root: Operation) -> None:
 
 def merge_double_pairs(root: Operation) -> None:
     """Two pairs of casts in a row become one, on the range that both have."""
+    for first, second, type in double_pairs(root):
+        merged = Emitter.before(second).insert(QuantizeCastOp(first.input, type, rounding=_EVEN))
+        merged.attributes[NODE_MARK] = second.attributes[NODE_MARK]
+        replace(second, merged.result)
+
+
+def double_pairs(root: Operation) -> Iterator[tuple[QuantizeCastOp, QuantizeCastOp, UniformType]]:
+    """Yields the two quantizers of the pairs that the session merges, and their one type."""
     for second in live_ops(root, QuantizeCastOp):
         middle = defining_op(second.input)
         first = defining_op(middle.input) if isinstance(middle, DequantizeCastOp) else None
@@ -59,11 +68,7 @@ def merge_double_pairs(root: Operation) -> None:
             and not (marks[0].is_shared or marks[1].is_shared)
             and (type := _overlap(element_of(first.result.type), element_of(second.result.type)))
         ):
-            merged = Emitter.before(second).insert(
-                QuantizeCastOp(first.input, type, rounding=_EVEN)
-            )
-            marks[2].store(merged)
-            replace(second, merged.result)
+            yield first, second, type
 
 
 def _overlap(a: object, b: object) -> UniformType | None:

@@ -31,6 +31,7 @@ from quantdialect.passes.qnn_forming.onnxruntime.groups import (
     source,
 )
 from quantdialect.passes.qnn_forming.onnxruntime.limits import why_floats_differ, why_layout_matters
+from quantdialect.passes.qnn_forming.onnxruntime.unmarked import restore_marks
 from quantdialect.passes.qnn_forming.sums import FormingState
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.support.diagnostics import blame
@@ -50,6 +51,7 @@ class Session:
 
     def prepare(self, ctx: Context) -> None:
         """Rewrites the module as the session does, and marks what cannot have its bits."""
+        restore_marks(self._module)
         rewrites.drop_neutral_ops(self._module)
         rewrites.merge_double_pairs(self._module)
         self._nodes = read_graph(self._module)
@@ -95,7 +97,8 @@ class Session:
             self._kernels.append(node.ops[0])
         elif cause := why_floats_differ(node):
             _refuse(node.ops[0], cause)
-        elif node.computes:
+        # The float sigmoid is the very function that fills its kernel's table.
+        elif node.computes and node.kind != "Sigmoid":
             self._forming.in_floats.update(node.ops)
             if block := _rounding_block(node):
                 x = node.inputs[0].inputs[0] if node.fact("transA") else node.inputs[0]
@@ -107,7 +110,6 @@ class Session:
         inputs = [before_padding(node.inputs[0])] if is_pool else node.inputs
         sides = [side for side in (*map(source, inputs), sink(node)) if side and side.is_per_tensor]
         storages = {side.storage for side in sides}
-        # The float sigmoid is the very function that fills the kernel's table.
         has_one_type = len(storages) == 1 or node.kind == "Sigmoid"
         if len(sides) <= len(inputs) or not storages <= {"i8", "u8"} or not has_one_type:
             return False

@@ -6,10 +6,10 @@ import pytest
 from quantized_graphs import QuantizedGraph, onnx, onnxruntime
 
 import quantdialect
-from quantdialect.passes import IntegerIoPass
+from quantdialect.passes import IntegerIoPass, SimplifyQuantCastsPass
 
 from effort import ROUNDS
-from support import assert_same
+from support import DATA, assert_same
 
 U8, I8, ZERO = np.uint8(120), np.int8(-20), np.uint8(0)
 STEP = np.float32(0.1) * np.float32(0.004)
@@ -361,10 +361,85 @@ def test_integer_io_keeps_the_types_and_the_bits(formed_first_for, tmp_path):
 def test_a_real_product_that_comes_from_no_graph_has_the_kernel_of_a_matmul(tmp_path):
     g = built(EXACT["real matmul"])
     ((_, expected),) = compared(g, tmp_path)
-    module = quantdialect.load(g.save(tmp_path))
+    module = quantdialect.parse(str(quantdialect.load(g.save(tmp_path))).replace("onnx.", "other."))
+    assert_same(quantdialect.Program(module, runtime="onnxruntime")(*g.feeds.values()), expected)
+
+
+def softmax_by_hand(g):
+    powers = g.node("Exp", g.matrix())
+    return g.pair(
+        g.node("Div", powers, g.node("ReduceSum", powers, np.array([1]))), 1 / 255.9, ZERO
+    )
+
+
+def test_a_softmax_written_by_hand_does_not_get_the_kernel(tmp_path):
+    """The kernel would multiply by 255 in place of 255.9."""
+    ((actual, expected),) = compared(built(softmax_by_hand), tmp_path)
+    assert_same(actual, expected)
+
+
+def simplified(module):
+    SimplifyQuantCastsPass().apply(quantdialect.make_context(), module)
+
+
+def with_integer_io(module):
+    IntegerIoPass().apply(quantdialect.make_context(), module)
+
+
+def unmarked(module):
+    """As version 0.1 saved it."""
     for op in module.walk():
         op.attributes.pop("onnx.node", None)
-    assert_same(quantdialect.Program(module, runtime="onnxruntime")(*g.feeds.values()), expected)
+
+
+def changed(change, name, folder):
+    g = built({**EXACT, **FLOAT_SUMS, **{k: case for k, (case, _) in REFUSED.items()}}[name])
+    change(module := quantdialect.load(g.save(folder)))
+    return g, quantdialect.Program(module, runtime="onnxruntime")
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        (simplified, "conv between moves"),
+        (simplified, "add of moves"),
+        (unmarked, "int8 conv"),
+        (unmarked, "two pairs"),
+        (unmarked, "gemm with any bias"),
+        (unmarked, "real matmul and add"),
+    ],
+)
+def test_changed_ir_keeps_the_bits(change, name, tmp_path):
+    g, program = changed(change, name, tmp_path)
+    ((_, expected),) = compared(g, tmp_path)
+    assert_same(program(*g.feeds.values()), expected)
+
+
+@pytest.mark.parametrize(
+    ("change", "name", "remedy"),
+    [
+        (simplified, "add and a flatten", "before that pass"),
+        (simplified, "gemm of a flatten", "before that pass"),
+        (simplified, "transposes that change the grid", "make them equal"),
+        (with_integer_io, "two pairs after a conv", "before that pass"),
+        (unmarked, "shared int8 conv", "to uint8"),
+        (unmarked, "int8 pool", "import the model again"),
+        (unmarked, "two pairs with no zero point", "import the model again"),
+        (unmarked, "transposed conv", "import the model again"),
+        (unmarked, "linear resize", "import the model again"),
+        (unmarked, "level 4", "import the model again"),
+    ],
+)
+def test_changed_ir_that_has_lost_the_graph_is_refused(change, name, remedy, tmp_path):
+    with pytest.raises(quantdialect.QuantError, match=remedy):
+        changed(change, name, tmp_path)
+
+
+def test_stored_ir_without_marks_has_the_sessions_bits():
+    stored = DATA / "format1/onnx_cnn_int8.imported.mlir"
+    program = quantdialect.Program(stored, runtime="onnxruntime")
+    data = np.load(DATA / "onnx/onnx_cnn_int8.npz")
+    assert_same([program(sample) for sample in data["inputs"]], data["outputs_optimized"])
 
 
 def test_another_runtime_refuses_a_loop_with_this_ones_rescaling(tmp_path):
