@@ -137,7 +137,7 @@ def dense_layer(emit: Emitter, op: qnn.MatmulOp, layouts: Layouts) -> Permuted |
     if weights is None or is_set(op.transpose_lhs):
         return None
     places = np.arange(np.prod(shape[1:])).reshape(1, *shape[1:]).transpose(order).ravel()
-    weights = weights.take(places, *op.summed_axes(1))
+    weights = np.take(weights, places, op.summed_axes(1)[0])
     if element_of(image.type) != (code := element_of(storage_of(op.lhs.type))):
         image = emit.value(StorageCastOp(image, code))
     factors = (

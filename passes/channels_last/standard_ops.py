@@ -1,10 +1,11 @@
 """Casts, moves and loops on permuted operands. A rule gives None where the op must stay."""
 
 from xdsl.dialects import arith, func, tensor
-from xdsl.dialects.builtin import DenseArrayBase
+from xdsl.dialects.builtin import DenseArrayBase, IntegerType
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
+from xdsl.utils.hints import isa
 
 from quantdialect.analysis.dataflow import operands_of
 from quantdialect.analysis.moves import Move
@@ -81,7 +82,7 @@ def pad_or_slice(emit: Emitter, op: Operation, layouts: Layouts) -> Permuted | N
     operands = [layouts.in_order(emit, value, order) for value in tensors]
     properties: dict[str, Attribute] = {}
     for name in _AMOUNTS:
-        if isinstance(attr := op.properties.get(name), DenseArrayBase):
+        if isa(attr := op.properties.get(name), DenseArrayBase[IntegerType]):
             amounts = integers_of(attr)
             values = [next(dynamic) if amount == DYNAMIC else None for amount in amounts]
             operands += filter(None, reordered(values, order))

@@ -36,7 +36,7 @@ from quantdialect.backends.iree.long_sums import cut_long_sums, is_long
 from quantdialect.backends.iree.repairs import repair_loops
 from quantdialect.backends.iree.shaders import SHADER_FORMS, ForShaders, refuse_inexact_ops
 from quantdialect.backends.iree.target import IreeTarget
-from quantdialect.builder.editing import replace, retype
+from quantdialect.builder.editing import interpose, replace
 from quantdialect.builder.emitter import Emitter, Indexed, whole
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import element_of, is_tensor, is_unranked
@@ -95,14 +95,15 @@ def _plain_copies(functions: Sequence[func.FuncOp]) -> list[func.FuncOp]:
 def _box_signature(main: func.FuncOp) -> None:
     first = main.body.blocks[0].first_op
     assert first is not None
+    emit = Emitter.before(first)
+
+    def unboxed(type: Attribute, boxed: SSAValue) -> SSAValue:
+        return emit.convert(emit.scalar(boxed), type)
+
     for argument in main.args:
-        if not is_tensor(argument.type):
-            uses = list(argument.uses)
-            emit, type = Emitter.before(first), argument.type
-            boxed = retype(argument, TensorType(i64 if type == IndexType() else type, []))
-            scalar = emit.convert(emit.scalar(boxed), type)
-            for use in uses:
-                use.operation.operands[use.index] = scalar
+        if not is_tensor(type := argument.type):
+            box = TensorType(i64 if type == IndexType() else type, [])
+            interpose(argument, partial(unboxed, type), box)
     results = main.function_type.outputs.data
     for end in [op for op in main.walk() if isinstance(op, func.ReturnOp)]:
         end.operands = [_boxed(Emitter.before(end), _ranked(value, end)) for value in end.operands]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,7 +9,7 @@ from xdsl.dialects.builtin import f32
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.matmul import matmul
-from quantdialect.builder.movement import reshape, sliced
+from quantdialect.builder.movement import reshape
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.builder.windows import WindowAxis, add_bias, convolution
 from quantdialect.dialect.qnn import ConvOp, MatmulOp, RequantizeOp
@@ -22,6 +21,7 @@ from quantdialect.frontends.tflite.late_operands import require_sizes
 from quantdialect.frontends.tflite.node import Converter, Node, is_quantized, is_real, retyped
 from quantdialect.frontends.tflite.reader import check_shape
 from quantdialect.frontends.tflite.windows import padded_window
+from quantdialect.frontends.transposed_convolution import flipped, transposed_window
 from quantdialect.support.elements import Array
 
 
@@ -70,22 +70,11 @@ def _transpose_conv(node: Node) -> SSAValue:
     forward = padded_window(node, shape[1:3], shape_of(filter.type)[1:3])
     window: list[WindowAxis] = []
     for axis, length, result in zip(forward, shape_of(image.type)[1:3], shape[1:3], strict=True):
-        before, spread = axis.size - 1 - axis.before, (length - 1) * axis.stride + 1
-        after = result + axis.size - 1 - spread - before
-        window.append(
-            replace(axis, stride=1, before=before, after=after, input_dilation=axis.stride)
-        )
-    return _convolved(node, image, _flipped(node, 1), _bias(node, 3), window, "OHWI", 1)
-
-
-def _flipped(node: Node, number: int) -> SSAValue:
-    emit, codes, data = node.emit, node.codes(number), node.tensor(number).data
-    if data is not None:
-        codes = emit.tensor_constant(data[:, ::-1, ::-1], element_of(codes.type))
-    else:
-        sizes = shape_of(codes.type)
-        codes = sliced(emit, codes, {axis: range(sizes[axis])[::-1] for axis in (1, 2)})
-    return retyped(emit, codes, element_of(node.input(number).type))
+        covered = (length - 1) * axis.stride + axis.extent - axis.before - axis.after
+        window.append(transposed_window(axis, result - covered))
+    codes = flipped(node.emit, node.codes(1), (1, 2))
+    filter = retyped(node.emit, codes, element_of(filter.type))
+    return _convolved(node, image, filter, _bias(node, 3), window, "OHWI", 1)
 
 
 def _convolved(

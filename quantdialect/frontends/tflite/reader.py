@@ -330,5 +330,5 @@ def _array(raw: Array, type: str, shape: Shape, subject: str) -> Array:
         raise _Corrupt(f"{subject} has {raw.size} bytes, but {described} needs {needed}")
     values: Array = raw[:needed].view(dtype)
     if type == "INT4":
-        values = (unpack_nibbles(raw, 0, count).view(dtype) << 4) >> 4
+        values = (unpack_nibbles(raw, 0, count).view(np.int8) << 4) >> 4
     return values.reshape(shape)
