@@ -34,7 +34,7 @@ _Item = TypeVar("_Item")
 
 
 class Permuted(NamedTuple):
-    """`value` is some tensor, transposed by `order`."""
+    """A tensor in another order: `value` is that tensor, transposed by `order`."""
 
     value: SSAValue
     order: AxisOrder
@@ -150,7 +150,7 @@ class Layouts:
         return next((order for order in orders if len(order) == rank), None)
 
     def in_order(self, emit: Emitter, value: SSAValue, order: AxisOrder) -> SSAValue:
-        """`transposed`, where two transposes cancel, and none is emitted twice in a block."""
+        """Gives `transposed`, but two transposes cancel, and none is emitted twice in a block."""
         shape = shape_of(value.type)
         if len(shape) < len(order) and all(size == 1 for size in shape):
             return value

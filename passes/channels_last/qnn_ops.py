@@ -32,7 +32,7 @@ from quantdialect.text.dense import dense_from_array
 
 
 def window(emit: Emitter, op: WindowOp, layouts: Layouts) -> Permuted | None:
-    """A convolution or a pool with its channels last. The spatial axes keep their order."""
+    """Emits a convolution or a pool with its channels last. Spatial axes keep their order."""
     spatial = "".join(op.layout[axis] for axis in spatial_axes(op.layout))
     wanted = {"layout": (op.layout, f"N{spatial}C")}
     if isinstance(op, qnn.ConvOp):
@@ -46,14 +46,14 @@ def window(emit: Emitter, op: WindowOp, layouts: Layouts) -> Permuted | None:
 
 
 def elementwise(emit: Emitter, op: Operation, layouts: Layouts) -> Permuted | None:
-    """Any op whose operands broadcast to its result."""
+    """Permutes any op whose operands broadcast to its result."""
     if (found := _permuted_operands(emit, op, layouts)) is None:
         return None
     return rebuilt(emit, op, *found)
 
 
 def add(emit: Emitter, op: qnn.AddOp, layouts: Layouts) -> Permuted | None:
-    """An addition whose kernel gets its addends in the same order, which their shapes decide."""
+    """Permutes an addition, if its kernel, which goes by shapes, keeps the addends' order."""
     if (found := _permuted_operands(emit, op, layouts)) is None:
         return None
 
@@ -83,7 +83,7 @@ def weighted_sum(emit: Emitter, op: qnn.WeightedSumOp, layouts: Layouts) -> Perm
 def along_axes(
     emit: Emitter, op: qnn.MeanOp | qnn.ReduceMaxOp, layouts: Layouts
 ) -> Permuted | None:
-    """A reduction along `axes`, which are dropped unless it has `keep_axes`."""
+    """Permutes a reduction along `axes`, which are dropped unless it has `keep_axes`."""
     if (known := layouts.permuted.get(op.input)) is None:
         return None
     value, order = known
@@ -114,7 +114,7 @@ def softmax(emit: Emitter, op: qnn.SoftmaxOp, layouts: Layouts) -> Permuted | No
 
 
 def resize(emit: Emitter, op: qnn.ResizeOp, layouts: Layouts) -> Permuted | None:
-    """A resizing whose axes keep their order, since it rounds after blending along each."""
+    """Permutes a resizing if its axes keep their order, since it rounds after each."""
     if (known := layouts.permuted.get(op.input)) is None:
         return None
     if not is_ascending(axes := [known.order.index(axis) for axis in integers_of(op.axes_attr)]):
@@ -123,7 +123,7 @@ def resize(emit: Emitter, op: qnn.ResizeOp, layouts: Layouts) -> Permuted | None
 
 
 def dense_layer(emit: Emitter, op: qnn.MatmulOp, layouts: Layouts) -> Permuted | None:
-    """A product of a flattened image. Its constant weights are reordered in place of the image."""
+    """Reorders the constant weights of a product with a flattened image, and not the image."""
     flat = op.lhs
     while isinstance(flatten := defining_op(flat), StorageCastOp):
         flat = flatten.input

@@ -50,7 +50,7 @@ def quantize(emit: Emitter, op: QuantizeCastOp, layouts: Layouts) -> Permuted | 
 
 
 def dequantize(emit: Emitter, op: DequantizeCastOp, layouts: Layouts) -> Permuted | None:
-    """A `dcast` that is not the last step. Before that one, the smaller codes are transposed."""
+    """Permutes a `dcast`, unless it is the last step: then the smaller codes are transposed."""
     is_last = all(isinstance(use.operation, func.ReturnOp) for use in op.result.uses)
     return None if is_last else elementwise(emit, op, layouts)
 
@@ -73,7 +73,7 @@ def concat(emit: Emitter, op: tensor.ConcatOp, layouts: Layouts) -> Permuted | N
 
 
 def pad_or_slice(emit: Emitter, op: Operation, layouts: Layouts) -> Permuted | None:
-    """An op with lists of amounts for each axis, whose dynamic entries are its last operands."""
+    """Permutes an op's lists of amounts, whose dynamic entries are its last operands."""
     count, rank = 1 + isinstance(op, tensor.InsertSliceOp), len(shape_of(op.results[0].type))
     tensors, dynamic = op.operands[:count], iter(op.operands[count:])
     order = layouts.order_of(tensors, rank)
@@ -119,14 +119,14 @@ def collapse(emit: Emitter, op: tensor.CollapseShapeOp, layouts: Layouts) -> Per
 
 
 def transpose(move: Move, layouts: Layouts) -> Permuted:
-    """The result of a transpose is its source in another order, so this emits nothing."""
+    """Reads a transpose as its source in another order, and emits nothing."""
     (source,), new_axes = move.sources, move.axis_map
     value, order = layouts.permuted.get(source) or (source, range(len(new_axes)))
     return Permuted(value, tuple(new_axes[axis] for axis in order))
 
 
 def structured(emit: Emitter, loop: Structured, layouts: Layouts) -> Permuted | None:
-    """The same loop over permuted tensors, unless an engine's order of summing could matter."""
+    """Permutes a loop, unless an engine's order of summing could change its result."""
     combine, _ = loop.accumulation() or (None, None)
     if loop.reductions and not isinstance(combine, _EXACT_IN_ANY_ORDER):
         return None

@@ -82,7 +82,9 @@ def _with_table(emit: Emitter, body: Body, value: SSAValue, table: Array) -> SSA
 
 
 def _with_bias(emit: Emitter, op: ProductOp, sums: SSAValue) -> SSAValue:
-    """The bias's codes are in the unit of the sums, whatever its own type says."""
+    """
+    Adds a product's bias. The bias's codes are in the unit of the sums, whatever its own type says.
+    """
     if len(op.operands) < 3:
         return sums
     bias, element = op.operands[2], element_of(op.operands[2].type)
@@ -116,7 +118,10 @@ def _weighted_sum(emit: Emitter, op: qnn.WeightedSumOp, *inputs: SSAValue) -> SS
 
 
 def _lookup(emit: Emitter, op: qnn.LookupOp, value: SSAValue) -> SSAValue:
-    """The table says nothing of what lies between two codes, so that is a straight line."""
+    """
+    Emits a table's function on floats. The table says nothing of what lies between two codes, so
+    that is a straight line.
+    """
     before, after = grids_of(op.input.type), grids_of(op.result.type)
     reals = (op.table.astype(np.int64) - after.zero_point.item()) * after.scale.item()
     starts, rises = (

@@ -31,7 +31,7 @@ def in_blocks(
 
 
 def times_signs(emit: Emitter, view: SSAValue, signs: Array, axes: list[int]) -> SSAValue:
-    """`view` times a table of -1, 0 and 1 that `axes` index."""
+    """Multiplies `view` by a table of -1, 0 and 1 that `axes` index."""
 
     def body(emit: Emitter, x: SSAValue, sign: SSAValue) -> SSAValue:
         return emit.mul(x, emit.convert(sign, x.type))

@@ -75,7 +75,10 @@ class _Patterns(HasCanonicalizationPatternsTrait):
 
 
 class OperandGridOp(IRDLOperation, ABC):
-    """The scale and zero point have the input's shape restricted to `axes`, in ascending order."""
+    """
+    A cast whose scale and zero point are operands. The scale and zero point have the input's shape
+    restricted to `axes`, in ascending order.
+    """
 
     input = operand_def()
     scale = operand_def()

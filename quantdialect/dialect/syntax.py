@@ -148,7 +148,7 @@ def _read_plain(text: str) -> Parameters | None:
 def format_table(
     scales: Array, zero_points: Array, separator: str, precision: AnyFloat = f64
 ) -> list[str]:
-    """The text in pieces."""
+    """Spells a table of scales and zero points, in pieces."""
 
     def spell_zero_point(zero_point: int) -> str:
         return f":{zero_point}" if zero_point else ""

@@ -38,7 +38,7 @@ from quantdialect.support.elements import integers_of
 
 @dataclass(frozen=True, init=False)
 class UniformType(StoredType, ABC):
-    """A code `q` stands for `(q - zero_point) * scale`."""
+    """A type with evenly spaced values. A code `q` stands for `(q - zero_point) * scale`."""
 
     expressed_type: AnyFloat
     # Bytes, because real types have thousands of scales and are compared and hashed all the time.
@@ -328,7 +328,7 @@ def uniform_type(
     zero_points: ArrayLike,
     axis: int | None,
 ) -> UniformType:
-    """Per-axis, or per-tensor if `axis` is None."""
+    """Builds a per-axis type, or a per-tensor one if `axis` is None."""
     if axis is not None:
         return UniformQuantizedPerAxisType(storage, expressed, scales, zero_points, axis)
     scale, zero_point = np.asarray(scales).item(), np.asarray(zero_points).item()

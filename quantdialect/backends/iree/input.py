@@ -47,8 +47,8 @@ from quantdialect.support.diagnostics import op_error, op_name
 
 def iree_module(functions: Sequence[func.FuncOp], target: IreeTarget, description: str) -> ModuleOp:
     """
-    The first function becomes ENTRY, with a rank-0 tensor for each scalar argument and result.
-    `description` is stored with it. The others are its callees.
+    Prepares a module for IREE. The first function becomes ENTRY, with a rank-0 tensor for each
+    scalar argument and result. `description` is stored with it. The others are its callees.
     """
     copies = _plain_copies(functions)
     module, main = ModuleOp([*copies]), copies[0]
@@ -73,7 +73,9 @@ def iree_module(functions: Sequence[func.FuncOp], target: IreeTarget, descriptio
 
 
 def _plain_copies(functions: Sequence[func.FuncOp]) -> list[func.FuncOp]:
-    """With plain names and no attributes, since producers put anything there."""
+    """
+    Copies the functions with plain names and no attributes, since producers put anything there.
+    """
     names = {
         function.sym_name.data: f"callee{number}" if number else ENTRY
         for number, function in enumerate(functions)
@@ -192,7 +194,10 @@ def _loop_around(op: Operation) -> Operation | None:
 
 
 def _must_be_a_loop(op: Operation, is_vulkan: bool) -> bool:
-    """Outside a loop, scalar floats would run on IREE's host VM, which has other arithmetic."""
+    """
+    Whether an op must be wrapped in a loop. Outside a loop, scalar floats would run on IREE's host
+    VM, which has other arithmetic.
+    """
     if _loop_around(op) or len(op.results) != 1:
         return False
     types: list[Attribute] = [*op.operand_types, *op.result_types]

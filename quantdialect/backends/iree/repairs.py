@@ -48,7 +48,7 @@ def _tensor_loop(op: Operation) -> Structured | None:
 
 
 class GatherReversedInputs(RewritePattern):
-    """IREE cuts an input into tiles as if its indices only grew, so one that falls is picked."""
+    """Gathers an input whose index falls, since IREE tiles as if indices only grew."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: linalg.GenericOp, rewriter: PatternRewriter) -> None:
@@ -88,8 +88,9 @@ def _falls(map: AffineMap) -> bool:
 
 class CropWindows(RewritePattern):
     """
-    IREE drops loops of one step. A window's index can then become a plain loop, whose size it
-    takes from the input, so that it also reads what lies beyond the last window.
+    Crops an input to what its windows read. IREE drops loops of one step. A window's index can then
+    become a plain loop, whose size it takes from the input, so that it also reads what lies beyond
+    the last window.
     """
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
@@ -127,7 +128,10 @@ class CropWindows(RewritePattern):
 
 
 class ShieldStridedInserts(RewritePattern):
-    """IREE merges an insertion with a pad before or after it as if every stride were 1."""
+    """
+    Hides a strided insertion from its neighbours. IREE merges an insertion with a pad before or
+    after it as if every stride were 1.
+    """
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: tensor.InsertSliceOp, rewriter: PatternRewriter) -> None:
@@ -137,7 +141,10 @@ class ShieldStridedInserts(RewritePattern):
 
 
 class ShieldGatheredSlices(RewritePattern):
-    """IREE cannot compile a loop that picks elements from a view of part of a tensor."""
+    """
+    Hides a slice from the loop that gathers from it. IREE cannot compile a loop that picks elements
+    from a view of part of a tensor.
+    """
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: tensor.ExtractOp, rewriter: PatternRewriter) -> None:
@@ -149,7 +156,10 @@ class ShieldGatheredSlices(RewritePattern):
 
 
 class WidenMasks(RewritePattern):
-    """IREE packs the inputs of a loop that feeds a matmul, and fails to pack i1. Bytes it can."""
+    """
+    Turns a loop's i1 inputs into bytes. IREE packs the inputs of a loop that feeds a matmul, and
+    fails to pack i1. Bytes it can.
+    """
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: linalg.GenericOp, rewriter: PatternRewriter) -> None:
@@ -200,7 +210,10 @@ def _hide_result(op: Operation) -> None:
 
 
 class WidenLongSums(RewritePattern):
-    """IREE adds terms one after another, so a long f32 sum drifts, and in the end stalls."""
+    """
+    Adds a long sum more exactly. IREE adds terms one after another, so a long f32 sum drifts, and
+    in the end stalls.
+    """
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
         if (loop := _tensor_loop(op)) is None or (accumulation := loop.accumulation()) is None:

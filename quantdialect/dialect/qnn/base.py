@@ -193,7 +193,7 @@ def window_properties(
 
 
 def unless_all(default: int, numbers: Sequence[int] | None) -> DenseArrayBase | None:
-    """An array is left out when it holds only the default."""
+    """Makes an array attribute, or None if it would hold only the default."""
     if numbers is None or all(number == default for number in numbers):
         return None
     return integer_array(numbers)
@@ -204,7 +204,7 @@ def integer_array(numbers: Iterable[int]) -> DenseArrayBase:
 
 
 def check_layout(layout: str, letters: str, type: Attribute) -> None:
-    """`letters` are the two that are not spatial."""
+    """Checks a layout against a tensor. `letters` are the two that are not spatial."""
     is_valid = layout.isascii() and layout.isalpha() and layout.isupper() and "G" not in layout
     reserved = sorted(letter for letter in layout if letter in "NCOI")
     if not is_valid or len(set(layout)) != len(layout) or reserved != sorted(letters):
@@ -245,7 +245,10 @@ def verified_broadcast(*shapes: Sequence[int]) -> Shape:
 
 
 def result_type(type: Attribute, shape: Sequence[int], like: SSAValue) -> Attribute:
-    """`type` is a whole type, or the element of a result that is a scalar if `like` is one."""
+    """
+    Completes a result's type. `type` is a whole type, or the element of a result that is a scalar
+    if `like` is one.
+    """
     if is_tensor(type) or not (shape or is_tensor(like.type)):
         return type
     return TensorType(type, shape)

@@ -52,7 +52,10 @@ class Scope:
     def run_graph(
         self, graph: onnx.GraphProto, given: Mapping[str, Tensor] | None = None
     ) -> list[Tensor | None]:
-        """`given` takes the place of initializers: arguments, and data left in the file."""
+        """
+        Converts a graph's nodes, and gives its outputs. `given` takes the place of initializers:
+        arguments, and data left in the file.
+        """
         weights: dict[str, Tensor | None] = {
             proto.name: Stored(proto, self.path) for proto in graph.initializer
         }
@@ -148,7 +151,9 @@ class Scope:
         return inner._run(function.node, wanted)
 
     def _attributes_of(self, node: onnx.NodeProto) -> schemas.Attributes:
-        """In a function, an attribute may stand for one of the call's."""
+        """
+        Reads a node's attributes. In a function, an attribute may stand for one of the call's.
+        """
         attributes: dict[str, onnx.AttributeProto] = {}
         for attribute in node.attribute:
             if str(attribute.name).startswith("__"):

@@ -62,7 +62,7 @@ def _gather(node: Node) -> SSAValue:
 
 
 def _check_elements(node: Node, axis: int) -> None:
-    """The indices of GatherElements or ScatterElements must stay inside the data."""
+    """Checks that the indices of GatherElements or ScatterElements fit the data."""
     shape, own = node.shape(), node.shape(1)
     pairs = [pair for other, pair in enumerate(zip(own, shape, strict=False)) if other != axis]
     if len(own) != len(shape) or any(static_size(a) > static_size(b) for a, b in pairs):
@@ -122,7 +122,7 @@ def _gather_nd(node: Node) -> SSAValue:
 
 
 def _scatter(node: Node, places: tuple[Array, ...]) -> SSAValue:
-    """With constant places along the leading axes, a scatter is a gather and a choice."""
+    """Emits a scatter to constant places along the leading axes, as a gather and a choice."""
     if node.attribute("reduction", "none") != "none":
         raise ValueError("a scatter with a reduction is not supported")
     emit, value, count = node.emit, node.input(0), places[0].size

@@ -109,7 +109,7 @@ def _reshape(node: Node) -> SSAValue:
 
 
 def _reshape_as_declared(node: Node, before: Sequence[Size]) -> SSAValue:
-    """The result has the shape that the model declares, and any other is refused at run time."""
+    """Reshapes to the shape that the model declares, and refuses any other at run time."""
     emit, declared = node.emit, node.declared_type
     if declared is None or is_unranked(declared) or shape_of(declared).count(DYNAMIC) > 1:
         raise ValueError("its shape is only known at run time")

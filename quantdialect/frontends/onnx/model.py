@@ -70,7 +70,10 @@ def external_files(data: bytes, path: str) -> list[str]:
 
 
 def inputs_with_defaults(data: bytes) -> list[str]:
-    """They are constants, unless `shapes` names them. A damaged model has none."""
+    """
+    Names the inputs that have an initializer. They are constants, unless `shapes` names them. A
+    damaged model has none.
+    """
     try:
         graph = parse_model(data)[0].graph
     except DecodeError:
@@ -157,7 +160,10 @@ def _function(
 
 
 def _input_types(infos: Mapping[str, onnx.ValueInfoProto], shapes: Shapes) -> dict[str, Attribute]:
-    """A size that `shapes` gives to a named dimension holds for the inputs that it leaves out."""
+    """
+    Reads the inputs' types. A size that `shapes` gives to a named dimension holds for the inputs
+    that it leaves out.
+    """
     types: dict[str, Attribute] = {}
     for name, info in infos.items():
         with errors_about(f"input {name!r}"):

@@ -75,7 +75,7 @@ class Node:
         return tensor.raw() if isinstance(tensor, Constant) else None
 
     def known(self, number: int, what: str) -> Array:
-        """An input that decides a shape."""
+        """Reads an input that decides a shape, and so must be a constant."""
         if 0 in self.shape(number):
             return np.zeros(self.shape(number), np.int64)
         if (values := self.constant(number)) is not None:

@@ -25,7 +25,7 @@ _SPATIAL_LETTERS = "TUVXYZDHW"
 
 
 def layouts(rank: int) -> tuple[str, str]:
-    """Those of an image and of a convolution's filter."""
+    """Names the layouts of an image and of a convolution's filter."""
     if not 2 < rank <= 2 + len(_SPATIAL_LETTERS):
         raise ValueError(f"a tensor of rank {rank} is not a batch of images")
     spatial = _SPATIAL_LETTERS[2 - rank :]
@@ -68,7 +68,7 @@ def _disputed(mode: str, what: str) -> str:
 
 
 def sliding_window(node: Node, kernel: Sequence[int]) -> list[WindowAxis]:
-    """Over the node's first input, by its strides, dilations, pads, auto_pad and ceil_mode."""
+    """Reads the window from a node's strides, dilations, pads, auto_pad and ceil_mode."""
     window = _padded_window(node, kernel)
     if not node.attribute("ceil_mode", 0) or _auto_pad(node).startswith("SAME"):
         return window

@@ -44,7 +44,10 @@ _SPATIAL_LETTERS = [letter for letter in ascii_uppercase if letter not in "NCOIG
 
 
 def _products(op: Operation) -> Accumulator | None:
-    """None for the types that are left to IREE: unsigned, boolean and complex ones."""
+    """
+    Chooses how an op sums its products. None for the types that are left to IREE: unsigned, boolean
+    and complex ones.
+    """
     elements = [element_of(type) for type in (*op.operand_types, op.result_types[0])]
     are_signless = all(
         is_integer(e) and e != i1 and e.signedness.data == Signedness.SIGNLESS for e in elements
@@ -181,7 +184,9 @@ def _dynamic_reshape(emit: Emitter, op: Operation) -> SSAValue:
 
 
 def _float_to_integer(emit: Emitter, op: Operation) -> SSAValue | None:
-    """As XLA does it: toward zero, saturating, and 0 for NaN. IREE's is undefined out of range."""
+    """
+    Converts as XLA does: toward zero, saturating, and 0 for NaN. IREE's is undefined out of range.
+    """
     value, integer = op.operands[0], element_of(op.result_types[0])
     if not is_float_type(element_of(value.type)) or not is_integer(integer) or integer == i1:
         return None
@@ -213,7 +218,7 @@ def _composite(emit: Emitter, op: Operation) -> SSAValue | None:
 
 
 def _custom_call(emit: Emitter, op: Operation) -> SSAValue | None:
-    """StableHLO's own test programs end in `check.eq`, which takes two NaNs to be equal."""
+    """Emits `check.eq`, in which StableHLO's test programs end. It takes two NaNs to be equal."""
     types = op.operand_types
     if attribute(op, "call_target_name", "") != "check.eq" or len(types) != 2:
         return None

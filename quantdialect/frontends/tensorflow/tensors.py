@@ -64,7 +64,7 @@ def _elementwise(emit: Emitter, op: Operation, body: Body) -> SSAValue:
 
 
 def _arithmetic(emit: Emitter, op: Operation, body: Body) -> SSAValue:
-    """Also on the integers from which TensorFlow works out axes and shapes."""
+    """Emits arithmetic on floats, or on the integers that make up axes and shapes."""
     values = [ranked_operand(emit, op, number) for number in range(2)]
     if {element_of(value.type) for value in values} in ({i32}, {i64}):
         return broadcasting(emit, body, *values)
@@ -101,7 +101,7 @@ def _integers(op: Operation, number: int, role: str) -> Array:
 def _reduction(
     emit: Emitter, op: Operation, accumulator: Callable[..., Accumulator] | None
 ) -> SSAValue:
-    """Without an accumulator, the mean."""
+    """Reduces along the op's axes. Without an accumulator, it takes the mean."""
     (value,) = float_operands(emit, op, 1)
     axes = sorted({*axes_of(_integers(op, 1, "axes").flat, len(shape_of(value.type)))})
     element, keeps_axes = element_of(value.type), attribute(op, "keep_dims", False)
@@ -162,7 +162,10 @@ def _blocks(op: Operation, value: SSAValue) -> tuple[list[int], list[list[int]]]
 
 
 def _space_to_batch(emit: Emitter, op: Operation) -> SSAValue:
-    """TensorFlow writes a dilated convolution as a plain one between this op and its inverse."""
+    """
+    Moves blocks of an image into the batch. TensorFlow writes a dilated convolution as a plain one
+    between this op and its inverse.
+    """
     value = ranked_operand(emit, op, 0)
     blocks, pads = _blocks(op, value)
     count, rank = len(blocks), len(shape_of(value.type))
@@ -238,7 +241,7 @@ def _vector(emit: Emitter, op: Operation, sizes: list[Size], is_scalar: bool = F
 
 
 def _range(emit: Emitter, op: Operation) -> SSAValue:
-    """It lists the axes of the Transpose around a Softmax that is not along the last one."""
+    """Folds a Range, such as lists the axes of the Transpose around a Softmax."""
     bounds = [computed_constant(operand) for operand in op.operands]
     integers = [bound.item() for bound in bounds if bound is not None and bound.dtype.kind == "i"]
     if len(integers) != 3 or len(numbers := range(*integers)) > _MAX_RANGE:

@@ -168,7 +168,7 @@ def _multiplied(
 
 
 def _bias(node: Node, number: int) -> SSAValue | None:
-    """The kernels add its codes, whatever its zero point says."""
+    """Reads a layer's bias. The kernels add its codes, whatever its zero point says."""
     if not node.has(number):
         return None
     bias = node.input(number)
@@ -178,7 +178,7 @@ def _bias(node: Node, number: int) -> SSAValue | None:
 
 
 def _bits(node: Node, input: SSAValue, bias: SSAValue | None) -> int:
-    """16x8 sums have the type of the bias."""
+    """Chooses the width of a layer's sums. 16x8 sums have the type of the bias."""
     if not is_quantized(input) or grids_of(input.type).storage.bits <= 8:
         return 32
     kind = node.operator.kind
@@ -201,7 +201,7 @@ def _like(node: Node, codes: SSAValue, model: SSAValue) -> SSAValue:
 
 
 def _without_zero_point(node: Node, weights: SSAValue) -> SSAValue:
-    """As the kernels for signed weights read them."""
+    """Drops the weights' zero point, as the kernels for signed weights do."""
     type = element_of(weights.type)
     if not isinstance(type, UniformType) or not type.zero_point_array.any():
         return weights

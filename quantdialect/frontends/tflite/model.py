@@ -110,7 +110,10 @@ class _Port(NamedTuple):
     """Its names in the signature."""
 
     def marks(self, input_type: Attribute | None = None) -> DictionaryAttr:
-        """A quantized type has its sign too, but only the mark outlasts lowering."""
+        """
+        Builds the port's attributes. A quantized type has its sign too, but only the mark outlasts
+        lowering.
+        """
         stored = None if input_type is None else storage_of(input_type)
         return marks("tflite", self.name, self.tensor.type == "UINT8", stored, self.aliases)
 
@@ -118,7 +121,10 @@ class _Port(NamedTuple):
 def _ports(
     tensors: Sequence[FileTensor], signature: Mapping[str, FileTensor], default: str
 ) -> list[_Port]:
-    """They keep their tensors' names, unless those are missing or also stand for another."""
+    """
+    Names the inputs or the outputs. They keep their tensors' names, unless those are missing or
+    also stand for another.
+    """
     names = [tensor.name for tensor in tensors]
     is_clear = all(signature.get(tensor.name, tensor) is tensor for tensor in tensors)
     if not (all(names) and len({*names}) == len(names) and is_clear):
@@ -141,7 +147,10 @@ def _ports(
 
 
 def _input_types(inputs: Sequence[_Port], shapes: Shapes | None) -> list[Attribute]:
-    """The first size, and those that the file marks, may be changed."""
+    """
+    Gives the inputs' types under `shapes`. The first size, and those that the file marks, may be
+    changed.
+    """
     types: dict[str, Attribute] = {}
     shapes = unaliased(shapes or {}, {key: port.name for port in inputs for key in port.aliases})
     given = {named_input([port.name for port in inputs], alias) for alias in shapes}
@@ -229,7 +238,10 @@ def _mark_missing_kernels(node: Node, result: SSAValue) -> None:
 
 
 def _must_be_as_declared(node: Node, tensor: FileTensor, shape: Shape) -> bool:
-    """LiteRT infers every shape anew. TFLite Micro fills the file's, where there is one."""
+    """
+    Whether a result takes the file's shape. LiteRT infers every shape anew. TFLite Micro fills the
+    file's, where there is one.
+    """
     is_hint = tensor.dynamic_axes or not tensor.shape or node.scope.batch.factor != 1
     if is_hint or not node.scope.rules.fills_declared_shapes:
         return False
@@ -245,7 +257,10 @@ def _must_be_as_declared(node: Node, tensor: FileTensor, shape: Shape) -> bool:
 
 
 def _keeps_samples_apart(node: Node) -> bool:
-    """As far as the shapes show. Converters note the rest with `works_along_first_axis`."""
+    """
+    Whether the shapes show that an op keeps samples apart. Converters note the rest with
+    `works_along_first_axis`.
+    """
     batch, operator = node.scope.batch, node.operator
 
     def shape(tensor: FileTensor) -> Shape:

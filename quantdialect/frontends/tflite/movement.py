@@ -64,7 +64,7 @@ def _late_reshape(node: Node) -> SSAValue:
 
 
 def _with_new_batch(node: Node, shape: list[int]) -> list[int]:
-    """A converter writes the batch that it saw into a RESHAPE's constant."""
+    """Puts the new batch into a RESHAPE's constant, where a converter wrote the one that it saw."""
     is_computed = node.has(1) and node.tensor(1).data is None
     if not node.has_new_batch(0) or not shape or shape[0] == -1:
         return shape
@@ -142,7 +142,7 @@ def _concatenation(node: Node) -> SSAValue:
 
 
 def _on_result_grid(node: Node, part: SSAValue) -> SSAValue:
-    """Only LiteRT's kernel for uint8 rescales, which it does in f32."""
+    """Gives a part's codes for a concatenation. Only LiteRT's uint8 kernel rescales, in f32."""
     if node.output.type != "UINT8" or not is_quantized(part) or element_of(part.type) == node.type:
         return bare(node.emit, part)
     node.embeds_litert("uint8")
@@ -163,7 +163,7 @@ def _pack(node: Node) -> SSAValue:
 
 
 def _over_batch(node: Node, first: range) -> range:
-    """A slice that took the whole of a static batch goes on doing so when the batch changes."""
+    """Stretches a slice that took the whole of a static batch over the new batch."""
     is_written = node.tensor(2).data is not None
     if node.has_new_static_batch(0) and is_written and first == range(node.tensor(0).shape[0]):
         if first != (whole := range(node.shape(0)[0])):

@@ -49,7 +49,10 @@ def stored_type(tensor: FileTensor) -> Attribute:
 
 
 def element_type(tensor: FileTensor) -> Attribute:
-    """Quantized if the file gives a scale. No `quant` type can hold an INT64 bias."""
+    """
+    A tensor's element type, quantized if the file gives a scale. No `quant` type can hold an INT64
+    bias.
+    """
     stored, scales, zero_points = stored_type(tensor), tensor.scales, tensor.zero_points
     is_constant = tensor.data is not None
     has_scale = scales.any() or (is_constant and scales.size > 0 and tensor.type != "INT32")
@@ -204,7 +207,7 @@ class Node:
         return data.ravel().tolist()
 
     def option(self, name: str) -> Any:
-        """Zero if the operator has no options, as in the runtimes."""
+        """Reads an option, which is zero if the operator has none, as in the runtimes."""
         return self.operator.options.get(name, 0)
 
     def check_count(self, option: str, count: int, things: str) -> None:
@@ -224,7 +227,7 @@ class Node:
 
     @property
     def type(self) -> Attribute:
-        """Of the first result's elements."""
+        """The element type of the first result."""
         return element_type(self.output)
 
     @property
@@ -276,7 +279,10 @@ class Node:
         return self.scope.batch.leads(self.tensor(number), self.shape(number))
 
     def has_new_static_batch(self, number: int) -> bool:
-        """The converter took such a batch for a constant, and may have written it anywhere."""
+        """
+        Whether an input's batch was static, and has changed. The converter took such a batch for a
+        constant, and may have written it anywhere.
+        """
         return self.has_new_batch(number) and 0 not in self.tensor(number).dynamic_axes
 
     def follows_batch(self) -> None:
@@ -307,7 +313,7 @@ class Node:
         return values
 
     def declared_shape(self, like: int, output: int = 0) -> list[int]:
-        """The file's for a result, with the batch of an input."""
+        """The shape that the file declares for a result, with the batch of an input."""
         shape = self.operator.outputs[output].shape
         if self.shape(like) == self.tensor(like).shape or self.scope.batch.factor == 1:
             return list(shape)

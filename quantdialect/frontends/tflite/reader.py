@@ -86,7 +86,10 @@ class Graph:
 
 
 def read_graph(data: bytes, signature: str | None = None) -> Graph:
-    """That of a signature, which defaults to `serving_default` or the only one; else the first."""
+    """
+    Reads the graph of a signature, which defaults to `serving_default` or the only one; else the
+    first graph.
+    """
     if data[4:8] != b"TFL3":
         raise QuantError("this is not a TFLite model: it does not start as one does")
     try:

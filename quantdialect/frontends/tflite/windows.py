@@ -29,7 +29,7 @@ _MAX_RESIZED = 2**16
 def padded_window(
     node: Node, lengths: Sequence[int], sizes: Sequence[int], dilations: Sequence[int] = (1, 1)
 ) -> list[WindowAxis]:
-    """For an image whose height and width are `lengths`."""
+    """Reads an operator's window, for an image whose height and width are `lengths`."""
     window = window_of(sizes, [node.option("StrideH"), node.option("StrideW")], dilations)
     if any(max(axis.stride, axis.extent // 2) >= _MAX_STEP for axis in window):
         raise ValueError("its strides must be below 2^15, and its window's sizes below 2^16")
