@@ -5,7 +5,7 @@ Such loops come from the rest of forming, and from formats that pool or resize c
 their scale. They take the type of the nearest `scast`, which cannot change the codes they pick.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -58,12 +58,12 @@ def _moved(emit: Emitter, move: Move, loop: Structured) -> SSAValue:
     """Makes `qnn.take` of a gather, and `linalg.transpose` of a generic transposition."""
     codes = move.sources[0]
     if move.kind is Movement.TRANSPOSE and isinstance(move.op, linalg.GenericOp):
-        if not any(isinstance(type, _Grid) for type, _ in _types_around(codes, move.result)):
+        if not any(isinstance(type, _Grid) for type, _ in _types_around([codes], move.result)):
             raise Mismatch
         return emit.transpose(codes, [loop.loops_of(0).index(n) for n in loop.loops_of(-1)])
     if not (indices := move.constant_indices()):
         raise Mismatch
-    x = _typed(emit, codes, _grid_near(codes, move.result))
+    x = _typed(emit, codes, _grid_near([codes], move.result))
     taken = _checked(emit, qnn.TakeOp(x, indices=indices))
     if shape_of(taken.type) != shape_of(move.result.type):
         raise Mismatch  # It also slices its input.
@@ -84,14 +84,14 @@ def _maximum(emit: Emitter, loop: Structured, first: SSAValue, picks: list[Pick]
         codes, window = windowed_image(emit, loop, codes, slides, start.item())
         if any(axis.input_dilation > 1 for axis in window):
             raise Mismatch
-        x = _typed(emit, codes, grid := _grid_near(codes, result, picks))
+        x = _typed(emit, codes, grid := _grid_near([codes], result, picks))
         sizes = [axis.size for axis in window]
         op = qnn.MaxPoolOp(x, window=sizes, layout=layout, **window_options(window))
         is_never_empty = all(
             max(axis.before, axis.after) < axis.extent and axis.dilation == 1 for axis in window
         )
     else:
-        x = _typed(emit, codes, grid := _grid_near(codes, result, picks))
+        x = _typed(emit, codes, grid := _grid_near([codes], result, picks))
         op = qnn.ReduceMaxOp(x, axes=reduced_axes(loop, number))
         is_never_empty = all(loop.sizes[each] > 0 for each in loop.reductions)
     greatest, storage = _checked(emit, op), grid.storage
@@ -105,7 +105,7 @@ def _maximum(emit: Emitter, loop: Structured, first: SSAValue, picks: list[Pick]
 
 def _elementwise(emit: Emitter, loop: Structured, first: SSAValue, picks: list[Pick]) -> SSAValue:
     codes, result = broadcast_operand(loop, first), loop.op.results[0]
-    grid = _grid_near(codes, result, picks)
+    grid = _grid_near(loop.inputs, result, picks)
     value = _typed(emit, codes, grid)
     for pick in picks:
         if (bound := splat_of(pick.operand)) is not None:
@@ -141,24 +141,25 @@ def _checked(emit: Emitter, op: Operation) -> SSAValue:
     return result
 
 
-def _grid_near(codes: SSAValue, result: SSAValue, picks: list[Pick] | None = None) -> _Grid:
-    """Finds the type that a loop's input comes from or its result goes to, with the same order."""
-    for element, is_moved in _types_around(codes, result):
+def _grid_near(inputs: Sequence[SSAValue], result: SSAValue, picks: Sequence[Pick] = ()) -> _Grid:
+    """Finds the type that a loop's inputs come from or its result goes to, with the same order."""
+    for element, is_moved in _types_around(inputs, result):
         if (
             isinstance(element, _Grid)
+            and element.storage_type == element_of(result.type)
             and (_is_per_tensor(element) or not is_moved)
-            and all(pick.is_signed == element.is_signed for pick in picks or ())
+            and all(pick.is_signed == element.is_signed for pick in picks)
         ):
             return element
     raise Mismatch
 
 
-def _types_around(codes: SSAValue, result: SSAValue) -> Iterator[tuple[Attribute, bool]]:
+def _types_around(inputs: Sequence[SSAValue], result: SSAValue) -> Iterator[tuple[Attribute, bool]]:
     """Gives the types of the `scast`s before and then after, and whether ops lie between."""
-    sources, seen = [codes], {codes, result}
+    sources, seen = [*inputs], {*inputs, result}
     for value in sources:
         if isinstance(op := defining_op(value), StorageCastOp) and not is_unranked(value.type):
-            yield element_of(op.input.type), value is not codes
+            yield element_of(op.input.type), value not in inputs
         elif move := Move.of(op):
             sources += [source for source in move.sources if source not in seen]
             seen.update(move.sources)

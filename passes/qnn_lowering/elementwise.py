@@ -5,7 +5,6 @@ from dataclasses import replace
 from xdsl.dialects.builtin import i32
 from xdsl.ir import SSAValue
 
-from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.dialect.casts import storage_of
@@ -22,14 +21,10 @@ from quantdialect.support.elements import Array
 
 
 def lower_requantize(lowering: Lowering, op: RequantizeOp) -> SSAValue:
-    return requantized(lowering.emit, op, lowering.codes(op.input))
-
-
-def requantized(emit: Emitter, op: RequantizeOp, input: Codes) -> SSAValue:
     def formula(emit: FormulaEmitter, x: Codes) -> SSAValue:
         return arithmetic_of(op).requantize(emit, x, target_of(op), op.kernel)
 
-    return each(emit, formula, input)
+    return each(lowering.emit, formula, lowering.codes(op.input))
 
 
 def lower_binary(lowering: Lowering, op: AddOp | SubOp | MulOp) -> SSAValue:

@@ -19,7 +19,7 @@ from quantdialect.semantics.codes import Codes, Target, integer_type
 from quantdialect.semantics.runtimes import arithmetic_named
 from quantdialect.semantics.runtimes.arithmetic import Arithmetic
 from quantdialect.semantics.runtimes.own import OwnArithmetic
-from quantdialect.support.elements import without_offset, without_repeats
+from quantdialect.support.elements import Array, without_offset, without_repeats
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,15 @@ class Lowering:
         if operand in self.sums:
             return self.sums[operand]
         codes = any_codes(codes_of(self.emit, operand), operand.type)
-        if (constant := read_codes(operand)) is None or not constant.size:
-            return codes
-        distinct = without_repeats(constant := without_offset(constant, codes.zero_point))
-        return replace(codes, low=int(distinct.min()), high=int(distinct.max()), constant=constant)
+        return with_constant(codes, read_codes(operand))
+
+
+def with_constant(codes: Codes, constant: Array | None) -> Codes:
+    """Notes the elements of a constant, and narrows the range to theirs."""
+    if constant is None or not constant.size:
+        return codes
+    distinct = without_repeats(constant := without_offset(constant, codes.zero_point))
+    return replace(codes, low=int(distinct.min()), high=int(distinct.max()), constant=constant)
 
 
 def any_codes(value: SSAValue, type: Attribute) -> Codes:

@@ -19,8 +19,8 @@ from quantdialect.builder.shapes import element_of
 from quantdialect.builder.values import defining_op
 from quantdialect.dialect import QuantizeCastOp
 from quantdialect.dialect.binding import Binding
-from quantdialect.dialect.qnn import AccumulatorType, RequantizeOp
-from quantdialect.dialect.qnn.base import QnnOp
+from quantdialect.dialect.qnn import AccumulatorType, LookupOp, RequantizeOp
+from quantdialect.dialect.qnn.base import RescalingOp
 from quantdialect.execution.entry import Entry
 from quantdialect.execution.options import Options
 from quantdialect.execution.reading import Path
@@ -104,7 +104,7 @@ def _layers(function: func.FuncOp) -> dict[_Key, SSAValue]:
         if varying.isdisjoint(operands_of(op)):
             continue
         varying.update(op.results)
-        if isinstance(op, QnnOp | QuantizeCastOp) and not _is_sum(op.result):
+        if isinstance(op, RescalingOp | LookupOp | QuantizeCastOp) and not _is_sum(op.result):
             kind = op.location, op.result.type
             layers[*kind, seen[kind]] = op.result
             seen[kind] += 1
