@@ -26,7 +26,7 @@ def floats(columns: int) -> np.ndarray:
     return RANDOM.standard_normal((ROWS, columns), np.float32)
 
 
-def mlir_model(columns: int, activations: str = "i8", zero_point: int = 0) -> bytes:
+def mlir_model(columns: int, activations: str = "i8", weights: str = "i8:f32, 0.03") -> bytes:
     """Float weights behind casts, as calibration leaves them."""
     x, w, y = f"1x{ROWS}", f"{ROWS}x{columns}", f"1x{columns}"
 
@@ -39,7 +39,7 @@ def mlir_model(columns: int, activations: str = "i8", zero_point: int = 0) -> by
         %w = arith.constant dense<"0x{floats(columns).tobytes().hex()}"> : tensor<{w}xf32>
         %zeros = arith.constant dense<0.0> : tensor<{y}xf32>
         {rounded("x", x, f"{activations}:f32, 0.05:3")}
-        {rounded("w", w, f"i8:f32, 0.03:{zero_point}")}
+        {rounded("w", w, weights)}
         %y = linalg.matmul ins(%xd, %wd : tensor<{x}xf32>, tensor<{w}xf32>)
             outs(%zeros : tensor<{y}xf32>) -> tensor<{y}xf32>
         {rounded("y", y, f"{activations}:f32, 0.5:1")}
@@ -91,7 +91,12 @@ MODELS: list[tuple[str, str, Callable[[int], bytes]]] = [
     (
         "MLIR, the same with a zero point and int16 activations",
         ".mlir",
-        partial(mlir_model, activations="i16", zero_point=5),
+        partial(mlir_model, activations="i16", weights="i8:f32, 0.03:5"),
+    ),
+    (
+        "MLIR, the same with int16 weights",
+        ".mlir",
+        partial(mlir_model, activations="i16", weights="i16:f32, 0.0001:5"),
     ),
 ]
 

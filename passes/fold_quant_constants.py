@@ -20,8 +20,10 @@ from quantdialect.passes.quant_lowering.operands import check_constant_scale
 from quantdialect.rewriting.patterns import Replacement
 from quantdialect.rewriting.retyping import cancel_storage_casts
 from quantdialect.support.elements import Array, without_repeats
+from quantdialect.support.memory import give_back_memory
 
 _MAX_EXPANDED_ELEMENTS = 2**24
+_BYTES_WORTH_A_COLLECTION = 2**20
 _QUANTIZING = (
     dialect.QuantizeCastOp,
     dialect.QuantizeOp,
@@ -59,6 +61,8 @@ class FoldQuantConstantsPass(ModulePass):
         if fold.has_assumed_the_default:
             settle_rounding(op, fold.rounding)
         cancel_storage_casts(op)
+        if fold.bytes_read >= _BYTES_WORTH_A_COLLECTION:
+            give_back_memory()
 
 
 @dataclass
@@ -66,6 +70,7 @@ class _Fold(Replacement):
     ops: tuple[type[Operation], ...]
     rounding: Rounding
     has_assumed_the_default: bool = False
+    bytes_read: int = 0
 
     failure = "cannot be folded"
 
@@ -80,6 +85,7 @@ class _Fold(Replacement):
         values = evaluate_op(op, arrays, self.rounding)
         if _is_huge_splat(arrays[0]) and without_repeats(values).size > 1:
             return None
+        self.bytes_read += without_repeats(arrays[0]).nbytes
         self.has_assumed_the_default |= isinstance(op, RoundingOp) and op.rounding is None
         type = op.results[0].type
         stored = storage_of(type)

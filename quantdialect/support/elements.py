@@ -116,9 +116,11 @@ def without_offset(values: Array, offset: Array) -> Array:
 
 
 def largest_absolute_sum(values: Array, axes: Sequence[int]) -> int:
-    """Finds the largest sum of magnitudes along `axes`, without a wider copy of the integers."""
-    magnitudes: Array = np.abs(values).view(f"u{values.itemsize}")
-    return int(magnitudes.sum(tuple(axes), np.uint64).max())
+    """Finds the largest sum of magnitudes along `axes`, without a whole copy of the integers."""
+    longest = int(np.argmax(values.shape))
+    parts = np.array_split(values, min(values.shape[longest], 8) or 1, longest)
+    sums = [np.abs(part).view(f"u{part.itemsize}").sum(tuple(axes), np.uint64) for part in parts]
+    return int(np.max(np.sum(sums, 0)) if longest in axes else max(map(np.max, sums)))
 
 
 def compact(values: Array) -> Array:

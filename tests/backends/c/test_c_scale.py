@@ -7,14 +7,22 @@ from c_support import check_in_c
 
 import quantdialect
 
-from support import Function
+from support import Function, uniform
 
 
 def test_a_weight_takes_under_20_bytes_to_compile(tmp_path):
+    """The dearest kind: floats as text, whose codes need a wider copy without their zero point."""
     function = Function()
-    weights = np.random.default_rng(0).integers(-128, 128, 300_000, np.int8)
-    x, w = function.argument(weights), function.constant(weights)
-    function.expect(function.op(f"arith.muli {x.name}, {w.name} : {x.type}", x.type))
+    weights = np.random.default_rng(0).standard_normal((1024, 1024), np.float32)
+
+    def rounded(value, storage):
+        codes = function.cast("qcast", value, uniform(storage, "f32", 0.03, 5))
+        return function.cast("dcast", codes, "f32")
+
+    x, w = rounded(function.argument(weights[:1]), "i16"), rounded(function.constant(weights), "i8")
+    y = function.constant(np.zeros((1, 1024), np.float32))
+    text = f"ins({x.name}, {w.name} : {x.type}, {w.type}) outs({y.name} : {y.type}) -> {y.type}"
+    function.expect(rounded(function.op(f"linalg.matmul {text}", y.type), "i16"))
     (model := tmp_path / "model.mlir").write_text(str(function))
     # What is imported on first use is no cost of the weights.
     quantdialect.compile_model(model, tmp_path / "net.c")

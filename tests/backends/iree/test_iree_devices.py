@@ -79,6 +79,17 @@ def test_a_device_gives_onnx_runtimes_bits_for_a_whole_model(device):
     assert_same([program(x) for x in recorded["inputs"]], recorded["outputs_optimized"])
 
 
+def test_a_device_differs_only_in_the_last_bits_of_float_sums_over_4_bit_blocks(device):
+    pytest.importorskip("onnx")
+    path = DATA / "onnx" / "onnx_mlp_int4_block.onnx"
+    recorded, program = (
+        np.load(path.with_suffix(".npz")),
+        Program(path, engine="iree", device=device),
+    )
+    errors = np.abs([program(x) for x in recorded["inputs"]] - recorded["outputs"])
+    assert errors.max() <= 4 * np.spacing(np.abs(recorded["outputs"]).max())
+
+
 WEIGHTED_SUM = """linalg.generic {{iterator_types = ["parallel", "reduction", "reduction"],
     indexing_maps = [affine_map<(i, j, k) -> (i, j, k)>, affine_map<(i, j, k) -> (i)>]}}
     ins({0.name} : {0.type}) outs({1.name} : {1.type}) {{
