@@ -160,11 +160,11 @@ def test_the_bits_are_those_of_onnxruntime(name, tmp_path):
 
 
 @pytest.mark.parametrize("is_first", [False, True])
-@pytest.mark.parametrize("shape", [(2, 4, 1, 1), (2, 1, 24, 20)])
+@pytest.mark.parametrize("shape", [(40, 4, 1, 1), (40, 1, 6, 5)])
 def test_onnxruntimes_addition_keeps_the_order_of_its_addends(shape, is_first, tmp_path):
     """These scales give many ties, which show the order of its two fused multiply-adds."""
     g = Cnn()
-    x, other = (g.input(random_codes(g.random, np.uint8, *s)) for s in [(2, 4, 24, 20), shape])
+    x, other = (g.input(random_codes(g.random, np.uint8, *s)) for s in [(40, 4, 6, 5), shape])
     grids = [(np.float32(scale), g.zero) for scale in (0.1, 0.3, 0.2)]
     filter = random_codes(g.random, np.int8, 4, 4, 1, 1, bound=60), np.float32(0.01), np.int8(0)
     addends = [(g.node("QLinearConv", x, *grids[0], *filter, *grids[0]), *grids[0])]
@@ -174,13 +174,14 @@ def test_onnxruntimes_addition_keeps_the_order_of_its_addends(shape, is_first, t
     (add,) = (op for op in module.walk() if op.name == "qnn.add")
     # Channels-last, the kernel could take a plane only as its second addend.
     must_stay = is_first and shape[1] == 1
-    assert add.result.type.get_shape() == ((2, 4, 24, 20) if must_stay else (2, 24, 20, 4))
+    assert add.result.type.get_shape() == ((40, 4, 6, 5) if must_stay else (40, 6, 5, 4))
     (expected,) = session(g.model().SerializeToString()).run(None, g.feeds)
     assert_same(Program(module, engine="numpy")(*g.feeds.values()), expected)
 
 
 OTHERS = {
     "linear resize": lambda g: g.between("Resize", None, np.float32([1, 1, 2, 3]), mode="linear"),
+    "transposed": lambda g: g.between("ConvTranspose", g.constant(4, 4, 2, 3), strides=[2, 2]),
     "mean": lambda g: g.between("ReduceMean", np.array([2])),
     "batch norm": lambda g: g.between(
         "BatchNormalization", *g.random.uniform(0.5, 2, (4, 4)).astype(np.float32)
@@ -201,6 +202,47 @@ def test_other_arithmetics_keep_their_bits(name, runtime, tmp_path):
     after = converted(before)
     assert count("linalg.transpose", after) == 2
     assert_same(*(Program(module, engine="numpy")(*inputs) for module in (after, before)))
+
+
+GRIDS = """
+!q = tensor<2x4x2x3x!quant.uniform<i8:f32:1, {0.5:1, 0.25:-2, 0.125, 1.0:3}>>
+!blocks = tensor<2x4x2x3x!quant.uniform<i4:f32:{1:2, 3:1},
+  {{{{0.5, 1.0:1, 2.0}}, {{3.0:-1, 4.0, 5.0}}}}>>
+!real = tensor<2x4x2x3xf32>
+func.func @main(%x: !real) -> !real {
+  %q = quant.qcast %x : !real to !q
+  %pool = qnn.max_pool %q
+    {layout = "NCHW", window = array<i64: 2, 1>, padding = array<i64: 1, 0, 0, 0>} : (!q) -> !q
+  %a = quant.dcast %pool : !q to !real
+  %coarse = quant.qcast %a : !real to !blocks
+  %b = quant.dcast %coarse : !blocks to !real
+  %part = tensor.extract_slice %a[0, 1, 0, 0] [1, 2, 1, 2] [1, 1, 1, 2]
+    : !real to tensor<1x2x1x2xf32>
+  %c = tensor.insert_slice %part into %b[1, 0, 1, 1] [1, 2, 1, 2] [1, 3, 1, 1]
+    : tensor<1x2x1x2xf32> into !real
+  %y = arith.subf %c, %a : !real
+  return %y : !real
+}
+"""
+
+
+def test_scales_follow_their_axes(tmp_path):
+    (path := tmp_path / "grids.mlir").write_text(GRIDS)
+    after = converted(before := quantdialect.load(path))
+    assert count("linalg.transpose", after) == 2
+    x = np.random.default_rng(0).normal(0, 8, (2, 4, 2, 3)).astype(np.float32)
+    assert_same(*(Program(module, engine="numpy")(x) for module in (after, before)))
+
+
+def test_a_graph_that_is_formed_afterwards_keeps_the_bits_of_onnxruntime(tmp_path):
+    g = Cnn()
+    x, grid = g.input(random_codes(g.random, np.uint8, 2, 4, 6, 10)), (np.float32(0.1), g.zero)
+    filter = random_codes(g.random, np.int8, 4, 4, 1, 1, bound=60), np.float32(0.01), np.int8(0)
+    x = g.node("DequantizeLinear", g.node("QLinearConv", x, *grid, *filter, *grid), *grid)
+    g.outputs.append(g.layer("Add", x, g.conv(x, scale=0.3), scale=0.2))
+    module = converted(quantdialect.load(g.save(tmp_path)))
+    program = Program(module, engine="numpy", runtime="onnxruntime")
+    assert_same(program(*g.feeds.values()), in_onnxruntime(g))
 
 
 def emulate(conv):
