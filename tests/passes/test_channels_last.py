@@ -165,7 +165,7 @@ def test_onnxruntimes_addition_keeps_the_order_of_its_addends(shape, is_first, t
     """These scales give many ties, which show the order of its two fused multiply-adds."""
     g = Cnn()
     x, other = (g.input(random_codes(g.random, np.uint8, *s)) for s in [(40, 4, 6, 5), shape])
-    grids = [(np.float32(scale), g.zero) for scale in (0.1, 0.3, 0.2)]
+    grids = [(np.float32(scale), g.zero) for scale in (0.06, 0.07, 0.1)]
     filter = random_codes(g.random, np.int8, 4, 4, 1, 1, bound=60), np.float32(0.01), np.int8(0)
     addends = [(g.node("QLinearConv", x, *grids[0], *filter, *grids[0]), *grids[0])]
     addends.insert(0 if is_first else 1, (other, *grids[1]))
