@@ -1,7 +1,9 @@
 """
 Calibration and the report, against ONNX Runtime's quantizer and ONNX Runtime itself.
 
-    python -m benchmarks.calibration MODEL.onnx SAMPLES.npy UNSEEN.npy
+    python -m benchmarks.calibration MODEL.onnx [SAMPLES.npy UNSEEN.npy]
+
+Without the arrays, each is 32 inputs of seeded normal noise.
 """
 
 import argparse
@@ -31,6 +33,12 @@ def decibels(exact: np.ndarray, actual: np.ndarray) -> float:
 
 def rank_correlation(a: list[float], b: list[float]) -> float:
     return float(np.corrcoef(np.argsort(np.argsort(a)), np.argsort(np.argsort(b)))[0, 1])
+
+
+def noise(model: onnx.ModelProto) -> np.ndarray:
+    """Two sets of 32 inputs, with 1 for each dynamic size."""
+    shape = [size.dim_value or 1 for size in model.graph.input[0].type.tensor_type.shape.dim]
+    return np.random.default_rng(0).standard_normal((2, 32, *shape)).astype(np.float32)
 
 
 def run(model: onnx.ModelProto, samples: np.ndarray) -> np.ndarray:
@@ -89,12 +97,14 @@ def one_at_a_time(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.split("\n")[1])
-    for name in ("model", "samples", "unseen"):
-        parser.add_argument(name, type=Path)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("arrays", type=Path, nargs="*")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     exact = onnx.load(options.model)
-    samples, unseen = np.load(options.samples), np.load(options.unseen)
+    if len(options.arrays) not in (0, 2):
+        parser.error("give both SAMPLES.npy and UNSEEN.npy, or neither")
+    samples, unseen = map(np.load, options.arrays) if options.arrays else noise(exact)
     expected = run(exact, unseen)
 
     module = quantdialect.calibrate(options.model, ([x] for x in samples)).module
