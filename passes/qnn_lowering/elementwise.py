@@ -57,7 +57,7 @@ def lower_lookup(lowering: Lowering, op: LookupOp) -> SSAValue:
 
 
 def look_up(lowering: Lowering, input: SSAValue, table: Array, result: SSAValue) -> SSAValue:
-    """`table` has a code of `result`'s type for each code of the input's, from the lowest on."""
+    """Emits the loop that reads `table`, which has a result for each code from the lowest on."""
 
     def formula(emit: FormulaEmitter, x: Codes) -> SSAValue:
         lowest, _ = x.storage.full_range

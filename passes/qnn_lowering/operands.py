@@ -29,7 +29,7 @@ class Lowering:
     """The accumulators lowered so far, as they were before their zero points were subtracted."""
 
     def codes(self, operand: SSAValue) -> Codes:
-        """The whole tensor."""
+        """Describes an operand's whole tensor, with its values if it is constant."""
         if operand in self.sums:
             return self.sums[operand]
         codes = any_codes(codes_of(self.emit, operand), operand.type)
@@ -45,7 +45,7 @@ def with_constant(codes: Codes, constant: Array | None) -> Codes:
 
 
 def any_codes(value: SSAValue, type: Attribute) -> Codes:
-    """Plain integers of which only their quantized type is known."""
+    """Describes plain integers of which only their quantized type is known."""
     storage, scale, zero_point = grids_of(type)
     # An scast can put any code into a narrowed `quant` type.
     is_sum = isinstance(element_of(type), AccumulatorType)
@@ -61,8 +61,8 @@ def each(
     shapes: Sequence[Sequence[Size]] = (),
 ) -> SSAValue:
     """
-    `formula(a FormulaEmitter, the Codes of one element of each operand)`. The operands broadcast
-    with each other and with `shapes`.
+    Emits a loop that calls `formula(emit, *codes)` on one element of each operand. The operands
+    broadcast with each other and with `shapes`.
     """
     values = [operand.value for operand in operands]
     sizes, indices = broadcast_sizes(*map(emit.sizes, values), *shapes)
@@ -76,7 +76,7 @@ def each(
 
 
 def centered(emit: Emitter, codes: Codes, type: Attribute | None = None) -> SSAValue:
-    """The tensor of `value - zero_point`, by default in the narrowest signed type."""
+    """Emits the tensor of `value - zero_point`, by default in the narrowest signed type."""
     type = type or integer_type(codes.low, codes.high)
     if (
         codes.storage.is_signed

@@ -1,7 +1,5 @@
 """Prepares a module so that forming gives the bits of ONNX Runtime's default session."""
 
-from collections.abc import Mapping
-
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -64,8 +62,8 @@ class Session:
         if self._nodes:
             FoldQuantConstantsPass(dequantize=False).apply(ctx, self._module)
 
-    def finish(self, reasons: Mapping[Operation, str]) -> None:
-        """After forming, whose `reasons` say why an op has stayed in floats."""
+    def finish(self, reasons: dict[Operation, str]) -> None:
+        """Settles the ops that forming has left in floats. `reasons` say why, and are added to."""
         for op in self._kernels:
             if op.parent is not None:
                 reason = reasons.get(op, "its scales or its attributes are unusual")
@@ -77,7 +75,8 @@ class Session:
                 self._forming.runtime, double_rounding=False, real_results=products
             )
             again.in_floats = self._forming.in_floats
-            QnnFormer(again).form(self._module)
+            (former := QnnFormer(again)).form(self._module)
+            reasons.update({op: former.reasons[op] for op in products & former.reasons.keys()})
         if self._nodes:
             self._forget_the_graph()
 

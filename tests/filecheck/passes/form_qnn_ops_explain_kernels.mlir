@@ -7,6 +7,7 @@
 !wide = !quant.uniform<i16:f32, 0.5>
 !two_axes = !quant.uniform<i8:f32:{0:1, 1:1}, {{0.5, 0.25}, {0.125, 1.0}}>
 !rows = !quant.uniform<i8:f32:0, {0.5:1, 0.5:2}>
+!shifted = !quant.uniform<i8:f32, 0.5:3>
 module attributes {numerics.runtime = "onnxruntime"} {
   func.func @elementwise(%a: !wide, %b: !q) -> (!wide, !wide, !wide, !wide, !wide, f32) {
     %x = quant.dcast %a : !wide to f32
@@ -55,6 +56,28 @@ module attributes {numerics.runtime = "onnxruntime"} {
     %shares = arith.divf %powers, %divisors : tensor<2x?xf32>
     %0 = quant.qcast %shares : tensor<2x?xf32> to tensor<2x?x!q>
     return %0 : tensor<2x?x!q>
+  }
+
+  func.func @softmax_of_sums(%a: tensor<2x2x!shifted>) -> tensor<2x!q> {
+    %x = quant.dcast %a : tensor<2x2x!shifted> to tensor<2x2xf32>
+    %zeros = arith.constant dense<0.0> : tensor<2xf32>
+    %rows = linalg.reduce ins(%x : tensor<2x2xf32>) outs(%zeros : tensor<2xf32>) dimensions = [1]
+      (%term: f32, %so_far: f32) {
+        %next = arith.addf %term, %so_far : f32
+        linalg.yield %next : f32
+      }
+    %powers = math.exp %rows : tensor<2xf32>
+    %zero = arith.constant dense<0.0> : tensor<f32>
+    %sum = linalg.reduce ins(%powers : tensor<2xf32>) outs(%zero : tensor<f32>) dimensions = [0]
+      (%term: f32, %so_far: f32) {
+        %next = arith.addf %term, %so_far : f32
+        linalg.yield %next : f32
+      }
+    %divisors = linalg.broadcast ins(%sum : tensor<f32>) outs(%zeros : tensor<2xf32>) dimensions = [0]
+    // expected-warning @below {{no type has both its width and its zero point}}
+    %shares = arith.divf %powers, %divisors : tensor<2xf32>
+    %y = quant.qcast %shares : tensor<2xf32> to tensor<2x!q>
+    return %y : tensor<2x!q>
   }
 
   func.func @as_a_sum_node(%a: tensor<2x!q>, %b: tensor<2x!q>) -> tensor<2x!q> {

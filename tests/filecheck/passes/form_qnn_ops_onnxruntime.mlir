@@ -32,3 +32,21 @@ func.func @add_and_sum(%a: !wide, %b: !shifted) -> (!wide, !wide) {
   %1 = quant.qcast %sum {onnx.node = {op = "QuantizeLinear"}} : !t to !wide
   return %0, %1 : !wide, !wide
 }
+
+!m = tensor<2x2xf32>
+!codes = tensor<2x2x!quant.uniform<u8:f32, 0.5:3>>
+
+// A MatMul with no QuantizeLinear after it sums integers, and then multiplies by both scales.
+// CHECK-LABEL: @float_result
+// CHECK-NEXT: qnn.matmul %a, %b
+// CHECK: arith.sitofp
+// CHECK: arith.mulf
+func.func @float_result(%a: !codes, %b: !codes) -> !m {
+  %x = quant.dcast %a {onnx.node = {op = "DequantizeLinear"}} : !codes to !m
+  %w = quant.dcast %b {onnx.node = {op = "DequantizeLinear"}} : !codes to !m
+  %zero = arith.constant 0.0 : f32
+  %empty = tensor.empty() : !m
+  %zeros = linalg.fill ins(%zero : f32) outs(%empty : !m) -> !m
+  %y = linalg.matmul {onnx.node = {op = "MatMul"}} ins(%x, %w : !m, !m) outs(%zeros : !m) -> !m
+  return %y : !m
+}

@@ -177,3 +177,35 @@ func.func @resize(%x: tensor<2x!x>) -> tensor<4x!x> {
   %y = qnn.resize %x {axes = array<i64: 0>, coordinates = "half_pixel"} : (tensor<2x!x>) -> tensor<4x!x>
   return %y : tensor<4x!x>
 }
+
+// The ops that round nothing work on codes as on any integers. Padding is the lowest code.
+// CHECK-LABEL: @max_pool
+// CHECK: %[[LOWEST:.*]] = arith.constant -128 : i8
+// CHECK: tensor.yield %[[LOWEST]]
+// CHECK: arith.maxsi
+func.func @max_pool(%x: tensor<1x1x3x!x>) -> tensor<1x1x3x!x> {
+  %y = qnn.max_pool %x {layout = "NCW", window = array<i64: 2>, padding = array<i64: 1, 0>} : (tensor<1x1x3x!x>) -> tensor<1x1x3x!x>
+  return %y : tensor<1x1x3x!x>
+}
+
+!u8 = !quant.uniform<u8:f32, 0.5>
+
+// CHECK-LABEL: @maxima_of_unsigned_codes
+// CHECK: arith.maxui
+// CHECK: arith.minui
+// CHECK: linalg.generic {{.*}} ["parallel", "reduction"]
+// CHECK: arith.maxui
+func.func @maxima_of_unsigned_codes(%x: tensor<2x3x!u8>, %row: tensor<3x!u8>) -> tensor<2x!u8> {
+  %greater = qnn.maximum %x, %row : (tensor<2x3x!u8>, tensor<3x!u8>) -> tensor<2x3x!u8>
+  %lesser = qnn.minimum %greater, %x : (tensor<2x3x!u8>, tensor<2x3x!u8>) -> tensor<2x3x!u8>
+  %y = qnn.reduce_max %lesser {axes = array<i64: 1>} : (tensor<2x3x!u8>) -> tensor<2x!u8>
+  return %y : tensor<2x!u8>
+}
+
+// CHECK-LABEL: @take
+// CHECK: arith.constant dense<[1, 0, 1]>
+// CHECK: tensor.extract
+func.func @take(%x: tensor<2x!x>) -> tensor<3x!x> {
+  %y = qnn.take %x {axes = array<i64: 0>, indices = [array<i64: 1, 0, 1>]} : (tensor<2x!x>) -> tensor<3x!x>
+  return %y : tensor<3x!x>
+}
