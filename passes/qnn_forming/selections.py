@@ -71,7 +71,7 @@ def _moved(emit: Emitter, move: Move, loop: Structured) -> SSAValue:
 
 
 def _maximum(emit: Emitter, loop: Structured, first: SSAValue, picks: list[Pick]) -> SSAValue:
-    *arguments, running = loop.body.args
+    *arguments, running = list[SSAValue](loop.body.args)
     pick, start = picks[0], splat_of(loop.outputs[0])
     is_plain = first is running and len(picks) == 1 and pick.operand in arguments
     if not is_plain or not pick.is_maximum or start is None:

@@ -50,7 +50,7 @@ def build_rescale(
         # An op may read one value twice, so a copy of it gets operands of its own.
         operands = Block(arg_types=op.operand_types).args
         copy = op.create(operands=operands, result_types=op.result_types, properties=op.properties)
-        codes = {
+        codes: dict[SSAValue, Codes] = {
             operands[number]: any_codes(given[number], operand.type)
             if number in given
             else _constant(emit, operand, is_tensor(values[0].type))
