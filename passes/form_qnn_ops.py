@@ -18,7 +18,6 @@ from quantdialect.passes.importing import import_everything
 from quantdialect.passes.qnn_forming.former import QnnFormer
 from quantdialect.passes.qnn_forming.inexact import InexactLayers
 from quantdialect.passes.qnn_forming.onnxruntime.session import Session
-from quantdialect.passes.qnn_forming.selections import form_selections
 from quantdialect.passes.qnn_forming.sums import FormingState
 from quantdialect.passes.quant_lowering.folding import settle_rounding
 from quantdialect.semantics.runtimes import runtime_named
@@ -80,7 +79,6 @@ class FormQnnOpsPass(ModulePass):
                 session.finish(former.reasons)
             if inexact:
                 inexact.after_forming(former.reasons)
-        form_selections(op)
         if self.explain:
             former.explain(op)
         if inexact:

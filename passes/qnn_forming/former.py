@@ -20,6 +20,7 @@ from quantdialect.passes.qnn_forming.elementwise import fuse_arithmetic, fuse_el
 from quantdialect.passes.qnn_forming.movement import fuse_join, fuse_pad, fuse_reshape
 from quantdialect.passes.qnn_forming.real_sums import real_sums
 from quantdialect.passes.qnn_forming.reductions import fuse_reduction
+from quantdialect.passes.qnn_forming.selections import form_selections
 from quantdialect.passes.qnn_forming.stablehlo import quantizer_for
 from quantdialect.passes.qnn_forming.sums import AffineSum, FormingState, Unfusable
 from quantdialect.passes.qnn_forming.terms import from_dcast
@@ -45,9 +46,10 @@ class QnnFormer:
             if (loop := defining_op(total)) is None or loop.parent is None:
                 check.detach()
                 check.erase()
+        # Before the casts cancel, since they tell the types of bare codes.
+        form_selections(module)
         cancel_storage_casts(module)
-        if self._forming.length_checks:
-            erase_dead_ops(module)
+        erase_dead_ops(module)
 
     def _visit(self, op: Operation) -> None:
         if isinstance(op, tensor.DimOp) and op.source in self._after_a_dcast:

@@ -19,7 +19,7 @@ from quantdialect.analysis.mismatch import Mismatch
 from quantdialect.analysis.moves import Move, Movement
 from quantdialect.analysis.picks import Pick, broadcast_operand, picks_of
 from quantdialect.analysis.windows import pooling_layout, reduced_axes, slides_of
-from quantdialect.builder.editing import erase_dead_ops, replace
+from quantdialect.builder.editing import replace
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import element_of, is_unranked, shape_of
 from quantdialect.builder.structured import Structured
@@ -29,7 +29,6 @@ from quantdialect.dialect.qnn.base import RescalingOp, stated_shape, window_opti
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.passes.qnn_forming.windows import windowed_image
 from quantdialect.rewriting.casts import codes_of
-from quantdialect.rewriting.retyping import cancel_storage_casts
 from quantdialect.support.elements import is_integer
 
 _Grid = UniformType | qnn.AccumulatorType
@@ -43,8 +42,6 @@ def form_selections(module: ModuleOp) -> None:
             with suppress(Mismatch, VerifyException):
                 emit = Emitter.before(op)
                 replace(op, emit.as_type(_formed(emit, loop), op.results[0].type))
-    cancel_storage_casts(module)
-    erase_dead_ops(module)
 
 
 def _formed(emit: Emitter, loop: Structured) -> SSAValue:

@@ -246,7 +246,7 @@ def _on_type(
     def body(emit: Emitter, x: SSAValue, scale: SSAValue, zero: SSAValue, _: None) -> SSAValue:
         return emit.convert(formula(emit, x, scale, zero), element)
 
-    step = casts.Step(body, Table(type.scale_array, f64), Table(type.zero_point_array, f64))
+    step = casts.CastFormula(body, Table(type.scale_array, f64), Table(type.zero_point_array, f64))
     return casts.apply_steps(emit, value, type, element, step)
 
 
