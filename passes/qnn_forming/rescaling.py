@@ -15,9 +15,10 @@ from quantdialect.builder.emitter import Emitter, Size, static_shape
 from quantdialect.builder.shapes import is_tensor, shape_of, with_element
 from quantdialect.builder.values import defining_op
 from quantdialect.dialect import StorageCastOp, qnn
+from quantdialect.dialect.binding import mark_inexact
 from quantdialect.dialect.qnn.base import Rescaling, RescalingOp
 from quantdialect.dialect.qnn.products import ProductOp
-from quantdialect.dialect.qnn.types import SumStorage, grids_of
+from quantdialect.dialect.qnn.types import Grids, SumStorage, grids_of
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params import Storage
 from quantdialect.passes.qnn_forming.sums import AffineSum, FormingState, ScaledTensor, Unfusable
@@ -34,6 +35,7 @@ from quantdialect.passes.qnn_lowering.operands import Lowering
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.semantics.codes import Target
 from quantdialect.semantics.runtimes import arithmetic_named
+from quantdialect.semantics.runtimes.runtime import Runtime
 from quantdialect.support.elements import Array, compact
 
 
@@ -45,6 +47,8 @@ class Rescaler:
     ):
         self._emit, self._forming, self._quantized, self._sizes = emit, forming, quantized, sizes
         self._is_per_tensor = not quantized.blocks()
+        arithmetic = arithmetic_named(forming.runtime)
+        self._runtime = arithmetic if isinstance(arithmetic, Runtime) else None
 
     def by_name(self, linear: AffineSum) -> SSAValue:
         """Rounds a sum by an op that runtimes have too. Raises Unfusable if there is none."""
@@ -107,6 +111,8 @@ class Rescaler:
             problem = lowering_problem(op)
         if problem:
             raise Unfusable(problem)
+        if self._runtime and not self._runtime.calibration.mixes_widths and _mixes_widths(op):
+            self._marked(op, "its kernel takes and gives codes of one width")
         return self._inserted(op)
 
     @property
@@ -168,11 +174,29 @@ class Rescaler:
                 return self._stretched(result, emit.sizes(codes))
         if product is None and not term.is_plain and options.get("runtime"):
             raise Unfusable("the runtime has no kernel that multiplies by a real constant")
-        value = typed(emit, term, codes)
         kernel = _kernel_of(product, linear) if options.get("runtime") else None
+        problem = None
+        if self._runtime and kernel and product is not None:
+            x, weights = (grids_of(operand.type) for operand in product.operands[:2])
+            to = Grids(target.storage, target.scale, target.zero_point)
+            try:
+                self._runtime.check_product(kernel, x, weights, to)
+                term = replace(term, scale=_with_factor_in_weights(product, term, kernel))
+            except ValueError as cause:
+                problem = str(cause)
+        value = typed(emit, term, codes)
         return self.build(
-            lambda o: qnn.RequantizeOp(value, self._quantized, kernel=kernel, **o), options
+            lambda o: self._marked(
+                qnn.RequantizeOp(value, self._quantized, kernel=kernel, **o), problem
+            ),
+            options,
         )
+
+    def _marked(self, op: RescalingOp, problem: str | None) -> RescalingOp:
+        """The op stays, as the nearest kernel, for those who accept an approximation."""
+        if self._runtime and problem:
+            mark_inexact(op, problem, self._runtime.name)
+        return op
 
     def _with_bias(
         self, op: ProductOp, term: ScaledTensor, linear: AffineSum, step: Array
@@ -216,6 +240,20 @@ def product_behind(term: ScaledTensor) -> ProductOp | None:
     cast = defining_op(term.codes) if isinstance(term.codes, SSAValue) else None
     op = defining_op(cast.input) if isinstance(cast, StorageCastOp) else None
     return op if isinstance(op, ProductOp) and not term.zero_point.any() else None
+
+
+def _with_factor_in_weights(op: ProductOp, term: ScaledTensor, kernel: str) -> Array:
+    """Gives the scale of the sums once a converter has folded their constant factor away."""
+    factor = compact((term.scale / op.product_of_scales()).astype(np.float32))
+    if (np.abs(factor - 1) <= 4 * scale_tolerance(term)).all():
+        return term.scale
+    x, weights = op.operands[:2]
+    channels = op.layout.index("C") if isinstance(op, qnn.ConvOp) else factor.ndim - 1
+    has_weights = kernel != "batch_matmul" and read_codes(weights) is not None
+    if not has_weights or factor.size != factor.shape[channels]:
+        raise ValueError("no kernel scales a product, and its weights cannot take the factor")
+    step = grids_of(x.type).scale.max()
+    return step * (term.scale / step).astype(np.float32).astype(np.float64)
 
 
 def _biased(op: ProductOp, term: ScaledTensor, bias: Array) -> ScaledTensor:
@@ -264,6 +302,14 @@ def _kernel_of(product: ProductOp | None, linear: AffineSum) -> str | None:
         is_layer = len(shape_of(product.rhs.type)) == 2 and read_codes(product.rhs) is not None
         return "matmul" if is_layer else "batch_matmul"
     return "relu" if linear.is_clamped else None
+
+
+def _mixes_widths(op: RescalingOp) -> bool:
+    """A change of type, a softmax's result and a PReLU's slopes may have a width of their own."""
+    if isinstance(op, qnn.RequantizeOp | qnn.SoftmaxOp):
+        return False
+    inputs = op.operands[:1] if isinstance(op, qnn.PreluOp) else op.operands
+    return len({grids_of(value.type).storage.bits for value in (*inputs, op.result)}) > 1
 
 
 def _is_tame(op: RescalingOp) -> bool:

@@ -24,7 +24,7 @@ from quantdialect.support.runtime_registry import ONNXRUNTIME
 
 _CAUSE = (
     "its bits depend on the ONNX node that it was, which this MLIR does not say, "
-    "so import the model again"
+    "so import the model again, or calibrate it with this runtime"
 )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.formulas import FormulaEmitter
+from quantdialect.dialect.qnn.types import Grids
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params import Rounding
 from quantdialect.params.functions import Activation, Resizing
@@ -49,6 +50,9 @@ class Arithmetic:
     ) -> SSAValue:
         """Emits the code of `x` on the grid `to`. `kernel` names the layer that this step ends."""
         raise _no_kernel("rescaling")
+
+    def check_product(self, kernel: str, x: Grids, w: Grids, to: Grids) -> None:
+        """Raises ValueError if the layer that `kernel` names does not take these types."""
 
     def add(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
         """Emits the code of `a + b`."""

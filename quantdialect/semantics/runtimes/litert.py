@@ -36,6 +36,8 @@ class Litert(TfliteMicro):
         "LOG",
         "SQRT",
     )
+    asymmetric_kernels: ClassVar[tuple[str, ...]] = ("matmul", "conv", "transpose_conv")
+    batch_weight_widths: ClassVar[tuple[int, ...]] = (8,)
     quantized_axes: ClassVar[int] = 1
 
     def requantize(

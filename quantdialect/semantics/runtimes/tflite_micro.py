@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import f32, i32, i64
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.formulas import FormulaEmitter
+from quantdialect.dialect.qnn.types import Grids
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params import Rounding
 from quantdialect.params.functions import Activation, Coordinates, Function, Resizing
@@ -48,6 +49,10 @@ class TfliteMicro(Runtime):
     hard_swish_factor_type: ClassVar[type[np.floating]] = np.float64
     softmax_table_type: ClassVar[type[np.floating]] = np.float32
     function_kinds: ClassVar[tuple[str, ...]] = ("ABS", "ELU", "RSQRT")
+    asymmetric_kernels: ClassVar[tuple[str, ...]] = ("matmul",)
+    """The layers whose weights may have a zero point, if they have one scale."""
+    batch_weight_widths: ClassVar[tuple[int, ...]] = ()
+    """Those that the second factor of a BATCH_MATMUL may have, besides the first one's."""
     quantized_axes: ClassVar[int] = 0
     """Along how many axes the scale of a QUANTIZE may change."""
 
@@ -70,6 +75,24 @@ class TfliteMicro(Runtime):
         if x.storage.bits > 32 and (to.storage.bits > 8 or not fits_32_bits):
             return fixed.code_of(emit, fixed.multiply_wide(emit, x.centered(emit, i64), factor), to)
         return fixed.code_of(emit, fixed.multiply(emit, x.centered(emit, i32), factor), to)
+
+    def check_product(self, kernel: str, x: Grids, w: Grids, to: Grids) -> None:
+        """Takes unsigned codes as the signed ones that a converter would move them to."""
+        check_kernel(x, to)
+        bits, is_batch = x.storage.bits, kernel == "batch_matmul"
+        widths = (bits, *self.batch_weight_widths) if is_batch else range(1, 9)
+        if to.storage.bits != bits or w.storage.bits not in widths:
+            product = f"{bits} by {w.storage.bits} bits that gives {to.storage.bits}"
+            raise ValueError(f"TFLite has no kernel for a product of {product}")
+        if any(side.storage.bits == 16 and _is_asymmetric(side) for side in (x, w, to)):
+            raise ValueError("TFLite's products of 16-bit codes need zero points of 0")
+        if is_batch:
+            check_kernel(w)
+        # Narrower weights fit int8 without their zero point.
+        elif w.storage.bits == 8 and _is_asymmetric(w):
+            is_per_tensor = w.scale.size == w.zero_point.size == 1
+            if not (bits == 8 and is_per_tensor and kernel in self.asymmetric_kernels):
+                raise ValueError("TFLite's kernel needs symmetric weights")
 
     def add(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
         return _combined(emit, a, b, to, emit.add)
@@ -199,7 +222,12 @@ def _combined(
     return fixed.code_of(emit, fixed.multiply(emit, total, factor), to)
 
 
-def check_kernel(*sides: Codes | Target) -> None:
+def _is_asymmetric(side: Grids) -> bool:
+    middle = 0 if side.storage.is_signed else 1 << (side.storage.bits - 1)
+    return bool((side.zero_point != middle).any())
+
+
+def check_kernel(*sides: Codes | Target | Grids) -> None:
     """
     Raises ValueError unless each side has 8 or 16 bits, one scale, and a zero point that fits.
     """
