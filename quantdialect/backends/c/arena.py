@@ -20,7 +20,7 @@ class Arena:
 
     @property
     def bytes(self) -> int:
-        """With room to align any address."""
+        """The arena's size, with room to align any address."""
         return _end(self.offsets) + self.alignment - 1
 
 
@@ -83,7 +83,7 @@ def plan_arena(procedure: Procedure) -> Arena:
 def _neighbours(
     buffers: Sequence[Buffer], lifetimes: _Lifetimes
 ) -> dict[Buffer, list[Buffer]] | None:
-    """Those in use at the same time as each. None if there are too many pairs to compare."""
+    """Finds the buffers in use together with each, or None if there are too many pairs."""
     neighbours: dict[Buffer, list[Buffer]] = {}
     live: list[Buffer] = []
     for buffer in buffers:

@@ -130,7 +130,7 @@ def formula(
 
 
 def nodes(roots: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
-    """All that `roots` are made of, operands first, without entering what is `known`."""
+    """Lists the nodes of `roots`, operands first, without entering what is `known`."""
     ordered: list[Expr] = []
     seen: set[Expr] = set()
     pending = [(root, False) for root in reversed(list(roots))]

@@ -88,7 +88,7 @@ def is_native(dtype: DType) -> bool:
 
 
 def float_op(name: str, operands: Sequence[Expr], dtype: DType) -> Expr | None:
-    """None if there is no such op."""
+    """Applies the float op of that name, or gives None if there is none."""
     if name in _TESTS:
         return formula(_TESTS[name], [decoded(operands[0], dtype)], TRUTH)
     if name == "math.fpowi":
@@ -106,7 +106,7 @@ def float_op(name: str, operands: Sequence[Expr], dtype: DType) -> Expr | None:
 
 
 def _bounds(name: str, operands: Sequence[Expr]) -> tuple[int, int] | None:
-    """Only a clamp's are followed, which show that the conversion after it is safe."""
+    """Finds the bounds of a clamp, which show that the conversion after it is safe."""
     lows, highs = [x.low for x in operands], [x.high for x in operands]
     if name == "arith.maxnumf":
         return max(lows), max(highs)

@@ -59,7 +59,7 @@ class Tensors:
                 self._impatient.append(value)
 
     def once(self, value: SSAValue) -> LazyTensor:
-        """For a reader that needs each element once at most."""
+        """Gives a value's tensor to a reader that needs each element once at most."""
         self._waiting.discard(value)
         return self._tensors[value]
 
@@ -69,7 +69,7 @@ class Tensors:
         return self._tensors[value]
 
     def part(self, value: SSAValue) -> LazyTensor:
-        """For a reader that is larger, and should not be in memory beside larger sources."""
+        """Gives a value's tensor to a larger reader, stored first if its sources are larger."""
         tensor = self._tensors[value]
         own = new_buffer(tensor.shape, tensor.element).bytes
         shrinks = sum(buffer.bytes for buffer in buffers_in(tensor.value)) > own

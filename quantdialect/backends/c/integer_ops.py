@@ -186,7 +186,7 @@ _ON_UNSIGNED: dict[str, _Operation] = {
 
 
 def integer_op(name: str, operands: Sequence[Expr], bits: int, result_bits: int) -> Expr | None:
-    """None if there is no such op."""
+    """Applies the integer op of that name, or gives None if there is none."""
     if operation := _ON_SIGNED.get(name):
         operands = [signed(x, bits) for x in operands]
     elif operation := _ON_UNSIGNED.get(name):

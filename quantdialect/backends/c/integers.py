@@ -164,7 +164,7 @@ def both(a: Expr, b: Expr) -> Expr:
 
 
 def select(condition: Expr, a: Expr, b: Expr) -> Expr:
-    """Of floats too."""
+    """Chooses `a` if the condition holds, and otherwise `b`. They may be floats."""
     if condition.dtype != TRUTH:
         condition = compare("!=", condition, literal(0))
     if isinstance(condition, Literal) or a is b:
@@ -187,5 +187,5 @@ def minimum(a: Expr, b: Expr) -> Expr:
 
 
 def clamped(x: Expr, low: int, high: int) -> Expr:
-    """As an index."""
+    """Clamps `x` to a range, and gives it the type of an index."""
     return promoted(minimum(maximum(x, number(low)), number(high)), INT32)

@@ -96,7 +96,7 @@ def identifier(stem: str) -> str:
 
 
 def quoted(text: str) -> str:
-    """As a JSON string in ASCII, which neither ends a comment nor starts a trigraph."""
+    """Spells text as an ASCII JSON string, which neither ends a comment nor starts a trigraph."""
     if len(text) > _MAX_NAME:
         text = f"{text[: _MAX_NAME // 2]} ... {text[-_MAX_NAME // 2 :]}"
     return json.dumps(text).replace("*", "\\u002a").replace("??", "?\\u003f")

@@ -57,7 +57,7 @@ def read_function(
 def _inlined_size(
     function: func.FuncOp, functions: Mapping[str, func.FuncOp], sizes: dict[func.FuncOp, int]
 ) -> int:
-    """In `sizes`, 0 marks a function that is still being counted."""
+    """Counts the ops with calls inlined. In `sizes`, 0 marks a count that is under way."""
     if function not in sizes:
         sizes[function] = count = 0
         for op in function.walk():
@@ -179,7 +179,7 @@ class _Reader:
     def _update(
         self, buffers: Sequence[Buffer], old: Sequence[LazyTensor], new: Sequence[LazyTensor]
     ) -> None:
-        """Through copies, since each new value may read all the old ones."""
+        """Assigns through copies, since each new value may read all the old ones."""
         self._assign(buffers, old, [self.known.stored(tensor) for tensor in new])
 
     def _if(self, op: scf.IfOp) -> list[LazyTensor]:
@@ -230,7 +230,7 @@ class _Reader:
 
 
 def _next_index(index: Expr, step: Expr, stop: Expr, bits: int) -> Expr:
-    """It goes no further than `stop`, since a step beyond that might wrap around."""
+    """Steps a loop's index, but no further than `stop`, since it might wrap around."""
     left = integers.unsigned(integers.subtract(bits, stop, index), bits)
     following = integers.wrapped(integers.add(bits, index, step), bits)
     return integers.select(

@@ -70,7 +70,7 @@ def scheduled(layer: LoopNest) -> tuple[LoopNest, Counter | None]:
 
 
 def _nests(layer: LoopNest) -> list[Sequence[Counter]]:
-    """Each run of loops, outer ones first."""
+    """Lists the layer's runs of loops, outer ones first."""
     reductions = reversed(nodes_of(Reduction, layer.value))
     return [layer.loops, *(reduction.loops for reduction in reductions)]
 

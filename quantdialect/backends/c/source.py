@@ -183,7 +183,7 @@ def _computes_with_floats(node: Expr) -> bool:
 
 
 def _array(name: str, constant: ConstantBuffer) -> Iterator[str]:
-    """In pieces, since a number takes far more memory as text than in its array."""
+    """Spells a constant in pieces, since text takes far more memory than its array."""
     values, dtype = constant.values, constant.dtype
     yield f"static const {c_type(dtype)} {name}[{constant.size}] = {{\n"
     if dtype.kind == "f":

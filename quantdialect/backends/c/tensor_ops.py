@@ -36,7 +36,7 @@ _Insert = tensor.InsertSliceOp | tensor.InsertOp
 
 
 def tensor_result(op: Operation, known: Tensors) -> LazyTensor | None:
-    """None if `op` is not known here."""
+    """Reads a `tensor` op's result, or gives None for any other op."""
     if len(op.results) != 1:
         return None
     type = op.results[0].type
@@ -142,7 +142,7 @@ def _write_window(
 
 
 def _joined(known: Tensors, parts: Sequence[LazyTensor], axis: int) -> LazyTensor:
-    """Each part is computed straight into its place."""
+    """Concatenates the parts, computing each straight into its place."""
     if vectors := _known_vectors(parts):
         return tensors.constant(np.concatenate(vectors), parts[0].element)
     shape, element = list(parts[0].shape), parts[0].element

@@ -74,7 +74,7 @@ class LazyTensor:
         return substitute(self.value, dict(zip(self.axes, indices, strict=True)))
 
     def at_nearest(self, indices: Sequence[Expr]) -> Expr:
-        """For indices that come from data. It reads inside the tensor even where a check fails."""
+        """Reads at indices that come from data, and stays inside even where a check fails."""
         ends = zip(indices, self.shape, strict=True)
         return self.at([integers.clamped(index, 0, max(size - 1, 0)) for index, size in ends])
 

@@ -55,7 +55,7 @@ def is_arithmetic(op: Operation) -> bool:
 
 
 def use_carriers(module: ModuleOp) -> None:
-    """Arithmetic on such types must already be scalar, and not hidden in a named op."""
+    """Holds narrow types in their carriers. Their arithmetic must be scalar, in no named op."""
     ops = list(module.walk())
     affected = [(op, op.operand_types, op.result_types) for op in ops if needs_carrier(op)]
     for op in ops:

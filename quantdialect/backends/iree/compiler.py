@@ -42,7 +42,7 @@ class CompilerInput:
         self._text = print_module(module)
 
     def parts(self) -> Iterator[bytes]:
-        """All that it holds."""
+        """Yields the text and the constants, from which the cache makes its key."""
         yield self._text.encode()
         yield from self._names
 

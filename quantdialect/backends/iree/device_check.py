@@ -66,7 +66,7 @@ def check_arithmetic(module: ModuleOp, run: Run) -> None:
 
 
 def _trials(module: ModuleOp) -> Iterator[_Trial]:
-    """One for each kind of op on each type, and for each kind of sum of integer products."""
+    """Yields a trial for each kind of op on each type, and each kind of sum of products."""
     seen: set[object] = set()
     for op in module.walk():
         if loop := Structured.of(op):
@@ -85,7 +85,7 @@ def _trials(module: ModuleOp) -> Iterator[_Trial]:
 
 
 def _machine_types(op: Operation) -> tuple[Attribute, ...] | None:
-    """Those in which the operands and the result are computed, if there is anything to try."""
+    """Finds the types in which an op's operands and result are computed, if it needs a trial."""
     elements = [element_of(type) for type in (*op.operand_types, *op.result_types)]
     is_number = all(is_float_type(e) or isinstance(e, IntegerType) for e in elements)
     if not is_number or len(op.results) != 1 or isinstance(op, arith.BitcastOp):

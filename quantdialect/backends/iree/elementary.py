@@ -197,7 +197,7 @@ def is_approximated(op: Operation) -> bool:
 
 
 class ExpandFunctions(RewritePattern):
-    """The ops must be scalar."""
+    """Replaces each scalar function that has a formula here."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
         if op.name in _FORMULAS and has_formula(op, type := op.results[0].type):

@@ -77,7 +77,7 @@ class IreeFunction:
             self._device = device
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
-        """A result may be an argument's own memory."""
+        """Runs the function. A result may be an argument's own memory."""
         # IREE does not keep an array alive, so each copy is held here.
         given, arrays = arrays, [array if _is_dense(array) else array.copy() for array in arrays]
         try:
@@ -96,7 +96,7 @@ class IreeFunction:
         return results
 
     def upload(self, arrays: Sequence[Array]) -> Any:
-        """The arrays must be in C order, and must outlive the result."""
+        """Makes IREE's buffers of arrays, which must be in C order and outlive them."""
         if _inherited:
             self._attach()
         arguments = self._runtime.VmVariantList(len(arrays))

@@ -48,7 +48,7 @@ class DoubleWord(NamedTuple):
 
 
 def precise_sum(emit: ScalarEmitter, first: SSAValue, *terms: SSAValue) -> DoubleWord:
-    """Each addition's error is found by Knuth's two-sum."""
+    """Adds the terms, and keeps each addition's error by Knuth's two-sum."""
     high, low = first, emit.constant(0, f64)
     for term in terms:
         total = emit.add(high, term)

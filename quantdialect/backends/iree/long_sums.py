@@ -28,7 +28,7 @@ _Span = tuple[SSAValue, SSAValue]
 
 
 def cut_long_sums(module: ModuleOp) -> None:
-    """The loops must be `linalg.generic`."""
+    """Cuts each long `linalg.generic` into pieces that run one after another."""
     for op in [op for op in module.walk() if isinstance(op, linalg.GenericOp)]:
         if op.results and (loop := Structured.of(op)) and is_long(loop):
             emit = Emitter.before(op)
@@ -45,7 +45,7 @@ def _count(loop: Structured, numbers: Sequence[int]) -> float:
 
 
 def _steps(emit: Emitter, loop: Structured) -> list[tuple[int, SSAValue, SSAValue]]:
-    """Each loop to cut, with its size and that of a piece. The outermost comes first."""
+    """Lists the loops to cut, outermost first, each with its size and that of a piece."""
     indices = [index for map in loop.maps for index in map.results if plain_loop(index) is None]
     windows = [n for n in loop.reductions if any(n in index.used_dims() for index in indices)]
     if (terms := _count(loop, windows)) > _MAX_TERMS:

@@ -56,7 +56,7 @@ def exp_in_f32(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
 
 
 def power(emit: ScalarEmitter, x: SSAValue, y: SSAValue) -> SSAValue:
-    """In f64, whatever the operands' types. `y` may be an integer."""
+    """Raises `x` to `y` in f64, whatever their types. `y` may be an integer."""
     type, x, y = x.type, emit.convert(x, f64), emit.convert(y, f64)
     base = magnitude(emit, x)
     exponent = emit.mul(y, emit.apply(ops.LogOp, base))
@@ -90,7 +90,7 @@ def _refined(emit: ScalarEmitter, guess: SSAValue, base: SSAValue, y: SSAValue) 
 
 
 def _logarithm(emit: ScalarEmitter, x: SSAValue) -> DoubleWord:
-    """Of x = 2^n * m, to 64 bits: n * ln 2 + 2 * atanh(s), where s = (m - 1) / (m + 1)."""
+    """Takes ln(2^n * m) to 64 bits, as n * ln 2 + 2 * atanh(s), where s = (m - 1) / (m + 1)."""
     zero, is_subnormal = emit.constant(0, f64), emit.compare("olt", x, 2.0**-1022)
     bits = to_bits(emit, emit.select(is_subnormal, emit.mul(x, 2.0**54), x))
     exponent = emit.shift_right(emit.sub(bits, _ROOT_HALF_BITS), 52)

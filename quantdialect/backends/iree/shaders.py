@@ -48,7 +48,7 @@ def _remainder(emit: ScalarEmitter, op: Operation) -> SSAValue:
 
 
 def _multiply_add(emit: ScalarEmitter, op: Operation) -> SSAValue:
-    """One of our own formulas', which may round twice. A driver would also reorder them."""
+    """Splits a multiply-add of our own formulas, which may round twice but not be reordered."""
     a, b, c = op.operands
     return emit.add(emit.mul(a, b), c)
 
@@ -65,7 +65,7 @@ SHADER_FORMS: dict[str, Callable[[ScalarEmitter, Operation], SSAValue]] = {
 
 
 class ForShaders(RewritePattern):
-    """The ops must be scalar."""
+    """Replaces each scalar op that has a form for shaders."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
         if op.name in ("math.exp", "math.log") and element_of(op.results[0].type) == f64:

@@ -29,7 +29,7 @@ class MissingSiteError(RuntimeError):
 
 
 def make_strict(text: str, target: IreeTarget) -> str:
-    """`text` is IREE's own IR, with its executables translated."""
+    """Edits the kernels in `text`, which is IREE's own IR with its executables translated."""
     ir = import_iree("compiler.ir")
     with ir.Context() as context:
         context.enable_multithreading(False)

@@ -67,7 +67,7 @@ class IreeTarget:
 
     @property
     def identity(self) -> bytes:
-        """All that the code depends on."""
+        """The bytes that name this target in the cache: all that the code depends on."""
         return repr((self.flags, self.architecture, self.cpu, sorted(self.features))).encode()
 
     @property

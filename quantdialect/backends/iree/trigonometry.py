@@ -40,7 +40,7 @@ def tangent(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
 
 
 def _sine_and_cosine(emit: ScalarEmitter, x: SSAValue) -> tuple[SSAValue, SSAValue]:
-    """In f64, and as precise as `x`'s type needs."""
+    """Computes both functions in f64, as precisely as `x`'s type needs."""
     type, x = x.type, emit.convert(x, f64)
     size = magnitude(emit, x)
     quadrant, angle = _reduced(emit, size, type)

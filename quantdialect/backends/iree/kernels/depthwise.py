@@ -13,7 +13,7 @@ from quantdialect.support.elements import Array
 
 
 def in_low_halves(weights: Array, sizes: tuple[int, ...], channel: int) -> VectorLoad:
-    """Each weight with 0 beside it, which cancels the upper half of an extended input."""
+    """Loads each weight with 0 beside it, which cancels the upper half of an extended input."""
     order = [*(loop for loop in range(len(sizes)) if loop != channel), channel]
     words = weights.astype(np.int16).view(np.uint16).transpose(order)
     table = View.whole(View.of_array(words, "i32").buffer, weights.shape, order)

@@ -60,7 +60,7 @@ class Dispatcher:
     def dispatch(
         self, kernels: Mapping[VectorKernel, Operation], handovers: Sequence[Handover]
     ) -> None:
-        """Each kernel runs before the op that it maps to. What nothing reads is left out."""
+        """Emits each kernel before the op that it maps to, and leaves out what nothing reads."""
         needed = {handover.view.buffer for handover in handovers}
         codes: list[tuple[VectorKernel, Code]] = []
         for kernel in reversed(list(kernels)):

@@ -83,7 +83,7 @@ def element_in(formula: Formula) -> str:
 
 
 def parts_in(*formulas: Formula) -> Iterator[Formula]:
-    """Each formula within these once, and after its operands."""
+    """Yields each formula within these once, after its operands."""
     seen: set[Formula] = set()
     pending = [(formula, False) for formula in reversed(formulas)]
     while pending:
@@ -105,7 +105,7 @@ def _operands(formula: Formula) -> Sequence[Formula]:
 
 
 def views_in(*formulas: Formula) -> list[View]:
-    """Those that have an axis for each loop."""
+    """Lists the formulas' views that have an axis for each loop."""
     return [part.view for part in parts_in(*formulas) if isinstance(part, VectorLoad | LoopIndex)]
 
 

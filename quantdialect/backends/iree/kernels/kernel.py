@@ -75,7 +75,7 @@ class VectorKernel:
         return math.prod(self.sizes[loop] for loop in loops)
 
     def stored_views(self) -> list[View]:
-        """Those that the stores write, and those that their formulas read."""
+        """The views that the stores write, and those that their formulas read."""
         formulas = [store.formula for store in self.stores]
         return [*views_in(*formulas), *(store.view for store in self.stores)]
 
@@ -96,7 +96,7 @@ class VectorKernel:
     def finish_tile(
         self, code: Code, place: Place, rows: Loops, first: Index, totals: Sequence[list[Value]]
     ) -> None:
-        """Each row of registers goes through memory, so that the formulas are written once."""
+        """Stores the totals. Each row goes through memory, so the formulas are written once."""
         width = sum(value.lanes or 1 for value in totals[0])
         tile = code.scratch(totals[0][0].element, len(totals) * width)
         for number, value in enumerate(value for row in totals for value in row):

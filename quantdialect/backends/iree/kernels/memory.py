@@ -99,7 +99,7 @@ class View:
         return replace(view, offset=self.offset + skipped)
 
     def reshaped(self, shape: Sequence[int]) -> "View | None":
-        """None if the elements would have to move."""
+        """Views the same memory in another shape, or gives None if elements would have to move."""
         runs = self.runs(tuple(range(len(self.shape))))
         strides: list[int] = []
         left, stride = 1, 0
@@ -125,7 +125,7 @@ class View:
 
 
 def strides_of(shape: Sequence[int], order: Sequence[int] | None = None) -> tuple[int, ...]:
-    """Of a tensor without gaps, whose axes lie in `order`."""
+    """Computes the strides of a tensor without gaps, whose axes lie in `order`."""
     strides, stride = [0] * len(shape), 1
     for axis in reversed(range(len(shape)) if order is None else order):
         strides[axis] = stride

@@ -85,7 +85,7 @@ class Nest:
 
     @property
     def parallel(self) -> Loops:
-        """Those longer than 1, in the order of the result's axes."""
+        """The parallel loops that are longer than 1, in the order of the result's axes."""
         loops = self.structured.loops_of(-1)
         used = self.structured.maps[-1].used_dims()
         plain = [loop for loop in loops if loop is not None]

@@ -39,7 +39,7 @@ class DotStep:
         return code.pinned(code.apply("arith.addi", total, products))
 
     def _part(self, code: Code, value: Value, part: int, is_signed: bool) -> Value:
-        """One number of each lane. By shifts, since IREE gets extended bitcasts wrong."""
+        """Takes one number from each lane by shifts, since IREE misreads extended bitcasts."""
         bits = bits_of(self.element)
         above, below = (code.constant(n, "i32") for n in (32 - bits * (part + 1), 32 - bits))
         on_top = code.apply("arith.shli", code.bitcast(value, "i32"), above)

@@ -73,7 +73,7 @@ class Turn(NamedTuple):
 
 
 def panels(weights: Array, tile: Tile, depth: int) -> Array:
-    """From (groups, columns, runs, run) to (groups, panels, runs, steps, tile's columns, depth)."""
+    """Packs (groups, columns, runs, run) as (groups, panels, runs, steps, tile columns, depth)."""
     groups, columns, runs, run = weights.shape
     missing = [(0, 0), (0, max(0, tile.columns - columns)), (0, 0), (0, -run % depth)]
     weights = np.pad(weights, missing)

@@ -75,7 +75,7 @@ class InRegisters(NamedTuple):
         return all(strides[loop] == 1 for loop in self.kernel.order[-1:])
 
     def reshaped(self, shape: tuple[int, ...]) -> "InRegisters | None":
-        """None if a loop would run along two axes."""
+        """Gives the tensor another shape, or None if a loop would run along two axes."""
         flat: list[int] = (np.array(strides_of(self.shape), np.int64) @ self.indices).tolist()
         indices = np.zeros((len(shape), len(flat)), np.int64)
         for loop in self.kernel.order:
@@ -139,7 +139,7 @@ class KernelTensors:
         return self._views[value, form]
 
     def plain(self, value: SSAValue) -> View:
-        """As IREE's own kernels read it."""
+        """Gives a view of the value in row-major order, as IREE's own kernels read it."""
         order = range(len(shape_of(value.type)))
         computed = self.computed.get(value)
         if computed and computed.can_be_stored(order) and not self.view(value).is_plain:

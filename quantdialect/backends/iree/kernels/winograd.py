@@ -48,7 +48,7 @@ class Patches:
     def of(
         x: View, is_signed: bool, weights: Array, rows: Loops, reduced: Loops
     ) -> "Patches | None":
-        """None unless the sum is a 3x3 convolution that this method is exact and faster for."""
+        """Plans the patches of a 3x3 convolution, or gives None unless that is exact and faster."""
         if len(rows) < 2 or len(reduced) != 3 or weights.itemsize != 1:
             return None
         image, taps, channel = rows[-2:], reduced[:2], reduced[2]
@@ -72,7 +72,7 @@ class Patches:
 
     @property
     def stride(self) -> int:
-        """Of a transformed patch."""
+        """The distance from one transformed patch to the next."""
         return _POINTS * self.channels + _GAP
 
     def corner(self, code: Code, place: Place, patch: Index) -> Place:
