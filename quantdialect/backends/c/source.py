@@ -200,7 +200,7 @@ def _array(name: str, constant: ConstantBuffer) -> Iterator[str]:
 
 def _words(values: Array) -> list[str]:
     """What `spell` gives for each, with quicker ways for what most of a model is."""
-    if values.dtype.itemsize < 4:
+    if values.dtype.itemsize < 4 or (values.dtype == np.int32 and values.min() > -(2**31)):
         return list(map(str, values.tolist()))
     if values.dtype == np.float32 and np.isfinite(values).all():
         return [f"{value!s}f" for value in values]

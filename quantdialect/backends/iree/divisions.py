@@ -96,7 +96,7 @@ def _zero_in(block: Block) -> SSAValue:
 
 
 def _zero_in_branch(op: scf.IfOp) -> SSAValue:
-    sides = [op.detach_region(0), op.detach_region(0)]
+    sides = op.detach_region(0), op.detach_region(0)
     for side in sides:
         *_, end = side.block.ops
         found = _zero_in(side.block)
