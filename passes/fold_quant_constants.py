@@ -20,10 +20,9 @@ from quantdialect.passes.quant_lowering.operands import check_constant_scale
 from quantdialect.rewriting.patterns import Replacement
 from quantdialect.rewriting.retyping import cancel_storage_casts
 from quantdialect.support.elements import Array, without_repeats
-from quantdialect.support.memory import give_back_memory
+from quantdialect.support.memory import BYTES_WORTH_A_COLLECTION, give_back_memory
 
 _MAX_EXPANDED_ELEMENTS = 2**24
-_BYTES_WORTH_A_COLLECTION = 2**20
 _QUANTIZING = (
     dialect.QuantizeCastOp,
     dialect.QuantizeOp,
@@ -61,7 +60,7 @@ class FoldQuantConstantsPass(ModulePass):
         if fold.has_assumed_the_default:
             settle_rounding(op, fold.rounding)
         cancel_storage_casts(op)
-        if fold.bytes_read >= _BYTES_WORTH_A_COLLECTION:
+        if fold.bytes_read >= BYTES_WORTH_A_COLLECTION:
             give_back_memory()
 
 

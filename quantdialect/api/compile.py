@@ -2,8 +2,9 @@
 
 import os
 from dataclasses import dataclass
+from functools import partial
 
-from xdsl.dialects import func, tensor
+from xdsl.dialects import arith, func, tensor
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
@@ -12,7 +13,7 @@ from quantdialect.backends.c.interface import ORIGIN, Interface, Port, identifie
 from quantdialect.backends.c.reading import read_function
 from quantdialect.backends.c.source import SourceFile
 from quantdialect.builder.shapes import element_of, shape_of
-from quantdialect.builder.values import defining_op
+from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.types import StoredType
@@ -24,8 +25,10 @@ from quantdialect.execution.overwriting import check_model_is_kept
 from quantdialect.execution.reading import Path
 from quantdialect.frontends.marks import UNSIGNED_MARK, Shapes, result_names, shape_flags
 from quantdialect.support.diagnostics import QuantError, op_error
+from quantdialect.support.elements import without_repeats
 from quantdialect.support.files import STANDARD_OUTPUT, file_errors, replacing, replacing_all
 from quantdialect.support.limits import room_to_recurse
+from quantdialect.support.memory import BYTES_WORTH_A_COLLECTION, give_back_memory
 from quantdialect.support.outputs import check_distinct, check_output_name
 
 __all__ = ["Footprint", "compile_model"]
@@ -121,7 +124,7 @@ def _as_c(entry: Entry, prefix: str) -> tuple[SourceFile, str, Footprint]:
     if flags := shape_flags(types):
         raise op_error(function, f"has dynamic sizes, which C cannot take; fix them with {flags}")
     interface = Interface(prefix, _inputs(entry), _outputs(entry))
-    entry.lower()
+    entry.lower(partial(_drop_old_weights, function))
     unsigned = [port.is_unsigned for port in interface.outputs]
     procedure, result_shapes = read_function(function, entry.functions, unsigned)
     arena = plan_arena(procedure)
@@ -137,6 +140,14 @@ def _as_c(entry: Entry, prefix: str) -> tuple[SourceFile, str, Footprint]:
         arena.peak.names if arena.peak else (),
     )
     return source, interface.header(shapes, arena_bytes, source.checks), footprint
+
+
+def _drop_old_weights(function: func.FuncOp) -> None:
+    """Frees the constants that a stage has replaced, if those that are left are large."""
+    made = (op.result for op in function.walk() if isinstance(op, arith.ConstantOp))
+    arrays = (array for value in made if (array := constant_value(value)) is not None)
+    if sum(without_repeats(array).nbytes for array in arrays) >= BYTES_WORTH_A_COLLECTION:
+        give_back_memory()
 
 
 def _inputs(entry: Entry) -> list[Port]:

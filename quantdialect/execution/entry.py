@@ -1,7 +1,7 @@
 """The function to run, with its callees, in a module of its own."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -69,10 +69,12 @@ class Entry:
         fuse = self.options.fuse or Binding.of(self.module).runtime is not None
         self._apply(pipeline(replace(self.options, fuse=fuse)).forming)
 
-    def lower(self) -> None:
+    def lower(self, after_stage: Callable[[], None] = lambda: None) -> None:
         """Forms, and then leaves only standard dialects."""
         self.form()
+        after_stage()
         self._apply(pipeline(self.options).lowering)
+        after_stage()
         # Sizes can now pass the ops that have become loops.
         refine_shapes(self.function)
         signature = self.function.function_type

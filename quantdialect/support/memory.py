@@ -4,6 +4,8 @@ import ctypes
 import gc
 import sys
 
+BYTES_WORTH_A_COLLECTION = 2**20
+
 
 def give_back_memory() -> None:
     """Erased ops hold their constants in cycles, and glibc keeps freed blocks of up to 32 MB."""
