@@ -6,6 +6,7 @@ import numpy as np
 from xdsl.dialects import tensor
 from xdsl.ir import Operation, SSAValue
 
+from quantdialect.analysis.constants import constant_codes
 from quantdialect.analysis.mismatch import Mismatch, having_matched
 from quantdialect.analysis.moves import Move
 from quantdialect.analysis.reductions import Extremum, reduction_of
@@ -14,7 +15,7 @@ from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.reductions import Accumulator
 from quantdialect.builder.shapes import element_of, is_tensor, is_unranked, shape_of
 from quantdialect.builder.values import constant_value, defining_op
-from quantdialect.dialect import QuantizeCastOp, StatisticsOp
+from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StatisticsOp
 from quantdialect.dialect.binding import OWN, mark_arithmetic
 from quantdialect.dialect.qnn import ActivationOp, LookupOp, PreluOp, ResizeOp, SoftmaxOp
 from quantdialect.dialect.uniform import UniformType
@@ -26,7 +27,7 @@ from quantdialect.passes.qnn_forming.rescaling import Rescaler
 from quantdialect.passes.qnn_forming.sums import AffineSum, FormingState, Unfusable
 from quantdialect.passes.qnn_forming.tables import CodeFunction
 from quantdialect.passes.qnn_forming.terms import arranged, grid_of, single_term, tensor_of, typed
-from quantdialect.passes.quant_lowering.folding import codes_of_constant
+from quantdialect.passes.quant_lowering.folding import codes_of_constant, evaluate_op
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.semantics.runtimes import arithmetic_named
 from quantdialect.support.elements import wrap
@@ -112,7 +113,12 @@ class CastFormer:
         emit, element = self._emit, self._quantized.storage_type
         if isinstance(defining_op(value), tensor.EmptyOp):
             return emit.empty(emit.sizes(value), element)
-        if (constant := constant_value(value)) is None:
+        constant, source = constant_value(value), defining_op(value)
+        # Such as a class token, which is joined with activations on another grid.
+        given = constant_codes(source.input) if isinstance(source, DequantizeCastOp) else None
+        if source is not None and given is not None:
+            constant = evaluate_op(source, [given], self._op.rounding_mode())
+        if constant is None:
             raise Mismatch
         codes = codes_of_constant(self._op, constant)
         if is_tensor(value.type):

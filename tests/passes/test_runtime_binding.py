@@ -152,6 +152,18 @@ def test_what_the_file_computes_in_floats_is_not_refused(nodes, tmp_path):
     assert_same(quantdialect.Program(path, runtime="litert")(x), quantdialect.Program(path)(x))
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_a_constant_on_another_grid_is_joined_as_codes(dtype, tmp_path):
+    x, token = np.arange(4, dtype=dtype), np.array([0, 50, 101, -56]).astype(dtype)
+    nodes = [("DequantizeLinear", "w r", "b", {}), ("Concat", "b a", "layer", {"axis": 0})]
+    path = between_casts(tmp_path, nodes, x, (0.1, 3), (0.1, 3), w=token, r=np.float32(0.17))
+    steps = np.rint(token * np.float32(0.17) / np.float32(0.1))
+    expected = np.concatenate(
+        [(steps + 3).clip(np.iinfo(dtype).min, np.iinfo(dtype).max), x]
+    ).astype(dtype)
+    assert_same(quantdialect.Program(path, runtime="litert")(x), expected)
+
+
 def test_a_product_that_a_tflite_file_leaves_in_floats_is_not_refused(tmp_path):
     model = Model()
     sides = model.input(CODES.reshape(16, 16), 0.5, 1), constant(CODES[:16][None], np.int8, 0.25)
