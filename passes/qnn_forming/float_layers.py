@@ -21,7 +21,7 @@ from quantdialect.support.elements import compact
 
 
 def float_products(module: ModuleOp) -> Iterator[Operation]:
-    """The loops that sum products of two dequantized tensors."""
+    """Finds the loops that sum products of two dequantized tensors."""
     dequantized = _dequantized(module)
     for op in all_ops(module):
         if isinstance(found := reduction_of(op), Product) and dequantized >= {*found.loop.inputs}:
@@ -29,7 +29,7 @@ def float_products(module: ModuleOp) -> Iterator[Operation]:
 
 
 def float_layers(module: ModuleOp) -> Iterator[list[Operation]]:
-    """The float ops of each layer between casts, last first, and then its `qcast`."""
+    """Finds the float ops of each layer between casts, last first, and then its `qcast`."""
     dequantized = _dequantized(module)
     for op in live_ops(module, QuantizeCastOp):
         if not is_set(op.keeps_floats) and (layer := _layer(op.input, dequantized)):
@@ -37,7 +37,7 @@ def float_layers(module: ModuleOp) -> Iterator[list[Operation]]:
 
 
 def _dequantized(module: ModuleOp) -> set[SSAValue]:
-    """The results of `dcast`s and of moves of those, unless the model asks for the floats."""
+    """Finds the results of `dcast`s and of moves of those, unless the model asks for the floats."""
     values: set[SSAValue] = set()
     for op in all_ops(module):
         if isinstance(op, DequantizeCastOp) and not is_set(op.keeps_floats):
@@ -57,9 +57,10 @@ def _is_uniform(value: SSAValue) -> bool:
 
 def _layer(result: SSAValue, dequantized: set[SSAValue]) -> list[Operation]:
     """
-    The ops that make `result` from dequantized tensors alone, last first, if they are a softmax or
-    plain arithmetic with at most one sum, or a call, which hides what it computes. Float weights,
-    a float input or a function such as a square root show that the model itself computes in floats.
+    Finds the ops that make `result` from dequantized tensors alone, last first, if they are a
+    softmax or plain arithmetic with at most one sum, or a call, which hides what it computes. Float
+    weights, a float input or a function such as a square root show that the model itself computes
+    in floats.
     """
     with suppress(Mismatch):
         if softmax_of(result).input in dequantized and (op := defining_op(result)):

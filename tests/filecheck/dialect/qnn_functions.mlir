@@ -1,4 +1,3 @@
-// RUN: quant-opt %s | filecheck %s
 // RUN: %round_trip | filecheck %s
 // RUN: xdsl-opt %s | xdsl-opt | filecheck %s
 // RUN: quant-opt %s --quant-to-arith | filecheck %s --check-prefix LOWERED

@@ -80,6 +80,16 @@ module attributes {numerics.runtime = "onnxruntime"} {
     return %y : tensor<2x!q>
   }
 
+  // The bias is beyond what f64 counts exactly. But for `keeps_floats`, the layer would be refused.
+  func.func @huge_bias(%a: tensor<2x2x!q>) -> tensor<2x2x!q> {
+    %x = quant.dcast %a {keeps_floats = true} : tensor<2x2x!q> to tensor<2x2xf32>
+    %bias = arith.constant dense<1.0e30> : tensor<2x2xf32>
+    %sums = linalg.matmul ins(%x, %x : tensor<2x2xf32>, tensor<2x2xf32>) outs(%bias : tensor<2x2xf32>) -> tensor<2x2xf32>
+    // expected-warning @below {{its bias is not near a whole number of the sums' steps}}
+    %y = quant.qcast %sums : tensor<2x2xf32> to tensor<2x2x!q>
+    return %y : tensor<2x2x!q>
+  }
+
   func.func @as_a_sum_node(%a: tensor<2x!q>, %b: tensor<2x!q>) -> tensor<2x!q> {
     %x = quant.dcast %a {onnx.node = {op = "DequantizeLinear"}} : tensor<2x!q> to tensor<2xf32>
     %y = quant.dcast %b {onnx.node = {op = "DequantizeLinear"}} : tensor<2x!q> to tensor<2xf32>
