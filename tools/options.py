@@ -11,7 +11,7 @@ _SHAPE = re.compile(r"(?P<name>.+)=(?P<sizes>(?:[0-9]{1,18}(?:[x,][0-9]{1,18})*)
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
-    """`--runtime`, `--approximate` and `--shape`, whose values the API takes by name."""
+    """Adds `--runtime`, `--approximate` and `--shape`, whose values the API takes by name."""
     add_runtime_option(parser, "--runtime", "fuse, and give the bits of this runtime")
     add_approximate_option(parser)
     add_shape_option(parser)

@@ -127,7 +127,7 @@ def _erf_table() -> tuple[Array, Array]:
 
 
 def multiply_add(a: Array, b: Array, c: Array) -> Array:
-    """`a * b + c`, rounded once."""
+    """Computes `a * b + c`, rounded once."""
     if a.dtype != np.float64:
         exact_product = a.astype(np.float64) * b.astype(np.float64)
         return _sum_to_odd(exact_product, c.astype(np.float64)).astype(a.dtype)

@@ -104,7 +104,7 @@ def associative_kernel(op: Operation) -> np.ufunc | SignedZeroExtremum | None:
 
 
 def scalar_kernel(op: Operation) -> ArrayFunction | None:
-    """None if `op` is not an elementwise op that is known here."""
+    """The function on arrays that an elementwise op is, if it is known here."""
     name = op_name(op)
     if name == "arith.constant":
         if (value := attribute_value(op.properties["value"])) is None:

@@ -26,7 +26,9 @@ def integer_type(low: int, high: int, at_least: int = 8) -> IntegerType:
 
 @dataclass(frozen=True)
 class Codes:
-    """`(value - zero_point) * scale`. The tables broadcast to the result."""
+    """
+    Integers that stand for `(value - zero_point) * scale`. The tables broadcast to the result.
+    """
 
     value: SSAValue
     """A scalar in a formula, and the whole tensor around it."""
@@ -43,7 +45,7 @@ class Codes:
         return emit.convert(self.value, type, self.storage.is_signed)
 
     def centered(self, emit: FormulaEmitter, type: Attribute) -> SSAValue:
-        """`value - zero_point`, in an integer or float type that holds it."""
+        """Emits `value - zero_point`, in an integer or float type that holds it."""
         # Both may wrap on the way, since `exact` holds their difference.
         exact = integer_type(self.low, self.high, at_least=32)
         if is_integer(type) and type.bitwidth < exact.bitwidth:
