@@ -119,7 +119,7 @@ def _along(
 
 
 def _vector(flow: Dataflow, operand: OperandUse, axis: int, length: int) -> OperandUse | None:
-    """`operand`, or what it is a broadcast of, if that is a constant vector along `axis`."""
+    """Finds `operand`, or what it is a broadcast of, if that is a constant vector along `axis`."""
     value = operand.value
     if not is_tensor(value.type) or is_unranked(value.type):
         return None

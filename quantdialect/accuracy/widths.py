@@ -127,7 +127,7 @@ def _fewest_steps(
 
 
 def _steps(trials: Trials, start: Trial) -> tuple[list[Widths], list[Widths]]:
-    """Each step up in width, worst first: those of activations, and those of weights."""
+    """Lists each step up in width, worst first: those of activations, and those of weights."""
     scheme, target, recording = trials.scheme, trials.scheme.target, trials.recording
     ranked = [op for op in trials.costs(start) if op not in start.widths]
     activations: list[Widths] = []

@@ -168,7 +168,7 @@ class Specializations:
         return lowered(module, options), is_ours and QuantWarning.made == warnings
 
     def _check_weight_files(self) -> None:
-        """They may be too large to copy, and each version must have the same weights."""
+        """Refuses external weights that have changed, since they may be too large to copy."""
         for name, state in self._weight_files.items():
             if _FileState.of(name) != state:
                 raise QuantError(

@@ -44,7 +44,7 @@ def watching_session_choices(module: Operation, pass_name: str) -> Generator[Non
 
 
 def _choices(nodes: list[GraphNode]) -> dict[Operation, object]:
-    """By the last op of each node that may get a kernel, all that decides which."""
+    """Maps the last op of each node that may get a kernel to all that decides which."""
     choices: dict[Operation, object] = {}
     for node in nodes:
         if node.kind in LAYERS and node.inputs:
@@ -58,7 +58,7 @@ def _choices(nodes: list[GraphNode]) -> dict[Operation, object]:
 
 
 def _merges(module: Operation) -> dict[Attribute, Attribute]:
-    """By the location of a quantizer, the type that merging would give it in place of its own."""
+    """Maps a quantizer's location to the type that merging would give it in place of its own."""
     return {
         second.location: type
         for first, second, type in double_pairs(module)

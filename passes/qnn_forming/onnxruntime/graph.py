@@ -51,7 +51,7 @@ class GraphNode:
 
     @property
     def is_constant(self) -> bool:
-        """Also of a cast of constants."""
+        """Whether it is a constant, or a cast of constants."""
         if self.kind == DEQUANTIZE and not self.inputs:
             casts = (op for op in self.ops if isinstance(op, DequantizeCastOp))
             return any(constant_codes(cast.input) is not None for cast in casts)
@@ -61,7 +61,7 @@ class GraphNode:
 
     @property
     def cast_type(self) -> UniformType | None:
-        """Of a node that is one typed cast and nothing else."""
+        """The quantized type, if the node is one typed cast and nothing else."""
         op = defining_op(self.result)
         if len(self.ops) > 1 or not isinstance(op, QuantizeCastOp | DequantizeCastOp):
             return None

@@ -145,7 +145,7 @@ class SessionLayer:
 
     @property
     def is_reversed(self) -> bool:
-        """Without a bias, a Gemm takes over a Transpose after it, and puts its weights first."""
+        """Whether the weights come first, as in a Gemm without a bias that absorbs a Transpose."""
         user = self.product.sole_user if self.kind == "Gemm" and self.bias is None else None
         return user is not None and user.kind == "Transpose"
 
@@ -155,7 +155,7 @@ class SessionLayer:
         return self.product.fact("alpha", 1) == self.product.fact("beta", 1) == 1
 
     def sides(self) -> tuple[Side | None, Side | None, Side | None]:
-        """Those of the input, the weights and the result."""
+        """The codes of the input, the weights and the result."""
         x, y = source(self.input), sink(self.last, passes_clamps=not self.is_reshaped)
         if self.is_reshaped:
             x, y = x and unsigned(x), y and unsigned(y)
@@ -195,7 +195,7 @@ class SessionLayer:
 
 
 def rounding_block_of(weights: GraphNode) -> int | None:
-    """Their block size, if MatMulNBits has a kernel on int8 activations for such weights."""
+    """The weights' block size, if MatMulNBits has a kernel on int8 activations for them."""
     bits, block = weights.fact("bits"), int(weights.fact("block_size"))
     return block if bits in (4, 8) or (bits == 2 and block in (32, 64, 128)) else None
 

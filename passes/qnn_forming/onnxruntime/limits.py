@@ -17,7 +17,7 @@ _FIX_THE_LAYOUT = (*_PRODUCTS, "Reshape", "Flatten", "Transpose")
 
 
 def why_floats_differ(node: GraphNode) -> str | None:
-    """Of a node that the session leaves in floats, where a last bit can decide a code."""
+    """Says why the last bits of a node that the session leaves in floats cannot be matched."""
     first, *others = node.inputs
     if not node.computes or not _is_dequantized(first):
         return None
@@ -82,6 +82,6 @@ def _changes_the_grid(transpose: GraphNode) -> bool:
 
 
 def _repeats_its_first_input(add: GraphNode) -> bool:
-    """Along some axes, but not along all, so that it matters which is the innermost."""
+    """Whether it broadcasts along some axes but not all, so that the innermost one matters."""
     sizes = zip_longest(reversed(add.inputs[0].shape), reversed(add.shape), fillvalue=1)
     return len({own == 1 for own, size in sizes if size != 1}) == 2

@@ -27,7 +27,7 @@ _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
 
 
 def drop_neutral_ops(root: Operation) -> None:
-    """Such as an Add of 0, so that the casts on its two sides meet."""
+    """Drops ops such as an Add of 0, so that the casts on their two sides meet."""
     for op in live_ops(root, linalg.GenericOp):
         mark = NodeMark.of(op)
         if mark is None or mark.kind not in _NEUTRAL or len(op.inputs) != 2:
@@ -124,7 +124,7 @@ def with_scale_times(emit: Emitter, value: SSAValue, type: UniformType, factor: 
 
 
 def as_uint8(emit: Emitter, value: SSAValue, type: UniformType) -> SSAValue:
-    """`value`, rounded to the values of an int8 type, by way of uint8 codes."""
+    """Rounds `value` to the values of an int8 type, by way of uint8 codes."""
     zero_point = type.zero_point_array + 128
     twin = uniform_type(Storage.unsigned(8), f32, type.scale_array, zero_point, None)
     return cast_pair(emit, value, twin, _EVEN)

@@ -174,7 +174,7 @@ def _before_readers(input: GraphNode, node: GraphNode) -> Emitter:
 
 
 def _reader_of(input: GraphNode, node: GraphNode) -> GraphNode:
-    """`node`, or the Pad or Transpose in front of it that the session has merged into it."""
+    """Finds `node`, or the Pad or Transpose in front of it that the session has merged into it."""
     return node if input in node.inputs else next(n for n in node.inputs if input in n.inputs)
 
 

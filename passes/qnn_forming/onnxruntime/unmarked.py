@@ -59,7 +59,7 @@ def _before_a_quantizer(ops: list[Operation]) -> set[Operation]:
 
 
 def _has_one_float_input(op: Operation) -> bool:
-    """As the loop has that gives weights the signs of their scales."""
+    """Whether the op reads one float tensor, as the loop does that gives weights their signs."""
     if (loop := Structured.of(op)) is None or loop.reductions:
         return False
     return sum(is_float_type(element_of(input.type)) for input in loop.inputs) == 1

@@ -150,7 +150,7 @@ def nodes_of(kind: type[_Expr], *roots: Expr) -> list[_Expr]:
 
 
 def rewrite(root: Expr, change: Callable[[Expr], Expr], kept: Container[Expr] = ()) -> Expr:
-    """`change` sees each node that is not `kept`, after it has seen the node's operands."""
+    """Applies `change` to each node that is not `kept`, after the node's operands."""
     changed: dict[Expr, Expr] = {}
     for node in nodes([root], kept):
         operands = tuple(changed.get(operand, operand) for operand in node.operands)

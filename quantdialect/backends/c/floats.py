@@ -122,7 +122,7 @@ def compare(predicate: str, operands: Sequence[Expr], dtype: DType) -> Expr:
 
 
 def encoded(x: Expr, dtype: DType) -> Expr:
-    """Any C number, rounded to a float type."""
+    """Rounds any C number to a float type."""
     if is_native(dtype):
         return x if x.dtype == dtype else formula(f"({c_type(dtype)}){{0}}", [x], dtype)
     bits = dtype.itemsize * 8

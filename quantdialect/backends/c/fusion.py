@@ -87,7 +87,10 @@ class Tensors:
         return in_memory(buffer, tensor.shape, tensor.element)
 
     def write(self, tensor: LazyTensor, target: Buffer, address: Expr | None = None) -> None:
-        """`address` is in terms of the tensor's axes. By default the tensor fills the buffer."""
+        """
+        Stores a tensor. `address` is in terms of the tensor's axes. By default the tensor fills the
+        buffer.
+        """
         if address is None:
             address = flatten([index_of(axis) for axis in tensor.axes], tensor.shape)
         if tensor.size:
@@ -105,7 +108,7 @@ class Tensors:
         self.steps.append(Check(condition, self.layer_name, complaint))
 
     def computed(self, tensor: LazyTensor, sources: Sequence[LazyTensor]) -> LazyTensor:
-        """`tensor` with the names of all that is computed in it."""
+        """Gives `tensor` the names of all the layers that are computed in it."""
         names = [name for source in sources if buffers_in(source.value) for name in source.layers]
         return replace(tensor, layers=tuple(dict.fromkeys([*names, self.layer_name])))
 

@@ -85,7 +85,7 @@ class BodyReader:
                 return [scalar_op(op, operands)]
 
     def _if(self, op: scf.IfOp) -> list[Expr]:
-        """No expression can trap, so both sides are computed. Only one's requirements count."""
+        """Computes both sides, since no expression can trap. Only one side's requirements count."""
         condition, is_reached = self.scalar(op.cond), self._is_reached
         sides: list[list[Expr]] = []
         for side, symbol in zip(op.regions, ("!=", "=="), strict=True):

@@ -90,7 +90,7 @@ def _guarded_load(memory: Memory, address: Expr, condition: Expr, otherwise: Exp
 
 
 def guarded(condition: Expr, value: Expr, otherwise: Expr) -> Expr:
-    """`value` if the condition holds. If it does not, nothing of `value` is read."""
+    """Gives `value` if the condition holds. If it does not, nothing of `value` is read."""
     is_plain = isinstance(value, Load) and len(nodes_of(Load, value)) == 1
     fits = lies_within(span(otherwise), limits(value.dtype))
     if isinstance(value, Load) and is_plain and fits and value.operands[2:] in ((), (otherwise,)):

@@ -110,7 +110,9 @@ class Statements:
         self._define([node for node in needed if node in ready], are_named=True)
 
     def _reduce(self, node: Reduction, lanes: Sequence[Counter]) -> None:
-        """`lanes` is the loop over lanes, or empty for a single running result."""
+        """
+        Writes a reduction. `lanes` is the loop over lanes, or empty for a single running result.
+        """
         slots: dict[Expr, str] = {}
         for variable in node.running:
             name = f"acc{next(self._numbers)}"

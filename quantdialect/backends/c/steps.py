@@ -9,7 +9,7 @@ from quantdialect.backends.c.memory import Buffer, buffers_in
 
 @dataclass(frozen=True, eq=False)
 class LoopNest:
-    """`target[address] = value`, at each step of `loops`."""
+    """Does `target[address] = value`, at each step of `loops`."""
 
     names: tuple[str, ...]
     loops: tuple[Counter, ...]

@@ -101,7 +101,7 @@ class LazyTensor:
 
 
 class SliceBounds(NamedTuple):
-    """Where the elements of a slice lie in a larger tensor."""
+    """The places of a slice's elements in a larger tensor."""
 
     starts: Sequence[Expr]
     steps: Sequence[int]
@@ -155,7 +155,7 @@ def constant(values: Array, element: Attribute) -> LazyTensor:
 def surrounded(
     inner: LazyTensor, window: SliceBounds, shape: Sequence[int], padding: Expr
 ) -> LazyTensor:
-    """`inner` in a window of a tensor that is otherwise all padding."""
+    """Puts `inner` in a window of a tensor that is otherwise all padding."""
 
     def value_at(indices: Sequence[Expr]) -> Expr:
         places: list[Expr] = []

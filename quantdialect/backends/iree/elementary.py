@@ -130,7 +130,10 @@ def _exp2(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
 
 
 def _erf(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
-    """IREE's, in f32, loses the sign of -0. In f64, a series and then a continued fraction."""
+    """
+    Emits erf. IREE's, in f32, loses the sign of -0. In f64 it is a series and then a continued
+    fraction.
+    """
     if x.type == f32:
         return signed_as(emit, emit.apply(ops.ErfOp, x), x)
     size, square = magnitude(emit, x), emit.mul(x, x)

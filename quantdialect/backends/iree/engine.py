@@ -130,7 +130,7 @@ class IreeFunction:
         return mappable.map().asarray(shape, _raw(dtype.itemsize)).view(dtype)
 
     def _staged(self, view: Any) -> Any:
-        """IREE's own `to_host` has the device write into NumPy's memory, which Vulkan refuses."""
+        """Copies a result to host memory, which `to_host` does in a way that Vulkan refuses."""
         runtime, source = self._runtime, view.get_buffer()
         memory = runtime.MemoryType.HOST_LOCAL | runtime.MemoryType.DEVICE_VISIBLE
         usage = runtime.BufferUsage.TRANSFER_TARGET | runtime.BufferUsage.MAPPING_SCOPED

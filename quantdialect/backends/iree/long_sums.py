@@ -78,7 +78,7 @@ def _in_pieces(
 
 
 def _sized(emit: Emitter, totals: Sequence[SSAValue], loop: Structured) -> list[SSAValue]:
-    """IREE loses track of dynamic sizes in an `scf.for`."""
+    """Ties the totals to their dynamic sizes, which IREE loses track of in an `scf.for`."""
     pairs = zip(totals, loop.outputs, strict=True)
     return [tied(emit, total, emit.sizes(output)) for total, output in pairs]
 

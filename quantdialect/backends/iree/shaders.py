@@ -35,14 +35,14 @@ def _extremum(emit: ScalarEmitter, op: Operation) -> SSAValue:
 
 
 def _sign_extension(emit: ScalarEmitter, op: Operation) -> SSAValue:
-    """IREE loads narrow integers as whole words, and then unpacks even signed ones with zeros."""
+    """Extends a sign by hand, since IREE unpacks even signed narrow integers with zeros."""
     sign = 1 << bit_width(op.operands[0].type) - 1
     wide = emit.convert(op.operands[0], op.results[0].type, is_signed=False)
     return emit.sub(emit.apply(arith.XOrIOp, wide, sign), sign)
 
 
 def _remainder(emit: ScalarEmitter, op: Operation) -> SSAValue:
-    """IREE's gives the lowest integer's remainder the wrong sign."""
+    """Computes a remainder by division, since IREE's has the wrong sign for the lowest integer."""
     a, b = op.operands
     return emit.sub(a, emit.mul(emit.apply(arith.DivSIOp, a, b), b))
 

@@ -25,7 +25,7 @@ _KEEP_SUBNORMALS = {
 
 
 class MissingSiteError(RuntimeError):
-    """IREE's kernels no longer look as they did, so an edit would silently do nothing."""
+    """Raised if IREE's kernels no longer look as they did, so an edit would silently do nothing."""
 
 
 def make_strict(text: str, target: IreeTarget) -> str:

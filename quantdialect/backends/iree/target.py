@@ -56,8 +56,9 @@ class IreeTarget:
 
     def flags_for(self, has_dynamic_sizes: bool, has_floats: bool) -> list[str]:
         """
-        IREE has three ways to pack a matmul's operands. The default is the fastest, but with
-        dynamic sizes it fails on some convolutions, and the experimental one corrupts the heap.
+        Lists the compiler's flags. IREE has three ways to pack a matmul's operands. The default is
+        the fastest, but with dynamic sizes it fails on some convolutions, and the experimental one
+        corrupts the heap.
         """
         packing = "--iree-global-opt-data-tiling" if has_dynamic_sizes else "--iree-opt-data-tiling"
         flags = [*self.flags, packing] if self.device == "cpu" else [*self.flags]

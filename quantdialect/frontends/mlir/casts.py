@@ -48,7 +48,7 @@ def quantize(
     rounding: Rounding | None,
     kernel: Kernel | None,
 ) -> SSAValue:
-    """From real values, or through them from another quantized type."""
+    """Quantizes from real values, or through them from another quantized type."""
     if _is_quantized(value):
         value = dequantize(emit, value, kernel)
     if isinstance(quantized, StoredType) and quantized.storage.float_format:

@@ -32,7 +32,7 @@ _DISGUISES = {'"quant.': '"qu_nt.', '"check.': '"ch_ck.'}
 
 
 def read_custom_syntax(ctx: Context, source: Source) -> ModuleOp:
-    """Like `read_module`: every op and every error has its position in `source`."""
+    """Has MLIR's parser read the text. Every op and error keeps its position in `source`."""
     _check_alias_growth(source)
     text = _for_iree(source.text)
     lines = _Lines(source, text)
@@ -77,7 +77,7 @@ def _as_generic(op: re.Match[str]) -> str:
 
 
 class _Lines:
-    """From MLIR's lines and columns in `rewritten`, which count bytes, to positions in a source."""
+    """Maps MLIR's lines and columns in `rewritten`, which count bytes, to positions in a source."""
 
     def __init__(self, source: Source, rewritten: str):
         self.source = source
@@ -132,7 +132,7 @@ def _restore_positions(module: ModuleOp, positions: list[Position], lines: _Line
 
 
 def _without_locations(text: str) -> str:
-    """Each `loc(...)` of an op or an argument as blanks, so that nothing moves."""
+    """Turns each `loc(...)` of an op or an argument into blanks, so that nothing moves."""
     parts: list[str] = []
     done = resume = 0
     while match := _LOCATION_START.search(text, resume):
@@ -154,7 +154,7 @@ def _blanks(match: re.Match[str]) -> str:
 
 
 def _check_alias_growth(source: Source) -> None:
-    """MLIR writes aliases out, and a few lines of them can double again and again."""
+    """Refuses aliases that double again and again, since MLIR writes them out."""
     lengths: dict[str, int] = {}
     for alias in _ALIAS.finditer(source.text):
         name, definition = alias.groups()

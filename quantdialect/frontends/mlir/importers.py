@@ -85,7 +85,7 @@ def _imported(op: Operation, operand_count: int | None, importer: Importer) -> S
 
 
 def check_scale_counts(op: Operation) -> None:
-    """No verifier has compared the scales in another dialect's types with their shapes."""
+    """Compares the scales in another dialect's types with their shapes, as no verifier has."""
     for type in (*op.operand_types, *op.result_types):
         if isinstance(element := element_of(type), UniformType):
             element.verify_container(type)
@@ -98,7 +98,7 @@ def is_castable(a: Attribute, b: Attribute) -> bool:
 
 
 def most_shaped(emit: Emitter, value: SSAValue) -> SSAValue:
-    """`value`, from before any cast that forgets part of its shape."""
+    """Takes `value` from before any cast that forgets part of its shape."""
     while isinstance(forgetting := defining_op(value), tensor.CastOp):
         source = forgetting.source
         if not is_unranked(value.type) and not _knows_as_much(source, value):

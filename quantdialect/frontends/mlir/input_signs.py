@@ -13,7 +13,7 @@ from quantdialect.support.elements import is_integer
 
 
 def mark_signed_inputs(module: ModuleOp) -> None:
-    """To these producers a signless integer is signed, also where a callee reads it."""
+    """Marks the signless inputs that these producers' ops read as signed, also in a callee."""
     functions = [op for op in live_ops(module, func.FuncOp) if not op.is_declaration]
     by_name = {function.sym_name.data: function for function in functions}
     passed_as: dict[SSAValue, list[SSAValue]] = {}

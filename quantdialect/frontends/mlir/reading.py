@@ -101,7 +101,7 @@ def _custom_op_around(position: Position) -> str | None:
 
 
 def _refuse_rounding_modes(module: ModuleOp) -> None:
-    """xDSL would keep this attribute as a mere note, and round to even. That mode is number 0."""
+    """Refuses a rounding mode other than number 0, to even, since xDSL would ignore it."""
     for op in module.walk():
         mode = op.get_attr_or_prop("roundingmode") if op.name.startswith("arith.") else None
         if mode == IntegerAttr(0, 32):

@@ -38,7 +38,10 @@ def _reshaped(node: Node, number: int, shape: Shape) -> Tensor:
 
 
 def _zero_points_of(codes: Lanes, node: Node, number: int, shape: Shape) -> Tensor:
-    """They default to the middle code. If they are packed, each row is filled to whole bytes."""
+    """
+    Reads the zero points. They default to the middle code. If they are packed, each row is filled
+    to whole bytes.
+    """
     bits, (*rows, count) = bit_width(codes.element), shape or (1,)
     if not node.has(number):
         middle = np.array(1 << (bits - 1), tensor_dtype_to_np_dtype(codes.data_type))

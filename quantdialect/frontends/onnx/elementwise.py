@@ -64,7 +64,7 @@ def _math(kind: type[Operation]) -> Converter:
 def compare(
     emit: Emitter, relation: str, a: SSAValue, b: Operand, is_signed: bool = True
 ) -> SSAValue:
-    """`relation` is eq, lt, le, gt or ge, none of which holds of a NaN."""
+    """Compares by eq, lt, le, gt or ge, none of which holds of a NaN."""
     if is_float_type(a.type):
         return emit.compare(f"o{relation}", a, b)
     return emit.compare(relation if relation == "eq" else "us"[is_signed] + relation, a, b)
@@ -129,7 +129,10 @@ def whole_power(emit: Emitter, x: SSAValue, exponent: int) -> SSAValue:
 
 
 def _integer_power(emit: Emitter, x: SSAValue, exponent: SSAValue) -> SSAValue:
-    """By squaring, as IREE has no `math.ipowi`. Past six bits, all but 0, 1 and -1 overflow."""
+    """
+    Raises to a power by squaring, as IREE has no `math.ipowi`. Past six bits, all but 0, 1 and -1
+    overflow.
+    """
     is_small = emit.compare("ult", exponent, 64)
     bits = emit.select(is_small, exponent, emit.bit_or(emit.bit_and(exponent, 1), 62))
     power, factor = emit.constant(1, x.type), x

@@ -76,7 +76,7 @@ class IntegerOperand:
         )
 
     def centered(self, emit: Emitter) -> SSAValue:
-        """`codes - zero_point`, as i16."""
+        """Emits `codes - zero_point`, as i16."""
         codes = self.codes.value(emit)
         if self.zero_point is None:
             return converted(emit, codes, i16, self.is_signed)

@@ -57,7 +57,10 @@ def _conv(node: Node) -> Tensor:
 
 
 def _product(node: Node, bias: SSAValue | None, result: int, alpha: float = 1) -> Tensor:
-    """`result` is the number of the input that holds the result's scale."""
+    """
+    Emits a rescaled matrix product. `result` is the number of the input that holds the result's
+    scale.
+    """
     flips = [bool(node.attribute(name, 0)) for name in ("transA", "transB")]
     columns = max(len(node.shape(3)) - 1 - flips[1], 0)
     a, b = optional_grid(node, 0, 1), optional_grid(node, 3, 4, columns)
@@ -111,7 +114,10 @@ def _rescaled(
     result: int,
     alpha: float = 1,
 ) -> Tensor:
-    """Without a scale for the result, which only QGemm may leave out, the result is real."""
+    """
+    Rescales sums. Without a scale for the result, which only QGemm may leave out, the result is
+    real.
+    """
     emit = node.emit
     if bias is not None:
         sums = broadcasting(emit, Emitter.add, sums, bias)

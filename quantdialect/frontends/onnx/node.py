@@ -151,7 +151,7 @@ class Node:
         return [self._as_tensor(result) for result in several]
 
     def evaluate(self, converter: Converter) -> list[Tensor]:
-        """If all inputs are constants, runs the node's IR on the NumPy engine. Else emits it."""
+        """Emits the node's IR, or runs it on the NumPy engine if all inputs are constants."""
         given = [tensor for tensor in self.inputs if tensor is not None]
         if not all(tensor.is_constant for tensor in given):
             return self.convert(converter)

@@ -19,7 +19,7 @@ def check_ir_version(model: onnx.ModelProto) -> None:
 
 
 def default_opset(imports: Iterable[onnx.OperatorSetIdProto]) -> int:
-    """That of the standard's ops, or 0. As in ONNX Runtime, the last of several entries counts."""
+    """The opset of the standard's ops, or 0. As in ONNX Runtime, the last entry counts."""
     opset = 0
     for entry in imports:
         if entry.domain in DEFAULT_DOMAINS:
@@ -42,7 +42,10 @@ def _too_new(what: str, newest: int) -> str:
 
 
 def check_standard_op(op: str, opset: int, model_opset: int) -> None:
-    """`opset` is that of the function which holds the op, or else the model's."""
+    """
+    Checks that the op is in its opset, with the meaning that it has in the model's. `opset` is that
+    of the function which holds the op, or else the model's.
+    """
     if not opset:
         raise ValueError("the model does not say which opset its standard ops have")
     if opset < OLDEST_OPSET:

@@ -24,7 +24,7 @@ def used_names(node: onnx.NodeProto) -> Iterator[str]:
 
 
 def needed_nodes(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str]) -> list[onnx.NodeProto]:
-    """In the file's order as far as that is valid."""
+    """Lists the nodes that the outputs need, in the file's order as far as that is valid."""
     nodes = list(nodes)
     producers: dict[str, int] = {}
     for number, node in enumerate(nodes):

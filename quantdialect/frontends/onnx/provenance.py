@@ -30,7 +30,7 @@ class Converted(NamedTuple):
     results: Sequence[Tensor | None]
 
     def values(self, tensors: Iterable[Tensor | None]) -> list[SSAValue]:
-        """Of those that are no constants."""
+        """The values of those tensors that are no constants."""
         return [tensor.value(self.node.emit) for tensor in tensors if isinstance(tensor, Computed)]
 
     @property
@@ -57,7 +57,10 @@ def _is_quantized(each: Converted) -> bool:
 
 
 def mark_nodes(converted: Sequence[Converted], outputs: Iterable[SSAValue]) -> None:
-    """`converted` is in the order of the graph. A float model gets no marks."""
+    """
+    Marks each node's last op. `converted` is in the order of the graph. A float model gets no
+    marks.
+    """
     converted = [c._replace(kind=c.kind.removeprefix("com.microsoft.")) for c in converted]
     if not any(map(_is_quantized, converted)):
         return
@@ -185,7 +188,10 @@ def _pool_facts(node: Node) -> Facts:
 
 
 def _n_bits_facts(node: Node) -> Facts:
-    """With zero points that are floats or with `g_idx`, every level computes in floats."""
+    """
+    Notes how a MatMulNBits computes. With zero points that are floats or with `g_idx`, every level
+    computes in floats.
+    """
     is_packed = not node.has(4) and (not node.has(3) or node.data_type(3) == TensorProto.UINT8)
     level = node.attribute("accuracy_level", 0) if is_packed else 0
     block, bits = node.attribute("block_size", 0), node.attribute("bits", 4)

@@ -142,7 +142,9 @@ def _operands(node: Node, axes: Sequence[int], real: Attribute, code: Attribute)
 
 
 def _has_op(node: Node, storage: Storage, real: AnyFloat) -> bool:
-    """`quant.quantize` and `quant.dequantize` take integer codes, and positive finite scales."""
+    """
+    Whether `quant.quantize` or `quant.dequantize` fits: integer codes, positive finite scales.
+    """
     scales = _constant_scales(node, real)
     is_positive = scales is not None and bool((scales > 0).all())
     has_floats = storage.float_format or (node.has(2) and is_float_type(node.element(2)))

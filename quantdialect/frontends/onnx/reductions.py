@@ -177,7 +177,7 @@ def _place_of(extremum: Reducer) -> Converter:
 
 
 def _cumulative_sum(node: Node) -> SSAValue:
-    """Each step adds the tensor to itself at twice the distance, so there are log2(n) of them."""
+    """Sums in log2(n) steps, each of which adds the tensor to itself at twice the distance."""
     emit, axis = node.emit, node.axis(node.known(1, "axis").item())
     length, is_reversed = static_size(node.shape()[axis]), node.attribute("reverse", 0)
 

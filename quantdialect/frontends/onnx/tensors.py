@@ -56,7 +56,9 @@ def signed_data_type(element: Attribute) -> int:
 
 
 def byte_count(data_type: int, shape: Sequence[int]) -> int:
-    """In a file, a boolean takes a byte, and other narrow elements are packed."""
+    """
+    Counts a tensor's bytes in a file, where a boolean takes one and narrower types are packed.
+    """
     bits = 8 if data_type == TensorProto.BOOL else bit_width(element_type(data_type))
     return -(-math.prod(shape) * bits // 8)
 
@@ -104,7 +106,7 @@ class Tensor:
 
 class Computed(Tensor):
     def __init__(self, value: SSAValue, data_type: int | None = None):
-        """Without a `data_type`, integers are signed."""
+        """Wraps a value. Without a `data_type`, integers are signed."""
         data_type = data_type or signed_data_type(element_of(value.type))
         super().__init__(data_type, shape_of(value.type))
         self._value = value

@@ -81,7 +81,7 @@ def _is_plain(type: Attribute) -> bool:
 
 
 def lower_in_iree(ops: list[Operation]) -> dict[Operation, func.FuncOp | str]:
-    """For each op, a function that computes it, or the reason that there is none."""
+    """Gives each op a function that computes it, or the reason that there is none."""
     texts = {op: _alone(op) for op in ops if _can_stand_alone(op)}
     distinct = list(dict.fromkeys(texts.values()))
     functions = dict(zip(distinct, _lower_modules(distinct), strict=True))

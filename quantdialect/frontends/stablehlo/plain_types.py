@@ -169,7 +169,7 @@ def _on_floats(emit: Emitter, op: Operation) -> list[SSAValue]:
 
 
 def _plain_reduction(emit: Emitter, op: Operation) -> list[SSAValue] | None:
-    """On one grid a sum or an extreme needs no rounding until its end."""
+    """Reduces in floats, since on one grid a sum or an extreme needs no rounding until its end."""
     body = op.regions[0].first_block if len(op.regions) == len(op.results) == 1 else None
     if body is None or len(body.ops) != 2 or len(body.args) != 2:
         return None

@@ -56,7 +56,7 @@ class RepairOps(RewritePattern):
 
 
 def _reverse_filter(emit: Emitter, op: Operation) -> None:
-    """IREE forgets the `window_reversal` of a depthwise convolution."""
+    """Reverses the filter, since IREE forgets a depthwise convolution's `window_reversal`."""
     flags: list[int] = integers_in(op, "window_reversal") or []
     if any(flags) and (layouts := conv_layouts(op)) is not None:
         axes = [layouts[1].index(str(number)) for number, flag in enumerate(flags) if flag]
@@ -68,7 +68,7 @@ def _reverse_filter(emit: Emitter, op: Operation) -> None:
 
 
 def _signed_index(emit: Emitter, index: SSAValue) -> SSAValue:
-    """IREE may take a large unsigned index for a negative one, and clamp it to the wrong end."""
+    """Makes an index signed, since IREE may clamp a large unsigned one to the wrong end."""
     if not is_unsigned(element := element_of(index.type)):
         return index
     if bit_width(element) == 64:
@@ -97,7 +97,7 @@ def _either(emit: Emitter, op: Operation) -> SSAValue:
 
 
 def _product_in(emit: Emitter, op: Operation, types: Sequence[Attribute]) -> SSAValue:
-    """`types` are those of the two factors and the sum."""
+    """Repeats a product in `types`, which are those of the two factors and the sum."""
     (*factors, total), declared = types, op.results[0].type
     operands = [_converted(emit, x, type) for x, type in zip(op.operands, factors, strict=True)]
     (result,) = like(emit, op, operands, [with_element(declared, total)])
@@ -115,7 +115,7 @@ def dot_algorithm(op: Operation) -> Sequence[Attribute] | None:
 
 
 def _exact_types(op: Operation) -> Sequence[Attribute] | None:
-    """IREE would widen unsigned factors as signed ones, so they get the sum's type first."""
+    """Chooses the sum's type for unsigned factors, which IREE would widen as signed ones."""
     *factors, total = (element_of(type) for type in (*op.operand_types, *op.result_types))
     if not any(element == i1 or is_unsigned(element) for element in (*factors, total)):
         return None

@@ -24,7 +24,7 @@ def _signless(type: Attribute) -> Attribute:
 
 
 def make_signless(module: ModuleOp) -> None:
-    """As IREE's lowering has them. A mark on each input and result says how to read it."""
+    """Makes integers signless, as IREE's lowering has them, and marks how to read each port."""
     for op in live_ops(module, Operation):
         if isinstance(op, func.FuncOp):
             inputs, outputs = op.function_type.inputs, op.function_type.outputs

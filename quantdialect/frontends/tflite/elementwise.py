@@ -63,7 +63,7 @@ def _binary(kind: type[BinaryOp], on_plain_numbers: Body, node: Node) -> SSAValu
 
 
 def _shifted_to_result(node: Node, operands: list[SSAValue]) -> list[SSAValue]:
-    """Where all scales are powers of two, LiteRT rounds 16-bit operands before it adds them."""
+    """Rounds 16-bit addends first, as LiteRT does where all scales are powers of two."""
     result = one_grid(node.type)
     scales = [one_grid(element_of(operand.type)).scale for operand in operands]
     if node.output.type != "INT16" or None in map(power_of_two, (*scales, result.scale)):

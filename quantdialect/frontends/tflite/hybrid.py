@@ -34,7 +34,7 @@ class HybridLayer:
         sample_axes: Sequence[int],
         product: Callable[[SSAValue, SSAValue], ProductOp],
     ) -> SSAValue:
-        """Each slice of the input that spans `sample_axes` gets 8-bit codes of its own."""
+        """Runs the product, with 8-bit codes of its own for each slice that spans `sample_axes`."""
         emit = self.node.emit
         self.node.embeds_litert("hybrid")
         if not is_quantized(self.weights) or element_of(input.type) != f32:
@@ -84,7 +84,7 @@ class HybridLayer:
             self.node.not_in_litert("int4 hybrid")
 
     def _along(self, sums: SSAValue, end: SSAValue, first: int) -> Indexed:
-        """`end`, broadcast along the axes of `sums` from `first` on."""
+        """Broadcasts `end` along the axes of `sums` from `first` on."""
         sizes = shape_of(end.type)
         _, (indices, _) = broadcast_sizes(sizes, shape_of(sums.type)[: first + len(sizes)])
         return Indexed(end, indices)

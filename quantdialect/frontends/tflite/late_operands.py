@@ -63,7 +63,7 @@ def _from_end(emit: Emitter, x: SSAValue, length: int) -> SSAValue:
 def require_sizes(
     node: Node, number: int, role: str, sizes: Sequence[int], has_wildcard: bool = False
 ) -> None:
-    """With `has_wildcard`, one of them may be given as -1."""
+    """Checks sizes at run time. With `has_wildcard`, one of them may be given as -1."""
     emit, given = node.emit, _numbers(node, number, role, len(sizes))
     conditions: list[SSAValue] = []
     is_spent = emit.constant(not has_wildcard, i1)
@@ -167,7 +167,9 @@ def late_strided_slice(node: Node) -> SSAValue:
 def _run_along(
     node: Node, axis: int, begin: SSAValue, end: SSAValue, stride: SSAValue, size: int
 ) -> tuple[SSAValue, SSAValue]:
-    """Where a strided slice starts along an axis, and whether it takes `size` elements there."""
+    """
+    Computes where a strided slice starts along an axis, and whether it takes `size` elements there.
+    """
     emit, length = node.emit, node.shape(0)[axis]
     is_forward = emit.compare("sgt", stride, 0)
     low = emit.select(is_forward, 0, emit.constant(-1, i64))
@@ -199,7 +201,7 @@ def _run_along(
 
 
 def _shapes(node: Node, number: int) -> tuple[Shape, Shape]:
-    """Of an input and the first result, from which the axes follow."""
+    """The shapes of an input and of the first result, from which the axes follow."""
     if node.shape(number) != node.tensor(number).shape:
         raise ValueError("its axes are computed at run time, so its input's shape cannot change")
     return node.shape(number), tuple(node.declared_shape(number))
@@ -239,7 +241,7 @@ def implied_permutation(node: Node) -> list[int]:
 
 
 def implied_reduced_axes(node: Node) -> list[int]:
-    """Without those of size 1, which change no value."""
+    """Infers the reduced axes from the shapes, less those of size 1, which change no value."""
     before, after = _shapes(node, 0)
     axes = _long_reduced_axes(node, before, after)
     emit, rank = node.emit, len(before)

@@ -297,7 +297,7 @@ class Node:
         self.scope.batch.mixed_by = self.scope.batch.mixed_by or self.layer
 
     def broadcast_inputs(self) -> list[SSAValue]:
-        """Both inputs. A converter drops axes of size 1 that a batch of one did not need."""
+        """Aligns both inputs. A converter drops axes of size 1 that a batch of one did not need."""
         values = [self.input(0), self.input(1)]
         rank = max(len(self.shape(0)), len(self.shape(1)))
         for number, value in enumerate(values):

@@ -25,7 +25,10 @@ class Bodies:
         loops: Array | None = None,
         sizes: tuple[int, ...] = (),
     ):
-        """If the nest joins a kernel, `loops` gives its loops in terms of those with `sizes`."""
+        """
+        Reads a nest's body. If the nest joins a kernel, `loops` gives its loops in terms of those
+        with `sizes`.
+        """
         self._tensors, self._nest = tensors, nest
         self._loops = np.eye(len(nest.sizes), dtype=np.int64) if loops is None else loops
         self._sizes = nest.sizes if loops is None else sizes

@@ -22,7 +22,7 @@ def in_low_halves(weights: Array, sizes: tuple[int, ...], channel: int) -> Vecto
 
 @dataclass(eq=False)
 class Depthwise(ReductionInLanes):
-    """Its `term` multiplies an extended input by weights that are `in_low_halves`."""
+    """A depthwise sum, whose `term` multiplies an extended input by weights `in_low_halves`."""
 
     @property
     def kind(self) -> str:

@@ -34,7 +34,7 @@ _DispatchOp = UnregisteredOp.with_name("flow.dispatch")
 
 @irdl_op_definition
 class ExecutableOp(IRDLOperation):
-    """IREE's op, with all that follows its name as text."""
+    """Holds an executable of IREE's, with all that follows its name as text."""
 
     name = "stream.executable"
 

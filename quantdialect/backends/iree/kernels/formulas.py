@@ -43,14 +43,14 @@ class VectorLoad:
 
 @dataclass(frozen=True, eq=False)
 class LoopIndex:
-    """`linalg.index`: the offset of a view that has no memory behind it."""
+    """A `linalg.index`: the offset of a view that has no memory behind it."""
 
     view: View
 
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """`tensor.extract`. The view has the tensor's axes."""
+    """A `tensor.extract`. The view has the tensor's axes."""
 
     table: View
     indices: Sequence["Formula"]

@@ -172,7 +172,7 @@ class VectorReduction(VectorKernel):
 
 @dataclass(eq=False)
 class ReductionInLanes(VectorReduction):
-    """Each lane has a result of its own, as each channel has in a pool."""
+    """A reduction in which each lane has a result of its own, as each channel has in a pool."""
 
     @property
     def kind(self) -> str:

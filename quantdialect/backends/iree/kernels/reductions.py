@@ -198,7 +198,7 @@ def _as_they_lie(loops: Loops, view: View) -> Loops:
 
 
 def _is_large_float_weight(view: View, reduced: Loops) -> bool:
-    """IREE packs those, and multiplies by them faster."""
+    """Whether it is a large constant of floats, which IREE packs and multiplies by faster."""
     buffer = view.buffer
     is_weight = buffer.constant is not None and all(view.strides[loop] for loop in reduced)
     return is_weight and buffer.element.startswith("f") and buffer.size > _MAX_FLOAT_WEIGHTS
