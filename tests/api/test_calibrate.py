@@ -128,6 +128,7 @@ def test_named_convolutions_and_pools_with_bodies_written_by_hand():
     assert formed(result.module) == {
         "quant.qcast": 1,
         "qnn.conv": 2,
+        "qnn.max_pool": 1,
         "qnn.matmul": 1,
         "qnn.requantize": 3,
         "quant.dcast": 1,

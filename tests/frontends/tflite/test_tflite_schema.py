@@ -152,7 +152,7 @@ def test_a_declared_shape_does_not_reorder_a_result():
 @pytest.mark.parametrize(
     ("kind", "message"),
     [
-        ("SVDF", r"SVDF \(1, such as operator 0\)"),
+        ("SVDF", "SVDF: 1 node, operator 0"),
         ("RELU", r"RELU \(operator 0\) cannot be imported: tensor number 0 has type BOOL"),
     ],
 )
