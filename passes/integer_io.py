@@ -1,12 +1,11 @@
 """`integer-io`."""
 
 from dataclasses import dataclass
-from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import func, tensor
 from xdsl.dialects.builtin import FunctionType, ModuleOp
-from xdsl.ir import Attribute, Block, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
@@ -42,11 +41,15 @@ class IntegerIoPass(ModulePass):
 
 
 def _use_codes(function: func.FuncOp, end: func.ReturnOp) -> None:
+    _dequantize_last(function, end)
     for number, result in enumerate(end.operands):
-        if _is_float(result) and not _return_codes(end, number):
+        if _is_float(result) and not isinstance(defining_op(result), DequantizeCastOp):
             warn(function, f"keeps result {number} as floats: no dequantize makes it")
+    end.operands = [_before_dequantizing(result) for result in end.operands]
+    erase_dead_ops(function)
+    _quantize_first(function)
     for number, argument in enumerate(function.args):
-        if _is_float(argument) and not _take_codes(function, argument):
+        if _is_float(argument) and not _take_codes(argument):
             warn(function, f"keeps input {number} as floats: it has no single quantize")
     inputs = [argument.type for argument in function.args]
     function.function_type = FunctionType.from_lists(inputs, end.operand_types)
@@ -56,27 +59,26 @@ def _is_float(value: SSAValue) -> bool:
     return is_float_type(element_of(value.type))
 
 
-def _return_codes(end: func.ReturnOp, number: int) -> bool:
-    """Returns the codes of a result that is only dequantized and moved."""
-    wanted, moves = {end.operands[number]}, list[Move]()
-    for op in reversed(list(cast(Block, end.parent).ops)):
+def _before_dequantizing(value: SSAValue) -> SSAValue:
+    return op.input if isinstance(op := defining_op(value), DequantizeCastOp) else value
+
+
+def _dequantize_last(function: func.FuncOp, end: func.ReturnOp) -> None:
+    """Sinks the `dcast`s below the moves that lead to a result."""
+    wanted, ops = {*filter(_is_float, end.operands)}, list[Operation]()
+    for op in reversed(function.body.ops):
         if not wanted.isdisjoint(op.results) and (move := Move.of(op)):
             wanted.update(move.sources)
-            moves.append(move)
-    for op in [move.op for move in reversed(moves)]:
+            ops.append(op)
+    for op in reversed(ops):
         # Its sources are read again, since the step before has replaced them.
         if (move := Move.of(op)) and (real := dequantize_after(move)):
             op.results[0].replace_all_uses_with(real)
-    if not isinstance(dcast := defining_op(end.operands[number]), DequantizeCastOp):
-        return False
-    end.operands[number] = dcast.input
-    erase_dead_ops(end.parent_op() or end)
-    return True
 
 
-def _take_codes(function: func.FuncOp, argument: SSAValue) -> bool:
-    """Takes the codes of an argument that is only moved, and quantized in one way."""
-    moved, moves = {argument}, list[Move]()
+def _quantize_first(function: func.FuncOp) -> None:
+    """Hoists the `qcast`s above the moves that start from an argument."""
+    moved, moves = set[SSAValue](filter(_is_float, function.args)), list[Move]()
     for op in function.body.ops:
         if (move := Move.of(op)) and not moved.isdisjoint(move.sources):
             moved.add(move.result)
@@ -84,6 +86,10 @@ def _take_codes(function: func.FuncOp, argument: SSAValue) -> bool:
     for move in reversed(moves):
         if (qcast := _only_quantizer(move.result)) and (codes := quantize_before(move, qcast)):
             replace(qcast, codes)
+
+
+def _take_codes(argument: SSAValue) -> bool:
+    """Takes the codes of an argument that is only quantized, and in one way."""
     if (qcast := _only_quantizer(argument)) is None:
         return False
     type = qcast.result.type

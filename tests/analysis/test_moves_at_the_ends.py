@@ -78,3 +78,29 @@ def test_a_move_at_each_end_works_on_codes(kind):
     codes, move = np.arange(-6, 6, dtype=np.int8).reshape(3, 4), MOVES[kind][1]
     actual = quantdialect.Program(quantdialect.parse(printed))(codes)
     np.testing.assert_array_equal(actual, move(move(codes - 7)) + 7, strict=True)
+
+
+ROWS, FLIPPED = "tensor<?x2xf32>", "tensor<2x?xf32>"
+JOINED = f"""
+!rows = tensor<?x2x!quant.uniform<i8:f32:1, {{0.5:7, 0.25:-3}}>>
+func.func @main(%a: {ROWS}, %b: {ROWS}) -> ({FLIPPED}, {ROWS}, {FLIPPED}) {{
+  %all = tensor.concat dim(0) %a, %b, %a : ({ROWS}, {ROWS}, {ROWS}) -> {ROWS}
+  %q = quant.qcast %all : {ROWS} to !rows
+  %real = quant.dcast %q : !rows to {ROWS}
+  %zero = arith.constant 0 : index
+  %count = tensor.dim %all, %zero : {ROWS}
+  %room = tensor.empty(%count) : {FLIPPED}
+  %y = linalg.transpose ins(%real : {ROWS}) outs(%room : {FLIPPED}) permutation = [1, 0]
+  return %y, %real, %y : {FLIPPED}, {ROWS}, {FLIPPED}
+}}"""
+
+
+def test_inputs_that_are_joined_and_results_that_share_a_move():
+    code, printed, warnings = opt_command("--integer-io", stdin=JOINED)
+    assert (code, warnings) == (0, "")
+    assert "tensor<2x?x!quant.uniform<i8:f32:0," in printed
+    a, b = np.int8([[1, 2]]), np.int8([[3, 4], [5, 6]])
+    rows = np.concatenate([a, b, a])
+    actual = quantdialect.Program(quantdialect.parse(printed))(a, b)
+    for result, expected in zip(actual, (rows.T, rows, rows.T), strict=True):
+        np.testing.assert_array_equal(result, expected, strict=True)
