@@ -1,5 +1,6 @@
 """`parse` and `load`."""
 
+import os
 from typing import TYPE_CHECKING
 
 from xdsl.context import Context
@@ -7,7 +8,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from quantdialect.execution.options import Options
 from quantdialect.execution.reading import Path, make_context, parse_source, read
-from quantdialect.support.diagnostics import Source
+from quantdialect.frontends.formats import model_format
+from quantdialect.support.diagnostics import QuantError, Source
 
 if TYPE_CHECKING:
     from quantdialect.frontends.marks import Shapes
@@ -35,6 +37,12 @@ def load(
     cannot have them. `shapes` fixes the sizes of named inputs, and `function` chooses among the
     signatures of a TFLite model.
     """
+    format = model_format(os.fspath(path))
+    if function is not None and not (format and format.has_signatures):
+        raise QuantError(
+            "'function' chooses a signature here, which only a .tflite model has; "
+            "load the whole module, and name the function where you use it"
+        )
     ctx = ctx or make_context(allow_unregistered=True)
     options = Options(function, shapes, runtime, approximate)
     module = read(path, ctx, options)
