@@ -44,8 +44,12 @@ def display_name(path: str) -> str:
 
 def read_source(path: str) -> Source:
     # Bytes that are not UTF-8 are harmless in a comment, and the lexer refuses them elsewhere.
-    with file_errors("read", path), sys.stdin.buffer if path == "-" else open(path, "rb") as file:
-        text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape").read()
+    with (
+        file_errors("read", path),
+        sys.stdin.buffer if path == "-" else open(path, "rb") as file,
+        io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape") as reader,
+    ):
+        text = reader.read()
     refuse_placeholder(text[:1024].encode(errors="replace"), display_name(path))
     return Source(display_name(path), text)
 
