@@ -7,6 +7,7 @@ from xdsl.dialects import tensor
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
+from quantdialect.analysis.constants import splat_of
 from quantdialect.analysis.dataflow import operands_of
 from quantdialect.analysis.mismatch import Mismatch
 from quantdialect.analysis.moves import Move
@@ -14,10 +15,9 @@ from quantdialect.analysis.reductions import Product, is_reduction, reduction_of
 from quantdialect.analysis.softmax import softmax_of
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import element_of
-from quantdialect.builder.values import all_ops, constant_value, defining_op, live_ops
+from quantdialect.builder.values import all_ops, defining_op, live_ops
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp
 from quantdialect.dialect.base import is_set
-from quantdialect.support.elements import compact
 
 
 def float_products(module: ModuleOp) -> Iterator[Operation]:
@@ -43,16 +43,14 @@ def _dequantized(module: ModuleOp) -> set[SSAValue]:
         if isinstance(op, DequantizeCastOp) and not is_set(op.keeps_floats):
             values.add(op.result)
         elif (op.regions or not values.isdisjoint(op.operands)) and (move := Move.of(op)):
-            moved = [source for source in move.sources if not _is_uniform(source)]
+            moved = [source for source in move.sources if not _is_filler(source)]
             if moved and values.issuperset(moved):
                 values.update(op.results)
     return values
 
 
-def _is_uniform(value: SSAValue) -> bool:
-    if isinstance(defining_op(value), tensor.EmptyOp):
-        return True
-    return (constant := constant_value(value)) is not None and compact(constant).size <= 1
+def _is_filler(value: SSAValue) -> bool:
+    return isinstance(defining_op(value), tensor.EmptyOp) or splat_of(value) is not None
 
 
 def _layer(result: SSAValue, dequantized: set[SSAValue]) -> list[Operation]:
@@ -70,7 +68,7 @@ def _layer(result: SSAValue, dequantized: set[SSAValue]) -> list[Operation]:
     for value in pending:
         if value in dequantized:
             reads_codes = True
-        elif not is_float_type(element_of(value.type)) or _is_uniform(value):
+        elif not is_float_type(element_of(value.type)) or _is_filler(value):
             continue
         elif (op := defining_op(value)) is None or not _is_plain_arithmetic(op):
             return []

@@ -50,7 +50,7 @@ def splat_of(value: SSAValue) -> Array | None:
             return None
         return values[(0,) * values.ndim + (...,)]
     if (operand := operand_behind(value)) is not None:
-        return splat_of(operand)
+        return None if _is_running(value) else splat_of(operand)
     match op := value.owner:
         case arith.ExtFOp() | arith.TruncFOp():
             number = splat_of(op.input)
@@ -60,9 +60,17 @@ def splat_of(value: SSAValue) -> Array | None:
         case Operation() if isinstance(op, RESHAPES):
             return splat_of(op.operands[0])
         case Operation() if (loop := Structured.of(op)) and not loop.reductions:
-            return splat_of(loop.yielded[op.results.index(value)])
+            number = op.results.index(value)
+            is_whole = None not in loop.loops_of(len(loop.inputs) + number)
+            return splat_of(loop.yielded[number]) if is_whole else None
         case _:
             return None
+
+
+def _is_running(argument: SSAValue) -> bool:
+    """Whether a loop's argument is a reduction's result so far, and so changes on the way."""
+    loop = (op := argument.owner.parent_op()) and Structured.of(op)
+    return bool(loop and loop.reductions and argument in loop.body.args[len(loop.inputs) :])
 
 
 def computed_constant(value: SSAValue) -> Array | None:

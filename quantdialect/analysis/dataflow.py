@@ -53,7 +53,8 @@ def data_of(op: Operation) -> list[SSAValue]:
         return []
     if (loop := Structured.of(op)) is None:
         return operands_of(op)
-    read = {operand_behind(argument) for argument in loop.body.args if argument.first_use}
+    pairs = zip((*loop.inputs, *loop.outputs), loop.body.args, strict=False)
+    read = {operand for operand, argument in pairs if argument.first_use}
     read.update(operand for inner in loop.body.walk() for operand in inner.operands)
     return [value for value in operands_of(op) if value in read]
 

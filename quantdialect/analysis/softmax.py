@@ -22,6 +22,7 @@ _ALMOST = "it is almost a softmax, but"
 _REDUCED = -1
 
 Axes = tuple[int | None, ...]
+"""Axes of the result. `~n` stands for loop `n` of a reduction, and `_REDUCED` for any such."""
 
 
 class _Use(NamedTuple):
@@ -55,6 +56,8 @@ def softmax_of(result: SSAValue) -> Softmax:
             raise Mismatch
         summed = matcher.reduced(total, Sum)
         axes = tuple(axis for axis, each in enumerate(summed.axes) if each == _REDUCED)
+        if not axes:
+            raise Mismatch(f"{_ALMOST} it sums along no axis of its exponentials")
         along = tuple(_REDUCED if n in axes else each for n, each in enumerate(whole.axes))
         if (summed.value, summed.axes, powers.axes) != (powers.value, along, whole.axes):
             raise Mismatch(f"{_ALMOST} its sum is not that of its exponentials")
@@ -76,21 +79,24 @@ def _tensor(value: SSAValue, axes: Axes) -> _Use:
     sizes = shape_of(value.type)
     pairs = zip(axes, sizes, strict=True)
     return _Use(
-        value, tuple(None if n == 1 and axis != _REDUCED else axis for axis, n in pairs), {}
+        value, tuple(axis if n != 1 or _is_reduced(axis) else None for axis, n in pairs), {}
     )
+
+
+def _is_reduced(axis: int | None) -> bool:
+    return axis is not None and axis < 0
 
 
 def _operand(loop: Structured, number: int, axes: Axes) -> _Use:
     """Gives an operand of a loop whose result has those `axes`."""
     of_loop = dict(zip(loop.loops_of(-1), axes, strict=True))
     value, loops = loop.op.operands[number], loop.loops_of(number)
+    sizes = (*shape_of(value.type), *shape_of(loop.outputs[0].type))
     if any(
-        each is None and size != 1 for each, size in zip(loops, shape_of(value.type), strict=True)
+        n is None and size != 1 for n, size in zip(loops + loop.loops_of(-1), sizes, strict=True)
     ):
         raise Mismatch("it indexes a tensor by an expression")
-    return _tensor(
-        value, tuple(None if each is None else of_loop.get(each, _REDUCED) for each in loops)
-    )
+    return _tensor(value, tuple(None if n is None else of_loop.get(n, ~n) for n in loops))
 
 
 def _is_start(value: SSAValue, kind: type[Sum | Extremum]) -> bool:
@@ -154,7 +160,12 @@ class _Matcher:
         if not _is_start(found.loop.outputs[0], kind):
             raise Mismatch(f"{_ALMOST} its sum does not start from 0")
         self.ops.add(found.loop.op)
-        return self._source(_operand(found.loop, found.input, use.axes))
+        source = self._source(_operand(found.loop, found.input, use.axes))
+        # A loop that indexes no axis repeats elements, and one that indexes two skips some.
+        lengths = found.loop.sizes
+        if any(source.axes.count(~n) != 1 for n in found.loop.reductions if lengths[n] != 1):
+            raise Mismatch(f"{_ALMOST} its sum does not take each exponential once")
+        return source._replace(axes=tuple(_REDUCED if _is_reduced(a) else a for a in source.axes))
 
     def _inside(self, use: _Use) -> _Use | None:
         """Finds the scalar that an elementwise loop yields."""

@@ -46,9 +46,10 @@ class Structured:
 
     @staticmethod
     def of(op: Operation) -> "Structured | None":
+        """Views a `linalg` op, unless it writes a diagonal: its body then says too little."""
         if isinstance(op, UnregisteredOp):
             return Structured._of_unregistered(op)
-        if isinstance(op, LinalgStructuredOperation):
+        if isinstance(op, LinalgStructuredOperation) and not writes_diagonal(op):
             body = corrected_body(op) or op.body.block
             maps = tuple(attr.data for attr in op.get_indexing_maps())
             return Structured(op, tuple(op.inputs), tuple(op.outputs), maps, body)
@@ -123,6 +124,17 @@ class Structured:
             return None
         others = [operand for operand in combine.operands if operand is not running]
         return (combine, others[0]) if len(others) == 1 else None
+
+
+def writes_diagonal(op: Operation) -> bool:
+    """Whether one loop indexes two axes of an output, so that other elements keep their values."""
+    if not isinstance(op, linalg.GenericOp):
+        return False
+    for map in op.indexing_maps.data[len(op.inputs) :]:
+        loops = [loop for loop in (plain_loop(i) for i in map.data.results) if loop is not None]
+        if len({*loops}) < len(loops):
+            return True
+    return False
 
 
 def plain_loop(index: AffineExpr) -> int | None:

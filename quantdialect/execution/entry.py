@@ -12,7 +12,8 @@ from xdsl.passes import ModulePass
 
 from quantdialect.builder.functions import choose_function, reachable_copies
 from quantdialect.builder.shapes import element_of
-from quantdialect.builder.values import defining_op
+from quantdialect.builder.structured import writes_diagonal
+from quantdialect.builder.values import all_ops, defining_op
 from quantdialect.dialect import PackOp, QuantizeOp, StorageCastOp
 from quantdialect.dialect.binding import Binding
 from quantdialect.dialect.types import StoredType
@@ -51,6 +52,13 @@ class Entry:
         if options.shapes:
             fix_shapes(self.function, options.shapes)
         import_everything(self.ctx, self.module, must_run=True)
+        # IREE would lose the other elements.
+        if op := next(filter(writes_diagonal, all_ops(self.module)), None):
+            raise op_error(
+                op,
+                "cannot run: it writes only a diagonal of its output; "
+                "loop over all of it and select by 'linalg.index'",
+            )
         if options.shapes:
             # Importing turns variables into inputs of other types.
             fix_shapes(self.function, options.shapes)
