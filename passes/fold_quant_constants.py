@@ -19,7 +19,8 @@ from quantdialect.passes.quant_lowering.folding import evaluate_op, settle_round
 from quantdialect.passes.quant_lowering.operands import check_constant_scale
 from quantdialect.rewriting.patterns import Replacement
 from quantdialect.rewriting.retyping import cancel_storage_casts
-from quantdialect.support.elements import Array, without_repeats
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import without_repeats
 from quantdialect.support.memory import BYTES_WORTH_A_COLLECTION, give_back_memory
 
 _MAX_EXPANDED_ELEMENTS = 2**24

@@ -19,8 +19,9 @@ from quantdialect.passes.calibration.outliers import Screening
 from quantdialect.passes.calibration.recording import Recording
 from quantdialect.passes.calibration.scheme import Scheme
 from quantdialect.support.array_files import StoredSamples, open_arrays
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError
-from quantdialect.support.elements import Array, optional_dtype
+from quantdialect.support.elements import optional_dtype
 
 
 @dataclass(frozen=True)

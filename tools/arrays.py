@@ -10,8 +10,8 @@ from quantdialect.builder.shapes import is_unranked, merge_shapes, shape_of
 from quantdialect.execution.signature import bind
 from quantdialect.frontends.marks import unaliased
 from quantdialect.support.array_files import StoredArray, open_arrays
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError, shorten
-from quantdialect.support.elements import Array
 from quantdialect.support.files import is_standard_output, replacing_all
 
 

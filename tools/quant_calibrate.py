@@ -18,8 +18,8 @@ from quantdialect.execution.overwriting import check_model_is_kept
 from quantdialect.execution.reading import display_name
 from quantdialect.frontends.marks import NeedsStaticShapes
 from quantdialect.support.array_files import StoredSamples
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError, printable, shorten
-from quantdialect.support.elements import Array
 from quantdialect.support.files import is_standard_output, replacing
 from quantdialect.support.outputs import check_output_name
 from quantdialect.text.writer import write_module

@@ -19,8 +19,9 @@ from quantdialect.frontends.formats import model_format
 from quantdialect.frontends.marks import Shapes
 from quantdialect.params import Rounding
 from quantdialect.support.array_files import StoredSamples, open_arrays
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import Diagnostic, QuantError
-from quantdialect.support.elements import Array, bit_width
+from quantdialect.support.elements import bit_width
 from quantdialect.support.files import is_standard_output
 from quantdialect.support.outputs import check_distinct, check_output_name
 from quantdialect.tools.arrays import bind_arrays, compare, notice_samples, write_arrays

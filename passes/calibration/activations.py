@@ -23,8 +23,9 @@ from quantdialect.params.floats import F32, limits, round_to
 from quantdialect.passes.calibration.placement import is_pointwise
 from quantdialect.passes.calibration.recording import BITS
 from quantdialect.passes.calibration.scheme import Scheme
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import blame
-from quantdialect.support.elements import Array, dtype_of
+from quantdialect.support.elements import dtype_of
 
 _PROBES = np.linspace(-4, 4, 9)
 _PROBE_ERROR = 1e-2

@@ -33,8 +33,9 @@ from quantdialect.passes.calibration.recording import FLOATS, INPUT_MEANS, QUANT
 from quantdialect.passes.calibration.scheme import Scheme
 from quantdialect.passes.calibration.weights import Weights, block_length, in_blocks, per_channel
 from quantdialect.rewriting.casts import cast_pair
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import blame
-from quantdialect.support.elements import Array, dtype_of
+from quantdialect.support.elements import dtype_of
 
 _LARGEST_BIAS = 2**30
 """The largest code of a bias, which leaves half of an i32 for the sum of products."""

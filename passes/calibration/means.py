@@ -12,7 +12,7 @@ from quantdialect.builder.emitter import Emitter, Indexed
 from quantdialect.builder.shapes import shape_of
 from quantdialect.builder.structured import plain_loop
 from quantdialect.passes.calibration.layers import Layer
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 _Probe = UnregisteredOp.with_name("calibration.probe")
 

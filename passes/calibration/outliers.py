@@ -12,8 +12,9 @@ from quantdialect.analysis.dataflow import readers_of, scalar_ops
 from quantdialect.analysis.kinds import Kind, kind_of
 from quantdialect.analysis.reductions import picks_greater
 from quantdialect.passes.calibration.samples import blame_sample, check_finite
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantWarning
-from quantdialect.support.elements import Array, is_float
+from quantdialect.support.elements import is_float
 
 _GAP = 8
 """A stray value is this many times the largest of the other samples'."""

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from quantdialect.params.floats import F32, limits
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 # A bin is the upper half of an f32, so there are 128 to an octave and no range is needed first.
 _BINS = 1 << 16

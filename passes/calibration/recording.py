@@ -23,8 +23,8 @@ from quantdialect.passes.calibration.padding import PooledPadding, pooled_paddin
 from quantdialect.passes.calibration.placement import activations_to_quantize, clamp_before_pooling
 from quantdialect.passes.calibration.ranges import Histogram
 from quantdialect.passes.calibration.samples import blame_sample
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError, op_error, op_name, warn
-from quantdialect.support.elements import Array
 from quantdialect.text.dense import dense_from_array
 
 BITS = "bits"

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 import numpy as np
 from xdsl.dialects.builtin import AnyFloat
 
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError
-from quantdialect.support.elements import Array, dtype_of, is_float
+from quantdialect.support.elements import dtype_of, is_float
 
 
 @contextmanager

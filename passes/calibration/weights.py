@@ -9,7 +9,8 @@ from quantdialect.dialect import UniformQuantizedSubChannelType
 from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.params import Storage
 from quantdialect.params.floats import F32, limits, round_to
-from quantdialect.support.elements import Array, dtype_of
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import dtype_of
 
 _SMALLEST_BLOCK = 8
 _STRETCHES = {4: np.linspace(0.7, 1.03, 12), 8: np.linspace(0.96, 1.04, 9), 16: np.ones(1)}

@@ -25,7 +25,7 @@ from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.dialect.types import StoredType
 from quantdialect.dialect.uniform import uniform_type
 from quantdialect.rewriting.casts import codes_of, repeated
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 AxisOrder = tuple[int, ...]
 """For each new axis, the old one, as in `np.transpose`. NCHW to NHWC is (0, 2, 3, 1)."""

@@ -27,7 +27,8 @@ from quantdialect.passes.channels_last.orders import (
     rebuilt,
 )
 from quantdialect.passes.qnn_lowering.operands import arithmetic_of
-from quantdialect.support.elements import Array, integers_of
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import integers_of
 from quantdialect.text.dense import dense_from_array
 
 

@@ -16,7 +16,7 @@ from quantdialect.dialect.qnn.base import Rescaling, window_options
 from quantdialect.passes.qnn_forming.sums import Candidate, ScaledTensor
 from quantdialect.passes.qnn_forming.terms import typed
 from quantdialect.passes.qnn_forming.windows import windowed_image
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 
 def averages_of(

@@ -19,7 +19,8 @@ from quantdialect.passes.qnn_forming.tables import CodeFunction
 from quantdialect.passes.qnn_lowering.operands import any_codes, each
 from quantdialect.semantics.codes import Target
 from quantdialect.semantics.runtimes import arithmetic_named
-from quantdialect.support.elements import Array, wrap
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import wrap
 
 
 def table_of(function: CodeFunction, qcast: QuantizeCastOp, runtime: str | None) -> Array:

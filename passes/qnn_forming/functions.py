@@ -16,7 +16,7 @@ from quantdialect.builder.values import defining_op
 from quantdialect.params.functions import Coordinates
 from quantdialect.passes.qnn_forming.elementwise import prelu_sums, result_axes
 from quantdialect.passes.qnn_forming.sums import AffineSum, FormingState, ScaledTensor
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 
 def prelu_terms(value: SSAValue, forming: FormingState) -> tuple[ScaledTensor, ScaledTensor]:

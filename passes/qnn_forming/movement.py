@@ -17,7 +17,8 @@ from quantdialect.params.floats import limits
 from quantdialect.passes.qnn_forming.common_grid import on_one_grid
 from quantdialect.passes.qnn_forming.sums import AffineSum, FormingState, ScaledTensor, Unfusable
 from quantdialect.passes.qnn_forming.terms import centered, holds, single_term, tensor_of
-from quantdialect.support.elements import Array, compact
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import compact
 
 
 def fuse_reshape(emit: Emitter, move: Move, forming: FormingState) -> AffineSum:

@@ -35,7 +35,7 @@ from quantdialect.passes.qnn_forming.terms import (
     tensor_of,
 )
 from quantdialect.passes.qnn_lowering.products import check_length
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 
 def fuse_reduction(emit: Emitter, op: Structured, forming: FormingState) -> AffineSum:

@@ -15,7 +15,8 @@ from quantdialect.builder.shapes import is_tensor
 from quantdialect.builder.values import constant_value
 from quantdialect.dialect.qnn.base import Rescaling, RescalingOp
 from quantdialect.params import Storage
-from quantdialect.support.elements import Array, compact, without_repeats
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import compact, without_repeats
 
 _MAX_TERMS = 8
 _MAX_TABLE_ELEMENTS = 2**26

@@ -20,7 +20,8 @@ from quantdialect.params.functions import Activation
 from quantdialect.passes.qnn_forming.sums import FormingState, ScaledTensor, Unfusable
 from quantdialect.passes.quant_lowering.folding import run_casts
 from quantdialect.rewriting.casts import repeated
-from quantdialect.support.elements import Array, compact, wrap
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import compact, wrap
 
 
 class CodeFunction:

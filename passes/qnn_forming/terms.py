@@ -25,7 +25,8 @@ from quantdialect.passes.qnn_forming.sums import AffineSum, FormingState, Scaled
 from quantdialect.passes.qnn_lowering.products import without_zero_point
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.semantics.codes import Codes, integer_type
-from quantdialect.support.elements import Array, compact, without_repeats
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import compact, without_repeats
 
 # Block scales are spread out to one for each element, which weights are too large for.
 _MAX_BLOCKED_WEIGHTS = 2**18

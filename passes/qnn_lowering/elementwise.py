@@ -17,7 +17,7 @@ from quantdialect.passes.qnn_lowering.operands import (
     target_of,
 )
 from quantdialect.semantics.codes import Codes
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 
 def lower_requantize(lowering: Lowering, op: RequantizeOp) -> SSAValue:

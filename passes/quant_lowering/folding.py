@@ -19,7 +19,7 @@ from quantdialect.params import Rounding
 from quantdialect.passes.quant_lowering import LowerQuantOp
 from quantdialect.rewriting.casts import repeated
 from quantdialect.rewriting.retyping import cancel_storage_casts
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 
 def run_casts(

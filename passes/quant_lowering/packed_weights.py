@@ -24,7 +24,8 @@ from quantdialect.params import Storage
 from quantdialect.params.promotion import compute_type
 from quantdialect.semantics import affine
 from quantdialect.semantics.affine import Grid
-from quantdialect.support.elements import Array, float_type_of
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import float_type_of
 from quantdialect.support.limits import MAX_ELEMENTS
 from quantdialect.text.dense import DenseType, dense_from_bytes, dense_rows
 

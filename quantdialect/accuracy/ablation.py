@@ -21,8 +21,9 @@ from quantdialect.execution.entry import Entry
 from quantdialect.passes.calibration.recording import unchanged
 from quantdialect.passes.quant_lowering.ranks import ranked
 from quantdialect.rewriting.retyping import cancel_storage_casts
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError, blame
-from quantdialect.support.elements import Array, without_repeats
+from quantdialect.support.elements import without_repeats
 
 
 class Switch:

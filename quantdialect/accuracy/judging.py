@@ -14,7 +14,7 @@ from statistics import median_high
 import numpy as np
 
 from quantdialect.accuracy.simulation import SnrMeter, judged_results
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 _MEDIAN_MARGIN_DB = 3
 """How much worse than all together the median sample must be to count. A little is usual."""

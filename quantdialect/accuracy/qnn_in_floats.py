@@ -28,8 +28,8 @@ from quantdialect.dialect.uniform import UniformType
 from quantdialect.passes.quant_lowering.casts import uniform_element
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.semantics.functions import real_activation, real_prelu
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import blame
-from quantdialect.support.elements import Array
 
 
 def expand_qnn_ops(root: Operation) -> None:

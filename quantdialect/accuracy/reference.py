@@ -21,8 +21,9 @@ from quantdialect.builder.inlining import inline_calls
 from quantdialect.dialect.binding import Binding
 from quantdialect.execution.entry import Entry
 from quantdialect.passes.calibration.layers import layers_of
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError
-from quantdialect.support.elements import Array, is_float
+from quantdialect.support.elements import is_float
 
 _COMPARED = 4096
 _MAX_RELATIVE_ERROR = 0.01

@@ -15,7 +15,7 @@ from quantdialect.execution.reading import Path
 from quantdialect.execution.signature import bind
 from quantdialect.frontends.marks import NeedsStaticShapes
 from quantdialect.passes.calibration.samples import blame_sample, narrowed
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 Sample = Sequence[Any] | Mapping[str, Any]
 """The arguments of one call, in order or by name."""

@@ -13,7 +13,8 @@ from xdsl.ir import Block, Operation, SSAValue
 from quantdialect.analysis.dataflow import operands_of
 from quantdialect.execution.entry import Entry
 from quantdialect.interpreter.engine import Interpreter
-from quantdialect.support.elements import Array, is_float
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import is_float
 
 Trace = dict[SSAValue, Array]
 

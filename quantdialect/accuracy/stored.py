@@ -18,7 +18,8 @@ from quantdialect.dialect import DequantizeCastOp, StorageCastOp
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.passes.calibration.layers import OperandUse, layers_of
 from quantdialect.passes.quant_lowering.casts import uniform_element
-from quantdialect.support.elements import Array, dtype_of
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import dtype_of
 
 
 @dataclass(frozen=True)

@@ -31,8 +31,8 @@ from quantdialect.passes.calibration.outliers import Screening
 from quantdialect.passes.calibration.recording import INPUT_MEANS, QUANTIZED_INPUT_MEANS, Recording
 from quantdialect.passes.calibration.samples import blame_sample, check_finite
 from quantdialect.passes.calibration.scheme import Scheme
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError, QuantWarning
-from quantdialect.support.elements import Array
 from quantdialect.text.dense import dense_from_array
 
 _RANKING_SAMPLES = 16

@@ -18,7 +18,8 @@ from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.types import StoredType
 from quantdialect.interpreter.engine import Interpreter
 from quantdialect.params.floats import round_to
-from quantdialect.support.elements import Array, as_signed, as_unsigned, dtype_of, without_repeats
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import as_signed, as_unsigned, dtype_of, without_repeats
 
 _STANDARD_DIALECTS = ("arith.", "math.", "tensor.", "linalg.")
 _QUICK_OPS = 32

@@ -15,7 +15,7 @@ from quantdialect.builder.shapes import Shape
 from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import defining_op
 from quantdialect.params.functions import Activation, Coordinates, Function, Resizing
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 _WEIGHT_ERROR = 1e-4
 """Producers compute a resize's weights in f32, each in an order of its own."""

@@ -20,7 +20,7 @@ from quantdialect.builder.shapes import (
 )
 from quantdialect.builder.structured import Structured, padding_of
 from quantdialect.builder.values import constant_value, defining_op
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 RESHAPES = (tensor.CollapseShapeOp, tensor.ExpandShapeOp, tensor.CastOp, tensor.ReshapeOp)
 """The ops that keep all elements, in their order."""

@@ -10,7 +10,7 @@ from quantdialect.analysis.moves import RESHAPES
 from quantdialect.builder.shapes import is_unranked, shape_of
 from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import constant_value
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 
 class SignedBlocks(NamedTuple):

@@ -26,8 +26,9 @@ from quantdialect.execution.options import Options
 from quantdialect.execution.reading import Path
 from quantdialect.frontends.formats import model_format
 from quantdialect.frontends.marks import Shapes, result_names
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError, describe_location, location_name, op_error
-from quantdialect.support.elements import Array, is_float
+from quantdialect.support.elements import is_float
 from quantdialect.support.limits import room_to_recurse
 
 __all__ = ["LayerDifference", "compare_runtimes"]

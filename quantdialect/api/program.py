@@ -15,8 +15,8 @@ from quantdialect.execution.signature import Signature, bind
 from quantdialect.execution.specializations import Specializations
 from quantdialect.frontends.formats import model_format
 from quantdialect.frontends.marks import Shapes, unaliased
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError
-from quantdialect.support.elements import Array
 
 __all__ = ["Program"]
 

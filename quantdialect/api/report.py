@@ -26,6 +26,7 @@ from quantdialect.execution.reading import Path
 from quantdialect.frontends.marks import Shapes
 from quantdialect.interpreter.engine import Interpreter
 from quantdialect.passes import ConvertFakeQuantPass, LowerQnnOpsPass
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import (
     QuantWarning,
     blame,
@@ -33,7 +34,6 @@ from quantdialect.support.diagnostics import (
     location_name,
     shorten,
 )
-from quantdialect.support.elements import Array
 from quantdialect.support.limits import room_to_recurse
 
 __all__ = ["QuantizationCost", "report"]

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 
 from quantdialect.builder.emitter import Emitter, Indexed, Size
 from quantdialect.builder.shapes import element_of, shape_of
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 Split = Mapping[int, tuple[int, int]]
 """For each axis that is cut into blocks: how many, of what size."""

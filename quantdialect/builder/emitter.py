@@ -26,7 +26,7 @@ from xdsl.irdl import IRDLOperation
 from quantdialect.builder.scalars import Operand, ScalarEmitter
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_tensor, is_unranked, shape_of
 from quantdialect.builder.values import defining_op, same_shaped_source
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 from quantdialect.text.dense import dense_from_array
 
 Size = int | SSAValue

@@ -10,7 +10,8 @@ from xdsl.rewriter import InsertPoint
 
 from quantdialect.builder.emitter import Emitter, Indexed, LoopOperand, Size, Table
 from quantdialect.builder.shapes import element_of
-from quantdialect.support.elements import Array, compact
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import compact
 
 
 class FormulaEmitter(Emitter):

@@ -18,7 +18,7 @@ from quantdialect.builder.emitter import (
 )
 from quantdialect.builder.scalars import Operand
 from quantdialect.builder.shapes import DYNAMIC, element_of, format_shape, merge_shapes, shape_of
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 
 class DynamicSizeError(ValueError):

@@ -12,7 +12,8 @@ from quantdialect.builder.emitter import Emitter, LoopOperand, Table, whole
 from quantdialect.builder.movement import static_size, take
 from quantdialect.builder.reductions import promoted
 from quantdialect.builder.shapes import element_of, shape_of
-from quantdialect.support.elements import Array, dtype_of
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import dtype_of
 
 
 class Tap(NamedTuple):

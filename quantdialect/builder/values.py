@@ -8,8 +8,9 @@ from xdsl.dialects.builtin import FloatAttr, IntegerAttr
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from quantdialect.builder.shapes import KeepsShape
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import op_name
-from quantdialect.support.elements import Array, is_float, optional_dtype, wrap
+from quantdialect.support.elements import is_float, optional_dtype, wrap
 from quantdialect.text.dense import dense_to_array
 
 CONSTANT_OPS = {"arith.constant", "tf.Const", "tfl.pseudo_const", "stablehlo.constant"}

@@ -18,7 +18,8 @@ from quantdialect.builder.movement import DynamicSizeError, slice_of, spread_out
 from quantdialect.builder.reductions import Accumulator
 from quantdialect.builder.scalars import Operand
 from quantdialect.builder.shapes import DYNAMIC, element_of, format_shape, shape_of
-from quantdialect.support.elements import Array, dtype_of
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import dtype_of
 
 _Size = TypeVar("_Size", bound=Size)
 

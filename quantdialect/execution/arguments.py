@@ -7,7 +7,8 @@ from xdsl.dialects.builtin import AnyFloat, f16, f32, f64
 from xdsl.ir import Attribute
 
 from quantdialect.builder.shapes import element_of, is_unranked, merge_shapes, shape_of
-from quantdialect.support.elements import Array, as_unsigned, bit_width, dtype_of, wrap
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import as_unsigned, bit_width, dtype_of, wrap
 
 
 def travels_as_f32(element: Attribute) -> bool:

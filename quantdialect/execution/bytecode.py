@@ -13,9 +13,9 @@ from quantdialect.backends.iree.target import IreeTarget, find_target
 from quantdialect.builder.shapes import Shape
 from quantdialect.execution.reading import make_context, parse_source
 from quantdialect.execution.signature import Signature
+from quantdialect.support.arrays import Array
 from quantdialect.support.cache import Cache, key_of
 from quantdialect.support.diagnostics import QuantError, Source
-from quantdialect.support.elements import Array
 from quantdialect.support.limits import room_to_recurse
 from quantdialect.support.placeholders import read_file
 from quantdialect.text.writer import print_module

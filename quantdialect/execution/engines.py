@@ -12,9 +12,9 @@ from quantdialect.backends.iree.target import IreeTarget, check_device, find_tar
 from quantdialect.execution.bytecode import Compiled, bytecode_for, load_bytecode
 from quantdialect.execution.options import Options
 from quantdialect.execution.reading import Path
+from quantdialect.support.arrays import Array
 from quantdialect.support.cache import Cache
 from quantdialect.support.diagnostics import QuantError
-from quantdialect.support.elements import Array
 from quantdialect.support.limits import room_to_recurse
 
 if TYPE_CHECKING:

@@ -31,8 +31,9 @@ from quantdialect.frontends.marks import (
     result_names,
 )
 from quantdialect.passes.importing import import_everything
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import op_error
-from quantdialect.support.elements import Array, optional_dtype
+from quantdialect.support.elements import optional_dtype
 
 
 class Entry:

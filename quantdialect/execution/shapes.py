@@ -35,8 +35,8 @@ from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import constant_value, defining_op, same_shaped_source
 from quantdialect.frontends.marks import Shapes, aliases_of, input_names, unaliased, with_shapes
 from quantdialect.interpreter.engine import Interpreter, UnsupportedOpError
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError, op_error
-from quantdialect.support.elements import Array
 
 _SLICE = ("static_offsets", "static_sizes", "static_strides")
 # The ops whose `index` operands are sizes, and the lists in which those sizes leave gaps.

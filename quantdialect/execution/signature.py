@@ -13,8 +13,9 @@ from xdsl.parser import Parser
 from quantdialect.builder.shapes import Shape, element_of, is_static, shape_of
 from quantdialect.execution.arguments import from_engine, to_engine, travels_as_f32
 from quantdialect.frontends.marks import unaliased
+from quantdialect.support.arrays import Array, DType
 from quantdialect.support.diagnostics import QuantError, shorten
-from quantdialect.support.elements import Array, DType, bit_width, dtype_of
+from quantdialect.support.elements import bit_width, dtype_of
 
 _T = TypeVar("_T")
 _LATER_FIELDS = ("input_signs", "input_aliases", "result_aliases")

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from quantdialect.interpreter.functions import MAXIMUM, MINIMUM, Conversion, SignedZeroExtremum
 from quantdialect.interpreter.scalar_ops import ArrayFunction
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 Values = dict[SSAValue, Array]
 

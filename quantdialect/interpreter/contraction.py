@@ -8,7 +8,8 @@ from xdsl.ir import SSAValue
 
 from quantdialect.interpreter.body import BodyStep, Evaluator, Values, needed_for
 from quantdialect.interpreter.iteration import piece_of
-from quantdialect.support.elements import Array, DType, is_float
+from quantdialect.support.arrays import Array, DType
+from quantdialect.support.elements import is_float
 
 _SLICE_ELEMENTS = 1 << 18
 """A larger factor is computed a slice at a time, so that unpacked weights never exist whole."""

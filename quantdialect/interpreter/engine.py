@@ -18,8 +18,9 @@ from quantdialect.interpreter.functions import element_at
 from quantdialect.interpreter.loops import Loop, check_assertion
 from quantdialect.interpreter.scalar_ops import ArrayFunction, scalar_kernel
 from quantdialect.interpreter.tensor_ops import run_tensor_op
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError, op_error, op_name
-from quantdialect.support.elements import Array, dtype_of
+from quantdialect.support.elements import dtype_of
 
 _UNKNOWN = "cannot run on the NumPy engine"
 

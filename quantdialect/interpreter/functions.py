@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantdialect.support.elements import Array, DType
+from quantdialect.support.arrays import Array, DType
 
 _ERF_STEPS = 256
 _ERF_END = 4.0

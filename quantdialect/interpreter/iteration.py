@@ -15,7 +15,8 @@ from xdsl.ir.affine import (
 )
 
 from quantdialect.builder.structured import linear_index, plain_loop
-from quantdialect.support.elements import Array, without_repeats
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import without_repeats
 
 PIECE_ELEMENTS = 1 << 16
 """Small enough that a body's temporaries stay in the L2 cache."""

@@ -16,8 +16,9 @@ from quantdialect.interpreter.contraction import ContractionOperand, contract
 from quantdialect.interpreter.functions import SignedZeroExtremum
 from quantdialect.interpreter.iteration import loop_indices, loop_sizes, piece_of, pieces, spread
 from quantdialect.interpreter.scalar_ops import ArrayFunction, associative_kernel
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import op_error, printable
-from quantdialect.support.elements import Array, dtype_of
+from quantdialect.support.elements import dtype_of
 
 
 def check_assertion(op: cf.AssertOp, holds: Array) -> None:

@@ -12,8 +12,9 @@ from quantdialect.builder.shapes import element_of
 from quantdialect.builder.values import attribute_value
 from quantdialect.interpreter import functions
 from quantdialect.interpreter.functions import Conversion, SignedZeroExtremum
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import op_name
-from quantdialect.support.elements import Array, as_signed, as_unsigned, bit_width, dtype_of, wrap
+from quantdialect.support.elements import as_signed, as_unsigned, bit_width, dtype_of, wrap
 
 ArrayFunction = Callable[..., Array]
 

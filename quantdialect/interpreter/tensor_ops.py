@@ -22,7 +22,8 @@ from quantdialect.builder.shapes import (
 from quantdialect.builder.structured import padding_of
 from quantdialect.interpreter.body import Values
 from quantdialect.interpreter.functions import check_inside, element_at
-from quantdialect.support.elements import Array, dtype_of
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import dtype_of
 
 
 def run_tensor_op(op: Operation, values: Values) -> Array | None:

@@ -10,7 +10,8 @@ from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.dialect.types import container_type
 from quantdialect.params.storage import Storage
-from quantdialect.support.elements import Array, is_integer
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import is_integer
 
 CodeBounds = tuple[Array, Array]
 """The lowest and the highest code, as tables."""

@@ -16,7 +16,7 @@ from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.params.functions import Activation, Function
 from quantdialect.semantics.codes import Codes, Target, integer_type
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 
 def real_activation(emit: Emitter, x: SSAValue, activation: Activation) -> SSAValue:

@@ -14,8 +14,8 @@ from typing import IO, NamedTuple
 import numpy as np
 from numpy.lib import format as npy
 
+from quantdialect.support.arrays import Array, DType
 from quantdialect.support.diagnostics import QuantError, shorten
-from quantdialect.support.elements import Array, DType
 from quantdialect.support.files import file_errors
 from quantdialect.support.placeholders import PLACEHOLDER_BYTES, refuse_placeholder
 

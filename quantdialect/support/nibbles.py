@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 
 def unpack_lanes(packed: Array, bits: int) -> Array:

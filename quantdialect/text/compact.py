@@ -16,8 +16,9 @@ import numpy as np
 from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr
 from xdsl.ir import Attribute
 
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError
-from quantdialect.support.elements import Array, is_integer, wrap
+from quantdialect.support.elements import is_integer, wrap
 from quantdialect.support.limits import MAX_ELEMENTS
 from quantdialect.support.nibbles import unpack_nibbles
 

@@ -23,8 +23,8 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute
 from xdsl.printer import Printer
 
+from quantdialect.support.arrays import Array
 from quantdialect.support.elements import (
-    Array,
     as_unsigned,
     bit_width,
     dtype_of,

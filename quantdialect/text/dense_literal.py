@@ -7,7 +7,8 @@ import re
 import numpy as np
 from xdsl.dialects.builtin import AnyDenseElement, AnyFloat, IntegerType, Signedness, i1
 
-from quantdialect.support.elements import Array, bit_width, dtype_of, optional_dtype, wrap
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import bit_width, dtype_of, optional_dtype, wrap
 from quantdialect.support.limits import MAX_ELEMENTS, MAX_SPLAT_ELEMENTS
 from quantdialect.text.dense import DenseType, part_type
 

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import AnyFloat
 
-from quantdialect.support.elements import Array, optional_dtype
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import optional_dtype
 from quantdialect.text.floats import SHORT_DIGITS, digits_to_cut, format_f64, full_digits
 
 # In this range a literal has at most one digit before its point, and every power of ten that it

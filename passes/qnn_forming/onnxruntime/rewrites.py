@@ -20,7 +20,7 @@ from quantdialect.dialect.onnx_nodes import NODE_MARK, NodeMark
 from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.params import Rounding, Storage
 from quantdialect.rewriting.casts import cast_pair, codes_of
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 _EVEN = Rounding.NEAREST_EVEN
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}

@@ -32,8 +32,8 @@ from quantdialect.passes.qnn_forming.onnxruntime.limits import why_floats_differ
 from quantdialect.passes.qnn_forming.onnxruntime.unmarked import restore_marks
 from quantdialect.passes.qnn_forming.sums import FormingState
 from quantdialect.rewriting.casts import codes_of
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import blame
-from quantdialect.support.elements import Array
 from quantdialect.support.runtime_registry import ONNXRUNTIME
 
 

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from quantdialect.support.elements import DType
+from quantdialect.support.arrays import DType
 
 TRUTH: DType = np.dtype(np.bool_)
 INT32: DType = np.dtype(np.int32)

@@ -29,7 +29,7 @@ from quantdialect.backends.c.integers import (
     wrapped,
 )
 from quantdialect.backends.c.memory import ConstantBuffer, load
-from quantdialect.support.elements import DType
+from quantdialect.support.arrays import DType
 
 FLOAT: DType = np.dtype(np.float32)
 DOUBLE: DType = np.dtype(np.float64)

@@ -22,7 +22,8 @@ from quantdialect.backends.c.expressions import (
     limits,
     literal,
 )
-from quantdialect.support.elements import DType, container_bits
+from quantdialect.support.arrays import DType
+from quantdialect.support.elements import container_bits
 
 Bounds = tuple[int, int]
 

@@ -17,7 +17,8 @@ from quantdialect.backends.c.integers import container
 from quantdialect.backends.c.scalars import held_as
 from quantdialect.builder.shapes import Shape
 from quantdialect.dialect.uniform import UniformType
-from quantdialect.support.elements import DType, bit_width, dtype_of
+from quantdialect.support.arrays import DType
+from quantdialect.support.elements import bit_width, dtype_of
 
 ORIGIN = "/* Written by quant-compile. */"
 """The first line of both files."""

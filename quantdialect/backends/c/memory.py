@@ -16,7 +16,7 @@ from quantdialect.backends.c.expressions import (
     shared,
 )
 from quantdialect.backends.c.integers import Bounds, both, cast, lies_within, select, span
-from quantdialect.support.elements import Array, DType
+from quantdialect.support.arrays import Array, DType
 
 _SMALLEST_FIRST: list[DType] = [np.dtype(name) for name in ("i1", "u1", "i2", "u2", "i4", "i8")]
 

@@ -11,8 +11,9 @@ from quantdialect.backends.c.expressions import Expr, limits
 from quantdialect.backends.c.integer_ops import integer_op
 from quantdialect.backends.c.integers import Bounds
 from quantdialect.builder.shapes import element_of
+from quantdialect.support.arrays import DType
 from quantdialect.support.diagnostics import op_error, op_name
-from quantdialect.support.elements import DType, bit_width, dtype_of
+from quantdialect.support.elements import bit_width, dtype_of
 
 _SYMBOLS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 

@@ -23,7 +23,7 @@ from quantdialect.backends.c.steps import (
     Step,
     layers_of,
 )
-from quantdialect.support.elements import Array, DType
+from quantdialect.support.arrays import Array, DType
 
 _WIDTH = 100
 _ROWS_AT_ONCE = 1024

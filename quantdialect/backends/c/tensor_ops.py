@@ -28,7 +28,8 @@ from quantdialect.builder.shapes import (
     without_unit_axes,
 )
 from quantdialect.builder.values import defining_op
-from quantdialect.support.elements import Array, dtype_of
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import dtype_of
 
 _MAX_RANK = 16
 

@@ -31,7 +31,8 @@ from quantdialect.backends.c.indices import (
 from quantdialect.backends.c.memory import Buffer, ConstantBuffer, Load, Memory, guarded, load
 from quantdialect.backends.c.scalars import held_as
 from quantdialect.builder.shapes import Shape, format_shape
-from quantdialect.support.elements import Array, bit_width, without_repeats
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import bit_width, without_repeats
 
 MAX_ELEMENTS = 2**30
 """Addresses are 32-bit integers, with room for those that lie in the padding."""

@@ -22,8 +22,9 @@ from quantdialect.builder.scalars import is_division, is_float_type
 from quantdialect.builder.shapes import element_of
 from quantdialect.builder.structured import Structured
 from quantdialect.interpreter.engine import Interpreter
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import op_error
-from quantdialect.support.elements import Array, bit_width, dtype_of
+from quantdialect.support.elements import bit_width, dtype_of
 
 _SAMPLES = 1024
 _SIDE = 32

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from quantdialect.backends.iree.tool import import_iree
+from quantdialect.support.arrays import Array, DType
 from quantdialect.support.diagnostics import QuantError, printable, shorten
-from quantdialect.support.elements import Array, DType
 
 ENTRY = "main"
 DESCRIPTION = "quantdialect"

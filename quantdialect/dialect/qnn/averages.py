@@ -25,7 +25,8 @@ from quantdialect.dialect.qnn.base import (
     slid_shape,
     window_properties,
 )
-from quantdialect.support.elements import Array, compact, integers_of
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import compact, integers_of
 
 
 @irdl_op_definition

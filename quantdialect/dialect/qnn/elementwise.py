@@ -25,7 +25,8 @@ from quantdialect.dialect.qnn.base import (
 )
 from quantdialect.dialect.qnn.types import check_integer_grid, grids_of
 from quantdialect.dialect.types import StoredType
-from quantdialect.support.elements import Array, as_unsigned, compact
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import as_unsigned, compact
 from quantdialect.text.dense import dense_from_array, dense_to_array
 
 KERNELS = ("conv", "transpose_conv", "matmul", "batch_matmul", "relu")

@@ -38,7 +38,8 @@ from quantdialect.dialect.qnn.base import (
 )
 from quantdialect.dialect.qnn.types import AccumulatorType, check_integer_grid, grids_of
 from quantdialect.dialect.types import StoredType
-from quantdialect.support.elements import Array, compact
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import compact
 
 MAX_DYNAMIC_LENGTH = 2**24
 """A sum of dynamic length may have this many terms, which is checked at run time."""

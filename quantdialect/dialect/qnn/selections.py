@@ -30,7 +30,8 @@ from quantdialect.dialect.qnn.base import (
     window_properties,
 )
 from quantdialect.dialect.qnn.types import check_integer_grid
-from quantdialect.support.elements import Array, integers_of
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import integers_of
 
 
 class SelectionOp(QnnOp, ABC):

@@ -19,7 +19,8 @@ from quantdialect.dialect import syntax
 from quantdialect.dialect.types import StorageAttr, StoredType
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params.storage import Storage
-from quantdialect.support.elements import Array, compact, integers_of
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import compact, integers_of
 
 
 @dataclass(frozen=True)

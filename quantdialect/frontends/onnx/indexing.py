@@ -19,7 +19,7 @@ from quantdialect.builder.movement import (
 )
 from quantdialect.builder.shapes import format_shape, merge_shapes, shape_of
 from quantdialect.frontends.onnx.node import Converter, Node
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 _TO_THE_END = 2**31 - 1
 """Exporters write this, or more, for a slice that has no end."""

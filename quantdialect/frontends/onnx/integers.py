@@ -26,7 +26,7 @@ from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.frontends.onnx.tensors import Computed, Tensor, is_unsigned
 from quantdialect.frontends.onnx.windows import layouts, sliding_window
 from quantdialect.rewriting.casts import as_whole_numbers, codes_of
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 from quantdialect.support.runtime_registry import ONNXRUNTIME
 
 _Size = TypeVar("_Size")

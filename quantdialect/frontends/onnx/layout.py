@@ -21,7 +21,8 @@ from quantdialect.builder.reductions import with_unit_axes
 from quantdialect.builder.shapes import DYNAMIC, format_shape, is_unranked, shape_of
 from quantdialect.frontends.onnx.node import Converter, Node, Result
 from quantdialect.frontends.onnx.tensors import Constant, Tensor, TensorSequence, element_type
-from quantdialect.support.elements import Array, dtype_of
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import dtype_of
 from quantdialect.support.limits import MAX_ELEMENTS, MAX_SPLAT_ELEMENTS
 
 

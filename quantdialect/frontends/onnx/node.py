@@ -20,7 +20,8 @@ from quantdialect.builder.scalars import Operand
 from quantdialect.builder.shapes import DYNAMIC, Shape, element_of, shape_of
 from quantdialect.frontends.onnx.tensors import Computed, Constant, Tensor, is_unsigned
 from quantdialect.interpreter.engine import Interpreter
-from quantdialect.support.elements import Array, dtype_of
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import dtype_of
 
 _Default = TypeVar("_Default")
 

@@ -12,7 +12,8 @@ from xdsl.ir import SSAValue
 
 from quantdialect.builder.emitter import Emitter
 from quantdialect.frontends.onnx.tensors import Constant, Tensor
-from quantdialect.support.elements import Array, bit_width
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import bit_width
 from quantdialect.support.nibbles import pack_nibbles, unpack_lanes
 from quantdialect.text.dense import DenseType, dense_from_bytes, dense_from_nibbles
 

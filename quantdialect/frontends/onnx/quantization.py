@@ -28,7 +28,8 @@ from quantdialect.params.floats import round_to
 from quantdialect.params.promotion import compute_type
 from quantdialect.semantics import affine
 from quantdialect.semantics.affine import Grid
-from quantdialect.support.elements import Array, bit_width, dtype_of, is_float, is_integer
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import bit_width, dtype_of, is_float, is_integer
 
 
 @dataclass(frozen=True)

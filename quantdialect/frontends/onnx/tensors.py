@@ -15,7 +15,8 @@ from xdsl.ir import Attribute, SSAValue
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import DYNAMIC, Shape, element_of, shape_of
 from quantdialect.frontends.onnx.external import is_external, read_external
-from quantdialect.support.elements import Array, as_unsigned, bit_width, dtype_of, is_integer, wrap
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import as_unsigned, bit_width, dtype_of, is_integer, wrap
 from quantdialect.support.limits import MAX_ELEMENTS
 
 _SIGNLESS: dict[str, Attribute] = {

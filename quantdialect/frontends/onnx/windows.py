@@ -19,7 +19,7 @@ from quantdialect.builder.windows import (
 )
 from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.frontends.transposed_convolution import flipped, transposed_window
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 _SPATIAL_LETTERS = "TUVXYZDHW"
 

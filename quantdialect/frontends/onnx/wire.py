@@ -6,7 +6,8 @@ from google.protobuf.message import DecodeError, Message
 from onnx import TensorProto, numpy_helper
 
 from quantdialect.frontends.onnx.tensors import Constant, Tensor, byte_count
-from quantdialect.support.elements import Array, bit_width
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import bit_width
 
 _LARGE = 1 << 16
 _FIXED_SIZES = {1: 8, 5: 4}

@@ -29,8 +29,9 @@ from quantdialect.params.rounding import Kernel
 from quantdialect.rewriting.casts import nudged_type, warn_if_slid
 from quantdialect.rewriting.folding import folded
 from quantdialect.semantics import tensorflow
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import op_name, warn
-from quantdialect.support.elements import Array, dtype_of
+from quantdialect.support.elements import dtype_of
 from quantdialect.text.dense import dense_from_array
 
 Ranges = list[tuple[float, float]]

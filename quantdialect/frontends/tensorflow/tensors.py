@@ -20,7 +20,8 @@ from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.frontends.mlir.importers import Importers, Unsupported, attribute, ranked_operand
 from quantdialect.frontends.tensorflow.layers import float_operands
-from quantdialect.support.elements import Array, is_integer
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import is_integer
 
 _MAX_RANGE = 2**16
 

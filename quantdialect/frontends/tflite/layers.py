@@ -22,7 +22,7 @@ from quantdialect.frontends.tflite.node import Converter, Node, is_quantized, is
 from quantdialect.frontends.tflite.reader import check_shape
 from quantdialect.frontends.tflite.windows import padded_window
 from quantdialect.frontends.transposed_convolution import flipped, transposed_window
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 
 def _conv(node: Node) -> SSAValue:

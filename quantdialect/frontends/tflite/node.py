@@ -27,8 +27,9 @@ from quantdialect.params.storage import Storage
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.semantics.runtimes import runtime_named
 from quantdialect.semantics.runtimes.runtime import TfliteRules
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError
-from quantdialect.support.elements import Array, bit_width, float_type_of
+from quantdialect.support.elements import bit_width, float_type_of
 from quantdialect.support.runtime_registry import LITERT, TFLITE_MICRO
 
 Converter = Callable[["Node"], SSAValue | Sequence[SSAValue]]

@@ -20,8 +20,8 @@ from quantdialect.frontends.tflite.schema import (
     integer_field,
     newer_field,
 )
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError, printable, shorten
-from quantdialect.support.elements import Array
 from quantdialect.support.limits import MAX_ELEMENTS
 from quantdialect.support.nibbles import unpack_nibbles
 

@@ -18,7 +18,7 @@ from quantdialect.semantics.runtimes.runtime import TfliteRules
 from quantdialect.semantics.runtimes.tflite_fixed_point import away, double, single
 from quantdialect.semantics.runtimes.tflite_functions import look_up_steps
 from quantdialect.semantics.runtimes.tflite_micro import TfliteMicro, check_kernel
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 
 class Litert(TfliteMicro):

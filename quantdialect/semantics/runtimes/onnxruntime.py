@@ -20,7 +20,7 @@ from quantdialect.semantics.functions import SoftmaxSteps, Taps, real_activation
 from quantdialect.semantics.runtimes.arithmetic import Average
 from quantdialect.semantics.runtimes.own import product
 from quantdialect.semantics.runtimes.runtime import CalibrationLimits, OnnxRules, Runtime
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 # Each element of a window takes its own ops, since the order of the sum matters.
 _MAX_WINDOW = 4096

@@ -17,7 +17,8 @@ from quantdialect.semantics.codes import Codes, Target, integer_type
 from quantdialect.semantics.fixed_point import apply_scale
 from quantdialect.semantics.functions import SoftmaxSteps, Taps
 from quantdialect.semantics.runtimes.arithmetic import Arithmetic, Average
-from quantdialect.support.elements import Array, compact
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import compact
 
 # Several terms are summed in units of 2^-12 of a code, and rounded once.
 _FRACTION_BITS = 12

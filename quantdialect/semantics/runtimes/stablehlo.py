@@ -12,7 +12,7 @@ from quantdialect.params.rounding import Kernel, Rounding
 from quantdialect.semantics import affine
 from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.runtimes.arithmetic import Arithmetic
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 
 class Stablehlo(Arithmetic):

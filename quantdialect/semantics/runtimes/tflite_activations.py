@@ -14,7 +14,7 @@ from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.functions import shift_to_nearest
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
 from quantdialect.semantics.runtimes.tflite_fixed_point import QuantizedMultiplier, double, single
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 
 def leaky_relu(emit: FormulaEmitter, x: Codes, alpha: float, to: Target) -> SSAValue:

@@ -20,7 +20,7 @@ from quantdialect.dialect.qnn.types import SumStorage
 from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.fixed_point import apply_scale
 from quantdialect.semantics.functions import shift_to_nearest
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 ONE = (1 << 31) - 1
 """The fraction that stands for 1."""

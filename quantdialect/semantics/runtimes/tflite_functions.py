@@ -19,7 +19,7 @@ from quantdialect.semantics.runtimes.tflite_fixed_point import (
     double,
     single,
 )
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 _erfc = np.vectorize(math.erfc)
 

@@ -22,7 +22,7 @@ from quantdialect.semantics.runtimes.runtime import CalibrationLimits, Runtime, 
 from quantdialect.semantics.runtimes.tflite_fixed_point import QuantizedMultiplier, double, ratio
 from quantdialect.semantics.runtimes.tflite_functions import kernel_for
 from quantdialect.semantics.runtimes.tflite_softmax import Softmax8, Softmax16
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 _RESIZE_BITS = 10
 

@@ -14,7 +14,7 @@ from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.semantics.functions import SoftmaxSteps, interpolate, shift_to_nearest
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
 from quantdialect.semantics.runtimes.tflite_fixed_point import QuantizedMultiplier, away, double
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 _SUM_INTEGER_BITS = 12
 

@@ -14,7 +14,7 @@ from quantdialect.backends.iree.kernels.formulas import (
 from quantdialect.backends.iree.kernels.memory import KernelBuffer, View
 from quantdialect.backends.iree.kernels.nests import Nest, NestOperand
 from quantdialect.backends.iree.kernels.tensors import KernelTensors
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 
 class Bodies:

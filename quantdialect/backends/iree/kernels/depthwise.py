@@ -9,7 +9,7 @@ from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
 from quantdialect.backends.iree.kernels.formulas import Apply, VectorLoad
 from quantdialect.backends.iree.kernels.loops import ReductionInLanes
 from quantdialect.backends.iree.kernels.memory import View
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 
 def in_low_halves(weights: Array, sizes: tuple[int, ...], channel: int) -> VectorLoad:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 DTYPES: dict[str, Any] = {
     "i8": np.int8,

@@ -11,7 +11,7 @@ from quantdialect.backends.iree.kernels.formulas import is_vectorizable, tables_
 from quantdialect.backends.iree.kernels.memory import DTYPES, Loops, View
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_tensor, is_unranked, shape_of
 from quantdialect.builder.structured import Structured
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 
 def is_static(type: Attribute) -> bool:

@@ -25,7 +25,8 @@ from quantdialect.builder.editing import erase_unused
 from quantdialect.builder.shapes import shape_of
 from quantdialect.builder.structured import Structured, plain_loop
 from quantdialect.builder.values import constant_value, defining_op
-from quantdialect.support.elements import Array, is_integer
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import is_integer
 
 
 def use_kernels(module: ModuleOp, processor: Processor) -> None:

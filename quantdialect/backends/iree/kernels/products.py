@@ -26,7 +26,7 @@ from quantdialect.backends.iree.kernels.memory import (
     parts_of,
 )
 from quantdialect.backends.iree.kernels.processors import DotStep, Processor
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 _MAX_TILE_ROWS = 8
 _MAX_TILE_VECTORS = 4

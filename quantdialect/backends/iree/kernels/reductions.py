@@ -29,7 +29,7 @@ from quantdialect.backends.iree.kernels.nests import Nest, NestOperand
 from quantdialect.backends.iree.kernels.products import Products, runs_of
 from quantdialect.backends.iree.kernels.tensors import KernelTensors, StoredForm
 from quantdialect.backends.iree.kernels.winograd import Patches, TransformedInput, Winograd
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 _MIN_RUN = 8
 _MAX_FLOAT_WEIGHTS = 1 << 16

@@ -31,7 +31,8 @@ from quantdialect.backends.iree.kernels.processors import Processor
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.builder.structured import padding_of
 from quantdialect.builder.values import constant_value, defining_op
-from quantdialect.support.elements import Array, without_repeats
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import without_repeats
 
 _RESHAPES = (tensor.ExpandShapeOp, tensor.CollapseShapeOp, tensor.CastOp)
 

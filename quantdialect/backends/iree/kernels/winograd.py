@@ -22,7 +22,7 @@ from quantdialect.backends.iree.kernels.memory import (
     power_of_two_in,
 )
 from quantdialect.backends.iree.kernels.products import Products, panels
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 _FILTER_TRANSFORM = np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]], np.int16)
 _POINTS = 16
