@@ -60,7 +60,8 @@ class FormQnnOpsPass(ModulePass):
         runtime = None if name is None else runtime_named(name)
         if runtime and self.double_rounding:
             raise op_error(op, f"is bound to {name}, so drop double_rounding")
-        inexact = None if runtime is None else InexactLayers(op, runtime)
+        approximate = self.approximate or (self.runtime is None and stored.approximate)
+        inexact = None if runtime is None else InexactLayers(op, runtime, approximate)
         if inexact:
             inexact.note_marks()
         self._make_casts_uniform(ctx, op)
@@ -82,7 +83,7 @@ class FormQnnOpsPass(ModulePass):
         if self.explain:
             former.explain(op)
         if inexact:
-            inexact.settle(self.approximate or (self.runtime is None and stored.approximate))
+            inexact.settle()
 
     def _make_casts_uniform(self, ctx: Context, module: ModuleOp) -> None:
         """Leaves typed casts that name their rounding, and weights as codes."""

@@ -17,7 +17,7 @@ from quantdialect.dialect.binding import OWN, mark_arithmetic, marked_arithmetic
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.qnn import AccumulatorType, RequantizeOp
 from quantdialect.dialect.qnn.base import QnnOp, RescalingOp
-from quantdialect.passes.qnn_lowering import LOWERINGS
+from quantdialect.passes.qnn_lowering import lower
 from quantdialect.passes.qnn_lowering.elementwise import lower_requantize
 from quantdialect.passes.qnn_lowering.operands import Lowering, centered
 from quantdialect.rewriting.retyping import cancel_storage_casts
@@ -38,8 +38,7 @@ class LowerQnnOpsPass(ModulePass):
         sums: dict[SSAValue, Codes] = {}
         for qnn_op in live_ops(op, QnnOp):
             with blame(qnn_op, "cannot be lowered"):
-                lowering = Lowering(Emitter.before(qnn_op), sums)
-                lowered = LOWERINGS[qnn_op.__class__](lowering, qnn_op)
+                lowered = lower(Lowering(Emitter.before(qnn_op), sums), qnn_op)
             if isinstance(lowered, Codes):
                 sums[qnn_op.result] = lowered
             else:

@@ -23,9 +23,10 @@ from quantdialect.dialect.qnn.base import RescalingOp
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.passes.qnn_forming.float_layers import float_layers, float_products
 from quantdialect.passes.qnn_forming.rescaling import lowering_problem
+from quantdialect.semantics.runtimes.arithmetic import product_problem
 from quantdialect.semantics.runtimes.runtime import Runtime
 from quantdialect.support.diagnostics import location_name, op_error, warn
-from quantdialect.support.runtime_registry import LITERT, ONNXRUNTIME, TFLITE_MICRO
+from quantdialect.support.runtime_registry import BUILT_IN, LITERT, TFLITE_MICRO
 
 _REREAD = "give {} the model that it came from"
 
@@ -33,9 +34,9 @@ _REREAD = "give {} the model that it came from"
 class InexactLayers:
     """Gathers them while a module is formed, and then refuses or lists them."""
 
-    def __init__(self, module: ModuleOp, runtime: Runtime):
+    def __init__(self, module: ModuleOp, runtime: Runtime, approximate: bool):
         self._module, self._runtime = module, runtime.name
-        self._arithmetic = runtime
+        self._arithmetic, self._approximate = runtime, approximate
         self._causes: dict[Operation, str] = {}
         self._given: set[Operation] = set()
         self._layer_at: dict[int, Operation] = {}
@@ -57,15 +58,13 @@ class InexactLayers:
         self.note_marks()
         runtime, stored = self._runtime, Binding.of(self._module)
         remedy = _REREAD.format(runtime)
-        # A frontend names any runtime on its ops, but knows the kernels of only these.
-        is_unchecked = runtime not in {TFLITE_MICRO, LITERT, ONNXRUNTIME, *stored.fixed_by}
         for op in live_ops(self._module, RescalingOp):
             self._given.add(op)
             if self._arithmetic.tflite is not None and _is_tflite_quantize(op):
                 op.runtime_attr = StringAttr(runtime)
             if op.runtime != runtime:
                 self._causes.setdefault(op, f"it holds {_describe(op.runtime)}, so {remedy}")
-            elif is_unchecked and (problem := self._kernel_problem(op)):
+            elif runtime not in stored.fixed_by and (problem := self._imported_problem(op)):
                 self._causes.setdefault(op, problem)
                 op.runtime_attr = None
         for op in all_ops(self._module):
@@ -121,6 +120,13 @@ class InexactLayers:
         problem = None if isinstance(op, qnn.WeightedSumOp) else self._kernel_problem(op)
         return problem or "no kernel sums tensors with such real factors or offsets"
 
+    def _imported_problem(self, op: RescalingOp) -> str | None:
+        """Says why the runtime cannot compute an op on which a frontend has named it."""
+        if self._runtime in BUILT_IN:
+            # The frontends check their products, and lowering refuses the rest without a trial.
+            return self._kernel_problem(op) if self._approximate else None
+        return product_problem(self._arithmetic, op) or self._kernel_problem(op)
+
     def _kernel_problem(self, op: RescalingOp) -> str | None:
         """Says why the runtime cannot compute `op`, if it cannot."""
         trial = op.clone()
@@ -129,7 +135,7 @@ class InexactLayers:
             trial.erase()
         return problem
 
-    def settle(self, approximate: bool) -> None:
+    def settle(self) -> None:
         """Raises for the first layer, or with `approximate` warns of each. Binds the module."""
         module, runtime, stored = self._module, self._runtime, Binding.of(self._module)
         if stored.approximate and runtime in stored.fixed_by and not self._causes:
@@ -139,7 +145,7 @@ class InexactLayers:
         for op, cause in self._causes.items():
             layers.setdefault(location_name(op.location) or op, (op, cause))
         for op, cause in layers.values():
-            if not approximate:
+            if not self._approximate:
                 count = "it" if len(layers) == 1 else f"and lists all {len(layers)} such layers"
                 remedy = f"--approximate (approximate=True) accepts {count}"
                 raise op_error(op, f"cannot have the bits of {runtime}: {cause}; {remedy}")

@@ -30,7 +30,7 @@ from quantdialect.passes.qnn_forming.terms import (
     unstretched,
     widened,
 )
-from quantdialect.passes.qnn_lowering import LOWERINGS
+from quantdialect.passes.qnn_lowering import lower
 from quantdialect.passes.qnn_lowering.operands import Lowering
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.semantics.codes import Target
@@ -328,7 +328,7 @@ def lowering_problem(op: RescalingOp) -> str | None:
         op.verify_()
         if _is_tame(op):
             return None
-        LOWERINGS[type(op)](Lowering(Emitter(InsertPoint.at_end(scratch), op.location), {}), op)
+        lower(Lowering(Emitter(InsertPoint.at_end(scratch), op.location), {}), op)
     except (ValueError, VerifyException) as error:
         op.erase()
         return str(error) if isinstance(error, ValueError) else f"a '{op.name}' {error}"

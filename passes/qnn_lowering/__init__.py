@@ -5,9 +5,11 @@ from typing import Any
 
 from xdsl.ir import Operation, SSAValue
 
+from quantdialect.builder.shapes import element_of
 from quantdialect.dialect import qnn
+from quantdialect.dialect.qnn.base import RescalingOp
 from quantdialect.passes.qnn_lowering import averages, elementwise, functions, products, selections
-from quantdialect.passes.qnn_lowering.operands import Lowering
+from quantdialect.passes.qnn_lowering.operands import Lowering, check_gives_codes
 from quantdialect.semantics.codes import Codes
 
 __all__: list[str] = []
@@ -33,4 +35,11 @@ LOWERINGS: dict[type[Operation], Callable[[Lowering, Any], SSAValue | Codes]] = 
     qnn.MinimumOp: selections.lower_extremum,
     qnn.TakeOp: selections.lower_take,
 }
-"""Each gives the result's codes, or sums whose zero point is still to be subtracted."""
+
+
+def lower(lowering: Lowering, op: Operation) -> SSAValue | Codes:
+    """Emits the result's codes, or sums whose zero point is still to be subtracted."""
+    result = LOWERINGS[type(op)](lowering, op)
+    if isinstance(op, RescalingOp) and isinstance(result, SSAValue):
+        check_gives_codes(op, element_of(result.type))
+    return result

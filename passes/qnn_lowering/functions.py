@@ -16,7 +16,13 @@ from quantdialect.builder.reductions import Accumulator, reduce
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.dialect.qnn import ActivationOp, PreluOp, ResizeOp, SoftmaxOp
 from quantdialect.passes.qnn_lowering.elementwise import look_up
-from quantdialect.passes.qnn_lowering.operands import Lowering, arithmetic_of, each, target_of
+from quantdialect.passes.qnn_lowering.operands import (
+    Lowering,
+    arithmetic_of,
+    check_gives_codes,
+    each,
+    target_of,
+)
 from quantdialect.semantics.codes import Codes
 from quantdialect.support.elements import Array, wrap
 
@@ -35,11 +41,12 @@ def lower_activation(lowering: Lowering, op: ActivationOp) -> SSAValue:
     lowest, highest = x.storage.full_range
     zero_point = x.zero_point.item()
     any_code = replace(x, low=lowest - zero_point, high=highest - zero_point, constant=None)
-    table, _ = _tabulate(
+    table, element = _tabulate(
         lambda emit, code: formula(emit, replace(any_code, value=code)),
         np.arange(lowest, highest + 1),
         element_of(x.value.type),
     )
+    check_gives_codes(op, element)
     return look_up(lowering, op.input, table, op.result)
 
 

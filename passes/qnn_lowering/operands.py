@@ -11,6 +11,7 @@ from quantdialect.builder.emitter import Emitter, Indexed, Size
 from quantdialect.builder.formulas import FormulaEmitter, apply_formula
 from quantdialect.builder.shapes import element_of, is_tensor
 from quantdialect.dialect.base import is_set
+from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.qnn import AccumulatorType
 from quantdialect.dialect.qnn.base import RescalingOp
 from quantdialect.dialect.qnn.types import grids_of
@@ -93,6 +94,15 @@ def centered(emit: Emitter, codes: Codes, type: Attribute | None = None) -> SSAV
 
 def target_of(op: RescalingOp) -> Target:
     return Target(*grids_of(op.result.type), op.clamp)
+
+
+def check_gives_codes(op: RescalingOp, element: Attribute) -> None:
+    """Refuses a plug-in's formula whose result is not of the type that stores the op's codes."""
+    if element != (stored := element_of(storage_of(op.result.type))):
+        raise ValueError(
+            f"the formula of {op.runtime} gives {element} for codes of {stored}, "
+            "so end it with to.saturate"
+        )
 
 
 def arithmetic_of(op: RescalingOp) -> Arithmetic:

@@ -18,7 +18,7 @@ from quantdialect.dialect.qnn.elementwise import ElementwiseOp
 from quantdialect.dialect.qnn.products import ProductOp
 from quantdialect.dialect.qnn.selections import SelectionOp
 from quantdialect.dialect.qnn.types import grids_of
-from quantdialect.passes.qnn_lowering import LOWERINGS
+from quantdialect.passes.qnn_lowering import lower
 from quantdialect.passes.qnn_lowering.operands import Lowering, any_codes, with_constant
 from quantdialect.semantics.codes import Codes
 from quantdialect.support.diagnostics import blame, op_error
@@ -56,7 +56,7 @@ def build_rescale(
             else _constant(emit, operand, is_tensor(values[0].type))
             for number, operand in enumerate(op.operands)
         }
-        return cast(SSAValue, LOWERINGS[type(op)](Lowering(emit, codes), copy))
+        return cast(SSAValue, lower(Lowering(emit, codes), copy))
 
 
 def rescale(op: Operation, sums: ArrayLike | Sequence[ArrayLike]) -> Array:

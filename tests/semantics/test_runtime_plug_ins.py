@@ -224,6 +224,30 @@ def test_a_missing_kernel_is_refused_or_approximated(install, tmp_path):
     assert np.abs(program(X, y) - (X * 0.5 + y * 0.25)).max() <= 0.5
 
 
+@pytest.mark.parametrize("write", [tflite_conv, qoperator_conv, qdq_conv])
+def test_a_plug_in_may_refuse_a_product_in_any_format(install, write, tmp_path):
+    check = "    def check_product(self, kernel, x, w, to): raise ValueError(f'no {kernel}')\n"
+    install("dsp", DSP + check, dsp="dsp:Dsp")
+    with pytest.raises(QuantError, match="bits of dsp: no conv; --approximate"):
+        quantdialect.load(write(tmp_path), runtime="dsp")
+
+
+@pytest.mark.parametrize(
+    ("method", "op"),
+    [("requantize", "requantize %x {"), ("activation", 'activation %x {function = "tanh", ')],
+)
+def test_a_formula_that_gives_no_codes_is_refused(install, method, op):
+    formula = f"    def {method}(self, emit, x, *_): return x.centered(emit, i32)\n"
+    install("dsp", DSP + formula, dsp="dsp:Dsp")
+    text = f"""!q = tensor<2x!quant.uniform<i8:f32, 0.5:100>>
+    func.func @main(%x: !q) -> !q {{
+      %y = qnn.{op} runtime = "dsp"}} : (!q) -> !q
+      return %y : !q
+    }}"""
+    with pytest.raises(QuantError, match="formula of dsp gives i32 for codes of i8"):
+        Program(quantdialect.parse(text))
+
+
 def test_a_frontends_marks_hold_for_a_plug_in(npu, tmp_path):
     from tflite_models import Model, Tensor, constant
 

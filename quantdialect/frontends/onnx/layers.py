@@ -15,6 +15,7 @@ from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.shapes import DYNAMIC
 from quantdialect.dialect import qnn
+from quantdialect.dialect.binding import mark_inexact
 from quantdialect.dialect.qnn.base import window_options
 from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.frontends.onnx.grids import codes_from, optional_grid, runtime_of, typed
@@ -30,6 +31,8 @@ from quantdialect.frontends.onnx.quantization import storage_of_data_type
 from quantdialect.frontends.onnx.tensors import Computed, Constant, Tensor
 from quantdialect.frontends.onnx.windows import layouts, sliding_window
 from quantdialect.semantics import affine
+from quantdialect.semantics.runtimes import runtime_named
+from quantdialect.semantics.runtimes.arithmetic import product_problem
 from quantdialect.semantics.runtimes.onnxruntime import rescale
 
 
@@ -102,7 +105,10 @@ def _transposed(emit: Emitter, matrix: Tensor) -> Tensor:
 
 def _requantized(node: Node, sums: Operation, type: UniformType, kernel: str) -> Tensor:
     sums.verify_()
-    op = qnn.RequantizeOp(node.emit.value(sums), type, kernel=kernel, runtime=runtime_of(node))
+    runtime = runtime_of(node)
+    op = qnn.RequantizeOp(node.emit.value(sums), type, kernel=kernel, runtime=runtime)
+    if problem := product_problem(runtime_named(runtime), op):
+        mark_inexact(op, problem, runtime)
     return codes_from(node, op)
 
 

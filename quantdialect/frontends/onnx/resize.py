@@ -16,9 +16,12 @@ from quantdialect.builder.movement import static_size
 from quantdialect.builder.reductions import promoted
 from quantdialect.builder.resizing import Tap, resample, resize_linear, resize_nearest
 from quantdialect.builder.scalars import is_float_type
+from quantdialect.builder.values import defining_op
+from quantdialect.dialect.binding import mark_exact_only
 from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.support.elements import Array, dtype_of
 from quantdialect.support.limits import MAX_ELEMENTS
+from quantdialect.support.runtime_registry import ONNXRUNTIME
 
 
 class _Axis(NamedTuple):
@@ -162,7 +165,10 @@ def _linear_integers(node: Node, places: Mapping[int, Array]) -> SSAValue:
 
     terms = map(term, product(*taps.values()))
     total = reduce(partial(broadcasting, emit, Emitter.add), terms)
-    return converted(emit, total, element, node.is_signed)
+    result = converted(emit, total, element, node.is_signed)
+    if op := defining_op(result):
+        mark_exact_only(op, "its integers are resized as in ONNX Runtime alone", ONNXRUNTIME)
+    return result
 
 
 def _taps(node: Node, axis: _Axis, places: Array) -> list[Tap]:

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from quantdialect.builder.formulas import FormulaEmitter
-from quantdialect.dialect.qnn.types import Grids
+from quantdialect.dialect.qnn import RequantizeOp
+from quantdialect.dialect.qnn.products import ProductOp
+from quantdialect.dialect.qnn.types import Grids, grids_of
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params import Rounding
 from quantdialect.params.functions import Activation, Resizing
@@ -116,6 +118,17 @@ class Arithmetic:
         `blend` takes them.
         """
         raise _no_kernel("linear resizing")
+
+
+def product_problem(arithmetic: Arithmetic, op: Operation) -> str | None:
+    """Says why there is no kernel for the layer, if `op` rescales the sums of a product."""
+    if isinstance(op, RequantizeOp) and op.kernel and isinstance(sums := op.input.owner, ProductOp):
+        x, w, to = (grids_of(value.type) for value in (*sums.operands[:2], op.result))
+        try:
+            arithmetic.check_product(op.kernel, x, w, to)
+        except ValueError as cause:
+            return str(cause)
+    return None
 
 
 def _no_kernel(job: str) -> ValueError:
