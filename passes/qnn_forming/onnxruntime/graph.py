@@ -8,7 +8,7 @@ from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.analysis.constants import constant_codes
-from quantdialect.analysis.dataflow import scalar_ops
+from quantdialect.analysis.dataflow import operands_of, scalar_ops
 from quantdialect.analysis.reductions import is_reduction
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import element_of, is_tensor, shape_of
@@ -142,7 +142,7 @@ def _gather(node: GraphNode, known: dict[SSAValue, GraphNode]) -> list[SSAValue]
 
 
 def _read_by(op: Operation) -> list[SSAValue]:
-    return [value for inner in op.walk() for value in inner.operands if is_tensor(value.type)]
+    return [value for value in operands_of(op) if is_tensor(value.type)]
 
 
 def _before_storage_casts(value: SSAValue) -> SSAValue:

@@ -9,6 +9,7 @@ from xdsl.dialects import func, get_all_dialects
 from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
+from quantdialect.analysis.dataflow import operands_of
 from quantdialect.builder.editing import replace
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import element_of, is_tensor, shape_of
@@ -46,9 +47,8 @@ _MAX_INLINED_INTEGERS = 16
 
 
 def _inputs(op: Operation) -> list[SSAValue]:
-    """The operands, and then the outer values that the op's regions use."""
-    used = (value for region in op.regions for inner in region.walk() for value in inner.operands)
-    return [*op.operands, *(value for value in used if not op.is_ancestor(value.owner))]
+    """Lists the operands, with their repeats, and then the outer values that the regions use."""
+    return [*op.operands, *operands_of(op)[len({*op.operands}) :]]
 
 
 def _alone(op: Operation) -> str:

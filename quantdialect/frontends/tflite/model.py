@@ -33,7 +33,14 @@ from quantdialect.frontends.marks import Shapes, marks, named_input, unaliased, 
 from quantdialect.frontends.tflite import elementwise, layers, movement, windows
 from quantdialect.frontends.tflite.batch import REGROUPING, Batch
 from quantdialect.frontends.tflite.constraints import check_constraints
-from quantdialect.frontends.tflite.node import Node, Scope, bare, element_type, retyped, rules_of
+from quantdialect.frontends.tflite.node import (
+    ModelScope,
+    Node,
+    bare,
+    element_type,
+    retyped,
+    rules_of,
+)
 from quantdialect.frontends.tflite.reader import (
     FileTensor,
     Graph,
@@ -71,7 +78,9 @@ def import_model(
     _check_ops(graph)
     inputs = _ports(graph.inputs, graph.signature_inputs, "input")
     types = _input_types(inputs, shapes)
-    scope = Scope(chosen, rules, Batch.of(zip(graph.inputs, map(shape_of, types), strict=True)))
+    scope = ModelScope(
+        chosen, rules, Batch.of(zip(graph.inputs, map(shape_of, types), strict=True))
+    )
     module = ModuleOp([_function(function or "main", graph, inputs, types, scope)])
     erase_dead_ops(module)
     verify_module(module)
@@ -167,7 +176,7 @@ def _input_types(inputs: Sequence[_Port], shapes: Shapes | None) -> list[Attribu
 
 
 def _function(
-    name: str, graph: Graph, inputs: Sequence[_Port], types: Sequence[Attribute], scope: Scope
+    name: str, graph: Graph, inputs: Sequence[_Port], types: Sequence[Attribute], scope: ModelScope
 ) -> func.FuncOp:
     block = Block(arg_types=types)
     for tensor, argument in zip(graph.inputs, block.args, strict=True):

@@ -115,7 +115,7 @@ def rules_of(runtime: str) -> TfliteRules:
 
 
 @dataclass
-class Scope:
+class ModelScope:
     """What the operators of a model share."""
 
     runtime: str
@@ -165,7 +165,7 @@ class Node:
     operator: Operator
     layer: str
     """How messages name it."""
-    scope: Scope
+    scope: ModelScope
     emit: Emitter
     runtime: str
     """Whose kernel runs this operator."""
