@@ -36,7 +36,8 @@ from quantdialect.rewriting.casts import codes_of
 from quantdialect.semantics.codes import Target
 from quantdialect.semantics.runtimes import arithmetic_named
 from quantdialect.semantics.runtimes.runtime import Runtime
-from quantdialect.support.elements import Array, compact
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import compact
 
 
 class Rescaler:

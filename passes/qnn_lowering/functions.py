@@ -24,7 +24,8 @@ from quantdialect.passes.qnn_lowering.operands import (
     target_of,
 )
 from quantdialect.semantics.codes import Codes
-from quantdialect.support.elements import Array, wrap
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import wrap
 
 _TABLE_BITS = 8
 """A function of a code with at most this many bits is computed at compile time."""

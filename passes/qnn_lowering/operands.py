@@ -20,7 +20,8 @@ from quantdialect.semantics.codes import Codes, Target, integer_type
 from quantdialect.semantics.runtimes import arithmetic_named
 from quantdialect.semantics.runtimes.arithmetic import Arithmetic
 from quantdialect.semantics.runtimes.own import OwnArithmetic
-from quantdialect.support.elements import Array, without_offset, without_repeats
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import without_offset, without_repeats
 
 
 @dataclass(frozen=True)

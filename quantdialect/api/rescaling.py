@@ -21,8 +21,9 @@ from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.passes.qnn_lowering import lower
 from quantdialect.passes.qnn_lowering.operands import Lowering, any_codes, with_constant
 from quantdialect.semantics.codes import Codes
+from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import blame, op_error
-from quantdialect.support.elements import Array, as_unsigned, compact, wrap
+from quantdialect.support.elements import as_unsigned, compact, wrap
 
 __all__ = ["build_rescale", "read_codes", "rescale"]
 

@@ -19,7 +19,8 @@ from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.values import defining_op
 from quantdialect.dialect.binding import mark_exact_only
 from quantdialect.frontends.onnx.node import Converter, Node
-from quantdialect.support.elements import Array, dtype_of
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import dtype_of
 from quantdialect.support.limits import MAX_ELEMENTS
 from quantdialect.support.runtime_registry import ONNXRUNTIME
 

@@ -14,7 +14,7 @@ from quantdialect.params import Rounding
 from quantdialect.params.functions import Activation, Resizing
 from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.functions import SoftmaxSteps, Taps
-from quantdialect.support.elements import Array
+from quantdialect.support.arrays import Array
 
 CodeFormula = Callable[[FormulaEmitter, Codes], SSAValue]
 """Emits the code of the result for one code."""
