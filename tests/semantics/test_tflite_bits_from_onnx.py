@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from c_support import Build
 from tflite_cases import Cases
 from tflite_models import constant
 
 import quantdialect
+from quantdialect.passes import ConvertQnnToChannelsLastPass
 
 import support
 
@@ -65,18 +67,21 @@ def nchw(array):
     return array.transpose(0, 3, 1, 2) if array.ndim == 4 else array
 
 
+def convolved(m, x):
+    filter = constant(m.values([8, 3, 3, 8]), np.int8, np.linspace(1e-3, 2e-3, 8))
+    bias = m.bias(x, filter, 8)
+    real = m.node("Conv", m.real(x), m.real(filter, (0, 3, 1, 2)), m.real(bias), pads=[1] * 4)
+    options = {"strideH": 1, "strideW": 1, "fusedActivationFunction": 1}
+    result = m.result(x.shape, 0.0625, -99)
+    return m.both(m.node("Relu", real), "CONV_2D", [x, filter, bias], result, **options)
+
+
 def twins(codes):
     m, shape = Twins(codes), [2, 16, 16, 8]
     x, rows = m.random(shape, 0.0625, 5), m.random([300, 10], 0.03125, -7)
     m.names |= {x: "x", rows: "rows"}
 
-    filter = constant(m.values([8, 3, 3, 8]), np.int8, np.linspace(1e-3, 2e-3, 8))
-    bias = m.bias(x, filter, 8)
-    real = m.node("Conv", m.real(x), m.real(filter, (0, 3, 1, 2)), m.real(bias), pads=[1] * 4)
-    options = {"strideH": 1, "strideW": 1, "fusedActivationFunction": 1}
-    y = m.both(
-        m.node("Relu", real), "CONV_2D", [x, filter, bias], m.result(shape, 0.0625, -99), **options
-    )
+    y = convolved(m, x)
     for kind in ("Add", "Sub", "Mul"):
         m.both(m.node(kind, m.real(x), m.real(y)), kind.upper(), [x, y], m.result(shape, 0.125, 3))
     real = m.node("AveragePool", m.real(x), kernel_shape=[2, 2], strides=[2, 2])
@@ -116,6 +121,34 @@ def test_a_qdq_model(runtime, codes, tmp_path):
     kinds = {outputs[0]: kind for kind, _, outputs, _ in m.ops}
     triples = zip(m.outputs, results, m.run_on(runtime), strict=True)
     assert [kinds[t] for t, got, want in triples if (got != m.shifted(nchw(want))).any()] == []
+
+
+@pytest.mark.parametrize("target", ["numpy", "iree", "c"])
+def test_a_qdq_model_that_is_made_channels_last(target, tmp_path):
+    m, shape = Twins(np.uint8), [1, 6, 10, 8]
+    m.names[x := m.random(shape, 0.0625, 5)] = "x"
+    y = convolved(m, x)
+    real = m.node("MaxPool", m.real(y), kernel_shape=[3, 3], strides=[2, 2], pads=[0, 0, 1, 1])
+    window = {"filterHeight": 3, "filterWidth": 3, "strideH": 2, "strideW": 2}
+    y = m.both(real, "MAX_POOL_2D", [y], m.moved([1, 3, 5, 8], y), **window)
+    real = m.node("Resize", m.real(y), "", "", m.named(np.int64([1, 8, 6, 10])))
+    y = m.both(real, "RESIZE_NEAREST_NEIGHBOR", [y, constant([6, 10])], m.moved(shape, y))
+    y = m.both(m.node("Add", m.real(y), m.real(x)), "ADD", [y, x], m.result(shape, 0.125, 3))
+    convolved(m, y)
+    onnx.save(m.onnx_model(), tmp_path / "m.onnx")
+
+    module = quantdialect.load(tmp_path / "m.onnx", runtime="tflite-micro")
+    ConvertQnnToChannelsLastPass().apply(quantdialect.make_context(), module)
+    text = quantdialect.print_module(module)
+    assert (text.count('layout = "NHWC"'), text.count("qnn.take")) == (3, 1)
+    arguments = [m.shifted(nchw(m.arguments[0]))]
+    if target == "c":
+        (build := Build(tmp_path)).add(module, [arguments])
+        ((results,),) = build.run()
+    else:
+        results = quantdialect.Program(module, engine=target).run(arguments)
+    for got, want in zip(results, m.run_on("tflite-micro"), strict=True):
+        support.assert_same(got, m.shifted(nchw(want)))
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
