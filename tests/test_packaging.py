@@ -6,7 +6,7 @@ import sys
 import zipfile
 
 import quantdialect
-from quantdialect import passes
+from quantdialect import passes, runtimes
 from quantdialect.dialect import qnn
 
 from support import ENVIRONMENT, ROOT
@@ -44,11 +44,12 @@ def test_the_wheel_has_every_module_and_works_outside_the_checkout(tmp_path):
 
 
 def test_every_public_name_exists_and_is_documented():
-    for module, page in [(quantdialect, "python"), (passes, "python"), (qnn, "qnn")]:
+    pages = {quantdialect: "python", passes: "python", qnn: "qnn", runtimes: "extending"}
+    for module, page in pages.items():
         manual = (ROOT / f"docs/{page}.md").read_text()
         for name in module.__all__:
             assert getattr(module, name)
-            assert f"`{name}" in manual
+            assert f"`{name}" in manual or f"\n{name}(" in manual, name
 
 
 def test_the_core_imports_no_frontend_or_back_end_library():
