@@ -13,7 +13,6 @@ from quantdialect.dialect.binding import Binding
 from quantdialect.params import Rounding
 from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
 from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
-from quantdialect.passes.form_qnn_ops import FormQnnOpsPass
 from quantdialect.passes.importing import import_everything
 from quantdialect.passes.lower_qnn_ops import LowerQnnOpsPass
 from quantdialect.passes.lower_quant_ops import LowerQuantOpsPass
@@ -40,6 +39,9 @@ class QuantToArithPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if Binding.of(op).needs_forming:
+            # Imported here, so that other modules do not pay for forming.
+            from quantdialect.passes.form_qnn_ops import FormQnnOpsPass
+
             FormQnnOpsPass(rounding=self.rounding).apply(ctx, op)
         import_everything(ctx, op)
         ConvertFakeQuantPass().apply(ctx, op)

@@ -1,6 +1,8 @@
 """`quant-opt`: reads MLIR or a model, runs passes and prints MLIR."""
 
 import argparse
+import atexit
+import gc
 import io
 import re
 import sys
@@ -62,6 +64,8 @@ _LONG_OPTIONS = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # Python's last collection would walk all IR and classes, in a quarter of a short run's time.
+    atexit.register(gc.freeze)
     return run_command("quant-opt", lambda: _run(sys.argv[1:] if argv is None else argv))
 
 

@@ -96,7 +96,8 @@ def test_a_signal_while_writing_leaves_nothing(number, tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGUSR1])
 def test_a_signal_between_two_files_waits_for_the_second(number, tmp_path):
     hook = f"move = os.replace; os.replace = lambda *x: (move(*x), signal.raise_signal({number}))"
-    assert write_and_signal(hook, "") == number
+    # Under nohup, SIGHUP starts out ignored.
+    assert write_and_signal(f"signal.signal({number}, signal.SIG_DFL); {hook}", "") == number
     assert contents(tmp_path) == {"a": b"new", "b": b"new"}
 
 
