@@ -4,13 +4,19 @@ EXTRAS ?= dev
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo check test lint lit lit-coverage benchmark
+# Without bytecode, each of the many short runs of quant-opt would compile its source again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo check quick test lint lit lit-coverage benchmark
 
 demo: .venv/has-no-extras
 	$(BIN)/python examples/qat_conv.py
 
-check: lint lit
-	$(PYTEST) --no-outside-tools --quiet
+check: .venv/has-dev
+	$(MAKE) --jobs 3 --output-sync lint lit quick
+
+quick: .venv/has-$(EXTRAS)
+	$(PYTEST) --no-outside-tools -m "not slow" --quiet
 
 test: lit
 	$(PYTEST)

@@ -43,6 +43,17 @@ def pytest_configure(config):
         config.pluginmanager.register(NoSkips())
 
 
+def pytest_collection_modifyitems(config, items):
+    if config.option.rounds == 1:
+        config.hook.pytest_deselected(items=[item for item in items if _is_long(item)])
+        items[:] = [item for item in items if not _is_long(item)]
+
+
+def _is_long(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return any(mark.kwargs.items() <= parameters.items() for mark in item.iter_markers("long"))
+
+
 @pytest.fixture(params=["numpy", "iree"])
 def engine(request):
     if request.param == "iree":

@@ -30,6 +30,7 @@ def blocks(page):
     return re.findall(r"^```(mlir|c|console|pycon)\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
 def test_examples(page, tmp_path, monkeypatch):
     for module in NEEDS.get(page.name, ()):

@@ -5,6 +5,8 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
+
 import quantdialect
 from quantdialect import passes, runtimes
 from quantdialect.dialect import qnn
@@ -12,6 +14,7 @@ from quantdialect.dialect import qnn
 from support import ENVIRONMENT, ROOT
 
 
+@pytest.mark.slow
 def test_the_wheel_has_every_module_and_works_outside_the_checkout(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     for folder in ("quantdialect", "passes", "tools"):

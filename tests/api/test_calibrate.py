@@ -73,6 +73,7 @@ def test_the_default_types_fuse_and_the_ratio_is_that_of_the_output():
     }
 
 
+@pytest.mark.slow
 def test_it_beats_the_plain_method_on_average():
     # One set of samples may happen to have just the extremes of the unseen inputs.
     gains = []
@@ -84,6 +85,7 @@ def test_it_beats_the_plain_method_on_average():
 
 
 def test_named_convolutions_and_pools_with_bodies_written_by_hand():
+    pytest.importorskip("iree.compiler")
     random = np.random.default_rng(0)
     shapes = (3, 3, 2, 4), (4,), (2, 2, 4), (5, 16), (5,)
     first, bias, depthwise, dense, shift = (random.normal(0, 0.4, s).astype("f4") for s in shapes)
@@ -234,6 +236,7 @@ def test_without_samples_only_weights_are_quantized():
     assert decibels(W1[:, :6], restored) > decibels(W1[:, :6], min_max(W1, 32)[:, :6])
 
 
+@pytest.mark.slow
 def test_min_snr_widens_the_worst_activations_and_then_weights():
     module, expected = parse(mlp()), mlp_in_numpy(SAMPLES)
     plain = calibrate(module, CALLS)

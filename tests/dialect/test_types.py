@@ -19,6 +19,7 @@ from quantdialect import (
     UniformQuantizedType,
 )
 
+from effort import ROUNDS
 from generators import cast_function
 from support import opt_command, outside
 
@@ -101,7 +102,7 @@ def verdicts(outcome, count):
     return [types or None for types in found]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(ROUNDS))
 def test_accepts_refuses_and_prints_as_mlir_22_does(seed):
     random = Random(seed)
     cases = [cast_function(random) for _ in range(1000)]

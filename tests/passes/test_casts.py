@@ -80,12 +80,14 @@ def function_of(cases, constant=False):
     return function
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(grids())
 def test_any_grid_on_numpy(case):
     function_of([case]).check()
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(grids())
 def test_any_grid_when_folded(case):
@@ -117,6 +119,7 @@ def every_f16():
     return function
 
 
+@pytest.mark.slow
 def test_every_f16(engine):
     every_f16().check(engine)
 

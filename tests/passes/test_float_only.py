@@ -30,6 +30,7 @@ def test_the_values_that_tflite_publishes(engine):
     assert sixteen == "0 1 0.250004 0.500008 0.44445 1.5259e-05"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["argument", "constant"])
 def test_every_step_is_rounded(engine, source):
     random, f = np.random.default_rng(0), Function()

@@ -10,6 +10,7 @@ from xdsl.utils.test_value import create_ssa_value
 from quantdialect import DequantizeOp, QuantizeOp
 
 import oracle
+from effort import ROUNDS
 from oracle import Codes
 from support import FLOATS, Function, opt, tensor
 
@@ -110,6 +111,7 @@ CASES = st.tuples(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(CASES)
 def test_any_axes_and_widths_on_numpy(case):
@@ -124,7 +126,8 @@ def test_any_axes_and_widths_on_iree():
     f.check("iree")
 
 
-@settings(max_examples=100)
+@pytest.mark.slow
+@settings(max_examples=50 * ROUNDS)
 @given(CASES, st.sampled_from(["--canonicalize", "--fold-quant-constants"]))
 def test_constant_parameters_keep_the_values(case, flag):
     add_case(f := Function(), *case, constant=True)

@@ -67,6 +67,7 @@ def test_bad_arguments(call, message):
         call()
 
 
+@pytest.mark.slow
 def test_the_cases_of_xla(engine):
     f = Function()
 

@@ -15,6 +15,7 @@ from xdsl.printer import Printer
 import quantdialect
 from quantdialect.text.dense import dense_to_array
 
+from effort import ROUNDS
 from support import Function, opt, outside, tensor, uniform
 
 FLOAT_BITS = {
@@ -75,9 +76,10 @@ def as_mlir_prints(text):
     return outside("mlir-opt-22", *flags, stdin=text).out.split("\n")
 
 
+@pytest.mark.slow
 def test_dense_constants_keep_their_bits():
     ops = []
-    settings(max_examples=600)(given(constants())(lambda op: ops.append(op)))()
+    settings(max_examples=300 * ROUNDS)(given(constants())(lambda op: ops.append(op)))()
     pairs = "dense<[(1.0, -0.0), (0x7FC00001, 2.0)]> : tensor<2xcomplex<f32>>"
     ops.append(f'"sample.op"() {{value = {pairs}}} : () -> ()')
     expected = as_mlir_prints("\n".join(ops))
@@ -211,6 +213,7 @@ def test_xdsl_still_pools_the_input_with_the_window():
         assert {operand.index for operand in maximum.operands} == read
 
 
+@pytest.mark.slow
 def test_xdsl_still_hangs_on_an_unterminated_string():
     text = '"' + "0" * 60
     with pytest.raises(quantdialect.QuantError, match="no closing quote"):

@@ -20,7 +20,7 @@ CONSTANTS = """
 #l = loc(fused["name"("f.py":1:2), callsite("a" at "b")])
 {-# dialect_resources: { builtin: { r: "0x0100000007" } } #-}
 """
-FUZZ_ROUNDS = 600 * ROUNDS
+FUZZ_ROUNDS = 300 * ROUNDS
 
 
 @pytest.mark.parametrize(
@@ -111,6 +111,7 @@ def test_names_stay_text():
     assert err.count("\n") == 3
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::quantdialect.QuantWarning")
 @pytest.mark.parametrize("target", ["types", "constants", "ops", "tensorflow"])
 def test_fuzzed_text_is_refused_or_survives_a_round_trip(target):

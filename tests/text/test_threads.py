@@ -4,11 +4,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 from xdsl.ir import Operation
 
 import quantdialect
 
 
+@pytest.mark.slow
 def test_threads_leave_each_other_and_the_process_alone():
     text = """!t = tensor<2x2xf32>
     func.func @main(%a: !t, %c: tensor<4xi8>) -> (!t, tensor<1xi32>) {

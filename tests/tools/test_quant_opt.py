@@ -154,6 +154,7 @@ def test_verify_diagnostics(text, comment, complaints):
     assert all(complaint in err for complaint in complaints)
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_is_quiet():
     read, write = os.pipe()
     os.close(read)

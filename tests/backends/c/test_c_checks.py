@@ -6,6 +6,9 @@ from c_support import Build, assert_same_values
 
 import quantdialect
 
+# Some of these ops are in a syntax that only MLIR's parser reads.
+pytest.importorskip("iree.compiler")
+
 X = np.int32([10, 20, 30, 40])
 START = """
 #each = affine_map<(i) -> (i)>

@@ -9,6 +9,9 @@ import quantdialect
 
 from support import outside
 
+# Some of these ops are in a syntax that only MLIR's parser reads.
+pytest.importorskip("iree.compiler")
+
 TEXT = """
 func.func @main(%x: tensor<8xf32>) -> tensor<48xf32> {
   %zero = arith.constant dense<0.0> : tensor<8xf32>

@@ -124,6 +124,7 @@ def integer_cases(function, bits, kept):
         case(f"arith.trunci {a} : {type} to i3", [p for p, _ in pairs], 3)
 
 
+@pytest.mark.slow
 def test_integers_wrap_and_nothing_is_undefined(tmp_path):
     function = Function()
     for widths in [(1, 1), (5, 5), (8, 8), (32, 32), (40, 40), (64, 64), (32, 16), (64, 32)]:

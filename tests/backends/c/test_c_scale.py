@@ -3,6 +3,7 @@
 import tracemalloc
 
 import numpy as np
+import pytest
 from c_support import check_in_c
 
 import quantdialect
@@ -10,6 +11,7 @@ import quantdialect
 from support import Function, uniform
 
 
+@pytest.mark.slow
 def test_a_weight_takes_under_20_bytes_to_compile(tmp_path):
     """The dearest kind: floats as text, whose codes need a wider copy without their zero point."""
     function = Function()

@@ -79,6 +79,7 @@ def test_a_device_gives_onnx_runtimes_bits_for_a_whole_model(device):
     assert_same([program(x) for x in recorded["inputs"]], recorded["outputs_optimized"])
 
 
+@pytest.mark.long
 def test_a_device_differs_only_in_the_last_bits_of_float_sums_over_4_bit_blocks(device):
     pytest.importorskip("onnx")
     path = DATA / "onnx" / "onnx_mlp_int4_block.onnx"

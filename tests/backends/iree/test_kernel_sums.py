@@ -51,6 +51,8 @@ def test_tails_and_accumulator_limits(name, monkeypatch):
     assert ("depthwise" in kinds) == PROCESSORS[name].multiplies_slowly
 
 
+@pytest.mark.long(name="avxvnni")
+@pytest.mark.long(name="avx512bw")
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("name", PROCESSORS)
 def test_random_convolutions(name, seed, monkeypatch):

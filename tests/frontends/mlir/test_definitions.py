@@ -134,6 +134,7 @@ def test_an_input_keeps_its_signedness(element, other):
 
 
 def test_a_large_unsigned_index_is_clamped_to_the_end(engine):
+    pytest.importorskip("iree.compiler")
     f = Function()
     x, zero = f.argument(np.float32([10, 20, 30])), f.argument(np.float32([0]))
     far = f.argument(np.uint64(2**63), "tensor<ui64>")
@@ -156,6 +157,7 @@ def test_a_large_unsigned_index_is_clamped_to_the_end(engine):
 @pytest.mark.parametrize("op", ["tf.Identity", "stablehlo.abs"])
 @pytest.mark.parametrize("function", ["inner", "main"])
 def test_a_signless_input_takes_no_unsigned_array(op, function):
+    pytest.importorskip("iree.compiler")
     text = f"""!t = tensor<1xi8>
     func.func @inner(%x: !t) -> !t {{
       %y = "{op}"(%x) : (!t) -> !t

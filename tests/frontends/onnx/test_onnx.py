@@ -30,6 +30,7 @@ def saved(tmp_path):
     return save
 
 
+@pytest.mark.long(engine="iree", fuse=False)
 @pytest.mark.parametrize("fuse", [False, True], ids=["unfused", "fused"])
 def test_models_give_the_outputs_of_onnx_runtime(fuse, engine):
     paths = sorted(path.with_suffix(".onnx") for path in DATA.glob("onnx/*.npz"))

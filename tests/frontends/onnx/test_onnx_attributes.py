@@ -149,6 +149,7 @@ def test_on_the_numpy_engine(kind):
     check([case(kind, seed) for seed in range(30 * ROUNDS)], "numpy")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("round", range(ROUNDS))
 def test_on_the_iree_engine(round):
     pytest.importorskip("iree.compiler")

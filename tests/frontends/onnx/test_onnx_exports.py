@@ -39,6 +39,8 @@ def test_one_program_takes_any_sizes(path):
     check(program, path, batch=3, size=17)
 
 
+@pytest.mark.long(name="unet_script")
+@pytest.mark.long(name="llama_dynamo")
 @pytest.mark.parametrize("name", ON_IREE)
 def test_on_the_iree_engine(name):
     pytest.importorskip("iree.compiler")

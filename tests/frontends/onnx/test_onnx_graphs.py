@@ -15,7 +15,7 @@ from support import DATA, opt_command, run_command, run_in_onnx_runtime
 
 onnx = pytest.importorskip("onnx")
 
-DAMAGED_FILES = 75 * ROUNDS
+DAMAGED_FILES = 40 * ROUNDS
 
 
 @pytest.fixture

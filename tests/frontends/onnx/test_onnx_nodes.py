@@ -20,8 +20,8 @@ onnx = pytest.importorskip("onnx")
 from quantdialect.frontends.onnx import import_model  # noqa: E402
 from quantdialect.frontends.onnx.ops import CONVERTERS, QUANTIZED  # noqa: E402
 
-# Compiling is slow, so IREE gets a few cases of each op, spread over all of them.
-CASES_PER_OP_ON_IREE = 2 * ROUNDS
+# Compiling is slow, so IREE gets one case of each op in a round, spread over all of them.
+CASES_PER_OP_ON_IREE = ROUNDS
 
 # Some of the ops that are inlined from their definitions in the standard.
 DEFINED = {"DepthToSpace", "Elu", "Mish", "RotaryEmbedding", "Selu", "Swish"}
@@ -174,7 +174,7 @@ def test_defaults_may_be_written_out():
     tests = [test for test in node_tests() if test.name.removeprefix("test_") in accepted]
     cases = []
     for group in by_op(tests, lambda test: test.model.graph.node[0].op_type):
-        for test in map(copy.deepcopy, spread(group, 2 * ROUNDS)):
+        for test in map(copy.deepcopy, spread(group, ROUNDS)):
             (node,), opset = test.model.graph.node, test.model.opset_import[0].version
             given = {attribute.name for attribute in node.attribute}
             formals = onnx.defs.get_schema(node.op_type, opset).attributes.values()

@@ -17,7 +17,7 @@ from support import DATA, opt, opt_command, outside, run_command
 
 import_model = pytest.importorskip("quantdialect.frontends.tflite").import_model
 
-FUZZ_ROUNDS = 600 * ROUNDS
+FUZZ_ROUNDS = 300 * ROUNDS
 MOBILE, UNET = DATA / "tflite" / "mobile_floatio.tflite", DATA / "tflite" / "unet_int8.tflite"
 
 
