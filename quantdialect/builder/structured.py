@@ -137,6 +137,18 @@ def writes_diagonal(op: Operation) -> bool:
     return False
 
 
+def may_write_part(op: Operation) -> bool:
+    """Whether the op may leave some of an output as it was: all but a diagonal or a row, say."""
+    if not isinstance(op, linalg.GenericOp):
+        return False
+    maps = op.indexing_maps.data[len(op.inputs) :]
+    return writes_diagonal(op) or any(
+        plain_loop(index) is None and size != 1
+        for output, map in zip(op.outputs, maps, strict=False)
+        for index, size in zip(map.data.results, shape_of(output.type), strict=False)
+    )
+
+
 def plain_loop(index: AffineExpr) -> int | None:
     """The loop that an index is, unless it is a constant or a compound expression."""
     return index.position if isinstance(index, AffineDimExpr) else None

@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 
 from quantdialect.builder.functions import choose_function, reachable_copies
 from quantdialect.builder.shapes import element_of
-from quantdialect.builder.structured import writes_diagonal
+from quantdialect.builder.structured import may_write_part
 from quantdialect.builder.values import all_ops, defining_op
 from quantdialect.dialect import PackOp, QuantizeOp, StorageCastOp
 from quantdialect.dialect.binding import Binding
@@ -54,10 +54,10 @@ class Entry:
             fix_shapes(self.function, options.shapes)
         import_everything(self.ctx, self.module, must_run=True)
         # IREE would lose the other elements.
-        if op := next(filter(writes_diagonal, all_ops(self.module)), None):
+        if op := next(filter(may_write_part, all_ops(self.module)), None):
             raise op_error(
                 op,
-                "cannot run: it writes only a diagonal of its output; "
+                "cannot run: it indexes its output by an expression, or along a diagonal; "
                 "loop over all of it and select by 'linalg.index'",
             )
         if options.shapes:

@@ -117,7 +117,8 @@ def test_a_running_result_is_not_its_start():
 
 
 @pytest.mark.parametrize("engine", ["numpy", "iree"])
-def test_writing_a_diagonal_is_refused(engine):
-    module, _ = loop_over_sevens("i, i", "tensor<2x2xf32>", "linalg.yield %a")
-    with pytest.raises(quantdialect.QuantError, match="writes only a diagonal of its output"):
+@pytest.mark.parametrize(("index", "shape"), [("i, i", "2x2"), ("i, 0", "2x2"), ("i + 1", "3")])
+def test_writing_a_part_of_the_output_is_refused(index, shape, engine):
+    module, _ = loop_over_sevens(index, f"tensor<{shape}xf32>", "linalg.yield %a")
+    with pytest.raises(quantdialect.QuantError, match="by an expression, or along a diagonal"):
         quantdialect.Program(module, engine=engine)
