@@ -36,7 +36,7 @@ from quantdialect.builder.values import constant_value, defining_op, same_shaped
 from quantdialect.frontends.marks import Shapes, aliases_of, input_names, unaliased, with_shapes
 from quantdialect.interpreter.engine import Interpreter, UnsupportedOpError
 from quantdialect.support.arrays import Array
-from quantdialect.support.diagnostics import QuantError, op_error
+from quantdialect.support.diagnostics import QuantError, blame, op_error
 
 _SLICE = ("static_offsets", "static_sizes", "static_strides")
 # The ops whose `index` operands are sizes, and the lists in which those sizes leave gaps.
@@ -87,7 +87,8 @@ def refine_shapes(function: func.FuncOp) -> None:
     refiner = _Refiner()
     *ops, end = function.body.ops
     for op in ops:
-        refiner.visit(op)
+        with blame(op, "cannot run"):
+            refiner.visit(op)
     if function.sym_name.data not in _callees(function.parent_op() or function):
         end.operands = [*map(_most_known, end.operands)]
         inputs = function.function_type.inputs.data

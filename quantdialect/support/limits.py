@@ -16,6 +16,9 @@ MAX_ELEMENTS = 2**31
 
 MAX_SPLAT_ELEMENTS = 2**59
 
+MAX_PADDING = 2**31
+"""Elements by which a `qnn` op pads or crops one end of an axis."""
+
 MAX_EXPANDED_SPLAT = 4096
 """A splat with more elements than this is held as a single one."""
 

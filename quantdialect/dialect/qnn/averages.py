@@ -9,15 +9,15 @@ from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 from xdsl.utils.exceptions import VerifyException
 
 from quantdialect.builder.shapes import DYNAMIC, is_tensor, shape_of
-from quantdialect.builder.windows import WindowAxis, window_counts, window_of
+from quantdialect.builder.windows import window_counts, window_of
 from quantdialect.dialect.base import flag, invalid_because, is_set
 from quantdialect.dialect.qnn.base import (
     Integers,
+    PoolOp,
     Properties,
     Rescaling,
     RescalingOp,
     ValueLike,
-    WindowOp,
     check_grid_varies_along,
     check_layout,
     integer_array,
@@ -30,13 +30,11 @@ from quantdialect.support.elements import compact, integers_of
 
 
 @irdl_op_definition
-class AveragePoolOp(RescalingOp, WindowOp):
+class AveragePoolOp(RescalingOp, PoolOp):
     """The mean of each window. Padding is left out of it, or with `counts_padding` is zeros."""
 
     name = "qnn.average_pool"
 
-    input = operand_def()
-    sizes = prop_def(Integers, prop_name="window")
     counts_padding = opt_prop_def(BoolAttr)
 
     def __init__(
@@ -62,10 +60,6 @@ class AveragePoolOp(RescalingOp, WindowOp):
         self._build([input], result, properties, **rescaling)
 
     @property
-    def window(self) -> list[WindowAxis]:
-        return self._window(integers_of(self.sizes))
-
-    @property
     def counts(self) -> Array:
         """What each sum is divided by, as a table along the result's axes."""
         window = window_of(integers_of(self.sizes)) if is_set(self.counts_padding) else self.window
@@ -73,13 +67,12 @@ class AveragePoolOp(RescalingOp, WindowOp):
 
     def verify_(self) -> None:
         super().verify_()
-        check_layout(self.layout, "NC", self.input.type)
+        self.verify_shape(self._pooled_shape())
         check_grid_varies_along(self.input.type, [], "an input")
-        if len(self.sizes) != len(self.layout) - 2:
-            raise VerifyException(f"has a window of {len(self.sizes)} axes for {self.layout}")
+        # This comes first, since the table of counts is as long as the padding.
+        overhangs = any(max(a.before, a.after - a.stride) >= a.extent for a in self.window)
         with invalid_because("has a bad window"):
-            self.verify_shape(slid_shape(shape_of(self.input.type), self.layout, self.window))
-            if not self.counts.all():
+            if (overhangs and not is_set(self.counts_padding)) or not self.counts.all():
                 raise ValueError("one of its positions lies wholly in the padding")
 
 

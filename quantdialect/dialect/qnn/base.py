@@ -19,6 +19,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     ParsePropInAttrDict,
+    operand_def,
     opt_prop_def,
     prop_def,
     result_def,
@@ -42,6 +43,7 @@ from quantdialect.dialect.qnn.types import AccumulatorType, check_integer_grid, 
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params.rounding import Kernel
 from quantdialect.support.elements import integers_of
+from quantdialect.support.limits import MAX_PADDING
 from quantdialect.support.runtime_registry import checked_runtime
 
 ValueLike = SSAValue | Operation
@@ -158,8 +160,29 @@ class WindowOp(QnnOp, ABC):
         )
         if len(amounts) % 2:
             raise ValueError(f"padding needs two numbers for each axis, not {len(amounts)} in all")
+        if abs(most := max(amounts, key=abs, default=0)) > MAX_PADDING:
+            raise ValueError(f"its padding of {most} is past the limit of {MAX_PADDING}")
         padding = list(zip(amounts[::2], amounts[1::2], strict=True))
         return window_of(sizes, strides, dilations, padding, spacing)
+
+
+class PoolOp(WindowOp, ABC):
+    """An op that makes one code of each window of its input."""
+
+    input = operand_def()
+    sizes = prop_def(Integers, prop_name="window")
+
+    @property
+    def window(self) -> list[WindowAxis]:
+        return self._window(integers_of(self.sizes))
+
+    def _pooled_shape(self) -> list[int]:
+        """Infers the result's shape, and checks the layout and the window against the input."""
+        check_layout(self.layout, "NC", self.input.type)
+        if len(self.sizes) != len(self.layout) - 2:
+            raise VerifyException(f"has a window of {len(self.sizes)} axes for {self.layout}")
+        with invalid_because("has a bad window"):
+            return slid_shape(shape_of(self.input.type), self.layout, self.window)
 
 
 class WindowOptions(TypedDict):

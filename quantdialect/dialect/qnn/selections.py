@@ -11,15 +11,15 @@ from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 from xdsl.utils.exceptions import VerifyException
 
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_tensor, shape_of
-from quantdialect.builder.windows import WindowAxis, spatial_axes, window_of
-from quantdialect.dialect.base import flag, invalid_because, is_set
+from quantdialect.builder.windows import spatial_axes, window_of
+from quantdialect.dialect.base import flag, is_set
 from quantdialect.dialect.qnn.averages import reduced_shape
 from quantdialect.dialect.qnn.base import (
     Integers,
+    PoolOp,
     Properties,
     QnnOp,
     ValueLike,
-    WindowOp,
     check_grid_varies_along,
     check_layout,
     integer_array,
@@ -66,13 +66,10 @@ class SelectionOp(QnnOp, ABC):
 
 
 @irdl_op_definition
-class MaxPoolOp(SelectionOp, WindowOp):
+class MaxPoolOp(SelectionOp, PoolOp):
     """The greatest code of each window. Padding is the storage type's lowest integer."""
 
     name = "qnn.max_pool"
-
-    input = operand_def()
-    sizes = prop_def(Integers, prop_name="window")
 
     def __init__(
         self,
@@ -91,18 +88,10 @@ class MaxPoolOp(SelectionOp, WindowOp):
         properties["window"] = integer_array(window)
         self._build([input], slid_shape(shape_of(input.type), layout, moves), properties)
 
-    @property
-    def window(self) -> list[WindowAxis]:
-        return self._window(integers_of(self.sizes))
-
     def _inferred_shape(self) -> Sequence[int]:
-        layout = self.layout
-        check_layout(layout, "NC", self.input.type)
+        shape, layout = self._pooled_shape(), self.layout
         self._check_grid_varies_along({*range(len(layout))} - {*spatial_axes(layout)})
-        if len(self.sizes) != len(layout) - 2:
-            raise VerifyException(f"has a window of {len(self.sizes)} axes for {layout}")
-        with invalid_because("has a bad window"):
-            return slid_shape(shape_of(self.input.type), layout, self.window)
+        return shape
 
 
 @irdl_op_definition
