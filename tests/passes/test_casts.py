@@ -14,6 +14,7 @@ from quantdialect.params import Rounding
 from quantdialect.semantics import rounding
 
 import oracle
+from effort import ROUNDS
 from oracle import Codes
 from support import FLOATS, Function, assert_same, uniform
 
@@ -81,14 +82,14 @@ def function_of(cases, constant=False):
 
 
 @pytest.mark.slow
-@settings(max_examples=400)
+@settings(max_examples=400 * ROUNDS)
 @given(grids())
 def test_any_grid_on_numpy(case):
     function_of([case]).check()
 
 
 @pytest.mark.slow
-@settings(max_examples=100)
+@settings(max_examples=100 * ROUNDS)
 @given(grids())
 def test_any_grid_when_folded(case):
     function_of([case], constant=True).check("numpy", "--fold-quant-constants=dcast")
@@ -97,7 +98,7 @@ def test_any_grid_when_folded(case):
 def test_any_grid_on_iree():
     pytest.importorskip("iree.compiler")
     cases = []
-    settings(max_examples=60)(given(grids())(lambda case: cases.append(case)))()
+    settings(max_examples=60 * ROUNDS)(given(grids())(lambda case: cases.append(case)))()
     function_of(cases).check("iree")
 
 

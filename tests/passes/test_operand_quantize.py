@@ -112,7 +112,7 @@ CASES = st.tuples(
 
 
 @pytest.mark.slow
-@settings(max_examples=150)
+@settings(max_examples=150 * ROUNDS)
 @given(CASES)
 def test_any_axes_and_widths_on_numpy(case):
     add_case(f := Function(), *case)
@@ -122,7 +122,7 @@ def test_any_axes_and_widths_on_numpy(case):
 def test_any_axes_and_widths_on_iree():
     pytest.importorskip("iree.compiler")
     f = Function()
-    settings(max_examples=30)(given(CASES)(lambda case: add_case(f, *case)))()
+    settings(max_examples=30 * ROUNDS)(given(CASES)(lambda case: add_case(f, *case)))()
     f.check("iree")
 
 
