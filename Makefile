@@ -15,8 +15,9 @@ demo: .venv/has-no-extras
 check: .venv/has-dev
 	$(MAKE) --jobs 3 --output-sync lint lit quick
 
+# One worker, since each would collect all tests again while lint and lit take the other cores.
 quick: .venv/has-$(EXTRAS)
-	$(PYTEST) --no-outside-tools -m "not slow" --quiet
+	$(BIN)/pytest --no-outside-tools -m "not slow" --quiet
 
 test: lit
 	$(PYTEST)

@@ -12,6 +12,8 @@ config.test_source_root = os.path.dirname(__file__)
 config.test_exec_root = os.path.join(config.test_source_root, "..", "..", "build", "lit")
 config.environment["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
 config.environment["QUANTDIALECT_CACHE"] = "off"
+# Each core has a test already, and OpenBLAS's idle threads would spin.
+config.environment["OPENBLAS_NUM_THREADS"] = "1"
 config.substitutions += [
     ("%round_trip", "quant-opt --mlir-print-op-generic %s | quant-opt"),
     ("%verify", "quant-opt %s --split-input-file --verify-diagnostics"),

@@ -142,6 +142,7 @@ def test_floats_beside_ties_in_every_mode(expressed, engine):
     ties_in_every_mode(expressed).check(engine)
 
 
+@pytest.mark.slow
 def test_broken_rounding_is_noticed(monkeypatch):
     monkeypatch.setitem(rounding._NATIVE, Rounding.NEAREST_EVEN, rounding.math.RoundOp)
     for function in (ties_in_every_mode("f32"), every_f16()):

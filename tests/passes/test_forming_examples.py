@@ -23,6 +23,7 @@ def codes_for(type, random):
     return np.clip(codes, quantized.storage_min, quantized.storage_max).tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("topic", TOPICS)
 def test_formed_examples_agree_with_their_floats(topic):
     module = quantdialect.load(ROOT / f"tests/filecheck/passes/form_qnn_ops_{topic}.mlir")
