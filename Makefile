@@ -2,6 +2,7 @@
 PYTHON ?= python3
 EXTRAS ?= dev
 BIN := .venv/bin
+LIT := $(BIN)/lit
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 # Without bytecode, each of the many short runs of quant-opt would compile its source again.
@@ -12,8 +13,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/has-no-extras
 	$(BIN)/python examples/qat_conv.py
 
+# lit can use every core, so it gives way to the two jobs that cannot.
 check: .venv/has-dev
-	$(MAKE) --jobs 3 --output-sync lint lit quick
+	$(MAKE) --jobs 3 --output-sync lint quick lit LIT="nice $(BIN)/lit"
 
 # One worker, since each would collect all tests again while lint and lit take the other cores.
 quick: .venv/has-$(EXTRAS)
@@ -23,7 +25,7 @@ test: lit
 	$(PYTEST)
 
 lit: .venv/has-$(EXTRAS)
-	$(BIN)/lit --succinct --verbose tests/filecheck
+	$(LIT) --succinct --verbose tests/filecheck
 
 # The share of the statements in passes/ that the lit tests alone run.
 lit-coverage: export COVERAGE_FILE := $(CURDIR)/build/coverage/lit
