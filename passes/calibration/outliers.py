@@ -20,6 +20,8 @@ _GAP = 8
 """A stray value is this many times the largest of the other samples'."""
 _MARK_GAP = 256
 """A mark is this many times any other value, so that 16 bits would leave the others only 8."""
+_SMALLEST_MARK = 999
+"""A smaller value that recurs is taken for data, such as a flag of 1 or a pixel of 255."""
 _RARE = 1 / 8
 _SILENCE = 0.01
 """Silence is under this level, and under this share of the loudest sample's."""
@@ -38,7 +40,7 @@ class _Levels(NamedTuple):
     has_pauses: bool = False
     rows: int = 1
     extreme_rows: int = 0
-    """How many of the rows, along the first axis, hold the extreme value."""
+    """How many of the rows, along the first axis, hold the extreme value, of either sign."""
 
     @staticmethod
     def of(array: Array) -> "_Levels":
@@ -50,7 +52,8 @@ class _Levels(NamedTuple):
         nonzero = distinct[distinct > 0]
         bulk = nonzero[(nonzero.size - 1) * 9 // 10] if values.min() < values.max() else 0
         faint = np.count_nonzero(magnitudes < distinct[-1] / 1000)
-        rows = (values == extreme).reshape(len(array) if array.ndim > 1 else 1, -1).any(axis=1)
+        is_extreme = magnitudes == distinct[-1]
+        rows = is_extreme.reshape(len(array) if array.ndim > 1 else 1, -1).any(axis=1)
         return _Levels(
             extreme=float(extreme),
             runner_up=float(distinct[:-1].max(initial=0)),
@@ -102,26 +105,29 @@ class Screening:
 
 
 def _without(mark: float, array: Array) -> Array:
-    """Puts the median of the other values in the place of `mark`."""
-    others = array[array != mark].astype(np.float64)
+    """Puts the median of the other values in the place of `mark` and of its negative."""
+    is_marked = np.abs(array) == abs(mark)
+    others = array[~is_marked].astype(np.float64)
     usual = np.array(np.median(others) if others.size else 0, array.dtype)
-    return np.where(array == mark, usual, array)
+    return np.where(is_marked, usual, array)
 
 
 def _stray_mark(input: int, levels: Sequence[_Levels]) -> float | None:
     """The one value that dwarfs all others, if it is in under half the rows of a batch or two."""
     mark = max((level.extreme for level in levels), key=abs)
-    rest = max(each.runner_up if each.extreme == mark else abs(each.extreme) for each in levels)
-    if not 0 < _MARK_GAP * rest <= abs(mark):
+    size = abs(mark)
+    rest = max(e.runner_up if abs(e.extreme) == size else abs(e.extreme) for e in levels)
+    if size < _SMALLEST_MARK or not 0 < _MARK_GAP * rest <= size:
         return None
-    marked = sum(level.extreme_rows for level in levels if level.extreme == mark)
+    marked = sum(level.extreme_rows for level in levels if abs(level.extreme) == size)
     rows = sum(level.rows for level in levels)
     # With more samples, `_outliers` has found that it belongs to the typical one.
     is_stray = len(levels) <= 2 and 2 * marked < rows
     outcome = (
         "that value will not set the ranges"
         if is_stray
-        else "it is too common to leave out, and may need floats unless you replace it"
+        else "among the samples it is too common to leave out, "
+        "and may need floats unless you replace it"
     )
     message = (
         f"input {input} has {mark:g} in {marked} of {rows} rows, and otherwise stays within "
@@ -138,7 +144,10 @@ def _outliers(input: int, levels: Sequence[_Levels]) -> list[int]:
     peaks = [abs(levels[number].extreme) for number in numbers]
     for count in range((len(numbers) - 1) // 2, 0, -1):
         # One value that recurs is a mark, such as -9999 for "missing", and need not be rare.
-        is_plausible = count <= _RARE * len(numbers) or peaks[0] == peaks[count - 1]
+        if peaks[0] == peaks[count - 1]:
+            is_plausible = count == 1 or peaks[0] >= _SMALLEST_MARK
+        else:
+            is_plausible = count <= _RARE * len(numbers)
         if not is_plausible or peaks[count - 1] < _GAP * peaks[count]:
             continue
         if all(levels[number].bulk <= 2 * peaks[count] for number in numbers[:count]):

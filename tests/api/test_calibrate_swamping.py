@@ -228,3 +228,21 @@ def test_a_near_tie_between_classes_is_no_failure(model):
     assert result.snr_db > 35
     assert (result.left_in_floats, result.widened) == ((), ())
     assert len(quantdialect.Program(result.module).run([X[0]])) == 1
+
+
+@pytest.mark.parametrize(("count", "flagged"), [(1, 1), (16, 5)], ids=["a batch", "samples"])
+def test_a_flag_beside_tiny_features_is_no_mark(model, count, flagged):
+    samples = X[:count] / np.float32(4000)
+    samples[..., 3] = 0
+    samples[:flagged, 0, 3] = 1
+    actual = outputs(calibrate(model(), calls(samples)).module, samples)
+    assert decibels(samples[:flagged, 0] @ W, actual[:flagged, 0]) > 25
+
+
+def test_a_mark_of_both_signs_sets_no_range(model):
+    samples = marked(2)[:2]
+    samples[1, 0, 3] = 9999
+    with pytest.warns(QuantWarning, match="9999 in 2 of 8 rows.* not set"):
+        result = calibrate(model(), calls(samples))
+    assert decibels(H[:2, 1:], outputs(result.module, samples)[:, 1:]) > 35
+    assert (result.left_in_floats, result.widened) == ((), ())
