@@ -19,7 +19,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 OPTIONS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 NEEDS = {
     "onnx-quantized.md": ("onnx",),
-    "tflite.md": ("tflite",),
+    "tflite.md": ("ai_edge_litert",),
     "calibrate.md": ("onnx", "matplotlib"),
     "compile.md": ("onnx",),
     "onnx.md": ("onnx", "iree.compiler", "matplotlib"),

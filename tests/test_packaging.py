@@ -66,5 +66,5 @@ quantdialect.Program(module)
 print(*sys.modules)"""
     modules = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
     assert "quantdialect.dialect.qnn" in modules
-    libraries = {"onnx", "onnxruntime", "tflite", "flatbuffers", "iree", "matplotlib"}
+    libraries = {"onnx", "onnxruntime", "ai_edge_litert", "flatbuffers", "iree", "matplotlib"}
     assert not libraries & {name.partition(".")[0] for name in modules}

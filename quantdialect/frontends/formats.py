@@ -15,8 +15,10 @@ if TYPE_CHECKING:
 
 class ModelFormat(ABC):
     name: ClassVar[str]
-    """The suffix of its files, and also its extra and the library that this installs."""
+    """The suffix of its files, and also its extra."""
     description: ClassVar[str]
+    library: ClassVar[str]
+    """The module that the extra brings."""
     has_signatures: ClassVar[bool] = False
     """Whether a file may hold several functions, of which the frontend reads one."""
 
@@ -55,11 +57,11 @@ class ModelFormat(ABC):
         return []
 
     def _require_library(self) -> None:
-        import_extra(self.name, self.name, f"reading {self.description}")
+        import_extra(self.library, self.name, f"reading {self.description}")
 
 
 class _Onnx(ModelFormat):
-    name, description = "onnx", "an ONNX model"
+    name, description, library = "onnx", "an ONNX model", "onnx"
 
     def _import(
         self,
@@ -91,7 +93,7 @@ class _Onnx(ModelFormat):
 
 
 class _Tflite(ModelFormat):
-    name, description = "tflite", "a TFLite model"
+    name, description, library = "tflite", "a TFLite model", "ai_edge_litert"
     has_signatures = True
 
     def _import(

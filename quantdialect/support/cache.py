@@ -17,7 +17,10 @@ _DEFAULT_MEGABYTES = 1024
 _SUFFIX = ".quant-cache"
 """Other stores name their files by a digest too, and may share the folder."""
 
-_LIBRARIES = ("xdsl", "numpy", "ml_dtypes", "iree-base-compiler", "onnx", "onnx-ir", "tflite")
+_LIBRARIES = (
+    *("xdsl", "numpy", "ml_dtypes"),
+    *("iree-base-compiler", "onnx", "onnx-ir", "ai-edge-litert"),
+)
 _DIGEST_BYTES = 32
 
 

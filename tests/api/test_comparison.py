@@ -11,7 +11,7 @@ import quantdialect
 
 from support import DATA, run_command
 
-pytest.importorskip("tflite")
+pytest.importorskip("ai_edge_litert")
 
 
 def network(layers):

@@ -3,7 +3,7 @@
 import math
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -11,15 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from quantdialect.builder.shapes import Shape, format_shape
-from quantdialect.frontends.tflite.schema import (
-    BUILTIN_CODE_FIELD,
-    EXTERNAL_BUFFER_FIELD,
-    OPS,
-    enum_names,
-    generated,
-    integer_field,
-    newer_field,
-)
+from quantdialect.frontends.tflite.schema import OPS, enum_names, generated, newer_field
 from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError, printable, shorten
 from quantdialect.support.limits import MAX_ELEMENTS
@@ -34,6 +26,7 @@ _MAX_GROWTH = 32
 _TABLE_BYTES = 64
 """What reading one table counts as, so that the limit bounds time as well as memory."""
 
+_MAX_NESTING = 32
 _SCHEMA_VERSION = 3
 _DEFAULT_SIGNATURE = "serving_default"
 
@@ -64,6 +57,16 @@ class FileTensor:
     data: Array | None
     refusal: str | None
     """Why the tensor cannot be used, which matters only if it is."""
+    blocks: "Blocks | None" = None
+    """Such a tensor keeps a refusal, which the few ops that take it lift."""
+
+
+class Blocks(NamedTuple):
+    """Blockwise quantization, whose parameters are other tensors."""
+
+    shape: Shape
+    scales: FileTensor
+    zero_points: FileTensor | None
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,8 @@ class Operator:
     options: Mapping[str, Any]
     """By the schema's names, as in "StrideH"."""
     refusal: str | None
+    body: "Graph | None" = None
+    """The subgraph that it runs. No other operator shares its tensors."""
 
 
 @dataclass(frozen=True)
@@ -158,38 +163,46 @@ class _Reader:
         self.model = generated.Model.GetRootAs(data)
         self.allowance = _MAX_GROWTH * len(data)
         self.constants: dict[tuple[int, str, Shape], Array] = {}
-
-    def graph(self, key: str | None) -> Graph:
+        self.nesting = 0
         model = self.model
         if model.Version() != _SCHEMA_VERSION:
             raise _Corrupt(f"its schema version is {model.Version()}, not {_SCHEMA_VERSION}")
         if not model.SubgraphsLength():
             raise _Corrupt("it has no graph")
-        signatures = {
-            self._text(table.SignatureKey()): table
-            for table in self._tables(model, "SignatureDefs")
-        }
-        signature = _chosen_signature(signatures, key)
-        number = signature.SubgraphIndex() if signature else 0
-        graph = _pick(self._tables(model, "Subgraphs"), number, "graph")
-        buffers = [
+        self.graphs = self._tables(model, "Subgraphs")
+        self.buffers = [
             (self._buffer(each), newer_field(each)) for each in self._tables(model, "Buffers")
         ]
-        kinds = [self._kind(table) for table in self._tables(model, "OperatorCodes")]
-        tensors = [
-            self._tensor(number, table, buffers)
-            for number, table in enumerate(self._tables(graph, "Tensors"))
-        ]
-        operators = [
-            self._operator(table, kinds, tensors) for table in self._tables(graph, "Operators")
-        ]
+        self.kinds = [self._kind(table) for table in self._tables(model, "OperatorCodes")]
+
+    def graph(self, key: str | None) -> Graph:
+        signatures = {
+            self._text(table.SignatureKey()): table
+            for table in self._tables(self.model, "SignatureDefs")
+        }
+        signature = _chosen_signature(signatures, key)
+        graph = self._subgraph(signature.SubgraphIndex() if signature else 0, signature)
+        if graph.signature_outputs and (key in signatures or len(signatures) > 1):
+            # Signatures may share a graph, and differ in what they give.
+            given = graph.signature_outputs.values()
+            listed, wanted = {*graph.outputs}, {*given}
+            outputs = [tensor for tensor in graph.outputs if tensor in wanted]
+            outputs += [tensor for tensor in given if tensor not in listed]
+            return replace(graph, outputs=outputs)
+        return graph
+
+    def _subgraph(self, number: int, signature: Any = None) -> Graph:
+        graph = _pick(self.graphs, number, "graph")
+        if self.nesting > _MAX_NESTING:
+            raise _Corrupt(f"its graphs run each other in a circle, or over {_MAX_NESTING} deep")
+        tables = self._tables(graph, "Tensors")
+        plain = [self._tensor(place, table, self.buffers) for place, table in enumerate(tables)]
+        tensors = [self._with_blocks(*pair, plain) for pair in zip(plain, tables, strict=True)]
+        self.nesting += 1
+        operators = [self._operator(table, tensors) for table in self._tables(graph, "Operators")]
+        self.nesting -= 1
         inputs, outputs = (self._chosen(graph, field, tensors) for field in ("Inputs", "Outputs"))
         taken, given = (self._named(signature, field, tensors) for field in ("Inputs", "Outputs"))
-        if given and (key in signatures or len(signatures) > 1):
-            # Signatures may share a graph, and differ in what they give.
-            listed, wanted = {*outputs}, {*given.values()}
-            outputs = [tensor for tensor in outputs if tensor in wanted]
-            outputs += [tensor for tensor in given.values() if tensor not in listed]
         return Graph(inputs, outputs, operators, taken, given)
 
     def _named(
@@ -229,7 +242,7 @@ class _Reader:
 
     def _kind(self, table: Any) -> _Kind:
         # The runtimes take the larger of two fields.
-        code = max(table.DeprecatedBuiltinCode(), integer_field(table, BUILTIN_CODE_FIELD))
+        code = max(table.DeprecatedBuiltinCode(), table.BuiltinCode())
         kind = enum_names("BuiltinOperator").get(code, f"builtin op {code}")
         if kind == "CUSTOM":
             return _Kind(f"custom op {shorten(repr(self._text(table.CustomCode())), 100)}")
@@ -271,20 +284,35 @@ class _Reader:
             place, name, type, shape, dynamic_axes, scales, zero_points, axis, data, refusal
         )
 
+    def _with_blocks(
+        self, tensor: FileTensor, table: Any, tensors: Sequence[FileTensor]
+    ) -> FileTensor:
+        if tensor.refusal or (details := _details(table.Quantization())) is None:
+            return tensor
+        if refusal := newer_field(details):
+            return replace(tensor, refusal=refusal)
+        along_rows = [*[1] * (len(tensor.shape) - 1), details.BlockSize()]
+        blocks = Blocks(
+            tuple(self._vector(details, "BlockShape").tolist() or along_rows),
+            _pick(tensors, details.Scales(), "tensor"),
+            None if details.ZeroPoints() == -1 else _pick(tensors, details.ZeroPoints(), "tensor"),
+        )
+        return replace(tensor, refusal="has blockwise scales in this place", blocks=blocks)
+
     def _chosen(self, table: Any, field: str, tensors: Sequence[FileTensor]) -> list[FileTensor]:
         return [_pick(tensors, number, "tensor") for number in self._vector(table, field).tolist()]
 
-    def _operator(
-        self, table: Any, kinds: Sequence[_Kind], tensors: Sequence[FileTensor]
-    ) -> Operator:
+    def _operator(self, table: Any, tensors: Sequence[FileTensor]) -> Operator:
         inputs = [
             None if number == -1 else _pick(tensors, number, "tensor")
             for number in self._vector(table, "Inputs").tolist()
         ]
-        kind, refusal = _pick(kinds, table.OpcodeIndex(), "op code")
+        kind, refusal = _pick(self.kinds, table.OpcodeIndex(), "op code")
         outputs, options = self._chosen(table, "Outputs", tensors), _options_of(table, kind)
         refusal = refusal or newer_field(table, options)
-        return Operator(kind, inputs, outputs, self._fields(options), refusal)
+        fields = self._fields(options)
+        body = self._subgraph(fields[OPS[kind].body]) if fields and OPS[kind].body else None
+        return Operator(kind, inputs, outputs, fields, refusal, body)
 
     def _fields(self, table: Any) -> dict[str, Any]:
         options: dict[str, Any] = {}
@@ -297,8 +325,21 @@ class _Reader:
 
 
 def _options_of(operator: Any, kind: str) -> Any:
-    name = enum_names("BuiltinOptions").get(operator.BuiltinOptionsType(), "NONE")
-    if kind not in OPS or name != OPS[kind].options or (place := operator.BuiltinOptions()) is None:
+    name = OPS[kind].options if kind in OPS else ""
+    # The first union is full, so newer tables are in a second.
+    union = "BuiltinOptions2" if hasattr(generated.BuiltinOptions2, name) else "BuiltinOptions"
+    return _member(operator, union, union, name)
+
+
+def _details(quantization: Any) -> Any:
+    name = "BlockwiseQuantization"
+    return quantization and _member(quantization, "Details", "QuantizationDetails", name)
+
+
+def _member(owner: Any, field: str, union: str, name: str) -> Any:
+    """The table in a field that is a union, or None unless it is a `name`."""
+    held = enum_names(union).get(getattr(owner, f"{field}Type")())
+    if held != name or (place := getattr(owner, field)()) is None:
         return None
     table = getattr(generated, name)()
     table.Init(place.Bytes, place.Pos)
@@ -318,9 +359,9 @@ def _refusal(table: Any, type: str, quantization: Any) -> str | None:
         return "is a variable"
     if table.Sparsity() is not None:
         return "is sparse"
-    if quantization is not None and quantization.DetailsType():
-        return "has blockwise, multi-axis or custom quantization"
-    if integer_field(table, EXTERNAL_BUFFER_FIELD):
+    if quantization is not None and quantization.DetailsType() and not _details(quantization):
+        return "has multi-axis or custom quantization"
+    if table.ExternalBuffer():
         return "has its data in an external buffer"
     return newer_field(table, quantization)
 

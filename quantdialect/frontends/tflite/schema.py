@@ -4,8 +4,8 @@ from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
-# The generated schema has no type annotations.
-generated: Any = import_module("tflite")
+# LiteRT generates this from the schema with each release. It has no type annotations.
+generated: Any = import_module("ai_edge_litert.schema_py_generated")
 
 
 class OpSchema(NamedTuple):
@@ -15,6 +15,8 @@ class OpSchema(NamedTuple):
     """The most that it takes."""
     options: str = ""
     """The kind of table that the runtimes read for it. They take any other as absent."""
+    body: str = ""
+    """The option that holds the number of the subgraph that it runs."""
 
 
 OPS = {
@@ -61,8 +63,9 @@ OPS = {
     "SHAPE": OpSchema(1, 1, "ShapeOptions"),
 }
 
-# Written out, since a newer `tflite` package would list fields that no converter here obeys.
+# Written out, since a newer LiteRT would list fields that no converter here obeys.
 _FIELD_COUNTS = {
+    "BlockwiseQuantization": 4,
     "Buffer": 3,
     "Operator": 14,
     "OperatorCode": 4,
@@ -94,9 +97,6 @@ _FIELD_COUNTS = {
 }
 _NEWER_FIELDS = {("FullyConnectedOptions", 5): "quant_spec"}
 
-BUILTIN_CODE_FIELD, EXTERNAL_BUFFER_FIELD = 3, 10
-"""Of an OperatorCode and of a Tensor. The `tflite` package hides one, and lacks the other."""
-
 _flatbuffers: Any = import_module("flatbuffers")
 _MAX_FIELDS = 64
 
@@ -107,10 +107,6 @@ def enum_names(enum: str) -> dict[int, str]:
     return {number: name for name, number in members.items() if not name.startswith("_")}
 
 
-def integer_field(table: Any, number: int) -> int:
-    return table._tab.GetSlot(_slot(number), 0, _flatbuffers.number_types.Int32Flags)
-
-
 def newer_field(*tables: Any) -> str | None:
     """Describes the first field that one of `tables` has, but the reader does not know."""
     for table in filter(None, tables):
@@ -118,11 +114,7 @@ def newer_field(*tables: Any) -> str | None:
         layout = raw.Pos - raw.Get(_flatbuffers.number_types.SOffsetTFlags, raw.Pos)
         length: int = raw.Get(_flatbuffers.number_types.VOffsetTFlags, layout)
         for number in range(_FIELD_COUNTS.get(kind, 0), min(length // 2 - 2, _MAX_FIELDS)):
-            if raw.Offset(_slot(number)):
+            if raw.Offset(4 + 2 * number):
                 name = _NEWER_FIELDS.get((kind, number), f"number {number}")
                 return f"has the field {name} of a newer schema in its {kind}"
     return None
-
-
-def _slot(field: int) -> int:
-    return 4 + 2 * field

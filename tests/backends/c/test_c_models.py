@@ -17,7 +17,7 @@ from effort import ROUNDS
 from support import DATA, outside
 
 pytest.importorskip("onnx")
-pytest.importorskip("tflite")
+pytest.importorskip("ai_edge_litert")
 
 MODELS = sorted(path for kind in ("mlir", "onnx", "tflite") for path in DATA.rglob(f"*.{kind}"))
 # The files of `litert/` are there for their types: no engine runs their ops. Those of `format*/`

@@ -65,7 +65,7 @@ def test_a_device_gives_onnx_runtimes_bits(device, tmp_path):
 
 
 def test_a_device_gives_tflite_micros_bits_for_a_whole_model(device):
-    pytest.importorskip("tflite")
+    pytest.importorskip("ai_edge_litert")
     recorded = np.load(DATA / "tflite" / "mlp_int8.npz")
     program = Program(DATA / "tflite" / "mlp_int8.tflite", engine="iree", device=device)
     assert_same([program(x) for x in recorded["inputs"]], recorded["tflite_micro"])
