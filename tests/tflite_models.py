@@ -127,6 +127,7 @@ def _operator_code(kind):
     code = schema.OperatorCodeT()
     code.builtinCode = getattr(schema.BuiltinOperator, kind, schema.BuiltinOperator.CUSTOM)
     code.deprecatedBuiltinCode = min(code.builtinCode, 127)
+    code.version = 2 if kind == "BROADCAST_TO" else 1
     if code.builtinCode == schema.BuiltinOperator.CUSTOM:
         code.customCode = kind
     return code
