@@ -60,6 +60,8 @@ class Build:
 
     def __init__(self, folder):
         self.folder, self.models = folder, {}
+        self.definitions = ""
+        """The C of the functions that the models call."""
 
     def add(self, source, calls, **settings):
         """`calls` has the arguments of each call."""
@@ -70,8 +72,9 @@ class Build:
     def parameters(self, name):
         """The C type, name and shape of each array, as the header gives them."""
         header = (self.folder / f"{name}.h").read_text()
-        for type, array in re.findall(r"(\w+) \*((?:in|out)put\d*)", header):
-            shape = re.search(rf"_{array.upper()}_SHAPE {{(.*)}}", header)
+        declared = re.search(rf"{name}_run\(.*", header)[0]
+        for type, array in re.findall(r"(\w+) \*((?:in|out)put\d*)", declared):
+            shape = re.search(rf"{name.upper()}_{array.upper()}_SHAPE {{(.*)}}", header)
             yield type, array, tuple(map(int, shape[1].split(","))) if shape else ()
 
     def _caller(self, name):
@@ -93,7 +96,8 @@ class Build:
         for tool in emulator:
             outside(tool, "--version")
         includes = [f'#include "{name}.h"' for name in self.models]
-        main = [*includes, _DRIVER, "int main(void) {", *map(self._caller, self.models), "}"]
+        callers = map(self._caller, self.models)
+        main = [*includes, self.definitions, _DRIVER, "int main(void) {", *callers, "}"]
         (self.folder / "main.c").write_text("\n".join(main) + "\n")
         (self.folder / "bare.ld").write_text(_LINKER_SCRIPT)
         sources = [self.folder / f"{name}.c" for name in ("main", *self.models)]

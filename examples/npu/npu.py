@@ -4,14 +4,17 @@ A back end for an imaginary chip that has one instruction: a channels-last int8 
     pip install examples/npu
     xdsl-opt model.mlir -p form-qnn-ops,convert-qnn-to-npu,quant-to-arith
 
-An ONNX model also needs `convert-qnn-to-channels-last`, after `form-qnn-ops`.
+An ONNX model also needs `convert-qnn-to-channels-last`, after `form-qnn-ops`. To run or link the
+result, add `convert-npu-to-calls`: `simulator.py` and `driver.c` define the function that it calls.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 from xdsl.context import Context
+from xdsl.dialects import arith, func, tensor
 from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
     DenseArrayBase,
     DenseIntOrFPElementsAttr,
     IntegerAttr,
@@ -31,6 +34,7 @@ from xdsl.pattern_rewriter import (
     RewritePattern,
     op_type_rewrite_pattern,
 )
+from xdsl.traits import SymbolTable
 from xdsl.universe import Universe
 
 from quantdialect import StorageCastOp, UniformQuantizedType, read_codes
@@ -122,9 +126,52 @@ class ConvertQnnToNpuPass(ModulePass):
         PatternRewriteWalker(TakeOverConv()).rewrite_module(op)
 
 
+def any_size(element: IntegerType, rank: int) -> TensorType:
+    return TensorType(element, [DYNAMIC_INDEX] * rank)
+
+
+# The input, weights, start, strides, padding and padding code. With open sizes, one function
+# serves every layer.
+DRIVER_INPUTS = [
+    *(any_size(i8, 4), any_size(i8, 4), any_size(i32, 1)),
+    *(TensorType(i32, [2]), TensorType(i32, [4]), i8),
+]
+DRIVER_SUMS = any_size(i32, 4)
+
+
+class CallTheDriver(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: NpuConvOp, rewriter: PatternRewriter, /) -> None:
+        window = [dense(np.array(part.get_values()), i32) for part in (op.strides, op.padding)]
+        settings = [op.weights, op.start, *window, op.padding_code]
+        values = [op.input, *(rewriter.insert(arith.ConstantOp(each)).result for each in settings)]
+        arguments = [
+            value if value.type == type else rewriter.insert(tensor.CastOp(value, type))
+            for value, type in zip(values, DRIVER_INPUTS, strict=True)
+        ]
+        call = func.CallOp("npu_conv", arguments, [DRIVER_SUMS])
+        call.location = op.location
+        rewriter.replace(op, [call, tensor.CastOp(call, op.result.type)])
+
+
+@dataclass(frozen=True)
+class ConvertNpuToCallsPass(ModulePass):
+    """Replace the chip's instruction by a call to its driver, `@npu_conv`."""
+
+    name = "convert-npu-to-calls"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        PatternRewriteWalker(CallTheDriver()).rewrite_module(op)
+        driver = func.FuncOp.external("npu_conv", DRIVER_INPUTS, [DRIVER_SUMS])
+        SymbolTable.insert_or_update(op, driver)
+
+
 Npu = Dialect("npu", [NpuConvOp])
 
 UNIVERSE = Universe(
     all_dialects={"npu": lambda: Npu},
-    all_passes={ConvertQnnToNpuPass.name: lambda: ConvertQnnToNpuPass},
+    all_passes={
+        ConvertQnnToNpuPass.name: lambda: ConvertQnnToNpuPass,
+        ConvertNpuToCallsPass.name: lambda: ConvertNpuToCallsPass,
+    },
 )

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.backends.c.arena import plan_arena
+from quantdialect.backends.c.externs import externs_of
 from quantdialect.backends.c.interface import ORIGIN, Interface, Port, identifier
 from quantdialect.backends.c.reading import read_function
 from quantdialect.backends.c.source import SourceFile
@@ -124,11 +125,12 @@ def _as_c(entry: Entry, prefix: str) -> tuple[SourceFile, str, Footprint]:
     if flags := shape_flags(types):
         raise op_error(function, f"has dynamic sizes, which C cannot take; fix them with {flags}")
     interface = Interface(prefix, _inputs(entry), _outputs(entry))
+    externs = externs_of(prefix, entry.declarations)
     entry.lower(partial(_drop_old_weights, function))
     unsigned = [port.is_unsigned for port in interface.outputs]
-    procedure, result_shapes = read_function(function, entry.functions, unsigned)
+    procedure, result_shapes = read_function(function, entry.functions, externs, unsigned)
     arena = plan_arena(procedure)
-    source = SourceFile(procedure, arena, interface)
+    source = SourceFile(procedure, arena, interface, externs)
     # C has no empty arrays.
     arena_bytes = max(arena.bytes, 1)
     shapes = [*(shape_of(argument.type) for argument in function.args), *result_shapes]
@@ -139,7 +141,8 @@ def _as_c(entry: Entry, prefix: str) -> tuple[SourceFile, str, Footprint]:
         source.constant_bytes,
         arena.peak.names if arena.peak else (),
     )
-    return source, interface.header(shapes, arena_bytes, source.checks), footprint
+    wanted = (line for extern in externs.values() for line in extern.header_lines())
+    return source, interface.header(shapes, arena_bytes, source.checks, wanted), footprint
 
 
 def _drop_old_weights(function: func.FuncOp) -> None:

@@ -1,7 +1,7 @@
 """A function, lowered and compiled once, to be called on NumPy arrays."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from xdsl.dialects.builtin import ModuleOp
@@ -36,6 +36,7 @@ class Program:
         rounding: str | None = None,
         shapes: Shapes | None = None,
         cache: bool = True,
+        externals: Mapping[str, Callable[..., Any]] | None = None,
     ):
         """
         Reads and compiles a function. `source` is a module, which is left as it is, or the path of
@@ -43,12 +44,13 @@ class Program:
         runs `fuse-quant-ops`, and `runtime` does so with that runtime's bits. A layer that cannot
         have them is an error, or with `approximate` a warning. `rounding` is the mode of the ops
         that name none. `shapes` fixes the sizes of named inputs. `device`, `threads` and `cache`
-        are for the IREE engine, which by default uses every core.
+        are for the IREE engine, which by default uses every core. `externals` has a callable for
+        each function that is only declared, and for each TFLite custom op, on the NumPy engine.
         """
         path = "" if isinstance(source, ModuleOp) else os.fspath(source)
         if is_bytecode(path) and engine in ENGINES:
             engine = "iree"
-        runner = Engine(engine, device, threads, cache)
+        runner = Engine(engine, device, threads, cache, dict(externals or {}))
         options = Options(function, shapes, runtime, approximate, rounding, fuse)
         self._versions: Specializations | None = None
         self._latest: Compiled | None

@@ -1,9 +1,9 @@
 """From a source to a function that is ready to run on one of the engines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -19,6 +19,7 @@ from quantdialect.support.limits import room_to_recurse
 
 if TYPE_CHECKING:
     from quantdialect.execution.entry import Entry
+    from quantdialect.execution.externals import Externals
 
 ENGINES = ("numpy", "iree")
 _MAX_THREADS = 1024
@@ -42,6 +43,7 @@ class Engine:
     device: str
     threads: int | None
     use_cache: bool
+    externals: "Externals" = field(default_factory=dict[str, Any])
 
     def __post_init__(self) -> None:
         if self.name not in ENGINES:
@@ -67,10 +69,12 @@ class Engine:
     def compiled(self, entry: "Entry") -> Compiled:
         if self.name == "iree":
             return self.loaded(self.bytecode(entry, self.cache), entry)
+        from quantdialect.execution.externals import external_calls
         from quantdialect.interpreter.engine import Interpreter
 
+        calls = external_calls(entry.module, entry.declarations, self.externals)
         # This engine checks sizes as it goes.
-        run = partial(Interpreter(entry.functions).call, entry.function.body)
+        run = partial(Interpreter(entry.functions, observers=calls).call, entry.function.body)
         return Compiled(entry.signature, run, None)
 
     def bytecode(self, entry: "Entry", cache: Cache | None) -> bytes:

@@ -68,6 +68,8 @@ class Entry:
         self.input_aliases = aliases_of(self.function.arg_attrs, self.input_names)
         self.input_signs = input_signs(self.function)
         self.unsigned = _unsigned_results(self.function)
+        self.declarations = {n: f.clone() for n, f in self.functions.items() if f.is_declaration}
+        """The functions without a body, with the types that lowering will strip."""
 
     def copy(self, options: Options = DEFAULTS) -> "Entry":
         """The function as it is now, with other options."""

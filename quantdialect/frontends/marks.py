@@ -34,6 +34,9 @@ from quantdialect.support.limits import MAX_SPLAT_ELEMENTS
 UNSIGNED_MARK, SIGNED_MARK = "onnx.unsigned", "onnx.signed"
 """Say how to read a signless integer. An input with neither takes both kinds of array."""
 
+CUSTOM_CODE_MARK = "tflite.custom_code"
+"""On a declared function: the name of the TFLite custom op that it stands for."""
+
 _ALIASES_MARK = "tflite.signature_names"
 
 _NAME_MARKS = ("onnx.name", "tflite.name", "tf._user_specified_name")
@@ -81,10 +84,20 @@ def _has_sign_bit(element: Attribute) -> bool:
 
 def input_signs(function: func.FuncOp) -> list[bool | None]:
     """Whether each input is signed, or None where neither its type nor a mark says."""
+    return _signs(function.function_type.inputs, function.arg_attrs)
+
+
+def result_signs(function: func.FuncOp) -> list[bool | None]:
+    return _signs(function.function_type.outputs, function.res_attrs)
+
+
+def _signs(
+    types: Iterable[Attribute], attributes: Iterable[DictionaryAttr] | None
+) -> list[bool | None]:
     # Imported here, so that running a compiled module does not pay for the dialect.
     from quantdialect.dialect.types import StoredType
 
-    marked = dict(enumerate(function.arg_attrs or ()))
+    marked = dict(enumerate(attributes or ()))
 
     def sign(number: int, type: Attribute) -> bool | None:
         element = element_of(type)
@@ -95,7 +108,12 @@ def input_signs(function: func.FuncOp) -> list[bool | None]:
         keys = marked[number].data if number in marked else ()
         return False if UNSIGNED_MARK in keys else True if SIGNED_MARK in keys else None
 
-    return [sign(number, type) for number, type in enumerate(function.function_type.inputs)]
+    return [sign(number, type) for number, type in enumerate(types)]
+
+
+def custom_code(function: func.FuncOp) -> str | None:
+    code = function.attributes.get(CUSTOM_CODE_MARK)
+    return code.data if isinstance(code, StringAttr) else None
 
 
 def aliases_of(attributes: Iterable[DictionaryAttr] | None, names: Sequence[str]) -> dict[str, str]:

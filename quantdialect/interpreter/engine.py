@@ -158,7 +158,7 @@ class Interpreter:
             case func.CallOp():
                 callee = self._functions.get(op.callee.string_value())
                 if callee is None or callee.is_declaration:
-                    raise ValueError(f"{op.callee} has no body")
+                    raise UnsupportedOpError(f"'{op.name}' cannot run: {op.callee} has no body", op)
                 return self._region(callee.body, operands, {})
             case scf.IfOp():
                 region = op.true_region if operands[0] else op.false_region

@@ -5,14 +5,9 @@ import runpy
 import numpy as np
 import pytest
 from quantized_graphs import QuantizedGraph, onnxruntime, random_codes, session
-from xdsl.dialects.builtin import i8, i32
 
 import quantdialect
 from quantdialect import Program
-from quantdialect.builder.editing import replace
-from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.reductions import Accumulator
-from quantdialect.builder.windows import add_bias, convolution, window_of
 from quantdialect.dialect.qnn.base import WindowOp
 from quantdialect.passes import ConvertQnnToChannelsLastPass, FormQnnOpsPass
 
@@ -245,18 +240,6 @@ def test_a_graph_that_is_formed_afterwards_keeps_the_bits_of_onnxruntime(tmp_pat
     assert_same(program(*g.feeds.values()), in_onnxruntime(g))
 
 
-def emulate(conv):
-    """Replaces an `npu.conv` by loops that do what the chip does."""
-    emit, shape = Emitter.before(conv), conv.weights.get_shape()
-    weights = emit.tensor_constant(np.reshape(conv.weights.get_values(), shape).astype(np.int8), i8)
-    start = emit.tensor_constant(np.array(conv.start.get_values(), np.int32), i32)
-    padding = np.reshape(conv.padding.get_values(), (2, 2)).tolist()
-    window = window_of(shape[1:3], conv.strides.get_values(), None, padding)
-    arguments = conv.input, weights, window, "NHWC", "OHWI", Accumulator.products(i32)
-    sums = convolution(emit, *arguments, padding_value=conv.padding_code.value.data)
-    replace(conv, add_bias(emit, sums, start, 3, i32))
-
-
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])
 def test_the_example_chip_takes_an_onnx_model(dtype, tmp_path):
     graph, inputs = built(lambda g: g.conv(g.conv(g.image()), strides=[2, 1]), dtype)
@@ -264,9 +247,9 @@ def test_the_example_chip_takes_an_onnx_model(dtype, tmp_path):
     npu = runpy.run_path(ROOT / "examples/npu/npu.py")
     npu["ConvertQnnToNpuPass"]().apply(quantdialect.make_context(), module)
     assert (count("npu.conv", module), count("qnn.conv", module)) == (2, 0)
-    for conv in [op for op in module.walk() if op.name == "npu.conv"]:
-        emulate(conv)
-    assert_same(Program(module, engine="numpy")(*inputs), in_onnxruntime(graph))
+    npu["ConvertNpuToCallsPass"]().apply(quantdialect.make_context(), module)
+    simulator = runpy.run_path(ROOT / "examples/npu/simulator.py")
+    assert_same(Program(module, externals=simulator)(*inputs), in_onnxruntime(graph))
 
 
 def test_a_second_run_changes_nothing(tmp_path):

@@ -6,7 +6,15 @@ from heapq import heappop, heappush
 from itertools import accumulate
 
 from quantdialect.backends.c.memory import Buffer
-from quantdialect.backends.c.steps import Check, LoopNest, Procedure, Repeat, Step, inner_steps
+from quantdialect.backends.c.steps import (
+    Call,
+    Check,
+    LoopNest,
+    Procedure,
+    Repeat,
+    Step,
+    inner_steps,
+)
 
 _MAX_LIVE = 256
 
@@ -43,6 +51,9 @@ class _Lifetimes:
         for step in steps:
             if isinstance(step, LoopNest):
                 self._use(step, [step.target, *step.sources])
+                continue
+            if isinstance(step, Call):
+                self._use(step, [*step.targets, *step.sources])
                 continue
             if isinstance(step, Check):
                 self._use(step, [step.condition])

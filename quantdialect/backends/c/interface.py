@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from quantdialect.backends.c.expressions import INT32, c_type, spell
 from quantdialect.backends.c.floats import FLOAT, is_native
 from quantdialect.backends.c.integers import container
 from quantdialect.backends.c.scalars import held_as
-from quantdialect.builder.shapes import Shape
+from quantdialect.builder.shapes import DYNAMIC, Shape
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.support.arrays import DType
 from quantdialect.support.elements import bit_width, dtype_of
@@ -51,11 +51,7 @@ class Interface:
 
     @cached_property
     def parameters(self) -> dict[str, Port]:
-        return {
-            kind + (str(number) if len(ports) > 1 else ""): port
-            for kind, ports in (("input", self.inputs), ("output", self.outputs))
-            for number, port in enumerate(ports)
-        }
+        return numbered(self.inputs, self.outputs)
 
     @property
     def signature(self) -> str:
@@ -69,14 +65,19 @@ class Interface:
     def declaration(self) -> str:
         return f'#ifdef __cplusplus\nextern "C"\n#endif\n{self.signature};'
 
-    def header(self, shapes: Sequence[Shape], arena_bytes: int, checks: Sequence[str]) -> str:
+    def header(
+        self,
+        shapes: Sequence[Shape],
+        arena_bytes: int,
+        checks: Sequence[str],
+        externs: Iterable[str],
+    ) -> str:
+        """`externs` has the lines about the functions that the caller must define."""
         macro = self.prefix.upper()
         lines = [ORIGIN, f"#ifndef {macro}_RUN_H", f"#define {macro}_RUN_H", ""]
         lines += ["#include <stdint.h>", ""]
         for (name, port), shape in zip(self.parameters.items(), shapes, strict=True):
-            lines.append(f"/* {_described(name, port, shape)} */")
-            lines += [f"#define {macro}_{name.upper()}_{k} {v}" for k, v in _facts(port, shape)]
-            lines.append("")
+            lines += [*port_lines(macro, name, port, shape), ""]
         lines += [
             "/* Scratch memory, at any alignment. It holds nothing between calls. */",
             f"#define {macro}_ARENA_BYTES {arena_bytes}",
@@ -85,9 +86,25 @@ class Interface:
             *_status_comment(checks),
             self.declaration,
             "",
+            *externs,
             "#endif",
         ]
         return "\n".join(lines) + "\n"
+
+
+def numbered(inputs: Sequence[Port], outputs: Sequence[Port]) -> dict[str, Port]:
+    """Names a function's parameters `input`, or `input0` and so on, and likewise `output`."""
+    return {
+        kind + (str(number) if len(ports) > 1 else ""): port
+        for kind, ports in (("input", inputs), ("output", outputs))
+        for number, port in enumerate(ports)
+    }
+
+
+def port_lines(macro: str, name: str, port: Port, shape: Shape) -> Iterator[str]:
+    """A comment and the macros that describe one parameter."""
+    yield f"/* {_described(name, port, shape)} */"
+    yield from (f"#define {macro}_{name.upper()}_{k} {v}" for k, v in _facts(port, shape))
 
 
 def identifier(stem: str) -> str:
@@ -116,7 +133,8 @@ def _described(name: str, port: Port, shape: Shape) -> str:
     element = port.element
     spelled = f"u{bit_width(element)}" if port.is_unsigned else str(element)
     text = name + (f" {quoted(port.name)}" if port.name else "")
-    text += f": {'x'.join([*map(str, shape), spelled])}"
+    sizes = ["?" if size == DYNAMIC else str(size) for size in shape]
+    text += f": {'x'.join([*sizes, spelled])}"
     if isinstance(element, AnyFloat) and not is_native(dtype_of(element)):
         text += ", as bits"
     if port.quantized is not None:
@@ -128,9 +146,10 @@ def _described(name: str, port: Port, shape: Shape) -> str:
 
 def _facts(port: Port, shape: Shape) -> Iterator[tuple[str, object]]:
     yield "RANK", len(shape)
-    if shape:
-        yield "SHAPE", f"{{{', '.join(map(str, shape))}}}"
-    yield "SIZE", math.prod(shape)
+    if DYNAMIC not in shape:
+        if shape:
+            yield "SHAPE", f"{{{', '.join(map(str, shape))}}}"
+        yield "SIZE", math.prod(shape)
     if (quantized := port.quantized) is None:
         return
     scales = quantized.scale_array

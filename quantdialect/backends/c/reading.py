@@ -7,12 +7,14 @@ from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, Region, SSAValue
 
 from quantdialect.backends.c import integers
+from quantdialect.backends.c.boundary import as_handed_over, outside_call, received
 from quantdialect.backends.c.checks import divisor_is_not_zero, everywhere
-from quantdialect.backends.c.expressions import Expr, limits, literal
+from quantdialect.backends.c.expressions import Expr, literal
+from quantdialect.backends.c.externs import Extern
 from quantdialect.backends.c.fusion import Tensors
 from quantdialect.backends.c.linalg_ops import constant_of, structured_results
 from quantdialect.backends.c.memory import Buffer
-from quantdialect.backends.c.scalars import held_as, is_scalar_op, scalar_op
+from quantdialect.backends.c.scalars import is_scalar_op, scalar_op
 from quantdialect.backends.c.steps import Branch, Procedure, Repeat, drop_unread_layers
 from quantdialect.backends.c.tensor_ops import tensor_result
 from quantdialect.backends.c.tensors import LazyTensor, in_memory, new_buffer, splat
@@ -20,7 +22,7 @@ from quantdialect.builder.scalars import is_division
 from quantdialect.builder.shapes import element_of, format_shape, shape_of
 from quantdialect.builder.structured import Structured
 from quantdialect.support.diagnostics import blame, op_error
-from quantdialect.support.elements import bit_width, dtype_of
+from quantdialect.support.elements import bit_width
 
 MAX_OPS = 1_000_000
 
@@ -28,21 +30,22 @@ _FAILED = "cannot be compiled to C"
 
 
 def read_function(
-    function: func.FuncOp, functions: Mapping[str, func.FuncOp], unsigned: Sequence[bool]
+    function: func.FuncOp,
+    functions: Mapping[str, func.FuncOp],
+    externs: Mapping[str, Extern],
+    unsigned: Sequence[bool],
 ) -> tuple[Procedure, list[tuple[int, ...]]]:
     """The procedure and its results' shapes. `unsigned` tells which results are unsigned."""
     if _inlined_size(function, functions, {}) > MAX_OPS:
         raise op_error(function, f"{_FAILED}: with its calls inlined, it has over {MAX_OPS:,} ops")
-    reader = _Reader(function, functions)
+    reader = _Reader(function, functions, externs)
     with blame(function, _FAILED):
-        inputs = [_input(value) for value in function.body.blocks[0].args]
+        inputs = [received(shape_of(x.type), element_of(x.type)) for x in function.args]
         results = reader.region(function.body, [tensor for _, tensor in inputs])
         taken = {buffer for buffer, _ in inputs}
         outputs: list[Buffer] = []
         for result, is_unsigned in zip(results, unsigned, strict=True):
-            if is_unsigned and _has_spare_bits(result):
-                value = integers.unsigned(result.value, bit_width(result.element))
-                result = LazyTensor(result.axes, result.element, value, result.layers)
+            result = as_handed_over(result, is_unsigned)
             buffer = result.buffer
             if buffer is None or buffer in taken:
                 buffer = new_buffer(result.shape, result.element)
@@ -63,9 +66,7 @@ def _inlined_size(
         for op in function.walk():
             count += 1
             if isinstance(op, func.CallOp):
-                callee = functions.get(op.callee.string_value())
-                if callee is None or callee.is_declaration:
-                    raise op_error(op, f"{_FAILED}: {op.callee} has no body")
+                callee = functions[op.callee.string_value()]
                 if sizes.get(callee) == 0:
                     raise op_error(op, f"{_FAILED}: {op.callee} calls itself")
                 count += _inlined_size(callee, functions, sizes)
@@ -73,28 +74,15 @@ def _inlined_size(
     return sizes[function]
 
 
-def _has_spare_bits(tensor: LazyTensor) -> bool:
-    dtype = dtype_of(tensor.element)
-    return dtype.kind in "iub" and bit_width(tensor.element) < dtype.itemsize * 8
-
-
-def _input(value: SSAValue) -> tuple[Buffer, LazyTensor]:
-    """The bits that a narrow integer leaves spare may hold anything."""
-    shape, element = shape_of(value.type), element_of(value.type)
-    dtype = held_as(element)[0]
-    buffer = Buffer(dtype, new_buffer(shape, element).size, limits(dtype))
-    tensor = in_memory(buffer, shape, element)
-    if _has_spare_bits(tensor):
-        tensor = LazyTensor(
-            tensor.axes, element, integers.wrapped(tensor.value, bit_width(element))
-        )
-    return buffer, tensor
-
-
 class _Reader:
-    def __init__(self, function: func.FuncOp, functions: Mapping[str, func.FuncOp]):
+    def __init__(
+        self,
+        function: func.FuncOp,
+        functions: Mapping[str, func.FuncOp],
+        externs: Mapping[str, Extern],
+    ):
         self.known = Tensors(function)
-        self._functions = functions
+        self._functions, self._externs = functions, externs
 
     def region(self, region: Region, arguments: Sequence[LazyTensor]) -> list[LazyTensor]:
         block = region.blocks[0]
@@ -157,6 +145,8 @@ class _Reader:
         return self.known.computed(result, sources)
 
     def _call(self, op: func.CallOp) -> list[LazyTensor]:
+        if extern := self._externs.get(op.callee.string_value()):
+            return outside_call(op, extern, self.known)
         callee = self._functions[op.callee.string_value()]
         return self.region(callee.body, [self.known.once(operand) for operand in op.operands])
 

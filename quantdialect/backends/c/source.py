@@ -1,13 +1,15 @@
 """The C file: constants and a function for each layer, and the function that calls them."""
 
 import hashlib
+import itertools
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from quantdialect.backends.c.arena import Arena
 from quantdialect.backends.c.expressions import DataExpr, Expr, c_type, nodes, spell
+from quantdialect.backends.c.externs import Extern
 from quantdialect.backends.c.float_guards import FLOAT_COMPLAINT, FLOAT_PREAMBLE, FLOAT_PROBE
 from quantdialect.backends.c.helpers import helpers_for
 from quantdialect.backends.c.interface import ORIGIN, Interface, quoted
@@ -16,12 +18,14 @@ from quantdialect.backends.c.schedule import SHORT_SUM, scheduled
 from quantdialect.backends.c.statements import LANE_LOOP, Statements
 from quantdialect.backends.c.steps import (
     Branch,
+    Call,
     Check,
     LoopNest,
     Procedure,
     Repeat,
     Step,
     layers_of,
+    walk,
 )
 from quantdialect.support.arrays import Array, DType
 
@@ -64,7 +68,13 @@ typedef int32_t {SHORT_SUM};
 
 
 class SourceFile:
-    def __init__(self, procedure: Procedure, arena: Arena, interface: Interface):
+    def __init__(
+        self,
+        procedure: Procedure,
+        arena: Arena,
+        interface: Interface,
+        externs: Mapping[str, Extern],
+    ):
         self.constant_bytes = 0
         self.checks: list[str] = []
         """What each status from 1 up means, as the text of a comment."""
@@ -76,17 +86,21 @@ class SourceFile:
         )
         self._unused = dict.fromkeys([*interface.parameters, "arena"])
         self._tables: dict[tuple[DType, bytes], str] = {}
-        self._calls: dict[LoopNest, str] = {}
+        self._calls: dict[LoopNest | Call, str] = {}
         self._nodes: list[Expr] = []
         self._sections: list[str | tuple[str, ConstantBuffer]] = []
         for number, layer in enumerate(layers_of(procedure.steps), 1):
             self._add_layer(layer, f"layer{number}")
+        calls = (step for step in walk(procedure.steps) if isinstance(step, Call))
+        for number, call in enumerate(calls, 1):
+            self._add_call(call, externs[call.symbol], f"call{number}")
         has_floats = any(node.dtype.kind == "f" for node in self._nodes)
         rounds = any(map(_computes_with_floats, self._nodes))
         self._sections = [
             f"{ORIGIN}\n{_PREAMBLE}",
             *([FLOAT_PREAMBLE] if has_floats else []),
             interface.declaration,
+            *(extern.prototype for extern in externs.values()),
             *helpers_for({node.template for node in self._nodes}),
             *self._sections,
             *([FLOAT_PROBE] if rounds else []),
@@ -124,6 +138,18 @@ class SourceFile:
         arguments = ", ".join(self._pointer(buffer, type) for buffer, type in pointers.items())
         self._calls[original] = f"{function}({arguments});"
 
+    def _add_call(self, call: Call, extern: Extern, stem: str) -> None:
+        def pointer(number: int, memory: Memory, type: str) -> str:
+            if not memory.size:
+                return "0"
+            if isinstance(memory, ConstantBuffer):
+                return self._table(memory, f"{stem}_c{number}")
+            assert isinstance(memory, Buffer)
+            return self._pointer(memory, type, is_cast=True)
+
+        pointers = map(pointer, itertools.count(), call.arguments, extern.parameters.values())
+        self._calls[call] = f"{extern.name}({', '.join(pointers)})"
+
     def _table(self, constant: ConstantBuffer, name: str) -> str:
         """The name of an equal array, which is `name` if there is none yet."""
         key = constant.dtype, hashlib.sha256(constant.values.data).digest()
@@ -133,13 +159,13 @@ class SourceFile:
             self._sections.append((name, constant))
         return self._tables[key]
 
-    def _pointer(self, buffer: Buffer, type: str) -> str:
+    def _pointer(self, buffer: Buffer, type: str, is_cast: bool = False) -> str:
         name = self._parameters.get(buffer, "arena")
         self._unused.pop(name, None)
         if name == "arena":
             return f"({type})(base + {self._arena.offsets[buffer]})"
         is_same = self._interface.parameters[name].dtype == buffer.dtype
-        return name if is_same else f"({type}){name}"
+        return name if is_same and not is_cast else f"({type}){name}"
 
     def _entry_point(self, rounds: bool) -> str:
         statements = [*self._statements(self._procedure.steps), "return 0;"]
@@ -164,6 +190,10 @@ class SourceFile:
         for step in steps:
             if isinstance(step, LoopNest):
                 yield self._calls[step]
+                continue
+            if isinstance(step, Call):
+                meaning = f"{quoted(step.symbol)} did not give 0, in {quoted(step.layer)}"
+                yield self._failing_unless(f"({self._calls[step]} == 0)", meaning)
                 continue
             condition = "*" + self._pointer(step.condition, "const int8_t *")
             match step:

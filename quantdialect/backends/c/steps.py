@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from quantdialect.backends.c.expressions import Counter, Expr
-from quantdialect.backends.c.memory import Buffer, buffers_in
+from quantdialect.backends.c.memory import Buffer, Memory, buffers_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,22 @@ class Check:
     complaint: str
 
 
-Step = LoopNest | Branch | Repeat | Check
+@dataclass(frozen=True, eq=False)
+class Call:
+    """Calls a declared function, which fills `targets`, and fails if that does."""
+
+    symbol: str
+    arguments: tuple[Memory, ...]
+    targets: tuple[Buffer, ...]
+    layer: str
+
+    @property
+    def sources(self) -> list[Buffer]:
+        buffers = (memory for memory in self.arguments if isinstance(memory, Buffer))
+        return [buffer for buffer in buffers if buffer not in self.targets]
+
+
+Step = LoopNest | Branch | Repeat | Check | Call
 
 
 @dataclass(frozen=True)
@@ -59,7 +74,7 @@ class Procedure:
 
 def inner_steps(step: Step) -> tuple[list[Step], ...]:
     match step:
-        case LoopNest() | Check():
+        case LoopNest() | Check() | Call():
             return ()
         case Branch():
             return step.if_true, step.if_false
@@ -85,7 +100,9 @@ def drop_unread_layers(procedure: Procedure) -> None:
         writers.setdefault(layer.target, []).append(layer)
     controls = [step for step in everything if not isinstance(step, LoopNest)]
     needed: set[Step] = set(controls)
-    pending = [*procedure.outputs, *(step.condition for step in controls)]
+    pending = [*procedure.outputs]
+    for step in controls:
+        pending += step.sources if isinstance(step, Call) else [step.condition]
     while pending:
         for layer in writers.pop(pending.pop(), ()):
             needed.add(layer)

@@ -89,7 +89,8 @@ def _plain_copies(functions: Sequence[func.FuncOp]) -> list[func.FuncOp]:
             copies.append(func.FuncOp(name, function.function_type, body, visibility))
     for call in (op for copy in copies for op in copy.walk() if isinstance(op, func.CallOp)):
         if (callee := call.callee.string_value()) not in names:
-            raise op_error(call, f"cannot run: {call.callee} has no body")
+            others = "only the NumPy engine and C call outside functions"
+            raise op_error(call, f"cannot run on IREE: {call.callee} has no body, and {others}")
         call.callee = SymbolRefAttr(names[callee])
     return copies
 

@@ -13,3 +13,10 @@
 // CHECK: arith.shrsi
 // CHECK-NOT: quant.
 // CHECK: func.return
+
+// RUN: env PYTHONPATH=%t/site xdsl-opt %t/source/layer.mlir -p form-qnn-ops,convert-qnn-to-npu,convert-npu-to-calls | filecheck %s --check-prefix CALLS
+
+// CALLS-NOT: npu.conv
+// CALLS: %[[OPEN:.*]] = func.call @npu_conv(
+// CALLS-NEXT: tensor.cast %[[OPEN]] : tensor<?x?x?x?xi32> to tensor<1x2x2x2xi32>
+// CALLS: func.func private @npu_conv(
