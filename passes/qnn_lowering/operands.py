@@ -107,7 +107,8 @@ def check_gives_codes(op: RescalingOp, element: Attribute) -> None:
 
 
 def arithmetic_of(op: RescalingOp) -> Arithmetic:
-    return own_arithmetic_of(op) if op.runtime is None else arithmetic_named(op.runtime)
+    arithmetic = own_arithmetic_of(op) if op.runtime is None else arithmetic_named(op.runtime)
+    return arithmetic if op.part_of is None else arithmetic.inside(op.part_of)
 
 
 def own_arithmetic_of(op: RescalingOp) -> OwnArithmetic:

@@ -52,6 +52,9 @@ Integers = DenseArrayBase.constr(i64)
 
 UNCLAMPED = (-math.inf, math.inf)
 
+COMPOUND_LAYERS = ("lstm", "svdf")
+"""The layers that a runtime computes in one kernel, and that take several ops here."""
+
 
 class QnnOp(IRDLOperation, ABC):
     result = result_def()
@@ -86,6 +89,7 @@ class Rescaling(TypedDict, total=False):
     runtime: str | None
     clamp: tuple[float, float] | None
     double_rounding: bool
+    part_of: str | None
 
 
 class RescalingOp(QnnOp, ABC):
@@ -95,6 +99,7 @@ class RescalingOp(QnnOp, ABC):
     min = opt_prop_def(FloatAttr[Float64Type])
     max = opt_prop_def(FloatAttr[Float64Type])
     double_rounding = opt_prop_def(BoolAttr)
+    part_of_attr = opt_prop_def(StringAttr, prop_name="part_of")
 
     def _build(
         self,
@@ -109,6 +114,7 @@ class RescalingOp(QnnOp, ABC):
             "min": None if low == -math.inf else FloatAttr(float(low), f64),
             "max": None if high == math.inf else FloatAttr(float(high), f64),
             "double_rounding": flag(rescaling.get("double_rounding", False)),
+            "part_of": StringAttr(layer) if (layer := rescaling.get("part_of")) else None,
         }
         super().__init__(operands=operands, result_types=[result], properties=properties)
 
@@ -116,6 +122,11 @@ class RescalingOp(QnnOp, ABC):
     def runtime(self) -> str | None:
         """Whose arithmetic the op means. None is this project's own."""
         return None if self.runtime_attr is None else _arithmetic_name(self.runtime_attr.data)
+
+    @property
+    def part_of(self) -> str | None:
+        """The compound layer that this is a step of, whose kernel may round in its own way."""
+        return None if self.part_of_attr is None else self.part_of_attr.data
 
     @property
     def clamp(self) -> tuple[float, float]:
@@ -133,6 +144,9 @@ class RescalingOp(QnnOp, ABC):
         with invalid_because("has a bad 'runtime'"):
             if self.runtime is not None and is_set(self.double_rounding):
                 raise ValueError("a runtime rounds in its own way, so drop 'double_rounding'")
+        if self.part_of not in (None, *COMPOUND_LAYERS):
+            listed = " or ".join(COMPOUND_LAYERS)
+            raise VerifyException(f"needs a 'part_of' of {listed}, not {self.part_of!r}")
         low, high = self.clamp
         if not low <= high:
             raise VerifyException(f"has a 'min' of {low:g}, above its 'max' of {high:g}")

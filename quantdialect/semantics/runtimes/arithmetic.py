@@ -43,6 +43,10 @@ class Arithmetic:
     falls_back_to_floats = False
     """Whether the runtime computes in floats what it has no integer kernel for."""
 
+    def inside(self, layer: str) -> "Arithmetic":
+        """Gives the formulas for the ops that are `part_of` a compound layer, such as "lstm"."""
+        return self
+
     def quantize_rounding(self, to: UniformType) -> Rounding:
         """Says how the runtime rounds `x / scale` when it turns floats into codes."""
         raise _no_kernel("quantizing")
@@ -123,6 +127,8 @@ class Arithmetic:
 def product_problem(arithmetic: Arithmetic, op: Operation) -> str | None:
     """Says why there is no kernel for the layer, if `op` rescales the sums of a product."""
     if isinstance(op, RequantizeOp) and op.kernel and isinstance(sums := op.input.owner, ProductOp):
+        if op.part_of:
+            return None
         x, w, to = (grids_of(value.type) for value in (*sums.operands[:2], op.result))
         try:
             arithmetic.check_product(op.kernel, x, w, to)

@@ -14,10 +14,12 @@ from quantdialect.params.functions import Activation, Function, Resizing
 from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.functions import Taps, every_step
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
+from quantdialect.semantics.runtimes.arithmetic import Arithmetic
 from quantdialect.semantics.runtimes.runtime import TfliteRules
 from quantdialect.semantics.runtimes.tflite_fixed_point import away, double, single
 from quantdialect.semantics.runtimes.tflite_functions import look_up_steps
 from quantdialect.semantics.runtimes.tflite_micro import TfliteMicro, check_kernel
+from quantdialect.semantics.runtimes.tflite_recurrent import LitertLstmSteps
 from quantdialect.support.arrays import Array
 
 
@@ -39,6 +41,9 @@ class Litert(TfliteMicro):
     asymmetric_kernels: ClassVar[tuple[str, ...]] = ("matmul", "conv", "transpose_conv")
     batch_weight_widths: ClassVar[tuple[int, ...]] = (8,)
     quantized_axes: ClassVar[int] = 1
+
+    def inside(self, layer: str) -> Arithmetic:
+        return LitertLstmSteps() if layer == "lstm" else super().inside(layer)
 
     def requantize(
         self, emit: FormulaEmitter, x: Codes, to: Target, kernel: str | None

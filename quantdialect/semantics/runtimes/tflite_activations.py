@@ -52,25 +52,38 @@ def hard_swish(emit: FormulaEmitter, x: Codes, to: Target, real: type[np.floatin
 
 
 def logistic8(emit: FormulaEmitter, x: Codes, to: Target) -> SSAValue:
-    """Emits 1 / (1 + exp(-|x|)), mirrored below zero, in steps of 1/256."""
+    """Emits the logistic of an 8-bit code, in steps of 1/256."""
     value, radius = _with_four_integer_bits(emit, x)
-    power = fixed.exp_of_negative(emit, _negated(emit, _magnitude(emit, value)), 4)
-    above = fixed.one_over_one_plus(emit, power)
-    below = emit.sub(emit.constant(fixed.ONE, i64), above)
-    fraction = emit.select(emit.compare("slt", value, 0), below, above)
+    fraction = logistic_of_fraction(emit, value, 4)
     steps = _saturated(emit, x, radius, fixed.shift_away(emit, fraction, 23), 0, 255)
     return fixed.regridded(emit, steps, 1 / 256, to)
 
 
 def tanh8(emit: FormulaEmitter, x: Codes, to: Target) -> SSAValue:
-    """Emits 2 / (1 + exp(-2|x|)) - 1, with the sign of x, in steps of 1/128."""
+    """Emits the tanh of an 8-bit code, in steps of 1/128."""
     value, radius = _with_four_integer_bits(emit, x)
-    # The same bits with one more of them whole are twice the value.
-    power = fixed.exp_of_negative(emit, _negated(emit, _magnitude(emit, value)), 5)
-    above = fixed.saturating_shift(emit, emit.sub(fixed.two_over_one_plus(emit, power), 1 << 29), 2)
-    fraction = emit.select(emit.compare("slt", value, 0), _negated(emit, above), above)
+    fraction = tanh_of_fraction(emit, value, 4)
     steps = _saturated(emit, x, radius, fixed.shift_away(emit, fraction, 24), -128, 127)
     return fixed.regridded(emit, steps, 1 / 128, to)
+
+
+def logistic_of_fraction(emit: Emitter, x: SSAValue, integer_bits: int) -> SSAValue:
+    """Emits 1 / (1 + exp(-|x|)), mirrored below zero: gemmlowp's `logistic`."""
+    power = fixed.exp_of_negative(emit, _negated(emit, _magnitude(emit, x)), integer_bits)
+    above = fixed.one_over_one_plus(emit, power)
+    below = emit.sub(emit.constant(fixed.fraction_like(x, 1), x.type), above)
+    result = emit.select(emit.compare("slt", x, 0), below, above)
+    return emit.select(emit.compare("eq", x, 0), fixed.fraction_like(x, 1 / 2), result)
+
+
+def tanh_of_fraction(emit: Emitter, x: SSAValue, integer_bits: int) -> SSAValue:
+    """Emits 2 / (1 + exp(-2|x|)) - 1, with the sign of x: gemmlowp's `tanh`."""
+    # The same bits with one more of them whole are twice the value.
+    power = fixed.exp_of_negative(emit, _negated(emit, _magnitude(emit, x)), integer_bits + 1)
+    above = emit.sub(fixed.two_over_one_plus(emit, power), fixed.fraction_like(x, 1, 2))
+    above = fixed.saturating_shift(emit, above, 2)
+    result = emit.select(emit.compare("slt", x, 0), _negated(emit, above), above)
+    return emit.select(emit.compare("eq", x, 0), 0, result)
 
 
 def _with_four_integer_bits(emit: FormulaEmitter, x: Codes) -> tuple[SSAValue, int]:

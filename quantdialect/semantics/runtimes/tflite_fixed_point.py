@@ -2,10 +2,11 @@
 The fixed-point steps that the kernels of TFLite Micro and LiteRT are made of.
 
 Their fractions are 32-bit numbers with 31 fraction bits, less any integer bits. Here each is held
-in an i64, so that no product needs a conversion.
+in an i64, so that no product needs a conversion. LiteRT's LSTM has 16-bit ones, held in an i32.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.fixed_point import apply_scale
 from quantdialect.semantics.functions import shift_to_nearest
 from quantdialect.support.arrays import Array
+from quantdialect.support.elements import bit_width
 
 ONE = (1 << 31) - 1
 """The fraction that stands for 1."""
@@ -123,29 +125,38 @@ def regridded(emit: FormulaEmitter, steps: SSAValue, scale: ArrayLike, to: Targe
     return code_of(emit, steps, to)
 
 
-def times(emit: Emitter, a: SSAValue, b: Operand, fraction_bits: int = 31) -> SSAValue:
+def point_of(x: SSAValue) -> int:
+    """Gives the bits after the sign of the fraction that `x` holds: 31 in an i64, 15 in an i32."""
+    return bit_width(x.type) // 2 - 1
+
+
+def times(emit: Emitter, a: SSAValue, b: Operand, fraction_bits: int | None = None) -> SSAValue:
     """
     Multiplies two fractions, with ties upward, and so adds their integer bits. It is gemmlowp's
     `SaturatingRoundingDoublingHighMul`, but does not saturate -1 times -1.
     """
-    return shift_to_nearest(emit, emit.mul(a, b), fraction_bits)
+    return shift_to_nearest(emit, emit.mul(a, b), fraction_bits or point_of(a))
 
 
 def shift_away(emit: Emitter, x: SSAValue, bits: int) -> SSAValue:
-    """Divides an i64 by 2^bits, with ties away from zero: gemmlowp's `RoundingDivideByPOT`."""
-    return shift_to_nearest(emit, emit.add(x, emit.shift_right(x, 63)), bits) if bits else x
+    """Divides by 2^bits, with ties away from zero: gemmlowp's `RoundingDivideByPOT`."""
+    if not bits:
+        return x
+    return shift_to_nearest(emit, emit.add(x, emit.shift_right(x, bit_width(x.type) - 1)), bits)
 
 
-def saturating_shift(emit: Emitter, x: SSAValue, bits: int, width: int = 32) -> SSAValue:
+def saturating_shift(emit: Emitter, x: SSAValue, bits: int, width: int | None = None) -> SSAValue:
     """
-    Multiplies by 2^bits, and clamps to a signed integer of `width` bits. It is gemmlowp's
-    `SaturatingRoundingMultiplyByPOT`.
+    Multiplies by 2^bits, and clamps to a signed integer of `width` bits, by default the
+    fraction's. It is gemmlowp's `SaturatingRoundingMultiplyByPOT`.
     """
+    width = width or point_of(x) + 1
     return emit.clamp(emit.shift_left(x, bits), -(1 << (width - 1)), (1 << (width - 1)) - 1)
 
 
-def _fraction(real: float, integer_bits: int = 0) -> int:
-    return round(math.ldexp(real, 31 - integer_bits))
+def fraction_like(x: SSAValue, real: float, integer_bits: int = 0) -> int:
+    """Rounds a real number to a fraction as wide as that of `x`. 1 becomes the largest."""
+    return min(round(math.ldexp(real, point_of(x) - integer_bits)), (1 << point_of(x)) - 1)
 
 
 def exp_of_negative(emit: Emitter, x: SSAValue, integer_bits: int) -> SSAValue:
@@ -153,22 +164,25 @@ def exp_of_negative(emit: Emitter, x: SSAValue, integer_bits: int) -> SSAValue:
     Emits exp(x) for x <= 0, as gemmlowp's `exp_on_negative_values` does: a polynomial for the last
     quarter, and a factor for each higher bit.
     """
-    quarter = _fraction(1 / 4, integer_bits)
+    fraction = partial(fraction_like, x)
+    quarter = fraction(1 / 4, integer_bits)
     rest = emit.sub(emit.bit_and(x, quarter - 1), quarter)
     # Taylor's series around -1/8, to the fourth power.
-    t = emit.add(emit.shift_left(rest, integer_bits), _fraction(1 / 8))
+    t = emit.add(emit.shift_left(rest, integer_bits), fraction(1 / 8))
     square = times(emit, t, t)
     higher = emit.add(shift_away(emit, times(emit, square, square), 2), times(emit, square, t))
-    curve = shift_away(emit, emit.add(times(emit, higher, _fraction(1 / 3)), square), 1)
-    center = _fraction(math.exp(-1 / 8))
+    curve = shift_away(emit, emit.add(times(emit, higher, fraction(1 / 3)), square), 1)
+    center = fraction(math.exp(-1 / 8))
     result = emit.add(times(emit, emit.add(t, curve), center), center)
+    if point_of(x) == 15:
+        result = emit.min(result, fraction(1))
 
     quarters = emit.sub(rest, x)
     for bit in range(integer_bits + 2):
         is_set = emit.compare("ne", emit.bit_and(quarters, quarter << bit), 0)
-        smaller = times(emit, result, _fraction(math.exp(-(1 << bit) / 4)))
+        smaller = times(emit, result, fraction(math.exp(-(1 << bit) / 4)))
         result = emit.select(is_set, smaller, result)
-    return emit.select(emit.compare("eq", x, 0), ONE, result)
+    return emit.select(emit.compare("eq", x, 0), fraction(1), result)
 
 
 def two_over_one_plus(emit: Emitter, x: SSAValue) -> SSAValue:
@@ -176,10 +190,11 @@ def two_over_one_plus(emit: Emitter, x: SSAValue) -> SSAValue:
     Emits 2 / (1 + x) for x in [0, 1], with two integer bits. These are the three steps of Newton's
     method in gemmlowp's `one_over_one_plus_x_for_x_in_0_1`.
     """
-    half = emit.shift_right(emit.add(x, 1 << 31), 1)
-    estimate = emit.add(times(emit, half, _fraction(-32 / 17, 2)), _fraction(48 / 17, 2))
+    fraction = partial(fraction_like, x)
+    half = emit.shift_right(emit.add(x, 1 << point_of(x)), 1)
+    estimate = emit.add(times(emit, half, fraction(-32 / 17, 2)), fraction(48 / 17, 2))
     for _ in range(3):
-        error = emit.sub(emit.constant(_fraction(1, 2), i64), times(emit, half, estimate))
+        error = emit.sub(emit.constant(fraction(1, 2), x.type), times(emit, half, estimate))
         estimate = emit.add(estimate, emit.shift_left(times(emit, estimate, error), 2))
     return estimate
 

@@ -17,10 +17,11 @@ from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.functions import SoftmaxSteps, Taps, blend
 from quantdialect.semantics.runtimes import tflite_activations as activations
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
-from quantdialect.semantics.runtimes.arithmetic import Average, CodeFormula
+from quantdialect.semantics.runtimes.arithmetic import Arithmetic, Average, CodeFormula
 from quantdialect.semantics.runtimes.runtime import CalibrationLimits, Runtime, TfliteRules
 from quantdialect.semantics.runtimes.tflite_fixed_point import QuantizedMultiplier, double, ratio
 from quantdialect.semantics.runtimes.tflite_functions import kernel_for
+from quantdialect.semantics.runtimes.tflite_recurrent import SvdfSteps
 from quantdialect.semantics.runtimes.tflite_softmax import Softmax8, Softmax16
 from quantdialect.support.arrays import Array
 
@@ -55,6 +56,10 @@ class TfliteMicro(Runtime):
     """Those that the second factor of a BATCH_MATMUL may have, besides the first one's."""
     quantized_axes: ClassVar[int] = 0
     """Along how many axes the scale of a QUANTIZE may change."""
+
+    def inside(self, layer: str) -> Arithmetic:
+        """Its LSTM calls the kernels of the separate ops."""
+        return SvdfSteps() if layer == "svdf" else self
 
     def quantize_rounding(self, to: UniformType) -> Rounding:
         """Rounds `x / scale` in f32, with ties away from zero."""
@@ -210,6 +215,9 @@ def _combined(
     Adds or subtracts, after both operands gain fraction bits and go to twice the larger scale.
     """
     check_kernel(a, b, to)
+    if double(a.scale) == double(b.scale) == double(to.scale):
+        # No step below rounds then.
+        return fixed.code_of(emit, combine(a.centered(emit, i32), b.centered(emit, i32)), to)
     bits = 15 if max(a.storage.bits, b.storage.bits) == 16 else 20
     common = 2 * np.maximum(double(a.scale), double(b.scale))
 
