@@ -49,6 +49,7 @@ from quantdialect.frontends.tflite.reader import (
     quoted,
     read_graph,
 )
+from quantdialect.frontends.tflite.state import Variables
 from quantdialect.support.diagnostics import QuantWarning
 from quantdialect.support.runtime_registry import LITERT, TFLITE_MICRO
 from quantdialect.text.verifier import verify_module
@@ -78,9 +79,8 @@ def import_model(
     _check_ops(graph)
     inputs = _ports(graph.inputs, graph.signature_inputs, "input")
     types = _input_types(inputs, shapes)
-    scope = ModelScope(
-        chosen, rules, Batch.of(zip(graph.inputs, map(shape_of, types), strict=True))
-    )
+    batch = Batch.of(zip(graph.inputs, map(shape_of, types), strict=True))
+    scope = ModelScope(chosen, rules, batch, Variables(Block(arg_types=types)))
     module = ModuleOp([_function(function or "main", graph, inputs, types, scope)])
     erase_dead_ops(module)
     verify_module(module)
@@ -178,7 +178,7 @@ def _input_types(inputs: Sequence[_Port], shapes: Shapes | None) -> list[Attribu
 def _function(
     name: str, graph: Graph, inputs: Sequence[_Port], types: Sequence[Attribute], scope: ModelScope
 ) -> func.FuncOp:
-    block = Block(arg_types=types)
+    block = scope.variables.block
     for tensor, argument in zip(graph.inputs, block.args, strict=True):
         with errors_about(f"input {quoted(tensor)}"):
             scope.define(tensor, argument)
@@ -195,13 +195,15 @@ def _function(
             raise ValueError("there are none")
         end = emit.insert(func.ReturnOp(*(scope.value(emit, tensor) for tensor in graph.outputs)))
     outputs = _ports(graph.outputs, graph.signature_outputs, "output")
-    return func.FuncOp(
+    function = func.FuncOp(
         name,
-        (block.arg_types, end.operand_types),
+        (types, end.operand_types),
         Region(block),
         arg_attrs=ArrayAttr(map(_Port.marks, inputs, types)) if inputs else None,
         res_attrs=ArrayAttr(port.marks() for port in outputs),
     )
+    scope.variables.finish(function)
+    return function
 
 
 def _check_operator(operator: Operator) -> None:

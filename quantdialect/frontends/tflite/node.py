@@ -23,6 +23,7 @@ from quantdialect.dialect.uniform import UniformQuantizedType, UniformType, unif
 from quantdialect.frontends.tflite.batch import Batch
 from quantdialect.frontends.tflite.reader import STORED_AS, FileTensor, Operator, quoted
 from quantdialect.frontends.tflite.schema import enum_names
+from quantdialect.frontends.tflite.state import Variables, cleared
 from quantdialect.params.storage import Storage
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.semantics.runtimes import runtime_named
@@ -121,6 +122,7 @@ class ModelScope:
     runtime: str
     rules: TfliteRules
     batch: Batch
+    variables: Variables
     values: dict[FileTensor, SSAValue] = field(default_factory=dict[FileTensor, SSAValue])
     missing: list[dict[str, str]] = field(default_factory=list[dict[str, str]])
     """`Node.missing` of each operator."""
@@ -130,6 +132,11 @@ class ModelScope:
     )
 
     def value(self, emit: Emitter, tensor: FileTensor) -> SSAValue:
+        if tensor.is_variable:
+            if tensor not in self.variables.latest:
+                name, element = tensor.name or f"tensor {tensor.number}", element_type(tensor)
+                self.variables.carry(tensor, name, cleared(tensor), element)
+            return self.variables.latest[tensor]
         if tensor not in self.values:
             stored, data = stored_type(tensor), tensor.data
             if data is not None:
@@ -147,7 +154,9 @@ class ModelScope:
         return self.values[tensor]
 
     def define(self, tensor: FileTensor, value: SSAValue) -> None:
-        if tensor.data is not None or tensor in self.values:
+        if tensor.is_variable:
+            self.variables.write(tensor, value)
+        elif tensor.data is not None or tensor in self.values:
             raise ValueError(f"tensor {quoted(tensor)} is a constant, or is written twice")
         self.values[tensor] = value
 
@@ -188,6 +197,12 @@ class Node:
         if rank is not None and (given := len(shape_of(value.type))) != rank:
             raise ValueError(f"its input {number} must have rank {rank}, not {given}")
         return value
+
+    def assign(self, number: int, value: SSAValue) -> None:
+        """Gives the variable tensor at an input a new value, for later ops and the next call."""
+        if not (tensor := self.tensor(number)).is_variable:
+            raise ValueError(f"its input {number}, {quoted(tensor)}, must be a variable")
+        self.scope.define(tensor, retyped(self.emit, value, element_type(tensor)))
 
     def codes(self, number: int, rank: int | None = None) -> SSAValue:
         return bare(self.emit, self.input(number, rank))
