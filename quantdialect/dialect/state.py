@@ -42,7 +42,7 @@ def add_state(
     signature lacks, and `final` is the value that the next call is to get.
     """
     end, type = function.get_return_op(), function.function_type
-    assert end is not None and argument.index == len(type.inputs)
+    assert end is not None
     name = {_NAME: StringAttr(variable.name)}
     initial = dense_from_array(variable.initial, element_of(storage_of(argument.type)))
     taken, given = DictionaryAttr(name | {_INITIAL: initial}), DictionaryAttr(name)

@@ -3,7 +3,8 @@
 import math
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from xdsl.dialects import func
@@ -30,7 +31,7 @@ from quantdialect.dialect.binding import mark_exact_only, mark_inexact
 from quantdialect.dialect.casts import storage_of
 from quantdialect.frontends.errors import errors_about, refuse_unsupported
 from quantdialect.frontends.marks import Shapes, marks, named_input, unaliased, with_shapes
-from quantdialect.frontends.tflite import elementwise, layers, movement, windows
+from quantdialect.frontends.tflite import elementwise, layers, movement, variables, windows
 from quantdialect.frontends.tflite.batch import REGROUPING, Batch
 from quantdialect.frontends.tflite.constraints import check_constraints
 from quantdialect.frontends.tflite.node import (
@@ -56,6 +57,7 @@ from quantdialect.text.verifier import verify_module
 
 _COMPUTING = layers.CONVERTERS | windows.CONVERTERS | elementwise.CONVERTERS
 CONVERTERS = _COMPUTING | movement.CONVERTERS
+_ON_STATE = {*variables.ACTIONS, "CALL_ONCE"}
 
 _RUNTIME_NAMES = {TFLITE_MICRO: "TFLite Micro", LITERT: "LiteRT"}
 _MISSING_KERNELS = (
@@ -80,10 +82,12 @@ def import_model(
     inputs = _ports(graph.inputs, graph.signature_inputs, "input")
     types = _input_types(inputs, shapes)
     batch = Batch.of(zip(graph.inputs, map(shape_of, types), strict=True))
-    scope = ModelScope(chosen, rules, batch, Variables(Block(arg_types=types)))
+    writers = dict(variables.uses_of(graph, "ASSIGN_VARIABLE"))
+    scope = ModelScope(chosen, rules, batch, Variables(Block(arg_types=types), writers))
     module = ModuleOp([_function(function or "main", graph, inputs, types, scope)])
     erase_dead_ops(module)
     verify_module(module)
+    variables.warn_of_sharing(graph)
     if runtime is None:
         _warn_of_missing_kernels(scope.missing)
     return module
@@ -107,9 +111,15 @@ def _example(operator: Operator, number: int) -> str:
 def _check_ops(graph: Graph) -> None:
     refuse_unsupported(
         (operator.kind, _example(operator, number))
-        for number, operator in enumerate(graph.operators)
-        if operator.kind not in CONVERTERS
+        for number, operator in _all_operators(graph)
+        if operator.kind not in CONVERTERS and operator.kind not in _ON_STATE
     )
+
+
+def _all_operators(graph: Graph) -> Iterator[tuple[int, Operator]]:
+    for number, operator in enumerate(graph.operators):
+        yield number, operator
+        yield from _all_operators(operator.body) if operator.body else ()
 
 
 class _Port(NamedTuple):
@@ -182,13 +192,7 @@ def _function(
     for tensor, argument in zip(graph.inputs, block.args, strict=True):
         with errors_about(f"input {quoted(tensor)}"):
             scope.define(tensor, argument)
-    for number, operator in enumerate(graph.operators):
-        with errors_about(layer := f"{operator.kind} ({_example(operator, number)})"):
-            _check_operator(operator)
-            place = StringAttr(operator.outputs[0].name or f"operator {number}")
-            emit = Emitter(InsertPoint.at_end(block), NameLoc(place, NoneAttr()))
-            _convert(Node(operator, layer, scope, emit, scope.runtime))
-        scope.batch.check()
+    _convert_operators(scope, graph)
     emit = Emitter(InsertPoint.at_end(block), UnknownLoc())
     with errors_about("the model's outputs"):
         if not graph.outputs:
@@ -206,10 +210,25 @@ def _function(
     return function
 
 
+def _convert_operators(scope: ModelScope, graph: Graph) -> None:
+    for number, operator in enumerate(graph.operators):
+        with errors_about(layer := f"{operator.kind} ({_example(operator, number)})"):
+            _check_operator(operator)
+            name = operator.outputs[0].name if operator.outputs else None
+            place = NameLoc(StringAttr(name or f"operator {number}"), NoneAttr())
+            emit = Emitter(InsertPoint.at_end(scope.variables.block), place)
+            node = Node(operator, layer, scope, emit, scope.runtime)
+            if operator.kind == "CALL_ONCE":
+                variables.call_once(node, partial(_convert_operators, scope))
+            else:
+                variables.ACTIONS.get(operator.kind, _convert)(node)
+        scope.batch.check()
+
+
 def _check_operator(operator: Operator) -> None:
     if operator.refusal:
         raise ValueError(f"it {operator.refusal}, which is not supported")
-    if not operator.outputs:
+    if not operator.outputs and operator.kind not in _ON_STATE:
         raise ValueError("it has no output")
 
 

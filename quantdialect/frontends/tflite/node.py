@@ -162,7 +162,7 @@ class ModelScope:
 
     def known(self, emit: Emitter, tensor: FileTensor) -> Array | None:
         """A constant's data, or the integers that the graph computes from constants and shapes."""
-        if tensor.data is not None or tensor.type not in ("INT32", "INT64"):
+        if tensor.data is not None or tensor.type not in ("INT32", "INT64") or tensor.is_variable:
             return tensor.data
         if tensor not in self._computed:
             self._computed[tensor] = computed_constant(self.value(emit, tensor))

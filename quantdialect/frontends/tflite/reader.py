@@ -57,6 +57,7 @@ class FileTensor:
     data: Array | None
     refusal: str | None
     """Why the tensor cannot be used, which matters only if it is."""
+    is_variable: bool = False
     blocks: "Blocks | None" = None
     """Such a tensor keeps a refusal, which the few ops that take it lift."""
 
@@ -88,6 +89,8 @@ class Graph:
     operators: Sequence[Operator]
     signature_inputs: Mapping[str, FileTensor]
     signature_outputs: Mapping[str, FileTensor]
+    siblings: Sequence[tuple[str, "Graph"]] = ()
+    """The other graphs that signatures name, if this one reads a resource variable."""
 
 
 def read_graph(data: bytes, signature: str | None = None) -> Graph:
@@ -181,7 +184,11 @@ class _Reader:
             for table in self._tables(self.model, "SignatureDefs")
         }
         signature = _chosen_signature(signatures, key)
-        graph = self._subgraph(signature.SubgraphIndex() if signature else 0, signature)
+        graph = self._subgraph(number := signature.SubgraphIndex() if signature else 0, signature)
+        if any(operator.kind == "READ_VARIABLE" for operator in graph.operators):
+            keys = {table.SubgraphIndex(): name for name, table in signatures.items()}
+            others = [(name, self._subgraph(n)) for n, name in keys.items() if n != number]
+            graph = replace(graph, siblings=others)
         if graph.signature_outputs and (key in signatures or len(signatures) > 1):
             # Signatures may share a graph, and differ in what they give.
             given = graph.signature_outputs.values()
@@ -273,16 +280,18 @@ class _Reader:
         raw, refusal = buffers[number] if buffers else (np.zeros(0, np.uint8), None)
         refusal = refusal or _refusal(table, type, quantization)
         data = None
-        if refusal is None and raw.size:
+        if is_variable := table.IsVariable():
+            # LiteRT refuses such data, and TFLite Micro ignores it.
+            refusal = refusal or ("is a variable with data" if raw.any() else None)
+        elif refusal is None and raw.size:
             if (number, type, shape) not in self.constants:
                 self._spend(raw.size)
                 self.constants[number, type, shape] = _array(raw, type, shape, subject)
             data = self.constants[number, type, shape]
         scales, zero_points = (self._vector(quantization, f) for f in ("Scale", "ZeroPoint"))
         axis = 0 if quantization is None else quantization.QuantizedDimension()
-        return FileTensor(
-            place, name, type, shape, dynamic_axes, scales, zero_points, axis, data, refusal
-        )
+        grid = scales, zero_points, axis
+        return FileTensor(place, name, type, shape, dynamic_axes, *grid, data, refusal, is_variable)
 
     def _with_blocks(
         self, tensor: FileTensor, table: Any, tensors: Sequence[FileTensor]
@@ -355,8 +364,6 @@ def _pick(items: Sequence[Any], number: int, what: str) -> Any:
 def _refusal(table: Any, type: str, quantization: Any) -> str | None:
     if type not in STORED_AS:
         return f"has type {type}"
-    if table.IsVariable():
-        return "is a variable"
     if table.Sparsity() is not None:
         return "is sparse"
     if quantization is not None and quantization.DetailsType() and not _details(quantization):

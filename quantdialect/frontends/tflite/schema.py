@@ -61,6 +61,10 @@ OPS = {
     "UNPACK": OpSchema(6, 1, "UnpackOptions"),
     "TILE": OpSchema(3, 2, "TileOptions"),
     "SHAPE": OpSchema(1, 1, "ShapeOptions"),
+    "VAR_HANDLE": OpSchema(1, 0, "VarHandleOptions"),
+    "READ_VARIABLE": OpSchema(1, 1, "ReadVariableOptions"),
+    "ASSIGN_VARIABLE": OpSchema(1, 2, "AssignVariableOptions"),
+    "CALL_ONCE": OpSchema(1, 0, "CallOnceOptions", "InitSubgraphIndex"),
 }
 
 # Written out, since a newer LiteRT would list fields that no converter here obeys.
@@ -73,6 +77,7 @@ _FIELD_COUNTS = {
     "Tensor": 11,
     "AddOptions": 2,
     "BatchMatMulOptions": 3,
+    "CallOnceOptions": 1,
     "ConcatenationOptions": 2,
     "Conv2DOptions": 7,
     "DepthwiseConv2DOptions": 7,
@@ -94,6 +99,7 @@ _FIELD_COUNTS = {
     "SubOptions": 2,
     "TransposeConvOptions": 5,
     "UnpackOptions": 2,
+    "VarHandleOptions": 2,
 }
 _NEWER_FIELDS = {("FullyConnectedOptions", 5): "quant_spec"}
 

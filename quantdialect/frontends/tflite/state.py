@@ -1,7 +1,7 @@
 """The variables of a graph, followed from op to op, and then made the state of its function."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects import func
@@ -14,7 +14,7 @@ from quantdialect.builder.shapes import element_of, format_shape, shape_of
 from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.state import StateVariable, add_state
-from quantdialect.frontends.tflite.reader import STORED_AS, FileTensor
+from quantdialect.frontends.tflite.reader import STORED_AS, FileTensor, Operator
 from quantdialect.support.arrays import Array
 from quantdialect.support.elements import dtype_of
 
@@ -25,21 +25,32 @@ def cleared(tensor: FileTensor) -> Array:
     return np.broadcast_to(np.array(zero).astype(STORED_AS[tensor.type]), tensor.shape)
 
 
-@dataclass
+class Resource(NamedTuple):
+    """What a VAR_HANDLE names. Subgraphs share it, where a variable tensor belongs to one."""
+
+    container: str
+    name: str
+
+
 class Variables:
     """A variable becomes an argument of `block` if it is read before it is written."""
 
-    block: Block
-    latest: dict[Hashable, SSAValue] = field(default_factory=dict[Hashable, SSAValue])
-    carried: dict[Hashable, tuple[StateVariable, BlockArgument]] = field(
-        default_factory=dict[Hashable, tuple[StateVariable, BlockArgument]]
-    )
+    def __init__(self, block: Block, writers: Mapping[Resource, Operator]):
+        self.block, self.writers = block, writers
+        self.latest: dict[Hashable, SSAValue] = {}
+        self.carried: dict[Hashable, tuple[StateVariable, BlockArgument]] = {}
+        self.handles: dict[FileTensor, Resource] = {}
+        self.initial: dict[Resource, SSAValue] = {}
+        """What CALL_ONCE writes."""
 
     def carry(self, key: Hashable, name: str, initial: Array, element: Attribute) -> None:
         """Takes a variable from the call before."""
         argument = self.block.insert_arg(TensorType(element, initial.shape), len(self.block.args))
         codes = initial.view(dtype_of(storage_of(element)))
-        self.carried[key], self.latest[key] = (StateVariable(name, codes), argument), argument
+        self.carried[key], self.latest[key] = (
+            (StateVariable(name or "state", codes), argument),
+            argument,
+        )
 
     def write(self, key: Hashable, value: SSAValue) -> None:
         if key in self.carried:
