@@ -50,6 +50,12 @@ def split(emit: Emitter, value: SSAValue, axis: int, lengths: Sequence[int]) -> 
     return [sliced(emit, value, {axis: range(start, stop)}) for start, stop in ends]
 
 
+def unstack(emit: Emitter, value: SSAValue, axis: int) -> list[SSAValue]:
+    """The tensor at each index of an axis."""
+    ones = [1] * static_size(shape_of(value.type)[axis])
+    return [squeeze(emit, part, [axis]) for part in split(emit, value, axis, ones)]
+
+
 def tile(emit: Emitter, value: SSAValue, repeats: Sequence[int]) -> SSAValue:
     """Repeats a whole tensor along each axis."""
     if len(repeats) != (rank := len(shape_of(value.type))):

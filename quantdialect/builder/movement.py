@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 from xdsl.dialects import tensor
@@ -15,6 +16,7 @@ from quantdialect.builder.emitter import (
     Size,
     dynamic_sizes,
     static_shape,
+    whole,
 )
 from quantdialect.builder.scalars import Operand
 from quantdialect.builder.shapes import DYNAMIC, element_of, format_shape, merge_shapes, shape_of
@@ -123,6 +125,15 @@ def sliced(emit: Emitter, value: SSAValue, ranges: Mapping[int, range]) -> SSAVa
     return take(emit, value, {axis: np.array(indices) for axis, indices in backwards.items()})
 
 
+def overwritten(emit: Emitter, value: SSAValue, part: SSAValue, starts: Sequence[Size]) -> SSAValue:
+    """`value` with a static `part` in place of the elements from `starts` on."""
+    shape = shape_of(part.type)
+    op = tensor.InsertSliceOp.get(
+        part, value, shape, static_shape(starts), [1] * len(shape), offsets=dynamic_sizes(starts)
+    )
+    return emit.value(op)
+
+
 def spread_out(emit: Emitter, value: SSAValue, strides: Sequence[int], filler: Operand) -> SSAValue:
     """Puts the elements of `value` `strides` apart, with `filler` between them."""
     if all(stride == 1 for stride in strides):
@@ -195,6 +206,22 @@ def take(emit: Emitter, value: SSAValue, indices: Mapping[int, Array]) -> SSAVal
     return lookup(emit, value, sizes, place, *tables)
 
 
+def pad_with_own(
+    emit: Emitter,
+    value: SSAValue,
+    before: Sequence[int],
+    after: Sequence[int],
+    mode: Literal["edge", "reflect", "symmetric", "wrap"],
+) -> SSAValue:
+    """Pads a tensor with its own elements, as NumPy's `pad` does in that mode."""
+    places = {
+        axis: np.pad(np.arange(static_size(emit.size(value, axis))), ends, mode)
+        for axis, ends in enumerate(zip(before, after, strict=True))
+        if any(ends)
+    }
+    return take(emit, value, places)
+
+
 def bounded_index(emit: Emitter, index: SSAValue, size: Size) -> SSAValue:
     """Counts a negative index from the end, and clamps it so that no read leaves the tensor."""
     index = emit.convert(index, IndexType())
@@ -219,3 +246,21 @@ def gather(
 
     chosen = Indexed(indices, [*range(batch_axes), *range(axis, end)])
     return lookup(emit, value, result, place, chosen)
+
+
+def gather_nd(
+    emit: Emitter, value: SSAValue, columns: Sequence[SSAValue], batch_axes: int = 0
+) -> SSAValue:
+    """Emits `value[columns]`: each column has the indices for one axis after the batch's."""
+    outer = emit.sizes(columns[0])
+    sizes = [*outer, *emit.sizes(value)[batch_axes + len(columns) :]]
+
+    def place(emit: Emitter, *indices: SSAValue) -> list[SSAValue]:
+        limits = shape_of(value.type)[batch_axes:]
+        return [
+            *(emit.loop_index(loop) for loop in range(batch_axes)),
+            *(bounded_index(emit, i, size) for i, size in zip(indices, limits, strict=False)),
+            *(emit.loop_index(loop) for loop in range(len(outer), len(sizes))),
+        ]
+
+    return lookup(emit, value, sizes, place, *map(whole, columns))

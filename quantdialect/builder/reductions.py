@@ -1,15 +1,16 @@
 """Sums, maxima, means and softmax along axes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects import math as math_ops
-from xdsl.dialects.builtin import f32, i64
+from xdsl.dialects.builtin import f32, i8, i64
 from xdsl.ir import Attribute, SSAValue
 
+from quantdialect.builder.broadcasting import broadcasting, converted
 from quantdialect.builder.emitter import Body, Emitter, Indexed, whole
-from quantdialect.builder.movement import reshape
+from quantdialect.builder.movement import reshape, sliced, static_size
 from quantdialect.builder.scalars import Operand, is_float_type
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.support.elements import bit_width
@@ -86,6 +87,39 @@ def reduce(
     sizes = [emit.size(value, axis) for axis in kept]
     output = Indexed(emit.filled(sizes, accumulator.start, accumulator.element), kept)
     return Indexed(emit.loop([whole(value)], output, accumulator.body, rank), kept)
+
+
+def holds_of_all(
+    emit: Emitter, value: SSAValue, holds: Callable[[Emitter, SSAValue], SSAValue]
+) -> SSAValue:
+    """An i8 tensor of rank 0: 1 if `holds` of each element, or else 0."""
+
+    def body(emit: Emitter, x: SSAValue, so_far: SSAValue) -> SSAValue:
+        return emit.min(so_far, emit.convert(holds(emit, x), i8, is_signed=False))
+
+    return reduce(emit, value, range(len(shape_of(value.type))), Accumulator(i8, 1, body)).value
+
+
+def cumulative_sum(
+    emit: Emitter, value: SSAValue, axis: int, is_exclusive: bool, is_reversed: bool
+) -> SSAValue:
+    """Sums in log2(n) steps, each of which adds the tensor to itself at twice the distance."""
+    element, shape = element_of(value.type), shape_of(value.type)
+    length = static_size(shape[axis])
+
+    def shifted(value: SSAValue, distance: int) -> SSAValue:
+        kept = range(distance, length) if is_reversed else range(length - distance)
+        none = [0] * len(shape)
+        gap = [length - len(kept) if other == axis else 0 for other in range(len(shape))]
+        before, after = (none, gap) if is_reversed else (gap, none)
+        return emit.pad(sliced(emit, value, {axis: kept}), before, after, 0)
+
+    total = converted(emit, value, promoted(element))
+    if is_exclusive:
+        total = shifted(total, 1)
+    for step in range(max(length - 1, 0).bit_length()):
+        total = broadcasting(emit, Emitter.add, total, shifted(total, 1 << step))
+    return converted(emit, total, element)
 
 
 def with_unit_axes(emit: Emitter, reduced: SSAValue, axes: Sequence[int]) -> SSAValue:

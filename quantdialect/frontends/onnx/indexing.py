@@ -6,16 +6,17 @@ import numpy as np
 from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import SSAValue
 
-from quantdialect.builder.axes import squeeze
+from quantdialect.builder.axes import squeeze, unstack
 from quantdialect.builder.emitter import Emitter, Indexed, whole
 from quantdialect.builder.movement import (
     bounded_index,
     gather,
+    gather_nd,
     lookup,
+    pad_with_own,
     reshape,
     sliced,
     static_size,
-    take,
 )
 from quantdialect.builder.shapes import format_shape, merge_shapes, shape_of
 from quantdialect.frontends.onnx.node import Converter, Node
@@ -94,9 +95,7 @@ def _coordinates(node: Node, batch_axes: int) -> Node:
         raise ValueError(f"indices of shape {format_shape(own)} do not fit {format_shape(shape)}")
 
     def columns(node: Node) -> list[SSAValue]:
-        last = node.rank - 1
-        parts = (sliced(node.emit, node.input(0), {last: range(n, n + 1)}) for n in range(count))
-        return [squeeze(node.emit, part, [last]) for part in parts]
+        return unstack(node.emit, node.input(0), node.rank - 1)
 
     coordinates = node.on(*node.on(node.tensor(1)).evaluate(columns))
     for number in range(count):
@@ -105,20 +104,9 @@ def _coordinates(node: Node, batch_axes: int) -> Node:
 
 
 def _gather_nd(node: Node) -> SSAValue:
-    emit, value, batch_axes = node.emit, node.input(0), node.attribute("batch_dims", 0)
+    batch_axes = node.attribute("batch_dims", 0)
     columns = _coordinates(node, batch_axes).all_inputs()
-    outer = emit.sizes(columns[0])
-    sizes = [*outer, *emit.sizes(value)[batch_axes + len(columns) :]]
-
-    def place(emit: Emitter, *indices: SSAValue) -> list[SSAValue]:
-        limits = node.shape()[batch_axes:]
-        return [
-            *(emit.loop_index(loop) for loop in range(batch_axes)),
-            *(bounded_index(emit, i, size) for i, size in zip(indices, limits, strict=False)),
-            *(emit.loop_index(loop) for loop in range(len(outer), len(sizes))),
-        ]
-
-    return lookup(emit, value, sizes, place, *map(whole, columns))
+    return gather_nd(node.emit, node.input(0), columns, batch_axes)
 
 
 def _scatter(node: Node, places: tuple[Array, ...]) -> SSAValue:
@@ -188,14 +176,7 @@ def _pad(node: Node) -> SSAValue:
         return emit.pad(value, before, after, filler)
     if mode not in ("edge", "reflect", "wrap"):
         raise ValueError(f"mode {mode!r} is not supported")
-    places = {
-        axis: np.pad(
-            np.arange(static_size(emit.size(value, axis))), (before[axis], after[axis]), mode
-        )
-        for axis in axes
-        if before[axis] or after[axis]
-    }
-    return take(emit, value, places)
+    return pad_with_own(emit, value, before, after, mode)
 
 
 def _one_hot(node: Node) -> SSAValue:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from xdsl.dialects import cf, func
-from xdsl.dialects.builtin import TensorType, i1, i8
+from xdsl.dialects.builtin import TensorType, i1
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
@@ -15,7 +15,7 @@ from quantdialect.analysis.constants import NotConstant, value_of
 from quantdialect.builder.axes import axis_of
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import reshape
-from quantdialect.builder.reductions import Accumulator, reduce
+from quantdialect.builder.reductions import holds_of_all
 from quantdialect.builder.scalars import Operand
 from quantdialect.builder.shapes import DYNAMIC, Shape, element_of, shape_of
 from quantdialect.frontends.onnx.tensors import Computed, Constant, Tensor, is_unsigned
@@ -177,12 +177,7 @@ class Node:
         """Refuses an input unless `holds` of each element: now if it is known, or at run time."""
 
         def is_met(node: Node) -> SSAValue:
-            def body(emit: Emitter, x: SSAValue, so_far: SSAValue) -> SSAValue:
-                return emit.min(so_far, emit.convert(holds(emit, x), i8, is_signed=False))
-
-            return reduce(
-                node.emit, node.input(0), range(node.rank), Accumulator(i8, 1, body)
-            ).value
+            return holds_of_all(node.emit, node.input(0), holds)
 
         (verdict,) = self.on(self.tensor(number)).evaluate(is_met)
         if (known := verdict.array()) is None:

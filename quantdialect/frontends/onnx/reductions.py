@@ -10,9 +10,9 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from quantdialect.builder.broadcasting import broadcasting, converted, mapped
 from quantdialect.builder.emitter import Emitter, Indexed
-from quantdialect.builder.movement import sliced, static_size
 from quantdialect.builder.reductions import (
     Accumulator,
+    cumulative_sum,
     mean,
     promoted,
     reduce,
@@ -177,23 +177,9 @@ def _place_of(extremum: Reducer) -> Converter:
 
 
 def _cumulative_sum(node: Node) -> SSAValue:
-    """Sums in log2(n) steps, each of which adds the tensor to itself at twice the distance."""
-    emit, axis = node.emit, node.axis(node.known(1, "axis").item())
-    length, is_reversed = static_size(node.shape()[axis]), node.attribute("reverse", 0)
-
-    def shifted(value: SSAValue, distance: int) -> SSAValue:
-        kept = range(distance, length) if is_reversed else range(length - distance)
-        none = [0] * node.rank
-        gap = [length - len(kept) if other == axis else 0 for other in range(node.rank)]
-        before, after = (none, gap) if is_reversed else (gap, none)
-        return emit.pad(sliced(emit, value, {axis: kept}), before, after, 0)
-
-    total = converted(emit, node.input(0), promoted(node.element()))
-    if node.attribute("exclusive", 0):
-        total = shifted(total, 1)
-    for step in range(max(length - 1, 0).bit_length()):
-        total = broadcasting(emit, Emitter.add, total, shifted(total, 1 << step))
-    return converted(emit, total, node.element())
+    axis = node.axis(node.known(1, "axis").item())
+    flags = (bool(node.attribute(name, 0)) for name in ("exclusive", "reverse"))
+    return cumulative_sum(node.emit, node.input(0), axis, *flags)
 
 
 def softmax_axes(node: Node) -> Sequence[int]:

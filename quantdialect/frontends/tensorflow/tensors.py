@@ -17,6 +17,7 @@ from quantdialect.builder.broadcasting import broadcasting, converted
 from quantdialect.builder.emitter import Body, Emitter, Size
 from quantdialect.builder.reductions import Accumulator, promoted
 from quantdialect.builder.shapes import element_of, shape_of
+from quantdialect.builder.space import Margins, batch_to_space, space_to_batch
 from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.frontends.mlir.importers import Importers, Unsupported, attribute, ranked_operand
 from quantdialect.frontends.tensorflow.layers import float_operands
@@ -153,46 +154,19 @@ def _reshape(emit: Emitter, op: Operation) -> SSAValue:
     return movement.reshape(emit, ranked_operand(emit, op, 0), sizes)
 
 
-def _blocks(op: Operation, value: SSAValue) -> tuple[list[int], list[list[int]]]:
-    """The block size along each spatial axis, and what is added or cut at its two ends."""
+def _blocks(op: Operation) -> tuple[list[int], Margins]:
     blocks, ends = _integers(op, 1, "block shape"), _integers(op, 2, "margins")
-    fits = blocks.shape == (blocks.size,) and blocks.size < len(shape_of(value.type))
-    if not fits or ends.shape != (blocks.size, 2) or (blocks < 1).any() or (ends < 0).any():
-        raise ValueError(f"its block shape or its margins do not fit {value.type}")
+    if (blocks.ndim, ends.ndim) != (1, 2):
+        raise ValueError("its block shape must be a vector, and its margins a matrix")
     return blocks.tolist(), ends.tolist()
 
 
 def _space_to_batch(emit: Emitter, op: Operation) -> SSAValue:
-    """
-    Moves blocks of an image into the batch. TensorFlow writes a dilated convolution as a plain one
-    between this op and its inverse.
-    """
-    value = ranked_operand(emit, op, 0)
-    blocks, pads = _blocks(op, value)
-    count, rank = len(blocks), len(shape_of(value.type))
-    before, after = zip([0, 0], *pads, *[[0, 0]] * (rank - count - 1), strict=True)
-    value = emit.pad(value, before, after, 0)
-    batch, *sizes = emit.sizes(value)
-    steps = [movement.static_size(n) // block for n, block in zip(sizes, blocks, strict=False)]
-    split = [size for pair in zip(steps, blocks, strict=True) for size in pair]
-    value = movement.reshape(emit, value, [batch, *split, *sizes[count:]])
-    end = 2 * count + 1
-    order = [*range(2, end, 2), 0, *range(1, end, 2), *range(end, rank + count)]
-    return movement.reshape(emit, emit.transpose(value, order), [-1, *steps, *sizes[count:]])
+    return space_to_batch(emit, ranked_operand(emit, op, 0), *_blocks(op), 0)
 
 
 def _batch_to_space(emit: Emitter, op: Operation) -> SSAValue:
-    value = ranked_operand(emit, op, 0)
-    blocks, crops = _blocks(op, value)
-    count, (_, *sizes) = len(blocks), emit.sizes(value)
-    lengths = [movement.static_size(n) * block for n, block in zip(sizes, blocks, strict=False)]
-    value = movement.reshape(emit, value, [*blocks, -1, *sizes])
-    spatial = [axis for number in range(count) for axis in (count + 1 + number, number)]
-    others = range(2 * count + 1, count + 1 + len(sizes))
-    value = emit.transpose(value, [count, *spatial, *others])
-    value = movement.reshape(emit, value, [emit.size(value, 0), *lengths, *sizes[count:]])
-    kept = [range(first, n - last) for n, (first, last) in zip(lengths, crops, strict=True)]
-    return movement.sliced(emit, value, dict(enumerate(kept, 1)))
+    return batch_to_space(emit, ranked_operand(emit, op, 0), *_blocks(op))
 
 
 def _squeeze(emit: Emitter, op: Operation) -> SSAValue:

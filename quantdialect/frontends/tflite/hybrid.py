@@ -41,8 +41,7 @@ class HybridLayer:
             raise ValueError(f"it cannot multiply {input.type} by {self.weights.type}")
         self._check_weights()
         check_grid_varies_along(self.weights.type, [self.channel_axis], "weights")
-        low = reduce(emit, input, sample_axes, Accumulator.minimum(f32)._replace(start=0))
-        high = reduce(emit, input, sample_axes, Accumulator.maximum(f32)._replace(start=0))
+        low, high = _ranges(emit, input, sample_axes)
         if self.is_symmetric:
             codes = emit.elementwise(input, i8, _symmetric_code, low, high)
         else:
@@ -88,6 +87,23 @@ class HybridLayer:
         sizes = shape_of(end.type)
         _, (indices, _) = broadcast_sizes(sizes, shape_of(sums.type)[: first + len(sizes)])
         return Indexed(end, indices)
+
+
+def rounded_rows(emit: Emitter, rows: SSAValue) -> SSAValue:
+    """The real values of the asymmetric 8-bit codes that LiteRT gives each row."""
+    ends = _ranges(emit, rows, [len(shape_of(rows.type)) - 1])
+
+    def body(emit: Emitter, x: SSAValue, low: SSAValue, high: SSAValue) -> SSAValue:
+        code = emit.convert(_centered_code(emit, x, low, high), f32)
+        return emit.mul(code, emit.convert(_step(emit, low, high), f32))
+
+    return emit.elementwise(rows, f32, body, *ends)
+
+
+def _ranges(emit: Emitter, input: SSAValue, axes: Sequence[int]) -> tuple[Indexed, Indexed]:
+    """The least and the greatest value along `axes`, with zero counted in."""
+    low = reduce(emit, input, axes, Accumulator.minimum(f32)._replace(start=0))
+    return low, reduce(emit, input, axes, Accumulator.maximum(f32)._replace(start=0))
 
 
 def _reach(emit: Emitter, low: SSAValue, high: SSAValue) -> SSAValue:

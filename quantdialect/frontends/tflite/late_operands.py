@@ -22,7 +22,7 @@ from quantdialect.frontends.tflite.reader import MAX_AXIS, check_shape
 _MAX_NUMBERS = 2**10
 
 
-def _numbers(node: Node, number: int, role: str, count: int | None = None) -> list[SSAValue]:
+def numbers_of(node: Node, number: int, role: str, count: int | None = None) -> list[SSAValue]:
     """An operand's elements, as i64."""
     given = int(np.prod(node.shape(number)))
     if node.tensor(number).type not in ("INT32", "INT64") or given > _MAX_NUMBERS:
@@ -64,7 +64,7 @@ def require_sizes(
     node: Node, number: int, role: str, sizes: Sequence[int], has_wildcard: bool = False
 ) -> None:
     """Checks sizes at run time. With `has_wildcard`, one of them may be given as -1."""
-    emit, given = node.emit, _numbers(node, number, role, len(sizes))
+    emit, given = node.emit, numbers_of(node, number, role, len(sizes))
     conditions: list[SSAValue] = []
     is_spent = emit.constant(not has_wildcard, i1)
     for asked, size in zip(given, sizes, strict=True):
@@ -75,7 +75,7 @@ def require_sizes(
 
 
 def _require_axis(node: Node, number: int, rank: int, choices: Collection[int]) -> None:
-    (axis,) = _numbers(node, number, "axis", 1)
+    (axis,) = numbers_of(node, number, "axis", 1)
     _require(node, "axis", [_is_among(node.emit, _from_end(node.emit, axis, rank), choices)])
 
 
@@ -89,22 +89,31 @@ def late_expand_dims(node: Node) -> SSAValue:
     return reshape(node.emit, node.codes(0), after)
 
 
+def clamped_starts(
+    emit: Emitter, starts: Sequence[SSAValue], sizes: Sequence[int], shape: Shape
+) -> list[Size]:
+    """Moves a window of `sizes` as far as it takes to lie inside `shape`."""
+    return [
+        emit.convert(emit.clamp(start, 0, length - size), IndexType()) if size < length else 0
+        for start, size, length in zip(starts, sizes, shape, strict=True)
+    ]
+
+
 def _window(
     emit: Emitter, codes: SSAValue, starts: Sequence[SSAValue], sizes: Sequence[int]
 ) -> SSAValue:
     """A back end may run ahead of an assertion, so no read depends on one to stay in bounds."""
-    clamped: list[Size] = [
-        emit.convert(emit.clamp(start, 0, length - size), IndexType()) if size < length else 0
-        for start, size, length in zip(starts, sizes, shape_of(codes.type), strict=True)
-    ]
-    return slice_of(emit, codes, clamped, sizes)
+    return slice_of(emit, codes, clamped_starts(emit, starts, sizes, shape_of(codes.type)), sizes)
 
 
 def late_slice(node: Node) -> SSAValue:
     emit, shape, sizes = node.emit, node.shape(0), node.declared_shape(0)
     if len(sizes) != len(shape) or np.greater(sizes, shape).any():
         raise ValueError(f"it cannot take a slice of shape {sizes} from shape {list(shape)}")
-    begins, asked = _numbers(node, 1, "begin", len(shape)), _numbers(node, 2, "size", len(shape))
+    begins, asked = (
+        numbers_of(node, 1, "begin", len(shape)),
+        numbers_of(node, 2, "size", len(shape)),
+    )
     conditions: list[SSAValue] = []
     for begin, count, size, length in zip(begins, asked, sizes, shape, strict=True):
         rest = emit.sub(emit.constant(length, i64), begin)
@@ -122,7 +131,7 @@ def late_pad(node: Node, filler: Operand) -> SSAValue:
         raise ValueError(f"it cannot pad shape {list(shape)} to {sizes}")
     totals = [size - length for size, length in zip(sizes, shape, strict=True)]
     check_shape([size + total for size, total in zip(sizes, totals, strict=True)])
-    amounts = _numbers(node, 1, "paddings", 2 * len(shape))
+    amounts = numbers_of(node, 1, "paddings", 2 * len(shape))
     befores, afters = amounts[::2], amounts[1::2]
     conditions: list[SSAValue] = []
     for before, after, total in zip(befores, afters, totals, strict=True):
@@ -130,6 +139,29 @@ def late_pad(node: Node, filler: Operand) -> SSAValue:
         conditions += _is_within(emit, before, 0, total), is_whole
     _require(node, "paddings", conditions)
     return _window(emit, emit.pad(node.codes(0), totals, totals, filler), afters, sizes)
+
+
+def late_mirror_pad(node: Node, skipped: int) -> SSAValue:
+    """`skipped` is 1 if the mirror stands on the last element, or 0 if it stands after it."""
+    emit, shape, sizes = node.emit, node.shape(0), node.declared_shape(0)
+    if len(sizes) != len(shape) or np.less(sizes, shape).any() or 0 in shape:
+        raise ValueError(f"it cannot pad shape {list(shape)} to {sizes}")
+    amounts = numbers_of(node, 1, "paddings", 2 * len(shape))
+    befores, conditions = amounts[::2], list[SSAValue]()
+    for before, after, length, size in zip(befores, amounts[1::2], shape, sizes, strict=True):
+        conditions += (_is_within(emit, each, 0, length - skipped) for each in (before, after))
+        conditions.append(emit.compare("eq", emit.add(before, after), size - length))
+    _require(node, "paddings", conditions)
+    starts = [emit.convert(emit.clamp(each, 0, MAX_AXIS), IndexType()) for each in befores]
+
+    def place(emit: Emitter, axis: int) -> SSAValue:
+        index = emit.sub(emit.loop_index(axis), starts[axis])
+        index = emit.max(index, emit.sub(emit.index(skipped - 1), index))
+        index = emit.min(index, emit.sub(emit.index(2 * shape[axis] - 1 - skipped), index))
+        return emit.clamp(index, 0, shape[axis] - 1)
+
+    axes = range(len(shape))
+    return lookup(emit, node.codes(0), sizes, lambda emit: [place(emit, axis) for axis in axes])
 
 
 def late_strided_slice(node: Node) -> SSAValue:
@@ -143,7 +175,7 @@ def late_strided_slice(node: Node) -> SSAValue:
         raise ValueError(f"it cannot take a slice of shape {declared} from shape {list(shape)}")
     sizes = [declared[kept.index(axis)] if axis in kept else 1 for axis in range(len(shape))]
     begins, ends, strides = (
-        _numbers(node, number, role, len(shape))
+        numbers_of(node, number, role, len(shape))
         for number, role in enumerate(("begin", "end", "strides"), 1)
     )
     # A longer stride picks the same elements, but its multiples could wrap.
@@ -230,7 +262,7 @@ def implied_permutation(node: Node) -> list[int]:
     if sorted(before) != sorted(after) or len({*long}) != len(long):
         raise _not_implied("permutation", before, after)
     emit, rank = node.emit, len(before)
-    given = [_from_end(emit, axis, rank) for axis in _numbers(node, 1, "permutation", rank)]
+    given = [_from_end(emit, axis, rank) for axis in numbers_of(node, 1, "permutation", rank)]
     placed = [
         _any(emit, [emit.compare("eq", given[n], axis) for n in range(rank) if after[n] == size])
         for axis, size in enumerate(before)
@@ -245,7 +277,7 @@ def implied_reduced_axes(node: Node) -> list[int]:
     before, after = _shapes(node, 0)
     axes = _long_reduced_axes(node, before, after)
     emit, rank = node.emit, len(before)
-    given = [_from_end(emit, axis, rank) for axis in _numbers(node, 1, "axes")]
+    given = [_from_end(emit, axis, rank) for axis in numbers_of(node, 1, "axes")]
     conditions = [_is_within(emit, axis, 0, rank - 1) for axis in given]
     place = emit.constant(0, i64)
     for axis, size in enumerate(before):
