@@ -80,6 +80,8 @@ class Operator:
     refusal: str | None
     body: "Graph | None" = None
     """The subgraph that it runs. No other operator shares its tensors."""
+    intermediates: Sequence[FileTensor] = ()
+    """These hold no data, only the scales of values inside the kernel."""
 
 
 @dataclass(frozen=True)
@@ -321,7 +323,8 @@ class _Reader:
         refusal = refusal or newer_field(table, options)
         fields = self._fields(options)
         body = self._subgraph(fields[OPS[kind].body]) if fields and OPS[kind].body else None
-        return Operator(kind, inputs, outputs, fields, refusal, body)
+        intermediates = self._chosen(table, "Intermediates", tensors)
+        return Operator(kind, inputs, outputs, fields, refusal, body, intermediates)
 
     def _fields(self, table: Any) -> dict[str, Any]:
         options: dict[str, Any] = {}

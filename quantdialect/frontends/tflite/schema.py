@@ -25,6 +25,8 @@ OPS = {
     "TRANSPOSE_CONV": OpSchema(5, 4, "TransposeConvOptions"),
     "FULLY_CONNECTED": OpSchema(17, 3, "FullyConnectedOptions"),
     "BATCH_MATMUL": OpSchema(5, 2, "BatchMatMulOptions"),
+    "SVDF": OpSchema(4, 5, "SVDFOptions"),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": OpSchema(4, 24, "UnidirectionalSequenceLSTMOptions"),
     "AVERAGE_POOL_2D": OpSchema(3, 1, "Pool2DOptions"),
     "MAX_POOL_2D": OpSchema(3, 1, "Pool2DOptions"),
     "MEAN": OpSchema(3, 2, "ReducerOptions"),
@@ -97,7 +99,9 @@ _FIELD_COUNTS = {
     "SqueezeOptions": 1,
     "StridedSliceOptions": 6,
     "SubOptions": 2,
+    "SVDFOptions": 3,
     "TransposeConvOptions": 5,
+    "UnidirectionalSequenceLSTMOptions": 6,
     "UnpackOptions": 2,
     "VarHandleOptions": 2,
 }
