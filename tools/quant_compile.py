@@ -49,8 +49,9 @@ def _compile_file(options: argparse.Namespace) -> int:
 
 
 def _summary(footprint: Footprint) -> str:
+    state = f"state {footprint.state_bytes}, " if footprint.state_bytes else ""
     lines = [
-        f"RAM: {footprint.ram_bytes} bytes (arena {footprint.arena_bytes}, "
+        f"RAM: {footprint.ram_bytes} bytes (arena {footprint.arena_bytes}, {state}"
         f"inputs {footprint.input_bytes}, outputs {footprint.output_bytes})",
         f"constants: {footprint.constant_bytes} bytes",
     ]

@@ -12,7 +12,7 @@ from quantdialect.support.diagnostics import describe_location, location_name, o
 
 class LayerNames:
     def __init__(self, entry: func.FuncOp, input_names: list[str]):
-        self._inputs = dict(zip(entry.args, input_names, strict=True))
+        self._inputs = dict(zip(entry.args, input_names, strict=False))
         self._flows: dict[Block, Dataflow] = {}
 
     def of(self, op: Operation) -> str:

@@ -17,6 +17,7 @@ from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.casts import storage_of
+from quantdialect.dialect.state import without_state
 from quantdialect.dialect.types import StoredType
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.execution.bytecode import compile_bytecode
@@ -45,10 +46,11 @@ class Footprint:
     constant_bytes: int
     peak_layers: tuple[str, ...]
     """The layers of the function during which the arena is fullest."""
+    state_bytes: int = 0
 
     @property
     def ram_bytes(self) -> int:
-        return self.arena_bytes + self.input_bytes + self.output_bytes
+        return self.arena_bytes + self.state_bytes + self.input_bytes + self.output_bytes
 
 
 def compile_model(
@@ -121,10 +123,10 @@ def _check_header_is_ours(path: str) -> None:
 
 def _as_c(entry: Entry, prefix: str) -> tuple[SourceFile, str, Footprint]:
     function = entry.function
-    types = dict(zip(entry.input_names, function.function_type.inputs, strict=True))
+    types = dict(zip(entry.input_names, function.function_type.inputs, strict=False))
     if flags := shape_flags(types):
         raise op_error(function, f"has dynamic sizes, which C cannot take; fix them with {flags}")
-    interface = Interface(prefix, _inputs(entry), _outputs(entry))
+    interface = Interface(prefix, _inputs(entry), _outputs(entry), bool(entry.state))
     externs = externs_of(prefix, entry.declarations)
     entry.lower(partial(_drop_old_weights, function))
     unsigned = [port.is_unsigned for port in interface.outputs]
@@ -133,16 +135,19 @@ def _as_c(entry: Entry, prefix: str) -> tuple[SourceFile, str, Footprint]:
     source = SourceFile(procedure, arena, interface, externs)
     # C has no empty arrays.
     arena_bytes = max(arena.bytes, 1)
-    shapes = [*(shape_of(argument.type) for argument in function.args), *result_shapes]
+    state_bytes = max(source.state.bytes, 1) if entry.state else 0
+    shapes = [*map(shape_of, types.values()), *result_shapes]
     footprint = Footprint(
         arena_bytes,
         sum(buffer.bytes for buffer in procedure.inputs),
         sum(buffer.bytes for buffer in procedure.outputs),
         source.constant_bytes,
         arena.peak.names if arena.peak else (),
+        state_bytes,
     )
     wanted = (line for extern in externs.values() for line in extern.header_lines())
-    return source, interface.header(shapes, arena_bytes, source.checks, wanted), footprint
+    header = interface.header(shapes, arena_bytes, state_bytes, source.checks, wanted)
+    return source, header, footprint
 
 
 def _drop_old_weights(function: func.FuncOp) -> None:
@@ -159,7 +164,7 @@ def _inputs(entry: Entry) -> list[Port]:
     }
     return [
         _port(entry.input_names[number], value, _as_first_read(value), number in marked)
-        for number, value in enumerate(entry.function.args)
+        for number, value in enumerate(without_state(entry.function.args, entry.state))
     ]
 
 
@@ -168,7 +173,7 @@ def _outputs(entry: Entry) -> list[Port]:
     names = dict(enumerate(result_names(entry.function)))
     return [
         _port(names.get(number), value, _as_last_made(value), entry.unsigned[number])
-        for number, value in enumerate(end.operands)
+        for number, value in enumerate(without_state([*end.operands], entry.state))
     ]
 
 

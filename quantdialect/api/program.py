@@ -13,6 +13,7 @@ from quantdialect.execution.options import Options
 from quantdialect.execution.reading import Path
 from quantdialect.execution.signature import Signature, bind
 from quantdialect.execution.specializations import Specializations
+from quantdialect.execution.stream import Stream
 from quantdialect.frontends.formats import model_format
 from quantdialect.frontends.marks import Shapes, unaliased
 from quantdialect.support.arrays import Array
@@ -58,12 +59,13 @@ class Program:
             versions = Specializations(path, format, runner, options)
             self._signature, self._latest = versions.signature, versions.only
             self._versions = None if versions.only else versions
-            return
-        if is_bytecode(path):
+        elif is_bytecode(path):
             self._latest = _saved(path, runner, options)
+            self._signature = self._latest.signature
         else:
             self._latest = runner.compiled(lowered(source, options))
-        self._signature = self._latest.signature
+            self._signature = self._latest.signature
+        self._stream = Stream(self._signature.initial_state)
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -114,8 +116,12 @@ class Program:
             self._latest = version = self._versions.for_shapes(_shapes_of(arrays))
         assert version is not None
         if version.check_shapes:
-            version.check_shapes(_shapes_of(arrays))
-        return version.signature.from_engine(version.run(arrays), arrays)
+            version.check_shapes(_shapes_of([*arrays, *self._stream.values]))
+        return version.signature.from_engine(self._stream.call(version.run, arrays), arrays)
+
+    def reset(self) -> None:
+        """Puts the model's state, if it has any, back to its initial values."""
+        self._stream.reset()
 
     def _with_results(self) -> Signature:
         if not self._versions or not (cause := self._versions.needs_fixed_sizes):

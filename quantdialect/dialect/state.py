@@ -6,8 +6,8 @@ last results, in the same order. Both carry its name, and the argument also its 
 value is in the storage type, so the marks hold from import to the end of lowering.
 """
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence, Sized
+from typing import NamedTuple, TypeVar
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import (
@@ -26,6 +26,8 @@ from quantdialect.support.diagnostics import blame
 from quantdialect.text.dense import dense_from_array, dense_to_array
 
 _NAME, _INITIAL = "state.name", "state.initial"
+
+_T = TypeVar("_T")
 
 
 class StateVariable(NamedTuple):
@@ -76,6 +78,11 @@ def state_of(function: func.FuncOp) -> list[StateVariable]:
                 raise ValueError(f"'{name}' needs a '{_INITIAL}' that is a dense {stored}")
             variables.append(StateVariable(name, values))
     return variables
+
+
+def without_state(ports: Sequence[_T], state: Sized) -> list[_T]:
+    """Leaves the state's entries out of a list that has one for each argument, or each result."""
+    return [*ports[: len(ports) - len(state)]]
 
 
 def _padded(marks: Iterable[DictionaryAttr] | None, count: int) -> list[DictionaryAttr]:

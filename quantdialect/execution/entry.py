@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from xdsl.dialects import func, tensor
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
@@ -16,6 +16,8 @@ from quantdialect.builder.structured import may_write_part
 from quantdialect.builder.values import all_ops, defining_op
 from quantdialect.dialect import PackOp, QuantizeOp, StorageCastOp
 from quantdialect.dialect.binding import Binding
+from quantdialect.dialect.casts import storage_of
+from quantdialect.dialect.state import state_of, without_state
 from quantdialect.dialect.types import StoredType
 from quantdialect.execution.options import DEFAULTS, Options
 from quantdialect.execution.pipeline import pipeline
@@ -34,6 +36,7 @@ from quantdialect.passes.importing import import_everything
 from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import op_error
 from quantdialect.support.elements import optional_dtype
+from quantdialect.text.dense import dense_from_array
 
 
 class Entry:
@@ -64,10 +67,12 @@ class Entry:
             # Importing turns variables into inputs of other types.
             fix_shapes(self.function, options.shapes)
         self._apply(pipeline(options).interface)
-        self.input_names = input_names(self.function)
+        self.state = state_of(self.function)
+        """What its last arguments and results are. The names and signs below leave them out."""
+        self.input_names = without_state(input_names(self.function), self.state)
         self.input_aliases = aliases_of(self.function.arg_attrs, self.input_names)
-        self.input_signs = input_signs(self.function)
-        self.unsigned = _unsigned_results(self.function)
+        self.input_signs = without_state(input_signs(self.function), self.state)
+        self.unsigned = without_state(_unsigned_results(self.function), self.state)
         self.declarations = {n: f.clone() for n, f in self.functions.items() if f.is_declaration}
         """The functions without a body, with the types that lowering will strip."""
 
@@ -99,11 +104,15 @@ class Entry:
 
     @property
     def signature(self) -> Signature:
-        name, type = self.function.sym_name.data, self.function.function_type
+        name, whole = self.function.sym_name.data, self.function.function_type
+        inputs, outputs = (without_state(t.data, self.state) for t in (whole.inputs, whole.outputs))
+        type = FunctionType.from_lists(inputs, outputs)
+        held = zip(self.state, whole.inputs.data[len(inputs) :], strict=True)
+        state = tuple(dense_from_array(v.initial, element_of(storage_of(t))) for v, t in held)
         results = result_names(self.function)
         aliases = self.input_aliases, aliases_of(self.function.res_attrs, results)
         return Signature(
-            name, type, self.input_names, results, self.unsigned, self.input_signs, *aliases
+            name, type, self.input_names, results, self.unsigned, self.input_signs, *aliases, state
         )
 
     def checked_arguments(self, given: Sequence[Any]) -> list[Array]:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import FunctionType, IntegerType
+from xdsl.ir import Attribute
 from xdsl.parser import Parser
 
 from quantdialect.builder.shapes import Shape, element_of, is_static, shape_of
@@ -16,6 +17,7 @@ from quantdialect.frontends.marks import unaliased
 from quantdialect.support.arrays import Array, DType
 from quantdialect.support.diagnostics import QuantError, shorten
 from quantdialect.support.elements import bit_width, dtype_of
+from quantdialect.text.dense import dense_to_array
 
 _T = TypeVar("_T")
 _LATER_FIELDS = ("input_signs", "input_aliases", "result_aliases")
@@ -47,6 +49,7 @@ def _listed(names: Sequence[str]) -> str:
 class Signature:
     name: str
     type: FunctionType
+    """Without the state."""
     input_names: Sequence[str]
     result_names: Sequence[str]
     """Empty if the producer gave none."""
@@ -57,6 +60,8 @@ class Signature:
     input_aliases: Mapping[str, str] = field(default_factory=dict[str, str])
     """From the names in a TFLite signature to those in `input_names`."""
     result_aliases: Mapping[str, str] = field(default_factory=dict[str, str])
+    state: Sequence[Attribute] = ()
+    """The initial value of each variable. An engine takes and gives them after the others."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -68,6 +73,7 @@ class Signature:
             "input_signs": self.input_signs,
             "input_aliases": self.input_aliases,
             "result_aliases": self.result_aliases,
+            "state": [str(initial) for initial in self.state],
         }
 
     @staticmethod
@@ -76,15 +82,22 @@ class Signature:
         names = fields["input_names"], fields["result_names"]
         # Files from 0.1.0 lack these.
         later = {key: fields[key] for key in _LATER_FIELDS if key in fields}
-        return Signature(fields["name"], type, *names, fields["unsigned"], **later)
+        state = tuple(Parser(Context(), text).parse_attribute() for text in fields.get("state", ()))
+        return Signature(fields["name"], type, *names, fields["unsigned"], **later, state=state)
 
     @cached_property
     def is_static(self) -> bool:
         return all(map(is_static, self.type.inputs))
 
     @cached_property
+    def initial_state(self) -> list[Array]:
+        return [array for array in map(dense_to_array, self.state) if array is not None]
+
+    @cached_property
     def result_dtypes(self) -> list[DType]:
-        return [dtype_of(element_of(type)) for type in self.type.outputs]
+        """Of all that an engine gives."""
+        dtypes = [dtype_of(element_of(type)) for type in self.type.outputs]
+        return dtypes + [array.dtype for array in self.initial_state]
 
     def to_engine(self, given: Sequence[Any]) -> list[Array]:
         if len(given) != (count := len(self.input_names)):

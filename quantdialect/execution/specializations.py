@@ -133,7 +133,8 @@ class Specializations:
             self._tidy()
         try:
             if self._general.check_shapes:
-                self._general.check_shapes(shapes)
+                state = (array.shape for array in self.signature.initial_state)
+                self._general.check_shapes((*shapes, *state))
         except QuantError:
             # A dynamic size never stretches, where a fixed size of 1 does.
             return None

@@ -162,9 +162,12 @@ def _by_place(inputs: Sized) -> list[str]:
 
 
 def result_names(function: func.FuncOp) -> list[str]:
-    """The producer's names, if each result has one of its own."""
+    """The producer's names, if each result has one of its own. State needs none."""
+    from quantdialect.dialect.state import state_of, without_state
+
     names = dict.fromkeys(filter(None, map(marked_name, function.res_attrs or ())))
-    return list(names) if len(names) == len(function.function_type.outputs) else []
+    results = without_state(function.function_type.outputs.data, state_of(function))
+    return list(names) if len(names) == len(results) else []
 
 
 def checked_shapes(shapes: Mapping[str, Any] | None) -> dict[str, list[int]]:

@@ -70,7 +70,7 @@ class _Lifetimes:
 
 def plan_arena(procedure: Procedure) -> Arena:
     lifetimes = _Lifetimes(procedure.steps)
-    outside = {*procedure.inputs, *procedure.outputs}
+    outside = {*procedure.inputs, *procedure.outputs, *procedure.state}
     buffers = [buffer for buffer in lifetimes.first if buffer not in outside]
     changes = [0] * (len(lifetimes.moments) + 1)
     for buffer in buffers:
@@ -89,6 +89,14 @@ def plan_arena(procedure: Procedure) -> Arena:
     peak = max(layers, key=lambda pair: pair[0], default=(0, None))[1]
     alignment = max((buffer.dtype.itemsize for buffer in buffers), default=1)
     return Arena(offsets, alignment, peak if isinstance(peak, LoopNest) else None)
+
+
+def plan_state(procedure: Procedure) -> Arena:
+    """Places the state's buffers one after another, the widest elements first."""
+    buffers = sorted(procedure.state, key=lambda buffer: -buffer.dtype.itemsize)
+    starts = accumulate((buffer.bytes for buffer in buffers), initial=0)
+    alignment = buffers[0].dtype.itemsize if buffers else 1
+    return Arena(dict(zip(buffers, starts, strict=False)), alignment, None)
 
 
 def _neighbours(

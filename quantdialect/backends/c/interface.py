@@ -48,6 +48,7 @@ class Interface:
     prefix: str
     inputs: Sequence[Port]
     outputs: Sequence[Port]
+    has_state: bool = False
 
     @cached_property
     def parameters(self) -> dict[str, Port]:
@@ -59,16 +60,26 @@ class Interface:
             f"{'const ' if name.startswith('input') else ''}{c_type(port.dtype)} *{name}"
             for name, port in self.parameters.items()
         ]
+        declared += ["void *state"] * self.has_state
         return f"int {self.prefix}_run({', '.join([*declared, 'void *arena'])})"
 
     @property
+    def reset_signature(self) -> str:
+        return f"void {self.prefix}_reset(void *state)"
+
+    @property
     def declaration(self) -> str:
-        return f'#ifdef __cplusplus\nextern "C"\n#endif\n{self.signature};'
+        return _declared(self.signature)
+
+    @property
+    def reset_declaration(self) -> str:
+        return _declared(self.reset_signature)
 
     def header(
         self,
         shapes: Sequence[Shape],
         arena_bytes: int,
+        state_bytes: int,
         checks: Sequence[str],
         externs: Iterable[str],
     ) -> str:
@@ -82,6 +93,7 @@ class Interface:
             "/* Scratch memory, at any alignment. It holds nothing between calls. */",
             f"#define {macro}_ARENA_BYTES {arena_bytes}",
             "",
+            *(self._state_lines(state_bytes) if self.has_state else ()),
             "/* Arrays are in row-major order, and no output may overlap another argument. */",
             *_status_comment(checks),
             self.declaration,
@@ -90,6 +102,17 @@ class Interface:
             "#endif",
         ]
         return "\n".join(lines) + "\n"
+
+    def _state_lines(self, state_bytes: int) -> Iterator[str]:
+        yield "/* What the model remembers between calls, at any alignment: one for each stream."
+        yield " * A call that fails leaves it as it was. */"
+        yield from (f"#define {self.prefix.upper()}_STATE_BYTES {state_bytes}", "")
+        yield "/* Starts a stream. Call it before the first run. */"
+        yield from (self.reset_declaration, "")
+
+
+def _declared(signature: str) -> str:
+    return f'#ifdef __cplusplus\nextern "C"\n#endif\n{signature};'
 
 
 def numbered(inputs: Sequence[Port], outputs: Sequence[Port]) -> dict[str, Port]:

@@ -15,12 +15,14 @@ from quantdialect.backends.c.fusion import Tensors
 from quantdialect.backends.c.linalg_ops import constant_of, structured_results
 from quantdialect.backends.c.memory import Buffer
 from quantdialect.backends.c.scalars import is_scalar_op, scalar_op
+from quantdialect.backends.c.state import renew, reset_steps
 from quantdialect.backends.c.steps import Branch, Procedure, Repeat, drop_unread_layers
 from quantdialect.backends.c.tensor_ops import tensor_result
 from quantdialect.backends.c.tensors import LazyTensor, in_memory, new_buffer, splat
 from quantdialect.builder.scalars import is_division
 from quantdialect.builder.shapes import element_of, format_shape, shape_of
 from quantdialect.builder.structured import Structured
+from quantdialect.dialect.state import state_of, without_state
 from quantdialect.support.diagnostics import blame, op_error
 from quantdialect.support.elements import bit_width
 
@@ -38,10 +40,11 @@ def read_function(
     """The procedure and its results' shapes. `unsigned` tells which results are unsigned."""
     if _inlined_size(function, functions, {}) > MAX_OPS:
         raise op_error(function, f"{_FAILED}: with its calls inlined, it has over {MAX_OPS:,} ops")
-    reader = _Reader(function, functions, externs)
+    reader, state = _Reader(function, functions, externs), state_of(function)
     with blame(function, _FAILED):
         inputs = [received(shape_of(x.type), element_of(x.type)) for x in function.args]
         results = reader.region(function.body, [tensor for _, tensor in inputs])
+        results, following = without_state(results, state), results[len(unsigned) :]
         taken = {buffer for buffer, _ in inputs}
         outputs: list[Buffer] = []
         for result, is_unsigned in zip(results, unsigned, strict=True):
@@ -52,7 +55,11 @@ def read_function(
                 reader.known.write(result, buffer)
             taken.add(buffer)
             outputs.append(buffer)
-    procedure = Procedure([buffer for buffer, _ in inputs], outputs, reader.known.steps)
+        given = without_state([buffer for buffer, _ in inputs], state)
+        kept = [buffer for buffer, _ in inputs[len(given) :]]
+        renew(reader.known, state, kept, following)
+        reset = reset_steps(reader.known, state, inputs[len(given) :])
+    procedure = Procedure(given, outputs, reader.known.steps, kept, reset)
     drop_unread_layers(procedure)
     return procedure, [result.shape for result in results]
 

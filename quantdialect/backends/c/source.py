@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from quantdialect.backends.c.arena import Arena
+from quantdialect.backends.c.arena import Arena, plan_state
 from quantdialect.backends.c.expressions import DataExpr, Expr, c_type, nodes, spell
 from quantdialect.backends.c.externs import Extern
 from quantdialect.backends.c.float_guards import FLOAT_COMPLAINT, FLOAT_PREAMBLE, FLOAT_PROBE
@@ -28,6 +28,9 @@ from quantdialect.backends.c.steps import (
     walk,
 )
 from quantdialect.support.arrays import Array, DType
+
+_BASES = {"arena": "base", "state": "kept"}
+"""For each block of the caller's memory, the name of its first aligned address."""
 
 _WIDTH = 100
 _ROWS_AT_ONCE = 1024
@@ -79,16 +82,18 @@ class SourceFile:
         self.checks: list[str] = []
         """What each status from 1 up means, as the text of a comment."""
         self._procedure = procedure
-        self._arena = arena
+        self.state = plan_state(procedure)
+        self._areas = {"arena": arena, "state": self.state}
         self._interface = interface
         self._parameters = dict(
             zip((*procedure.inputs, *procedure.outputs), interface.parameters, strict=True)
         )
-        self._unused = dict.fromkeys([*interface.parameters, "arena"])
+        self._used: set[str] = set()
         self._tables: dict[tuple[DType, bytes], str] = {}
         self._calls: dict[LoopNest | Call, str] = {}
         self._nodes: list[Expr] = []
         self._sections: list[str | tuple[str, ConstantBuffer]] = []
+        reset = [self._reset()] if interface.has_state else []
         for number, layer in enumerate(layers_of(procedure.steps), 1):
             self._add_layer(layer, f"layer{number}")
         calls = (step for step in walk(procedure.steps) if isinstance(step, Call))
@@ -99,11 +104,13 @@ class SourceFile:
         self._sections = [
             f"{ORIGIN}\n{_PREAMBLE}",
             *([FLOAT_PREAMBLE] if has_floats else []),
+            *([interface.reset_declaration] if interface.has_state else []),
             interface.declaration,
             *(extern.prototype for extern in externs.values()),
             *helpers_for({node.template for node in self._nodes}),
             *self._sections,
             *([FLOAT_PROBE] if rounds else []),
+            *reset,
             self._entry_point(rounds),
         ]
 
@@ -160,24 +167,40 @@ class SourceFile:
         return self._tables[key]
 
     def _pointer(self, buffer: Buffer, type: str, is_cast: bool = False) -> str:
-        name = self._parameters.get(buffer, "arena")
-        self._unused.pop(name, None)
-        if name == "arena":
-            return f"({type})(base + {self._arena.offsets[buffer]})"
+        name = self._parameters.get(buffer, "state" if buffer in self.state.offsets else "arena")
+        self._used.add(name)
+        if name in _BASES:
+            return f"({type})({_BASES[name]} + {self._areas[name].offsets[buffer]})"
         is_same = self._interface.parameters[name].dtype == buffer.dtype
         return name if is_same and not is_cast else f"({type}){name}"
+
+    def _reset(self) -> str:
+        for number, layer in enumerate(layers_of(steps := self._procedure.reset), 1):
+            self._add_layer(layer, f"initial{number}")
+        text = self._function(
+            self._interface.reset_signature, ["state"], [*self._statements(steps)]
+        )
+        self._used.clear()
+        return text
 
     def _entry_point(self, rounds: bool) -> str:
         statements = [*self._statements(self._procedure.steps), "return 0;"]
         if rounds:
             statements.insert(0, self._failing_unless("floats_are_exact()", FLOAT_COMPLAINT))
-        lines = [f"(void){name};" for name in self._unused]
-        if "arena" not in self._unused:
-            mask = self._arena.alignment - 1
-            to_aligned = f" + ((0 - (uintptr_t)arena) & {mask})" if mask else ""
-            lines.insert(0, f"unsigned char *const base = (unsigned char *)arena{to_aligned};")
+        names = [*self._interface.parameters, *["state"] * self._interface.has_state, "arena"]
+        return self._function(self._interface.signature, names, statements)
+
+    def _function(self, signature: str, names: Sequence[str], statements: Sequence[str]) -> str:
+        """A public function with these parameters, of which `_used` has those that it needs."""
+        lines = [self._base(name) for name in names if name in _BASES and name in self._used]
+        lines += [f"(void){name};" for name in names if name not in self._used]
         body = textwrap.indent("\n".join([*lines, *statements]), "  ")
-        return f"{self._interface.signature} {{\n{body}\n}}"
+        return f"{signature} {{\n{body}\n}}"
+
+    def _base(self, area: str) -> str:
+        mask = self._areas[area].alignment - 1
+        to_aligned = f" + ((0 - (uintptr_t){area}) & {mask})" if mask else ""
+        return f"unsigned char *const {_BASES[area]} = (unsigned char *){area}{to_aligned};"
 
     def _failing_unless(self, condition: str, meaning: str) -> str:
         self.checks.append(meaning)

@@ -70,6 +70,10 @@ class Procedure:
     inputs: Sequence[Buffer]
     outputs: Sequence[Buffer]
     steps: list[Step]
+    state: Sequence[Buffer] = ()
+    """The buffers that outlive a call."""
+    reset: Sequence[Step] = ()
+    """What gives them their initial values."""
 
 
 def inner_steps(step: Step) -> tuple[list[Step], ...]:
@@ -100,7 +104,7 @@ def drop_unread_layers(procedure: Procedure) -> None:
         writers.setdefault(layer.target, []).append(layer)
     controls = [step for step in everything if not isinstance(step, LoopNest)]
     needed: set[Step] = set(controls)
-    pending = [*procedure.outputs]
+    pending = [*procedure.outputs, *procedure.state]
     for step in controls:
         pending += step.sources if isinstance(step, Call) else [step.condition]
     while pending:
