@@ -12,6 +12,7 @@ from quantdialect.semantics.runtimes.runtime import (
     CalibrationLimits,
     OnnxRules,
     Runtime,
+    TfliteOperator,
     TfliteRules,
 )
 from quantdialect.semantics.runtimes.tflite_fixed_point import (
@@ -22,6 +23,7 @@ from quantdialect.semantics.runtimes.tflite_fixed_point import (
     times,
 )
 from quantdialect.semantics.runtimes.tflite_micro import TfliteMicro
+from quantdialect.semantics.runtimes.xnnpack import Xnnpack
 from quantdialect.support.runtime_registry import runtime_names
 
 __all__ = [
@@ -41,7 +43,9 @@ __all__ = [
     "Taps",
     "Target",
     "TfliteMicro",
+    "TfliteOperator",
     "TfliteRules",
+    "Xnnpack",
     "apply_scale",
     "multiply",
     "runtime_names",

@@ -110,9 +110,8 @@ def run_on(runtime, data, arguments, results=1):
             interpreter.set_input(argument, number)
         interpreter.invoke()
         return [interpreter.get_output(number).copy() for number in range(results)]
-    interpreter = litert.Interpreter(
-        model_content=data, experimental_op_resolver_type=litert.OpResolverType.BUILTIN_REF
-    )
+    kernels = litert.OpResolverType["AUTO" if runtime == "xnnpack" else "BUILTIN_REF"]
+    interpreter = litert.Interpreter(model_content=data, experimental_op_resolver_type=kernels)
     inputs = [details["index"] for details in interpreter.get_input_details()]
     for index, argument in zip(inputs, arguments, strict=True):
         interpreter.resize_tensor_input(index, argument.shape)

@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 from quantdialect.analysis.constants import constant_codes
 from quantdialect.analysis.moves import Move
 from quantdialect.builder.editing import erase_dead_ops
-from quantdialect.builder.shapes import element_of
+from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.builder.values import all_ops, constant_value, defining_op, live_ops
 from quantdialect.dialect import QuantizeCastOp, QuantizeOp, qnn
 from quantdialect.dialect.binding import (
@@ -26,7 +26,7 @@ from quantdialect.passes.qnn_forming.rescaling import lowering_problem
 from quantdialect.semantics.runtimes.arithmetic import product_problem
 from quantdialect.semantics.runtimes.runtime import Runtime
 from quantdialect.support.diagnostics import location_name, op_error, warn
-from quantdialect.support.runtime_registry import BUILT_IN, LITERT, TFLITE_MICRO
+from quantdialect.support.runtime_registry import LITERT, ONNXRUNTIME, TFLITE_MICRO
 
 _REREAD = "give {} the model that it came from"
 
@@ -105,6 +105,12 @@ class InexactLayers:
         for op in live_ops(self._module, RescalingOp):
             if op.runtime is None and op not in self._given:
                 self._note(op, self._missing_kernel(op))
+        # Only now, since a quantizer that became part of a layer is no kernel of its own.
+        for op in _run_time_quantizers(self._module):
+            try:
+                self._follow_kernel(op)
+            except ValueError as cause:
+                self._note(op, str(cause))
         self.note_marks()
         floats = "it stays in floats, since {}"
         for op in float_products(self._module):
@@ -116,13 +122,20 @@ class InexactLayers:
                 cause = next(causes, "no integer kernel computes it")
                 self._causes.setdefault(layer[0], floats.format(cause))
 
+    def _follow_kernel(self, op: QuantizeCastOp | QuantizeOp) -> None:
+        type = element_of(op.result.type)
+        if not isinstance(op, QuantizeCastOp) or not isinstance(type, UniformType):
+            return
+        if kernel := self._arithmetic.quantize_kernel(type, shape_of(op.input.type)):
+            op.kernel, op.inverse_scale, op.precision = StringAttr(kernel.value), None, None
+
     def _missing_kernel(self, op: RescalingOp) -> str:
         problem = None if isinstance(op, qnn.WeightedSumOp) else self._kernel_problem(op)
         return problem or "no kernel sums tensors with such real factors or offsets"
 
     def _imported_problem(self, op: RescalingOp) -> str | None:
         """Says why the runtime cannot compute an op on which a frontend has named it."""
-        if self._runtime in BUILT_IN:
+        if self._runtime in (TFLITE_MICRO, LITERT, ONNXRUNTIME):
             # The frontends check their products, and lowering refuses the rest without a trial.
             return self._kernel_problem(op) if self._approximate else None
         return product_problem(self._arithmetic, op) or self._kernel_problem(op)

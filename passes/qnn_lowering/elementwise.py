@@ -9,6 +9,8 @@ from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.qnn import AddOp, LookupOp, MulOp, RequantizeOp, SubOp, WeightedSumOp
+from quantdialect.dialect.qnn.products import ProductOp
+from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.passes.qnn_lowering.operands import (
     Lowering,
     arithmetic_of,
@@ -24,7 +26,10 @@ def lower_requantize(lowering: Lowering, op: RequantizeOp) -> SSAValue:
     def formula(emit: FormulaEmitter, x: Codes) -> SSAValue:
         return arithmetic_of(op).requantize(emit, x, target_of(op), op.kernel)
 
-    return each(lowering.emit, formula, lowering.codes(op.input))
+    x = replace(lowering.codes(op.input), shape=shape_of(op.input.type))
+    if isinstance(sums := op.input.owner, ProductOp):
+        x = replace(x, factors=(grids_of(sums.operands[0].type), grids_of(sums.operands[1].type)))
+    return each(lowering.emit, formula, x)
 
 
 def lower_binary(lowering: Lowering, op: AddOp | SubOp | MulOp) -> SSAValue:
@@ -35,6 +40,9 @@ def lower_binary(lowering: Lowering, op: AddOp | SubOp | MulOp) -> SSAValue:
         return method(emit, a, b, target_of(op))
 
     a, b = op.operands
+    if a is b:
+        # A runtime may have another kernel for a square, so the formula gets one operand twice.
+        return each(lowering.emit, lambda emit, x: formula(emit, x, x), lowering.codes(a))
     if isinstance(op, AddOp) and arithmetic.exchanges_addends(shape_of(a.type), shape_of(b.type)):
         a, b = b, a
     return each(lowering.emit, formula, lowering.codes(a), lowering.codes(b))

@@ -17,10 +17,12 @@ from quantdialect.dialect.uniform import UniformType
 from quantdialect.params import Rounding
 from quantdialect.params.floats import round_to
 from quantdialect.params.promotion import compute_type
+from quantdialect.params.rounding import Kernel
 from quantdialect.passes.quant_lowering.ranks import ranked
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.semantics import affine
 from quantdialect.semantics.affine import Grid
+from quantdialect.semantics.vectors import is_left_over
 from quantdialect.support.elements import dtype_of, float_type_of
 from quantdialect.text.dense import dense_to_array
 
@@ -79,11 +81,16 @@ def quantizer(
     def body(
         emit: Emitter, x: SSAValue, scale: SSAValue, zero: SSAValue | None, inverse: SSAValue | None
     ) -> SSAValue:
-        grid = Grid(quantized.storage, compute, scale, zero, kernel, inverse)
+        is_last = None
+        if kernel == Kernel.RECIPROCAL_IN_EIGHTS:
+            is_last = is_left_over(emit, shape_of(op.input.type), 8)
+        grid = Grid(quantized.storage, compute, scale, zero, kernel, inverse, is_last)
         return formula(emit, x, grid, mode, add_first)
 
     tables = _tables(quantized, expressed if kernel else op.precision or compute, compute)
     inverses = None if op.inverse_scale is None else dense_to_array(op.inverse_scale)
+    if kernel in (Kernel.RECIPROCAL, Kernel.RECIPROCAL_IN_EIGHTS):
+        inverses = 1 / tables[0].values
     return CastFormula(body, *tables, None if inverses is None else Table(inverses, expressed))
 
 

@@ -20,7 +20,9 @@ from quantdialect.dialect import (
     UniformQuantizedPerAxisType,
     UniformQuantizedType,
 )
+from quantdialect.dialect.casts import kernel_of
 from quantdialect.dialect.uniform import UniformType, uniform_type
+from quantdialect.params.rounding import Kernel
 from quantdialect.rewriting.casts import codes_of, repeated
 from quantdialect.rewriting.sizes import measure_further_up
 
@@ -88,6 +90,9 @@ def quantize_before(
     """Emits `move(qcast(x))` for `qcast(move(x))`, if a type can do that. `note` gets each cast."""
     after, inverse = element_of(op.result.type), {new: old for old, new in move.axis_map.items()}
     if not isinstance(after, UniformType) or not (before := _retyped(after, inverse)):
+        return None
+    if kernel_of(op) == Kernel.RECIPROCAL_IN_EIGHTS:
+        # It rounds by an element's place.
         return None
     # A producer's kernel may round the zero point itself.
     padding = None if op.kernel else _code_of_padding(move.op, before)

@@ -81,9 +81,9 @@ def mark_inexact(op: Operation, cause: str, *runtimes: str) -> None:
     op.attributes[_INEXACT] = DictionaryAttr(causes | _causes(op))
 
 
-def mark_exact_only(op: Operation, cause: str, runtime: str) -> None:
-    """Notes that `op` gives the bits of `runtime` alone, whichever others are added later."""
-    causes = {runtime: UnitAttr(), _OTHERS: StringAttr(cause)}
+def mark_exact_only(op: Operation, cause: str, *runtimes: str) -> None:
+    """Notes that `op` gives the bits of `runtimes` alone, whichever others are added later."""
+    causes = {**dict.fromkeys(runtimes, UnitAttr()), _OTHERS: StringAttr(cause)}
     op.attributes[_INEXACT] = DictionaryAttr(causes | _causes(op))
 
 

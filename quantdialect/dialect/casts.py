@@ -69,7 +69,7 @@ class QuantizeCastOp(RoundingOp):
     add_before_rounding = opt_attr_def(BoolAttr)
     """StableHLO's order: `round(x / scale + zero_point)`."""
     kernel = opt_attr_def(StringAttr)
-    """The producer's `Kernel` whose steps this follows, each in the expressed type."""
+    """The `Kernel` whose steps this follows, each in the expressed type."""
     inverse_scale = opt_attr_def(DenseIntOrFPElementsAttr)
     """For each scale, what TensorFlow's kernel multiplies by. It is not always `1 / scale`."""
     keeps_floats = opt_attr_def(BoolAttr)
@@ -117,9 +117,11 @@ class QuantizeCastOp(RoundingOp):
         kernel = kernel_of(self)
         if kernel and (self.precision or quantized.storage.float_format):
             raise VerifyException("cannot follow a 'kernel' with a 'precision' or float storage")
+        if kernel == Kernel.RECIPROCAL_IN_EIGHTS and quantized.blocks():
+            raise VerifyException(f"needs one scale for the kernel '{kernel}'")
         if self.inverse_scale is None:
             return
-        if kernel in (None, Kernel.STABLEHLO):
+        if kernel not in (Kernel.TF_FAKE_QUANT, Kernel.TF_QUANTIZE_AND_DEQUANTIZE):
             raise VerifyException("has an 'inverse_scale', which only TensorFlow's kernels use")
         values, count = dense_to_array(self.inverse_scale), quantized.scale_array.size
         expressed = quantized.expressed_type

@@ -26,11 +26,15 @@ class Rounding(StrEnum):
 
 
 class Kernel(StrEnum):
-    """A producer's kernel, whose steps round otherwise than those of a plain `qcast`."""
+    """A kernel whose steps round otherwise than those of a plain `qcast`."""
 
     STABLEHLO = "stablehlo"
     TF_FAKE_QUANT = "tf-fake-quant"
     TF_QUANTIZE_AND_DEQUANTIZE = "tf-quantize-and-dequantize"
+    RECIPROCAL = "reciprocal"
+    """Multiplies by `1 / scale`."""
+    RECIPROCAL_IN_EIGHTS = "reciprocal-in-eights"
+    """The same, but the last `size % 8` elements are divided in f64, with ties away from zero."""
 
     @classmethod
     def _missing_(cls, value: object) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import AnyFloat, f32, i64
+from xdsl.dialects.builtin import AnyFloat, f32, f64, i64
 from xdsl.ir import Attribute, SSAValue
 
 from quantdialect.builder.scalars import ScalarEmitter
@@ -28,6 +28,8 @@ class Grid:
     kernel: Kernel | None = None
     """Whose steps to follow. They run in the type of `scale`, which is then the expressed type."""
     inverse_scale: SSAValue | None = None
+    is_left_over: SSAValue | None = None
+    """Whether the element lies after the last whole vector, for a kernel that minds."""
 
 
 def zero_point_type(storage: Storage, compute: AnyFloat, dequantizing: bool) -> Attribute:
@@ -66,8 +68,15 @@ def _code_of_kernel(emit: ScalarEmitter, x: SSAValue, grid: Grid, rounding: Roun
         lowest_steps = emit.sub(emit.constant(grid.storage.min, grid.compute), zero_point)
         lowest_steps = emit.convert(lowest_steps, x.type)
         steps = tensorflow.fake_quant_steps(emit, x, lowest_steps, *scales, rounding)
-    else:
+    elif grid.kernel == Kernel.TF_QUANTIZE_AND_DEQUANTIZE:
         steps = tensorflow.quantize_and_dequantize_steps(emit, x, *scales, rounding)
+    else:
+        assert grid.inverse_scale is not None
+        steps = round_to_whole(emit, emit.mul(x, grid.inverse_scale), rounding)
+        if grid.is_left_over is not None:
+            exact = emit.div(emit.convert(x, f64), emit.convert(grid.scale, f64))
+            rounded = emit.convert(round_to_whole(emit, exact, Rounding.NEAREST_AWAY), x.type)
+            steps = emit.select(grid.is_left_over, rounded, steps)
     return emit.add(emit.convert(steps, grid.compute), zero_point)
 
 

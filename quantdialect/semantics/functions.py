@@ -143,6 +143,14 @@ class SoftmaxSteps(ABC):
         """The result's code."""
 
 
+class FloatSoftmax(SoftmaxSteps):
+    """A softmax whose powers are floats, which it sums from the first element on."""
+
+    def add_to_total(self, emit: Emitter, power: SSAValue, total: SSAValue) -> SSAValue:
+        # The select changes no value. It keeps an engine from adding in another order.
+        return emit.select(emit.compare("oeq", power, 0), total, emit.add(total, power))
+
+
 class OwnSoftmax(SoftmaxSteps):
     """Powers have 38 fraction bits, so that a row of millions still sums to 16 good bits."""
 
@@ -220,3 +228,15 @@ def blend(
         pairs = zip(corners[::2], corners[1::2], strict=True)
         corners = [between(below, above, weight) for below, above in pairs]
     return corners[0]
+
+
+def exact_blend(
+    emit: Emitter, corners: Sequence[SSAValue], weights: Sequence[SSAValue], bits: int
+) -> SSAValue:
+    """Blends integers without rounding. The result gains the weights' `bits` for each axis."""
+
+    def between(below: SSAValue, above: SSAValue, weight: SSAValue) -> SSAValue:
+        rise = emit.mul(emit.sub(above, below), weight)
+        return emit.add(emit.shift_left(below, bits), rise)
+
+    return blend(corners, weights, between)

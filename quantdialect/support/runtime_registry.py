@@ -15,6 +15,7 @@ TFLITE_MICRO, LITERT, ONNXRUNTIME = "tflite-micro", "litert", "onnxruntime"
 BUILT_IN = {
     TFLITE_MICRO: "quantdialect.semantics.runtimes.tflite_micro:TfliteMicro",
     LITERT: "quantdialect.semantics.runtimes.litert:Litert",
+    "xnnpack": "quantdialect.semantics.runtimes.xnnpack:Xnnpack",
     ONNXRUNTIME: "quantdialect.semantics.runtimes.onnxruntime:OnnxRuntime",
 }
 

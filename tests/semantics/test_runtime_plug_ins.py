@@ -204,7 +204,7 @@ def test_the_documented_runtime_rescales_as_tflite_micro_does(install, tmp_path)
     from tflite_models import run_on
 
     install("dsp", DSP, dsp="dsp:Dsp")
-    assert runtime_names() == ["tflite-micro", "litert", "onnxruntime", "dsp"]
+    assert runtime_names() == ["tflite-micro", "litert", "xnnpack", "onnxruntime", "dsp"]
     path = tflite_conv(tmp_path)
     assert_same(Program(path, runtime="dsp")(X), run_on("tflite-micro", path.read_bytes(), [X])[0])
 

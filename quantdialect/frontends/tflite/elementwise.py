@@ -26,6 +26,7 @@ from quantdialect.dialect.qnn import (
 from quantdialect.dialect.qnn.base import UNCLAMPED
 from quantdialect.dialect.qnn.elementwise import BinaryOp
 from quantdialect.dialect.qnn.selections import ExtremumOp
+from quantdialect.dialect.uniform import UniformType
 from quantdialect.frontends.tflite.node import (
     CLAMPS,
     Converter,
@@ -39,6 +40,7 @@ from quantdialect.frontends.tflite.node import (
 from quantdialect.params import Rounding
 from quantdialect.params.functions import Activation, Function
 from quantdialect.semantics.functions import real_activation, real_prelu
+from quantdialect.semantics.runtimes import runtime_named
 from quantdialect.semantics.runtimes.tflite_activations import power_of_two
 
 
@@ -47,7 +49,13 @@ def activated(node: Node, codes: SSAValue) -> SSAValue:
     value = retyped(node.emit, codes, node.type)
     if not is_quantized(value) or node.clamp == UNCLAMPED:
         return node.clamped(value)
-    return node.checked(RequantizeOp(value, node.type, kernel="relu", **node.rescaling))
+    return requantized(node, value, "relu")
+
+
+def requantized(node: Node, value: SSAValue, usual_kernel: str) -> SSAValue:
+    """Emits an operator's last step, which applies its fused activation."""
+    kernel = runtime_named(node.runtime).rescaling_kernel(node.operator, usual_kernel)
+    return node.checked(RequantizeOp(value, node.type, kernel=kernel, **node.rescaling))
 
 
 def _binary(kind: type[BinaryOp], on_plain_numbers: Body, node: Node) -> SSAValue:
@@ -157,7 +165,13 @@ def _quantize(node: Node) -> SSAValue:
     if node.output.scales.size > 1:
         node.borrow_kernel("per-channel")
     if is_real(value):
-        cast = QuantizeCastOp(value, node.type, rounding=Rounding.NEAREST_AWAY)
+        runtime, type, rounding = runtime_named(node.runtime), node.type, Rounding.NEAREST_AWAY
+        kernel = None
+        if isinstance(type, UniformType) and (
+            kernel := runtime.quantize_kernel(type, node.shape(0))
+        ):
+            rounding = runtime.quantize_rounding(type)
+        cast = QuantizeCastOp(value, type, rounding=rounding, kernel=kernel)
         # What a converter left in floats, the runtime computes in floats.
         cast.keeps_floats = flag(isinstance(value, OpResult))
         return node.checked(cast)

@@ -12,10 +12,11 @@ from quantdialect.builder.matmul import matmul
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.builder.windows import WindowAxis, add_bias, convolution
-from quantdialect.dialect.qnn import ConvOp, MatmulOp, RequantizeOp
+from quantdialect.dialect.qnn import ConvOp, MatmulOp
 from quantdialect.dialect.qnn.base import window_options
 from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.dialect.uniform import UniformType, uniform_type
+from quantdialect.frontends.tflite.elementwise import requantized
 from quantdialect.frontends.tflite.hybrid import HybridLayer
 from quantdialect.frontends.tflite.late_operands import require_sizes
 from quantdialect.frontends.tflite.node import Converter, Node, is_quantized, is_real, retyped
@@ -103,7 +104,7 @@ def _convolved(
     filter = filter if node.output.type == "UINT8" else _without_zero_point(node, filter)
     sums = convolve(image, filter, bias, bits=_bits(node, image, bias))
     kernel = "transpose_conv" if node.operator.kind == "TRANSPOSE_CONV" else "conv"
-    return _requantized(node, node.checked(sums), kernel)
+    return requantized(node, node.checked(sums), kernel)
 
 
 def _fully_connected(node: Node) -> SSAValue:
@@ -164,7 +165,7 @@ def _multiplied(
     bits = (
         64 if kernel == "batch_matmul" and node.output.type == "INT16" else _bits(node, lhs, bias)
     )
-    return _requantized(node, node.checked(multiply(lhs, rhs, bias, bits=bits)), kernel)
+    return requantized(node, node.checked(multiply(lhs, rhs, bias, bits=bits)), kernel)
 
 
 def _bias(node: Node, number: int) -> SSAValue | None:
@@ -208,10 +209,6 @@ def _without_zero_point(node: Node, weights: SSAValue) -> SSAValue:
     scales: Array = type.scale_array
     axis = next(iter(type.blocks()), None)
     return retyped(node.emit, weights, uniform_type(type.storage, f32, scales, 0, axis))
-
-
-def _requantized(node: Node, sums: SSAValue, kernel: str) -> SSAValue:
-    return node.checked(RequantizeOp(sums, node.type, kernel=kernel, **node.rescaling))
 
 
 def _real_result(node: Node, sums: SSAValue, bias: SSAValue | None) -> SSAValue:

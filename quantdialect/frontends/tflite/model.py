@@ -51,6 +51,7 @@ from quantdialect.frontends.tflite.reader import (
     read_graph,
 )
 from quantdialect.frontends.tflite.state import Variables
+from quantdialect.semantics.runtimes import runtime_named
 from quantdialect.support.diagnostics import QuantWarning
 from quantdialect.support.runtime_registry import LITERT, TFLITE_MICRO
 from quantdialect.text.verifier import verify_module
@@ -263,8 +264,13 @@ def _mark_missing_kernels(node: Node, result: SSAValue) -> None:
     if op is not None and op.location is node.emit.location:
         for runtime, kernel in node.missing.items():
             mark_inexact(op, f"{_RUNTIME_NAMES[runtime]} has no {kernel}", runtime)
+        try:
+            runtime_named(node.scope.runtime).check_operator(node.operator)
+        except ValueError as cause:
+            mark_inexact(op, str(cause), node.scope.runtime)
         if node.embedded:
-            mark_exact_only(op, f"only LiteRT's {node.embedded} is reproduced", LITERT)
+            takers = [node.runtime] * node.rules.takes_literts_loops
+            mark_exact_only(op, f"only LiteRT's {node.embedded} is reproduced", LITERT, *takers)
 
 
 def _must_be_as_declared(node: Node, tensor: FileTensor, shape: Shape) -> bool:

@@ -151,7 +151,8 @@ def _on_result_grid(node: Node, part: SSAValue) -> SSAValue:
         ratio = single(source.scale) * (1 / single(target.scale))
         steps = away(single(np.arange(256)) * ratio - single(source.zero_point) * ratio)
     table = np.clip(np.nan_to_num(steps) + target.zero_point, 0, 255).astype(np.uint8)
-    mark_arithmetic(lookup := LookupOp(part, table, target), LITERT)
+    runtime = node.runtime if node.rules.takes_literts_loops else LITERT
+    mark_arithmetic(lookup := LookupOp(part, table, target), runtime)
     return bare(node.emit, node.checked(lookup))
 
 

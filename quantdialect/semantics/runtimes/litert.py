@@ -76,7 +76,7 @@ class Litert(TfliteMicro):
         real = double(single(x.scale.item()) * single(every_step(x)))
         with np.errstate(over="ignore", invalid="ignore"):
             if activation.function == Function.TANH:
-                results = _tanhf(real)
+                results = tanhf(real)
             else:
                 results = 1 / (1 + single(np.exp(-real)))
             steps = away(results * (1 / single(to.scale.item())))
@@ -106,7 +106,7 @@ class Litert(TfliteMicro):
         return fixed.regridded(emit, emit.sub(code, x.zero_point.item()), x.scale, to)
 
 
-def _tanhf(x: Array) -> Array:
+def tanhf(x: Array) -> Array:
     """Computes tanh in f32 by glibc's steps, since the last bit can tip a code."""
     growth, decay = (single(np.expm1(sign * 2 * np.abs(x))) for sign in (1, -1))
     return np.copysign(

@@ -16,7 +16,7 @@ from quantdialect.params import Rounding
 from quantdialect.params.functions import Activation, Function, Resizing
 from quantdialect.semantics import affine
 from quantdialect.semantics.codes import Codes, Target
-from quantdialect.semantics.functions import SoftmaxSteps, Taps, real_activation
+from quantdialect.semantics.functions import FloatSoftmax, SoftmaxSteps, Taps, real_activation
 from quantdialect.semantics.runtimes.arithmetic import Average
 from quantdialect.semantics.runtimes.own import product
 from quantdialect.semantics.runtimes.runtime import CalibrationLimits, OnnxRules, Runtime
@@ -140,7 +140,7 @@ class OnnxRuntime(Runtime):
         raise ValueError("ONNX Runtime's linear resizing of codes is not reproduced")
 
 
-class _Softmax(SoftmaxSteps):
+class _Softmax(FloatSoftmax):
     """
     Emits round(power * floor(1 / sy) / sum(powers)) + zy in f64, from powers and their sum in f32.
     """
@@ -151,10 +151,6 @@ class _Softmax(SoftmaxSteps):
         headroom = float(_single(np.log(np.float64(room)))) - 5
         powers = np.exp((max(headroom, 0) / scale - np.arange(256)) * scale)
         return emit.look_up(_single(powers), f32, distance)
-
-    def add_to_total(self, emit: Emitter, power: SSAValue, total: SSAValue) -> SSAValue:
-        # The select changes no value. It keeps an engine from adding in another order.
-        return emit.select(emit.compare("oeq", power, 0), total, emit.add(total, power))
 
     def reciprocal(self, emit: FormulaEmitter, total: SSAValue) -> SSAValue:
         return total

@@ -1,10 +1,14 @@
 """A runtime: its name, its formulas, the limits of its kernels, and how it reads a model file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal, Protocol
 
+from quantdialect.builder.shapes import Shape
+from quantdialect.dialect.uniform import UniformType
+from quantdialect.params.rounding import Kernel
 from quantdialect.semantics.runtimes.arithmetic import Arithmetic
+from quantdialect.support.arrays import Array
 from quantdialect.support.runtime_registry import ONNXRUNTIME
 
 
@@ -44,6 +48,41 @@ class TfliteRules:
     """Whether ADD and SUB round 16-bit operands first, if all scales are powers of two."""
     widens_transposed_sums: bool = False
     """Whether a 16x8 TRANSPOSE_CONV without a bias sums in 64 bits, whatever its options say."""
+    takes_literts_loops: bool = False
+    """Whether it has the kernels of LiteRT's that are built as loops, with no formula."""
+
+
+class TfliteTensor(Protocol):
+    """A tensor as a .tflite file gives it."""
+
+    @property
+    def type(self) -> str:
+        """The schema's name, as in "INT8"."""
+        ...
+
+    @property
+    def shape(self) -> Shape: ...
+    @property
+    def scales(self) -> Array: ...
+    @property
+    def zero_points(self) -> Array: ...
+    @property
+    def axis(self) -> int: ...
+    @property
+    def data(self) -> Array | None: ...
+
+
+class TfliteOperator(Protocol):
+    """An operator as a .tflite file gives it. Its kind and options have the schema's names."""
+
+    @property
+    def kind(self) -> str: ...
+    @property
+    def inputs(self) -> Sequence[TfliteTensor | None]: ...
+    @property
+    def outputs(self) -> Sequence[TfliteTensor]: ...
+    @property
+    def options(self) -> Mapping[str, Any]: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +107,17 @@ class Runtime(Arithmetic):
     tflite: ClassVar[TfliteRules | None] = TfliteRules()
     """None if it does not run .tflite files."""
     onnx: ClassVar[OnnxRules] = OnnxRules()
+
+    def quantize_kernel(self, to: UniformType, shape: Shape) -> Kernel | None:
+        """Names the steps by which it turns floats into codes, unless it divides by the scale."""
+        return None
+
+    def check_operator(self, operator: TfliteOperator) -> None:
+        """Raises ValueError for an operator of a .tflite file that its formulas would miss."""
+
+    def rescaling_kernel(self, operator: TfliteOperator, usual: str) -> str | None:
+        """Names the `kernel` of the `qnn.requantize` that ends a layer or clamps a maximum."""
+        return usual
 
     @property
     def refusals(self) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ from quantdialect.dialect.uniform import UniformType
 from quantdialect.params import Rounding
 from quantdialect.params.functions import Activation, Coordinates, Function, Resizing
 from quantdialect.semantics.codes import Codes, Target
-from quantdialect.semantics.functions import SoftmaxSteps, Taps, blend
+from quantdialect.semantics.functions import SoftmaxSteps, Taps, exact_blend
 from quantdialect.semantics.runtimes import tflite_activations as activations
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
 from quantdialect.semantics.runtimes.arithmetic import Arithmetic, Average, CodeFormula
@@ -89,12 +89,12 @@ class TfliteMicro(Runtime):
         if to.storage.bits != bits or w.storage.bits not in widths:
             product = f"{bits} by {w.storage.bits} bits that gives {to.storage.bits}"
             raise ValueError(f"TFLite has no kernel for a product of {product}")
-        if any(side.storage.bits == 16 and _is_asymmetric(side) for side in (x, w, to)):
+        if any(side.storage.bits == 16 and is_asymmetric(side) for side in (x, w, to)):
             raise ValueError("TFLite's products of 16-bit codes need zero points of 0")
         if is_batch:
             check_kernel(w)
         # Narrower weights fit int8 without their zero point.
-        elif w.storage.bits == 8 and _is_asymmetric(w):
+        elif w.storage.bits == 8 and is_asymmetric(w):
             is_per_tensor = w.scale.size == w.zero_point.size == 1
             if not (bits == 8 and is_per_tensor and kernel in self.asymmetric_kernels):
                 raise ValueError("TFLite's kernel needs symmetric weights")
@@ -184,14 +184,9 @@ class TfliteMicro(Runtime):
     ) -> SSAValue:
         """Emits the exact blend of the codes as they are, with ties away from zero."""
         check_kernel(corners[0], to)
-
-        def between(below: SSAValue, above: SSAValue, weight: SSAValue) -> SSAValue:
-            rise = emit.mul(emit.sub(above, below), weight)
-            return emit.add(emit.shift_left(below, _RESIZE_BITS), rise)
-
         zero_point = self.kernel_zero_point(corners[0])
         codes = [emit.add(corner.centered(emit, i64), zero_point) for corner in corners]
-        total = blend(codes, [emit.table(weight, i64) for weight in weights], between)
+        total = exact_blend(emit, codes, [emit.table(w, i64) for w in weights], _RESIZE_BITS)
         code = fixed.shift_away(emit, total, _RESIZE_BITS * len(weights))
         return fixed.regridded(emit, emit.sub(code, zero_point), corners[0].scale, to)
 
@@ -230,7 +225,8 @@ def _combined(
     return fixed.code_of(emit, fixed.multiply(emit, total, factor), to)
 
 
-def _is_asymmetric(side: Grids) -> bool:
+def is_asymmetric(side: Grids) -> bool:
+    """Whether a zero point is not 0, or for unsigned codes not the middle one."""
     middle = 0 if side.storage.is_signed else 1 << (side.storage.bits - 1)
     return bool((side.zero_point != middle).any())
 

@@ -161,7 +161,7 @@ func.func @f(%a: tensor<2x!qnn.accumulator<i32, [0], {0.5, 0.25, 1.0}>>) {
 // -----
 
 func.func @f(%a: tensor<2x!quant.uniform<i8:f32, 0.5>>) {
-  // expected-error @below {{unknown runtime 'tvm'; the runtimes are tflite-micro, litert, onnxruntime}}
+  // expected-error @below {{unknown runtime 'tvm'; the runtimes are tflite-micro, litert, xnnpack, onnxruntime}}
   %0 = qnn.requantize %a {runtime = "tvm"} : (tensor<2x!quant.uniform<i8:f32, 0.5>>) -> tensor<2x!quant.uniform<i8:f32, 0.5>>
   return
 }
