@@ -211,6 +211,7 @@ def layers(storage, batch):
     return onnx_model(nodes, declared, list(chains), constants), inputs, constants
 
 
+@pytest.mark.long(engine="iree", storage="i8")
 @pytest.mark.long(engine="iree", storage="i16")
 @pytest.mark.parametrize(("storage", "batch"), [("i8", 2), ("u8", "n"), ("i16", 2)])
 def test_each_fused_op_is_within_one_code(tmp_path, storage, batch, engine):

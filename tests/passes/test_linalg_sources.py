@@ -25,6 +25,7 @@ def apply(f, name, a, b, shape, element):
     return f.op(f"linalg.{name} {operands} -> {start.type}", start.type)
 
 
+@pytest.mark.long(engine="iree")
 @pytest.mark.parametrize("name", OPS, ids=lambda name: name.split()[0])
 def test_a_named_op_runs_and_fuses(name, engine):
     has_syntax, *shapes, result = OPS[name]

@@ -67,6 +67,7 @@ def test_bad_arguments(call, message):
         call()
 
 
+@pytest.mark.long(engine="iree")
 @pytest.mark.slow
 def test_the_cases_of_xla(engine):
     f = Function()
@@ -101,6 +102,7 @@ def test_the_recorded_outputs_of_tensorflow(engine):
     f.check(engine)
 
 
+@pytest.mark.long(engine="iree", source="dynamic")
 @pytest.mark.parametrize("source", ["static", "dynamic", "constant"])
 def test_every_width_sign_rank_and_result(engine, source):
     random, f = np.random.default_rng(1), Function()

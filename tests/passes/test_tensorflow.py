@@ -59,6 +59,7 @@ def test_variables_that_are_only_read_become_inputs():
     assert_same(program(data["inputs"], np.float32(-1), np.float32(2)), data["outputs"])
 
 
+@pytest.mark.long(engine="iree")
 def test_every_op(engine):
     data = np.load(GRAPHS / "every_op.npz")
     results = Program(GRAPHS / "every_op.mlir", engine=engine)(data["inputs"])

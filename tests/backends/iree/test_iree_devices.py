@@ -71,6 +71,7 @@ def test_a_device_gives_tflite_micros_bits_for_a_whole_model(device):
     assert_same([program(x) for x in recorded["inputs"]], recorded["tflite_micro"])
 
 
+@pytest.mark.long
 def test_a_device_gives_onnx_runtimes_bits_for_a_whole_model(device):
     pytest.importorskip("onnx")
     path = DATA / "onnx" / "onnx_cnn_int8.onnx"

@@ -19,6 +19,7 @@ def check_against_onnx_runtime(model, inputs, path):
     assert_same(results, run_in_onnx_runtime(model, inputs))
 
 
+@pytest.mark.long
 def test_a_layer_with_many_padded_readers(tmp_path):
     random = np.random.default_rng(0)
     constants = {f"w{n}": random.integers(-60, 60, (4, 4, 3, 3), "i1") for n in range(MANY)}
@@ -41,6 +42,7 @@ def test_a_sum_of_many_inputs(tmp_path, batch):
     check_against_onnx_runtime(model, inputs, tmp_path / "m.onnx")
 
 
+@pytest.mark.long
 def test_a_loop_with_many_results():
     def listed(item, count=MANY):
         return ", ".join(item.format(n) for n in range(count))

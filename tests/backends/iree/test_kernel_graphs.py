@@ -123,6 +123,8 @@ class Graph(Layers):
         self.expect("the last", self.values[-1])
 
 
+@pytest.mark.long(seed=3)
+@pytest.mark.long(seed=4)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_graphs(seed, monkeypatch):
     graph = Graph(seed)

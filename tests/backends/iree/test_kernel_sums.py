@@ -43,6 +43,8 @@ def tails_and_limits():
     return layers
 
 
+@pytest.mark.long(name="avxvnni")
+@pytest.mark.long(name="avx512bw")
 @pytest.mark.parametrize("name", PROCESSORS)
 def test_tails_and_accumulator_limits(name, monkeypatch):
     kinds = tails_and_limits().check(monkeypatch, runnable(name))
@@ -51,6 +53,7 @@ def test_tails_and_accumulator_limits(name, monkeypatch):
     assert ("depthwise" in kinds) == PROCESSORS[name].multiplies_slowly
 
 
+@pytest.mark.long(name="dotprod")
 @pytest.mark.long(name="avxvnni")
 @pytest.mark.long(name="avx512bw")
 @pytest.mark.parametrize("seed", SEEDS)

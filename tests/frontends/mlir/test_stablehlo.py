@@ -77,6 +77,7 @@ def body(kind, element):
       stablehlo.return %r : {scalar} }})"""
 
 
+@pytest.mark.long(engine="iree")
 @pytest.mark.usefixtures("iree")
 def test_ops_on_quantized_types(engine):
     f = Function()

@@ -104,6 +104,7 @@ def test_scales_that_arrive_at_run_time(tmp_path):
         np.testing.assert_array_equal(actual, expected, name)
 
 
+@pytest.mark.long(engine="iree")
 def test_gathers_equal_onnx_runtime(tmp_path, engine):
     for name, actual, expected in gathers().compared(tmp_path, engine):
         assert_same(actual, expected, name)

@@ -1,6 +1,7 @@
 """Grids found at run time, and integer products, give ONNX Runtime's bits."""
 
 import numpy as np
+import pytest
 from quantized_graphs import QuantizedGraph, random_codes, random_scales
 
 from support import assert_same
@@ -22,6 +23,7 @@ def test_dynamic_quantize_linear(tmp_path, engine):
     check(graph, tmp_path, engine)
 
 
+@pytest.mark.long(engine="iree")
 def test_matmul_integer(tmp_path, engine):
     graph, random = QuantizedGraph(), np.random.default_rng(1)
     for lhs, rhs in PAIRS:

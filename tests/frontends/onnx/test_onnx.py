@@ -98,6 +98,7 @@ def network(random, batch):
     return onnx_model(nodes, {"x": (np.float32, [batch, 4, 9, 9])}, ["y"], constants)
 
 
+@pytest.mark.long(engine="iree")
 def test_dynamic_batch_and_external_weights(saved, engine):
     random = np.random.default_rng(0)
     model = network(random, "batch")
@@ -112,6 +113,7 @@ def test_dynamic_batch_and_external_weights(saved, engine):
     assert "the data of tensor 'w1' cannot be read" in opt_command(path).err
 
 
+@pytest.mark.long(engine="iree", known=True)
 @pytest.mark.parametrize("known", [True, False], ids=["constant", "run-time"])
 def test_quantizers_give_the_bits_of_onnx_runtime(saved, engine, known):
     random, nodes, inputs, constants, outputs = np.random.default_rng(0), [], {}, {}, []

@@ -125,6 +125,7 @@ def test_corners_follow_onnx_runtime():
     )
 
 
+@pytest.mark.long(engine="iree")
 def test_resized_integers_are_truncated_as_in_onnx_runtime(engine):
     flat = np.full_like(BYTES, 100)
     scales = [(1, 1, 1.7, 3), (1, 1, 1, 7), (1, 1.7, 3, 1)]

@@ -257,6 +257,7 @@ def test_cycles_and_endless_calls_are_refused(model):
     assert "functions call each other more than 64 deep" in run_command(path).err
 
 
+@pytest.mark.long(name="pytorch/unet_script")
 @pytest.mark.parametrize("name", ["onnx/onnx_cnn_int8", "pytorch/unet_script"])
 def test_a_damaged_model_is_one_line(tmp_path, name):
     data, path = (DATA / f"{name}.onnx").read_bytes(), tmp_path / "model.onnx"

@@ -120,6 +120,9 @@ def add_layers(g, dtype):
 FAMILIES = [add_binary, add_tables, add_pools, add_softmax, add_layers]
 
 
+@pytest.mark.long(engine="iree", add=add_pools)
+@pytest.mark.long(engine="iree", add=add_softmax)
+@pytest.mark.long(engine="iree", add=add_tables)
 @pytest.mark.parametrize("seed", range(ROUNDS))
 @pytest.mark.parametrize("add", FAMILIES, ids=lambda add: add.__name__)
 def test_the_bits_are_onnx_runtimes(tmp_path, engine, add, seed):

@@ -40,6 +40,7 @@ def inputs_for(path, count):
     return Cases(0, dtype).values([count, *shape_of(type)])
 
 
+@pytest.mark.long(engine="iree", runtime="litert")
 @pytest.mark.parametrize(("path", "runtime"), [(MOBILE, "tflite-micro"), (UNET, "litert")])
 def test_a_converters_model_gives_the_runtimes_bits(path, runtime, engine):
     program = Program(path, runtime=runtime, engine=engine)
