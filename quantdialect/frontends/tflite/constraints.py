@@ -4,19 +4,21 @@ import math
 
 import numpy as np
 
+from quantdialect.frontends.tflite.move_types import check_move_types
 from quantdialect.frontends.tflite.node import Node
 from quantdialect.frontends.tflite.reader import FileTensor, quoted
 from quantdialect.frontends.tflite.schema import OPS
 
 _LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
 _OF_SEVERAL = ("ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM", "CONCATENATION", "PACK")
-_DATA_INPUT = {"SPLIT": 1, "TRANSPOSE_CONV": 2}
+_DATA_INPUT = {"SPLIT": 1, "TRANSPOSE_CONV": 2, "EMBEDDING_LOOKUP": 1, "FILL": 1}
 
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "SHAPE")
 _WIDENINGS = {
     ("SOFTMAX", "INT8", "INT16"),
     ("SOFTMAX", "UINT8", "INT16"),
     ("FULLY_CONNECTED", "UINT8", "INT16"),
+    *(("EMBEDDING_LOOKUP", table, "FLOAT32") for table in ("INT4", "INT8", "UINT8")),
 }
 # From each type, those that QUANTIZE goes to in TFLite Micro, and in LiteRT.
 _QUANTIZES_TO = {
@@ -55,6 +57,7 @@ def check_constraints(node: Node) -> None:
     numbers = range(len(operator.inputs) or 1) if operator.kind in _OF_SEVERAL else None
     inputs = [node.tensor(number) for number in numbers or [_DATA_INPUT.get(operator.kind, 0)]]
     _check_types(node, inputs)
+    check_move_types(node, inputs[0].type)
     _check_zero_points(node, inputs)
     _check_shared_grids(node, inputs)
     _check_fixed_grid(node)

@@ -4,7 +4,7 @@ Sizes, axes, paddings and bounds that are known only at run time.
 A result has the file's shape, and an assertion stops a call whose operands ask for another.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -14,6 +14,7 @@ from xdsl.ir import SSAValue
 
 from quantdialect.builder.emitter import Emitter, Size
 from quantdialect.builder.movement import lookup, reshape, slice_of
+from quantdialect.builder.reductions import holds_of_all
 from quantdialect.builder.scalars import Operand
 from quantdialect.builder.shapes import Shape, shape_of
 from quantdialect.frontends.tflite.node import Node
@@ -42,6 +43,15 @@ def _require(node: Node, role: str, conditions: Iterable[SSAValue]) -> None:
         "give that; convert the model with constants in their place"
     )
     emit.insert(cf.AssertOp(holds, complaint))
+
+
+def require_each(
+    node: Node, value: SSAValue, holds: Callable[[Emitter, SSAValue], SSAValue], complaint: str
+) -> None:
+    """Stops a call unless `holds` of each element of a tensor."""
+    emit = node.emit
+    verdict = emit.scalar(holds_of_all(emit, value, holds))
+    emit.insert(cf.AssertOp(emit.compare("ne", verdict, 0), f"in {node.layer}, {complaint}"))
 
 
 def _any(emit: Emitter, conditions: Iterable[SSAValue]) -> SSAValue:

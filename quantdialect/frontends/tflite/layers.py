@@ -16,8 +16,9 @@ from quantdialect.dialect.qnn import ConvOp, MatmulOp
 from quantdialect.dialect.qnn.base import window_options
 from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.dialect.uniform import UniformType, uniform_type
+from quantdialect.frontends.tflite.blockwise import real_weights
 from quantdialect.frontends.tflite.elementwise import requantized
-from quantdialect.frontends.tflite.hybrid import HybridLayer
+from quantdialect.frontends.tflite.hybrid import HybridLayer, rounded_rows
 from quantdialect.frontends.tflite.late_operands import require_sizes
 from quantdialect.frontends.tflite.node import Converter, Node, is_quantized, is_real, retyped
 from quantdialect.frontends.tflite.reader import check_shape
@@ -108,7 +109,9 @@ def _convolved(
 
 
 def _fully_connected(node: Node) -> SSAValue:
-    emit, weights, bias = node.emit, node.input(1, rank=2), _bias(node, 2)
+    emit, has_blocks = node.emit, node.tensor(1).blocks is not None
+    weights = real_weights(node, 1) if has_blocks else node.input(1, rank=2)
+    bias = _bias(node, 2)
     if (format := node.choice("WeightsFormat", "FullyConnectedOptionsWeightsFormat")) != "DEFAULT":
         raise ValueError(f"its weights are in the format {format}, which is not supported")
     shape, (_, depth) = node.shape(0), shape_of(weights.type)
@@ -119,6 +122,11 @@ def _fully_connected(node: Node) -> SSAValue:
     if not keeps_axes:
         flat = reshape(emit, node.codes(0), [math.prod(shape) // depth, depth])
         rows = rows if len(shape) == 2 and shape[1] == depth else _like(node, flat, rows)
+
+    if has_blocks:
+        # Only LiteRT's optimized kernel has them. It rounds each row of its input to 8 bits.
+        node.lacks_kernel("blockwise")
+        rows = rounded_rows(emit, rows)
 
     scales, kernel = node.tensor(1).scales, "matmul"
     if is_quantized(rows) and scales.size > 1:

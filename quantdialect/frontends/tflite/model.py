@@ -31,7 +31,16 @@ from quantdialect.dialect.binding import mark_exact_only, mark_inexact
 from quantdialect.dialect.casts import storage_of
 from quantdialect.frontends.errors import errors_about, refuse_unsupported
 from quantdialect.frontends.marks import Shapes, marks, named_input, unaliased, with_shapes
-from quantdialect.frontends.tflite import elementwise, layers, movement, variables, windows
+from quantdialect.frontends.tflite import (
+    composites,
+    elementwise,
+    gathers,
+    layers,
+    movement,
+    placement,
+    variables,
+    windows,
+)
 from quantdialect.frontends.tflite.batch import REGROUPING, Batch
 from quantdialect.frontends.tflite.constraints import check_constraints
 from quantdialect.frontends.tflite.node import (
@@ -57,7 +66,13 @@ from quantdialect.support.runtime_registry import LITERT, TFLITE_MICRO
 from quantdialect.text.verifier import verify_module
 
 _COMPUTING = layers.CONVERTERS | windows.CONVERTERS | elementwise.CONVERTERS
-CONVERTERS = _COMPUTING | movement.CONVERTERS
+CONVERTERS = (
+    _COMPUTING
+    | movement.CONVERTERS
+    | gathers.CONVERTERS
+    | placement.CONVERTERS
+    | composites.CONVERTERS
+)
 _ON_STATE = {*variables.ACTIONS, "CALL_ONCE"}
 
 _RUNTIME_NAMES = {TFLITE_MICRO: "TFLite Micro", LITERT: "LiteRT"}
@@ -78,7 +93,7 @@ def import_model(
     chosen = runtime or TFLITE_MICRO
     rules = rules_of(chosen)
     function = function and function.removeprefix("@")
-    graph = read_graph(data, function or None)
+    graph = composites.decomposed(read_graph(data, function or None))
     _check_ops(graph)
     inputs = _ports(graph.inputs, graph.signature_inputs, "input")
     types = _input_types(inputs, shapes)
@@ -241,6 +256,8 @@ def _convert(node: Node) -> None:
         and any(t and t.type == "UINT8" for t in (node.output, *node.operator.inputs[:1]))
     ):
         node.borrow_kernel("uint8")
+    if node.operator.is_in_composite:
+        node.borrow_kernel("composite")
     check_constraints(node)
     results = CONVERTERS[kind](node)
     results = [results] if isinstance(results, SSAValue) else results
