@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import func, tensor
 from xdsl.dialects.builtin import FunctionType, ModuleOp
@@ -13,14 +14,17 @@ from quantdialect.analysis.moves import Move
 from quantdialect.builder.editing import erase_dead_ops, replace, retype
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.scalars import is_float_type
-from quantdialect.builder.shapes import element_of
+from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.builder.values import defining_op, live_ops
-from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp
+from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, UniformQuantizedType
+from quantdialect.dialect.state import StateVariable, set_initial, state_of, without_state
 from quantdialect.passes.qnn_forming.onnxruntime.choices import watching_session_choices
 from quantdialect.passes.simplification.moves import dequantize_after, quantize_before
+from quantdialect.passes.simplification.round_trips import gives_codes_back
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.rewriting.retyping import cancel_storage_casts, referenced_names
-from quantdialect.support.diagnostics import warn
+from quantdialect.support.diagnostics import shorten, warn
+from quantdialect.support.elements import wrap
 
 
 @dataclass(frozen=True)
@@ -41,18 +45,45 @@ class IntegerIoPass(ModulePass):
 
 
 def _use_codes(function: func.FuncOp, end: func.ReturnOp) -> None:
+    state = state_of(function)
     _dequantize_last(function, end)
-    for number, result in enumerate(end.operands):
+    results = without_state([*end.operands], state)
+    for number, result in enumerate(results):
         if _is_float(result) and not isinstance(defining_op(result), DequantizeCastOp):
             warn(function, f"keeps result {number} as floats: no dequantize makes it")
-    end.operands = [_before_dequantizing(result) for result in end.operands]
+    end.operands = [*map(_before_dequantizing, results), *end.operands[len(results) :]]
     erase_dead_ops(function)
     _quantize_first(function)
-    for number, argument in enumerate(function.args):
+    for number, argument in enumerate(without_state(function.args, state)):
         if _is_float(argument) and not _take_codes(argument):
             warn(function, f"keeps input {number} as floats: it has no single quantize")
+    for place, variable in enumerate(state, -len(state)):
+        if _is_float(function.args[place]) and not _keep_codes(function, end, place, variable):
+            warn(
+                function,
+                f"keeps state {shorten(repr(variable.name), 100)} as floats: it does not start at "
+                "0, or is not read and written through one per-tensor type",
+            )
     inputs = [argument.type for argument in function.args]
     function.function_type = FunctionType.from_lists(inputs, end.operand_types)
+
+
+def _keep_codes(
+    function: func.FuncOp, end: func.ReturnOp, place: int, variable: StateVariable
+) -> bool:
+    """Keeps the codes of a variable that is dequantized only for the next call to quantize it."""
+    dcast, qcast = defining_op(end.operands[place]), _only_quantizer(function.args[place])
+    if not isinstance(dcast, DequantizeCastOp) or qcast is None or variable.initial.any():
+        return False
+    codes, type = dcast.input, element_of(dcast.input.type)
+    if not isinstance(type, UniformQuantizedType) or not gives_codes_back(dcast, qcast):
+        return False
+    end.operands[place % len(end.operands)] = codes
+    _take_codes(function.args[place])
+    zeros = wrap(np.full(shape_of(codes.type), type.zero_point), type.storage_type)
+    set_initial(function, function.args[place], zeros)
+    erase_dead_ops(function)
+    return True
 
 
 def _is_float(value: SSAValue) -> bool:

@@ -16,7 +16,7 @@ from quantdialect.builder.inlining import inline_calls
 from quantdialect.builder.shapes import element_of, is_unranked, merge_shapes, shape_of
 from quantdialect.passes.calibration.joins import swamping_joins
 from quantdialect.passes.calibration.outliers import Screening
-from quantdialect.passes.calibration.recording import Recording
+from quantdialect.passes.calibration.recording import Recording, check_has_no_state
 from quantdialect.passes.calibration.scheme import Scheme
 from quantdialect.support.array_files import StoredSamples, open_arrays
 from quantdialect.support.arrays import Array
@@ -44,6 +44,7 @@ class RecordQuantStatsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         function = choose_function(op, self.function)
+        check_has_no_state(function)
         functions = reachable_copies(function)
         inline_calls(function, functions)
         samples = Screening(function, self._samples(function)).cleaned(self._samples(function))

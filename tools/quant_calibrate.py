@@ -108,7 +108,7 @@ def _read(
     except NeedsStaticShapes as error:
         return options.file, error.inputs, {}
     options.function = entry.function.sym_name.data
-    types = zip(entry.input_names, entry.function.function_type.inputs, strict=True)
+    types = zip(entry.input_names, entry.function.function_type.inputs, strict=False)
     return entry.module, dict(types), entry.input_aliases
 
 

@@ -16,6 +16,7 @@ from quantdialect.builder.editing import interpose, replace
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.values import live_ops
 from quantdialect.dialect import StatisticsOp
+from quantdialect.dialect.state import state_of
 from quantdialect.interpreter.engine import Interpreter
 from quantdialect.passes.calibration.layers import Layer, layers_of
 from quantdialect.passes.calibration.means import InputMeans, has_means
@@ -24,7 +25,7 @@ from quantdialect.passes.calibration.placement import activations_to_quantize, c
 from quantdialect.passes.calibration.ranges import Histogram
 from quantdialect.passes.calibration.samples import blame_sample
 from quantdialect.support.arrays import Array
-from quantdialect.support.diagnostics import QuantError, op_error, op_name, warn
+from quantdialect.support.diagnostics import QuantError, op_error, op_name, shorten, warn
 from quantdialect.text.dense import dense_from_array
 
 BITS = "bits"
@@ -45,11 +46,21 @@ def check_is_float(function: func.FuncOp) -> None:
             raise op_error(op, "shows that this model is quantized; calibration needs a float one")
 
 
+def check_has_no_state(function: func.FuncOp) -> None:
+    if state := state_of(function):
+        raise op_error(
+            function,
+            f"cannot be calibrated on samples, since it keeps state between calls, such as "
+            f"{shorten(repr(state[0].name), 100)}; quantize it with the tool that made it",
+        )
+
+
 class Recording:
     """Puts `quant.stats` on the function's weights, and on the activations that need a grid."""
 
     def __init__(self, function: func.FuncOp):
         check_is_float(function)
+        check_has_no_state(function)
         for earlier in live_ops(function, StatisticsOp):
             replace(earlier, earlier.input)
         self._function = function

@@ -57,6 +57,18 @@ class CancelRoundTrip(RewritePattern):
         rewriter.replace(op, [], [dcast.input])
 
 
+def gives_codes_back(dcast: DequantizeCastOp, qcast: QuantizeCastOp) -> bool:
+    """Whether `qcast` would undo `dcast` for any code. Without a mode, it rounds to nearest."""
+    type = element_of(qcast.result.type)
+    return (
+        dcast.input.type == qcast.result.type
+        and isinstance(type, UniformType)
+        and not type.storage.float_format
+        and type.expressed_type in ARITHMETIC_TYPES
+        and _survive(_every_code(type), type, dcast, qcast, Rounding.NEAREST_EVEN)
+    )
+
+
 def _every_code(quantized: UniformType) -> range:
     lowest, highest = quantized.storage.full_range
     return range(lowest, highest + 1)

@@ -9,6 +9,7 @@ from xdsl.dialects import func
 from xdsl.ir import Block, Operation, Region
 from xdsl.rewriter import InsertPoint
 
+from quantdialect.accuracy.carried import widen_carried
 from quantdialect.accuracy.quantizers import QUANTIZERS, Quantizer, restored
 from quantdialect.accuracy.reference import Reference
 from quantdialect.accuracy.simulation import Meter, Simulation, SnrMeter, WorstResult
@@ -18,6 +19,7 @@ from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import is_unranked
 from quantdialect.builder.values import live_ops
 from quantdialect.execution.entry import Entry
+from quantdialect.execution.stream import Stream
 from quantdialect.passes.calibration.recording import unchanged
 from quantdialect.passes.quant_lowering.ranks import ranked
 from quantdialect.rewriting.retyping import cancel_storage_casts
@@ -108,7 +110,8 @@ class Ablation:
         cancel_storage_casts(entry.module)
         quantizers = live_ops(entry.module, QUANTIZERS)
         trips: dict[Operation, func.FuncOp] = {op: _round_trip(op) for op in quantizers}
-        taps = tap_quantizers(entry.module, entry.function)
+        widened, initial = widen_carried(entry.module, entry.function)
+        taps = tap_quantizers(entry.module, entry.function, widened, len(initial))
         # A quantizer that is still there has codes that cannot be fractions.
         free = {op: ActivationSwitch(original[op], tap, reference) for op, tap in taps.items()}
         self.activations = [switch for op, switch in free.items() if op.parent is None]
@@ -132,6 +135,9 @@ class Ablation:
         for op, switch in free.items():
             switch.round_trip = partial(self._simulation.interpreter.call, trips[op].body)
         self._outputs = {s.op: meter() for s in (*self.activations, *self.weights)}
+        # A quantizer's error lives on in the state, so each way to set the switches has its own.
+        self._streams = {op: Stream(initial) for op in self._outputs}
+        self._all_off, self._all_on = Stream(initial), Stream(initial)
         self._is_first = True
         self.total = meter()
         """The error against the reference with every quantizer on."""
@@ -141,15 +147,14 @@ class Ablation:
     def add(self, arguments: Sequence[Array]) -> None:
         count, simulation = len(arguments), self._simulation
         expected = self._compare(arguments) if self._reference else None
-        trace = simulation.trace(arguments)
-        baseline = _outputs(simulation.results(trace), count)
+        trace = simulation.trace([*arguments, *self._all_off.values])
+        baseline = _outputs(self._all_off.advance(simulation.results(trace)), count)
         if expected is not None:
             self.unexplained.add_results(expected, baseline)
         for switch in (*self.activations, *(w for w in self.weights if w.is_matched)):
-            switch.is_on = True
-            self._outputs[switch.op].add_results(
-                baseline, _outputs(simulation.rerun(trace, switch.taps), count)
-            )
+            switch.is_on, stream = True, self._streams[switch.op]
+            results = stream.advance(simulation.rerun(trace, switch.taps, stream.values))
+            self._outputs[switch.op].add_results(baseline, _outputs(results, count))
             switch.is_on = False
 
     def output_snr_db(self, op: Operation) -> float | None:
@@ -161,10 +166,10 @@ class Ablation:
         assert self._reference is not None
         for switch in self._switches:
             switch.is_on = True
-        trace = self._simulation.trace(arguments)
+        trace = self._simulation.trace([*arguments, *self._all_on.values])
         for switch in self._switches:
             switch.is_on = False
-        results = self._simulation.results(trace)
+        results = self._all_on.advance(self._simulation.results(trace))
         actual = _outputs(results, len(arguments))
         expected = self._reference.run(arguments, results[len(actual) :])
         shapes = [[list(result.shape) for result in side] for side in (expected, actual)]

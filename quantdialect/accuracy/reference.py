@@ -20,6 +20,7 @@ from quantdialect.analysis.kinds import Kind, kind_of
 from quantdialect.builder.inlining import inline_calls
 from quantdialect.dialect.binding import Binding
 from quantdialect.execution.entry import Entry
+from quantdialect.execution.stream import Stream
 from quantdialect.passes.calibration.layers import layers_of
 from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError
@@ -41,6 +42,7 @@ class Reference:
         # It takes an engine's arrays, which no longer show their signedness.
         self._signature = replace(entry.signature, input_signs=())
         self._simulation = Simulation(entry, {})
+        self._stream = Stream(self._signature.initial_state)
         self._flow = Dataflow(entry.function.body.blocks[0])
         self._layers = layers_of(self._flow)
         self._by_size: dict[int, dict[SSAValue, Array]] = {}
@@ -54,12 +56,12 @@ class Reference:
                 arguments = self._signature.to_engine(given)
             except QuantError:
                 raise QuantError(f"the reference takes other inputs: {error.message}") from None
-        trace = self._simulation.trace(arguments)
+        trace = self._simulation.trace([*arguments, *self._stream.values])
         self._by_size = {}
         for value, array in trace.items():
             if is_float(array.dtype):
                 self._by_size.setdefault(array.size, {})[value] = array
-        return self._simulation.results(trace)
+        return self._stream.advance(self._simulation.results(trace))
 
     def activation_bounds(self, x: Array, low: Array, high: Array) -> tuple[float, float] | None:
         """The clamp that the reference applies to what a quantizer takes as `x` and clamps so."""

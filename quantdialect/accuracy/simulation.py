@@ -40,12 +40,19 @@ class Simulation:
     def results(self, values: Mapping[SSAValue, Array]) -> list[Array]:
         return [values[operand] for operand in self._end.operands]
 
-    def rerun(self, trace: Trace, changed: Collection[Operation]) -> list[Array]:
-        """The results, now that the hooks in `changed` act otherwise than they did in `trace`."""
+    def rerun(
+        self, trace: Trace, changed: Collection[Operation], state: Sequence[Array]
+    ) -> list[Array]:
+        """
+        The results, now that the hooks in `changed` act otherwise than they did in `trace`, and
+        the last arguments are `state`.
+        """
         holders = {self._block.find_ancestor_op_in_block(op) for op in changed}
         if None in holders:
             holders.update(self._calling)
-        values, stale = dict(trace), set[SSAValue]()
+        given: Trace = dict(zip(reversed(self._block.args), reversed(state), strict=False))
+        stale = {value for value in given if not np.array_equal(given[value], trace[value])}
+        values = trace | given
         with np.errstate(all="ignore"):
             for op in self._ops:
                 if op in holders or not stale.isdisjoint(self._operands[op]):

@@ -1,6 +1,6 @@
 """Takes the rounding out of a function, by carrying fractions of codes where it carried codes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from xdsl.dialects import arith, func, tensor
@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import FunctionType, UnregisteredOp, f64, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from quantdialect import dialect
+from quantdialect.accuracy.carried import Widened
 from quantdialect.accuracy.quantizers import QUANTIZERS
 from quantdialect.analysis.dataflow import operands_of
 from quantdialect.analysis.moves import Move
@@ -48,12 +49,15 @@ _ON_FRACTIONS: dict[type[Operation], Callable[..., SSAValue]] = {
 }
 
 
-def tap_quantizers(module: Operation, entry: func.FuncOp) -> dict[Operation, Operation]:
+def tap_quantizers(
+    module: Operation, entry: func.FuncOp, widened: Sequence[Widened], state_count: int
+) -> dict[Operation, Operation]:
     """
     Puts a `TapOp` in the place of each quantizer. One whose codes are put to a use that needs whole
-    numbers stays as well. `entry` then returns its results and its arguments, as real numbers.
+    numbers stays as well. `entry` then returns its results and its arguments, as real numbers,
+    and then its state.
     """
-    twins = _Twins()
+    twins = _Twins(widened)
     for op in live_ops(module, Operation):
         parent = op.parent_op()
         if not isinstance(op, func.FuncOp) and parent and not Structured.of(parent):
@@ -62,7 +66,9 @@ def tap_quantizers(module: Operation, entry: func.FuncOp) -> dict[Operation, Ope
     inputs = [argument.type for argument in entry.args]
     for end in live_ops(entry, func.ReturnOp):
         emit = Emitter.before(end)
-        end.operands = [twins.real(emit, value) for value in (*end.operands, *entry.args)]
+        count = len(end.operands) - state_count
+        shown = (*end.operands[:count], *entry.args[: len(inputs) - state_count])
+        end.operands = [*(twins.real(emit, value) for value in shown), *end.operands[count:]]
         entry.function_type = FunctionType.from_lists(inputs, end.operand_types)
     erase_dead_ops(module)
     return twins.taps
@@ -71,7 +77,7 @@ def tap_quantizers(module: Operation, entry: func.FuncOp) -> dict[Operation, Ope
 class _Twins:
     """Beside each tensor of codes, emits floats that are not rounded. What is not needed dies."""
 
-    def __init__(self) -> None:
+    def __init__(self, widened: Sequence[Widened]):
         self.taps: dict[Operation, Operation] = {}
         self._reals: dict[SSAValue, SSAValue] = {}
         self._fractions: dict[SSAValue, SSAValue] = {}
@@ -79,6 +85,9 @@ class _Twins:
         self._unsigned: set[SSAValue] = set()
         self._types: dict[SSAValue, UniformType] = {}
         """The type, with one scale, of bare codes that have only been moved since they had it."""
+        for codes, fractions, type in widened:
+            self._note(codes, fractions, type.is_signed)
+            self._types[codes] = type
 
     def real(self, emit: Emitter, value: SSAValue) -> SSAValue:
         """What `value` stands for, if it is quantized, or is codes that have a cast beside them."""

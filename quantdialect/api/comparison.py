@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from xdsl.dialects import func
+from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from quantdialect.accuracy.sampled import Sample, as_arguments, entry_for, peeked
 from quantdialect.analysis.dataflow import operands_of
@@ -21,6 +21,7 @@ from quantdialect.dialect import QuantizeCastOp
 from quantdialect.dialect.binding import Binding
 from quantdialect.dialect.qnn import AccumulatorType, LookupOp, RequantizeOp
 from quantdialect.dialect.qnn.base import RescalingOp
+from quantdialect.dialect.state import without_state
 from quantdialect.execution.entry import Entry
 from quantdialect.execution.options import Options
 from quantdialect.execution.reading import Path
@@ -65,7 +66,8 @@ def compare_runtimes(
 ) -> list[LayerDifference]:
     """
     The layers that both arithmetics have, in order, and then the results. The first is what
-    `Program` runs with these options, and the second is the runtime `against`.
+    `Program` runs with these options, and the second is the runtime `against`. To a model with
+    state, the samples are one stream.
     """
     if not isinstance(source, ModuleOp) and model_format(os.fspath(source)) is None:
         source = load(source)
@@ -76,7 +78,7 @@ def compare_runtimes(
         entries = [entry_for(source, side, first) for side in sides]
         for entry in entries:
             entry.form()
-    ours, theirs = (_layers(entry.function) for entry in entries)
+    ours, theirs = (_layers(entry) for entry in entries)
     keys = [key for key in ours if key in theirs]
     values = [ours[key] for key in keys]
     names = _names(entries[0].function, keys, values)
@@ -86,16 +88,22 @@ def compare_runtimes(
         Program(_returning(entry, [layers[key] for key in keys]), name, rounding=rounding, **engine)
         for entry, layers in zip(entries, (ours, theirs), strict=True)
     ]
+    origins = _Origins(entries[0], values)
     for sample in samples:
         arguments = as_arguments(entries[0], sample)
         rows = list(map(_with_sample, rows, *(program.run(arguments) for program in programs)))
+        if entries[0].state:
+            origins.follow(rows)
     if not any(row.count for row in rows):
         raise QuantError("there are no values to compare")
-    return _with_origins(entries[0].function, values, rows)
+    if not entries[0].state:
+        origins.follow(rows)
+    return origins.marked(rows)
 
 
-def _layers(function: func.FuncOp) -> dict[_Key, SSAValue]:
+def _layers(entry: Entry) -> dict[_Key, SSAValue]:
     """What is rounded to codes and depends on an argument, and any other result."""
+    function = entry.function
     if len(function.body.blocks) != 1 or (end := function.get_return_op()) is None:
         raise op_error(function, "has branches, so its layers cannot be compared")
     layers: dict[_Key, SSAValue] = {}
@@ -105,11 +113,19 @@ def _layers(function: func.FuncOp) -> dict[_Key, SSAValue]:
         if varying.isdisjoint(operands_of(op)):
             continue
         varying.update(op.results)
-        if isinstance(op, RescalingOp | LookupOp | QuantizeCastOp) and not _is_sum(op.result):
-            kind = op.location, op.result.type
-            layers[*kind, seen[kind]] = op.result
+        for result in op.results if _rounds(op) else ():
+            kind = op.location, result.type
+            layers[*kind, seen[kind]] = result
             seen[kind] += 1
-    return layers | {(None, None, number): value for number, value in enumerate(end.operands)}
+    results = without_state([*end.operands], entry.state)
+    return layers | {(None, None, number): value for number, value in enumerate(results)}
+
+
+def _rounds(op: Operation) -> bool:
+    """Whether an op is a layer. A loop of such ops, as an LSTM is, counts as one."""
+    if isinstance(op, scf.ForOp):
+        return any(map(_rounds, op.body.ops))
+    return isinstance(op, RescalingOp | LookupOp | QuantizeCastOp) and not _is_sum(op.result)
 
 
 def _is_sum(value: SSAValue) -> bool:
@@ -122,7 +138,8 @@ def _names(function: func.FuncOp, keys: Sequence[_Key], values: Sequence[SSAValu
     def name(place: int, key: _Key, value: SSAValue) -> str:
         if key[0] is None or (op := defining_op(value)) is None:
             return f"result {outputs.get(key[2], key[2])}"
-        return location_name(op.location) or describe_location(op.location) or f"layer {place}"
+        layer = location_name(op.location) or describe_location(op.location) or f"layer {place}"
+        return layer if len(op.results) == 1 else f"{layer} #{op.results.index(value)}"
 
     return list(map(name, range(len(keys)), keys, values))
 
@@ -140,9 +157,9 @@ def _returning(entry: Entry, values: Sequence[SSAValue]) -> ModuleOp:
     function = entry.function
     end = function.get_return_op()
     assert end is not None
-    end.operands = values
+    end.operands = [*values, *end.operands[len(entry.unsigned) :]]
     if function.res_attrs is not None:
-        layers = len(values) - len(function.res_attrs)
+        layers = len(values) - len(entry.unsigned)
         marks = (*[DictionaryAttr({})] * layers, *function.res_attrs)
         function.res_attrs = ArrayAttr(marks)
     function.update_function_type()
@@ -160,19 +177,32 @@ def _with_sample(row: LayerDifference, a: Array, b: Array) -> LayerDifference:
     return replace(row, count=row.count + a.size, differing=differing, largest=largest)
 
 
-def _with_origins(
-    function: func.FuncOp, values: Sequence[SSAValue], rows: Sequence[LayerDifference]
-) -> list[LayerDifference]:
-    differs = {value: row.differing > 0 for value, row in zip(values, rows, strict=True)}
-    origins: set[SSAValue] = set()
-    for op in function.body.ops:
-        reads_difference = any(differs.get(value) for value in operands_of(op))
-        for result in op.results:
-            if differs.setdefault(result, reads_difference) and not reads_difference:
-                origins.add(result)
-    marked: list[LayerDifference] = []
-    for value, row in zip(values, rows, strict=True):
-        marked.append(replace(row, parts_here=value in origins))
+class _Origins:
+    """
+    Finds the layers that differ although nothing that they read does. Through state, a layer may
+    read its own results, so such a function is followed call by call.
+    """
+
+    def __init__(self, entry: Entry, values: Sequence[SSAValue]):
+        self._values, (*self._ops, end) = values, entry.function.body.ops
+        count = len(entry.state)
+        self._state = [*zip(entry.function.args[::-1][:count], end.operands[::-1], strict=False)]
+        self._carried: dict[SSAValue, bool] = {}
+        self._found: set[SSAValue] = set()
+
+    def follow(self, rows: Sequence[LayerDifference]) -> None:
+        """Takes in the differences so far."""
+        differs = {value: row.differing > 0 for value, row in zip(self._values, rows, strict=True)}
+        differs |= self._carried
+        for op in self._ops:
+            reads_difference = any(differs.get(value) for value in operands_of(op))
+            for result in op.results:
+                if differs.setdefault(result, reads_difference) and not reads_difference:
+                    self._found.add(result)
+        self._carried = {argument: bool(differs.get(final)) for argument, final in self._state}
+
+    def marked(self, rows: Sequence[LayerDifference]) -> list[LayerDifference]:
         # A result that is also a layer is listed twice, and marked once.
-        origins.discard(value)
-    return marked
+        first = {value: place for place, value in reversed([*enumerate(self._values)])}
+        places = {first[value] for value in self._found}
+        return [replace(row, parts_here=place in places) for place, row in enumerate(rows)]

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from quantdialect.dialect.binding import Binding
 from quantdialect.execution.entry import Entry
 from quantdialect.execution.options import Options
 from quantdialect.execution.reading import Path
+from quantdialect.execution.stream import Stream
 from quantdialect.frontends.marks import Shapes
 from quantdialect.interpreter.engine import Interpreter
 from quantdialect.passes import ConvertFakeQuantPass, LowerQnnOpsPass
@@ -81,6 +83,7 @@ def report(
 
     Runs the unfused function on each list or dict of arguments in `calls`. The row that costs an
     output most is first. `reference` is the float model, without which only rounding is seen there.
+    To a model with state, the calls are one stream.
     """
     with room_to_recurse():
         first, calls = peeked(calls)
@@ -101,9 +104,10 @@ def report(
         entry.lower()
         observers = {probe: tally.add for probe, tally in tallies.items()}
         interpreter = Interpreter(entry.functions, observers=observers)
+        stream = Stream(entry.signature.initial_state)
         for arguments in checked_samples(entry, calls):
             if tallies:
-                interpreter.call(entry.function.body, arguments)
+                stream.call(partial(interpreter.call, entry.function.body), arguments)
             ablation.add(arguments)
 
     costs = {tally.op: tally.cost() for tally in tallies.values() if tally.count}

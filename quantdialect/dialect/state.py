@@ -45,11 +45,10 @@ def add_state(
     """
     end, type = function.get_return_op(), function.function_type
     assert end is not None
-    name = {_NAME: StringAttr(variable.name)}
-    initial = dense_from_array(variable.initial, element_of(storage_of(argument.type)))
-    taken, given = DictionaryAttr(name | {_INITIAL: initial}), DictionaryAttr(name)
-    function.arg_attrs = ArrayAttr([*_padded(function.arg_attrs, len(type.inputs)), taken])
-    function.res_attrs = ArrayAttr([*_padded(function.res_attrs, len(type.outputs)), given])
+    name = DictionaryAttr({_NAME: StringAttr(variable.name)})
+    function.arg_attrs = ArrayAttr([*_padded(function.arg_attrs, len(type.inputs)), name])
+    function.res_attrs = ArrayAttr([*_padded(function.res_attrs, len(type.outputs)), name])
+    set_initial(function, argument, variable.initial)
     end.operands = [*end.operands, final]
     function.function_type = FunctionType.from_lists(
         [*type.inputs, argument.type], [*type.outputs, final.type]
@@ -78,6 +77,14 @@ def state_of(function: func.FuncOp) -> list[StateVariable]:
                 raise ValueError(f"'{name}' needs a '{_INITIAL}' that is a dense {stored}")
             variables.append(StateVariable(name, values))
     return variables
+
+
+def set_initial(function: func.FuncOp, argument: BlockArgument, initial: Array) -> None:
+    """Gives a variable whose type has changed its initial value in the new one."""
+    marks = _padded(function.arg_attrs, len(function.args))
+    dense = dense_from_array(initial, element_of(storage_of(argument.type)))
+    marks[argument.index] = DictionaryAttr({**marks[argument.index].data, _INITIAL: dense})
+    function.arg_attrs = ArrayAttr(marks)
 
 
 def without_state(ports: Sequence[_T], state: Sized) -> list[_T]:
