@@ -16,21 +16,23 @@ COMPOSITE = "STABLEHLO_COMPOSITE"
 def nested(dtype):
     """Two composites share a graph that runs another. No scale is the same inside as outside."""
     outer, middle, inner = (Cases(seed, dtype) for seed in range(3))
-    x, weights = outer.random([2, 3]), outer.weights([3, 3], 0, False)
-    if not outer.is_real:
-        weights = constant(outer.values([3, 3]), dtype, 0.5)
-    y = outer.op(COMPOSITE, [x, weights, constant([1, 0])], outer.result([3, 2]), body=1)
-    y = outer.op("RESHAPE", [y, constant([2, 3])], outer.moved([2, 3], y))
-    outer.op(COMPOSITE, [y, weights, constant([1, 0])], outer.result([3, 2]), body=1)
 
-    x, weights = middle.random([2, 3]), middle.random([3, 3], weights.scale and 0.0005, 0)
+    def grid(scale, zero_point=0):
+        return (None, 0) if outer.is_real else (scale, zero_point)
+
+    operands = [constant(outer.values([3, 3]), dtype, *grid(0.5)), constant([1, 0])]
+    y = outer.op(COMPOSITE, [outer.random([2, 3]), *operands], outer.result([3, 2]), body=1)
+    y = outer.op("RESHAPE", [y, constant([2, 3])], outer.moved([2, 3], y))
+    outer.op(COMPOSITE, [y, *operands], outer.result([3, 2]), body=1)
+
+    x, weights = middle.random([2, 3], *grid(0.1, 3)), middle.random([3, 3], *grid(0.005))
     order = middle.input(np.int32([0, 0]))
-    y = middle.op("FULLY_CONNECTED", [x, weights, None], middle.result([2, 3]))
+    y = middle.op("FULLY_CONNECTED", [x, weights, None], middle.result([2, 3], *grid(0.1, -2)))
     y = middle.op(COMPOSITE, [y], middle.result([2, 3]), body=2)
     middle.op("TRANSPOSE", [y, order], middle.moved([3, 2], y))
 
-    addend = constant(inner.values([3]), dtype, *inner.grid(0.5))
-    inner.op("ADD", [inner.random([2, 3]), addend], inner.result([2, 3], *inner.grid(32)))
+    addends = [inner.random([2, 3], *grid(0.3, 5)), constant(inner.values([3]), dtype, *grid(0.07))]
+    inner.op("ADD", addends, inner.result([2, 3], *grid(0.4, 1)))
     return outer, composite(outer, middle, inner)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from tflite_cases import FAMILIES, Cases
 from tflite_models import Tensor, constant, litert, pack, run_on, schema
+from tflite_moves import composite
 
 from quantdialect import Program, QuantError, QuantWarning
 
@@ -31,12 +32,20 @@ def assert_both_refuse(m, tables, message):
         tflite.import_model(pack(tables))
 
 
+def _needed_options(kind):
+    return {
+        "STABLEHLO_COMPOSITE": {"body": 1},
+        "CALL_ONCE": {"initSubgraphIndex": 1},
+        "VAR_HANDLE": {"container": "", "sharedName": "v"},
+    }.get(kind, {})
+
+
 def test_the_newest_versions_are_literts():
-    assert OPS.keys() == tflite.model.CONVERTERS.keys()
+    assert OPS.keys() == {*tflite.model.CONVERTERS, *tflite.variables.ACTIONS, "CALL_ONCE"}
     for kind, op in OPS.items():
         m = Cases(0, np.float32)
-        m.op(kind, [m.random([1])], m.result([1]))
-        tables = m.tables()
+        m.op(kind, [m.random([1])], m.result([1]), **_needed_options(kind))
+        tables = composite(m, one("relu", np.float32))
         tables.operatorCodes[0].version = op.version
         litert.Interpreter(model_content=pack(tables))
         tables.operatorCodes[0].version += 1
