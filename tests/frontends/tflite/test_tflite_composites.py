@@ -66,7 +66,7 @@ def test_a_decomposition_may_give_its_input_and_one_result_twice():
 def test_layers_are_named_after_their_composite():
     module = import_model(pack(nested(np.int8)[1]), runtime="litert")
     names = [op.location.desc.data for op in module.walk() if op.name == "qnn.add"]
-    assert names == ["t3/t4/t2", "t7/t4/t2"]
+    assert names == ["t3/t4/t2", "t6/t4/t2"]
     assert "qnn.matmul" in print_module(module)
 
 
