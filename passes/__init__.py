@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
     from quantdialect.passes.convert_qnn_to_channels_last import ConvertQnnToChannelsLastPass
+    from quantdialect.passes.convert_qnn_to_tosa import ConvertQnnToTosaPass
     from quantdialect.passes.convert_quant_stats import ConvertQuantStatsPass
     from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
     from quantdialect.passes.form_qnn_ops import FormQnnOpsPass
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 __all__ = [
     "ConvertFakeQuantPass",
     "ConvertQnnToChannelsLastPass",
+    "ConvertQnnToTosaPass",
     "ConvertQuantStatsPass",
     "FoldQuantConstantsPass",
     "FormQnnOpsPass",

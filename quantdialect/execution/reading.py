@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Dialect
 
 from quantdialect.execution.options import DEFAULTS, Options
 from quantdialect.execution.universe import DIALECTS, multiverse
@@ -25,8 +26,15 @@ Path = str | os.PathLike[str]
 
 def make_context(allow_unregistered: bool = False) -> Context:
     """Every installed dialect. The producers that `import-quant-ops` knows are always allowed."""
-    dialects = multiverse().all_dialects | DIALECTS
+    dialects = multiverse().all_dialects | DIALECTS | {"tosa": _completed_tosa}
     return reading_context(dialects, allow_unregistered)
+
+
+def _completed_tosa() -> Dialect:
+    """It is not in the plug-in, where its name would clash with that of xDSL's own."""
+    from quantdialect.dialect.tosa import Tosa
+
+    return Tosa
 
 
 def read(path: Path, ctx: Context, options: Options = DEFAULTS) -> ModuleOp:

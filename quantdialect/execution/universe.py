@@ -39,6 +39,7 @@ _PASS_NAMES = (
     "fuse-quant-ops",
     "form-qnn-ops",
     "convert-qnn-to-channels-last",
+    "convert-qnn-to-tosa",
     "lower-qnn-ops",
     "lower-quant-ops",
     "integer-io",

@@ -1,0 +1,116 @@
+"""The scalar ops of a formula, as terms."""
+
+from collections.abc import Callable
+from functools import partial
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IndexType, IntegerType
+from xdsl.ir import Attribute, Operation
+
+from quantdialect.analysis.walk import Unwritable
+from quantdialect.builder.shapes import element_of
+from quantdialect.passes.tosa_conversion.terms import Step, Term, apply, constant
+from quantdialect.support.diagnostics import op_name
+from quantdialect.support.elements import bit_width
+
+_Rule = Callable[..., Term]
+
+
+def integer_bits(type: Attribute) -> int:
+    if not isinstance(element := element_of(type), IntegerType | IndexType):
+        raise Unwritable(f"it computes in {element}, which TOSA's integer profile lacks")
+    return bit_width(element)
+
+
+def held(term: Term, bits: int) -> Term:
+    """The value of a type of this width: the low bits as signed, or for an i1 as 0 or 1."""
+    return term.unsigned(1) if bits == 1 else term.wrapped(bits)
+
+
+def _same(x: Term) -> Term:
+    return x
+
+
+def _remainder(a: Term, b: Term) -> Term:
+    limit = max(-b.low, b.high)
+    return (a - apply(Step.DIV, a, b) * b).within(-limit * (a.low < 0), limit)
+
+
+def _floor_quotient(a: Term, b: Term) -> Term:
+    rest = _remainder(a, b)
+    return apply(Step.DIV, a, b) - (b < 0).select(rest > 0, rest < 0)
+
+
+def _not(condition: Term) -> Term:
+    return condition.select(0, 1)
+
+
+_ON_SIGNED: dict[str, _Rule] = {
+    "arith.addi": partial(apply, Step.ADD),
+    "arith.subi": partial(apply, Step.SUB),
+    "arith.muli": partial(apply, Step.MUL),
+    "arith.divsi": partial(apply, Step.DIV),
+    "arith.remsi": _remainder,
+    "arith.floordivsi": _floor_quotient,
+    "arith.maxsi": partial(apply, Step.MAX),
+    "arith.minsi": partial(apply, Step.MIN),
+    "arith.shli": partial(apply, Step.LEFT),
+    "arith.shrsi": partial(apply, Step.RIGHT),
+    "arith.extsi": _same,
+    "arith.index_cast": _same,
+    "math.absi": lambda x: apply(Step.MAX, x, -x),
+    "slt": lambda a, b: a < b,
+    "sgt": lambda a, b: a > b,
+    "sle": lambda a, b: _not(a > b),
+    "sge": lambda a, b: _not(a < b),
+}
+_ON_UNSIGNED: dict[str, _Rule] = {
+    "arith.divui": partial(apply, Step.DIV),
+    "arith.remui": _remainder,
+    "arith.maxui": partial(apply, Step.MAX),
+    "arith.minui": partial(apply, Step.MIN),
+    "arith.shrui": partial(apply, Step.RIGHT),
+    "arith.extui": _same,
+    "arith.index_castui": _same,
+    **{f"u{order}": _ON_SIGNED[f"s{order}"] for order in ("lt", "gt", "le", "ge")},
+}
+_ON_BITS: dict[str, _Rule] = {
+    "arith.andi": partial(apply, Step.AND),
+    "arith.ori": partial(apply, Step.OR),
+    "arith.xori": partial(apply, Step.XOR),
+    "arith.trunci": _same,
+    "arith.select": Term.select,
+    "eq": partial(apply, Step.EQUAL),
+    "ne": lambda a, b: _not(apply(Step.EQUAL, a, b)),
+}
+
+
+def scalar_term(op: Operation, term_of: Callable[..., Term]) -> Term:
+    """Translates an op of `arith` or `math`. `term_of` gives the term of each operand."""
+    *widths, result_bits = map(integer_bits, (*op.operand_types, *op.result_types))
+    name, operands, bits = op_name(op), [*map(term_of, op.operands)], max(widths, default=0)
+    if isinstance(op, arith.CmpiOp):
+        name = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
+    if name.startswith("arith.sh"):
+        # A longer shift is poison.
+        operands[1] = operands[1].clamp(0, bits - 1)
+    if name in _ON_BITS:
+        result = _ON_BITS[name](*operands)
+    elif name in _ON_SIGNED:
+        result = _ON_SIGNED[name](*(x.wrapped(bits) for x in operands))
+    elif name in _ON_UNSIGNED:
+        result = _ON_UNSIGNED[name](*(x.unsigned(bits) for x in operands))
+    elif name == "math.ctlz":
+        result = _leading_zeros(operands[0], bits)
+    else:
+        raise Unwritable(f"TOSA's integer profile has no form for {name}")
+    if name == "arith.shli" and bits == 32 < result.bits:
+        return apply(Step.WRAPPING_LEFT, *operands)
+    return held(result, result_bits)
+
+
+def _leading_zeros(x: Term, bits: int) -> Term:
+    if bits <= 32:
+        return apply(Step.CLZ, x.unsigned(bits) if bits < 32 else x) - (32 - bits)
+    upper, lower = _leading_zeros(x >> 32, bits - 32), _leading_zeros(x.wrapped(32), 32)
+    return upper + apply(Step.EQUAL, upper, bits - 32).select(lower, constant(0))
