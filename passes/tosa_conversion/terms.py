@@ -293,6 +293,12 @@ def _simplified(step: Step, a: Term, b: Term | None = None, c: Term | None = Non
             return a * (constant(1) << b)
         case Step.MAX | Step.MIN if a.low >= b.high or b.low >= a.high:
             return a if (a.low >= b.high) == (step is Step.MAX) else b
+        case Step.MIN if a.step is Step.MUL and a.bits > 32 and number is not None:
+            # A saturating shift needs no wide product.
+            x, factor = a.operands[0], a.operands[1].number or 0
+            if factor <= 0:
+                return None
+            return (x > number // factor).select(b, apply(step, x, number // factor) * factor)
         case Step.RIGHT if number is not None and (whole := (offset.number or 0) >> number):
             return ((a - (whole << number)) >> number) + whole
         case Step.AND if number is not None and number > 0 and not number & (number + 1):
@@ -330,7 +336,8 @@ def _bounds(step: Step, operands: Sequence[Term]) -> Bounds:
             bounds = Bounds(_exact(0), _exact(high))
             return bounds.in_pieces() if high >= 2**30 else bounds
         case Step.AND | Step.OR | Step.XOR:
-            return Bounds(_exact(0 if min(a.low, b.low) >= 0 else -widest), _exact(widest - 1))
+            low = max(a.low, b.low) if step is Step.OR else 0
+            return Bounds(_exact(low if min(a.low, b.low) >= 0 else -widest), _exact(widest - 1))
         case _:
             pass
     # The other steps are monotonic in each operand, so their extremes lie at the corners.
