@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from xdsl.dialects import scf, tensor
 from xdsl.dialects.builtin import IndexType
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import reshape, slice_of, static_size
@@ -46,3 +46,14 @@ def scan(
     bounds = map(emit.index, (0, steps, 1))
     loop = emit.insert(scf.ForOp(*bounds, [results, *carried], block))
     return loop.res[0], loop.res[1:]
+
+
+def may_insert_in_place(op: Operation) -> bool:
+    """Whether `op` inserts a slice into a tensor that its `scf.for` carries for nothing else."""
+    if not isinstance(op, tensor.InsertSliceOp) or not isinstance(op.parent_op(), scf.ForOp):
+        return False
+    dest, use = op.dest, op.result.get_unique_use()
+    if not (isinstance(dest, BlockArgument) and dest.block is op.parent and use):
+        return False
+    is_yielded = use.operation is dest.block.last_op and use.index == dest.index - 1
+    return is_yielded and dest.has_one_use()

@@ -1,6 +1,7 @@
 """The scalar ops of a loop's body, applied to one piece of its operands after another."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -73,6 +74,12 @@ class Evaluator:
             for step in varying.values()
         ]
         self._repeated: dict[tuple[int, tuple[int, ...]], Array] = {}
+
+    def fresh(self) -> "Evaluator":
+        """Gives one with the same steps, and none of the scratch arrays."""
+        other = copy(self)
+        other._repeated = {}
+        return other
 
     def __call__(self, leaves: Iterable[Array], output: Array | None = None) -> list[Array]:
         """

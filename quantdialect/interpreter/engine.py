@@ -11,6 +11,7 @@ from xdsl.traits import IsTerminator
 
 from quantdialect.builder.missing_ops import ShapeOfOp, SplitAtOp
 from quantdialect.builder.scalars import is_division
+from quantdialect.builder.scan import may_insert_in_place
 from quantdialect.builder.shapes import format_shape, is_tensor
 from quantdialect.builder.structured import Structured
 from quantdialect.interpreter.body import Values
@@ -52,6 +53,7 @@ class Interpreter:
         self._kernels: dict[Operation, ArrayFunction | None] = {}
         self._loops: dict[Operation, Loop | None] = {}
         self._last_uses: dict[Block, dict[Operation, list[SSAValue]]] = {}
+        self._in_place: set[Operation] = set()
 
     def call(self, body: Region, arguments: Sequence[Array]) -> list[Array]:
         if self._shapes_only:
@@ -149,7 +151,7 @@ class Interpreter:
             if any(index.first_use for index in op.region.block.args):
                 raise UnsupportedOpError(f"'tensor.pad' with varying padding {_UNKNOWN}", op)
             self._block(op.region.block, values)
-        if (result := run_tensor_op(op, values)) is not None:
+        if (result := run_tensor_op(op, values, op in self._in_place)) is not None:
             return [result]
         return self._control_flow(op, operands, values)
 
@@ -165,6 +167,11 @@ class Interpreter:
                 return self._region(region, [], values) if region.blocks else []
             case scf.ForOp():
                 carried = [values[operand] for operand in op.iter_args]
+                for number, argument in enumerate(op.body.block.args[1:]):
+                    if (user := argument.get_user_of_unique_use()) and may_insert_in_place(user):
+                        # One copy for the whole loop, and not one for each step.
+                        self._in_place.add(user)
+                        carried[number] = carried[number].copy()
                 start, stop, step = values[op.lb], values[op.ub], values[op.step]
                 for index in range(int(start), int(stop), int(step)):
                     carried = self._region(

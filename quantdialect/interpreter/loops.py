@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
+from operator import is_
 
 import numpy as np
-from xdsl.dialects import cf
+from xdsl.dialects import arith, cf
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineMap
@@ -46,6 +47,10 @@ class Loop:
         conditions = needed_for([assertion.arg for assertion in self.assertions], self.steps)
         if conditions.intersection(self._running):
             raise ValueError("it asserts something of its own output")
+        read = {*op.yielded, *(operand for step in self.steps for operand in step.operands)}
+        inside = {*op.body.args, *(result for inner in body for result in inner.results)}
+        self._captured = list(read - inside)
+        self._kept: tuple[list[Array], Evaluator] | None = None
 
     def sizes(self, outer: Mapping[SSAValue, Array]) -> list[int]:
         operands = (*self.op.inputs, *self.op.outputs)
@@ -99,7 +104,7 @@ class Loop:
             for running, map in zip(self._running, maps, strict=True)
         ]
         views = [spread(result, map, varied) for result, map in zip(results, maps, strict=True)]
-        evaluate = Evaluator(self.steps, outer, leaves, self.op.yielded)
+        evaluate = self._evaluator(outer, leaves)
         for piece in pieces(varied):
             targets = [piece_of(view, piece) for view in views]
             computed = evaluate(_pieces_of(leaves, piece), targets[0])
@@ -110,6 +115,16 @@ class Loop:
             result if result.shape == values.shape else np.broadcast_to(result, values.shape)
             for result, values in zip(results, initial, strict=True)
         ]
+
+    def _evaluator(self, outer: Values, leaves: Values) -> Evaluator:
+        """Plans the body once, since on a small tensor that takes longer than running it."""
+        captured, kept = [outer[value] for value in self._captured], self._kept
+        if kept is None or not all(map(is_, captured, kept[0])):
+            kept = captured, Evaluator(self.steps, outer, leaves, self.op.yielded)
+            # Any other array must not outlive its last use.
+            if all(isinstance(value.owner, arith.ConstantOp) for value in self._captured):
+                self._kept = kept
+        return kept[1].fresh()
 
     def _reduce(
         self,

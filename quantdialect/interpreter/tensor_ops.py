@@ -1,4 +1,4 @@
-"""The `tensor` dialect on NumPy. Arrays are never changed in place."""
+"""The `tensor` dialect on NumPy. An array is changed in place only where the caller says so."""
 
 import math
 from collections.abc import Sequence
@@ -26,8 +26,8 @@ from quantdialect.support.arrays import Array
 from quantdialect.support.elements import dtype_of
 
 
-def run_tensor_op(op: Operation, values: Values) -> Array | None:
-    """The result of `op`, or None if it is not known here."""
+def run_tensor_op(op: Operation, values: Values, in_place: bool = False) -> Array | None:
+    """The result of `op`, or None if it is not known here. `in_place` is for `insert_slice`."""
     operands = [values[operand] for operand in op.operands]
 
     def sizes(
@@ -87,7 +87,7 @@ def run_tensor_op(op: Operation, values: Values) -> Array | None:
             part = operands[0][window(op, operands[0].shape)]
             return part.reshape(without_unit_axes(part.shape, shape_of(op.result.type)))
         case tensor.InsertSliceOp():
-            result = np.array(operands[1])
+            result = operands[1] if in_place else np.array(operands[1])
             part = result[(*window(op, result.shape), ...)]
             part[...] = operands[0].reshape(part.shape)
             return result

@@ -171,13 +171,18 @@ class _Reader:
             if before.shape != after.shape:
                 shapes = f"{format_shape(before.shape)} or {format_shape(after.shape)}"
                 raise ValueError(f"it has a tensor whose shape may be {shapes}")
-            self.known.write(after, buffer)
+            if after.buffer is not buffer:
+                self.known.write(after, buffer)
 
     def _update(
         self, buffers: Sequence[Buffer], old: Sequence[LazyTensor], new: Sequence[LazyTensor]
     ) -> None:
-        """Assigns through copies, since each new value may read all the old ones."""
-        self._assign(buffers, old, [self.known.stored(tensor) for tensor in new])
+        """Assigns through copies where a new value may read the old ones."""
+        copies = [
+            self.known.stored(tensor) if tensor.buffer in (None, *{*buffers} - {own}) else tensor
+            for own, tensor in zip(buffers, new, strict=True)
+        ]
+        self._assign(buffers, old, copies)
 
     def _if(self, op: scf.IfOp) -> list[LazyTensor]:
         condition = self.known.once(op.cond)

@@ -18,6 +18,7 @@ from quantdialect.backends.c.linalg_ops import BodyReader, size_along
 from quantdialect.backends.c.memory import Buffer
 from quantdialect.backends.c.tensors import LazyTensor, SliceBounds, in_memory, new_buffer, splat
 from quantdialect.builder.emitter import reassociation_of
+from quantdialect.builder.scan import may_insert_in_place
 from quantdialect.builder.shapes import (
     DYNAMIC,
     element_of,
@@ -185,7 +186,8 @@ def _inserted(
         return tensors.constant(whole, around.element)
     previous = defining_op(op.dest)
     is_own = isinstance(previous, _Insert) and previous.parent is op.parent
-    target = around.buffer if is_own and op.dest.has_one_use() else None
+    is_in_place = (is_own and op.dest.has_one_use()) or may_insert_in_place(op)
+    target = around.buffer if is_in_place else None
     if target is None:
         target = new_buffer(shape, around.element)
         known.write(around, target)
