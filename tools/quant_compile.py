@@ -31,7 +31,8 @@ def _options() -> OptionParser:
     add("--function", metavar="NAME", help="or a .tflite signature; default: main, or the only one")
     add("--integer-io", action="store_true", help="drop the first quantize and last dequantize")
     add("--target-triple", metavar="TRIPLE", help="for a .vmfb; default: this machine's")
-    add("--target-cpu", metavar="CPU", help="for a .vmfb; default: this machine's")
+    cpus = "for C: cortex-m4, -m7, -m33, -m55 or -m85; default: portable C, or this machine's .vmfb"
+    add("--target-cpu", metavar="CPU", help=cpus)
     return parser
 
 

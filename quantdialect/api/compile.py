@@ -13,6 +13,8 @@ from quantdialect.backends.c.externs import externs_of
 from quantdialect.backends.c.interface import ORIGIN, Interface, Port, identifier
 from quantdialect.backends.c.reading import read_function
 from quantdialect.backends.c.source import SourceFile
+from quantdialect.backends.c.tiles.cores import Core, core_named
+from quantdialect.backends.c.tiles.planning import plan_tiles
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.dialect import StorageCastOp
@@ -68,17 +70,18 @@ def compile_model(
     """
     Writes `NAME.c` with `NAME.h` beside it, and gives their footprint, or writes `NAME.vmfb`.
 
-    `source` is a module, which is left as it is, or a path. The targets are for a `.vmfb`, which
-    by default is for this machine. If it fails, no file is changed. The output `-` sends the
-    header and then the C to standard output.
+    `source` is a module, which is left as it is, or a path. A `.vmfb` is by default for this
+    machine. C is portable, unless `target_cpu` names a Cortex-M. If it fails, no file is changed.
+    The output `-` sends the header and then the C to standard output.
     """
     path = os.fspath(output)
     stem, suffix = ("net", ".c") if path == STANDARD_OUTPUT else os.path.splitext(path)
     if suffix.lower() not in (".c", ".vmfb"):
         raise QuantError(f"cannot write '{path}': the name must end in .c or .vmfb")
     is_c = suffix.lower() == ".c"
-    if is_c and (target_triple or target_cpu):
-        raise QuantError("a target is for a .vmfb; C is the same for every processor")
+    if is_c and target_triple:
+        raise QuantError("a target triple is for a .vmfb; for C, name only the CPU")
+    core = core_named(target_cpu) if is_c else None
     outputs = {path: suffix.lower()}
     if is_c and path != STANDARD_OUTPUT:
         outputs[f"{stem}.h"] = ".h"
@@ -94,13 +97,13 @@ def compile_model(
             source,
             Options(function, shapes, runtime, approximate, fuse=True, integer_io=integer_io),
         )
-        if not is_c:
+        if core is None:
             entry.lower()
             bytecode = compile_bytecode(entry, triple=target_triple, cpu=target_cpu)
             with replacing(path) as file:
                 file.write(bytecode)
             return None
-        code, header, footprint = _as_c(entry, identifier(os.path.basename(stem)))
+        code, header, footprint = _as_c(entry, identifier(os.path.basename(stem)), core)
     with replacing_all(list(outputs)) as files:
         # On standard output, one file has both.
         files[-1].write(header.encode())
@@ -121,7 +124,7 @@ def _check_header_is_ours(path: str) -> None:
         )
 
 
-def _as_c(entry: Entry, prefix: str) -> tuple[SourceFile, str, Footprint]:
+def _as_c(entry: Entry, prefix: str, core: Core) -> tuple[SourceFile, str, Footprint]:
     function = entry.function
     types = dict(zip(entry.input_names, function.function_type.inputs, strict=False))
     if flags := shape_flags(types):
@@ -131,8 +134,9 @@ def _as_c(entry: Entry, prefix: str) -> tuple[SourceFile, str, Footprint]:
     entry.lower(partial(_drop_old_weights, function))
     unsigned = [port.is_unsigned for port in interface.outputs]
     procedure, result_shapes = read_function(function, entry.functions, externs, unsigned)
+    plan_tiles(procedure, core)
     arena = plan_arena(procedure)
-    source = SourceFile(procedure, arena, interface, externs)
+    source = SourceFile(procedure, arena, interface, externs, core)
     # C has no empty arrays.
     arena_bytes = max(arena.bytes, 1)
     state_bytes = max(source.state.bytes, 1) if entry.state else 0

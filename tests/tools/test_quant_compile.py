@@ -83,7 +83,8 @@ def function_of(body, signature="(%x: tensor<4xi32>) -> tensor<4xi32>"):
             "fix them with --shape 'b; c=1' --shape arg2=3x1\n",
         ),
         (DYNAMIC, ["--shape", "x=2000000000x2"], "C takes 0 to 1,073,741,824 elements"),
-        (DYNAMIC, ["--target-cpu", "generic"], "a target is for a .vmfb"),
+        (DYNAMIC, ["--target-cpu", "generic"], "no steps for the CPU 'generic': name one of"),
+        (DYNAMIC, ["--target-triple", "arm-none-eabi"], "a target triple is for a .vmfb"),
         (
             function_of('%y = "tf.Foo"(%x) : (tensor<4xi32>) -> tensor<4xi32> loc("block3")'),
             [],

@@ -50,7 +50,7 @@ class _Lifetimes:
     def _follow(self, steps: Sequence[Step]) -> None:
         for step in steps:
             if isinstance(step, LoopNest):
-                self._use(step, [step.target, *step.sources])
+                self._use(step, [step.target, *step.sources, *step.scratch])
                 continue
             if isinstance(step, Call):
                 self._use(step, [*step.targets, *step.sources])

@@ -105,12 +105,12 @@ def _specialized(real: str, word: str, suffix: str, digits: int) -> str:
     return text.replace("WHOLE", f"{2.0**digits:.1f}")
 
 
-def helpers_for(templates: Iterable[str]) -> list[str]:
-    """The definitions that these texts need, each after those that it needs."""
+def helpers_for(templates: Iterable[str], more: str) -> list[str]:
+    """Of these definitions and `more`, those that the texts need, each after its own needs."""
     floats = _specialized("float", "uint32_t", "f", 23) + _specialized("double", "uint64_t", "", 52)
     called = {name for template in templates for name in _CALLED.findall(template)}
     needed: list[str] = []
-    for definition in reversed((floats + _OTHERS).strip().split("\n\n")):
+    for definition in reversed((floats + _OTHERS + more).strip().split("\n\n")):
         name, *callees = _CALLED.findall(definition)
         if name in called:
             called.update(callees)

@@ -29,6 +29,8 @@ Bounds = tuple[int, int]
 
 INT64: DType = np.dtype(np.int64)
 UINT64: DType = np.dtype(np.uint64)
+MAXIMUM = "{0} > {1} ? {0} : {1}"
+MINIMUM = "{0} < {1} ? {0} : {1}"
 _ARITHMETIC_TYPES: list[DType] = [INT32, np.dtype(np.uint32), INT64, UINT64]
 
 
@@ -68,16 +70,23 @@ def cast(x: Expr, dtype: DType, bounds: Bounds | None = None) -> Expr:
     if isinstance(x, Literal):
         return literal((x.low - low) % (high - low + 1) + low, dtype)
     bounds = bounds or (span(x) if lies_within(span(x), (low, high)) else (low, high))
-    if _is_cast(x) and x.dtype.itemsize >= dtype.itemsize:
+    if is_cast(x) and x.dtype.itemsize >= dtype.itemsize:
         x = x.operands[0]
         if x.dtype == dtype:
             return x
     return formula(f"({c_type(dtype)}){{0}}", [x], dtype, bounds)
 
 
-def _is_cast(x: Expr) -> bool:
+def is_cast(x: Expr) -> bool:
     is_conversion = isinstance(x, DataExpr) and x.template == f"({c_type(x.dtype)}){{0}}"
     return is_conversion and x.operands[0].dtype.kind != "f"
+
+
+def uncast(x: Expr) -> Expr:
+    """The same number, without the conversions that keep it."""
+    while is_cast(x) and lies_within(span(x.operands[0]), limits(x.dtype)):
+        x = x.operands[0]
+    return x
 
 
 def promoted(x: Expr, dtype: DType) -> Expr:
@@ -178,13 +187,13 @@ def select(condition: Expr, a: Expr, b: Expr) -> Expr:
 def maximum(a: Expr, b: Expr) -> Expr:
     if a.low >= b.high or b.low >= a.high:
         return a if a.low >= b.high else b
-    return a if a is b else exact("{0} > {1} ? {0} : {1}", [a, b], corners(max, a, b))
+    return a if a is b else exact(MAXIMUM, [a, b], corners(max, a, b))
 
 
 def minimum(a: Expr, b: Expr) -> Expr:
     if a.high <= b.low or b.high <= a.low:
         return a if a.high <= b.low else b
-    return a if a is b else exact("{0} < {1} ? {0} : {1}", [a, b], corners(min, a, b))
+    return a if a is b else exact(MINIMUM, [a, b], corners(min, a, b))
 
 
 def clamped(x: Expr, low: int, high: int) -> Expr:

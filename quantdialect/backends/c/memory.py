@@ -1,6 +1,6 @@
 """Arrays in RAM and in constant memory, and reading them."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,6 +19,10 @@ from quantdialect.backends.c.integers import Bounds, both, cast, lies_within, se
 from quantdialect.support.arrays import Array, DType
 
 _SMALLEST_FIRST: list[DType] = [np.dtype(name) for name in ("i1", "u1", "i2", "u2", "i4", "i8")]
+
+
+def smallest_type(bounds: Bounds) -> DType:
+    return next(each for each in _SMALLEST_FIRST if lies_within(bounds, limits(each)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +50,7 @@ class ConstantBuffer(Memory):
         dtype, bounds = values.dtype, limits(values.dtype)
         if dtype.kind != "f":
             bounds = int(values.min()), int(values.max())
-            dtype = next(each for each in _SMALLEST_FIRST if lies_within(bounds, limits(each)))
+            dtype = smallest_type(bounds)
         return ConstantBuffer(dtype, values.size, bounds, values.astype(dtype, copy=False).ravel())
 
 
@@ -108,6 +112,17 @@ def guarded(condition: Expr, value: Expr, otherwise: Expr) -> Expr:
 def _further_guarded(node: Load, condition: Expr, otherwise: Expr) -> Expr:
     condition = condition if node.condition is None else both(condition, node.condition)
     return _guarded_load(node.memory, node.address, condition, otherwise)
+
+
+def assuming(root: Expr, condition: Expr, holds: bool, kept: Container[Expr] = ()) -> Expr:
+    """Settles the loads that have this condition."""
+
+    def change(node: Expr) -> Expr:
+        if isinstance(node, Load) and node.condition is condition:
+            return load(node.memory, node.address) if holds else node.operands[2]
+        return node
+
+    return rewrite(root, change, kept)
 
 
 def buffers_in(*roots: Expr) -> list[Buffer]:

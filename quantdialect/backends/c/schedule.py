@@ -53,20 +53,34 @@ _MAX_UNROLLED_NODES = 40
 
 def scheduled(layer: LoopNest) -> tuple[LoopNest, Counter | None]:
     """An equivalent layer, and its last loop if that runs over lanes."""
+    layer, lane = in_lanes(simplified(layer))
+    return unrolled(layer, lane), lane
+
+
+def simplified(layer: LoopNest) -> LoopNest:
+    """Has as few loops and divisions as it can."""
     layer = replace(layer, loops=tuple(loop for loop in layer.loops if loop.extent > 1))
     while division := next(_divided_loops(layer), None):
-        layer = _split(layer, *division)[0]
+        layer = split(layer, *division)[0]
     while pair := next(_contiguous_loops(layer), None):
         layer = _merged(layer, *pair)
+    return layer
+
+
+def in_lanes(layer: LoopNest) -> tuple[LoopNest, Counter | None]:
+    """Puts the loop over lanes last, if there is one, and the constants in the order of reading."""
     lane = _best_lane(layer)
     if lane is not None:
         if (count := _lane_count(layer, lane)) < lane.extent:
-            layer, lane = _split(layer, lane, count)
+            layer, lane = split(layer, lane, count)
         layer = replace(layer, loops=(*(loop for loop in layer.loops if loop is not lane), lane))
-    value = _with_constants_in_order(layer, lane)
-    if lane is not None:
-        value = rewrite(value, partial(_unrolled, lane))
-    return replace(layer, value=value), lane
+    return with_constants_in_order(layer, lane), lane
+
+
+def unrolled(layer: LoopNest, lane: Counter | None) -> LoopNest:
+    if lane is None:
+        return layer
+    return replace(layer, value=rewrite(layer.value, partial(_unrolled, lane)))
 
 
 def _nests(layer: LoopNest) -> list[Sequence[Counter]]:
@@ -90,7 +104,7 @@ def _with_loops(
     return replace(layer, loops=new_loops(layer.loops), address=address, value=value)
 
 
-def _split(layer: LoopNest, loop: Counter, extent: int) -> tuple[LoopNest, Counter]:
+def split(layer: LoopNest, loop: Counter, extent: int) -> tuple[LoopNest, Counter]:
     outer, inner = counter(loop.extent // extent), counter(extent)
     value = linear([(outer, extent), (inner, 1)])
     return _with_loops(layer, {loop: [outer, inner]}, {loop: value}), inner
@@ -138,7 +152,7 @@ def _best_lane(layer: LoopNest) -> Counter | None:
     loads = nodes_of(Load, *(step for reduction in reductions for step in reduction.steps))
 
     def is_contiguous(node: Load, loop: Counter) -> bool:
-        if loop not in node.free or _can_be_reordered(node):
+        if loop not in node.free or can_be_reordered(node):
             return True
         factors = terms_of(node.address)[0]
         others = [*node.operands[1:], *(part for part in factors if part is not loop)]
@@ -155,7 +169,7 @@ def _best_lane(layer: LoopNest) -> Counter | None:
     return max(candidates, key=merit, default=None)
 
 
-def _can_be_reordered(node: Load) -> bool:
+def can_be_reordered(node: Load) -> bool:
     parts = terms_of(node.address)[0]
     return (
         isinstance(node.memory, ConstantBuffer)
@@ -166,7 +180,7 @@ def _can_be_reordered(node: Load) -> bool:
     )
 
 
-def _with_constants_in_order(layer: LoopNest, lane: Counter | None) -> Expr:
+def with_constants_in_order(layer: LoopNest, lane: Counter | None) -> LoopNest:
     """Lays out each constant in the order in which the loops read it."""
     order = [loop for nest in _nests(layer) for loop in nest if loop is not lane]
     order = list(dict.fromkeys(order if lane is None else [*order, lane]))
@@ -174,7 +188,7 @@ def _with_constants_in_order(layer: LoopNest, lane: Counter | None) -> Expr:
     def change(node: Expr) -> Expr:
         if not isinstance(node, Load) or not isinstance(node.memory, ConstantBuffer):
             return node
-        if not _can_be_reordered(node):
+        if not can_be_reordered(node):
             return node
         factors, offset = terms_of(node.address)
         loops, values = [loop for loop in order if loop in factors], node.memory.values
@@ -185,10 +199,10 @@ def _with_constants_in_order(layer: LoopNest, lane: Counter | None) -> Expr:
         memory = replace(node.memory, size=laid.size, values=laid.ravel())
         return load(memory, flatten(loops, shape))
 
-    return rewrite(layer.value, change)
+    return replace(layer, value=rewrite(layer.value, change))
 
 
-def _added_term(step: Expr, running: Expr) -> Expr | None:
+def added_term(step: Expr, running: Expr) -> Expr | None:
     """The `x` of a step that is `running + x`, in 32-bit integers that do not wrap."""
     if step.template != "{0} + {1}" or step.dtype != INT32 or step.operands[0] is not running:
         return None
@@ -219,7 +233,7 @@ def _unrolled(lane: Counter, node: Expr) -> Expr:
     count = max(count for count in range(1, _MAX_UNROLLED + 1) if loop.extent % count == 0)
     outer, result = counter(loop.extent // count), running
     places = [linear([(outer, count)], offset) for offset in range(count)]
-    if (term := _added_term(step, running)) is None:
+    if (term := added_term(step, running)) is None:
         for place in places:
             result = substitute(step, {loop: place, running: result})
     else:

@@ -15,7 +15,7 @@ from quantdialect.backends.c.helpers import helpers_for
 from quantdialect.backends.c.interface import ORIGIN, Interface, quoted
 from quantdialect.backends.c.memory import Buffer, ConstantBuffer, Memory
 from quantdialect.backends.c.schedule import SHORT_SUM, scheduled
-from quantdialect.backends.c.statements import LANE_LOOP, Statements
+from quantdialect.backends.c.statements import LANE_LOOP, statements_of
 from quantdialect.backends.c.steps import (
     Branch,
     Call,
@@ -27,6 +27,8 @@ from quantdialect.backends.c.steps import (
     layers_of,
     walk,
 )
+from quantdialect.backends.c.tiles.cores import Core
+from quantdialect.backends.c.tiles.planning import TiledNest
 from quantdialect.support.arrays import Array, DType
 
 _BASES = {"arena": "base", "state": "kept"}
@@ -77,6 +79,7 @@ class SourceFile:
         arena: Arena,
         interface: Interface,
         externs: Mapping[str, Extern],
+        core: Core,
     ):
         self.constant_bytes = 0
         self.checks: list[str] = []
@@ -92,6 +95,7 @@ class SourceFile:
         self._tables: dict[tuple[DType, bytes], str] = {}
         self._calls: dict[LoopNest | Call, str] = {}
         self._nodes: list[Expr] = []
+        self._tile_lines: list[str] = []
         self._sections: list[str | tuple[str, ConstantBuffer]] = []
         reset = [self._reset()] if interface.has_state else []
         for number, layer in enumerate(layers_of(procedure.steps), 1):
@@ -101,13 +105,15 @@ class SourceFile:
             self._add_call(call, externs[call.symbol], f"call{number}")
         has_floats = any(node.dtype.kind == "f" for node in self._nodes)
         rounds = any(map(_computes_with_floats, self._nodes))
+        texts = {*(node.template for node in self._nodes), *self._tile_lines}
         self._sections = [
             f"{ORIGIN}\n{_PREAMBLE}",
+            *([core.preamble] if self._tile_lines or not core.is_portable else []),
             *([FLOAT_PREAMBLE] if has_floats else []),
             *([interface.reset_declaration] if interface.has_state else []),
             interface.declaration,
             *(extern.prototype for extern in externs.values()),
-            *helpers_for({node.template for node in self._nodes}),
+            *helpers_for(texts, core.helpers),
             *self._sections,
             *([FLOAT_PROBE] if rounds else []),
             *reset,
@@ -122,22 +128,27 @@ class SourceFile:
         yield "\n"
 
     def _add_layer(self, original: LoopNest, function: str) -> None:
-        layer, lane = scheduled(original)
+        layer, lane = (original, None) if isinstance(original, TiledNest) else scheduled(original)
         self._nodes += nodes([layer.address, layer.value])
         buffers: dict[Buffer, str] = {layer.target: "y"}
+        buffers.update((buffer, f"scratch{number}") for number, buffer in enumerate(layer.scratch))
+        written = [*buffers]
         first_table = len(self._tables)
 
         def name_of(memory: Memory) -> str:
             if isinstance(memory, Buffer):
-                return buffers.setdefault(memory, f"x{len(buffers) - 1}")
+                return buffers.setdefault(memory, f"x{len(buffers) - len(written)}")
             assert isinstance(memory, ConstantBuffer)
             return self._table(memory, f"{function}_c{len(self._tables) - first_table}")
 
         comment = "\n".join(f"/* {quoted(name)} */" for name in layer.names)
-        statements = Statements(layer, lane, name_of).lines
+        if isinstance(layer, TiledNest):
+            self._tile_lines += (statements := layer.statements(name_of))
+        else:
+            statements = statements_of(layer, lane, name_of)
         pointers = {
-            buffer: f"{'' if buffer is layer.target else 'const '}{c_type(buffer.dtype)} *"
-            for buffer in [*list(buffers)[1:], layer.target]
+            buffer: f"{'' if buffer in written else 'const '}{c_type(buffer.dtype)} *"
+            for buffer in [*list(buffers)[len(written) :], *written]
         }
         declared = ", ".join(f"{type}RESTRICT {buffers[each]}" for each, type in pointers.items())
         head = f"NOINLINE\nstatic void {function}({declared}) {{"

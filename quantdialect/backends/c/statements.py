@@ -15,11 +15,10 @@ from quantdialect.backends.c.expressions import (
     Variable,
     c_type,
     nodes,
-    rewrite,
 )
 from quantdialect.backends.c.indices import LinearExpr
 from quantdialect.backends.c.integers import cast
-from quantdialect.backends.c.memory import Load, Memory, load
+from quantdialect.backends.c.memory import Load, Memory, assuming
 from quantdialect.backends.c.steps import LoopNest
 
 LANE_LOOP = "LANE_LOOP"
@@ -31,8 +30,16 @@ _BRACKETS = re.compile(r"\([^()\[\]]*\)|\[[^()\[\]]*\]")
 _Finish = Callable[[Sequence[Expr]], None]
 
 
+def statements_of(
+    layer: LoopNest, lane: Counter | None, name_of: Callable[[Memory], str]
+) -> list[str]:
+    statements = Statements(name_of, lane)
+    statements.write(layer)
+    return statements.lines
+
+
 class Statements:
-    def __init__(self, layer: LoopNest, lane: Counter | None, name_of: Callable[[Memory], str]):
+    def __init__(self, name_of: Callable[[Memory], str], lane: Counter | None = None):
         self.lines: list[str] = []
         self._name_of = name_of
         self._lane = lane
@@ -40,30 +47,31 @@ class Statements:
         self._counters: dict[Counter, str] = {} if lane is None else {lane: "lane"}
         self._numbers = count()
 
+    def write(self, layer: LoopNest) -> None:
         def store(roots: Sequence[Expr]) -> None:
-            address, value = self._texts(roots)
-            self._line(f"{name_of(layer.target)}[{address}] = {value};")
+            address, value = self.texts(roots)
+            self.line(f"{self._name_of(layer.target)}[{address}] = {value};")
 
         self._nest(layer.loops, [layer.address, cast(layer.value, layer.target.dtype)], store)
 
-    def _line(self, text: str) -> None:
+    def line(self, text: str) -> None:
         self.lines.append("  " * len(self._known.maps) + text)
 
     @contextmanager
-    def _block(self, head: str) -> Generator[None]:
+    def block(self, head: str) -> Generator[None]:
         if head == "else":
             self.lines[-1] += " else {"
         else:
-            self._line(f"{head} {{")
+            self.line(f"{head} {{".lstrip())
         self._known = self._known.new_child()
         yield
         self._known = self._known.parents
-        self._line("}")
+        self.line("}")
 
     @contextmanager
-    def _loop(self, loop: Counter, prefix: str = "") -> Generator[None]:
+    def loop(self, loop: Counter, prefix: str = "") -> Generator[None]:
         name = self._counters.setdefault(loop, f"i{len(self._counters) - bool(self._lane)}")
-        with self._block(f"{prefix}for (int32_t {name} = 0; {name} < {loop.extent}; {name}++)"):
+        with self.block(f"{prefix}for (int32_t {name} = 0; {name} < {loop.extent}; {name}++)"):
             self._known[loop] = name
             yield
 
@@ -77,15 +85,16 @@ class Statements:
         parts = nodes(roots, self._known)
         if condition := self._lane_guard(parts):
             # The choice between data and padding is made once for all lanes.
-            for head, holds in ((f"if ({self._texts([condition])[0]})", True), ("else", False)):
-                with self._block(head):
-                    self._nest(loops, [self._assuming(x, condition, holds) for x in roots], finish)
+            for head, holds in ((f"if ({self.texts([condition])[0]})", True), ("else", False)):
+                with self.block(head):
+                    settled = [assuming(x, condition, holds, self._known) for x in roots]
+                    self._nest(loops, settled, finish)
             return None
         is_lanes = loops[0] is self._lane
         for part in parts if is_lanes else ():
             if isinstance(part, Reduction) and self._unbound(part) == {self._lane}:
                 self._reduce(part, loops)
-        with self._loop(loops[0], f"{LANE_LOOP} " if is_lanes else ""):
+        with self.loop(loops[0], f"{LANE_LOOP} " if is_lanes else ""):
             return self._nest(loops[1:], roots, finish)
 
     def _lane_guard(self, parts: Sequence[Expr]) -> Expr | None:
@@ -93,14 +102,6 @@ class Statements:
         loads = [part for part in parts if isinstance(part, Load) and self._lane in part.free]
         conditions = list({load.condition for load in loads if load.condition})
         return conditions[0] if len(conditions) == 1 and not self._unbound(conditions[0]) else None
-
-    def _assuming(self, root: Expr, condition: Expr, holds: bool) -> Expr:
-        def change(node: Expr) -> Expr:
-            if isinstance(node, Load) and node.condition is condition:
-                return load(node.memory, node.address) if holds else node.operands[2]
-            return node
-
-        return rewrite(root, change, self._known)
 
     def _hoist(self, roots: Sequence[Expr]) -> None:
         """Names what the loops that follow need, and can be computed before them."""
@@ -116,7 +117,7 @@ class Statements:
         slots: dict[Expr, str] = {}
         for variable in node.running:
             name = f"acc{next(self._numbers)}"
-            self._line(f"{c_type(variable.dtype)} {name}{f'[{lanes[0].extent}]' if lanes else ''};")
+            self.line(f"{c_type(variable.dtype)} {name}{f'[{lanes[0].extent}]' if lanes else ''};")
             slots[variable] = f"{name}[lane]" if lanes else name
 
         def assign(values: Sequence[Expr]) -> None:
@@ -124,8 +125,8 @@ class Statements:
                 # Each new value may read all the old ones.
                 if len(slots) > 1:
                     values = [self._copy(value) for value in values]
-                for slot, text in zip(slots.values(), self._texts(values), strict=True):
-                    self._line(f"{slot} = {text};")
+                for slot, text in zip(slots.values(), self.texts(values), strict=True):
+                    self.line(f"{slot} = {text};")
 
         for loops, values in (((), node.starts), (node.loops, node.steps)):
             converted = [cast(x, each.dtype) for x, each in zip(values, node.running, strict=True)]
@@ -141,14 +142,17 @@ class Statements:
 
     def _copy(self, value: Expr) -> Expr:
         copy = Variable("", (), value.dtype, value.low, value.high)
-        self._name(copy, self._texts([value])[0])
+        self._name(copy, self.texts([value])[0])
         return copy
 
     def _name(self, node: Expr, text: str) -> None:
         self._known[node] = name = f"v{next(self._numbers)}"
-        self._line(f"const {c_type(node.dtype)} {name} = {text};")
+        self.line(f"const {self._type_of(node)} {name} = {text};")
 
-    def _texts(self, roots: Sequence[Expr]) -> list[str]:
+    def _type_of(self, node: Expr) -> str:
+        return c_type(node.dtype)
+
+    def texts(self, roots: Sequence[Expr]) -> list[str]:
         return self._define(roots, are_named=False)
 
     def _define(self, roots: Sequence[Expr], are_named: bool) -> list[str]:

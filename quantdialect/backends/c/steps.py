@@ -16,6 +16,8 @@ class LoopNest:
     target: Buffer
     address: Expr
     value: Expr
+    scratch: tuple[Buffer, ...] = field(default=(), kw_only=True)
+    """Parts of the arena that it uses only while it runs."""
 
     @property
     def sources(self) -> list[Buffer]:

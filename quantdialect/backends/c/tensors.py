@@ -28,6 +28,7 @@ from quantdialect.backends.c.indices import (
     remainder,
     unflatten,
 )
+from quantdialect.backends.c.integers import bounds_of, lies_within
 from quantdialect.backends.c.memory import Buffer, ConstantBuffer, Load, Memory, guarded, load
 from quantdialect.backends.c.scalars import held_as
 from quantdialect.builder.shapes import Shape, format_shape
@@ -138,7 +139,7 @@ def constant(values: Array, element: Attribute) -> LazyTensor:
     if patterns.min() == patterns.max():
         return splat(shape, element, literal(held.flat[0].item(), dtype))
     if not 1 < bit_width(element) <= 4 or values.size < _FEWEST_PACKED:
-        return in_memory(ConstantBuffer.of(held), shape, element)
+        return _as_bytes(held, element) or in_memory(ConstantBuffer.of(held), shape, element)
     # Two to a byte, as distances from the least.
     least, nibbles = int(held.min()), np.zeros(values.size + values.size % 2, np.uint8)
     nibbles[: values.size] = held.ravel() - least
@@ -151,6 +152,34 @@ def constant(values: Array, element: Attribute) -> LazyTensor:
         return formula(template, operands, INT32, (least, int(held.max())))
 
     return LazyTensor.of(shape, element, unpacked)
+
+
+def _as_bytes(values: Array, element: Attribute) -> LazyTensor | None:
+    """
+    Stores wider integers as bytes and an offset, for all or along one axis, if they lie that close.
+    Weights do that had a zero point.
+    """
+    if values.dtype.kind != "i" or values.dtype.itemsize != 2 or values.size < _FEWEST_PACKED:
+        return None
+    if lies_within((int(values.min()), int(values.max())), bounds_of(8)):
+        return None
+    every = range(values.ndim)
+    for kept in (None, *(axis for axis in every if values.shape[axis] * 8 <= values.size)):
+        axes = tuple(axis for axis in every if axis != kept)
+        middle = values.min(axes, keepdims=True).astype(np.int32) + 128
+        if (values.max(axes, keepdims=True) - middle).max() < 128:
+            break
+    else:
+        return None
+    near = ConstantBuffer.of(np.subtract(values, middle, dtype=np.int8, casting="unsafe"))
+    offsets, bounds = ConstantBuffer.of(middle), (int(values.min()), int(values.max()))
+
+    def widened(indices: Sequence[Expr]) -> Expr:
+        offset = load(offsets, literal(0) if kept is None else indices[kept])
+        operands = [load(near, flatten(indices, values.shape)), offset]
+        return formula("{0} + {1}", operands, INT32, bounds)
+
+    return LazyTensor.of(values.shape, element, widened)
 
 
 def surrounded(
