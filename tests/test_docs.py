@@ -18,6 +18,7 @@ from support import ENVIRONMENT, ROOT
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 OPTIONS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 NEEDS = {
+    "README.md": ("ai_edge_litert",),
     "onnx-quantized.md": ("onnx",),
     "tflite.md": ("ai_edge_litert",),
     "calibrate.md": ("onnx", "matplotlib"),
