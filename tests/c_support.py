@@ -64,7 +64,7 @@ class Build:
         """The C of the functions that the models call."""
 
     def add(self, source, calls, **settings):
-        """`calls` has the arguments of each call."""
+        """`calls` has the arguments of each call. To a model with state, they are one stream."""
         name = f"net{len(self.models)}"
         self.models[name] = calls
         return quantdialect.compile_model(source, self.folder / f"{name}.c", **settings)
@@ -84,7 +84,12 @@ class Build:
         moves = {a: f"{a}, {macro}_{a.upper()}_SIZE" for _, a, shape in arrays if 0 not in shape}
         lines += [f"MOVE(read, 0, {moves[a]})" for a in moves if a.startswith("in")]
         lines += ["memset(arena, 0xA5, sizeof arena);"]
-        arguments = ", ".join([*(array[1] for array in arrays), "arena + 1"])
+        has_state = "_STATE_BYTES" in (self.folder / f"{name}.h").read_text()
+        if has_state:
+            lines += [f"static unsigned char state[{macro}_STATE_BYTES + 1];"]
+            lines += [f"if (!i) memset(state, 0xA5, sizeof state), {name}_reset(state + 1);"]
+        areas = [*["state + 1"] * has_state, "arena + 1"]
+        arguments = ", ".join([*(array[1] for array in arrays), *areas])
         lines += [f"int status = {name}_run({arguments});", "MOVE(write, 1, &status, 1)"]
         lines += ["if (status) continue;"]
         lines += [f"MOVE(write, 1, {moves[a]})" for a in moves if a.startswith("out")]
