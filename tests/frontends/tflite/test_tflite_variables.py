@@ -51,7 +51,8 @@ class Graph(Model):
         if x.dtype is np.float32:
             weights = constant(random([units, size], np.float32, size) / 4, np.float32)
         else:
-            weights = constant(random([units, size], seed=size), np.int8, 0.003)
+            # A large scale, at which the runtimes often round differently.
+            weights = constant(random([units, size], seed=size) // 32, np.int8, 2**-4)
         row = self.op("FULLY_CONNECTED", [x, weights, None], Tensor([1, units], x.dtype, *grid))
         return self.op(
             "RESHAPE", [row, constant([1, 1, units])], Tensor([1, 1, units], x.dtype, *grid)
@@ -283,9 +284,9 @@ def test_samples_are_one_stream(tmp_path):
 
 
 def test_against_finds_a_layer_that_reads_its_own_result(tmp_path):
-    path, stream = saved(tmp_path / "m.tflite", *recursive()), random([100, 1, 2, 4])
-    ours, theirs = (np.array(live(runtime, path, stream)) for runtime in RUNTIMES)
-    rows = quantdialect.compare_runtimes(path, [[x] for x in stream], "litert")
+    path = saved(tmp_path / "m.tflite", *recursive())
+    ours, theirs = (np.array(live(runtime, path, STREAM)) for runtime in RUNTIMES)
+    rows = quantdialect.compare_runtimes(path, [[x] for x in STREAM], "litert")
     assert rows[-1].differing == (ours != theirs).sum() > 0
     assert [(row.op, row.differing > 0, row.parts_here) for row in rows[:2]] == [
         ("quant.qcast", True, False),
@@ -326,7 +327,7 @@ def test_refusals(tmp_path):
             Program(saved(tmp_path / "m.tflite", *graphs), **options)
         return caught.value.message
 
-    assert "the state keeps the file's batch" in error(*spotter(), shapes={"arg0": [2, 2, 4]})
+    assert "cannot be joined" in error(*spotter(), shapes={"arg0": [2, 2, 4]})
     main, start = started_by(v=constant(random([1, 3, 4]), np.int8, *GRID))
     x, handle = main.input(STREAM[0], *GRID), main.handle("v")
     main.read(handle, [1, 3, 4], np.int8, *GRID)
