@@ -43,6 +43,7 @@ from quantdialect.frontends.tflite import (
 )
 from quantdialect.frontends.tflite.batch import REGROUPING, Batch
 from quantdialect.frontends.tflite.constraints import check_constraints
+from quantdialect.frontends.tflite.custom import CustomOps
 from quantdialect.frontends.tflite.node import (
     ModelScope,
     Node,
@@ -73,7 +74,7 @@ CONVERTERS = (
     | placement.CONVERTERS
     | composites.CONVERTERS
 )
-_ON_STATE = {*variables.ACTIONS, "CALL_ONCE"}
+_WITH_EFFECTS = {*variables.ACTIONS, "CALL_ONCE", "CUSTOM"}
 
 _RUNTIME_NAMES = {TFLITE_MICRO: "TFLite Micro", LITERT: "LiteRT"}
 _MISSING_KERNELS = (
@@ -100,7 +101,8 @@ def import_model(
     batch = Batch.of(zip(graph.inputs, map(shape_of, types), strict=True))
     writers = dict(variables.uses_of(graph, "ASSIGN_VARIABLE"))
     scope = ModelScope(chosen, rules, batch, Variables(Block(arg_types=types), writers))
-    module = ModuleOp([_function(function or "main", graph, inputs, types, scope)])
+    customs = CustomOps(name := function or "main")
+    module = ModuleOp([_function(name, graph, inputs, scope, customs), *customs.declarations])
     erase_dead_ops(module)
     verify_module(module)
     variables.warn_of_sharing(graph)
@@ -128,7 +130,7 @@ def _check_ops(graph: Graph) -> None:
     refuse_unsupported(
         (operator.kind, _example(operator, number))
         for number, operator in _all_operators(graph)
-        if operator.kind not in CONVERTERS and operator.kind not in _ON_STATE
+        if operator.kind not in CONVERTERS and operator.kind not in _WITH_EFFECTS
     )
 
 
@@ -202,13 +204,14 @@ def _input_types(inputs: Sequence[_Port], shapes: Shapes | None) -> list[Attribu
 
 
 def _function(
-    name: str, graph: Graph, inputs: Sequence[_Port], types: Sequence[Attribute], scope: ModelScope
+    name: str, graph: Graph, inputs: Sequence[_Port], scope: ModelScope, customs: CustomOps
 ) -> func.FuncOp:
     block = scope.variables.block
+    types = block.arg_types
     for tensor, argument in zip(graph.inputs, block.args, strict=True):
         with errors_about(f"input {quoted(tensor)}"):
             scope.define(tensor, argument)
-    _convert_operators(scope, graph)
+    _convert_operators(scope, customs, graph)
     emit = Emitter(InsertPoint.at_end(block), UnknownLoc())
     with errors_about("the model's outputs"):
         if not graph.outputs:
@@ -226,7 +229,7 @@ def _function(
     return function
 
 
-def _convert_operators(scope: ModelScope, graph: Graph) -> None:
+def _convert_operators(scope: ModelScope, customs: CustomOps, graph: Graph) -> None:
     for number, operator in enumerate(graph.operators):
         with errors_about(layer := f"{operator.kind} ({_example(operator, number)})"):
             _check_operator(operator)
@@ -235,7 +238,9 @@ def _convert_operators(scope: ModelScope, graph: Graph) -> None:
             emit = Emitter(InsertPoint.at_end(scope.variables.block), place)
             node = Node(operator, layer, scope, emit, scope.runtime)
             if operator.kind == "CALL_ONCE":
-                variables.call_once(node, partial(_convert_operators, scope))
+                variables.call_once(node, partial(_convert_operators, scope, customs))
+            elif operator.kind == "CUSTOM":
+                customs.call(node, graph)
             else:
                 variables.ACTIONS.get(operator.kind, _convert)(node)
         scope.batch.check()
@@ -244,7 +249,7 @@ def _convert_operators(scope: ModelScope, graph: Graph) -> None:
 def _check_operator(operator: Operator) -> None:
     if operator.refusal:
         raise ValueError(f"it {operator.refusal}, which is not supported")
-    if not operator.outputs and operator.kind not in _ON_STATE:
+    if not operator.outputs and operator.kind not in _WITH_EFFECTS:
         raise ValueError("it has no output")
 
 

@@ -60,6 +60,8 @@ class FileTensor:
     is_variable: bool = False
     blocks: "Blocks | None" = None
     """Such a tensor keeps a refusal, which the few ops that take it lift."""
+    has_rank: bool = True
+    """Without it, an empty shape may be a scalar's or may be unknown."""
 
 
 class Blocks(NamedTuple):
@@ -139,6 +141,7 @@ class _Corrupt(Exception):
 class _Kind(NamedTuple):
     name: str
     refusal: str | None = None
+    custom_code: str = ""
 
 
 def _chosen_signature(signatures: Mapping[str, Any], key: str | None) -> Any:
@@ -255,7 +258,7 @@ class _Reader:
         code = max(table.DeprecatedBuiltinCode(), table.BuiltinCode())
         kind = enum_names("BuiltinOperator").get(code, f"builtin op {code}")
         if kind == "CUSTOM":
-            return _Kind(f"custom op {shorten(repr(self._text(table.CustomCode())), 100)}")
+            return _Kind(kind, newer_field(table), self._text(table.CustomCode()))
         if kind in OPS and not 1 <= table.Version() <= OPS[kind].version:
             return _Kind(kind, f"has version {table.Version()} (the newest is {OPS[kind].version})")
         return _Kind(kind, newer_field(table))
@@ -294,7 +297,8 @@ class _Reader:
         scales, zero_points = (self._vector(quantization, f) for f in ("Scale", "ZeroPoint"))
         axis = 0 if quantization is None else quantization.QuantizedDimension()
         grid = scales, zero_points, axis
-        return FileTensor(place, name, type, shape, dynamic_axes, *grid, data, refusal, is_variable)
+        fields = place, name, type, shape, dynamic_axes, *grid, data, refusal, is_variable
+        return FileTensor(*fields, has_rank=bool(shape or table.HasRank()))
 
     def _with_blocks(
         self, tensor: FileTensor, table: Any, tensors: Sequence[FileTensor]
@@ -319,13 +323,21 @@ class _Reader:
             None if number == -1 else _pick(tensors, number, "tensor")
             for number in self._vector(table, "Inputs").tolist()
         ]
-        kind, refusal = _pick(self.kinds, table.OpcodeIndex(), "op code")
+        kind, refusal, custom_code = _pick(self.kinds, table.OpcodeIndex(), "op code")
         outputs, options = self._chosen(table, "Outputs", tensors), _options_of(table, kind)
         refusal = refusal or newer_field(table, options)
         fields = self._fields(options)
         body = self._subgraph(fields[OPS[kind].body]) if fields and OPS[kind].body else None
+        if kind == "CUSTOM":
+            fields = {"CustomCode": custom_code, "CustomOptions": self._custom_options(table)}
         intermediates = self._chosen(table, "Intermediates", tensors)
         return Operator(kind, inputs, outputs, fields, refusal, body, intermediates)
+
+    def _custom_options(self, table: Any) -> Array:
+        if (offset := table.LargeCustomOptionsOffset()) > 1:
+            self._spend(size := table.LargeCustomOptionsSize())
+            return np.frombuffer(self.data, np.uint8, size, offset)
+        return self._vector(table, "CustomOptions")
 
     def _fields(self, table: Any) -> dict[str, Any]:
         options: dict[str, Any] = {}

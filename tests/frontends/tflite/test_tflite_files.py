@@ -170,14 +170,13 @@ def test_weights_after_the_flatbuffer_and_only_the_newer_op_code():
 def test_one_error_lists_each_unsupported_op(tmp_path):
     model = Cases(0, np.float32)
     x = model.random([2])
-    for number, kind in enumerate(["SVDF", "LSTM", "SVDF", "Detect\nIt", "READ_VARIABLE"]):
+    for number, kind in enumerate(["RFFT2D", "LSTM", "RFFT2D", "UNIQUE"]):
         model.op(kind, [x], Tensor([2], np.float32, name=f"n{number}"))
     outcome = opt_command(model.save(tmp_path / "m.tflite"))
     assert outcome.code == 1
     assert outcome.err.endswith(
         "m.tflite: error: the model has ops that are not supported:\n"
-        "  SVDF: 2 nodes, such as 'n0'\n  LSTM: 1 node, 'n1'\n"
-        "  custom op 'Detect\\nIt': 1 node, 'n3'\n  READ_VARIABLE: 1 node, 'n4'\n"
+        "  RFFT2D: 2 nodes, such as 'n0'\n  LSTM: 1 node, 'n1'\n  UNIQUE: 1 node, 'n3'\n"
     )
 
 
