@@ -168,7 +168,13 @@ class _FunctionConverter:
         return self.reader.select.whole(term, shape_of(value.type), element)
 
     def _return(self) -> None:
-        self._standard.insert(func.ReturnOp(*map(self._give, self.walk.results)))
+        results: list[SSAValue] = []
+        for result in map(self._give, self.walk.results):
+            # In a TOSA file, a tensor is at most one of the inputs and outputs.
+            while result in (*self.block.args, *results) and result not in self.floats.values():
+                result = self.emit.op("identity", [result])
+            results.append(result)
+        self._standard.insert(func.ReturnOp(*results))
 
 
 def _signed_range(bits: int) -> tuple[int, int]:

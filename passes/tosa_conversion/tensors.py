@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import (
     LocationAttr,
     TensorType,
     UnknownLoc,
+    i16,
     i32,
 )
 from xdsl.ir import Attribute, Block, SSAValue
@@ -188,6 +189,9 @@ class TosaEmitter:
             return self.concat([self.concat(run, axis) for run in runs], axis)
         if len(parts) == 1:
             return parts[0]
+        if element_of(parts[0].type) == i16:
+            # Alone among the moves, this one needs an extension for 16 bits.
+            return self.cast(self.concat([self.cast(part, i32) for part in parts], axis), i16)
         shape = sizes_of(parts[0])
         shape[axis] = sum(sizes_of(part)[axis] for part in parts)
         return self.op("concat", parts, shape, axis=IntegerAttr(axis, i32))

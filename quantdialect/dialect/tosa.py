@@ -170,7 +170,7 @@ class TosaTransposeOp(_OfOneTensor):
 
 
 _NAMES_BY_FORM: dict[type[_TosaOp], str] = {
-    _OfOneTensor: "cast clz",
+    _OfOneTensor: "cast clz identity",
     _OfTwoTensors: "bitwise_and bitwise_or bitwise_xor equal gather greater intdiv "
     "logical_left_shift maximum minimum table",
     _OfTensorAndShape: "reshape tile",

@@ -191,7 +191,9 @@ class OwnSoftmax(SoftmaxSteps):
 
     def reciprocal(self, emit: FormulaEmitter, total: SSAValue) -> SSAValue:
         one = emit.constant(round(math.ldexp(1 / self.to.scale.item(), self._shift)), i64)
-        return emit.div(one, emit.max(emit.shift_right(total, self._DROPPED_BITS), 1))
+        # Only an empty row sums to less than the power of its largest code.
+        least = 1 << (self._BITS - self._DROPPED_BITS)
+        return emit.div(one, emit.max(emit.shift_right(total, self._DROPPED_BITS), least))
 
     def share(
         self, emit: FormulaEmitter, power: SSAValue, total: SSAValue, reciprocal: SSAValue
