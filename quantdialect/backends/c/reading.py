@@ -213,7 +213,11 @@ class _Reader:
         self.known.steps.append(repeat)
         with self.known.inside(repeat.after):
             following = _next_index(index.value, step, stop, bits)
-            results = self.region(op.body, [index, *carried])
+            # A copy with known bounds spares the body its checks of slices.
+            lowest = first[0].value.low
+            bounded = Buffer(buffers[0].dtype, 1, (lowest, max(stop.high - 1, lowest)))
+            self.known.write(index, bounded)
+            results = self.region(op.body, [*_held([bounded], [index]), *carried])
             self._update(buffers, first, [splat([], index.element, following), *results])
         return carried
 

@@ -25,6 +25,7 @@ from quantdialect.frontends.tflite.node import Node, bare, one_grid, retyped
 from quantdialect.frontends.tflite.recurrent import grid_of, regridded
 from quantdialect.params import Storage
 from quantdialect.params.functions import Function
+from quantdialect.semantics.runtimes.tflite_activations import power_of_two
 from quantdialect.semantics.runtimes.tflite_fixed_point import single
 from quantdialect.semantics.runtimes.tflite_recurrent import lstm_layer_norm
 from quantdialect.support.runtime_registry import TFLITE_MICRO
@@ -204,7 +205,7 @@ class IntegerCell(_Cell):
         self, cell: SSAValue, forget: SSAValue, admit: SSAValue, new: SSAValue
     ) -> SSAValue:
         grid = stated = regridded(grid_of(self.node.tensor(CELL_STATE)), zero_point=0)
-        if not self._is_micro:
+        if not self._is_micro and power_of_two(grid.scale) is not None:
             grid = regridded(grid, 2.0 ** cell_exponent(self.node))
         kept = self._binary(MulOp, forget, retyped(self.node.emit, cell, grid), grid)
         added = self._binary(MulOp, admit, new, grid)

@@ -36,8 +36,10 @@ from quantdialect.frontends.tflite import (
     elementwise,
     gathers,
     layers,
+    lstm,
     movement,
     placement,
+    svdf,
     variables,
     windows,
 )
@@ -73,6 +75,8 @@ CONVERTERS = (
     | gathers.CONVERTERS
     | placement.CONVERTERS
     | composites.CONVERTERS
+    | lstm.CONVERTERS
+    | svdf.CONVERTERS
 )
 _WITH_EFFECTS = {*variables.ACTIONS, "CALL_ONCE", "CUSTOM"}
 

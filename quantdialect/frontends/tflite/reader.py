@@ -331,7 +331,7 @@ class _Reader:
         if kind == "CUSTOM":
             fields = {"CustomCode": custom_code, "CustomOptions": self._custom_options(table)}
         intermediates = self._chosen(table, "Intermediates", tensors)
-        return Operator(kind, inputs, outputs, fields, refusal, body, intermediates)
+        return Operator(kind, inputs, outputs, fields, refusal, body, intermediates=intermediates)
 
     def _custom_options(self, table: Any) -> Array:
         if (offset := table.LargeCustomOptionsOffset()) > 1:

@@ -46,6 +46,8 @@ def _svdf(node: Node) -> SSAValue:
         raise ValueError("its input and its weights cannot be empty")
     if (type := node.tensor(0).type) not in ("FLOAT32", "INT8"):
         raise ValueError(f"it takes FLOAT32 or INT8, not {type}")
+    if not node.has(_BIAS):
+        node.borrow_kernel("absent bias in")
     return (_in_floats if type == "FLOAT32" else _in_integers)(node, sizes, rows)
 
 
@@ -114,7 +116,6 @@ def _note_missing_kernels(node: Node, state: UniformQuantizedType) -> None:
     if (activation := recurrent.activation_of(node)) != "RELU":
         node.not_in_litert(f"activation {activation} in an int8")
     if not node.has(_BIAS):
-        node.borrow_kernel("absent bias in an int8")
         return
     scale = float(np.append(node.tensor(_BIAS).scales, 0)[0])
     if abs(scale - state.scale * grid_of(node.tensor(_TIME_WEIGHTS)).scale) >= _BIAS_SCALE_SLACK:
