@@ -1,20 +1,24 @@
-"""Compiling models to C, and running that on this machine and on an emulated RV32IMAC."""
+"""Compiling models to C, and running that here, and on RV32IMAC and Cortex-M in qemu."""
 
 import io
 import re
+import runpy
 import subprocess
 
 import numpy as np
 
 import quantdialect
 
-from support import ENVIRONMENT, assert_same, outside
+from support import ENVIRONMENT, ROOT, assert_same, outside
+
+BOARDS = runpy.run_path(str(ROOT / "benchmarks/boards.py"))
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
 SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 RV32 = ["riscv64-unknown-elf-gcc", "--specs=picolibc.specs", "-march=rv32imac", "-mabi=ilp32"]
 TARGETS = {
     "sanitized": (["gcc", *STRICT, *SANITIZERS], []),
+    "sanitized tiles": (["gcc", *STRICT, *SANITIZERS, "-DQUANT_USE_TILES=1"], []),
     # GNU C, in which GCC fuses a multiply and an add wherever it is allowed to.
     "native": (["gcc", *STRICT[1:], "-O3", "-march=native"], []),
     "rv32": (
@@ -53,6 +57,28 @@ SECTIONS {
 }
 """
 _DTYPES = {"float": "float32", "double": "float64"}
+
+
+def _run_as_process(target, sources, data):
+    (compiler, emulator), folder = TARGETS[target], sources[0].parent
+    for tool in emulator:
+        outside(tool, "--version")
+    (folder / "bare.ld").write_text(_LINKER_SCRIPT)
+    outside(compiler[0], f"-L{folder}", *compiler[1:], *sources, "-o", folder / target, "-lm")
+    environment = {"ASAN_OPTIONS": "detect_leaks=0", "PATH": ENVIRONMENT["PATH"]}
+    done = subprocess.run(
+        [*emulator, folder / target], input=data, capture_output=True, env=environment, check=False
+    )
+    assert done.returncode == 0, done.stderr.decode()[:2000]
+    return done.stdout
+
+
+def _run_on_board(target, sources, data):
+    """The target is a core, a compiler and its flags, as in `cortex-m55 clang -O2`."""
+    cpu, *compiler = target.split()
+    for tool in (compiler[0], BOARDS["GCC"], BOARDS["QEMU"]):
+        outside(tool, "--version")
+    return BOARDS["run_on_board"](cpu, [*compiler, *STRICT], sources[0], sources[1:], data)
 
 
 class Build:
@@ -97,25 +123,15 @@ class Build:
 
     def run(self, target="sanitized"):
         """For each model, for each call, its results, or what the header says of its status."""
-        compiler, emulator = TARGETS[target]
-        for tool in emulator:
-            outside(tool, "--version")
         includes = [f'#include "{name}.h"' for name in self.models]
         callers = map(self._caller, self.models)
         main = [*includes, self.definitions, _DRIVER, "int main(void) {", *callers, "}"]
         (self.folder / "main.c").write_text("\n".join(main) + "\n")
-        (self.folder / "bare.ld").write_text(_LINKER_SCRIPT)
         sources = [self.folder / f"{name}.c" for name in ("main", *self.models)]
-        program = self.folder / target
-        outside(compiler[0], f"-L{self.folder}", *compiler[1:], *sources, "-o", program, "-lm")
         arrays = [array for calls in self.models.values() for call in calls for array in call]
         data = b"".join(np.asarray(array).tobytes() for array in arrays)
-        environment = {"ASAN_OPTIONS": "detect_leaks=0", "PATH": ENVIRONMENT["PATH"]}
-        done = subprocess.run(
-            [*emulator, program], input=data, capture_output=True, env=environment, check=False
-        )
-        assert done.returncode == 0, done.stderr.decode()[:2000]
-        stream = io.BytesIO(done.stdout)
+        execute = _run_on_board if target.startswith("cortex") else _run_as_process
+        stream = io.BytesIO(execute(target, sources, data))
 
         def read(type, shape):
             dtype = np.dtype(_DTYPES.get(type, type.removesuffix("_t")))

@@ -90,7 +90,8 @@ _PORTABLE_PREAMBLE = f"""\
 /* Sums of products are written twice: as tiles for scalar registers, and as loops for vectors. */
 #ifndef {USE_TILES}
 #if defined(__SSE2__) || defined(__ARM_NEON) || defined(_M_X64) || defined(_M_ARM64) || \\
-    defined(__riscv_vector) || defined(__wasm_simd128__) || defined(__ALTIVEC__)
+    defined(__riscv_vector) || defined(__wasm_simd128__) || defined(__ALTIVEC__) || \\
+    (defined(__ARM_FEATURE_MVE) && defined(__clang__))
 #define {USE_TILES} 0
 #else
 #define {USE_TILES} 1
@@ -147,6 +148,13 @@ static inline int32_t {name}(int32_t bytes) {{
     for name, rotation in ((f"even_{kind}bytes", ""), (f"odd_{kind}bytes", ", ror #8"))
 )
 
+_HELIUM_HELPERS = """
+static inline int32x4_t four_lanes(int32_t a, int32_t b, int32_t c, int32_t d) {
+  const int32x4_t lanes = {a, b, c, d};
+  return lanes;
+}
+"""
+
 
 def _arm_preamble(feature: str, needs: str) -> str:
     return f"""\
@@ -161,12 +169,12 @@ typedef struct __attribute__((may_alias)) {{ int32_t words[2]; }} two_words;
 
 
 _SCALAR = DotStep(
-    tiles=((2, 4), (1, 8)),
+    tiles=((2, 4), (1, 4)),
     depth=1,
     register="int32_t",
     load="{0}",
     accumulate="{sum} += {x} * {w}; KEEP({sum});",
-    round_length=128,
+    round_length=144,
 )
 _HALVES = ("even_bytes({0})", "odd_bytes({0})")
 _WIDEN = (
@@ -246,7 +254,7 @@ HELIUM = Core(
 #define KEEP_VECTOR(x) __asm__ volatile("" : "+w"(x))
 
 #include <arm_mve.h>""",
-    _ARM_HELPERS,
+    _ARM_HELPERS + _HELIUM_HELPERS,
     lanes=4,
 )
 

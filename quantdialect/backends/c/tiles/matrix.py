@@ -24,7 +24,7 @@ from quantdialect.backends.c.tiles.products import (
     values_of,
 )
 from quantdialect.backends.c.tiles.results import Results, Total, new_lane
-from quantdialect.backends.c.tiles.vectors import VECTOR, vector
+from quantdialect.backends.c.tiles.vectors import FOUR_LANES, vector
 from quantdialect.backends.c.tiles.weights import Weights, packed
 from quantdialect.backends.c.tiles.windows import Windows
 from quantdialect.backends.c.tiles.writer import TileWriter
@@ -217,9 +217,7 @@ class _Tiles:
             totals: list[Total] = []
             for place, row, window in zip(pixels, sums, windows, strict=True):
                 at, stored = self._at(place, channel), Variable("", (), INT32, low, high)
-                made = vector(
-                    f"({VECTOR}){{{{{{0}}, {{1}}, {{2}}, {{3}}}}}}", *row[number:][:lanes]
-                )
+                made = vector(FOUR_LANES, *row[number : number + lanes])
                 totals.append(Total(at, total(at, stored, window), {stored: made}))
             self._results.finish(totals, lane)
         for number in range(in_vectors, width):

@@ -17,7 +17,7 @@ from quantdialect.backends.c.indices import flatten, linear, terms_of
 from quantdialect.backends.c.integers import cast, is_cast, span
 from quantdialect.backends.c.memory import Buffer, Memory, load
 from quantdialect.backends.c.tiles.products import Place, Product, placed, size_of
-from quantdialect.backends.c.tiles.vectors import is_contiguous, store_of, vectorized
+from quantdialect.backends.c.tiles.vectors import FOUR_LANES, is_contiguous, store_of, vectorized
 from quantdialect.backends.c.tiles.writer import TileWriter
 
 
@@ -134,6 +134,6 @@ def _low_bits(value: Expr) -> Expr:
 
 
 def _lane_of(lanes: Expr, index: int, like: Expr) -> Expr:
-    if len(lanes.operands) > index and lanes.template.startswith("(int32x4_t)"):
+    if lanes.template == FOUR_LANES:
         return lanes.operands[index]
     return formula(f"vgetq_lane_s32({{0}}, {index})", [lanes], INT32, span(like))

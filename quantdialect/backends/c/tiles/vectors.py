@@ -22,6 +22,7 @@ from quantdialect.backends.c.rescaling import HIGH_PRODUCTS
 from quantdialect.support.arrays import DType
 
 VECTOR = "int32x4_t"
+FOUR_LANES = "four_lanes({0}, {1}, {2}, {3})"
 
 _WITH_SCALARS = {"{0} + {1}": "vaddq", "{0} - {1}": "vsubq", "{0} * {1}": "vmulq"}
 _INTRINSICS = {
