@@ -164,14 +164,16 @@ def late_mirror_pad(node: Node, skipped: int) -> SSAValue:
     _require(node, "paddings", conditions)
     starts = [emit.convert(emit.clamp(each, 0, MAX_AXIS), IndexType()) for each in befores]
 
-    def place(emit: Emitter, axis: int) -> SSAValue:
+    def mirrored(emit: Emitter, axis: int) -> SSAValue:
         index = emit.sub(emit.loop_index(axis), starts[axis])
         index = emit.max(index, emit.sub(emit.index(skipped - 1), index))
         index = emit.min(index, emit.sub(emit.index(2 * shape[axis] - 1 - skipped), index))
         return emit.clamp(index, 0, shape[axis] - 1)
 
-    axes = range(len(shape))
-    return lookup(emit, node.codes(0), sizes, lambda emit: [place(emit, axis) for axis in axes])
+    def place(emit: Emitter) -> list[SSAValue]:
+        return [mirrored(emit, axis) for axis in range(len(shape))]
+
+    return lookup(emit, node.codes(0), sizes, place)
 
 
 def late_strided_slice(node: Node) -> SSAValue:
