@@ -22,8 +22,10 @@ from quantdialect.builder.values import all_ops
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp, qnn
 from quantdialect.dialect.binding import Binding
 from quantdialect.dialect.onnx_nodes import NODE_MARK
+from quantdialect.dialect.qnn.averages import TotalOp
 from quantdialect.dialect.qnn.base import RescalingOp, WindowOp
 from quantdialect.dialect.qnn.elementwise import ElementwiseOp
+from quantdialect.dialect.qnn.functions import RowOp
 from quantdialect.dialect.qnn.selections import ExtremumOp
 from quantdialect.dialect.quantize import OperandGridOp
 from quantdialect.passes.channels_last import qnn_ops, standard_ops
@@ -50,10 +52,10 @@ _RULES: dict[type[Operation], _Rule] = {
     qnn.LookupOp: qnn_ops.elementwise,
     qnn.ActivationOp: qnn_ops.elementwise,
     ExtremumOp: qnn_ops.elementwise,
-    qnn.MeanOp: qnn_ops.along_axes,
+    TotalOp: qnn_ops.along_axes,
     qnn.ReduceMaxOp: qnn_ops.along_axes,
     qnn.TakeOp: qnn_ops.take,
-    qnn.SoftmaxOp: qnn_ops.softmax,
+    RowOp: qnn_ops.along_axis,
     qnn.ResizeOp: qnn_ops.resize,
     StorageCastOp: qnn_ops.elementwise,
     QuantizeCastOp: standard_ops.quantize,

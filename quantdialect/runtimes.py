@@ -5,6 +5,7 @@ from quantdialect.params.functions import Activation, Function, Resizing
 from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.fixed_point import apply_scale
 from quantdialect.semantics.functions import SoftmaxSteps, Taps, shift_to_nearest, tabulated
+from quantdialect.semantics.normalizations import NormSteps
 from quantdialect.semantics.runtimes.arithmetic import Average
 from quantdialect.semantics.runtimes.litert import Litert
 from quantdialect.semantics.runtimes.onnxruntime import OnnxRuntime
@@ -34,6 +35,7 @@ __all__ = [
     "FormulaEmitter",
     "Function",
     "Litert",
+    "NormSteps",
     "OnnxRules",
     "OnnxRuntime",
     "QuantizedMultiplier",

@@ -14,7 +14,9 @@ from quantdialect.builder.windows import spatial_axes
 from quantdialect.dialect import StorageCastOp, qnn
 from quantdialect.dialect.base import integer_attr, is_set
 from quantdialect.dialect.casts import storage_of
+from quantdialect.dialect.qnn.averages import TotalOp
 from quantdialect.dialect.qnn.base import QnnOp, WindowOp, integer_array
+from quantdialect.dialect.qnn.functions import RowOp
 from quantdialect.dialect.qnn.products import ProductOp
 from quantdialect.passes.channels_last.orders import (
     AxisOrder,
@@ -81,9 +83,7 @@ def weighted_sum(emit: Emitter, op: qnn.WeightedSumOp, layouts: Layouts) -> Perm
     return rebuilt(emit, op, operands, order, weights=ArrayAttr(map(table, op.weights)), **offset)
 
 
-def along_axes(
-    emit: Emitter, op: qnn.MeanOp | qnn.ReduceMaxOp, layouts: Layouts
-) -> Permuted | None:
+def along_axes(emit: Emitter, op: TotalOp | qnn.ReduceMaxOp, layouts: Layouts) -> Permuted | None:
     """Permutes a reduction along `axes`, which are dropped unless it has `keep_axes`."""
     if (known := layouts.permuted.get(op.input)) is None:
         return None
@@ -107,7 +107,7 @@ def take(emit: Emitter, op: qnn.TakeOp, layouts: Layouts) -> Permuted | None:
     return rebuilt(emit, op, [known.value], known.order, axes=integer_array(axes), indices=indices)
 
 
-def softmax(emit: Emitter, op: qnn.SoftmaxOp, layouts: Layouts) -> Permuted | None:
+def along_axis(emit: Emitter, op: RowOp, layouts: Layouts) -> Permuted | None:
     if (known := layouts.permuted.get(op.input)) is None:
         return None
     axis = integer_attr(known.order.index(op.axis))

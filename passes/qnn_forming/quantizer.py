@@ -19,8 +19,7 @@ from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StatisticsOp
 from quantdialect.dialect.binding import OWN, mark_arithmetic
 from quantdialect.dialect.qnn import ActivationOp, LookupOp, PreluOp, ResizeOp, SoftmaxOp
 from quantdialect.dialect.uniform import UniformType
-from quantdialect.params.functions import Function
-from quantdialect.passes.qnn_forming.function_kernels import table_of
+from quantdialect.params.functions import COMMON_FUNCTIONS, Function
 from quantdialect.passes.qnn_forming.functions import prelu_terms, resized
 from quantdialect.passes.qnn_forming.reductions import integer_loop
 from quantdialect.passes.qnn_forming.rescaling import Rescaler
@@ -146,7 +145,9 @@ class CastFormer:
         emit, function = self._emit, CodeFunction(value, self._forming)
         term = function.argument
         with having_matched(function.ops):
-            table = table_of(function, self._op, self._forming.runtime)
+            if term.storage.bits > 8:
+                raise Unfusable("a table of more than 8 bits would be too large")
+            table = function.table(self._op)
         codes = tensor_of(emit, term, emit.sizes(value))
         lowest, highest = term.storage.full_range
         if element_of(codes.type) == self._quantized.storage_type:
@@ -164,7 +165,11 @@ class CastFormer:
             self._check_kernel_is_used(function.ops)
             if function.argument.storage.bits > 16:
                 raise Unfusable("an activation takes at most 16 bits")
-            name, slope = function.activation(self._quantized.scale_array.min())
+            # The other kernels keep their width, and leave any other function to an exact table.
+            is_alike = function.argument.storage.bits == self._quantized.storage.bits >= 8
+            known = arithmetic_named(self._forming.runtime).functions
+            step = self._quantized.scale_array.min()
+            name, slope = function.activation(step, known if is_alike else COMMON_FUNCTIONS)
             x = typed(
                 emit, function.argument, tensor_of(emit, function.argument, emit.sizes(value))
             )

@@ -1,5 +1,6 @@
 """Any function of one 8-bit code, as the table that running it on every code gives."""
 
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -16,7 +17,7 @@ from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StatisticsOp,
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.types import container_type
 from quantdialect.dialect.uniform import uniform_type
-from quantdialect.params.functions import Activation
+from quantdialect.params.functions import Activation, Function
 from quantdialect.passes.qnn_forming.sums import FormingState, ScaledTensor, Unfusable
 from quantdialect.passes.quant_lowering.folding import run_casts
 from quantdialect.rewriting.casts import repeated
@@ -64,12 +65,13 @@ class CodeFunction:
         loop = partial(Emitter.elementwise, element=result, body=body)
         return np.broadcast_to(run_casts(loop, (codes, code)), codes.shape)
 
-    def activation(self, step: float) -> Activation:
-        """Finds the named function that this one equals on every code, to well within `step`."""
+    def activation(self, step: float, functions: Iterable[Function]) -> Activation:
+        """Finds which of `functions` this one equals on every code, to well within `step`."""
         term, (lowest, highest) = self.argument, self.argument.storage.full_range
         x = (np.arange(lowest, highest + 1) - term.zero_point.item()) * term.scale.item()
         constants = [source.item() for _, source in self._steps if isinstance(source, np.ndarray)]
-        activation = activation_through(x, self.table(None), min(step / 16, 1e-6), constants)
+        tolerance = min(step / 16, 1e-6)
+        activation = activation_through(x, self.table(None), tolerance, constants, functions)
         if activation is None:
             raise Unfusable("it is no named activation, and a table would take more than 8 bits")
         return activation

@@ -16,7 +16,7 @@ from quantdialect.builder.reductions import Accumulator, reduce, with_unit_axes
 from quantdialect.builder.shapes import shape_of
 from quantdialect.builder.windows import Window, WindowAxis, pool, spatial_axes
 from quantdialect.dialect.base import is_set
-from quantdialect.dialect.qnn import AveragePoolOp, MeanOp
+from quantdialect.dialect.qnn import AveragePoolOp, MeanOp, SumOp
 from quantdialect.dialect.qnn.types import SumStorage
 from quantdialect.passes.qnn_lowering.operands import Lowering, arithmetic_of, each, target_of
 from quantdialect.passes.qnn_lowering.products import largest_code, paddable
@@ -72,7 +72,7 @@ def _taps(
         yield emit.select(is_padding, 0, index) if is_padding else index, is_padding
 
 
-def lower_mean(lowering: Lowering, op: MeanOp) -> SSAValue:
+def lower_total(lowering: Lowering, op: MeanOp | SumOp) -> SSAValue:
     emit, axes, x = lowering.emit, op.axes, lowering.codes(op.input)
     count = math.prod(shape_of(op.input.type)[axis] for axis in axes)
     total = summed(x, count, lambda accumulator: reduce(emit, x.value, axes, accumulator).value)
@@ -83,8 +83,8 @@ def lower_mean(lowering: Lowering, op: MeanOp) -> SSAValue:
         total = replace(total, scale=scale, zero_point=zero_point)
 
     def formula(emit: FormulaEmitter, total: Codes) -> SSAValue:
-        average = Average(total, np.array(count), x, axes)
-        return arithmetic_of(op).mean(emit, average, target_of(op))
+        method = arithmetic_of(op).mean if isinstance(op, MeanOp) else arithmetic_of(op).sum
+        return method(emit, Average(total, np.array(count), x, axes), target_of(op))
 
     return each(emit, formula, total)
 

@@ -8,7 +8,16 @@ from xdsl.ir import SSAValue
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.dialect.casts import storage_of
-from quantdialect.dialect.qnn import AddOp, LookupOp, MulOp, RequantizeOp, SubOp, WeightedSumOp
+from quantdialect.dialect.qnn import (
+    AddOp,
+    DivOp,
+    LookupOp,
+    MulOp,
+    RequantizeOp,
+    SquaredDifferenceOp,
+    SubOp,
+    WeightedSumOp,
+)
 from quantdialect.dialect.qnn.products import ProductOp
 from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.passes.qnn_lowering.operands import (
@@ -32,17 +41,28 @@ def lower_requantize(lowering: Lowering, op: RequantizeOp) -> SSAValue:
     return each(lowering.emit, formula, x)
 
 
-def lower_binary(lowering: Lowering, op: AddOp | SubOp | MulOp) -> SSAValue:
+def lower_binary(
+    lowering: Lowering, op: AddOp | SubOp | MulOp | DivOp | SquaredDifferenceOp
+) -> SSAValue:
     arithmetic = arithmetic_of(op)
-    method = {AddOp: arithmetic.add, SubOp: arithmetic.sub, MulOp: arithmetic.mul}[type(op)]
+    method = {
+        AddOp: arithmetic.add,
+        SubOp: arithmetic.sub,
+        MulOp: arithmetic.mul,
+        DivOp: arithmetic.div,
+        SquaredDifferenceOp: arithmetic.squared_difference,
+    }[type(op)]
 
     def formula(emit: FormulaEmitter, a: Codes, b: Codes) -> SSAValue:
         return method(emit, a, b, target_of(op))
 
+    def of_one(emit: FormulaEmitter, x: Codes) -> SSAValue:
+        return formula(emit, x, x)
+
     a, b = op.operands
     if a is b:
         # A runtime may have another kernel for a square, so the formula gets one operand twice.
-        return each(lowering.emit, lambda emit, x: formula(emit, x, x), lowering.codes(a))
+        return each(lowering.emit, of_one, lowering.codes(a))
     if isinstance(op, AddOp) and arithmetic.exchanges_addends(shape_of(a.type), shape_of(b.type)):
         a, b = b, a
     return each(lowering.emit, formula, lowering.codes(a), lowering.codes(b))

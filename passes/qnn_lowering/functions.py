@@ -1,11 +1,11 @@
-"""Activations, softmax and resizing."""
+"""Activations, softmax, normalization and resizing."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
 
 import numpy as np
-from xdsl.dialects.builtin import i32
+from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import Attribute, SSAValue
 
 from quantdialect.analysis.constants import run
@@ -14,7 +14,14 @@ from quantdialect.builder.formulas import FormulaEmitter, apply_formula
 from quantdialect.builder.movement import take
 from quantdialect.builder.reductions import Accumulator, reduce
 from quantdialect.builder.shapes import element_of, shape_of
-from quantdialect.dialect.qnn import ActivationOp, PreluOp, ResizeOp, SoftmaxOp
+from quantdialect.dialect.qnn import (
+    ActivationOp,
+    L2NormalizeOp,
+    LogSoftmaxOp,
+    PreluOp,
+    ResizeOp,
+    SoftmaxOp,
+)
 from quantdialect.passes.qnn_lowering.elementwise import look_up
 from quantdialect.passes.qnn_lowering.operands import (
     Lowering,
@@ -58,13 +65,23 @@ def lower_prelu(lowering: Lowering, op: PreluOp) -> SSAValue:
     return each(lowering.emit, formula, lowering.codes(op.lhs), lowering.codes(op.rhs))
 
 
-def lower_softmax(lowering: Lowering, op: SoftmaxOp) -> SSAValue:
+def lower_softmax(lowering: Lowering, op: SoftmaxOp | LogSoftmaxOp) -> SSAValue:
     emit, x, axes = lowering.emit, lowering.codes(op.input), [op.axis]
     sizes, is_signed = emit.sizes(x.value), x.storage.is_signed
-    steps = arithmetic_of(op).softmax(x, op.beta, shape_of(op.input.type)[op.axis], target_of(op))
+    arithmetic, length, to = arithmetic_of(op), shape_of(op.input.type)[op.axis], target_of(op)
+    if isinstance(op, SoftmaxOp):
+        steps = arithmetic.softmax(x, op.beta, length, to)
+    else:
+        steps = arithmetic.log_softmax(x, length, to)
+
+    def distance_of(emit: FormulaEmitter, code: SSAValue, largest: SSAValue) -> SSAValue:
+        return emit.sub(*(emit.convert(value, i32, is_signed) for value in (largest, code)))
+
+    def log_share(emit: FormulaEmitter, code: SSAValue, top: SSAValue, *row: SSAValue) -> SSAValue:
+        return steps.share(emit, distance_of(emit, code, top), *row)
 
     def power(emit: FormulaEmitter, code: SSAValue, largest: SSAValue) -> SSAValue:
-        distance = emit.sub(*(emit.convert(value, i32, is_signed) for value in (largest, code)))
+        distance = distance_of(emit, code, largest)
         if x.storage.bits > _TABLE_BITS:
             return steps.power(emit, distance)
         return emit.look_up(*_tabulate(steps.power, np.arange(1 << x.storage.bits), i32), distance)
@@ -74,7 +91,26 @@ def lower_softmax(lowering: Lowering, op: SoftmaxOp) -> SSAValue:
     total = reduce(emit, powers, axes, Accumulator(element_of(powers.type), 0, steps.add_to_total))
     reciprocal = apply_formula(emit, emit.sizes(total.value), steps.reciprocal, whole(total.value))
     per_row = total, Indexed(reciprocal, total.indices)
+    if isinstance(op, LogSoftmaxOp):
+        return apply_formula(emit, sizes, log_share, whole(x.value), largest, *per_row)
     return apply_formula(emit, sizes, steps.share, whole(powers), *per_row)
+
+
+def lower_l2_normalize(lowering: Lowering, op: L2NormalizeOp) -> SSAValue:
+    emit, x = lowering.emit, lowering.codes(op.input)
+    steps = arithmetic_of(op).l2_normalize(x, target_of(op))
+
+    def add_square(emit: Emitter, code: SSAValue, total: SSAValue) -> SSAValue:
+        centered = emit.sub(emit.convert(code, i64, x.storage.is_signed), x.zero_point.item())
+        return emit.add(total, emit.mul(centered, centered))
+
+    def normalized(emit: FormulaEmitter, code: SSAValue, *row: SSAValue) -> SSAValue:
+        return steps.normalized(emit, replace(x, value=code), *row)
+
+    total = reduce(emit, x.value, [op.axis], Accumulator(i64, 0, add_square))
+    root = apply_formula(emit, emit.sizes(total.value), steps.inverse_root, whole(total.value))
+    per_row = total, Indexed(root, total.indices)
+    return apply_formula(emit, emit.sizes(x.value), normalized, whole(x.value), *per_row)
 
 
 def lower_resize(lowering: Lowering, op: ResizeOp) -> SSAValue:

@@ -8,12 +8,20 @@ from xdsl.dialects.builtin import IndexType, f32, i32
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.builder.activations import clamping
+from quantdialect.builder.arithmetic import squared_difference
 from quantdialect.builder.broadcasting import broadcasting, converted
 from quantdialect.builder.editing import replace
 from quantdialect.builder.emitter import Body, Emitter
 from quantdialect.builder.matmul import matmul
 from quantdialect.builder.movement import reshape
-from quantdialect.builder.reductions import mean, softmax
+from quantdialect.builder.reductions import (
+    Accumulator,
+    l2_normalize,
+    mean,
+    reduce,
+    softmax,
+    with_unit_axes,
+)
 from quantdialect.builder.resizing import resize_linear
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_tensor, shape_of
 from quantdialect.builder.values import live_ops
@@ -25,6 +33,7 @@ from quantdialect.dialect.qnn.products import ProductOp
 from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.dialect.types import StoredType
 from quantdialect.dialect.uniform import UniformType
+from quantdialect.params.functions import PARTIAL_FUNCTIONS
 from quantdialect.passes.quant_lowering.casts import uniform_element
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.semantics.functions import real_activation, real_prelu
@@ -151,6 +160,7 @@ def _resize(emit: Emitter, op: qnn.ResizeOp, x: SSAValue) -> SSAValue:
 
 def _activation(emit: Emitter, op: qnn.ActivationOp, value: SSAValue) -> SSAValue:
     def body(emit: Emitter, x: SSAValue) -> SSAValue:
+        x = emit.max(x, 0) if op.activation.function in PARTIAL_FUNCTIONS else x
         return real_activation(emit, x, op.activation)
 
     return _each(emit, body, value)
@@ -162,6 +172,19 @@ def _average_pool(emit: Emitter, op: qnn.AveragePoolOp, x: SSAValue) -> SSAValue
 
 def _mean(emit: Emitter, op: qnn.MeanOp, x: SSAValue) -> SSAValue:
     return mean(emit, x, op.axes, is_set(op.keep_axes))
+
+
+def _sum(emit: Emitter, op: qnn.SumOp, x: SSAValue) -> SSAValue:
+    total = reduce(emit, x, op.axes, Accumulator.sum(f32)).value
+    return with_unit_axes(emit, total, op.axes) if is_set(op.keep_axes) else total
+
+
+def _log_softmax(emit: Emitter, op: qnn.LogSoftmaxOp, x: SSAValue) -> SSAValue:
+    return softmax(emit, x, [op.axis], is_log=True)
+
+
+def _l2_normalize(emit: Emitter, op: qnn.L2NormalizeOp, x: SSAValue) -> SSAValue:
+    return l2_normalize(emit, x, op.axis, np.finfo(np.float32).tiny.item())
 
 
 def _elementwise(body: Body) -> Callable[..., SSAValue]:
@@ -182,13 +205,18 @@ _MEANINGS: dict[type[Operation], Callable[..., SSAValue]] = {
     qnn.AddOp: _elementwise(Emitter.add),
     qnn.SubOp: _elementwise(Emitter.sub),
     qnn.MulOp: _elementwise(Emitter.mul),
+    qnn.DivOp: _elementwise(Emitter.div),
+    qnn.SquaredDifferenceOp: _elementwise(squared_difference),
     qnn.PreluOp: _elementwise(real_prelu),
     qnn.WeightedSumOp: _weighted_sum,
     qnn.LookupOp: _lookup,
     qnn.ActivationOp: _activation,
     qnn.AveragePoolOp: _average_pool,
     qnn.MeanOp: _mean,
+    qnn.SumOp: _sum,
     qnn.SoftmaxOp: _softmax,
+    qnn.LogSoftmaxOp: _log_softmax,
+    qnn.L2NormalizeOp: _l2_normalize,
     qnn.ResizeOp: _resize,
 }
 """Each takes an emitter, the op and its operands as f32, and gives the result before any clamp."""

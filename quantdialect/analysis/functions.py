@@ -14,7 +14,14 @@ from quantdialect.analysis.reductions import picks_greater
 from quantdialect.builder.shapes import Shape
 from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import defining_op
-from quantdialect.params.functions import Activation, Coordinates, Function, Resizing
+from quantdialect.params.functions import (
+    COMMON_FUNCTIONS,
+    PARTIAL_FUNCTIONS,
+    Activation,
+    Coordinates,
+    Function,
+    Resizing,
+)
 from quantdialect.support.arrays import Array
 
 _WEIGHT_ERROR = 1e-4
@@ -67,16 +74,29 @@ def prelu_operands(select: Operation | None) -> tuple[SSAValue, SSAValue, SSAVal
 
 
 def activation_through(
-    x: Array, y: Array, tolerance: float, slopes: Iterable[float] = ()
+    x: Array,
+    y: Array,
+    tolerance: float,
+    slopes: Iterable[float] = (),
+    functions: Iterable[Function] = COMMON_FUNCTIONS,
 ) -> Activation | None:
     """
-    Finds the named function that takes each `x` to its `y`, or a leaky ReLU with one of `slopes`. A
-    function is known by its values, since producers spell each in several ways.
+    Finds the one of `functions` that takes each `x` to its `y`, or a leaky ReLU with one of
+    `slopes`. A function is known by its values, since producers spell each in several ways.
     """
-    candidates = [Activation(name) for name in Function if name != Function.LEAKY_RELU]
+    candidates = [Activation(name) for name in functions if name != Function.LEAKY_RELU]
     candidates += [Activation(Function.LEAKY_RELU, each) for each in slopes if each not in (0, 1)]
+    candidates.sort(key=lambda candidate: candidate.function not in COMMON_FUNCTIONS)
     y = y.astype(np.float64)
-    return next((f for f in candidates if np.allclose(y, f.of(x), 1e-6, tolerance)), None)
+
+    def fits(candidate: Activation) -> bool:
+        values = candidate.of(x)
+        if candidate.function in PARTIAL_FUNCTIONS:
+            values = np.where(x < 0, np.nan, values)
+        values = np.where(values > np.finfo(np.float32).max, np.inf, values)
+        return np.allclose(y, values, 1e-6, tolerance, equal_nan=True)
+
+    return next(filter(fits, candidates), None)
 
 
 class WeightedGather(NamedTuple):

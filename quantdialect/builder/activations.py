@@ -19,6 +19,16 @@ def logistic(emit: Emitter, x: SSAValue) -> SSAValue:
     return emit.div(emit.constant(1, x.type), below)
 
 
+def gelu(emit: Emitter, x: SSAValue, is_by_tanh: bool) -> SSAValue:
+    """Emits `x` times the normal distribution at `x`, or times its approximation by tanh."""
+    if is_by_tanh:
+        cubic = emit.add(x, emit.mul(emit.mul(emit.mul(x, x), x), 0.044715))
+        step = emit.apply(math_ops.TanhOp, emit.mul(cubic, math.sqrt(2 / math.pi)))
+    else:
+        step = emit.apply(math_ops.ErfOp, emit.mul(x, math.sqrt(0.5)))
+    return emit.mul(emit.mul(x, 0.5), emit.add(step, 1))
+
+
 def clamping(low: Operand | None, high: Operand | None, is_signed: bool = True) -> Body:
     """
     The body `min(max(x, low), high)`, without a bound that is None or infinite. It keeps a NaN,

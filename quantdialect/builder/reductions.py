@@ -1,4 +1,4 @@
-"""Sums, maxima, means and softmax along axes."""
+"""Sums, maxima and their places, means, norms and softmax along axes."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -152,6 +152,43 @@ def mean(emit: Emitter, value: SSAValue, axes: Sequence[int], keeps_axes: bool) 
         return emit.elementwise(total.value, element, body)
     sizes = [1 if axis in axes else size for axis, size in enumerate(sizes)]
     return emit.map(sizes, element, body, total)
+
+
+def place_of(
+    emit: Emitter,
+    value: SSAValue,
+    axis: int,
+    best: Indexed,
+    is_best: Body,
+    index: Attribute,
+    is_last: bool = False,
+) -> SSAValue:
+    """
+    Finds the first or last place along an axis where `is_best(element, best)` holds. Where none
+    does, it gives the highest or lowest `index`.
+    """
+    choice = (Accumulator.maximum if is_last else Accumulator.minimum)(index)
+
+    def candidate(emit: Emitter, x: SSAValue, best: SSAValue) -> SSAValue:
+        holds, place = is_best(emit, x, best), emit.convert(emit.loop_index(axis), index)
+        return emit.select(holds, place, emit.constant(choice.start, index))
+
+    return reduce(emit, emit.elementwise(value, index, candidate, best), [axis], choice).value
+
+
+def l2_normalize(emit: Emitter, value: SSAValue, axis: int, least: float) -> SSAValue:
+    """Divides floats by their Euclidean norm along an axis, or by `least` if that is more."""
+    element = element_of(value.type)
+
+    def add_square(emit: Emitter, x: SSAValue, total: SSAValue) -> SSAValue:
+        return emit.add(total, emit.mul(x, x))
+
+    def norm(emit: Emitter, total: SSAValue) -> SSAValue:
+        return emit.max(emit.apply(math_ops.SqrtOp, total), least)
+
+    total = reduce(emit, value, [axis], Accumulator(element, 0, add_square))
+    norms = Indexed(emit.elementwise(total.value, element, norm), total.indices)
+    return emit.elementwise(value, element, Emitter.div, norms)
 
 
 def softmax(emit: Emitter, value: SSAValue, axes: Sequence[int], is_log: bool = False) -> SSAValue:

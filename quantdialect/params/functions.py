@@ -1,5 +1,6 @@
 """The real functions that `qnn.activation` and `qnn.resize` stand for."""
 
+import math
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -14,10 +15,26 @@ class Function(StrEnum):
     TANH = "tanh"
     HARD_SWISH = "hard_swish"
     LEAKY_RELU = "leaky_relu"
+    ABS = "abs"
+    ELU = "elu"
+    EXP = "exp"
+    GELU = "gelu"
+    GELU_TANH = "gelu_tanh"
+    LOG = "log"
+    RSQRT = "rsqrt"
+    SQRT = "sqrt"
 
     @classmethod
     def _missing_(cls, value: object) -> None:
         raise ValueError(f"unknown function {value!r}; the functions are {', '.join(cls)}")
+
+
+COMMON_FUNCTIONS = (Function.LOGISTIC, Function.TANH, Function.HARD_SWISH, Function.LEAKY_RELU)
+"""Those that forming looks for whichever runtime is named."""
+PARTIAL_FUNCTIONS = (Function.LOG, Function.RSQRT, Function.SQRT)
+"""Those that have no value below zero, where a code gives what zero gives."""
+
+erfc = np.vectorize(math.erfc, otypes=[np.float64])
 
 
 class Activation(NamedTuple):
@@ -25,7 +42,9 @@ class Activation(NamedTuple):
     alpha: float = 0.0
     """The slope of a leaky ReLU below zero."""
 
+    @np.errstate(divide="ignore", over="ignore")
     def of(self, x: Array) -> Array:
+        x = np.abs(np.maximum(x, 0)) if self.function in PARTIAL_FUNCTIONS else x
         match self.function:
             case Function.LOGISTIC:
                 return (1 + np.tanh(x / 2)) / 2
@@ -35,6 +54,22 @@ class Activation(NamedTuple):
                 return x * np.clip(x + 3, 0, 6) / 6
             case Function.LEAKY_RELU:
                 return np.where(x < 0, x * self.alpha, x)
+            case Function.ABS:
+                return np.abs(x)
+            case Function.ELU:
+                return np.where(x < 0, np.expm1(x), x)
+            case Function.EXP:
+                return np.exp(x)
+            case Function.GELU:
+                return x / 2 * erfc(-x / math.sqrt(2))
+            case Function.GELU_TANH:
+                return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+            case Function.LOG:
+                return np.log(x)
+            case Function.RSQRT:
+                return 1 / np.sqrt(x)
+            case Function.SQRT:
+                return np.sqrt(x)
 
 
 class Coordinates(StrEnum):

@@ -11,12 +11,19 @@ from xdsl.dialects import math as math_ops
 from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import SSAValue
 
-from quantdialect.builder.activations import logistic
+from quantdialect.builder.activations import gelu, logistic
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.params.functions import Activation, Function
 from quantdialect.semantics.codes import Codes, Target, integer_type
 from quantdialect.support.arrays import Array
+
+_MATH_OPS = {
+    Function.ABS: math_ops.AbsFOp,
+    Function.EXP: math_ops.ExpOp,
+    Function.LOG: math_ops.LogOp,
+    Function.SQRT: math_ops.SqrtOp,
+}
 
 
 def real_activation(emit: Emitter, x: SSAValue, activation: Activation) -> SSAValue:
@@ -30,6 +37,14 @@ def real_activation(emit: Emitter, x: SSAValue, activation: Activation) -> SSAVa
             return emit.div(emit.mul(x, emit.clamp(emit.add(x, 3), 0, 6)), 6)
         case Function.LEAKY_RELU:
             return real_prelu(emit, x, emit.constant(activation.alpha, x.type))
+        case Function.ELU:
+            return emit.select(emit.compare("olt", x, 0), emit.apply(math_ops.ExpM1Op, x), x)
+        case Function.GELU | Function.GELU_TANH:
+            return gelu(emit, x, activation.function == Function.GELU_TANH)
+        case Function.RSQRT:
+            return emit.div(emit.constant(1, x.type), emit.apply(math_ops.SqrtOp, x))
+        case Function.ABS | Function.EXP | Function.LOG | Function.SQRT:
+            return emit.apply(_MATH_OPS[activation.function], x)
 
 
 def real_prelu(emit: Emitter, x: SSAValue, alpha: SSAValue) -> SSAValue:
@@ -140,7 +155,7 @@ class SoftmaxSteps(ABC):
     def share(
         self, emit: FormulaEmitter, power: SSAValue, total: SSAValue, reciprocal: SSAValue
     ) -> SSAValue:
-        """The result's code."""
+        """The result's code. A log-softmax gets the code's distance in place of its power."""
 
 
 class FloatSoftmax(SoftmaxSteps):

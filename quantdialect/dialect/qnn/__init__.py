@@ -2,16 +2,25 @@
 
 from xdsl.ir import Dialect
 
-from quantdialect.dialect.qnn.averages import AveragePoolOp, MeanOp
+from quantdialect.dialect.qnn.averages import AveragePoolOp, MeanOp, SumOp
 from quantdialect.dialect.qnn.elementwise import (
     AddOp,
+    DivOp,
     LookupOp,
     MulOp,
     RequantizeOp,
+    SquaredDifferenceOp,
     SubOp,
     WeightedSumOp,
 )
-from quantdialect.dialect.qnn.functions import ActivationOp, PreluOp, ResizeOp, SoftmaxOp
+from quantdialect.dialect.qnn.functions import (
+    ActivationOp,
+    L2NormalizeOp,
+    LogSoftmaxOp,
+    PreluOp,
+    ResizeOp,
+    SoftmaxOp,
+)
 from quantdialect.dialect.qnn.products import ConvOp, MatmulOp
 from quantdialect.dialect.qnn.selections import MaximumOp, MaxPoolOp, MinimumOp, ReduceMaxOp, TakeOp
 from quantdialect.dialect.qnn.types import AccumulatorType
@@ -25,13 +34,18 @@ Qnn = Dialect(
         AddOp,
         SubOp,
         MulOp,
+        DivOp,
+        SquaredDifferenceOp,
         WeightedSumOp,
         LookupOp,
         AveragePoolOp,
         MeanOp,
+        SumOp,
         ActivationOp,
         PreluOp,
         SoftmaxOp,
+        LogSoftmaxOp,
+        L2NormalizeOp,
         ResizeOp,
         MaxPoolOp,
         ReduceMaxOp,
@@ -48,6 +62,9 @@ __all__ = [
     "AddOp",
     "AveragePoolOp",
     "ConvOp",
+    "DivOp",
+    "L2NormalizeOp",
+    "LogSoftmaxOp",
     "LookupOp",
     "MatmulOp",
     "MaxPoolOp",
@@ -61,7 +78,9 @@ __all__ = [
     "RequantizeOp",
     "ResizeOp",
     "SoftmaxOp",
+    "SquaredDifferenceOp",
     "SubOp",
+    "SumOp",
     "TakeOp",
     "WeightedSumOp",
 ]

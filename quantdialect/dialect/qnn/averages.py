@@ -1,5 +1,6 @@
-"""Averages over windows and over whole axes."""
+"""Averages over windows, and averages and sums over whole axes."""
 
+from abc import ABC
 from collections.abc import Sequence
 from typing import Unpack
 
@@ -76,11 +77,8 @@ class AveragePoolOp(RescalingOp, PoolOp):
                 raise ValueError("one of its positions lies wholly in the padding")
 
 
-@irdl_op_definition
-class MeanOp(RescalingOp):
-    """The mean along some axes, which have static sizes."""
-
-    name = "qnn.mean"
+class TotalOp(RescalingOp, ABC):
+    """An op that adds up the codes along some axes, which have static sizes, and rescales."""
 
     input = operand_def()
     axes_attr = prop_def(Integers, prop_name="axes")
@@ -116,6 +114,16 @@ class MeanOp(RescalingOp):
             raise VerifyException("needs static sizes above 0 along its axes")
         check_grid_varies_along(self.input.type, {*range(len(shape))} - {*axes}, "an input")
         self.verify_shape(reduced_shape(shape, axes, is_set(self.keep_axes)))
+
+
+@irdl_op_definition
+class MeanOp(TotalOp):
+    name = "qnn.mean"
+
+
+@irdl_op_definition
+class SumOp(TotalOp):
+    name = "qnn.sum"
 
 
 def reduced_shape(shape: Sequence[int], axes: Sequence[int], keep_axes: bool) -> list[int]:

@@ -31,6 +31,8 @@ from quantdialect.text.dense import dense_from_array, dense_to_array
 
 KERNELS = ("conv", "transpose_conv", "matmul", "batch_matmul", "relu", "optimized_transpose_conv")
 
+_NARROW_BITS = 16
+
 
 class ElementwiseOp(RescalingOp, ABC):
     def _build_on(
@@ -110,6 +112,33 @@ class SubOp(BinaryOp):
 @irdl_op_definition
 class MulOp(BinaryOp):
     name = "qnn.mul"
+
+
+class NarrowBinaryOp(BinaryOp, ABC):
+    """An op on codes of at most 16 bits, with one scale for each tensor."""
+
+    def verify_(self) -> None:
+        super().verify_()
+        for type in self.operand_types:
+            check_narrow_grid(type, "an operand")
+        check_narrow_grid(self.result.type, "a result")
+
+
+def check_narrow_grid(type: Attribute, role: str) -> None:
+    """Refuses a type with several scales, or with more than 16 bits."""
+    check_grid_varies_along(type, [], role)
+    if (bits := grids_of(type).storage.bits) > _NARROW_BITS:
+        raise VerifyException(f"needs {role} of at most {_NARROW_BITS} bits, not {bits}")
+
+
+@irdl_op_definition
+class DivOp(NarrowBinaryOp):
+    name = "qnn.div"
+
+
+@irdl_op_definition
+class SquaredDifferenceOp(NarrowBinaryOp):
+    name = "qnn.squared_difference"
 
 
 @irdl_op_definition

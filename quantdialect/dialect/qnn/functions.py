@@ -1,4 +1,4 @@
-"""Activations, softmax and resizing."""
+"""Activations, softmax, normalization and resizing."""
 
 import math
 from abc import ABC
@@ -18,16 +18,12 @@ from quantdialect.dialect.qnn.base import (
     Rescaling,
     RescalingOp,
     ValueLike,
-    check_grid_varies_along,
     integer_array,
     result_type,
 )
-from quantdialect.dialect.qnn.elementwise import BinaryOp
-from quantdialect.dialect.qnn.types import grids_of
+from quantdialect.dialect.qnn.elementwise import BinaryOp, check_narrow_grid
 from quantdialect.params.functions import Activation, Coordinates, Function, Resizing
 from quantdialect.support.elements import integers_of
-
-_MAX_BITS = 16
 
 
 class FunctionOp(RescalingOp, ABC):
@@ -39,10 +35,8 @@ class FunctionOp(RescalingOp, ABC):
         super().verify_()
         if is_tensor(self.input.type) != is_tensor(self.result.type):
             raise VerifyException("needs an input and a result that are both tensors or scalars")
-        for type, role in ((self.input.type, "an input"), (self.result.type, "a result")):
-            check_grid_varies_along(type, [], role)
-            if (bits := grids_of(type).storage.bits) > _MAX_BITS:
-                raise VerifyException(f"needs {role} of at most {_MAX_BITS} bits, not {bits}")
+        check_narrow_grid(self.input.type, "an input")
+        check_narrow_grid(self.result.type, "a result")
 
 
 @irdl_op_definition
@@ -95,13 +89,37 @@ class PreluOp(BinaryOp):
     name = "qnn.prelu"
 
 
+class RowOp(FunctionOp, ABC):
+    """An op whose result for a code depends on all codes along one axis."""
+
+    axis_attr = prop_def(IntegerAttr[I64], prop_name="axis")
+
+    def __init__(
+        self, input: ValueLike, type: Attribute, *, axis: int = -1, **rescaling: Unpack[Rescaling]
+    ):
+        """Builds the op. `type` is the quantized element type, or the whole result type."""
+        input = SSAValue.get(input)
+        shape = shape_of(input.type)
+        properties: Properties = {"axis": integer_attr(axis + len(shape) if axis < 0 else axis)}
+        self._build([input], result_type(type, shape, input), properties, **rescaling)
+
+    @property
+    def axis(self) -> int:
+        return self.axis_attr.value.data
+
+    def verify_(self) -> None:
+        super().verify_()
+        self.verify_shape(shape := shape_of(self.input.type))
+        if not 0 <= self.axis < len(shape):
+            raise VerifyException(f"needs an 'axis' below {len(shape)}, not {self.axis}")
+
+
 @irdl_op_definition
-class SoftmaxOp(FunctionOp):
+class SoftmaxOp(RowOp):
     """Gives `exp(beta * x)`, divided by its sum along an axis."""
 
     name = "qnn.softmax"
 
-    axis_attr = prop_def(IntegerAttr[I64], prop_name="axis")
     beta_attr = opt_prop_def(FloatAttr[Float64Type], prop_name="beta")
 
     def __init__(
@@ -114,17 +132,8 @@ class SoftmaxOp(FunctionOp):
         **rescaling: Unpack[Rescaling],
     ):
         """Builds the op. `type` is the quantized element type, or the whole result type."""
-        input = SSAValue.get(input)
-        shape = shape_of(input.type)
-        properties: Properties = {
-            "axis": integer_attr(axis + len(shape) if axis < 0 else axis),
-            "beta": None if beta == 1 else FloatAttr(beta, f64),
-        }
-        self._build([input], result_type(type, shape, input), properties, **rescaling)
-
-    @property
-    def axis(self) -> int:
-        return self.axis_attr.value.data
+        super().__init__(input, type, axis=axis, **rescaling)
+        self.beta_attr = None if beta == 1 else FloatAttr(beta, f64)
 
     @property
     def beta(self) -> float:
@@ -132,11 +141,22 @@ class SoftmaxOp(FunctionOp):
 
     def verify_(self) -> None:
         super().verify_()
-        self.verify_shape(shape := shape_of(self.input.type))
-        if not 0 <= self.axis < len(shape):
-            raise VerifyException(f"needs an 'axis' below {len(shape)}, not {self.axis}")
         if not 0 < self.beta < math.inf:
             raise VerifyException(f"needs a 'beta' that is finite and positive, not {self.beta:g}")
+
+
+@irdl_op_definition
+class LogSoftmaxOp(RowOp):
+    """Gives `x`, less the logarithm of the sum of `exp(x)` along an axis."""
+
+    name = "qnn.log_softmax"
+
+
+@irdl_op_definition
+class L2NormalizeOp(RowOp):
+    """Gives `x`, divided by its Euclidean norm along an axis. A row of zeros stays as it is."""
+
+    name = "qnn.l2_normalize"
 
 
 @irdl_op_definition

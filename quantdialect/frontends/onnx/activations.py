@@ -1,22 +1,15 @@
 """Activation functions. Those that are not here come from their definitions in the standard."""
 
-import math
-
 from xdsl.dialects import math as math_ops
 from xdsl.dialects.builtin import i1
 from xdsl.ir import SSAValue
 
-from quantdialect.builder.activations import clamping, logistic
+from quantdialect.builder.activations import clamping, gelu, logistic
+from quantdialect.builder.arithmetic import compare, negate
 from quantdialect.builder.broadcasting import mapped
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.scalars import Operand, is_float_type
-from quantdialect.frontends.onnx.elementwise import (
-    compare,
-    each,
-    negate,
-    real,
-    whole_power,
-)
+from quantdialect.frontends.onnx.elementwise import each, real
 from quantdialect.frontends.onnx.node import Converter, Node, Result
 from quantdialect.params.floats import limits
 from quantdialect.support.elements import dtype_of
@@ -53,12 +46,7 @@ def _sloped(emit: Emitter, node: Node, x: SSAValue, slope: Operand) -> SSAValue:
 
 
 def _gelu(emit: Emitter, node: Node, x: SSAValue) -> SSAValue:
-    if node.choice("approximate", "none", ("none", "tanh")) == "tanh":
-        cubic = emit.add(x, emit.mul(whole_power(emit, x, 3), 0.044715))
-        step = emit.apply(math_ops.TanhOp, emit.mul(cubic, math.sqrt(2 / math.pi)))
-    else:
-        step = emit.apply(math_ops.ErfOp, emit.mul(x, math.sqrt(0.5)))
-    return emit.mul(emit.mul(x, 0.5), emit.add(step, 1))
+    return gelu(emit, x, node.choice("approximate", "none", ("none", "tanh")) == "tanh")
 
 
 def _dropout(node: Node) -> list[Result]:

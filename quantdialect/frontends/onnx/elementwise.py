@@ -10,11 +10,12 @@ from xdsl.dialects import math as math_ops
 from xdsl.dialects.builtin import f32, f64, i1, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from quantdialect.builder.arithmetic import compare, magnitude, negate
 from quantdialect.builder.broadcasting import broadcasting
 from quantdialect.builder.emitter import Body, Emitter
 from quantdialect.builder.missing_ops import RemFOp
 from quantdialect.builder.reductions import promoted
-from quantdialect.builder.scalars import Operand, is_float_type
+from quantdialect.builder.scalars import is_float_type
 from quantdialect.frontends.onnx.node import Converter, Node, Result
 from quantdialect.frontends.onnx.tensors import is_unsigned
 
@@ -61,15 +62,6 @@ def _math(kind: type[Operation]) -> Converter:
     return real(lambda emit, _, x: emit.apply(kind, x))
 
 
-def compare(
-    emit: Emitter, relation: str, a: SSAValue, b: Operand, is_signed: bool = True
-) -> SSAValue:
-    """Compares by eq, lt, le, gt or ge, none of which holds of a NaN."""
-    if is_float_type(a.type):
-        return emit.compare(f"o{relation}", a, b)
-    return emit.compare(relation if relation == "eq" else "us"[is_signed] + relation, a, b)
-
-
 def _comparison(relation: str) -> Converter:
     def formula(emit: Emitter, node: Node, a: SSAValue, b: SSAValue) -> SSAValue:
         return compare(emit, relation, a, b, node.is_signed)
@@ -99,16 +91,8 @@ def _is_infinite(emit: Emitter, node: Node, x: SSAValue) -> SSAValue:
     return found
 
 
-def negate(emit: Emitter, x: SSAValue) -> SSAValue:
-    if is_float_type(x.type):
-        return emit.apply(arith.NegfOp, x)
-    return emit.sub(emit.constant(0, x.type), x)
-
-
-def magnitude(emit: Emitter, node: Node, x: SSAValue) -> SSAValue:
-    if is_float_type(x.type):
-        return emit.apply(math_ops.AbsFOp, x)
-    return emit.max(x, negate(emit, x)) if node.is_signed else x
+def _absolute(emit: Emitter, node: Node, x: SSAValue) -> SSAValue:
+    return magnitude(emit, x, node.is_signed)
 
 
 def _sign(emit: Emitter, node: Node, x: SSAValue) -> SSAValue:
@@ -252,7 +236,7 @@ CONVERTERS: dict[str, Converter] = {
     "Mod": _dividing(_remainder),
     "Pow": _power,
     "Neg": _plain(negate),
-    "Abs": each(magnitude),
+    "Abs": each(_absolute),
     "Sign": each(_sign),
     "Reciprocal": _plain(reciprocal),
     "Min": _extremum(Emitter.min),

@@ -10,11 +10,11 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute, SSAValue
 
+from quantdialect.builder.arithmetic import magnitude
 from quantdialect.builder.broadcasting import broadcasting
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import static_size
 from quantdialect.builder.reductions import Accumulator, reduce, value_range
-from quantdialect.frontends.onnx.elementwise import magnitude
 from quantdialect.frontends.onnx.node import Node
 
 _HALF = 32
@@ -26,7 +26,7 @@ def _halves(node: Node, axes: Sequence[int], of_magnitudes: bool = False) -> lis
 
     def term(emit: Emitter, x: SSAValue) -> SSAValue:
         x = emit.convert(x, i64, node.is_signed)
-        return magnitude(emit, node, x) if of_magnitudes else x
+        return magnitude(emit, x, node.is_signed) if of_magnitudes else x
 
     def add_high(emit: Emitter, x: SSAValue, total: SSAValue) -> SSAValue:
         is_signed = node.is_signed and not of_magnitudes

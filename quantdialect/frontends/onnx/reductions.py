@@ -8,19 +8,20 @@ from xdsl.dialects import math as math_ops
 from xdsl.dialects.builtin import f64, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from quantdialect.builder.arithmetic import compare
 from quantdialect.builder.broadcasting import broadcasting, converted, mapped
 from quantdialect.builder.emitter import Emitter, Indexed
 from quantdialect.builder.reductions import (
     Accumulator,
     cumulative_sum,
     mean,
+    place_of,
     promoted,
     reduce,
     softmax,
     with_unit_axes,
 )
 from quantdialect.builder.scalars import is_float_type
-from quantdialect.frontends.onnx.elementwise import compare
 from quantdialect.frontends.onnx.integer_sums import integer_mean, integer_sum, nearest_integer
 from quantdialect.frontends.onnx.node import Converter, Node, Result
 from quantdialect.frontends.onnx.tensors import Computed
@@ -159,19 +160,15 @@ def _place_of(extremum: Reducer) -> Converter:
         kept = [other for other in range(node.rank) if other != axis]
         if node.shape()[axis] == 0:
             raise ValueError("its axis is empty")
-        wants_last = node.attribute("select_last_index", 0)
-        choice = (Accumulator.maximum if wants_last else Accumulator.minimum)(i64)
 
-        def candidate(emit: Emitter, x: SSAValue, best: SSAValue) -> SSAValue:
-            is_best = compare(emit, "eq", x, best)
-            if is_float_type(x.type):
-                is_best = emit.bit_or(is_best, emit.compare("uno", x, x))
-            place = emit.convert(emit.loop_index(axis), i64)
-            return emit.select(is_best, place, emit.constant(choice.start, i64))
+        def is_best(emit: Emitter, x: SSAValue, best: SSAValue) -> SSAValue:
+            found = compare(emit, "eq", x, best)
+            return emit.bit_or(found, emit.compare("uno", x, x)) if is_float_type(x.type) else found
 
         best = Indexed(extremum(node, [axis]), kept)
-        places = reduce(emit, emit.elementwise(node.input(0), i64, candidate, best), [axis], choice)
-        return Computed(_shaped(node, places.value, [axis]), TensorProto.INT64)
+        is_last = bool(node.attribute("select_last_index", 0))
+        places = place_of(emit, node.input(0), axis, best, is_best, i64, is_last)
+        return Computed(_shaped(node, places, [axis]), TensorProto.INT64)
 
     return convert
 

@@ -4,16 +4,29 @@ import math
 
 import numpy as np
 
+from quantdialect.frontends.tflite.kernel_types import check_kernel_type
+from quantdialect.frontends.tflite.logic import COMPARISONS
 from quantdialect.frontends.tflite.move_types import check_move_types
 from quantdialect.frontends.tflite.node import Node
 from quantdialect.frontends.tflite.reader import FileTensor, quoted
 from quantdialect.frontends.tflite.schema import OPS
 
 _LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
-_OF_SEVERAL = ("ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM", "CONCATENATION", "PACK")
-_DATA_INPUT = {"SPLIT": 1, "TRANSPOSE_CONV": 2, "EMBEDDING_LOOKUP": 1, "FILL": 1}
+_OF_SEVERAL = (
+    *("ADD", "SUB", "MUL", "DIV", "FLOOR_DIV", "SQUARED_DIFFERENCE", "MAXIMUM", "MINIMUM"),
+    *("CONCATENATION", "PACK", "LOGICAL_AND", "LOGICAL_OR", "SELECT", "SELECT_V2", *COMPARISONS),
+)
+_DATA_INPUT = {
+    "SELECT": 1,
+    "SELECT_V2": 1,
+    "SPLIT": 1,
+    "TRANSPOSE_CONV": 2,
+    "EMBEDDING_LOOKUP": 1,
+    "FILL": 1,
+}
 
-_CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "SHAPE")
+_ORDERING = ("MAXIMUM", "MINIMUM", "MAX_POOL_2D")
+_CONVERSIONS = ("CAST", "ARG_MAX", "ARG_MIN", "QUANTIZE", "DEQUANTIZE", "SHAPE")
 _WIDENINGS = {
     ("SOFTMAX", "INT8", "INT16"),
     ("SOFTMAX", "UINT8", "INT16"),
@@ -33,6 +46,7 @@ _WEIGHTS_FOR = {"INT8": ("INT8", "INT4"), "UINT8": ("UINT8",), "INT16": ("INT8",
 _SYMMETRIC_IN_BOTH = (
     *("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "BATCH_MATMUL"),
     *("MUL", "LOGISTIC", "TANH", "RELU", "SOFTMAX", "CONCATENATION"),
+    *("ABS", "EXP", "GELU", "LOG", "RSQRT", "SQRT", "SQUARED_DIFFERENCE"),
 )
 """The ops whose 16-bit codes must have the zero point 0."""
 _SYMMETRIC_IN_LITERT = (
@@ -43,6 +57,9 @@ _SYMMETRIC_IN_LITERT = (
     "RELU6",
     "DEQUANTIZE",
     "MEAN",
+    "SUM",
+    "REDUCE_MAX",
+    "REDUCE_MIN",
 )
 
 _POOLING_SLACK = 1e-6
@@ -54,9 +71,12 @@ def check_constraints(node: Node) -> None:
     operator = node.operator
     if (most := OPS[operator.kind].inputs) and any(operator.inputs[most:]):
         raise ValueError(f"it has {len(operator.inputs)} inputs, but takes {most}")
-    numbers = range(len(operator.inputs) or 1) if operator.kind in _OF_SEVERAL else None
-    inputs = [node.tensor(number) for number in numbers or [_DATA_INPUT.get(operator.kind, 0)]]
+    first = _DATA_INPUT.get(operator.kind, 0)
+    numbers = range(first, len(operator.inputs)) if operator.kind in _OF_SEVERAL else None
+    inputs = [node.tensor(number) for number in numbers or [first]]
     _check_types(node, inputs)
+    for tensor in (*inputs, node.output) if operator.kind == "CAST" else inputs:
+        check_kernel_type(node, tensor)
     check_move_types(node, inputs[0].type)
     _check_zero_points(node, inputs)
     _check_shared_grids(node, inputs)
@@ -78,7 +98,11 @@ def _check_types(node: Node, inputs: list[FileTensor]) -> None:
         node.borrow_kernel("int64")
     if kind in _CONVERSIONS or (kind, inputs[0].type, node.output.type) in _WIDENINGS:
         return
-    for tensor in (*inputs, *node.operator.outputs):
+    if kind in _ORDERING and inputs[0].type == "BOOL":
+        raise ValueError("neither runtime has a kernel for BOOL")
+    if kind in COMPARISONS and node.output.type != "BOOL":
+        raise ValueError(f"its result must be BOOL, not {node.output.type}")
+    for tensor in inputs if kind in COMPARISONS else (*inputs, *node.operator.outputs):
         if tensor.type != inputs[0].type:
             raise ValueError(
                 f"it takes {inputs[0].type}, so tensor {quoted(tensor)} cannot be {tensor.type}"
@@ -106,6 +130,9 @@ def _check_shared_grids(node: Node, inputs: list[FileTensor]) -> None:
     if kind in ("AVERAGE_POOL_2D", "MAX_POOL_2D"):
         if not _has_grid(inputs[0], *_grid(output), abs_tol=_POOLING_SLACK):
             node.borrow_kernel("change of scale in")
+    elif kind in ("REDUCE_MAX", "REDUCE_MIN") and output.type in ("INT8", "UINT8", "INT16"):
+        if not _has_grid(inputs[0], *_grid(output)):
+            raise ValueError("its input must have its result's scale and zero point")
     elif kind in ("PAD", "PADV2") and node.has(2) and (filler := node.tensor(2)).scales.any():
         if output.type != "FLOAT32" and not _has_grid(filler, *_grid(output)):
             raise ValueError("its padding value must have its result's scale and zero point")
@@ -131,6 +158,14 @@ def _check_fixed_grid(node: Node) -> None:
         raise ValueError("its result must have the scale 2^-8 and the zero point -128")
     if kind == "SOFTMAX" and types == ("INT8", "INT16") and not has(2**-16, -(2**15)):
         node.borrow_kernel("other result scale in")
+    if types[0] in ("INT8", "UINT8"):
+        lowest = -128 * (types[0] == "INT8")
+        if kind == "LOG_SOFTMAX" and not _has_grid(node.output, 2**-4, lowest + 255):
+            raise ValueError(
+                f"its result must have the scale 2^-4 and the zero point {lowest + 255}"
+            )
+        if kind == "L2_NORMALIZATION" and not _has_grid(node.output, 2**-7, lowest + 128):
+            node.not_in_litert("other result scale in")
     if kind == "LOGISTIC" and types[0] in ("INT8", "UINT8"):
         scale, zero_point = _grid(node.output)
         if scale != 2**-8:

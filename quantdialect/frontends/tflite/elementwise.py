@@ -6,7 +6,8 @@ from functools import partial
 from xdsl.dialects.builtin import f32
 from xdsl.ir import OpResult, SSAValue
 
-from quantdialect.builder.broadcasting import broadcasting, converted
+from quantdialect.builder.arithmetic import magnitude
+from quantdialect.builder.broadcasting import broadcasting, converted, mapped
 from quantdialect.builder.emitter import Body, Emitter
 from quantdialect.builder.reductions import softmax
 from quantdialect.builder.shapes import element_of
@@ -58,7 +59,8 @@ def requantized(node: Node, value: SSAValue, usual_kernel: str) -> SSAValue:
     return node.checked(RequantizeOp(value, node.type, kernel=kernel, **node.rescaling))
 
 
-def _binary(kind: type[BinaryOp], on_plain_numbers: Body, node: Node) -> SSAValue:
+def binary(kind: type[BinaryOp], on_plain_numbers: Body, node: Node) -> SSAValue:
+    """Emits `kind` for codes, and a loop for floats and wide integers."""
     lhs, rhs = node.broadcast_inputs()
     if not is_quantized(lhs):
         _check_same_type(lhs, rhs)
@@ -132,6 +134,10 @@ def _fixed_grid(node: Node, bits: int, zero_point: int) -> UniformQuantizedType:
 def _activation(function: Function, node: Node) -> SSAValue:
     value, type = node.input(0), node.type
     alpha = float(node.option("Alpha")) if function == Function.LEAKY_RELU else None
+    if function == Function.GELU and node.option("Approximate"):
+        function = Function.GELU_TANH
+    if function == Function.ABS and not is_quantized(value):
+        return mapped(node.emit, value, magnitude)
     if is_real(value):
         formula = partial(real_activation, activation=Activation(function, alpha or 0.0))
         return node.emit.elementwise(value, element_of(value.type), formula)
@@ -144,16 +150,22 @@ def _activation(function: Function, node: Node) -> SSAValue:
     return node.checked(op)
 
 
-def _softmax(node: Node) -> SSAValue:
-    emit, value, beta = node.emit, node.input(0), float(node.option("Beta"))
+def last_axis(node: Node) -> int:
+    """Gives the axis of an operator that combines each row's elements."""
     if not (rank := len(node.shape(0))):
         raise ValueError("its input must have rank 1 or more")
     if rank == 1:
         node.works_along_first_axis()
+    return rank - 1
+
+
+def _softmax(node: Node) -> SSAValue:
+    emit, value, beta = node.emit, node.input(0), float(node.option("Beta"))
+    axis = last_axis(node)
     if is_real(value):
         if beta != 1:
             value = emit.elementwise(value, element_of(value.type), partial(Emitter.mul, b=beta))
-        return softmax(emit, value, [rank - 1])
+        return softmax(emit, value, [axis])
     storage = one_grid(node.type).storage
     is_wide = node.tensor(0).type == "INT16"
     type = _fixed_grid(node, 15, 0) if is_wide else _fixed_grid(node, storage.bits, storage.min)
@@ -191,15 +203,19 @@ def _dequantize(node: Node) -> SSAValue:
 
 UNARY: dict[str, Converter] = {
     **dict.fromkeys(("RELU", "RELU6", "RELU_N1_TO_1"), _relu),
-    **{function.name: partial(_activation, function) for function in Function},
+    **{
+        function.name: partial(_activation, function)
+        for function in Function
+        if function != Function.GELU_TANH
+    },
     "QUANTIZE": _quantize,
     "DEQUANTIZE": _dequantize,
 }
 CONVERTERS: dict[str, Converter] = {
-    "ADD": partial(_binary, AddOp, Emitter.add),
-    "SUB": partial(_binary, SubOp, Emitter.sub),
-    "MUL": partial(_binary, MulOp, Emitter.mul),
-    "PRELU": partial(_binary, PreluOp, real_prelu),
+    "ADD": partial(binary, AddOp, Emitter.add),
+    "SUB": partial(binary, SubOp, Emitter.sub),
+    "MUL": partial(binary, MulOp, Emitter.mul),
+    "PRELU": partial(binary, PreluOp, real_prelu),
     "MAXIMUM": partial(_extreme, MaximumOp, Emitter.max),
     "MINIMUM": partial(_extreme, MinimumOp, Emitter.min),
     "SOFTMAX": _softmax,

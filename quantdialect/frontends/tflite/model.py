@@ -32,13 +32,16 @@ from quantdialect.dialect.casts import storage_of
 from quantdialect.frontends.errors import errors_about, refuse_unsupported
 from quantdialect.frontends.marks import Shapes, marks, named_input, unaliased, with_shapes
 from quantdialect.frontends.tflite import (
+    arithmetic,
     composites,
     elementwise,
     gathers,
     layers,
+    logic,
     lstm,
     movement,
     placement,
+    reductions,
     svdf,
     variables,
     windows,
@@ -68,7 +71,15 @@ from quantdialect.support.diagnostics import QuantWarning
 from quantdialect.support.runtime_registry import LITERT, TFLITE_MICRO
 from quantdialect.text.verifier import verify_module
 
-_COMPUTING = layers.CONVERTERS | windows.CONVERTERS | elementwise.CONVERTERS
+_COMPUTING = (
+    layers.CONVERTERS
+    | windows.CONVERTERS
+    | elementwise.CONVERTERS
+    | arithmetic.CONVERTERS
+    | reductions.CONVERTERS
+    | logic.CONVERTERS
+)
+_UNARY = {*elementwise.UNARY, *arithmetic.UNARY, *logic.UNARY}
 CONVERTERS = (
     _COMPUTING
     | movement.CONVERTERS
@@ -307,7 +318,7 @@ def _must_be_as_declared(node: Node, tensor: FileTensor, shape: Shape) -> bool:
     is_hint = tensor.dynamic_axes or not tensor.shape or node.scope.batch.factor != 1
     if is_hint or not node.scope.rules.fills_declared_shapes:
         return False
-    if node.operator.kind in REGROUPING or node.operator.kind in elementwise.UNARY:
+    if node.operator.kind in REGROUPING or node.operator.kind in _UNARY:
         fits = math.prod(shape) == math.prod(tensor.shape)
     else:
         ours, declared = ([size for size in each if size != 1] for each in (shape, tensor.shape))

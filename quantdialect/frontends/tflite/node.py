@@ -47,7 +47,7 @@ def stored_type(tensor: FileTensor) -> Attribute:
     dtype = np.dtype(STORED_AS[tensor.type])
     if dtype.kind == "f":
         return float_type_of(dtype)
-    return IntegerType(4 if tensor.type == "INT4" else dtype.itemsize * 8)
+    return IntegerType({"BOOL": 1, "INT4": 4}.get(tensor.type, dtype.itemsize * 8))
 
 
 def element_type(tensor: FileTensor) -> Attribute:
@@ -58,7 +58,7 @@ def element_type(tensor: FileTensor) -> Attribute:
     stored, scales, zero_points = stored_type(tensor), tensor.scales, tensor.zero_points
     is_constant = tensor.data is not None
     has_scale = scales.any() or (is_constant and scales.size > 0 and tensor.type != "INT32")
-    if is_float_type(stored) or bit_width(stored) > 32 or not has_scale:
+    if is_float_type(stored) or not 1 < bit_width(stored) <= 32 or not has_scale:
         return stored
     if is_constant:
         # A pruned channel may have the scale 0, which rescales as the smallest one does.
@@ -312,10 +312,10 @@ class Node:
     def mixes_samples(self) -> None:
         self.scope.batch.mixed_by = self.scope.batch.mixed_by or self.layer
 
-    def broadcast_inputs(self) -> list[SSAValue]:
-        """Aligns both inputs. A converter drops axes of size 1 that a batch of one did not need."""
-        values = [self.input(0), self.input(1)]
-        rank = max(len(self.shape(0)), len(self.shape(1)))
+    def broadcast_inputs(self, count: int = 2) -> list[SSAValue]:
+        """Aligns the inputs. A converter drops axes of size 1 that a batch of one did not need."""
+        values = [self.input(number) for number in range(count)]
+        rank = max(len(shape_of(value.type)) for value in values)
         for number, value in enumerate(values):
             if len(shape := self.shape(number)) == rank or not self.has_new_batch(number):
                 continue

@@ -33,6 +33,7 @@ _DEFAULT_SIGNATURE = "serving_default"
 STORED_AS: dict[str, DTypeLike] = {
     "FLOAT32": np.float32,
     "FLOAT16": np.float16,
+    "BOOL": np.bool_,
     "INT4": np.int8,
     "INT8": np.int8,
     "UINT8": np.uint8,
@@ -395,7 +396,7 @@ def _array(raw: Array, type: str, shape: Shape, subject: str) -> Array:
     if raw.size < needed:
         described = f"{type} {format_shape(shape)}"
         raise _Corrupt(f"{subject} has {raw.size} bytes, but {described} needs {needed}")
-    values: Array = raw[:needed].view(dtype)
+    values: Array = raw[:needed] != 0 if type == "BOOL" else raw[:needed].view(dtype)
     if type == "INT4":
         values = (unpack_nibbles(raw, 0, count).view(np.int8) << 4) >> 4
     return values.reshape(shape)

@@ -1,21 +1,19 @@
-"""Pooling, means and resizing."""
+"""Pooling and resizing."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from xdsl.ir import SSAValue
 
-from quantdialect.builder.axes import axis_of
-from quantdialect.builder.movement import reshape
-from quantdialect.builder.reductions import Accumulator, mean
+from quantdialect.builder.reductions import Accumulator
 from quantdialect.builder.resizing import resize_linear, resize_nearest, within_edges
 from quantdialect.builder.shapes import element_of
 from quantdialect.builder.windows import WindowAxis, average_pool, pool, window_of
-from quantdialect.dialect.qnn import AveragePoolOp, MaxPoolOp, MeanOp, ResizeOp, TakeOp
+from quantdialect.dialect.qnn import AveragePoolOp, MaxPoolOp, ResizeOp, TakeOp
 from quantdialect.dialect.qnn.base import window_options
 from quantdialect.frontends.tflite.elementwise import activated, has_one_grid
-from quantdialect.frontends.tflite.late_operands import implied_reduced_axes, require_sizes
-from quantdialect.frontends.tflite.node import Converter, Node, bare, is_real, retyped
+from quantdialect.frontends.tflite.late_operands import require_sizes
+from quantdialect.frontends.tflite.node import Converter, Node, is_real, retyped
 from quantdialect.frontends.tflite.reader import check_shape
 from quantdialect.params.functions import Coordinates, Resizing
 from quantdialect.semantics.runtimes.tflite_fixed_point import away
@@ -69,22 +67,6 @@ def _max_pool(node: Node) -> SSAValue:
     codes = node.codes(0)
     largest = Accumulator.maximum(element_of(codes.type), node.output.type != "UINT8")
     return activated(node, pool(node.emit, codes, window, "NHWC", largest))
-
-
-def _mean(node: Node) -> SSAValue:
-    if not node.is_constant(1):
-        means = _mean_along(node, implied_reduced_axes(node), keep_axes=True)
-        return reshape(node.emit, bare(node.emit, means), node.output.shape)
-    axes = sorted({axis_of(axis, len(node.shape(0))) for axis in node.integers(1, "axes")})
-    return _mean_along(node, axes, bool(node.option("KeepDims")))
-
-
-def _mean_along(node: Node, axes: Sequence[int], keep_axes: bool) -> SSAValue:
-    value = node.input(0)
-    if is_real(value):
-        return mean(node.emit, value, axes, keep_axes)
-    op = MeanOp(value, node.type, axes=axes, keep_axes=keep_axes, runtime=node.runtime)
-    return node.checked(op)
 
 
 def _resizings(node: Node) -> dict[int, Resizing]:
@@ -142,7 +124,6 @@ def _resize_nearest(node: Node) -> SSAValue:
 CONVERTERS: dict[str, Converter] = {
     "AVERAGE_POOL_2D": _average_pool,
     "MAX_POOL_2D": _max_pool,
-    "MEAN": _mean,
     "RESIZE_BILINEAR": _resize_bilinear,
     "RESIZE_NEAREST_NEIGHBOR": _resize_nearest,
 }

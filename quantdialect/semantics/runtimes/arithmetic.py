@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from xdsl.ir import Operation, SSAValue
 
@@ -11,13 +12,11 @@ from quantdialect.dialect.qnn.products import ProductOp
 from quantdialect.dialect.qnn.types import Grids, grids_of
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params import Rounding
-from quantdialect.params.functions import Activation, Resizing
+from quantdialect.params.functions import COMMON_FUNCTIONS, Activation, Function, Resizing
 from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.functions import SoftmaxSteps, Taps
+from quantdialect.semantics.normalizations import NormSteps
 from quantdialect.support.arrays import Array
-
-CodeFormula = Callable[[FormulaEmitter, Codes], SSAValue]
-"""Emits the code of the result for one code."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,8 @@ class Arithmetic:
 
     falls_back_to_floats = False
     """Whether the runtime computes in floats what it has no integer kernel for."""
+    functions: ClassVar[tuple[Function, ...]] = COMMON_FUNCTIONS
+    """Those for which forming asks `activation`. Any other of an 8-bit code is an exact table."""
 
     def inside(self, layer: str) -> "Arithmetic":
         """Gives the formulas for the ops that are `part_of` a compound layer, such as "lstm"."""
@@ -76,6 +77,14 @@ class Arithmetic:
         """Emits the code of `a * b`."""
         raise _no_kernel("multiplication")
 
+    def div(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
+        """Emits the code of `a / b`."""
+        raise _no_kernel("division")
+
+    def squared_difference(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
+        """Emits the code of `(a - b)^2`."""
+        raise _no_kernel("a squared difference")
+
     def average_pool(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
         """Emits the code of the mean of a window."""
         raise _no_kernel("average pooling")
@@ -83,6 +92,10 @@ class Arithmetic:
     def mean(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
         """Emits the code of the mean of whole axes."""
         raise _no_kernel("a mean")
+
+    def sum(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
+        """Emits the code of the sum of whole axes."""
+        raise _no_kernel("a sum along axes")
 
     def prelu(self, emit: FormulaEmitter, x: Codes, alpha: Codes, to: Target) -> SSAValue:
         """Emits the code of `x`, or below zero of `alpha * x`."""
@@ -97,18 +110,17 @@ class Arithmetic:
         """
         raise _no_kernel(activation.function)
 
-    def function_kernel(
-        self, x: Codes, reals: Callable[[], Array], to: Target
-    ) -> CodeFormula | None:
-        """
-        Finds the kernel for a function that is no `Activation`. `reals` gives its result for each
-        code, from the lowest on. None if the runtime computes that function in floats.
-        """
-        return None
-
     def softmax(self, x: Codes, beta: float, length: int, to: Target) -> SoftmaxSteps:
         """Gives the formulas of a softmax over rows of `length` codes."""
         raise _no_kernel("softmax")
+
+    def log_softmax(self, x: Codes, length: int, to: Target) -> SoftmaxSteps:
+        """Gives the formulas of a log-softmax over rows of `length` codes."""
+        raise _no_kernel("log-softmax")
+
+    def l2_normalize(self, x: Codes, to: Target) -> NormSteps:
+        """Gives the formulas that divide each row by its norm."""
+        raise _no_kernel("L2 normalization")
 
     def resize_taps(self, x: Codes, resizing: Resizing) -> Taps:
         """Gives the two inputs, and their weight, for each place along a resized axis."""

@@ -10,17 +10,24 @@ from xdsl.dialects.builtin import f32, f64, i32, i64
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.formulas import FormulaEmitter
-from quantdialect.params.functions import Activation, Function, Resizing
+from quantdialect.params.functions import COMMON_FUNCTIONS, Activation, Function, Resizing
 from quantdialect.semantics.codes import Codes, Target
-from quantdialect.semantics.functions import Taps, every_step
+from quantdialect.semantics.functions import Taps
+from quantdialect.semantics.normalizations import NormSteps
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
+from quantdialect.semantics.runtimes import tflite_functions as kernels
 from quantdialect.semantics.runtimes.arithmetic import Arithmetic
 from quantdialect.semantics.runtimes.runtime import TfliteRules
-from quantdialect.semantics.runtimes.tflite_fixed_point import away, double, single
-from quantdialect.semantics.runtimes.tflite_functions import look_up_steps
-from quantdialect.semantics.runtimes.tflite_micro import TfliteMicro, check_kernel
+from quantdialect.semantics.runtimes.tflite_micro import TfliteMicro, check_alike, check_kernel
+from quantdialect.semantics.runtimes.tflite_normalizations import Norm8
 from quantdialect.semantics.runtimes.tflite_recurrent import LitertLstmSteps
 from quantdialect.support.arrays import Array
+
+_ALWAYS_TABULATED = (Function.EXP, Function.GELU, Function.GELU_TANH, Function.LOG)
+_TABULATED = {
+    8: (*_ALWAYS_TABULATED, Function.LOGISTIC, Function.TANH, Function.ELU),
+    16: (*_ALWAYS_TABULATED, Function.RSQRT),
+}
 
 
 class Litert(TfliteMicro):
@@ -31,13 +38,7 @@ class Litert(TfliteMicro):
 
     hard_swish_factor_type: ClassVar[type[np.floating]] = np.float32
     softmax_table_type: ClassVar[type[np.floating]] = np.float64
-    function_kinds: ClassVar[tuple[str, ...]] = (
-        *TfliteMicro.function_kinds,
-        "EXP",
-        "GELU",
-        "LOG",
-        "SQRT",
-    )
+    functions = tuple(Function)
     asymmetric_kernels: ClassVar[tuple[str, ...]] = ("matmul", "conv", "transpose_conv")
     batch_weight_widths: ClassVar[tuple[int, ...]] = (8,)
     quantized_axes: ClassVar[int] = 1
@@ -68,19 +69,19 @@ class Litert(TfliteMicro):
     def activation(
         self, emit: FormulaEmitter, x: Codes, activation: Activation, to: Target
     ) -> SSAValue:
-        """Looks up an 8-bit logistic or tanh in a table that is filled in f32."""
-        if x.storage.bits != 8 or activation.function not in (Function.LOGISTIC, Function.TANH):
+        """Looks most functions up in a table that is filled in f32."""
+        function = activation.function
+        if function == Function.SQRT:
+            check_alike(x, to)
+            return kernels.sqrt(emit, x, to)
+        if function not in _TABULATED.get(x.storage.bits, ()):
             return super().activation(emit, x, activation, to)
-        check_kernel(x, to)
-        # NumPy's f32 functions vary with the processor, so these are rounded from f64.
-        real = double(single(x.scale.item()) * single(every_step(x)))
-        with np.errstate(over="ignore", invalid="ignore"):
-            if activation.function == Function.TANH:
-                results = tanhf(real)
-            else:
-                results = 1 / (1 + single(np.exp(-real)))
-            steps = away(results * (1 / single(to.scale.item())))
-        return look_up_steps(emit, x, np.nan_to_num(steps), to)
+        (check_kernel if function in COMMON_FUNCTIONS else check_alike)(x, to)
+        return kernels.from_table(emit, x, kernels.IN_F32[function], to)
+
+    def l2_normalize(self, x: Codes, to: Target) -> NormSteps:
+        steps = super().l2_normalize(x, to)
+        return Norm8(to, early_bits=7) if _is_uint8(x) else steps
 
     def resize_taps(self, x: Codes, resizing: Resizing) -> Taps:
         if _is_uint8(x):
@@ -104,14 +105,6 @@ class Litert(TfliteMicro):
         ]
         code = emit.convert(emit.add(reduce(emit.add, terms), 0.5), i32)
         return fixed.regridded(emit, emit.sub(code, x.zero_point.item()), x.scale, to)
-
-
-def tanhf(x: Array) -> Array:
-    """Computes tanh in f32 by glibc's steps, since the last bit can tip a code."""
-    growth, decay = (single(np.expm1(sign * 2 * np.abs(x))) for sign in (1, -1))
-    return np.copysign(
-        np.where(np.abs(x) >= 1, 1 - 2 / (growth + 2), -decay / (decay + 2)), single(x)
-    )
 
 
 def _is_uint8(side: Codes | Target) -> bool:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import SSAValue
 
+from quantdialect.builder.arithmetic import magnitude
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.dialect.qnn.types import SumStorage
 from quantdialect.params.functions import Activation, Resizing
@@ -16,6 +18,7 @@ from quantdialect.semantics import functions
 from quantdialect.semantics.codes import Codes, Target, integer_type
 from quantdialect.semantics.fixed_point import apply_scale
 from quantdialect.semantics.functions import SoftmaxSteps, Taps
+from quantdialect.semantics.normalizations import NormSteps, OwnLogSoftmax, OwnNorm
 from quantdialect.semantics.runtimes.arithmetic import Arithmetic, Average
 from quantdialect.support.arrays import Array
 from quantdialect.support.elements import compact
@@ -23,6 +26,7 @@ from quantdialect.support.elements import compact
 # Several terms are summed in units of 2^-12 of a code, and rounded once.
 _FRACTION_BITS = 12
 
+_DIVIDEND_BITS = 4
 _RESIZE_WEIGHT_BITS = 30
 
 
@@ -47,6 +51,28 @@ class OwnArithmetic(Arithmetic):
     def mul(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
         return self.weighted_sum(emit, [product(emit, a, b)], to)
 
+    def div(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
+        """A divisor of 0 saturates the result, unless the dividend is 0 too."""
+        dividend = self._in_steps(emit, a, b.scale * to.scale / 2**_DIVIDEND_BITS)
+        divisor = b.centered(emit, i64)
+        is_zero = emit.compare("eq", divisor, 0)
+        fine = emit.apply(arith.DivSIOp, dividend, emit.select(is_zero, 1, divisor))
+        endless = emit.shift_left(a.centered(emit, i64), 20)
+        steps = emit.select(
+            is_zero, endless, functions.shift_to_nearest(emit, fine, _DIVIDEND_BITS)
+        )
+        return to.saturate(emit, emit.add(steps, to.zero_point.item()))
+
+    def squared_difference(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
+        unit = np.sqrt(to.scale) / 2**_FRACTION_BITS
+        gap = emit.sub(self._in_steps(emit, a, unit), self._in_steps(emit, b, unit))
+        gap = emit.min(magnitude(emit, gap), 2**30)
+        steps = functions.shift_to_nearest(emit, emit.mul(gap, gap), 2 * _FRACTION_BITS)
+        return to.saturate(emit, emit.add(steps, to.zero_point.item()))
+
+    def _in_steps(self, emit: FormulaEmitter, x: Codes, unit: Array) -> SSAValue:
+        return emit.convert(_Scaled.of(x, unit).value(emit, self.double_rounding), i64)
+
     def average_pool(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
         return self.weighted_sum(
             emit, [replace(of.total, scale=of.total.scale * (1 / of.count))], to
@@ -54,6 +80,9 @@ class OwnArithmetic(Arithmetic):
 
     def mean(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
         return self.average_pool(emit, of, to)
+
+    def sum(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
+        return self.weighted_sum(emit, [of.total], to)
 
     def prelu(self, emit: FormulaEmitter, x: Codes, alpha: Codes, to: Target) -> SSAValue:
         is_negative = emit.compare("slt", x.centered(emit, integer_type(x.low, x.high, 32)), 0)
@@ -67,6 +96,12 @@ class OwnArithmetic(Arithmetic):
 
     def softmax(self, x: Codes, beta: float, length: int, to: Target) -> SoftmaxSteps:
         return functions.OwnSoftmax(x, beta, length, to)
+
+    def log_softmax(self, x: Codes, length: int, to: Target) -> SoftmaxSteps:
+        return OwnLogSoftmax(x, 1, length, to)
+
+    def l2_normalize(self, x: Codes, to: Target) -> NormSteps:
+        return OwnNorm(to)
 
     def resize_taps(self, x: Codes, resizing: Resizing) -> Taps:
         below, above, weight = Taps.around(resizing.places(np.float64), resizing.before)

@@ -48,6 +48,10 @@ class TfliteRules:
     """Whether ADD and SUB round 16-bit operands first, if all scales are powers of two."""
     widens_transposed_sums: bool = False
     """Whether a 16x8 TRANSPOSE_CONV without a bias sums in 64 bits, whatever its options say."""
+    casts_nan_to_zero: bool = False
+    """Whether CAST turns a NaN into the integer 0. Otherwise it gives the highest."""
+    keeps_leading_nan: bool = False
+    """Whether ARG_MAX and ARG_MIN give 0 for a row that starts with a NaN."""
     takes_literts_loops: bool = False
     """Whether it has the kernels of LiteRT's that are built as loops, with no formula."""
 

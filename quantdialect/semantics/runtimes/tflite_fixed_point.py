@@ -202,32 +202,3 @@ def two_over_one_plus(emit: Emitter, x: SSAValue) -> SSAValue:
 def one_over_one_plus(emit: Emitter, x: SSAValue) -> SSAValue:
     """Emits 1 / (1 + x) for x in [0, 1]: gemmlowp's `one_over_one_plus_x_for_x_in_0_1`."""
     return saturating_shift(emit, two_over_one_plus(emit, x), 1)
-
-
-def inverse_square_root(emit: Emitter, x: SSAValue) -> tuple[SSAValue, SSAValue]:
-    """
-    Emits 1 / sqrt(x) for an i64 below 2^31, as the mantissa and the shift that `apply_scale` takes.
-    It is TFLite's `GetInvSqrtQuantizedMultiplierExp`, which gives 1 for any x up to 1.
-    """
-    fraction = partial(fraction_like, x)
-    # Pairs of bits move until the value lies in [2^27, 2^29).
-    is_large = emit.compare("sge", x, 1 << 29)
-    value = emit.select(is_large, emit.shift_right(x, 2), emit.max(x, 2))
-    shift = emit.select(is_large, 12, emit.constant(11, i64))
-    for pairs in (8, 4, 2, 1):
-        is_small = emit.compare("slt", value, 1 << (29 - 2 * pairs))
-        value = emit.select(is_small, emit.shift_left(value, 2 * pairs), value)
-        shift = emit.select(is_small, emit.sub(shift, pairs), shift)
-
-    # Newton's method, with three integer bits.
-    half, root = shift_away(emit, emit.shift_right(value, 1), 1), emit.constant(fraction(1, 3), i64)
-    for _ in range(5):
-        cube = saturating_shift(emit, times(emit, times(emit, root, root), root), 6)
-        step = emit.sub(times(emit, root, fraction(3 / 2, 3)), times(emit, half, cube))
-        root = saturating_shift(emit, step, 3)
-    root = times(emit, root, fraction(math.sqrt(1 / 2)))
-
-    right = emit.max(shift, 0)
-    is_one = emit.compare("sle", x, 1)
-    mantissa = emit.select(is_one, ONE, emit.shift_left(root, emit.sub(right, shift)))
-    return mantissa, emit.select(is_one, 31, emit.add(right, 31))

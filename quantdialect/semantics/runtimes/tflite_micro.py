@@ -12,15 +12,24 @@ from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.dialect.qnn.types import Grids
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params import Rounding
-from quantdialect.params.functions import Activation, Coordinates, Function, Resizing
+from quantdialect.params.functions import (
+    COMMON_FUNCTIONS,
+    Activation,
+    Coordinates,
+    Function,
+    Resizing,
+)
 from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.functions import SoftmaxSteps, Taps, exact_blend
+from quantdialect.semantics.normalizations import NormSteps
 from quantdialect.semantics.runtimes import tflite_activations as activations
+from quantdialect.semantics.runtimes import tflite_binary as binary
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
-from quantdialect.semantics.runtimes.arithmetic import Arithmetic, Average, CodeFormula
+from quantdialect.semantics.runtimes import tflite_functions as kernels
+from quantdialect.semantics.runtimes.arithmetic import Arithmetic, Average
 from quantdialect.semantics.runtimes.runtime import CalibrationLimits, Runtime, TfliteRules
 from quantdialect.semantics.runtimes.tflite_fixed_point import QuantizedMultiplier, double, ratio
-from quantdialect.semantics.runtimes.tflite_functions import kernel_for
+from quantdialect.semantics.runtimes.tflite_normalizations import LogSoftmax8, Norm8
 from quantdialect.semantics.runtimes.tflite_recurrent import SvdfSteps
 from quantdialect.semantics.runtimes.tflite_softmax import Softmax8, Softmax16
 from quantdialect.support.arrays import Array
@@ -45,11 +54,13 @@ class TfliteMicro(Runtime):
         fixes_activation_grids=True,
         relu6_only_clamps=True,
         widens_transposed_sums=True,
+        casts_nan_to_zero=True,
+        keeps_leading_nan=True,
     )
 
     hard_swish_factor_type: ClassVar[type[np.floating]] = np.float64
     softmax_table_type: ClassVar[type[np.floating]] = np.float32
-    function_kinds: ClassVar[tuple[str, ...]] = ("ABS", "ELU", "RSQRT")
+    functions = (*COMMON_FUNCTIONS, Function.ABS, Function.ELU, Function.RSQRT)
     asymmetric_kernels: ClassVar[tuple[str, ...]] = ("matmul",)
     """The layers whose weights may have a zero point, if they have one scale."""
     batch_weight_widths: ClassVar[tuple[int, ...]] = ()
@@ -108,6 +119,14 @@ class TfliteMicro(Runtime):
     def mul(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
         return fixed.code_of(emit, _product(emit, a, b, to), to)
 
+    def div(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
+        check_kernel(a, b, to)
+        return binary.quotient(emit, a, b, to)
+
+    def squared_difference(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
+        check_alike(a, b, to)
+        return binary.squared_difference(emit, a, b, to)
+
     def prelu(self, emit: FormulaEmitter, x: Codes, alpha: Codes, to: Target) -> SSAValue:
         below, steps = _product(emit, x, alpha, to), x.centered(emit, i32)
         above = fixed.multiply(emit, steps, QuantizedMultiplier.of(ratio(x, to)))
@@ -143,10 +162,15 @@ class TfliteMicro(Runtime):
         factor = QuantizedMultiplier((mantissa << shift) // count, exponent - shift)
         return fixed.code_of(emit, fixed.multiply(emit, of.total.centered(emit, i32), factor), to)
 
+    def sum(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
+        check_kernel(of.input, to)
+        factor = QuantizedMultiplier.of(ratio(of.input, to))
+        return fixed.code_of(emit, fixed.multiply(emit, of.total.centered(emit, i32), factor), to)
+
     def activation(
         self, emit: FormulaEmitter, x: Codes, activation: Activation, to: Target
     ) -> SSAValue:
-        check_kernel(x, to)
+        (check_kernel if activation.function in COMMON_FUNCTIONS else check_alike)(x, to)
         is_wide = x.storage.bits == 16
         match activation.function:
             case Function.LOGISTIC:
@@ -157,17 +181,28 @@ class TfliteMicro(Runtime):
                 return activations.hard_swish(emit, x, to, self.hard_swish_factor_type)
             case Function.LEAKY_RELU:
                 return activations.leaky_relu(emit, x, activation.alpha, to)
-
-    def function_kernel(
-        self, x: Codes, reals: Callable[[], Array], to: Target
-    ) -> CodeFormula | None:
-        return kernel_for(self.function_kinds, x, reals, to)
+            case Function.ABS:
+                return kernels.absolute(emit, x, to)
+            case Function.RSQRT:
+                return kernels.rsqrt(emit, x, to)
+            case Function.ELU if not is_wide:
+                return kernels.from_table(emit, x, kernels.elu_by_exp, to)
+            case other:
+                raise ValueError(f"the runtime has no {x.storage.bits}-bit kernel for {other}")
 
     def softmax(self, x: Codes, beta: float, length: int, to: Target) -> SoftmaxSteps:
         check_kernel(x, to)
         if x.storage.bits == 8:
             return Softmax8(x, beta, length, to)
         return Softmax16(x, beta, length, to, self.softmax_table_type)
+
+    def log_softmax(self, x: Codes, length: int, to: Target) -> SoftmaxSteps:
+        _check_bytes("log-softmax", x, to)
+        return LogSoftmax8(x, 1, length, to)
+
+    def l2_normalize(self, x: Codes, to: Target) -> NormSteps:
+        _check_bytes("L2 normalization", x, to)
+        return Norm8(to)
 
     def resize_taps(self, x: Codes, resizing: Resizing) -> Taps:
         """Finds the places with 10 fraction bits, which the distance between them has too."""
@@ -214,18 +249,13 @@ def _combined(
         # No step below rounds then.
         return fixed.code_of(emit, combine(a.centered(emit, i32), b.centered(emit, i32)), to)
     bits = 15 if max(a.storage.bits, b.storage.bits) == 16 else 20
-    common = 2 * np.maximum(double(a.scale), double(b.scale))
-
-    def on_common_scale(x: Codes) -> SSAValue:
-        widened = emit.shift_left(x.centered(emit, i32), bits)
-        return fixed.multiply(emit, widened, QuantizedMultiplier.of(double(x.scale) / common))
-
-    total = combine(on_common_scale(a), on_common_scale(b))
+    common = 2 * max(double(a.scale).item(), double(b.scale).item())
+    total = combine(binary.widened(emit, a, bits, common), binary.widened(emit, b, bits, common))
     factor = QuantizedMultiplier.of(common / ((1 << bits) * double(to.scale)))
     return fixed.code_of(emit, fixed.multiply(emit, total, factor), to)
 
 
-def is_asymmetric(side: Grids) -> bool:
+def is_asymmetric(side: Codes | Target | Grids) -> bool:
     """Whether a zero point is not 0, or for unsigned codes not the middle one."""
     middle = 0 if side.storage.is_signed else 1 << (side.storage.bits - 1)
     return bool((side.zero_point != middle).any())
@@ -243,3 +273,18 @@ def check_kernel(*sides: Codes | Target | Grids) -> None:
         lowest, highest = side.storage.full_range
         if not lowest <= side.zero_point.item() <= highest:
             raise ValueError(f"TFLite's kernel cannot take the zero point {side.zero_point.item()}")
+
+
+def check_alike(*sides: Codes | Target) -> None:
+    """Is `check_kernel` for a kernel with one width, whose 16-bit codes have no zero point."""
+    check_kernel(*sides)
+    if len({side.storage.bits for side in sides}) > 1:
+        raise ValueError("TFLite's kernel takes and gives codes of one width")
+    if any(side.storage.bits == 16 and is_asymmetric(side) for side in sides):
+        raise ValueError("TFLite's kernel needs the zero point 0 for 16-bit codes")
+
+
+def _check_bytes(job: str, *sides: Codes | Target) -> None:
+    check_kernel(*sides)
+    if any(side.storage.bits != 8 for side in sides):
+        raise ValueError(f"TFLite's {job} takes and gives 8 bits")

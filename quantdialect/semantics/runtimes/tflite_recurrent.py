@@ -14,6 +14,7 @@ from quantdialect.semantics.fixed_point import apply_scale
 from quantdialect.semantics.runtimes import tflite_activations as activations
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
 from quantdialect.semantics.runtimes.arithmetic import Arithmetic
+from quantdialect.semantics.runtimes.tflite_elementary import inverse_sqrt
 from quantdialect.semantics.runtimes.tflite_fixed_point import QuantizedMultiplier, double, single
 
 CELL_EXPONENTS = range(-15, -8)
@@ -101,7 +102,8 @@ def lstm_layer_norm(
         spread = emit.sub(emit.mul(squares, (1 << 2 * _MEAN_BITS) // count), emit.mul(mean, mean))
         variance = emit.shift_right(spread, 2 * _MEAN_BITS)
         variance = emit.select(emit.compare("slt", variance, 1), least_variance, variance)
-        mantissa, shift = fixed.inverse_square_root(emit, variance)
+        mantissa, exponent = inverse_sqrt(emit, variance)
+        shift = emit.sub(emit.constant(31, i64), exponent)
         return emit.bit_or(emit.shift_left(shift, 32), mantissa)
 
     def normalized(emit: FormulaEmitter, *scalars: SSAValue) -> SSAValue:

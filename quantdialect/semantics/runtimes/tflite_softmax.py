@@ -13,10 +13,11 @@ from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.semantics.functions import SoftmaxSteps, interpolate, shift_to_nearest
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
-from quantdialect.semantics.runtimes.tflite_fixed_point import QuantizedMultiplier, away, double
+from quantdialect.semantics.runtimes.tflite_fixed_point import QuantizedMultiplier, double
+from quantdialect.semantics.runtimes.tflite_functions import knots_of
 from quantdialect.support.arrays import Array
 
-_SUM_INTEGER_BITS = 12
+SUM_INTEGER_BITS = 12
 
 
 class Softmax8(SoftmaxSteps):
@@ -25,18 +26,22 @@ class Softmax8(SoftmaxSteps):
     """
 
     def power(self, emit: FormulaEmitter, distance: SSAValue) -> SSAValue:
-        # The exponent has five integer bits, and a code too far down for them counts as nothing.
+        exponent, is_too_far = self._exponent(emit, distance)
+        power = emit.convert(fixed.exp_of_negative(emit, emit.convert(exponent, i64), 5), i32)
+        return emit.select(is_too_far, 0, power)
+
+    def _exponent(self, emit: FormulaEmitter, distance: SSAValue) -> tuple[SSAValue, SSAValue]:
+        """Emits the exponent with five integer bits, and whether the code lies too far down."""
         factor = QuantizedMultiplier.of(
             np.minimum(double(self.x.scale) * double(self.beta) * 2**26, fixed.ONE)
         )
         radius = math.floor(math.ldexp(31, 26 - max(factor.exponent.item(), 0)))
         exponent = fixed.multiply(emit, emit.mul(distance, -1), factor)
-        power = emit.convert(fixed.exp_of_negative(emit, emit.convert(exponent, i64), 5), i32)
-        return emit.select(emit.compare("sgt", distance, radius), 0, power)
+        return exponent, emit.compare("sgt", distance, radius)
 
     def term(self, emit: Emitter, power: SSAValue) -> SSAValue:
         # In two steps, since adding a half to the largest power would wrap.
-        return shift_to_nearest(emit, emit.shift_right(power, _SUM_INTEGER_BITS - 1), 1)
+        return shift_to_nearest(emit, emit.shift_right(power, SUM_INTEGER_BITS - 1), 1)
 
     def reciprocal(self, emit: FormulaEmitter, total: SSAValue) -> SSAValue:
         # The bits after the leading one are a fraction in [0, 1).
@@ -48,7 +53,7 @@ class Softmax8(SoftmaxSteps):
     ) -> SSAValue:
         bits = 16 if self.to.storage.bits > 8 else 8
         fraction = fixed.times(emit, emit.convert(power, i64), emit.convert(reciprocal, i64))
-        steps = _shift_less_leading_zeros(emit, fraction, 31 - bits + _SUM_INTEGER_BITS, total)
+        steps = _shift_less_leading_zeros(emit, fraction, 31 - bits + SUM_INTEGER_BITS, total)
         return fixed.regridded(emit, emit.min(steps, (1 << bits) - 1), 2.0**-bits, self.to)
 
 
@@ -95,20 +100,9 @@ class Softmax16(SoftmaxSteps):
         span.
         """
         real = self.table_type
-        span, unit = real(width) / 65535 * 65535, real(2) / 65535
-        start, step = -span if is_negative else real(0), span / 512
-        per_one = 65536 / (unit * 32767 - unit * -32768)
-
-        def scaled(at: Array) -> Array:
-            return function(at.astype(np.float64)).astype(real) * per_one
-
-        places = start + np.arange(513, dtype=real) * step
-        ends, middles = scaled(places), away(scaled(places[:-1] + step / 2))
-        # Each knot moves by half of what its chord misses in the middle.
-        knots = away(ends)
-        chords = away((ends[1:] + knots[:-1].astype(real)) / 2)
-        knots[:-1] -= away((chords - middles) / 2)
-        knots = np.minimum(knots, 32767).astype(np.int16)
+        scale, unit = (np.array(real(span) / 65535) for span in (width, 2))
+        zero_point = 32767 if is_negative else -32768
+        knots = knots_of(lambda at: function(at.astype(np.float64)), scale, zero_point, unit)
         return interpolate(emit, knots, emit.clamp(place, 0, 65535), 7)
 
 

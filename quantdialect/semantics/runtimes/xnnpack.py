@@ -22,14 +22,14 @@ from quantdialect.semantics import functions
 from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.functions import SoftmaxSteps, Taps, shift_to_nearest
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
-from quantdialect.semantics.runtimes.arithmetic import Average, CodeFormula
-from quantdialect.semantics.runtimes.litert import Litert, tanhf
+from quantdialect.semantics.runtimes.arithmetic import Average
+from quantdialect.semantics.runtimes.litert import Litert
 from quantdialect.semantics.runtimes.onnxruntime import rescale
 from quantdialect.semantics.runtimes.own import product
 from quantdialect.semantics.runtimes.runtime import Runtime, TfliteOperator
 from quantdialect.semantics.runtimes.tflite_activations import power_of_two
 from quantdialect.semantics.runtimes.tflite_fixed_point import QuantizedMultiplier, double, single
-from quantdialect.semantics.runtimes.tflite_functions import kernel_for
+from quantdialect.semantics.runtimes.tflite_functions import tanhf
 from quantdialect.semantics.runtimes.tflite_micro import check_kernel, is_asymmetric
 from quantdialect.semantics.vectors import count_left_over, is_left_over
 from quantdialect.support.arrays import Array
@@ -67,6 +67,7 @@ class Xnnpack(Runtime):
     """LiteRT as `Interpreter(model)` runs it on x86-64, with the XNNPACK delegate."""
 
     name = "xnnpack"
+    functions = Litert.functions
     calibration = Litert.calibration
     tflite = replace(Litert.tflite, takes_literts_loops=True)
 
@@ -159,7 +160,7 @@ class Xnnpack(Runtime):
             case Function.LOGISTIC, True:
                 return _through_floats(emit, x, _logistic, to)
             case Function.TANH, True:
-                return _through_floats(emit, x, lambda real: tanhf(double(real)), to)
+                return _through_floats(emit, x, lambda real: tanhf(single(real)), to)
             case Function.LEAKY_RELU, True:
                 below = (above := _ratio(x, to)) * np.float32(activation.alpha)
                 if min(above, abs(below)) >= 2**-8 and max(above, below, 2**-8 - below) <= 128:
@@ -169,18 +170,11 @@ class Xnnpack(Runtime):
                 -11,
             ):
                 raise _not_delegated(f"a 16-bit {activation.function} of this scale")
-            case Function.LOGISTIC | Function.TANH | Function.LEAKY_RELU | Function.HARD_SWISH, _:
+            case Function.ELU, True:
+                return _through_floats(emit, x, _elu, to)
+            case _:
                 pass
-            case other, _:
-                raise ValueError(f"its {other} kernel is not reproduced")
         return _REFERENCE.activation(emit, x, activation, to)
-
-    def function_kernel(
-        self, x: Codes, reals: Callable[[], Array], to: Target
-    ) -> CodeFormula | None:
-        if kernel_for(("ELU",), x, reals, to):
-            return lambda emit, x: _through_floats(emit, x, _elu, to)
-        return kernel_for(("ABS", "EXP", "GELU", "LOG", "RSQRT", "SQRT"), x, reals, to)
 
     def softmax(self, x: Codes, beta: float, length: int, to: Target) -> SoftmaxSteps:
         check_kernel(x, to)

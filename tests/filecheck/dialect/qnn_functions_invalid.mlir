@@ -1,8 +1,8 @@
 // RUN: %verify
 
 func.func @f(%a: tensor<2x!quant.uniform<i8:f32, 0.5>>) {
-  // expected-error @below {{unknown function 'gelu'; the functions are logistic, tanh, hard_swish, leaky_relu}}
-  %0 = qnn.activation %a {function = "gelu"} : (tensor<2x!quant.uniform<i8:f32, 0.5>>) -> tensor<2x!quant.uniform<i8:f32, 0.5>>
+  // expected-error @below {{unknown function 'mish'; the functions are logistic, tanh, hard_swish, leaky_relu, abs, elu,}}
+  %0 = qnn.activation %a {function = "mish"} : (tensor<2x!quant.uniform<i8:f32, 0.5>>) -> tensor<2x!quant.uniform<i8:f32, 0.5>>
   return
 }
 

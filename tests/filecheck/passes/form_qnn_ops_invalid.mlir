@@ -37,10 +37,10 @@ func.func @float_result(%a: !q, %b: !q) -> tensor<2x2xf32> {
 
 // -----
 
-!q = tensor<2x!quant.uniform<i8:f32, 0.5:-128>>
-func.func @kernel_not_reproduced(%x: !q) -> !q {
+!q = tensor<2x!quant.uniform<i16:f32, 0.5:-128>>
+func.func @kernel_without_zero_points(%x: !q) -> !q {
   %real = quant.dcast %x : !q to tensor<2xf32>
-  // expected-error @below {{its 8-bit RSQRT kernel is not reproduced}}
+  // expected-error @below {{needs the zero point 0 for 16-bit codes}}
   %root = math.rsqrt %real : tensor<2xf32>
   %y = quant.qcast %root : tensor<2xf32> to !q
   return %y : !q

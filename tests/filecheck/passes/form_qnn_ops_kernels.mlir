@@ -120,13 +120,13 @@ func.func @logistic(%q: tensor<4x!x>) -> tensor<4x!share> {
   return %y : tensor<4x!share>
 }
 
-// A table says whose bits it holds. TFLite's are those of its ABS kernel.
+// A table says whose bits it holds.
 // CHECK-LABEL: @table
 // CHECK-NEXT: qnn.lookup %q {numerics.fixed_by = "[[RUNTIME]]"
 func.func @table(%q: tensor<4x!x>) -> tensor<4x!y> {
   %x = quant.dcast %q : tensor<4x!x> to tensor<4xf32>
-  %magnitudes = math.absf %x : tensor<4xf32>
-  %y = quant.qcast %magnitudes : tensor<4xf32> to tensor<4x!y>
+  %sines = math.sin %x : tensor<4xf32>
+  %y = quant.qcast %sines : tensor<4xf32> to tensor<4x!y>
   return %y : tensor<4x!y>
 }
 

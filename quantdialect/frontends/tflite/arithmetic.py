@@ -1,0 +1,65 @@
+"""Division, squares and signs."""
+
+from functools import partial
+
+from xdsl.dialects import arith
+from xdsl.dialects import math as math_ops
+from xdsl.dialects.builtin import f64, i32
+from xdsl.ir import SSAValue
+
+from quantdialect.builder.arithmetic import negate, squared_difference
+from quantdialect.builder.broadcasting import broadcasting, mapped
+from quantdialect.builder.emitter import Body, Emitter
+from quantdialect.builder.scalars import is_float_type
+from quantdialect.builder.shapes import element_of
+from quantdialect.dialect.qnn import DivOp, SquaredDifferenceOp
+from quantdialect.frontends.tflite.elementwise import binary
+from quantdialect.frontends.tflite.node import Converter, Node, bare, one_grid
+
+
+def _quotient(emit: Emitter, a: SSAValue, b: SSAValue) -> SSAValue:
+    return emit.apply(arith.DivfOp if is_float_type(a.type) else arith.DivSIOp, a, b)
+
+
+def _floor_quotient(emit: Emitter, a: SSAValue, b: SSAValue) -> SSAValue:
+    if is_float_type(a.type):
+        # The kernels divide in f64, so a quotient just below a whole number stays below it.
+        exact = emit.div(emit.convert(a, f64), emit.convert(b, f64))
+        return emit.convert(emit.apply(math_ops.FloorOp, exact), a.type)
+    whole = emit.apply(arith.FloorDivSIOp, emit.convert(a, i32), emit.convert(b, i32))
+    return emit.convert(whole, a.type)
+
+
+def _floor_div(node: Node) -> SSAValue:
+    """The kernel divides codes, whatever their scales."""
+    codes = [bare(node.emit, value) for value in node.broadcast_inputs()]
+    return broadcasting(node.emit, _floor_quotient, *codes)
+
+
+def _squared_difference(node: Node) -> SSAValue:
+    if node.output.type == "INT8":
+        largest = max(one_grid(element_of(node.input(n).type)).scale for n in (0, 1))
+        if (2 * largest) ** 2 >= 2**14 * one_grid(node.type).scale:
+            node.not_in_litert("result scale this fine in")
+    return binary(SquaredDifferenceOp, squared_difference, node)
+
+
+def _on_codes(body: Body, node: Node) -> SSAValue:
+    """The kernel takes codes as they are, whatever their scale and zero point."""
+    return mapped(node.emit, node.codes(0), body)
+
+
+def _square(emit: Emitter, x: SSAValue) -> SSAValue:
+    return emit.mul(x, x)
+
+
+UNARY: dict[str, Converter] = {
+    "NEG": partial(_on_codes, negate),
+    "SQUARE": partial(_on_codes, _square),
+}
+CONVERTERS: dict[str, Converter] = {
+    "DIV": partial(binary, DivOp, _quotient),
+    "FLOOR_DIV": _floor_div,
+    "SQUARED_DIFFERENCE": _squared_difference,
+    **UNARY,
+}
