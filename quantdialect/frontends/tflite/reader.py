@@ -83,9 +83,9 @@ class Operator:
     refusal: str | None
     body: "Graph | None" = None
     """The subgraph that it runs. No other operator shares its tensors."""
-    is_in_composite: bool = False
     intermediates: Sequence[FileTensor] = ()
     """These hold no data, only the scales of values inside the kernel."""
+    is_in_composite: bool = False
 
 
 @dataclass(frozen=True)
