@@ -1,4 +1,4 @@
-"""`quant-compile`: writes a model as C or as an IREE module."""
+"""`quant-compile`: writes a model as C, as an IREE module, or for another runtime."""
 
 import argparse
 import sys
@@ -21,11 +21,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _options() -> OptionParser:
     parser = OptionParser(
-        "quant-compile", "Compiles a model to C99 for a microcontroller, or to an IREE module."
+        "quant-compile",
+        "Compiles a model to C99 or to an IREE module, or writes it for another runtime.",
     )
     add = parser.add_argument
     add("file", metavar="MODEL", help="MLIR text, .onnx, .tflite, or - for standard input")
-    outputs = "NAME.c, with NAME.h; NAME.vmfb; or - for the header and the C on standard output"
+    outputs = "NAME.c, with NAME.h; NAME.vmfb; NAME.onnx; or - for the header and the C"
     add("-o", "--output", required=True, metavar="FILE", help=outputs)
     add_model_options(parser)
     add("--function", metavar="NAME", help="or a .tflite signature; default: main, or the only one")

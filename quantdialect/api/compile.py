@@ -8,6 +8,7 @@ from xdsl.dialects import arith, func, tensor
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
+from quantdialect.api.export import exported
 from quantdialect.backends.c.arena import plan_arena
 from quantdialect.backends.c.externs import externs_of
 from quantdialect.backends.c.interface import ORIGIN, Interface, Port, identifier
@@ -27,6 +28,7 @@ from quantdialect.execution.entry import Entry
 from quantdialect.execution.options import Options
 from quantdialect.execution.overwriting import check_model_is_kept
 from quantdialect.execution.reading import Path
+from quantdialect.exporters.formats import EXPORT_FORMATS
 from quantdialect.frontends.marks import UNSIGNED_MARK, Shapes, result_names, shape_flags
 from quantdialect.support.diagnostics import QuantError, op_error
 from quantdialect.support.elements import without_repeats
@@ -68,7 +70,8 @@ def compile_model(
     target_cpu: str | None = None,
 ) -> Footprint | None:
     """
-    Writes `NAME.c` with `NAME.h` beside it, and gives their footprint, or writes `NAME.vmfb`.
+    Writes `NAME.c` with `NAME.h` beside it, and gives their footprint. Or writes `NAME.vmfb`,
+    or a model for another runtime, such as `NAME.onnx`.
 
     `source` is a module, which is left as it is, or a path. A `.vmfb` is by default for this
     machine. C is portable, unless `target_cpu` names a Cortex-M. If it fails, no file is changed.
@@ -76,8 +79,11 @@ def compile_model(
     """
     path = os.fspath(output)
     stem, suffix = ("net", ".c") if path == STANDARD_OUTPUT else os.path.splitext(path)
-    if suffix.lower() not in (".c", ".vmfb"):
-        raise QuantError(f"cannot write '{path}': the name must end in .c or .vmfb")
+    if suffix.lower() not in (known := (".c", ".vmfb", *EXPORT_FORMATS)):
+        listed = f"{', '.join(known[:-1])} or {known[-1]}"
+        raise QuantError(f"cannot write '{path}': the name must end in {listed}")
+    if (format := EXPORT_FORMATS.get(suffix.lower())) and (target_triple or target_cpu):
+        raise QuantError(f"a target is for C or a .vmfb; {format.title} is the same for all")
     is_c = suffix.lower() == ".c"
     if is_c and target_triple:
         raise QuantError("a target triple is for a .vmfb; for C, name only the CPU")
@@ -92,11 +98,14 @@ def compile_model(
         check_model_is_kept(os.fspath(source), outputs)
     if ".h" in outputs.values():
         _check_header_is_ours(f"{stem}.h")
+    options = Options(function, shapes, runtime, approximate, fuse=True, integer_io=integer_io)
     with room_to_recurse():
-        entry = Entry(
-            source,
-            Options(function, shapes, runtime, approximate, fuse=True, integer_io=integer_io),
-        )
+        if format is not None:
+            model = exported(source, format, options)
+            with replacing(path) as file:
+                file.write(model)
+            return None
+        entry = Entry(source, options)
         if core is None:
             entry.lower()
             bytecode = compile_bytecode(entry, triple=target_triple, cpu=target_cpu)

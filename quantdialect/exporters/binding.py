@@ -1,0 +1,83 @@
+"""Whose bits an exported file gives."""
+
+import warnings
+from collections.abc import Callable
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
+
+from quantdialect.builder.values import all_ops
+from quantdialect.dialect.binding import OWN, Binding, mark_arithmetic, marked_arithmetic
+from quantdialect.dialect.qnn import WeightedSumOp
+from quantdialect.dialect.qnn.base import RescalingOp
+from quantdialect.exporters.formats import ExportFormat
+from quantdialect.params.rounding import Kernel
+from quantdialect.passes.qnn_forming.rescaling import lowering_problem
+from quantdialect.support.diagnostics import QuantWarning, op_error, warn
+
+_ACCEPTS = "--approximate (approximate=True) writes it with the nearest kernels"
+
+
+def bind_to_format(
+    module: ModuleOp,
+    format: ExportFormat,
+    asked: str | None,
+    approximate: bool,
+    form: Callable[[str, bool], None],
+) -> str:
+    """
+    Chooses one of the format's runtimes, and has the module formed by `form(runtime, approximate)`.
+    `asked` is the runtime that the user named.
+    """
+    stored = Binding.of(module)
+    named = {op: name for op in all_ops(module) if (name := _arithmetic_of(op))}
+    candidates = [asked, stored.runtime, *named.values()]
+    runtime = next((name for name in candidates if name in format.runtimes), format.runtimes[0])
+    # The user's choice stands above the module's, but not above arithmetic that is there already.
+    claims: dict[Operation, str | None] = {**named, module: asked or stored.runtime}
+    foreign = [(op, name) for op, name in claims.items() if name not in (None, *format.runtimes)]
+    if foreign:
+        op, name = foreign[0]
+        cause = f"has the bits of {name}, which {format.title} cannot give on {runtime}"
+        if not approximate:
+            raise op_error(op, f"{cause}; {_ACCEPTS}")
+        warn(module, f"{cause}, so it is approximated")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", QuantWarning)
+            form(runtime, True)
+        return runtime
+    if not stored.fixed_by and (op := _adopt_own_arithmetic(module, runtime)):
+        warn(op, f"and the other ops that name no runtime get the arithmetic of {runtime}")
+    form(runtime, approximate or (stored.approximate and asked is None))
+    for op in all_ops(module):
+        is_bound = isinstance(op, RescalingOp) and op.runtime == runtime
+        if is_bound and (problem := _problem(op, runtime)):
+            raise op_error(op, f"cannot have the bits of {runtime}: {problem}")
+    return runtime
+
+
+def _arithmetic_of(op: Operation) -> str | None:
+    """The runtime whose bits an op gives, if it says."""
+    name = op.runtime if isinstance(op, RescalingOp) else marked_arithmetic(op)
+    return None if name in (OWN, Kernel.STABLEHLO) else name
+
+
+def _adopt_own_arithmetic(module: ModuleOp, runtime: str) -> Operation | None:
+    """Names the runtime on each op that names none, if it has a kernel. Gives the first of them."""
+    first = None
+    for op in all_ops(module):
+        if marked_arithmetic(op) == OWN and op.name.startswith("qnn."):
+            mark_arithmetic(op, runtime)
+        elif isinstance(op, RescalingOp) and not _arithmetic_of(op) and not _problem(op, runtime):
+            op.runtime_attr, op.double_rounding = StringAttr(runtime), None
+            first = first or op
+    return first
+
+
+def _problem(op: Operation, runtime: str) -> str | None:
+    if isinstance(op, WeightedSumOp) or not isinstance(trial := op.clone(), RescalingOp):
+        return "it has no such kernel"
+    trial.runtime_attr, trial.double_rounding = StringAttr(runtime), None
+    if (problem := lowering_problem(trial)) is None:
+        trial.erase()
+    return problem
