@@ -16,6 +16,7 @@ _OPTIONS = {
     "BATCH_MATMUL": "BatchMatMul",
     "AVERAGE_POOL_2D": "Pool2D",
     "MAX_POOL_2D": "Pool2D",
+    "L2_POOL_2D": "Pool2D",
     "L2_NORMALIZATION": "L2Norm",
     **dict.fromkeys(
         ("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ALL", "REDUCE_ANY"), "Reducer"

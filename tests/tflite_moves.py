@@ -4,11 +4,27 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 from c_support import Build
+from tflite_cases import Cases
 from tflite_models import Tensor, constant, pack, schema
 from tflite_models import _tensor as tensor_table
 
 import quantdialect
+
+
+class AnyType(Cases):
+    """Also makes tensors of the types that have no scale."""
+
+    def grid(self, *arguments):
+        return (
+            super().grid(*arguments) if self.dtype in (np.int8, np.uint8, np.int16) else (None, 0)
+        )
+
+    def values(self, shape, dtype=None):
+        if (dtype or self.dtype) in (np.bool_, np.float16):
+            return np.asarray(self.rng.integers(2, size=shape) * self.rng.random(shape), self.dtype)
+        return np.asarray(super().values(shape, dtype))
 
 
 def outcomes(tables, calls, runtime, engine="numpy"):
@@ -32,10 +48,22 @@ def outcomes(tables, calls, runtime, engine="numpy"):
 def assert_results(results, expected, tolerance=0):
     assert not isinstance(results, str), results
     for number, (got, wanted) in enumerate(zip(results, expected, strict=True)):
+        # C gives an f16 as its bits.
+        got = got.view(np.float16) if (got.dtype, wanted.dtype) == ("u2", "f2") else got
         if tolerance and wanted.dtype.kind == "f":
             np.testing.assert_allclose(got, wanted, tolerance, tolerance, strict=True)
         else:
             np.testing.assert_array_equal(got, wanted, f"result {number}", strict=True)
+
+
+def check_or_both_refuse(m, runtime, tolerance=0):
+    try:
+        expected = m.run_on(runtime)
+    except (RuntimeError, ValueError):
+        with pytest.raises(quantdialect.QuantError, match=r" has no |neither runtime has"):
+            outcomes(m.tables(), [], runtime)
+    else:
+        assert_results(*outcomes(m.tables(), [m.arguments], runtime), expected, tolerance)
 
 
 def indices(m, values, dtype=np.int32):

@@ -5,6 +5,7 @@ from xdsl.dialects import math as math_ops
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.missing_ops import RemFOp
 from quantdialect.builder.scalars import Operand, is_float_type
 
 
@@ -32,3 +33,26 @@ def magnitude(emit: Emitter, x: SSAValue, is_signed: bool = True) -> SSAValue:
 def squared_difference(emit: Emitter, a: SSAValue, b: SSAValue) -> SSAValue:
     difference = emit.sub(a, b)
     return emit.mul(difference, difference)
+
+
+def harmless_divisor(emit: Emitter, b: SSAValue, is_signed: bool = True) -> SSAValue:
+    """1 in place of the integers 0 and -1, on which a processor may trap."""
+    traps = emit.compare("ule", emit.add(b, 1), 1) if is_signed else emit.compare("eq", b, 0)
+    return emit.select(traps, 1, b)
+
+
+def remainder(emit: Emitter, a: SSAValue, b: SSAValue, is_signed: bool = True) -> SSAValue:
+    """The remainder that has the sign of the dividend."""
+    if is_float_type(a.type):
+        return emit.apply(RemFOp, a, b)
+    kind = arith.RemSIOp if is_signed else arith.RemUIOp
+    return emit.apply(kind, a, harmless_divisor(emit, b, is_signed))
+
+
+def floor_remainder(emit: Emitter, a: SSAValue, b: SSAValue) -> SSAValue:
+    """The remainder that has the sign of the divisor."""
+    rest = remainder(emit, a, b)
+    is_opposite = emit.select(
+        compare(emit, "lt", b, 0), compare(emit, "gt", rest, 0), compare(emit, "lt", rest, 0)
+    )
+    return emit.select(is_opposite, emit.add(rest, b), rest)

@@ -10,10 +10,16 @@ from xdsl.dialects import math as math_ops
 from xdsl.dialects.builtin import f32, f64, i1, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from quantdialect.builder.arithmetic import compare, magnitude, negate
+from quantdialect.builder.arithmetic import (
+    compare,
+    floor_remainder,
+    harmless_divisor,
+    magnitude,
+    negate,
+    remainder,
+)
 from quantdialect.builder.broadcasting import broadcasting
 from quantdialect.builder.emitter import Body, Emitter
-from quantdialect.builder.missing_ops import RemFOp
 from quantdialect.builder.reductions import promoted
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.frontends.onnx.node import Converter, Node, Result
@@ -165,34 +171,19 @@ def _dividing(formula: ScalarFormula) -> Converter:
     return convert
 
 
-def _harmless_divisor(emit: Emitter, node: Node, b: SSAValue) -> SSAValue:
-    """1 in place of 0 and -1, on which a processor may trap."""
-    traps = emit.compare("ule", emit.add(b, 1), 1) if node.is_signed else emit.compare("eq", b, 0)
-    return emit.select(traps, 1, b)
-
-
 def _quotient(emit: Emitter, node: Node, a: SSAValue, b: SSAValue) -> SSAValue:
     if is_float_type(a.type):
         return emit.div(a, b)
     if not node.is_signed:
-        return emit.div(a, _harmless_divisor(emit, node, b))
-    quotient = emit.apply(arith.DivSIOp, a, _harmless_divisor(emit, node, b))
+        return emit.div(a, harmless_divisor(emit, b, node.is_signed))
+    quotient = emit.apply(arith.DivSIOp, a, harmless_divisor(emit, b, node.is_signed))
     return emit.select(emit.compare("eq", b, -1), negate(emit, a), quotient)
 
 
 def _remainder(emit: Emitter, node: Node, a: SSAValue, b: SSAValue) -> SSAValue:
-    if is_float_type(a.type):
-        rest = emit.apply(RemFOp, a, b)
-    else:
-        kind = arith.RemSIOp if node.is_signed else arith.RemUIOp
-        rest = emit.apply(kind, a, _harmless_divisor(emit, node, b))
     if node.attribute("fmod", 0) or not node.is_signed:
-        return rest
-    # The result takes the sign of the divisor.
-    is_opposite = emit.select(
-        compare(emit, "lt", b, 0), compare(emit, "gt", rest, 0), compare(emit, "lt", rest, 0)
-    )
-    return emit.select(is_opposite, emit.add(rest, b), rest)
+        return remainder(emit, a, b, node.is_signed)
+    return floor_remainder(emit, a, b)
 
 
 def _extremum(choose: Callable[[Emitter, SSAValue, SSAValue, bool], SSAValue]) -> Converter:

@@ -1,20 +1,21 @@
-"""Division, squares and signs."""
+"""Division, squares, signs, roundings and trigonometry."""
 
 from functools import partial
 
 from xdsl.dialects import arith
 from xdsl.dialects import math as math_ops
-from xdsl.dialects.builtin import f64, i32
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import f32, f64, i32
+from xdsl.ir import Operation, SSAValue
 
-from quantdialect.builder.arithmetic import negate, squared_difference
+from quantdialect.builder.arithmetic import floor_remainder, negate, squared_difference
 from quantdialect.builder.broadcasting import broadcasting, mapped
 from quantdialect.builder.emitter import Body, Emitter
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import element_of
 from quantdialect.dialect.qnn import DivOp, SquaredDifferenceOp
 from quantdialect.frontends.tflite.elementwise import binary
-from quantdialect.frontends.tflite.node import Converter, Node, bare, one_grid
+from quantdialect.frontends.tflite.late_operands import require_each
+from quantdialect.frontends.tflite.node import Converter, Node, bare, is_real, one_grid
 
 
 def _quotient(emit: Emitter, a: SSAValue, b: SSAValue) -> SSAValue:
@@ -36,6 +37,14 @@ def _floor_div(node: Node) -> SSAValue:
     return broadcasting(node.emit, _floor_quotient, *codes)
 
 
+def _floor_mod(node: Node) -> SSAValue:
+    """The kernel divides codes, whatever their scales."""
+    a, b = (bare(node.emit, value) for value in node.broadcast_inputs())
+    if not is_real(b):
+        require_each(node, b, lambda emit, x: emit.compare("ne", x, 0), "it divides by zero")
+    return broadcasting(node.emit, floor_remainder, a, b)
+
+
 def _squared_difference(node: Node) -> SSAValue:
     if node.output.type == "INT8":
         largest = max(one_grid(element_of(node.input(n).type)).scale for n in (0, 1))
@@ -53,13 +62,27 @@ def _square(emit: Emitter, x: SSAValue) -> SSAValue:
     return emit.mul(x, x)
 
 
+def _applied(kind: type[Operation], emit: Emitter, x: SSAValue) -> SSAValue:
+    """An f16 is computed in f32, and rounded once."""
+    return emit.convert(emit.apply(kind, emit.convert(x, f32)), x.type)
+
+
+_OF_FLOATS: dict[str, type[Operation]] = {
+    "FLOOR": math_ops.FloorOp,
+    "CEIL": math_ops.CeilOp,
+    "ROUND": math_ops.RoundEvenOp,
+    "SIN": math_ops.SinOp,
+    "COS": math_ops.CosOp,
+}
 UNARY: dict[str, Converter] = {
     "NEG": partial(_on_codes, negate),
     "SQUARE": partial(_on_codes, _square),
+    **{name: partial(_on_codes, partial(_applied, kind)) for name, kind in _OF_FLOATS.items()},
 }
 CONVERTERS: dict[str, Converter] = {
     "DIV": partial(binary, DivOp, _quotient),
     "FLOOR_DIV": _floor_div,
+    "FLOOR_MOD": _floor_mod,
     "SQUARED_DIFFERENCE": _squared_difference,
     **UNARY,
 }

@@ -19,8 +19,8 @@ def real_weights(node: Node, number: int) -> SSAValue:
     emit, tensor = node.emit, node.tensor(number)
     assert tensor.blocks is not None
     scales, size = _scales(tensor, tensor.blocks), tensor.blocks.shape[-1]
-    if node.output.type != "FLOAT32":
-        raise ValueError("its weights have blockwise scales, so its result must be FLOAT32")
+    if node.output.type not in ("FLOAT32", "FLOAT16"):
+        raise ValueError("its weights have blockwise scales, so its result must be floats")
     # A type's scales are positive. The file's may be negative, or zero for a block of zeros.
     magnitudes = np.abs(scales, out=np.ones_like(scales), where=scales != 0)
     zero_points = np.broadcast_to(np.int8(0), scales.shape)

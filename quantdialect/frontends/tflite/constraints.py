@@ -6,7 +6,6 @@ import numpy as np
 
 from quantdialect.frontends.tflite.kernel_types import check_kernel_type
 from quantdialect.frontends.tflite.logic import COMPARISONS
-from quantdialect.frontends.tflite.move_types import check_move_types
 from quantdialect.frontends.tflite.node import Node
 from quantdialect.frontends.tflite.reader import FileTensor, quoted
 from quantdialect.frontends.tflite.schema import OPS
@@ -14,6 +13,7 @@ from quantdialect.frontends.tflite.schema import OPS
 _LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
 _OF_SEVERAL = (
     *("ADD", "SUB", "MUL", "DIV", "FLOOR_DIV", "SQUARED_DIFFERENCE", "MAXIMUM", "MINIMUM"),
+    *("ADD_N", "FLOOR_MOD"),
     *("CONCATENATION", "PACK", "LOGICAL_AND", "LOGICAL_OR", "SELECT", "SELECT_V2", *COMPARISONS),
 )
 _DATA_INPUT = {
@@ -31,7 +31,11 @@ _WIDENINGS = {
     ("SOFTMAX", "INT8", "INT16"),
     ("SOFTMAX", "UINT8", "INT16"),
     ("FULLY_CONNECTED", "UINT8", "INT16"),
-    *(("EMBEDDING_LOOKUP", table, "FLOAT32") for table in ("INT4", "INT8", "UINT8")),
+    *(
+        ("EMBEDDING_LOOKUP", table, real)
+        for table in ("INT4", "INT8", "UINT8")
+        for real in ("FLOAT32", "FLOAT16")
+    ),
 }
 # From each type, those that QUANTIZE goes to in TFLite Micro, and in LiteRT.
 _QUANTIZES_TO = {
@@ -77,7 +81,6 @@ def check_constraints(node: Node) -> None:
     _check_types(node, inputs)
     for tensor in (*inputs, node.output) if operator.kind == "CAST" else inputs:
         check_kernel_type(node, tensor)
-    check_move_types(node, inputs[0].type)
     _check_zero_points(node, inputs)
     _check_shared_grids(node, inputs)
     _check_fixed_grid(node)

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import f32, i32
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.axes import axis_of, unstack
+from quantdialect.builder.broadcasting import converted
 from quantdialect.builder.emitter import Emitter, Table, whole
 from quantdialect.builder.movement import gather, gather_nd
 from quantdialect.builder.shapes import Shape, shape_of
@@ -88,8 +89,12 @@ def _embedding_lookup(node: Node) -> SSAValue:
         node.lacks_kernel("odd int4 row in")
     if table.type == node.output.type and table.scales.size > 1:
         node.not_in_litert("per-channel integer")
-    is_scaled = table.type != node.output.type and not table.blocks
-    return _scaled(node, picked, indices) if is_scaled else picked
+    if table.type == node.output.type and not table.blocks:
+        return picked
+    if node.output.type == "FLOAT16":
+        node.borrow_kernel("f16 result of")
+    reals = picked if table.blocks else _scaled(node, picked, indices)
+    return converted(emit, reals, node.type)
 
 
 def _scaled(node: Node, codes: SSAValue, indices: SSAValue) -> SSAValue:

@@ -9,6 +9,7 @@ _CODES = "int8 uint8 int16"
 _PLAIN = "plain_int8 plain_uint8 plain_int16"
 _WIDE = "int32 int64"
 _ANY = f"float32 float16 {_CODES} {_PLAIN} {_WIDE} bool"
+_MOVED = "float32 int8 plain_int8"
 
 _COMPARED = f"float32 int8 {_WIDE}"
 _ORDERS = f"{_COMPARED} float16 uint8 int16 plain_int16"
@@ -46,6 +47,24 @@ _KERNELS = {
     **dict.fromkeys(("LOGICAL_AND", "LOGICAL_OR", "LOGICAL_NOT"), ("bool", "bool")),
     "SELECT": ("", _ANY),
     "SELECT_V2": (f"float32 {_SIGNED} plain_int8 plain_int16", _ANY),
+    "ADD_N": ("float32 int8", "float32 int32"),
+    "CUMSUM": ("float32 int8", f"float32 {_WIDE}"),
+    "FLOOR_MOD": (_FLOAT, f"float32 {_SIGNED} plain_int8 plain_int16 {_WIDE}"),
+    **dict.fromkeys(("CEIL", "L2_POOL_2D"), (_FLOAT, _FLOAT)),
+    **dict.fromkeys(("FLOOR", "ROUND", "SIN", "COS"), (_FLOAT, "float32 float16")),
+    **dict.fromkeys(("GATHER", "EMBEDDING_LOOKUP"), (_MOVED, f"{_ANY} int4")),
+    **dict.fromkeys(
+        ("GATHER_ND", "MIRROR_PAD", "SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"), (_MOVED, _ANY)
+    ),
+    **dict.fromkeys(
+        ("SPACE_TO_DEPTH", "DEPTH_TO_SPACE"), (_MOVED, f"{_MOVED} uint8 plain_uint8 {_WIDE}")
+    ),
+    "BROADCAST_TO": (_ANY, _ANY),
+    "BROADCAST_ARGS": (_WIDE, _WIDE),
+    "DYNAMIC_UPDATE_SLICE": (f"{_MOVED} int16 plain_int16 int32", _ANY),
+    "REVERSE_V2": (f"float32 {_CODES} {_PLAIN} {_WIDE} bool", _ANY),
+    "FILL": (f"{_MOVED} int32", _ANY),
+    "ZEROS_LIKE": (f"{_MOVED} {_WIDE}", f"float32 {_WIDE}"),
 }
 
 

@@ -42,6 +42,7 @@ from quantdialect.frontends.tflite import (
     movement,
     placement,
     reductions,
+    sums,
     svdf,
     variables,
     windows,
@@ -85,6 +86,7 @@ CONVERTERS = (
     | movement.CONVERTERS
     | gathers.CONVERTERS
     | placement.CONVERTERS
+    | sums.CONVERTERS
     | composites.CONVERTERS
     | lstm.CONVERTERS
     | svdf.CONVERTERS

@@ -54,7 +54,7 @@ def _broadcast_to(node: Node) -> SSAValue:
 
 
 def _broadcast_args(node: Node) -> SSAValue:
-    if node.output.type not in ("INT32", "INT64") or node.tensor(1).type != node.output.type:
+    if node.tensor(1).type != node.output.type:
         raise ValueError("its shapes must both be INT32, or both INT64")
     emit, shapes = node.emit, [node.codes(number, rank=1) for number in (0, 1)]
     rank = max(node.shape(0) + node.shape(1))

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+from xdsl.dialects import math
 from xdsl.ir import SSAValue
 
+from quantdialect.builder.broadcasting import mapped
 from quantdialect.builder.reductions import Accumulator
 from quantdialect.builder.resizing import resize_linear, resize_nearest, within_edges
 from quantdialect.builder.shapes import element_of
@@ -57,6 +59,13 @@ def _average_pool(node: Node) -> SSAValue:
         **node.rescaling,
     )
     return node.checked(op)
+
+
+def _l2_pool(node: Node) -> SSAValue:
+    emit, window = node.emit, _pooling_window(node)
+    squares = mapped(emit, node.input(0), lambda emit, x: emit.mul(x, x))
+    means = average_pool(emit, squares, window, "NHWC")
+    return node.clamped(mapped(emit, means, lambda emit, x: emit.apply(math.SqrtOp, x)))
 
 
 def _max_pool(node: Node) -> SSAValue:
@@ -123,6 +132,7 @@ def _resize_nearest(node: Node) -> SSAValue:
 
 CONVERTERS: dict[str, Converter] = {
     "AVERAGE_POOL_2D": _average_pool,
+    "L2_POOL_2D": _l2_pool,
     "MAX_POOL_2D": _max_pool,
     "RESIZE_BILINEAR": _resize_bilinear,
     "RESIZE_NEAREST_NEIGHBOR": _resize_nearest,

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from tflite_cases import Cases
-from tflite_models import constant, litert, pack, run_on
+from tflite_models import Tensor, constant, litert, pack, run_on
 from tflite_moves import assert_results, outcomes, with_blocks
 
 from quantdialect import QuantError, QuantWarning, print_module
@@ -42,7 +42,7 @@ def optimized(tables, arguments):
     return [runtime.get_tensor(details["index"]) for details in runtime.get_output_details()]
 
 
-@pytest.mark.parametrize("engine", ["numpy", "iree", "c"])
+@pytest.mark.parametrize("engine", ["numpy", "c", pytest.param("iree", marks=pytest.mark.long)])
 def test_a_layer_agrees_with_literts_optimized_kernel(engine):
     tables = with_blocks(m := layers(), m.tables())
     with pytest.warns(QuantWarning, match="blockwise FULLY_CONNECTED"):
@@ -76,6 +76,7 @@ def test_a_table_of_embeddings(engine):
     for size, is_positive in [(32, True), (16, False), (2, True)]:
         inputs = [m.input(np.int32([4, 0, 2])), weights(m, 5, 64, size, is_positive)]
         m.op("EMBEDDING_LOOKUP", inputs, m.result([3, 64]))
+    m.op("EMBEDDING_LOOKUP", inputs, Tensor([3, 64], np.float16))
     tables = with_blocks(m, m.tables())
     expected = run_on("litert", pack(tables), m.arguments)
     assert_results(*outcomes(tables, [m.arguments], "litert", engine), expected)

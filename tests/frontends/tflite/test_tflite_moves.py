@@ -7,7 +7,16 @@ import numpy as np
 import pytest
 from tflite_cases import Cases
 from tflite_models import Tensor, constant, pack
-from tflite_moves import MOVES, assert_results, broadcast_args, gather, gather_nd, outcomes
+from tflite_moves import (
+    MOVES,
+    AnyType,
+    assert_results,
+    broadcast_args,
+    check_or_both_refuse,
+    gather,
+    gather_nd,
+    outcomes,
+)
 
 from quantdialect import Program, QuantError, QuantWarning
 
@@ -16,20 +25,10 @@ from effort import ROUNDS
 import_model = pytest.importorskip("quantdialect.frontends.tflite").import_model
 
 MICRO, LITERT = RUNTIMES = ("tflite-micro", "litert")
-
-
-class AnyType(Cases):
-    """Also makes tensors of the types that have no scale."""
-
-    def grid(self, *arguments):
-        return (
-            super().grid(*arguments) if self.dtype in (np.int8, np.uint8, np.int16) else (None, 0)
-        )
-
-    def values(self, shape, dtype=None):
-        if (dtype or self.dtype) in (np.bool_, np.float16):
-            return np.asarray(self.rng.integers(2, size=shape) * self.rng.random(shape), self.dtype)
-        return np.asarray(super().values(shape, dtype))
+RARER_TYPES = [
+    pytest.param(name, marks=pytest.mark.long)
+    for name in ("uint8", "int32", "int64", "float16", "bool")
+]
 
 
 def cases(kinds, dtype, count, seed=0, runtime=LITERT):
@@ -49,25 +48,12 @@ def check(m, runtime, engine="numpy"):
     assert_results(*outcomes(m.tables(), [m.arguments], runtime, engine), m.run_on(runtime))
 
 
-def check_or_both_refuse(m, runtime, tmp_path):
-    try:
-        expected = m.run_on(runtime)
-    except (RuntimeError, ValueError):
-        with pytest.raises(QuantError, match=" has no "):
-            Program(m.save(tmp_path / "m.tflite"), runtime=runtime)
-    else:
-        assert_results(
-            Program(m.save(tmp_path / "m.tflite"), runtime=runtime).run(m.arguments), expected
-        )
-
-
 @pytest.mark.parametrize("runtime", RUNTIMES)
 @pytest.mark.parametrize("kind", MOVES)
-def test_each_type_has_a_runtimes_bits_or_is_refused_as_there(kind, runtime, tmp_path):
+@pytest.mark.parametrize("dtype", ["int8", "int16", "float32", *RARER_TYPES])
+def test_each_type_has_a_runtimes_bits_or_is_refused_as_there(dtype, kind, runtime):
     for seed in range(ROUNDS):
-        for dtype in ("int8", "int16", "uint8", "int32", "int64", "float32", "float16"):
-            m = cases([kind], dtype, 4, seed, runtime)
-            check_or_both_refuse(m, runtime, tmp_path)
+        check_or_both_refuse(cases([kind], dtype, 5, seed, runtime), runtime)
 
 
 @pytest.mark.parametrize("engine", ["iree", "c"])
@@ -80,12 +66,12 @@ def test_the_same_when_compiled(dtype, engine):
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
 @pytest.mark.parametrize("dtype", [np.int16, np.int64])
-def test_other_types_of_indices(dtype, runtime, tmp_path):
+def test_other_types_of_indices(dtype, runtime):
     m = Cases(0, np.int8)
     for add in (gather, gather_nd) * 3:
         add(m, dtype)
     m.op("GATHER", [x := m.random([40000]), m.input(np.array([30000], dtype))], m.moved([1], x))
-    check_or_both_refuse(m, runtime, tmp_path)
+    check_or_both_refuse(m, runtime)
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
@@ -159,11 +145,13 @@ def embeddings(*tables):
 ROWS = [0.013, 0.7, 1.9e-3]
 
 
-@pytest.mark.parametrize("engine", ["numpy", "iree", "c"])
+@pytest.mark.parametrize("engine", ["numpy", "c", pytest.param("iree", marks=pytest.mark.long)])
 def test_quantized_tables_with_float_results(engine):
     forms = [(np.int8, False), (np.uint8, False), (np.int8, True)]
     m = embeddings(*((dtype, s, is_int4) for dtype, is_int4 in forms for s in (0.013, ROWS)))
     table = constant(m.values([5, 6], np.int8) >> 4, np.int8, 0.3, is_int4=True)
+    for _, inputs, _, _ in m.ops[:2]:
+        m.op("EMBEDDING_LOOKUP", inputs, Tensor([4, 2, 4], np.float16))
     picked = Tensor([2, 6], np.int8, 0.3, is_int4=True)
     m.op("GATHER", [table, m.input(np.int32([4, 1]))], picked)
     m.op("DEQUANTIZE", [picked], m.result([2, 6]))
