@@ -20,8 +20,8 @@ from quantdialect.frontends.tflite.lstm_cells import (
 )
 from quantdialect.frontends.tflite.node import Converter, Node
 from quantdialect.frontends.tflite.recurrent import grid_of, operand
+from quantdialect.semantics.runtimes.litert_lstm import CELL_EXPONENTS
 from quantdialect.semantics.runtimes.tflite_activations import power_of_two
-from quantdialect.semantics.runtimes.tflite_recurrent import CELL_EXPONENTS
 
 _GATES = ("input", "forget", "cell", "output")
 # The first of the inputs that come once for each gate, in that order. The cell has no peephole.

@@ -3,9 +3,9 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from xdsl.dialects import math as math_ops
@@ -25,9 +25,9 @@ from quantdialect.frontends.tflite.node import Node, bare, one_grid, retyped
 from quantdialect.frontends.tflite.recurrent import grid_of, regridded
 from quantdialect.params import Storage
 from quantdialect.params.functions import Function
+from quantdialect.semantics.runtimes.litert_lstm import lstm_layer_norm
 from quantdialect.semantics.runtimes.tflite_activations import power_of_two
 from quantdialect.semantics.runtimes.tflite_fixed_point import single
-from quantdialect.semantics.runtimes.tflite_recurrent import lstm_layer_norm
 from quantdialect.support.runtime_registry import TFLITE_MICRO
 
 OUTPUT_STATE, CELL_STATE = 18, 19
@@ -86,12 +86,16 @@ class _Cell(ABC):
         gates = self.weights.gates
 
         def gate(name: str, cell: SSAValue) -> SSAValue:
-            return self.gate(gates[name], x, output, cell, is_tanh=name == "cell")
+            return self.part(f"{name}_gate").gate(gates[name], x, output, cell, name == "cell")
 
         forget = gate("forget", cell)
-        admit = gate("input", cell) if "input" in gates else self.complement(forget)
-        cell = self.next_cell(cell, forget, admit, gate("cell", cell))
-        return self.next_output(cell, gate("output", cell)), cell
+        is_coupled = "input" not in gates
+        admit = self.part("input_gate").complement(forget) if is_coupled else gate("input", cell)
+        cell = self.part("cell").next_cell(cell, forget, admit, gate("cell", cell))
+        return self.part("output").next_output(cell, gate("output", cell)), cell
+
+    def part(self, name: str) -> Self:
+        return replace(self, node=recurrent.part(self.node, name))
 
     @abstractmethod
     def gate(
@@ -184,12 +188,13 @@ class IntegerCell(_Cell):
             grid, bias = regridded(grid, self._intermediate(gate.number).scale), None
         # TFLite Micro clamps each term. LiteRT clamps only the sum so far.
         term = grid if self._is_micro else UniformQuantizedType(Storage.signed(32), f32, grid.scale)
-        total = self._product(self._typed(x, 0), gate.weights, bias, grid)
-        echo = self._product(self._typed(output, OUTPUT_STATE), gate.recurrent_weights, None, term)
-        total = self._binary(AddOp, total, echo, grid)
+        x, output = self._typed(x, 0), self._typed(output, OUTPUT_STATE)
+        total = self.part("from_input")._product(x, gate.weights, bias, grid)
+        recurring = self.part("from_output")._product(output, gate.recurrent_weights, None, term)
+        total = self.part("sum")._binary(AddOp, total, recurring, grid)
         if gate.peephole is not None:
-            glimpse = self._binary(MulOp, self._exact_cell(cell), gate.peephole, term)
-            total = self._binary(AddOp, total, glimpse, grid)
+            seen = self.part("from_cell")._binary(MulOp, self._exact(cell), gate.peephole, term)
+            total = self.part("sum_with_cell")._binary(AddOp, total, seen, grid)
         if gate.norm is not None:
             weights, scale = bare(emit, gate.norm), one_grid(element_of(gate.norm.type)).scale
             codes = lstm_layer_norm(emit, bare(emit, total), weights, scale, gate.bias)
@@ -207,14 +212,14 @@ class IntegerCell(_Cell):
         grid = stated = regridded(grid_of(self.node.tensor(CELL_STATE)), zero_point=0)
         if not self._is_micro and power_of_two(grid.scale) is not None:
             grid = regridded(grid, 2.0 ** cell_exponent(self.node))
-        kept = self._binary(MulOp, forget, retyped(self.node.emit, cell, grid), grid)
-        added = self._binary(MulOp, admit, new, grid)
+        kept = self.part("kept")._binary(MulOp, forget, retyped(self.node.emit, cell, grid), grid)
+        added = self.part("added")._binary(MulOp, admit, new, grid)
         clamp = self._clamp("CellClip", stated.scale, grid)
         return bare(self.node.emit, self._binary(AddOp, kept, added, grid, clamp))
 
     def next_output(self, cell: SSAValue, gate: SSAValue) -> SSAValue:
         node, projection = self.node, self.weights.projection
-        squashed = self._activation(self._exact_cell(cell), Function.TANH)
+        squashed = self.part("tanh")._activation(self._exact(cell), Function.TANH)
         grid = state = grid_of(node.tensor(OUTPUT_STATE))
         if projection is not None or (not self._is_micro and node.operator.intermediates):
             grid = self._intermediate(_HIDDEN)
@@ -222,7 +227,8 @@ class IntegerCell(_Cell):
         if projection is None:
             return bare(node.emit, self._binary(MulOp, gate, squashed, grid))
         # Here the kernel takes the zero point with the other sign.
-        hidden = self._binary(MulOp, gate, squashed, regridded(grid, zero_point=-grid.zero_point))
+        grid = regridded(grid, zero_point=-grid.zero_point)
+        hidden = self.part("hidden")._binary(MulOp, gate, squashed, grid)
         clamp = self._clamp("ProjClip", grid_of(node.output).scale, state)
         return bare(node.emit, self._product(hidden, *projection, state, clamp))
 
@@ -236,7 +242,8 @@ class IntegerCell(_Cell):
     def _typed(self, codes: SSAValue, number: int) -> SSAValue:
         return retyped(self.node.emit, codes, grid_of(self.node.tensor(number)))
 
-    def _exact_cell(self, cell: SSAValue) -> SSAValue:
+    def _exact(self, cell: SSAValue) -> SSAValue:
+        """The cell state, with a scale that is a power of two."""
         grid = regridded(_GATE, 2.0 ** cell_exponent(self.node))
         return retyped(self.node.emit, cell, grid)
 

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from xdsl.dialects.builtin import f32
+from xdsl.dialects.builtin import NameLoc, NoneAttr, StringAttr, f32
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.broadcasting import mapped
+from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.matmul import matmul
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.shapes import element_of, format_shape
@@ -27,6 +28,7 @@ from quantdialect.frontends.tflite.node import (
 from quantdialect.frontends.tflite.reader import FileTensor, quoted
 from quantdialect.params.functions import Activation, Function
 from quantdialect.semantics.functions import real_activation
+from quantdialect.support.diagnostics import location_name
 
 
 def operand(
@@ -74,6 +76,12 @@ def state(node: Node, number: int, role: str, shape: Sequence[int], type: str) -
 def keep(node: Node, number: int, codes: SSAValue) -> None:
     """Makes `codes` the next value of a variable."""
     node.assign(number, reshape(node.emit, codes, node.tensor(number).shape))
+
+
+def part(node: Node, name: str) -> Node:
+    """Gives a node whose ops are named `LAYER/name`, so that reports tell the steps apart."""
+    path = StringAttr(f"{location_name(node.emit.location)}/{name}")
+    return replace(node, emit=Emitter(node.emit.point, NameLoc(path, NoneAttr())))
 
 
 def grid_of(tensor: FileTensor) -> UniformQuantizedType:

@@ -73,20 +73,24 @@ def _in_integers(node: Node, sizes: _Sizes, rows: SSAValue) -> SSAValue:
     if stored == "INT16" and node.rules.operators != TFLITE_MICRO:
         grid = regridded(grid, zero_point=0)
 
-    def product(a: SSAValue, b: SSAValue, bias: SSAValue | None, to: UniformQuantizedType):
-        sums = node.checked(MatmulOp(a, b, bias, transpose_rhs=True))
-        op = RequantizeOp(sums, to, kernel="matmul", runtime=node.runtime, part_of="svdf")
-        return bare(emit, node.checked(op))
-
-    newest = product(rows, weights, None, regridded(grid, zero_point=0))
+    features = recurrent.part(node, "features")
+    newest = _product(features, rows, weights, None, regridded(grid, zero_point=0))
     if grid.zero_point:
         # The kernel adds it after it has clamped, so the sum may wrap.
         newest = mapped(emit, newest, lambda emit, code: emit.add(code, grid.zero_point))
     remembered, bias = retyped(emit, _remembered(node, sizes, newest, stored), grid), None
     if node.has(_BIAS):
         bias = operand(node, _BIAS, "bias", [sizes.units], ["INT32"], [sizes.units, 1, 1])
-    codes = product(remembered, taps, bias, grid_of(node.output))
+    codes = _product(node, remembered, taps, bias, grid_of(node.output))
     return reshape(emit, codes, [sizes.batch, sizes.units])
+
+
+def _product(
+    node: Node, rows: SSAValue, weights: SSAValue, bias: SSAValue | None, to: UniformQuantizedType
+) -> SSAValue:
+    sums = node.checked(MatmulOp(rows, weights, bias, transpose_rhs=True))
+    op = RequantizeOp(sums, to, kernel="matmul", runtime=node.runtime, part_of="svdf")
+    return bare(node.emit, node.checked(op))
 
 
 def _weights(node: Node, sizes: _Sizes, feature_type: str, time_types: list[str]) -> list[SSAValue]:

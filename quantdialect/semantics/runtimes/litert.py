@@ -17,10 +17,10 @@ from quantdialect.semantics.normalizations import NormSteps
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
 from quantdialect.semantics.runtimes import tflite_functions as kernels
 from quantdialect.semantics.runtimes.arithmetic import Arithmetic
+from quantdialect.semantics.runtimes.litert_lstm import LitertLstmSteps
 from quantdialect.semantics.runtimes.runtime import TfliteRules
 from quantdialect.semantics.runtimes.tflite_micro import TfliteMicro, check_alike, check_kernel
 from quantdialect.semantics.runtimes.tflite_normalizations import Norm8
-from quantdialect.semantics.runtimes.tflite_recurrent import LitertLstmSteps
 from quantdialect.support.arrays import Array
 
 _ALWAYS_TABULATED = (Function.EXP, Function.GELU, Function.GELU_TANH, Function.LOG)
@@ -44,7 +44,8 @@ class Litert(TfliteMicro):
     quantized_axes: ClassVar[int] = 1
 
     def inside(self, layer: str) -> Arithmetic:
-        return LitertLstmSteps() if layer == "lstm" else super().inside(layer)
+        """Its SVDF rescales as TFLite Micro's FULLY_CONNECTED does, and not as its own."""
+        return LitertLstmSteps() if layer == "lstm" else TfliteMicro()
 
     def requantize(
         self, emit: FormulaEmitter, x: Codes, to: Target, kernel: str | None

@@ -26,11 +26,10 @@ from quantdialect.semantics.runtimes import tflite_activations as activations
 from quantdialect.semantics.runtimes import tflite_binary as binary
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
 from quantdialect.semantics.runtimes import tflite_functions as kernels
-from quantdialect.semantics.runtimes.arithmetic import Arithmetic, Average
+from quantdialect.semantics.runtimes.arithmetic import Average
 from quantdialect.semantics.runtimes.runtime import CalibrationLimits, Runtime, TfliteRules
 from quantdialect.semantics.runtimes.tflite_fixed_point import QuantizedMultiplier, double, ratio
 from quantdialect.semantics.runtimes.tflite_normalizations import LogSoftmax8, Norm8
-from quantdialect.semantics.runtimes.tflite_recurrent import SvdfSteps
 from quantdialect.semantics.runtimes.tflite_softmax import Softmax8, Softmax16
 from quantdialect.support.arrays import Array
 
@@ -67,10 +66,6 @@ class TfliteMicro(Runtime):
     """Those that the second factor of a BATCH_MATMUL may have, besides the first one's."""
     quantized_axes: ClassVar[int] = 0
     """Along how many axes the scale of a QUANTIZE may change."""
-
-    def inside(self, layer: str) -> Arithmetic:
-        """Its LSTM calls the kernels of the separate ops."""
-        return SvdfSteps() if layer == "svdf" else self
 
     def quantize_rounding(self, to: UniformType) -> Rounding:
         """Rounds `x / scale` in f32, with ties away from zero."""

@@ -1,4 +1,4 @@
-"""The steps of TFLite's SVDF and LSTM kernels that round unlike the ops of the same name."""
+"""The steps of LiteRT's integer LSTM, which round unlike its ops of the same names."""
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import i16, i32, i64
@@ -24,8 +24,8 @@ _GATE_BITS = 15
 _MEAN_BITS = 10
 
 
-class SvdfSteps(Arithmetic):
-    """The SVDF of TFLite Micro and of LiteRT."""
+class LitertLstmSteps(Arithmetic):
+    """The formulas of the ops that are `part_of` an LSTM."""
 
     def requantize(
         self, emit: FormulaEmitter, x: Codes, to: Target, kernel: str | None
@@ -35,10 +35,6 @@ class SvdfSteps(Arithmetic):
         if x.storage.bits > 32:
             return fixed.code_of(emit, fixed.multiply_wide(emit, x.centered(emit, i64), factor), to)
         return fixed.code_of(emit, fixed.multiply(emit, x.centered(emit, i32), factor), to)
-
-
-class LitertLstmSteps(SvdfSteps):
-    """LiteRT's LSTM, which rescales its sums as an SVDF does."""
 
     def add(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
         _check_one_scale(a, b, to)
@@ -72,6 +68,9 @@ class LitertLstmSteps(SvdfSteps):
         exponent = activations.power_of_two(x.scale.item())
         if formula is None or exponent is None or x.zero_point.any():
             raise ValueError("LiteRT's LSTM has only a logistic and a tanh, of fixed-point numbers")
+        if exponent not in CELL_EXPONENTS and activation.function == Function.TANH:
+            # The reader has marked such a layer as one that LiteRT lacks.
+            return activations.tanh16(emit, x, to)
         if exponent not in CELL_EXPONENTS:
             raise ValueError(f"LiteRT's LSTM has no {activation.function} in steps of 2^{exponent}")
         fraction = formula(emit, x.centered(emit, i32), _GATE_BITS + exponent)
