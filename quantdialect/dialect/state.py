@@ -18,6 +18,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
 )
 from xdsl.ir import BlockArgument, SSAValue
+from xdsl.utils.hints import isa
 
 from quantdialect.builder.shapes import element_of
 from quantdialect.dialect.casts import storage_of
@@ -71,8 +72,8 @@ def state_of(function: func.FuncOp) -> list[StateVariable]:
             held, initial = type.inputs.data[argument], marks.data.get(_INITIAL)
             if storage_of(new := type.outputs.data[result]) != (stored := storage_of(held)):
                 raise ValueError(f"'{name}' comes in as {held}, but goes out as {new}")
-            is_dense = isinstance(initial, DenseIntOrFPElementsAttr)
-            values = dense_to_array(initial) if is_dense and initial.type == stored else None
+            is_dense = isa(initial, DenseIntOrFPElementsAttr) and initial.type == stored
+            values = dense_to_array(initial) if initial is not None and is_dense else None
             if values is None:
                 raise ValueError(f"'{name}' needs a '{_INITIAL}' that is a dense {stored}")
             variables.append(StateVariable(name, values))
