@@ -228,7 +228,8 @@ def _function(
     for tensor, argument in zip(graph.inputs, block.args, strict=True):
         with errors_about(f"input {quoted(tensor)}"):
             scope.define(tensor, argument)
-    _convert_operators(scope, customs, graph)
+    with variables.explaining_batches(scope):
+        _convert_operators(scope, customs, graph)
     emit = Emitter(InsertPoint.at_end(block), UnknownLoc())
     with errors_about("the model's outputs"):
         if not graph.outputs:

@@ -2,8 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager, suppress
 
 import numpy as np
 from xdsl.dialects.builtin import i8
@@ -14,11 +14,11 @@ from quantdialect.builder.broadcasting import broadcasting
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.shapes import element_of, shape_of
-from quantdialect.frontends.tflite.node import Node, bare, retyped
+from quantdialect.frontends.tflite.node import ModelScope, Node, bare, retyped
 from quantdialect.frontends.tflite.reader import STORED_AS, FileTensor, Graph, Operator, quoted
 from quantdialect.frontends.tflite.state import Resource
 from quantdialect.support.arrays import Array
-from quantdialect.support.diagnostics import QuantWarning, printable, shorten
+from quantdialect.support.diagnostics import QuantError, QuantWarning, printable, shorten
 from quantdialect.support.elements import dtype_of
 from quantdialect.support.runtime_registry import TFLITE_MICRO
 
@@ -53,6 +53,18 @@ def warn_of_sharing(graph: Graph) -> None:
                 "function will not see: each has a state of its own"
             )
             warnings.warn(QuantWarning(printable(message)), stacklevel=3)
+
+
+@contextmanager
+def explaining_batches(scope: ModelScope) -> Generator[None]:
+    """Adds the likely cause to the error of a model with state that is given another batch."""
+    try:
+        yield
+    except QuantError as error:
+        if scope.batch.factor in (1, None) or not scope.variables.carried:
+            raise
+        advice = "the state keeps the file's batch, so run each stream by itself"
+        raise QuantError(f"{error.message}; {advice}", error.where) from None
 
 
 def _handle(node: Node) -> None:

@@ -273,6 +273,7 @@ def test_one_name_in_two_containers(tmp_path):
     assert_follows(Program(path, runtime="litert"), STREAM, live("litert", path, STREAM))
 
 
+@pytest.mark.slow
 def test_samples_are_one_stream(tmp_path):
     path = saved(tmp_path / "m.tflite", *spotter())
     np.savez(tmp_path / "d.npz", inputs=STREAM, outputs=live("tflite-micro", path, STREAM))
@@ -327,7 +328,7 @@ def test_refusals(tmp_path):
             Program(saved(tmp_path / "m.tflite", *graphs), **options)
         return caught.value.message
 
-    assert "cannot be joined" in error(*spotter(), shapes={"arg0": [2, 2, 4]})
+    assert "the state keeps the file's batch" in error(*spotter(), shapes={"arg0": [2, 2, 4]})
     main, start = started_by(v=constant(random([1, 3, 4]), np.int8, *GRID))
     x, handle = main.input(STREAM[0], *GRID), main.handle("v")
     main.read(handle, [1, 3, 4], np.int8, *GRID)
