@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import quantdialect
-from quantdialect.passes import ConvertQnnToTosaPass, FormQnnOpsPass, IntegerIoPass
+from quantdialect import passes
 
 
 def run_on_reference(text, inputs, results, tools):
@@ -49,21 +49,25 @@ def run_on_reference(text, inputs, results, tools):
 def check(path, tools, samples):
     """Counts the results that differ on random codes, and all results."""
     context, module = quantdialect.make_context(), quantdialect.load(path)
-    for step in (IntegerIoPass(), FormQnnOpsPass()):
+    passes.ConvertFakeQuantPass().apply(context, module)
+    for step in (passes.IntegerIoPass(), passes.FormQnnOpsPass(), passes.StripFuncQuantTypesPass()):
         step.apply(context, module)
+    # Without its marks, both sides take signed integers, and take state as any other argument.
+    function = module.ops.first
+    function.arg_attrs = function.res_attrs = None
     program = quantdialect.Program(module.clone())
-    ConvertQnnToTosaPass().apply(context, module)
+    passes.ConvertQnnToTosaPass().apply(context, module)
     text = quantdialect.print_module(module, generic=True)
-    types = [argument.type for argument in module.ops.first.args]
+    if any(op.name.startswith("quant.") for op in module.walk()):
+        raise RuntimeError("it has inputs or outputs that must be floats")
+    types = [argument.type for argument in function.args]
     random, misses, count = np.random.default_rng(0), 0, 0
     for _ in range(samples):
         inputs = [
             random.integers(0, 2**32, type.get_shape()).astype(f"int{type.element_type.bitwidth}")
             for type in types
         ]
-        expected = program.run(
-            [x.view(port.dtype) for x, port in zip(inputs, program.inputs, strict=True)]
-        )
+        expected = program.run(inputs)
         results = run_on_reference(text, inputs, len(expected), tools)
         for result, wanted in zip(results, expected, strict=True):
             misses += int((result.astype(wanted.dtype) != wanted).sum())

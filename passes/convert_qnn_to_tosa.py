@@ -125,17 +125,16 @@ class _FunctionConverter:
 
     def _keep_cast(self, op: QuantizeCastOp | DequantizeCastOp) -> None:
         """The casts of float inputs and outputs stay, for the host to run."""
-        copy, source = op.clone(), op.operands[0]
-        if isinstance(op, DequantizeCastOp):
-            copy.operands[0] = self._standard.cast(StorageCastOp, self._give(source), source.type)
-            self.floats[op.results[0]] = self._standard.value(copy)
-        elif source in self.function.args:
-            copy.operands[0] = self.floats[source]
-            codes = self._standard.value(StorageCastOp(self._standard.value(copy)))
-            self._receive(op.results[0], codes)
-        else:
-            copy.drop_all_references()
-            raise Unwritable("it quantizes floats inside the model; run form-qnn-ops first")
+        source, result = op.operands[0], op.results[0]
+        if isinstance(op, QuantizeCastOp):
+            if source not in self.function.args:
+                raise Unwritable("it quantizes floats inside the model; run form-qnn-ops first")
+            codes = self._standard.value(op.clone({source: self.floats[source]}))
+            self._receive(result, self._standard.value(StorageCastOp(codes)))
+        # Otherwise the layer that reads its floats is the one to refuse.
+        elif result in self.walk.results:
+            codes = self._standard.cast(StorageCastOp, self._give(source), source.type)
+            self.floats[result] = self._standard.value(op.clone({source: codes}))
 
     def _settle(self, value: SSAValue, term: Term) -> None:
         """Emits a layer's codes as a tensor, so that no later layer's ops take in a part of it."""

@@ -304,8 +304,12 @@ def _simplified(step: Step, a: Term, b: Term | None = None, c: Term | None = Non
         case Step.AND if number is not None and number > 0 and not number & (number + 1):
             if a.low >= 0 and a.high <= number:
                 return a
-            is_masked = inner.step is Step.AND and inner.operands[1].number == number
-            return (inner.operands[0] + offset) & number if is_masked else None
+            if inner.step is not Step.AND or inner.operands[1].number != number:
+                return None
+            # One mask does for two, unless that takes limbs, which are themselves made by masks.
+            return (
+                unmasked & number if (unmasked := inner.operands[0] + offset).bits <= 32 else None
+            )
         case _:
             return None
 

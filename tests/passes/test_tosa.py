@@ -122,6 +122,7 @@ INTEGER_STEPS = [
         for p in ("sle", "ugt", "ne")
     ),
     "%r = math.ctlz %a : T",
+    *(f"%r = arith.{name} %a, %least : T" for name in ("addi", "muli", "divsi", "remui")),
 ]
 
 
