@@ -117,7 +117,7 @@ NO_KERNEL = {
     "sum of three": ([WEIGHTS, ("Sum", "a b a", "layer", {})], np.int8),
     "division": ([WEIGHTS, ("Div", "b a", "layer", {})], np.int8),
     "float result": ([WEIGHTS, ("MatMul", "a b", "layer", {}), ("Sin", "layer", "y", {})], np.int8),
-    "wide function": ([("Elu", "a", "layer", {})], np.int16),
+    "wide function": ([("Neg", "a", "layer", {})], np.int16),
     "wide activation": ([("HardSwish", "a", "layer", {})], np.int16),
 }
 

@@ -166,6 +166,24 @@ def test_scales_whose_last_bit_decides(runtime):
     check(model, runtime)
 
 
+@pytest.mark.parametrize(
+    ("runtime", "kind", "type"),
+    [(MICRO, "RSQRT", "int8"), *((LITERT, kind, "int16") for kind in ("RSQRT", "EXP", "SQRT"))],
+)
+def test_a_float_function_between_casts_gets_the_kernel(runtime, kind, type):
+    model = cases([(kind, type)], size=256)
+    ((_, (x,), (y,), _),) = model.ops
+    grids = [f"{np.float32(t.scale):.17e}:{t.zero_point}" for t in (x, y)]
+    a, b = (f"tensor<256x!quant.uniform<i{type[3:]}:f32, {grid}>>" for grid in grids)
+    module = quantdialect.parse(f"""func.func @main(%x: {a}) -> {b} {{
+      %real = quant.dcast %x : {a} to tensor<256xf32>
+      %result = math.{kind.lower()} %real : tensor<256xf32>
+      %y = quant.qcast %result : tensor<256xf32> to {b}
+      return %y : {b}
+    }}""")
+    assert_as_on(runtime, model, quantdialect.Program(module, runtime=runtime).run(model.arguments))
+
+
 def test_a_quantized_divisor_of_zero():
     """LiteRT stops."""
     model = Numbers(0)

@@ -161,13 +161,13 @@ def test_a_declared_shape_does_not_reorder_a_result():
 @pytest.mark.parametrize(
     ("kind", "message"),
     [
-        ("SVDF", "SVDF: 1 node, operator 0"),
-        ("RELU", r"RELU \(operator 0\) cannot be imported: tensor number 0 has type BOOL"),
+        ("RFFT2D", "RFFT2D: 1 node, operator 0"),
+        ("RELU", r"RELU \(operator 0\) cannot be imported: tensor number 0 has type COMPLEX64"),
     ],
 )
 def test_a_layer_without_a_name_goes_by_its_place(kind, message):
     m = Cases(0, np.int8)
-    m.op(kind, [constant([True], np.bool_)], Tensor([1], np.bool_))
+    m.op(kind, [constant([1], np.complex64)], Tensor([1], np.complex64))
     tables = m.tables()
     for tensor in tables.subgraphs[0].tensors:
         tensor.name = ""
