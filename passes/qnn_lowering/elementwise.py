@@ -19,7 +19,6 @@ from quantdialect.dialect.qnn import (
     WeightedSumOp,
 )
 from quantdialect.dialect.qnn.products import ProductOp
-from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.passes.qnn_lowering.operands import (
     Lowering,
     arithmetic_of,
@@ -37,7 +36,7 @@ def lower_requantize(lowering: Lowering, op: RequantizeOp) -> SSAValue:
 
     x = replace(lowering.codes(op.input), shape=shape_of(op.input.type))
     if isinstance(sums := op.input.owner, ProductOp):
-        x = replace(x, factors=(grids_of(sums.operands[0].type), grids_of(sums.operands[1].type)))
+        x = replace(x, product=sums)
     return each(lowering.emit, formula, x)
 
 

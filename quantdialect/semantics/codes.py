@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, SSAValue
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import Shape
-from quantdialect.dialect.qnn.types import Grids
+from quantdialect.dialect.qnn.products import ProductOp
 from quantdialect.dialect.types import container_type
 from quantdialect.params.storage import Storage
 from quantdialect.support.arrays import Array
@@ -45,8 +45,8 @@ class Codes:
     """Every element of `value - zero_point`, if they are known."""
     shape: Shape | None = None
     """That of the whole tensor. Only `requantize` is told."""
-    factors: tuple[Grids, Grids] | None = None
-    """The input and the weights, if these are the sums of a product. Only `requantize` is told."""
+    product: ProductOp | None = None
+    """The convolution or matrix product whose sums these are. Only `requantize` is told."""
 
     def raw(self, emit: FormulaEmitter, type: Attribute) -> SSAValue:
         return emit.convert(self.value, type, self.storage.is_signed)

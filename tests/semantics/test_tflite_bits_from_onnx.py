@@ -111,7 +111,8 @@ def twins(codes):
 
 
 @pytest.mark.parametrize(
-    ("runtime", "codes"), [(RUNTIMES[0], np.int8), (RUNTIMES[0], np.uint8), (RUNTIMES[1], np.int8)]
+    ("runtime", "codes"),
+    [(RUNTIMES[0], np.uint8), *((name, np.int8) for name in (*RUNTIMES, "xnnpack"))],
 )
 def test_a_qdq_model(runtime, codes, tmp_path):
     m = twins(codes)

@@ -29,7 +29,7 @@ from quantdialect.support.arrays import Array
 from quantdialect.support.elements import as_unsigned, compact
 from quantdialect.text.dense import dense_from_array, dense_to_array
 
-KERNELS = ("conv", "transpose_conv", "matmul", "batch_matmul", "relu", "optimized_transpose_conv")
+KERNELS = ("conv", "transpose_conv", "matmul", "batch_matmul", "relu", "gemm", "col2im")
 
 _NARROW_BITS = 16
 

@@ -169,6 +169,10 @@ def _softmax(node: Node) -> SSAValue:
     storage = one_grid(node.type).storage
     is_wide = node.tensor(0).type == "INT16"
     type = _fixed_grid(node, 15, 0) if is_wide else _fixed_grid(node, storage.bits, storage.min)
+    if node.rules.reads_softmax_scale and not is_wide:
+        # The kernel adds no zero point to unsigned codes.
+        grid = one_grid(node.type)
+        type = UniformQuantizedType(storage, f32, grid.scale, grid.zero_point * storage.is_signed)
     return node.checked(SoftmaxOp(value, type, beta=beta, runtime=node.runtime))
 
 

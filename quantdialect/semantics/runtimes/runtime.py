@@ -52,6 +52,8 @@ class TfliteRules:
     """Whether CAST turns a NaN into the integer 0. Otherwise it gives the highest."""
     keeps_leading_nan: bool = False
     """Whether ARG_MAX and ARG_MIN give 0 for a row that starts with a NaN."""
+    reads_softmax_scale: bool = False
+    """Whether an 8-bit SOFTMAX gives the file's grid, and not its usual one."""
     takes_literts_loops: bool = False
     """Whether it has the kernels of LiteRT's that are built as loops, with no formula."""
 

@@ -14,20 +14,22 @@ from xdsl.ir import SSAValue
 
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.builder.shapes import Shape
-from quantdialect.dialect.qnn.types import Grids, SumStorage
+from quantdialect.dialect.qnn import ConvOp
+from quantdialect.dialect.qnn.types import Grids, SumStorage, grids_of
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params.functions import Activation, Coordinates, Function, Resizing
 from quantdialect.params.rounding import Kernel, Rounding
 from quantdialect.semantics import functions
 from quantdialect.semantics.codes import Codes, Target
 from quantdialect.semantics.functions import SoftmaxSteps, Taps, shift_to_nearest
+from quantdialect.semantics.normalizations import NormSteps
+from quantdialect.semantics.runtimes import tflite_activations as activations
 from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
-from quantdialect.semantics.runtimes.arithmetic import Average
+from quantdialect.semantics.runtimes.arithmetic import Arithmetic, Average
 from quantdialect.semantics.runtimes.litert import Litert
 from quantdialect.semantics.runtimes.onnxruntime import rescale
 from quantdialect.semantics.runtimes.own import product
 from quantdialect.semantics.runtimes.runtime import Runtime, TfliteOperator
-from quantdialect.semantics.runtimes.tflite_activations import power_of_two
 from quantdialect.semantics.runtimes.tflite_fixed_point import QuantizedMultiplier, double, single
 from quantdialect.semantics.runtimes.tflite_functions import tanhf
 from quantdialect.semantics.runtimes.tflite_micro import check_kernel, is_asymmetric
@@ -39,60 +41,103 @@ _REFERENCE = Litert()
 
 _LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
 _COMPARED = {
-    *("ADD", "SUB", "MUL", "PRELU", "MAXIMUM", "MINIMUM", "QUANTIZE", "DEQUANTIZE", "SOFTMAX"),
-    *("LOGISTIC", "TANH", "HARD_SWISH", "LEAKY_RELU", "RELU", "RELU6", "RELU_N1_TO_1", "MEAN"),
+    *("ADD", "SUB", "MUL", "DIV", "FLOOR_DIV", "SQUARED_DIFFERENCE", "PRELU", "MAXIMUM", "MINIMUM"),
+    *("QUANTIZE", "DEQUANTIZE", "CAST", "SOFTMAX", "L2_NORMALIZATION", "LOGISTIC", "TANH", "ELU"),
+    *("HARD_SWISH", "LEAKY_RELU", "RELU", "RELU6", "RELU_N1_TO_1", "GELU", "EXP", "LOG", "SQRT"),
+    *("RSQRT", "ABS", "NEG", "MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "ARG_MAX", "ARG_MIN"),
+    *("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL", "SELECT"),
     *("AVERAGE_POOL_2D", "MAX_POOL_2D", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", *_LAYERS),
     *("CONCATENATION", "PACK", "UNPACK", "PAD", "PADV2", "RESHAPE", "SQUEEZE", "EXPAND_DIMS"),
-    *("SHAPE", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "SPLIT", "SPLIT_V", "TILE"),
+    *("SHAPE", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "SPLIT", "SPLIT_V", "TILE", "SELECT_V2"),
+    *("GATHER", "GATHER_ND", "EMBEDDING_LOOKUP", "BROADCAST_TO", "MIRROR_PAD", "REVERSE_V2"),
+    *("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND", "SPACE_TO_DEPTH", "DEPTH_TO_SPACE", "FILL"),
+    *("ZEROS_LIKE", "DYNAMIC_UPDATE_SLICE", "STABLEHLO_COMPOSITE", "READ_VARIABLE"),
+    *("ASSIGN_VARIABLE", "UNIDIRECTIONAL_SEQUENCE_LSTM", "SVDF"),
 }
 """The operators that the tests compare with the interpreter. Any other is refused on codes."""
 
 _DELEGATED = {
     **dict.fromkeys(("ADD", "SUB", "MUL", "BATCH_MATMUL", "MAX_POOL_2D"), ()),
-    **dict.fromkeys(("QUANTIZE", "LEAKY_RELU", "LOGISTIC", "TANH"), ()),
+    **dict.fromkeys(("QUANTIZE", "LEAKY_RELU", "LOGISTIC", "TANH", "ELU"), ()),
     **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"), (1, 2)),
-    **dict.fromkeys(("MEAN", "RESIZE_BILINEAR"), (1,)),
+    **dict.fromkeys(("MEAN", "SUM", "RESIZE_BILINEAR"), (1,)),
     "TRANSPOSE_CONV": (0, 1, 3),
 }
 """The operators with XNNPACK's arithmetic, and which of their inputs must be constants."""
 
-_OPTIMIZED_TRANSPOSE = "optimized_transpose_conv"
+_REPRODUCED_WITHOUT = ("CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "MAX_POOL_2D")
+"""Those whose optimized kernel is reproduced too."""
+
+_OPTIMIZED = {"conv": "gemm", "matmul": "gemm", "transpose_conv": "col2im"}
+"""The kernels that take the place of the delegate's."""
+
+_BYTES = ("INT8", "UINT8")
 _TINY = np.finfo(np.float32).tiny
 _SAME, _INT64 = 0, 4
 _MAX_RANK = 6
 _RESIZE_BITS = 11
 
 
+def _logistic(x: Array) -> Array:
+    power = np.exp(double(x).clip(-100, 100))
+    return power / (1 + power)
+
+
+def _elu(x: Array) -> Array:
+    return np.where(x < 0, np.expm1(double(x)), x)
+
+
+_FUNCTIONS: dict[Function, Callable[[Array], Array] | None] = {
+    Function.LOGISTIC: _logistic,
+    Function.TANH: tanhf,
+    Function.ELU: _elu,
+    **dict.fromkeys((Function.HARD_SWISH, Function.LEAKY_RELU, Function.GELU, Function.GELU_TANH)),
+    **dict.fromkeys((Function.ABS, Function.EXP, Function.LOG, Function.SQRT, Function.RSQRT)),
+}
+"""The activations that were compared, with the function that XNNPACK tabulates, if it does."""
+
+_FIXED_POINT = {
+    Function.LOGISTIC: (activations.logistic_of_fraction, (-12,)),
+    Function.TANH: (activations.tanh_of_fraction, (-12, -11)),
+}
+"""The 16-bit kernels that take the table's place, where a scale is 2 to one of these powers."""
+
+
 class Xnnpack(Runtime):
     """LiteRT as `Interpreter(model)` runs it on x86-64, with the XNNPACK delegate."""
 
     name = "xnnpack"
-    functions = Litert.functions
-    calibration = Litert.calibration
-    tflite = replace(Litert.tflite, takes_literts_loops=True)
+    calibration, functions = Litert.calibration, Litert.functions
+    tflite = replace(Litert.tflite, takes_literts_loops=True, reads_softmax_scale=True)
+
+    def inside(self, layer: str) -> Arithmetic:
+        """Leaves an LSTM or an SVDF to LiteRT, which has only one kernel for each."""
+        return _REFERENCE.inside(layer) if layer in ("lstm", "svdf") else Arithmetic()
 
     def check_operator(self, operator: TfliteOperator) -> None:
-        kind, output = operator.kind, operator.outputs[0]
-        if not any(tensor and tensor.scales.size for tensor in (*operator.inputs, output)):
+        kind, y = operator.kind, operator.outputs[0]
+        if not any(tensor and tensor.scales.size for tensor in (*operator.inputs, y)):
             return
         if kind not in _COMPARED:
             raise ValueError(f"its {kind} kernel is not reproduced")
-        if kind in _LAYERS and output.type == "FLOAT32":
+        if kind in _LAYERS and y.type == "FLOAT32":
             raise ValueError(f"its hybrid {kind} is not reproduced")
-        if kind == "FULLY_CONNECTED" and output.type == "INT16":
-            _check_wide_layer(operator)
-        if output.type not in ("INT8", "UINT8") and kind != "SOFTMAX":
-            return
-        if (obstacle := _obstacle(operator)) and kind not in ("MAX_POOL_2D", "TRANSPOSE_CONV"):
+        x, obstacle = operator.inputs[0], _obstacle(operator)
+        if obstacle and kind not in _REPRODUCED_WITHOUT:
             raise _not_delegated(obstacle)
-        _check_grids(operator, is_delegated=not obstacle)
+        keeps_grid = kind in ("MAX_POOL_2D", "RESIZE_BILINEAR") and _is_delegated(operator)
+        if keeps_grid and x and (*x.scales, *x.zero_points) != (*y.scales, *y.zero_points):
+            raise ValueError(f"XNNPACK fails on a {kind} that changes the scale")
 
     def rescaling_kernel(self, operator: TfliteOperator, usual: str) -> str | None:
-        is_delegated = operator.outputs[0].type in ("INT8", "UINT8") and not _obstacle(operator)
-        if operator.kind == "MAX_POOL_2D" and is_delegated:
-            # It clamps as the delegate's QUANTIZE does, and not as RELU.
-            return None
-        return _OPTIMIZED_TRANSPOSE if usual == "transpose_conv" and not is_delegated else usual
+        if _is_delegated(operator):
+            # A maximum is clamped as by the delegate's QUANTIZE, and not as by RELU.
+            return None if operator.kind == "MAX_POOL_2D" else usual
+        if operator.outputs[0].type in _BYTES:
+            return _OPTIMIZED.get(usual, usual)
+        has_bias = any(operator.inputs[2:])
+        is_narrow = not has_bias and operator.options.get("QuantizedBiasType") != _INT64
+        return _OPTIMIZED[usual] if usual == "matmul" and is_narrow else usual
 
     def quantize_rounding(self, to: UniformType) -> Rounding:
         reference = _REFERENCE.quantize_rounding(to)
@@ -105,23 +150,26 @@ class Xnnpack(Runtime):
         return Kernel.RECIPROCAL_IN_EIGHTS if has_rest else Kernel.RECIPROCAL
 
     def check_product(self, kernel: str, x: Grids, w: Grids, to: Grids) -> None:
-        _REFERENCE.check_product(kernel, x, w, to)
+        _REFERENCE.check_product("matmul" if kernel in _OPTIMIZED.values() else kernel, x, w, to)
 
     def requantize(
         self, emit: FormulaEmitter, x: Codes, to: Target, kernel: str | None
     ) -> SSAValue:
-        if kernel in ("conv", "transpose_conv", "matmul", "batch_matmul", _OPTIMIZED_TRANSPOSE):
+        if isinstance(x.storage, SumStorage):
+            if kernel not in (*_OPTIMIZED, *_OPTIMIZED.values(), "batch_matmul"):
+                raise ValueError("its kernel for such a sum is not reproduced")
             return _end_of_layer(emit, x, to, kernel)
-        if kernel not in (None, "relu") or isinstance(x.storage, SumStorage):
-            raise ValueError("its kernel for such a sum is not reproduced")
-        if kernel == "relu" or not _are_bytes(x, to):
+        if kernel is not None:
             return _REFERENCE.requantize(emit, x, to, kernel)
-        if x.storage.name == to.storage.name and 2**-8 <= (ratio := _ratio(x, to)) <= 128:
-            return _in_256ths(emit, x, ratio, ratio, to)
-        return _in_vectors(emit, x, to, 16)
+        return _requantized(emit, x, to)
 
     def add(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
-        return _combined(emit, a, b, to, 1) or _REFERENCE.add(emit, a, b, to)
+        if code := _combined(emit, a, b, to, 1):
+            return code
+        if _are_bytes(a, b, to) and 255 * (_ratio(a, to) + _ratio(b, to) + 1) >= 2**15:
+            # That kernel wraps at 16 bits.
+            raise _not_delegated("an ADD of such different scales")
+        return _REFERENCE.add(emit, a, b, to)
 
     def sub(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
         return _combined(emit, a, b, to, -1) or _REFERENCE.sub(emit, a, b, to)
@@ -129,52 +177,65 @@ class Xnnpack(Runtime):
     def mul(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
         """Rescales the product as a layer's sum. A square comes from a table."""
         factor = single(a.scale) * single(b.scale) / single(to.scale)
-        if not (_are_bytes(a, b, to) and 2**-16 <= factor.item() < 256):
+        if not _are_bytes(a, b, to) or factor.item() < 2**-16:
             return _REFERENCE.mul(emit, a, b, to)
+        if factor.item() >= 256:
+            raise _not_delegated("a MUL that scales its products by 256 or more")
         if a is b:
             return _through_floats(emit, a, np.square, to)
         return _rescaled(emit, product(emit, a, b), factor, to)
+
+    def div(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
+        return _REFERENCE.div(emit, a, b, to)
+
+    def squared_difference(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
+        return _REFERENCE.squared_difference(emit, a, b, to)
 
     def prelu(self, emit: FormulaEmitter, x: Codes, alpha: Codes, to: Target) -> SSAValue:
         return _REFERENCE.prelu(emit, x, alpha, to)
 
     def average_pool(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
         check_kernel(of.input, to)
-        return self._regridded(emit, of.input, lambda to: _REFERENCE.average_pool(emit, of, to), to)
+        return _regridded(emit, of.input, lambda to: _REFERENCE.average_pool(emit, of, to), to)
 
     def mean(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
-        """Emits round(f32(sum(x)) * m + (zy - count * zx * m)), on the codes as they are."""
-        if not _are_bytes(of.input, to):
-            return _REFERENCE.mean(emit, of, to)
-        factor = _ratio(of.input, to) * (1 / single(of.count))
-        zeros = of.count.item() * of.input.zero_point.item()
-        offset = single(to.zero_point) - single(zeros) * factor
-        total = emit.convert(emit.add(of.total.centered(emit, i32), zeros), f32)
-        code = emit.add(emit.mul(total, factor.item()), offset.item())
-        return _saturated(emit, emit.apply(math_ops.RoundEvenOp, code), to)
+        return _reduced(emit, of, 1 / single(of.count), to) or _REFERENCE.mean(emit, of, to)
+
+    def sum(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
+        """Rescales the sum in f32. The optimized kernel takes ties away from zero."""
+        if code := _reduced(emit, of, single(1), to):
+            return code
+        check_kernel(of.input, to)
+        factor, count, zero = _ratio(of.input, to), of.count.item(), of.input.zero_point.item()
+        total = emit.convert(emit.add(of.total.centered(emit, i32), count * zero), f32)
+        offset = -np.float32(zero) * factor * np.float32(count)
+        steps = emit.add(emit.mul(total, factor.item()), offset.item())
+        return _code_of(emit, emit.apply(math_ops.RoundOp, steps), to)
 
     def activation(
         self, emit: FormulaEmitter, x: Codes, activation: Activation, to: Target
     ) -> SSAValue:
-        match activation.function, _are_bytes(x, to):
-            case Function.LOGISTIC, True:
-                return _through_floats(emit, x, _logistic, to)
-            case Function.TANH, True:
-                return _through_floats(emit, x, lambda real: tanhf(single(real)), to)
-            case Function.LEAKY_RELU, True:
-                below = (above := _ratio(x, to)) * np.float32(activation.alpha)
-                if min(above, abs(below)) >= 2**-8 and max(above, below, 2**-8 - below) <= 128:
-                    return _in_256ths(emit, x, above, below, to)
-            case Function.LOGISTIC | Function.TANH, False if power_of_two(x.scale.max()) in (
-                -12,
-                -11,
-            ):
-                raise _not_delegated(f"a 16-bit {activation.function} of this scale")
-            case Function.ELU, True:
-                return _through_floats(emit, x, _elu, to)
-            case _:
-                pass
+        function = activation.function
+        if function not in _FUNCTIONS:
+            raise ValueError(f"its {function} kernel is not reproduced")
+        if (table := _FUNCTIONS[function]) and _are_bytes(x, to):
+            return _through_floats(emit, x, table, to)
+        if function == Function.LEAKY_RELU and _are_bytes(x, to):
+            below = (above := _ratio(x, to)) * np.float32(activation.alpha)
+            if min(above, abs(below)) >= 2**-8 and max(above, below, 2**-8 - below) <= 128:
+                return _in_256ths(emit, x, above, below, to)
+        elif function == Function.LEAKY_RELU and activation.alpha < 0:
+            raise _not_delegated("a 16-bit LEAKY_RELU with a negative slope")
+        elif x.storage.bits == 16 and function in _FIXED_POINT:
+            check_kernel(x, to)
+            formula, exponents = _FIXED_POINT[function]
+            if (exponent := activations.power_of_two(x.scale.item())) in exponents:
+                value = fixed.saturating_shift(emit, x.centered(emit, i32), exponent + 12, 16)
+                return fixed.regridded(emit, formula(emit, value, 3), 2**-15, to)
         return _REFERENCE.activation(emit, x, activation, to)
+
+    def l2_normalize(self, x: Codes, to: Target) -> NormSteps:
+        return _REFERENCE.l2_normalize(x, to)
 
     def softmax(self, x: Codes, beta: float, length: int, to: Target) -> SoftmaxSteps:
         check_kernel(x, to)
@@ -204,16 +265,7 @@ class Xnnpack(Runtime):
         tables = [emit.table(weight, i32) for weight in weights]
         total = functions.exact_blend(emit, codes, tables, _RESIZE_BITS)
         code = shift_to_nearest(emit, total, _RESIZE_BITS * len(weights))
-        return self._regridded(emit, x, lambda to: _saturated(emit, code, to), to)
-
-    def _regridded(
-        self, emit: FormulaEmitter, x: Codes, kernel: Callable[[Target], SSAValue], to: Target
-    ) -> SSAValue:
-        """Runs a kernel that keeps the grid of `x`, and then the QUANTIZE that a converter adds."""
-        own = Target(x.storage, x.scale, x.zero_point, to.clamp)
-        if _grid(own) == _grid(to):
-            return kernel(to)
-        return self.requantize(emit, replace(x, value=kernel(own), constant=None), to, None)
+        return _regridded(emit, x, lambda to: _saturated(emit, code, to), to)
 
 
 class _Softmax(functions.FloatSoftmax):
@@ -224,35 +276,67 @@ class _Softmax(functions.FloatSoftmax):
         return emit.look_up(single(np.exp(double(exponents))), f32, distance)
 
     def reciprocal(self, emit: FormulaEmitter, total: SSAValue) -> SSAValue:
-        return emit.div(emit.constant(1, f32), emit.mul(total, single(self.to.scale).item()))
+        return emit.div(emit.constant(1, f32), emit.mul(total, single(self._grid.scale).item()))
 
     def share(
         self, emit: FormulaEmitter, power: SSAValue, total: SSAValue, reciprocal: SSAValue
     ) -> SSAValue:
-        share = emit.mul(power, reciprocal)
-        if self.to.storage.is_signed:
+        share, to = emit.mul(power, reciprocal), self._grid
+        if to.storage.is_signed:
             steps = emit.apply(math_ops.RoundOp, share)
         else:
             steps = emit.apply(math_ops.FloorOp, emit.add(share, 0.5))
-        return self.to.saturate(emit, emit.add(steps, self.to.zero_point.item()))
+        return _regridded(emit, to, lambda to: _code_of(emit, steps, to), self.to)
+
+    @property
+    def _grid(self) -> Target:
+        """Gives the kernel's grid. For int8 it takes none but about the usual one."""
+        to = self.to
+        is_usual = abs(to.scale.item() * 256 - 1) <= 1e-3 and to.zero_point.item() == -128
+        if is_usual or to.storage.name != "i8":
+            return to
+        return replace(to, scale=single(1 / 256), zero_point=np.array(-128))
+
+
+def _requantized(emit: FormulaEmitter, x: Codes, to: Target) -> SSAValue:
+    if not _are_bytes(x, to):
+        return _REFERENCE.requantize(emit, x, to, None)
+    if x.storage.name == to.storage.name and 2**-8 <= (ratio := _ratio(x, to)) <= 128:
+        return _in_256ths(emit, x, ratio, ratio, to)
+    return _ties_upward(emit, x, to, x.shape, 16)
+
+
+def _regridded(
+    emit: FormulaEmitter, grid: Codes | Target, kernel: Callable[[Target], SSAValue], to: Target
+) -> SSAValue:
+    """Runs a kernel whose result must have `grid`, and then the QUANTIZE that a converter adds."""
+    own = Target(grid.storage, grid.scale, grid.zero_point, to.clamp)
+    if _grid(own) == _grid(to):
+        return kernel(to)
+    low, high = (end - own.zero_point.item() for end in own.storage.full_range)
+    return _requantized(
+        emit, Codes(kernel(own), own.storage, own.scale, own.zero_point, low, high), to
+    )
 
 
 def _end_of_layer(emit: FormulaEmitter, total: Codes, to: Target, kernel: str) -> SSAValue:
-    if total.storage.bits == 16:
+    if (layer := total.product) is None:
+        raise ValueError("its kernel depends on the product of the sums, which is not known")
+    x, w = (grids_of(operand.type) for operand in layer.operands[:2])
+    is_wide = x.storage.bits > 8
+    has_offset = kernel == "matmul" and w.storage.name == "i8" and is_asymmetric(w)
+    if has_offset or (is_wide and total.storage.bits <= 32):
+        kernel = _OPTIMIZED.get(kernel, kernel)
+    if kernel == "col2im":
+        shape, lanes = total.shape or (), 8 if to.storage.is_signed else 16
+        if to.storage.is_signed:
+            # Its vectors run along the channels.
+            shape = (*[1] * (len(shape) - 1), shape[-1])
+        return _ties_upward(emit, total, to, shape, lanes)
+    if kernel == "gemm" and not (isinstance(layer, ConvOp) and layer.groups > 1):
+        return _ties_upward(emit, total, to)
+    if is_wide or kernel == "gemm" or (kernel == "batch_matmul" and is_asymmetric(w)):
         return _REFERENCE.requantize(emit, total, to, kernel)
-    if total.factors is None:
-        raise ValueError("its kernel depends on the factors of the sums, which are not known")
-    (x, w), is_batch = total.factors, kernel == "batch_matmul"
-    if total.storage.bits <= 32 and kernel.endswith("transpose_conv"):
-        if kernel == _OPTIMIZED_TRANSPOSE or x.storage.bits > 8:
-            is_flat = not to.storage.is_signed
-            return _in_vectors(emit, total, to, 16 if is_flat else 8, by_channel=not is_flat)
-    elif total.storage.bits <= 32 and x.storage.bits > 8:
-        raise _not_delegated("16x8 sums of 32 bits")
-    if x.storage.bits > 8 or (is_batch and is_asymmetric(w)):
-        return _REFERENCE.requantize(emit, total, to, kernel)
-    if w.storage.name == "i8" and is_asymmetric(w):
-        raise _not_delegated("int8 weights with a zero point")
     if ((factor := single(total.scale) / single(to.scale)) >= 256).any():
         raise ValueError("XNNPACK fails on a layer that scales its sums by 256 or more")
     return _rescaled(emit, total, factor, to)
@@ -278,6 +362,17 @@ def _combined(emit: FormulaEmitter, a: Codes, b: Codes, to: Target, sign: int) -
     return _code_of(emit, shift_to_nearest(emit, emit.add(*terms), bits), to)
 
 
+def _reduced(emit: FormulaEmitter, of: Average, weight: Array, to: Target) -> SSAValue | None:
+    """Emits round(f32(sum(x)) * m + (zy - count * zx * m)). None if it is not delegated."""
+    if not _are_bytes(of.input, to):
+        return None
+    factor, zeros = _ratio(of.input, to) * weight, of.count.item() * of.input.zero_point.item()
+    offset = single(to.zero_point) - single(zeros) * factor
+    total = emit.convert(emit.add(of.total.centered(emit, i32), zeros), f32)
+    code = emit.add(emit.mul(total, factor.item()), offset.item())
+    return _saturated(emit, emit.apply(math_ops.RoundEvenOp, code), to)
+
+
 def _in_256ths(
     emit: FormulaEmitter, x: Codes, above: np.float32, below: np.float32, to: Target
 ) -> SSAValue:
@@ -289,27 +384,27 @@ def _in_256ths(
     return _code_of(emit, shift_to_nearest(emit, emit.mul(steps, factor), 8), to)
 
 
-def _in_vectors(
-    emit: FormulaEmitter, x: Codes, to: Target, lanes: int, by_channel: bool = False
+def _ties_upward(
+    emit: FormulaEmitter, x: Codes, to: Target, shape: Shape | None = (), lanes: int = 1
 ) -> SSAValue:
     """
-    Rounds twice as the reference does, but takes the second tie upward in each whole vector of
-    the tensor, or of its last axis.
+    Rounds twice as the reference does, but takes the second tie upward, except in what is left of
+    `shape` after its whole vectors.
     """
     factor = QuantizedMultiplier.of(fixed.ratio(x, to))
     if (factor.exponent >= 0).all() or x.low >= 0:
-        return _REFERENCE.requantize(emit, x, to, None)
-    if x.shape is None:
+        return fixed.code_of(emit, fixed.multiply(emit, x.centered(emit, i32), factor), to)
+    if shape is None:
         raise ValueError("the QUANTIZE that would follow it rounds by an element's place")
-    steps = emit.shift_left(x.centered(emit, i32), emit.table(factor.exponent.clip(min=0), i32))
+    steps, bits = x.centered(emit, i32), (-factor.exponent).clip(min=0).astype(np.int64)
+    if (factor.exponent > 0).any():
+        steps = emit.shift_left(steps, emit.table(factor.exponent.clip(min=0), i32))
     high = fixed.times(emit, emit.convert(steps, i64), emit.table(factor.mantissa, i64))
-    bits = (-factor.exponent).clip(min=0).astype(np.int64)
-    # Half a step rounds ties upward, and one less than that downward.
-    half, less = (emit.table(((1 << bits) - n) >> 1, i64) for n in (0, 1))
-    shape = [1] * (len(x.shape) - 1) + [x.shape[-1]] if by_channel else x.shape
-    is_down = emit.bit_and(is_left_over(emit, (*shape,), lanes), emit.compare("slt", high, 0))
-    nudged = emit.add(high, emit.select(is_down, less, half))
-    return fixed.code_of(emit, emit.shift_right(nudged, emit.table(bits, i64)), to)
+    half = emit.table((1 << bits) >> 1, i64)
+    if count_left_over(shape, lanes):
+        is_down = emit.bit_and(is_left_over(emit, shape, lanes), emit.compare("slt", high, 0))
+        half = emit.select(is_down, emit.table(((1 << bits) - 1) >> 1, i64), half)
+    return fixed.code_of(emit, emit.shift_right(emit.add(high, half), emit.table(bits, i64)), to)
 
 
 def _through_floats(
@@ -321,15 +416,6 @@ def _through_floats(
         codes = reals * (1 / single(to.scale.item())) + single(to.zero_point.item())
     table = np.rint(codes.clip(*to.storage.full_range)).astype(np.int32)
     return _saturated(emit, functions.look_up_code(emit, x, table), to)
-
-
-def _logistic(x: Array) -> Array:
-    power = np.exp(double(x).clip(-100, 100))
-    return power / (1 + power)
-
-
-def _elu(x: Array) -> Array:
-    return np.where(x < 0, np.expm1(double(x)), x)
 
 
 def _code_of(emit: FormulaEmitter, steps: SSAValue, to: Target) -> SSAValue:
@@ -368,10 +454,10 @@ def _obstacle(operator: TfliteOperator) -> str | None:
     """Says what keeps an 8-bit operator from the delegate, of what a formula cannot see."""
     kind, options, inputs = operator.kind, operator.options, [*operator.inputs, None, None]
     x, y = inputs[2 if kind == "TRANSPOSE_CONV" else 0], operator.outputs[0]
-    if x is None or kind not in _DELEGATED:
+    if x is None or kind not in _DELEGATED or y.type not in _BYTES:
         return None
-    if any(t.axis and t.scales.size == 1 for t in (x, y)):
-        return "one scale with an axis"
+    if any(t and t.axis and (t.type == "UINT8" or t is x or t is y) for t in (*inputs, y)):
+        return "a quantized axis, but in int8 weights"
     if kind not in _LAYERS and max(len(x.shape), len(y.shape)) > _MAX_RANK:
         return f"more than {_MAX_RANK} axes"
     if any(t and t.data is None for t in (inputs[n] for n in _DELEGATED[kind])):
@@ -395,20 +481,5 @@ def _obstacle(operator: TfliteOperator) -> str | None:
     return None
 
 
-def _check_wide_layer(operator: TfliteOperator) -> None:
-    """A 16x8 FULLY_CONNECTED takes the reference kernel only if it has, or states, a wide bias."""
-    _, weights, bias, *_ = *operator.inputs, None, None
-    is_wide = bias is not None or operator.options.get("QuantizedBiasType") == _INT64
-    if weights and weights.type != "INT16" and not is_wide:
-        raise _not_delegated("a 16x8 FULLY_CONNECTED without a bias")
-
-
-def _check_grids(operator: TfliteOperator, is_delegated: bool) -> None:
-    kind, y = operator.kind, operator.outputs[0]
-    grids = {(*t.scales, *t.zero_points) for t in (operator.inputs[0], y) if t}
-    if kind in ("MAX_POOL_2D", "RESIZE_BILINEAR") and is_delegated and len(grids) > 1:
-        raise ValueError(f"XNNPACK fails on a {kind} that changes the scale")
-    if kind == "SOFTMAX" and (x := operator.inputs[0]) and x.type != "INT16":
-        codes = np.iinfo(y.type.lower())
-        if (*y.scales, *y.zero_points) != (2.0**-codes.bits, codes.min):
-            raise ValueError("its SOFTMAX is reproduced only for results that span 0 to 1 exactly")
+def _is_delegated(operator: TfliteOperator) -> bool:
+    return operator.outputs[0].type in _BYTES and not _obstacle(operator)
