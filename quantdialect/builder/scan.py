@@ -43,8 +43,8 @@ def scan(
         reshape(inner, after[0], sizes), so_far, sizes, offsets, [1] * len(sizes), offsets=[index]
     )
     inner.insert(scf.YieldOp(inner.value(insert), *after))
-    bounds = map(emit.index, (0, steps, 1))
-    loop = emit.insert(scf.ForOp(*bounds, [results, *carried], block))
+    start, stop, one = map(emit.index, (0, steps, 1))
+    loop = emit.insert(scf.ForOp(start, stop, one, [results, *carried], block))
     return loop.res[0], loop.res[1:]
 
 
