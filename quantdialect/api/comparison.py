@@ -108,32 +108,17 @@ def _layers(entry: Entry) -> dict[_Key, SSAValue]:
         raise op_error(function, "has branches, so its layers cannot be compared")
     layers: dict[_Key, SSAValue] = {}
     seen = Counter[tuple[Attribute, Attribute]]()
-    varying, inner = set[SSAValue](function.args), _inner_steps(function)
+    varying: set[SSAValue] = {*function.args}
     for op in function.body.ops:
         if varying.isdisjoint(operands_of(op)):
             continue
         varying.update(op.results)
-        for result in op.results if _rounds(op) and op not in inner else ():
+        for result in op.results if _rounds(op) else ():
             kind = op.location, result.type
             layers[*kind, seen[kind]] = result
             seen[kind] += 1
     results = without_state([*end.operands], entry.state)
     return layers | {(None, None, number): value for number, value in enumerate(results)}
-
-
-def _inner_steps(function: func.FuncOp) -> set[Operation]:
-    """The ops of compound layers, but for their last ones. Runtimes take different steps there."""
-    ops = [*function.body.ops]
-    steps = (op for op in ops if isinstance(op, RescalingOp) and op.part_of)
-    compound = {op.location for op in steps if location_name(op.location)}
-    inner: set[Operation] = set()
-    for op in reversed(ops):
-        users = (use.operation for result in op.results for use in result.uses)
-        if op.location in compound and all(
-            user.location == op.location and (_rounds(user) or user in inner) for user in users
-        ):
-            inner.add(op)
-    return inner
 
 
 def _rounds(op: Operation) -> bool:

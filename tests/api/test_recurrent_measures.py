@@ -7,8 +7,8 @@ from tflite_recurrent_cases import Recurrent
 import quantdialect
 
 
-@pytest.mark.parametrize(("steps", "rows"), [(1, 3), (4, 4)])
-def test_an_lstm_has_rows_only_for_what_it_gives_and_keeps(tmp_path, steps, rows):
+@pytest.mark.parametrize(("steps", "cells"), [(1, "/cell"), (4, " #2")])
+def test_the_runtimes_part_inside_an_lstm(tmp_path, steps, cells):
     model = Recurrent(0, np.int8)
     model.lstm(steps=steps, batch=2, cells=20, gain=4)
     calls = model.calls(5)
@@ -16,7 +16,7 @@ def test_an_lstm_has_rows_only_for_what_it_gives_and_keeps(tmp_path, steps, rows
     *layers, result = quantdialect.compare_runtimes(
         model.save(tmp_path / "m.tflite"), calls, "litert"
     )
-    assert len(layers) + 1 == rows
+    assert [layer.differing > 0 for layer in layers if layer.name.endswith(cells)] == [True]
     assert any(layer.parts_here for layer in layers)
     assert result.differing == (ours != theirs).sum() > 0
     assert result.largest == np.abs(ours.astype(int) - theirs).max()
