@@ -6,7 +6,7 @@ from functools import partial
 from typing import cast
 
 import numpy as np
-from xdsl.dialects import tensor
+from xdsl.dialects import arith, cf, tensor
 from xdsl.dialects.builtin import i32
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Operation, SSAValue
@@ -172,7 +172,7 @@ class TermReader:
                 axis = order.index(op.dim.value.data)
                 places = np.arange(shape[axis]).reshape(-1, *[1] * (len(shape) - 1 - axis))
                 self.terms[op.result] = constant(places)
-            elif op is not combine and not (op.results and self.walk.is_constant(op.results[0])):
+            elif op is not combine and not isinstance(op, arith.ConstantOp | cf.AssertOp):
                 self.terms[op.results[0]] = self.read(op)
         if combine is None:
             return self.term(last)
