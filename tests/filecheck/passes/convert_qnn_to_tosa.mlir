@@ -126,9 +126,9 @@ func.func @pools(%x: !x) -> (!y, !y, !y) {
 }
 // CHECK-LABEL: func.func @pools
 // CHECK: %[[ZERO:.*]] = "tosa.const"() <{values = dense<0> : tensor<1xi8>}>
-// CHECK: tosa.depthwise_conv2d %x
+// CHECK-NEXT: %[[SUMS:.*]] = tosa.conv2d %x
 // CHECK: tosa.avg_pool2d %x, %[[ZERO]], %[[ZERO]]
-// CHECK: tosa.rescale
+// CHECK: tosa.rescale %[[SUMS]]
 // CHECK: tosa.max_pool2d %x
 
 // -----

@@ -87,7 +87,7 @@ func.func @loop(%x: tensor<2xi32>) -> tensor<2xi32> {
   %step = arith.constant 1 : index
   %end = arith.constant 3 : index
   // expected-error @below {{'scf.for' cannot be written as TOSA}}
-  %y = scf.for %i = %start to %end step %step iter_args(%v = %x) -> tensor<2xi32> {
+  %y = scf.for %i = %start to %end step %step iter_args(%v = %x) -> (tensor<2xi32>) {
     %next = arith.addi %v, %v : tensor<2xi32>
     scf.yield %next : tensor<2xi32>
   }
