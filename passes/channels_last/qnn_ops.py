@@ -11,13 +11,15 @@ from quantdialect.builder.movement import reshape
 from quantdialect.builder.shapes import DYNAMIC, element_of, shape_of
 from quantdialect.builder.values import defining_op, live_ops
 from quantdialect.builder.windows import spatial_axes
-from quantdialect.dialect import StorageCastOp, qnn
+from quantdialect.dialect import QuantizeCastOp, StorageCastOp, qnn
 from quantdialect.dialect.base import integer_attr, is_set
-from quantdialect.dialect.casts import storage_of
+from quantdialect.dialect.casts import kernel_of, storage_of
 from quantdialect.dialect.qnn.averages import TotalOp
 from quantdialect.dialect.qnn.base import QnnOp, WindowOp, integer_array
 from quantdialect.dialect.qnn.functions import RowOp
 from quantdialect.dialect.qnn.products import ProductOp
+from quantdialect.dialect.qnn.types import grids_of
+from quantdialect.params.rounding import Kernel
 from quantdialect.passes.channels_last.orders import (
     AxisOrder,
     Layouts,
@@ -49,10 +51,16 @@ def window(emit: Emitter, op: WindowOp, layouts: Layouts) -> Permuted | None:
 
 
 def elementwise(emit: Emitter, op: Operation, layouts: Layouts) -> Permuted | None:
-    """Permutes any op whose operands broadcast to its result."""
-    if (found := _permuted_operands(emit, op, layouts)) is None:
+    """Permutes any op whose operands broadcast to its result, unless that changes its bits."""
+    if _rounds_by_place(op) or (found := _permuted_operands(emit, op, layouts)) is None:
         return None
     return rebuilt(emit, op, *found)
+
+
+def _rounds_by_place(op: Operation) -> bool:
+    if isinstance(op, qnn.RequantizeOp) and op.kernel is None:
+        return arithmetic_of(op).rounds_by_place(grids_of(op.input.type), grids_of(op.result.type))
+    return isinstance(op, QuantizeCastOp) and kernel_of(op) == Kernel.RECIPROCAL_IN_EIGHTS
 
 
 def add(emit: Emitter, op: qnn.AddOp, layouts: Layouts) -> Permuted | None:

@@ -106,7 +106,8 @@ def varied(path):
 
 
 @pytest.mark.parametrize(
-    ("runtime", "bits"), [(None, 8), ("tflite-micro", 8), ("litert", 16), ("onnxruntime", 8)]
+    ("runtime", "bits"),
+    [(None, 8), ("tflite-micro", 8), ("litert", 16), ("xnnpack", 8), ("onnxruntime", 8)],
 )
 def test_each_runtimes_constraints(runtime, bits, tmp_path):
     model, samples = varied(tmp_path / "m.onnx"), SAMPLES[:6, :, :, ::4, ::4]
@@ -121,7 +122,7 @@ def test_each_runtimes_constraints(runtime, bits, tmp_path):
     assert not grids.keys() & {"steep", "gate", "side", "max"}
     assert {t.is_signed for t in types.values()} == {runtime != "onnxruntime"}
     assert grids["relu"] == grids["average"] == grids["joined"]
-    assert (grids["swish"] == grids["average"]) == (runtime in ("tflite-micro", "litert"))
+    assert (grids["swish"] == grids["average"]) == (runtime not in (None, "onnxruntime"))
     if runtime == "tflite-micro":
         assert grids["logistic"] == grids["softmax"] == (1 / 256, -128)
         assert grids["tanh"] == (1 / 128, 0)

@@ -58,6 +58,10 @@ class Arithmetic:
         """Emits the code of `x` on the grid `to`. `kernel` names the layer that this step ends."""
         raise _no_kernel("rescaling")
 
+    def rounds_by_place(self, x: Grids, to: Grids) -> bool:
+        """Says whether a plain change of type may round an element by its place in the tensor."""
+        return False
+
     def check_product(self, kernel: str, x: Grids, w: Grids, to: Grids) -> None:
         """Raises ValueError if the layer that `kernel` names does not take these types."""
 

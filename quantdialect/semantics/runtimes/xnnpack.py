@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import f32, i32, i64
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.formulas import FormulaEmitter
-from quantdialect.builder.shapes import Shape
+from quantdialect.builder.shapes import Shape, shape_of
 from quantdialect.dialect.qnn import ConvOp
 from quantdialect.dialect.qnn.types import Grids, SumStorage, grids_of
 from quantdialect.dialect.uniform import UniformType
@@ -148,6 +148,9 @@ class Xnnpack(Runtime):
             return None
         has_rest = to.storage.bits == 16 and count_left_over(shape, 8)
         return Kernel.RECIPROCAL_IN_EIGHTS if has_rest else Kernel.RECIPROCAL
+
+    def rounds_by_place(self, x: Grids, to: Grids) -> bool:
+        return _are_bytes(x, to) and not _takes_requantizing(x, to)
 
     def check_product(self, kernel: str, x: Grids, w: Grids, to: Grids) -> None:
         _REFERENCE.check_product("matmul" if kernel in _OPTIMIZED.values() else kernel, x, w, to)
@@ -301,9 +304,13 @@ class _Softmax(functions.FloatSoftmax):
 def _requantized(emit: FormulaEmitter, x: Codes, to: Target) -> SSAValue:
     if not _are_bytes(x, to):
         return _REFERENCE.requantize(emit, x, to, None)
-    if x.storage.name == to.storage.name and 2**-8 <= (ratio := _ratio(x, to)) <= 128:
-        return _in_256ths(emit, x, ratio, ratio, to)
+    if _takes_requantizing(x, to):
+        return _in_256ths(emit, x, _ratio(x, to), _ratio(x, to), to)
     return _ties_upward(emit, x, to, x.shape, 16)
+
+
+def _takes_requantizing(x: Codes | Grids, to: Target | Grids) -> bool:
+    return x.storage.name == to.storage.name and 2**-8 <= float(_ratio(x, to)) <= 128
 
 
 def _regridded(
@@ -328,11 +335,11 @@ def _end_of_layer(emit: FormulaEmitter, total: Codes, to: Target, kernel: str) -
     if has_offset or (is_wide and total.storage.bits <= 32):
         kernel = _OPTIMIZED.get(kernel, kernel)
     if kernel == "col2im":
-        shape, lanes = total.shape or (), 8 if to.storage.is_signed else 16
-        if to.storage.is_signed:
-            # Its vectors run along the channels.
-            shape = (*[1] * (len(shape) - 1), shape[-1])
-        return _ties_upward(emit, total, to, shape, lanes)
+        if to.storage.name == "u8" or not isinstance(layer, ConvOp):
+            return _ties_upward(emit, total, to, total.shape, 16)
+        sizes = zip(layer.layout, shape_of(layer.result.type), strict=True)
+        channels = tuple(size if axis == "C" else 1 for axis, size in sizes)
+        return _ties_upward(emit, total, to, channels, 8)
     if kernel == "gemm" and not (isinstance(layer, ConvOp) and layer.groups > 1):
         return _ties_upward(emit, total, to)
     if is_wide or kernel == "gemm" or (kernel == "batch_matmul" and is_asymmetric(w)):
@@ -433,7 +440,7 @@ def _saturated(emit: FormulaEmitter, code: SSAValue, to: Target) -> SSAValue:
     return to.saturate(emit, code, to.bounds((low, high)))
 
 
-def _ratio(x: Codes, to: Target) -> np.float32:
+def _ratio(x: Codes | Grids, to: Target | Grids) -> np.float32:
     return np.float32(x.scale.item()) / np.float32(to.scale.item())
 
 
@@ -441,7 +448,7 @@ def _grid(to: Target) -> tuple[str, float, int]:
     return to.storage.name, single(to.scale).item(), to.zero_point.item()
 
 
-def _are_bytes(*sides: Codes | Target) -> bool:
+def _are_bytes(*sides: Codes | Target | Grids) -> bool:
     """Whether each side has what the delegate needs: 8 bits, with one scale and zero point."""
     return all(s.storage.bits == 8 and s.scale.size == s.zero_point.size == 1 for s in sides)
 

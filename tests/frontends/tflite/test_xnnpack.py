@@ -10,6 +10,7 @@ from tflite_cases import FAMILIES, Cases
 from tflite_models import Tensor, constant, pack
 
 import quantdialect
+from quantdialect.passes import ConvertQnnToChannelsLastPass
 
 from effort import ROUNDS
 from support import DATA
@@ -249,15 +250,53 @@ def one_of_each_lowering():
     return model
 
 
+@pytest.mark.long
 def test_the_same_on_iree():
     pytest.importorskip("iree.compiler")
     check(one_of_each_lowering(), "iree")
+
+
+def test_the_float_steps_on_iree():
+    pytest.importorskip("iree.compiler")
+    layers_at_ties(model := Cases(0, np.int8), ["CONV_2D"])
+    FAMILIES["softmax"](model)
+    check(model, "iree")
 
 
 def test_the_same_in_c(tmp_path):
     model, build = one_of_each_lowering(), Build(tmp_path)
     build.add(imported(model), [model.arguments], runtime="xnnpack")
     compare(model, build.run()[0][0])
+
+
+def test_channels_last_keeps_the_places_that_rounding_goes_by():
+    codes, unsigned, wide = (
+        f"tensor<1x3x3x3x!quant.uniform<{grid}>>"
+        for grid in ("i8:f32, 0.25", "u8:f32, 1.0:128", "i16:f32, 0.5")
+    )
+    module = quantdialect.parse(f"""func.func @main(%x: {codes}) -> ({unsigned}, {wide}) {{
+      %0 = qnn.max_pool %x {{layout = "NCHW", window = array<i64: 1, 1>}} : ({codes}) -> {codes}
+      %1 = qnn.requantize %0 {{runtime = "xnnpack"}} : ({codes}) -> {unsigned}
+      %2 = quant.dcast %0 : {codes} to tensor<1x3x3x3xf32>
+      %3 = quant.qcast %2 {{kernel = "reciprocal-in-eights"}} : tensor<1x3x3x3xf32> to {wide}
+      return %1, %3 : {unsigned}, {wide}
+    }}""")
+    inputs = [[np.full([1, 3, 3, 3], tie, np.int8)] for tie in (-2, 1)]
+    before = [*map(quantdialect.Program(module).run, inputs)]
+    assert min(np.ptp(before[0][0]), np.ptp(before[1][1])) == 1
+    ConvertQnnToChannelsLastPass().apply(quantdialect.make_context(), module)
+    assert "NCHW" not in quantdialect.print_module(module)
+    np.testing.assert_equal([*map(quantdialect.Program(module).run, inputs)], before)
+
+
+def test_rounding_by_place_needs_a_static_shape():
+    real, codes = "tensor<?x3xf32>", "tensor<?x3x!quant.uniform<i16:f32, 0.5>>"
+    module = quantdialect.parse(f"""func.func @main(%x: {real}) -> {codes} {{
+      %0 = quant.qcast %x : {real} to {codes}
+      return %0 : {codes}
+    }}""")
+    with pytest.raises(quantdialect.QuantError, match=r"needs a static shape.*--approximate"):
+        quantdialect.Program(module, runtime="xnnpack")
 
 
 def test_a_recorded_model_and_its_saved_ir():
