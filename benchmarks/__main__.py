@@ -10,7 +10,16 @@ from matplotlib.figure import Figure
 
 from benchmarks.measure import Row
 
-SUITES = ("models", "engine", "casts", "numpy_engine", "compiling", "microcontroller", "c_memory")
+SUITES = (
+    "models",
+    "engine",
+    "casts",
+    "numpy_engine",
+    "compiling",
+    "microcontroller",
+    "cortex_m",
+    "c_memory",
+)
 CHARTED_SUITES = ("models", "casts", "compiling")
 CHARTED_PEERS = {
     "ONNX Runtime": "o",

@@ -72,7 +72,8 @@ class TileGraph(QuantizedGraph):
         kind = self.pick("per channel", "per channel", "per tensor", "unsigned", "odd scales")
         dtype = np.uint8 if kind == "unsigned" and x.dtype != np.int16 else np.int8
         codes = self.codes(shape, dtype)
-        codes[self.rng.integers(count)] = self.pick(np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if count > 1:
+            codes[self.rng.integers(count)] = self.pick(np.iinfo(dtype).min, np.iinfo(dtype).max)
         sizes = () if kind == "per tensor" else self.pick((), count) if dtype == np.uint8 else count
         scales = self.rng.uniform(0.5, 2, sizes) / 128 / math.sqrt(depth)
         if kind == "odd scales":

@@ -174,7 +174,17 @@ def _rescaling_in(node: Expr) -> _Rescaling | None:
     if len(numbers := [each for each in tables if each is not None]) < len(tables):
         return None
     address = loads[0].address if loads else literal(0)
-    return _split(integers.promoted(x, INT32), address, span(node), *np.broadcast_arrays(*numbers))
+    x, (factors, shifts, *biases) = integers.promoted(x, INT32), np.broadcast_arrays(*numbers)
+    if found := _split(x, address, span(node), factors, shifts, *biases):
+        return found
+    # A short shift grows with a small `x`.
+    more = 32 - int(shifts.min())
+    if not 0 < more < 31 or not lies_within(span(x), integers.bounds_of(32 - more)):
+        return None
+    if any(np.abs(each).max() >> (62 - more) for each in biases):
+        return None
+    x, biases = integers.multiply(32, x, literal(1 << more)), [each << more for each in biases]
+    return _split(x, address, span(node), factors, shifts + more, *biases)
 
 
 def _split(

@@ -111,12 +111,12 @@ static inline int32_t floored_high(int32_t a, int32_t b, int32_t addend) {
 """
 
 _ARM_HELPERS = r"""
-static inline int32_t rounded_high(int32_t a, int32_t b, int32_t addend) {
+INLINE int32_t rounded_high(int32_t a, int32_t b, int32_t addend) {
   __asm__("smmlar %0, %1, %2, %3" : "=r"(a) : "r"(a), "r"(b), "r"(addend));
   return a;
 }
 
-static inline int32_t floored_high(int32_t a, int32_t b, int32_t addend) {
+INLINE int32_t floored_high(int32_t a, int32_t b, int32_t addend) {
   __asm__("smmla %0, %1, %2, %3" : "=r"(a) : "r"(a), "r"(b), "r"(addend));
   return a;
 }
@@ -139,7 +139,7 @@ static inline int32_t floored_high(int32_t a, int32_t b, int32_t addend) {
 #define SMLAD(sum, a, b) __asm__ volatile("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(a), "r"(b))
 """ + "".join(
     f"""
-static inline int32_t {name}(int32_t bytes) {{
+INLINE int32_t {name}(int32_t bytes) {{
   __asm__("{instruction} %0, %1{rotation}" : "=r"(bytes) : "r"(bytes));
   return bytes;
 }}
@@ -149,7 +149,7 @@ static inline int32_t {name}(int32_t bytes) {{
 )
 
 _HELIUM_HELPERS = """
-static inline int32x4_t four_lanes(int32_t a, int32_t b, int32_t c, int32_t d) {
+INLINE int32x4_t four_lanes(int32_t a, int32_t b, int32_t c, int32_t d) {
   const int32x4_t lanes = {a, b, c, d};
   return lanes;
 }
@@ -161,6 +161,8 @@ def _arm_preamble(feature: str, needs: str) -> str:
 #if !defined(__GNUC__) || !defined(__thumb2__) || defined(__ARM_BIG_ENDIAN) || !({feature})
 #error "This file needs GCC or Clang, and a little-endian core with {needs}."
 #endif
+
+#define INLINE static inline __attribute__((always_inline))
 
 typedef int32_t __attribute__((may_alias, aligned(1))) any_word;
 typedef int32_t __attribute__((may_alias)) aligned_word;
@@ -238,7 +240,7 @@ _HELIUM = DotStep(
     moves={16: _vector_move("s8"), 8: _vector_move("s16"), 4: _vector_move("s32")},
 )
 
-PORTABLE = Core((_SCALAR,), 4, _PORTABLE_PREAMBLE, _PORTABLE_HELPERS)
+PORTABLE = Core((_SCALAR,), 6, _PORTABLE_PREAMBLE, _PORTABLE_HELPERS)
 DSP = Core(
     (_DSP_ON_HALVES, _DSP_ON_BYTES),
     6,
@@ -248,7 +250,7 @@ DSP = Core(
 )
 HELIUM = Core(
     (_HELIUM, _DSP_ON_HALVES),
-    3,
+    5,
     _arm_preamble("defined(__ARM_FEATURE_MVE)", "Helium, which -mfloat-abi=soft turns off")
     + """
 #define KEEP_VECTOR(x) __asm__ volatile("" : "+w"(x))

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from quantdialect.backends.c.expressions import Counter, Expr, nodes_of
+from quantdialect.backends.c.expressions import Counter, Expr, nodes, nodes_of
 from quantdialect.backends.c.indices import terms_of
 from quantdialect.backends.c.memory import Buffer, Load
 from quantdialect.backends.c.tiles.planning import TiledNest
+from quantdialect.backends.c.tiles.sliding import SlidingKernel
 from quantdialect.support.arrays import Array
 
 
@@ -20,7 +21,7 @@ def head_start(layer: TiledNest, source: Buffer) -> int | None:
     and within those few they read and write in any order.
     """
     product = layer.kernel.product
-    places, together = product.places, 1 if product.pool else layer.kernel.pixels
+    places, kernel = product.places, layer.kernel
     if list(layer.loops[: len(places)]) != places:
         return None
     last_written = _extreme(layer.address, places, is_highest=True)
@@ -29,8 +30,23 @@ def head_start(layer: TiledNest, source: Buffer) -> int | None:
     first_read = np.min(firsts, axis=0).clip(0) * source.dtype.itemsize
     still_needed = np.minimum.accumulate(first_read[::-1])[::-1]
     written = (np.maximum.accumulate(last_written) + 1) * layer.target.dtype.itemsize
-    ahead = np.minimum(np.arange(written.size) + together - 1, written.size - 1)
-    return int((written[ahead] - still_needed).max())
+    run = places[-1].extent if places and isinstance(kernel, SlidingKernel) else written.size
+    starts = np.flatnonzero(
+        np.arange(written.size) % run % (1 if product.pool else kernel.pixels) == 0
+    )
+    ends = np.append(starts[1:], written.size)
+    if not _is_gathered(layer, source):
+        return int((written[ends - 1] - still_needed[starts]).max())
+    return int((written[ends - 1] - np.append(still_needed, source.bytes)[ends]).max())
+
+
+def _is_gathered(layer: TiledNest, source: Buffer) -> bool:
+    """Whether each tile has read all that it needs of `source` before it stores anything."""
+    kernel, total = layer.kernel, layer.kernel.product.total
+    if kernel.core.is_portable or kernel.scratch is None or kernel.product.groups:
+        return False
+    others = nodes([layer.value, layer.address, *total.starts], {total})
+    return not any(isinstance(node, Load) and node.memory is source for node in others)
 
 
 def _extreme(address: Expr, places: Sequence[Counter], is_highest: bool) -> Array:

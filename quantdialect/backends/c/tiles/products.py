@@ -87,12 +87,14 @@ def factors_of(reduction: Reduction) -> tuple[Expr, Expr] | None:
     """The input and the weight, if it sums their products in 32 bits that cannot wrap."""
     if len(reduction.running) != 1 or reduction.dtype != INT32:
         return None
+    if nodes_of(Reduction, *reduction.operands):
+        return None
     term = added_term(reduction.steps[0], reduction.running[0])
-    if term is None or uncast(term).template != "{0} * {1}" or nodes_of(Reduction, term):
+    if term is None or uncast(term).template != "{0} * {1}":
         return None
     weight, x = sorted(map(uncast, uncast(term).operands), key=lambda x: bool(buffers_in(x)))
     is_product = buffers_in(x) and not buffers_in(weight) and weight.free >= set(reduction.loops)
-    return (x, weight) if is_product and not buffers_in(reduction.starts[0]) else None
+    return (x, weight) if is_product else None
 
 
 def is_pool_of(pool: Reduction, total: Reduction) -> bool:

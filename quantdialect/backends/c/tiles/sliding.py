@@ -1,5 +1,6 @@
 """
-Tiles of pixels in a row, for sums whose channels share no window, as in a depthwise convolution.
+Tiles of pixels in a row: for sums whose channels share no window, as in a depthwise convolution,
+and for numbers that no dot step takes.
 
 Inputs are read in place. A row of taps is written out, so that neighbours share their loads, and so
 that the tiles at both ends know their padding beforehand.

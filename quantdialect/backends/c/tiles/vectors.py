@@ -137,7 +137,7 @@ def _applied(node: Expr, operands: Sequence[Expr]) -> Expr | None:
         # The type holds a predicate's 16 bits.
         sides = tuple(map(broadcast, operands))
         return shared(_Predicate(_PREDICATES[template], sides, INT32, 0, 0xFFFF))
-    if is_cast(node):
+    if is_cast(node) or template == "{0}":
         return _converted(node, first)
     if isinstance(node, LinearExpr):
         total: Expr = literal(node.offset)
