@@ -28,6 +28,7 @@ from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.params import Storage
 from quantdialect.params.floats import all_normal
 from quantdialect.passes.calibration.activations import activation_types, bits_of, grid_source
+from quantdialect.passes.calibration.embeddings import Embedding, embeddings_of
 from quantdialect.passes.calibration.layers import Layer, layers_of
 from quantdialect.passes.calibration.recording import FLOATS, INPUT_MEANS, QUANTIZED_INPUT_MEANS
 from quantdialect.passes.calibration.scheme import Scheme
@@ -36,6 +37,7 @@ from quantdialect.rewriting.casts import cast_pair
 from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import blame
 from quantdialect.support.elements import dtype_of
+from quantdialect.support.runtime_registry import ONNXRUNTIME
 
 _LARGEST_BIAS = 2**30
 """The largest code of a bias, which leaves half of an i32 for the sum of products."""
@@ -58,6 +60,9 @@ def convert(function: func.FuncOp, scheme: Scheme) -> dict[Operation, Operation]
             with blame(layer.loop.op, "cannot be quantized"):
                 dcast = _convert_layer(layer, source and types[source], scheme)
             made[stats if isinstance(stats, StatisticsOp) else layer.loop.op] = dcast
+    if scheme.runtime == ONNXRUNTIME:
+        for embedding in embeddings_of(flow):
+            _convert_embedding(embedding)
     _requantize_results(flow, types)
     for stats, type in types.items():
         emit = Emitter.before(stats)
@@ -119,6 +124,13 @@ def _convert_layer(layer: Layer, input: UniformQuantizedType | None, scheme: Sch
     if bias is not None:
         _set_bias(layer, bias, weights, input_scale)
     return dcast
+
+
+def _convert_embedding(embedding: Embedding) -> None:
+    gather, table, weights = embedding
+    dcast = _dequantized(Emitter.before(gather), weights.codes, weights.type)
+    table.replace_uses_with_if(dcast.result, lambda use: gather.is_ancestor(use.operation))
+    erase_unused([table])
 
 
 def _means(stats: Operation | None, name: str) -> Array | None:

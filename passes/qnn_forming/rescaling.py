@@ -296,12 +296,18 @@ def _is_unchanged(term: ScaledTensor, target: Target) -> bool:
     )
 
 
-def _kernel_of(product: ProductOp | None, linear: AffineSum) -> str | None:
+def kernel_of_product(product: ProductOp) -> str:
+    """Tells the `kernel` of the `qnn.requantize` that ends a product."""
     if isinstance(product, qnn.ConvOp):
         return "conv" if product.input_dilations is None else "transpose_conv"
-    if isinstance(product, qnn.MatmulOp):
-        is_layer = len(shape_of(product.rhs.type)) == 2 and read_codes(product.rhs) is not None
-        return "matmul" if is_layer else "batch_matmul"
+    weights = product.operands[1]
+    is_layer = len(shape_of(weights.type)) == 2 and read_codes(weights) is not None
+    return "matmul" if is_layer else "batch_matmul"
+
+
+def _kernel_of(product: ProductOp | None, linear: AffineSum) -> str | None:
+    if product is not None:
+        return kernel_of_product(product)
     return "relu" if linear.is_clamped else None
 
 

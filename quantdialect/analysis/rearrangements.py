@@ -245,8 +245,10 @@ def _reshaped_sizes(op: Operation) -> tuple[Extent, ...]:
 
 def _inserted(op: tensor.InsertSliceOp) -> list[Rearrangement]:
     """An insertion into one repeated number spreads its source, and then pads it."""
-    if len(op.operands) > 2 or not is_static(op.dest.type) or splat_of(op.dest) is None:
+    if splat_of(op.dest) is None:
         raise Unwritable("it overwrites a part of a tensor")
+    if len(op.operands) > 2 or not is_static(op.dest.type):
+        raise Unwritable("it needs static sizes, which --shape gives")
     sizes, starts = op.static_sizes.get_values(), op.static_offsets.get_values()
     strides = _strides(op.static_strides.get_values())
     steps: list[Rearrangement] = [] if sizes == shape_of(op.source.type) else [Reshape(sizes)]

@@ -14,6 +14,7 @@ from quantdialect.execution.reading import Path
 from quantdialect.execution.shapes import refine_shapes
 from quantdialect.exporters.binding import bind_to_format
 from quantdialect.exporters.formats import ExportFormat
+from quantdialect.exporters.names import keeping_layer_names
 from quantdialect.frontends.formats import model_format
 from quantdialect.semantics.runtimes import runtime_named
 
@@ -29,7 +30,8 @@ def exported(source: ModuleOp | Path, format: ExportFormat, options: Options) ->
 
     def form(runtime: str, approximate: bool) -> None:
         entry.options = replace(options, runtime=runtime, approximate=approximate)
-        entry.form()
+        with keeping_layer_names(function):
+            entry.form()
         refine_shapes(function)
 
     runtime = bind_to_format(entry.module, format, options.runtime, options.approximate, form)

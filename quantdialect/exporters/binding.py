@@ -6,13 +6,15 @@ from collections.abc import Callable
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
-from quantdialect.builder.values import all_ops
+from quantdialect.analysis.walk import stored
+from quantdialect.builder.values import all_ops, defining_op
 from quantdialect.dialect.binding import OWN, Binding, mark_arithmetic, marked_arithmetic
-from quantdialect.dialect.qnn import WeightedSumOp
+from quantdialect.dialect.qnn import RequantizeOp, WeightedSumOp
 from quantdialect.dialect.qnn.base import RescalingOp
+from quantdialect.dialect.qnn.products import ProductOp
 from quantdialect.exporters.formats import ExportFormat
 from quantdialect.params.rounding import Kernel
-from quantdialect.passes.qnn_forming.rescaling import lowering_problem
+from quantdialect.passes.qnn_forming.rescaling import kernel_of_product, lowering_problem
 from quantdialect.support.diagnostics import QuantWarning, op_error, warn
 
 _ACCEPTS = "--approximate (approximate=True) writes it with the nearest kernels"
@@ -29,12 +31,12 @@ def bind_to_format(
     Chooses one of the format's runtimes, and has the module formed by `form(runtime, approximate)`.
     `asked` is the runtime that the user named.
     """
-    stored = Binding.of(module)
+    binding = Binding.of(module)
     named = {op: name for op in all_ops(module) if (name := _arithmetic_of(op))}
-    candidates = [asked, stored.runtime, *named.values()]
+    candidates = [asked, binding.runtime, *named.values()]
     runtime = next((name for name in candidates if name in format.runtimes), format.runtimes[0])
     # The user's choice stands above the module's, but not above arithmetic that is there already.
-    claims: dict[Operation, str | None] = {**named, module: asked or stored.runtime}
+    claims: dict[Operation, str | None] = {**named, module: asked or binding.runtime}
     foreign = [(op, name) for op, name in claims.items() if name not in (None, *format.runtimes)]
     if foreign:
         op, name = foreign[0]
@@ -46,9 +48,9 @@ def bind_to_format(
             warnings.simplefilter("ignore", QuantWarning)
             form(runtime, True)
         return runtime
-    if not stored.fixed_by and (op := _adopt_own_arithmetic(module, runtime)):
+    if not binding.fixed_by and (op := _adopt_own_arithmetic(module, runtime)):
         warn(op, f"and the other ops that name no runtime get the arithmetic of {runtime}")
-    form(runtime, approximate or (stored.approximate and asked is None))
+    form(runtime, approximate or (binding.approximate and asked is None))
     for op in all_ops(module):
         is_bound = isinstance(op, RescalingOp) and op.runtime == runtime
         if is_bound and (problem := _problem(op, runtime)):
@@ -68,7 +70,12 @@ def _adopt_own_arithmetic(module: ModuleOp, runtime: str) -> Operation | None:
     for op in all_ops(module):
         if marked_arithmetic(op) == OWN and op.name.startswith("qnn."):
             mark_arithmetic(op, runtime)
-        elif isinstance(op, RescalingOp) and not _arithmetic_of(op) and not _problem(op, runtime):
+        if not isinstance(op, RescalingOp) or _arithmetic_of(op):
+            continue
+        product = defining_op(stored(op.operands[0]))
+        if isinstance(op, RequantizeOp) and op.kernel is None and isinstance(product, ProductOp):
+            op.kernel_attr = StringAttr(kernel_of_product(product))
+        if not _problem(op, runtime):
             op.runtime_attr, op.double_rounding = StringAttr(runtime), None
             first = first or op
     return first

@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from xdsl.dialects import arith
+from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Operation
 
 from quantdialect.analysis.walk import Unwritable
+from quantdialect.builder.scalars import is_division
 from quantdialect.builder.shapes import element_of
 from quantdialect.exporters.steps import BOOL, StepBuilder, Wire, constant
 from quantdialect.support.arrays import DType
@@ -93,6 +95,9 @@ def _sign_of(op: Operation) -> bool | None:
         return {"s": True, "u": False}.get(
             arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data][0]
         )
+    if is_division(op) and isinstance(op.results[0].type, IndexType):
+        # Sizes are not negative, and formats have few operators for 64 unsigned bits.
+        return True
     if name.endswith(("ui", "uitofp")):
         return False
     return True if name.endswith(("si", "sitofp", "index_cast")) else None

@@ -59,7 +59,7 @@ Length = int | Wire
 
 @dataclass(eq=False)
 class Step:
-    """One operator. docs/developing.md lists the kinds and their options."""
+    """One operator. docs/export.md lists the kinds."""
 
     kind: str
     inputs: tuple[Wire, ...]

@@ -125,8 +125,8 @@ def test_neither_file_is_written_without_the_other(blocked, tmp_path):
 
 
 def test_other_suffixes_are_refused(tmp_path):
-    outcome = compile_command("-", "-o", tmp_path / "net.onnx", stdin=HOSTILE)
-    assert "must end in .c or .vmfb" in outcome.err
+    outcome = compile_command("-", "-o", tmp_path / "net.pt", stdin=HOSTILE)
+    assert "must end in .c, .vmfb" in outcome.err
 
 
 def test_stock_iree_runs_the_module(tmp_path):

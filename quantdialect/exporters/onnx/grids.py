@@ -102,7 +102,7 @@ def spelled_out(writer: NodeWriter, codes: Wire, order: Order, to: DType = F32) 
 
 
 def scaled(
-    writer: NodeWriter, codes: str, dtype: DType, scale: Array | None, zero_point: Array, to: DType
+    writer: NodeWriter, codes: str, dtype: DType, scale: Array, zero_point: Array, to: DType
 ) -> str:
     """Emits `(codes - zero_point) * scale`, with tables that broadcast."""
     if zero_point.any():
@@ -111,8 +111,7 @@ def scaled(
         held = writer.constant(_squeezed(zero_point).astype(dtype if is_small else exact))
         offset = writer.cast(held, dtype if is_small else exact, exact)
         codes, dtype = writer.node("Sub", writer.cast(codes, dtype, exact), offset), exact
-    steps = writer.cast(codes, dtype, to)
-    return steps if scale is None else writer.node("Mul", steps, _squeezed(scale).astype(to))
+    return writer.node("Mul", writer.cast(codes, dtype, to), _squeezed(scale).astype(to))
 
 
 def _squeezed(table: Array) -> Array:

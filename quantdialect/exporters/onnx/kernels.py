@@ -27,6 +27,7 @@ from quantdialect.exporters.onnx.grids import (
 from quantdialect.exporters.onnx.movement import shape_of_result
 from quantdialect.exporters.onnx.nodes import (
     F32,
+    I8,
     I32,
     U8,
     Held,
@@ -42,16 +43,18 @@ from quantdialect.exporters.onnx.windows import (
     window_attributes,
 )
 from quantdialect.exporters.steps import Step, Wire, constant
-from quantdialect.params.functions import Function
+from quantdialect.params.functions import PARTIAL_FUNCTIONS, Function
 from quantdialect.semantics.runtimes.onnxruntime import OnnxRuntime
 from quantdialect.support.arrays import DType
 from quantdialect.support.runtime_registry import ONNXRUNTIME
 
 _FUNCTIONS = {
+    **{each: each.title() for each in ("tanh", "abs", "elu", "exp", "gelu", "log", "sqrt")},
     Function.LOGISTIC: "Sigmoid",
-    Function.TANH: "Tanh",
     Function.HARD_SWISH: "HardSwish",
     Function.LEAKY_RELU: "LeakyRelu",
+    Function.GELU_TANH: "Gelu",
+    Function.RSQRT: "Sqrt",
 }
 
 
@@ -72,10 +75,14 @@ def _ended(writer: NodeWriter, step: Step, real: str, order: Order) -> Held:
 def _ended_with_its_sign(writer: NodeWriter, step: Step, real: str, order: Order) -> Held:
     y = step.result
     codes = quantized(writer, real, y, order, _rounding_op(step).clamp, _sign_for_ties(step, y))
-    # Between a QuantizeLinear and a DequantizeLinear, the session would itself make them uint8.
+    return _as_held(writer, y, codes)
+
+
+def _as_held(writer: NodeWriter, y: Wire, codes: Held) -> Held:
+    """Makes int8 codes uint8, or else the session would, and so break up the groups around them."""
     if codes.dtype == held_type(y) or not writer.graph.readers[y]:
         return codes
-    return Held(writer.flipped(codes.name, codes.dtype, U8), U8, order)
+    return Held(writer.flipped(codes.name, codes.dtype, U8), U8, codes.order)
 
 
 def _binary(kind: str, writer: NodeWriter, step: Step) -> Held:
@@ -94,6 +101,14 @@ def _binary(kind: str, writer: NodeWriter, step: Step) -> Held:
         sizes = writer.node("Shape", writer.read(b, order, _sign_for_ties(step, b)))
         shape = sizes if DYNAMIC in y.shape else writer.lengths([y.shape[n] for n in order])
         codes = writer.node("Expand", codes, shape)
+    is_bound = _rounding_op(step).runtime == ONNXRUNTIME
+    if is_bound and dtype == I8 and any(x.values is not None for x in (a, b)):
+        # `x64quantprecision` makes a dequantized constant uint8, which no kernel takes with int8.
+        grids = [cast_operands(x, order, I8, None)[:2] for x in (a, b, y)]
+        inputs = codes, *grids[0], writer.read(b, order), *grids[1], *grids[2]
+        return _as_held(
+            writer, y, Held(writer.node(f"com.microsoft.QLinear{kind}", *inputs), I8, order)
+        )
     real = kernel(writer, kind, codes, dequantizer(writer, a, dtype), other)
     return _ended_with_its_sign(writer, step, real, order)
 
@@ -115,10 +130,37 @@ def _activation(writer: NodeWriter, step: Step) -> Held:
     op, (x,) = step.op, step.inputs
     assert isinstance(op, qnn.ActivationOp)
     order, (function, alpha) = writer.held(x).order, op.activation
-    attributes = {"alpha": alpha} if function == Function.LEAKY_RELU else {}
-    codes = writer.read(x, order, held_type(x))
-    real = kernel(writer, _FUNCTIONS[function], codes, dequantizer(writer, x), **attributes)
+    attributes = {
+        Function.LEAKY_RELU: {"alpha": alpha},
+        Function.GELU_TANH: {"approximate": "tanh"},
+    }.get(function, {})
+    if function in PARTIAL_FUNCTIONS:
+        real = writer.node(_FUNCTIONS[function], writer.node("Relu", dequantized(writer, x, order)))
+        real = writer.node("Reciprocal", real) if function == Function.RSQRT else real
+    else:
+        codes = writer.read(x, order, held_type(x))
+        real = kernel(writer, _FUNCTIONS[function], codes, dequantizer(writer, x), **attributes)
     return _ended(writer, step, real, order)
+
+
+def _squared_difference(writer: NodeWriter, step: Step) -> Held:
+    order = writer.common_order(step.inputs, step.result.rank)
+    difference = writer.node("Sub", *(dequantized(writer, x, order) for x in step.inputs))
+    return _ended(writer, step, writer.node("Mul", difference, difference), order)
+
+
+def _along_rows(kind: str, writer: NodeWriter, step: Step) -> Held:
+    op, (x,) = step.op, step.inputs
+    assert isinstance(op, qnn.LogSoftmaxOp | qnn.L2NormalizeOp)
+    return _ended(writer, step, writer.node(kind, dequantized(writer, x), axis=op.axis), plain(x))
+
+
+def _total(kind: str, writer: NodeWriter, step: Step) -> Held:
+    op, (x,) = step.op, step.inputs
+    assert isinstance(op, qnn.MeanOp | qnn.SumOp)
+    inputs = dequantized(writer, x), writer.lengths(op.axes)
+    real = writer.node(kind, *inputs, keepdims=int(is_set(op.keep_axes)), noop_with_empty_axes=1)
+    return _ended(writer, step, real, plain(step.result))
 
 
 def _prelu(writer: NodeWriter, step: Step) -> Held:
@@ -202,10 +244,7 @@ def _mean(writer: NodeWriter, step: Step) -> Held:
     axes, keeps, dtype = sorted(op.axes), is_set(op.keep_axes), held_type(x)
     kept = [axis for axis in plain(x) if axis not in axes]
     if not all(isinstance(wire.quantized, UniformQuantizedType) for wire in (x, y)):
-        inputs = dequantized(writer, x), writer.lengths(axes)
-        return _ended(
-            writer, step, writer.node("ReduceMean", *inputs, keepdims=int(keeps)), plain(y)
-        )
+        return _total("ReduceMean", writer, step)
     # Only GlobalAveragePool has a kernel.
     codes, is_image = writer.read(x, (*kept, *axes), dtype), len(kept) == 2 and bool(axes)
     if not is_image:
@@ -236,6 +275,11 @@ WRITERS: dict[str, StepWriter] = {
     qnn.AddOp.name: partial(_binary, "Add"),
     qnn.SubOp.name: partial(_binary, "Sub"),
     qnn.MulOp.name: partial(_binary, "Mul"),
+    qnn.DivOp.name: partial(_binary, "Div"),
+    qnn.SquaredDifferenceOp.name: _squared_difference,
+    qnn.SumOp.name: partial(_total, "ReduceSum"),
+    qnn.LogSoftmaxOp.name: partial(_along_rows, "LogSoftmax"),
+    qnn.L2NormalizeOp.name: partial(_along_rows, "LpNormalization"),
     qnn.WeightedSumOp.name: _weighted_sum,
     qnn.ActivationOp.name: _activation,
     qnn.PreluOp.name: _prelu,

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from quantdialect.builder.shapes import DYNAMIC
-from quantdialect.dialect import DequantizeCastOp, UniformQuantizedSubChannelType, qnn
-from quantdialect.exporters.onnx.grids import scaled
+from quantdialect.dialect import DequantizeCastOp, qnn
+from quantdialect.exporters.onnx.grids import check_is_integer
 from quantdialect.exporters.onnx.nodes import (
     F32,
     I32,
@@ -18,7 +18,7 @@ from quantdialect.exporters.onnx.nodes import (
     plain,
 )
 from quantdialect.exporters.steps import INDEX, Length, Step, Wire
-from quantdialect.support.arrays import DType
+from quantdialect.support.arrays import Array, DType
 
 
 def reshaped(writer: NodeWriter, x: Wire, dtype: DType, sizes: Sequence[Length]) -> str:
@@ -115,14 +115,21 @@ def _rows_of_table(writer: NodeWriter, x: Wire, places: str, axis: int) -> str |
     cast = x.made_by(DequantizeCastOp.name)
     if cast is None or axis != 0 or x.dtype != F32 or (codes := cast.inputs[0]).values is None:
         return None
+    check_is_integer(codes)
     _, scale, zero_point = codes.grids
-    if isinstance(codes.quantized, UniformQuantizedSubChannelType) or len(zero_point) > 1:
+    if codes.dtype.itemsize > 2 or any(1 < len(t) < t.size for t in (scale, zero_point)):
         return None
-    rows = writer.node("Gather", writer.read(codes), places)
-    if len(scale) == 1:
-        return scaled(writer, rows, codes.dtype, scale, zero_point, F32)
-    steps = scaled(writer, rows, codes.dtype, None, zero_point, F32)
-    return writer.node("Mul", steps, writer.node("Gather", scale.astype(F32), places))
+    if not np.array_equal(zero_point.astype(codes.dtype), zero_point):
+        return None
+
+    def rows(table: Array) -> str:
+        return writer.node("Gather", table, places) if len(table) > 1 else writer.constant(table[0])
+
+    steps = writer.cast(writer.node("Gather", writer.read(codes), places), codes.dtype, F32)
+    if zero_point.any():
+        zeros = writer.cast(rows(zero_point.astype(codes.dtype)), codes.dtype, F32)
+        steps = writer.node("Sub", steps, zeros)
+    return writer.node("Mul", steps, rows(scale.astype(F32)))
 
 
 def _gather_in_batches(writer: NodeWriter, step: Step, places: str) -> Held:

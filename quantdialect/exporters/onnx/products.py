@@ -4,12 +4,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from xdsl.dialects.builtin import f32
 
 from quantdialect.analysis.walk import Unwritable
 from quantdialect.builder.shapes import DYNAMIC
 from quantdialect.builder.windows import spatial_axes
 from quantdialect.dialect import UniformQuantizedType, qnn
 from quantdialect.dialect.base import is_set
+from quantdialect.dialect.qnn.products import ProductOp
+from quantdialect.dialect.uniform import uniform_type
 from quantdialect.exporters.onnx.grids import (
     cast_operands,
     dequantized,
@@ -33,6 +36,7 @@ from quantdialect.exporters.onnx.nodes import (
 )
 from quantdialect.exporters.onnx.windows import channels_first, plain_window, window_attributes
 from quantdialect.exporters.steps import Step, Wire, constant
+from quantdialect.params import Storage
 from quantdialect.support.arrays import Array, DType
 from quantdialect.support.elements import compact
 from quantdialect.support.runtime_registry import ONNXRUNTIME
@@ -59,10 +63,14 @@ def _scales(step: Step, channel_axis: int) -> _Scales | None:
 
 
 def _weights(writer: NodeWriter, w: Wire, order: Order, scale: Array, axis: int) -> str:
-    """Constants keep their sign, so that int8 weights meet uint8 activations."""
     shape = [scale.size if each == order[axis] else 1 for each in range(w.rank)]
-    dtype = held_type(w) if w.values is None else w.dtype
-    return dequantized(writer, w, order, dtype, scale.reshape(shape))
+    return dequantized(writer, w, order, _weights_type(writer, w), scale.reshape(shape))
+
+
+def _weights_type(writer: NodeWriter, w: Wire) -> DType:
+    """Int8 weights have the fastest kernels, but only uint8 ones can be shared between layers."""
+    is_own = w.values is not None and len(writer.graph.readers.get(w, ())) < 2
+    return w.dtype if is_own else held_type(w)
 
 
 def _bias(writer: NodeWriter, step: Step, scales: _Scales, channels: int) -> str | None:
@@ -88,7 +96,26 @@ def _has_kernel(step: Step) -> bool:
     return is_narrow and isinstance(step.result.quantized, UniformQuantizedType)
 
 
+def _with_narrow_weights(step: Step) -> Step:
+    """Gives 8 bits back to constant weights from which a frontend has subtracted a zero point."""
+    op, (x, w, *bias) = step.op, step.inputs
+    assert isinstance(op, ProductOp)
+    if w.values is None or w.dtype.itemsize == 1 or w.grids.zero_point.any() or not w.values.size:
+        return step
+    for axes in (None, op.summed_axes(1))[: 1 + (w.rank == 2)]:
+        zero_point = -w.values.min(axes, keepdims=True, initial=0).astype(np.int64)
+        codes, scale = w.values + zero_point, w.grids.scale
+        scale, zero_point = np.broadcast_arrays(scale, zero_point)
+        along = [axis for axis, size in enumerate(scale.shape) if size > 1]
+        if max(codes.max(), zero_point.max()) <= 255 and len(along) < 2:
+            tables = scale.ravel(), zero_point.ravel()
+            type = uniform_type(Storage.unsigned(8), f32, *tables, along[0] if along else None)
+            return replace(step, inputs=(x, Wire(U8, w.shape, type, codes.astype(U8)), *bias))
+    return step
+
+
 def _conv(writer: NodeWriter, step: Step) -> Held:
+    step = _with_narrow_weights(step)
     op, (x, w, *_), y = step.op, step.inputs, step.result
     assert isinstance(op, qnn.ConvOp)
     order, dtype = channels_first(op.layout), held_type(x)
@@ -126,6 +153,7 @@ def _conv(writer: NodeWriter, step: Step) -> Held:
 
 
 def _matmul(writer: NodeWriter, step: Step) -> Held:
+    step = _with_narrow_weights(step)
     op, (x, w, *bias), y = step.op, step.inputs, step.result
     assert isinstance(op, qnn.MatmulOp)
     x_order = _matrix_order(x, is_set(op.transpose_lhs))
@@ -173,9 +201,10 @@ def _sums_of(step: Step) -> Wire:
 
 def _integer_product(writer: NodeWriter, step: Step, *orders: Order) -> str:
     factors, total = step.inputs[:2], _sums_of(step).dtype
-    if total == I32 and all(x.dtype.itemsize == x.grids.zero_point.size == 1 for x in factors):
-        _, w = factors
-        dtypes = U8, U8 if w.values is None else w.dtype
+    x, w = factors
+    has_zeros = x.grids.zero_point.size == 1 and (w.grids.zero_point.size == 1 or w.rank == 2)
+    if total == I32 and x.dtype.itemsize == w.dtype.itemsize == 1 and has_zeros:
+        dtypes = U8, _weights_type(writer, w)
         sides = list(zip(factors, orders, dtypes, strict=True))
         zeros = (cast_operands(*side, np.ones(())).zero_point for side in sides)
         return writer.node("MatMulInteger", *(writer.read(*side) for side in sides), *zeros)
@@ -192,7 +221,7 @@ def _integer_product(writer: NodeWriter, step: Step, *orders: Order) -> str:
 def _finished(writer: NodeWriter, step: Step, value: str, order: Order) -> Held:
     """Adds the bias to integer sums, and rescales them if the step does."""
     op, sums = step.op, _sums_of(step)
-    assert isinstance(op, qnn.ConvOp | qnn.MatmulOp)
+    assert isinstance(op, ProductOp)
     for bias in step.inputs[2:]:
         shape = op.bias_shape(bias.shape)
         if bias.values is not None:

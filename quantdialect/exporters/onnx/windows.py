@@ -49,7 +49,7 @@ def plain_window(
     for number, moves in enumerate(window):
         if (gap := moves.input_dilation - 1) > 0:
             if DYNAMIC in lengths:
-                raise Unwritable("it is a transposed convolution of an image of dynamic size")
+                raise Unwritable("it needs static sizes, which --shape gives")
             axis = number + 2
             view = writer.node("Unsqueeze", value, writer.lengths([axis + 1]))
             after = [gap * (each == axis + 1) for each in range(len(window) + 3)]
