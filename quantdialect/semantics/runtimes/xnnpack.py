@@ -29,7 +29,7 @@ from quantdialect.semantics.runtimes.arithmetic import Arithmetic, Average
 from quantdialect.semantics.runtimes.litert import Litert
 from quantdialect.semantics.runtimes.onnxruntime import rescale
 from quantdialect.semantics.runtimes.own import product
-from quantdialect.semantics.runtimes.runtime import Runtime, TfliteOperator
+from quantdialect.semantics.runtimes.runtime import Runtime, TfliteOperator, TfliteRules
 from quantdialect.semantics.runtimes.tflite_fixed_point import QuantizedMultiplier, double, single
 from quantdialect.semantics.runtimes.tflite_functions import tanhf
 from quantdialect.semantics.runtimes.tflite_micro import check_kernel, is_asymmetric
@@ -108,7 +108,9 @@ class Xnnpack(Runtime):
 
     name = "xnnpack"
     calibration, functions = Litert.calibration, Litert.functions
-    tflite = replace(Litert.tflite, takes_literts_loops=True, reads_softmax_scale=True)
+    tflite = TfliteRules(
+        shifts_int16_addends=True, takes_literts_loops=True, reads_softmax_scale=True
+    )
 
     def inside(self, layer: str) -> Arithmetic:
         """Leaves an LSTM or an SVDF to LiteRT, which has only one kernel for each."""
@@ -232,7 +234,7 @@ class Xnnpack(Runtime):
         elif x.storage.bits == 16 and function in _FIXED_POINT:
             check_kernel(x, to)
             formula, exponents = _FIXED_POINT[function]
-            if (exponent := activations.power_of_two(x.scale.item())) in exponents:
+            if (exponent := activations.power_of_two(x.scale.item()) or 0) in exponents:
                 value = fixed.saturating_shift(emit, x.centered(emit, i32), exponent + 12, 16)
                 return fixed.regridded(emit, formula(emit, value, 3), 2**-15, to)
         return _REFERENCE.activation(emit, x, activation, to)
@@ -463,8 +465,9 @@ def _obstacle(operator: TfliteOperator) -> str | None:
     x, y = inputs[2 if kind == "TRANSPOSE_CONV" else 0], operator.outputs[0]
     if x is None or kind not in _DELEGATED or y.type not in _BYTES:
         return None
-    if any(t and t.axis and (t.type == "UINT8" or t is x or t is y) for t in (*inputs, y)):
-        return "a quantized axis, but in int8 weights"
+    needs_no_axis = x, y, *(t for t in inputs if t and t.type == "UINT8")
+    if any(t.axis and t.scales.size == 1 for t in needs_no_axis):
+        return "a tensor that has one scale but names an axis"
     if kind not in _LAYERS and max(len(x.shape), len(y.shape)) > _MAX_RANK:
         return f"more than {_MAX_RANK} axes"
     if any(t and t.data is None for t in (inputs[n] for n in _DELEGATED[kind])):

@@ -71,6 +71,14 @@ def test_a_softmax_reads_its_results_scale():
     check(model)
 
 
+def test_quantizers_with_a_scale_for_each_channel():
+    model, scales = Cases(0, np.int8), np.float32([0.01, 0.1, 0.03])
+    halves = model.input(np.float32(np.arange(-50, 50)[:, None] + 0.5) * scales)
+    codes = model.op("QUANTIZE", [halves], Tensor([100, 3], np.int8, scales, [1, 2, 3], 1))
+    model.op("DEQUANTIZE", [codes], Tensor([100, 3], np.float32))
+    check(model)
+
+
 def test_a_composites_layers_are_delegated():
     outer, body = Cases(0, np.int8), Cases(1, np.int8)
     body.op("QUANTIZE", [body.random([256], 0.013, 0)], body.result([256], 0.1, 0))
