@@ -30,6 +30,7 @@ from quantdialect.passes.tosa_conversion.selection import Selector
 from quantdialect.passes.tosa_conversion.tensors import MAX_RANK, TosaEmitter
 from quantdialect.passes.tosa_conversion.terms import Bounds, Term, of_tensor
 from quantdialect.semantics.codes import integer_type
+from quantdialect.support.elements import is_integer
 from quantdialect.support.limits import room_to_recurse
 
 _CONVERSIONS: dict[type[Operation], Callable[[LayerReader, Any], Term]] = {
@@ -189,7 +190,6 @@ def _check_shape(type: Attribute) -> None:
 
 def _tosa_element(type: Attribute) -> IntegerType:
     element = element_of(type)
-    if not is_tensor(type) or element not in (i1, i8, i16, i32):
+    if not is_tensor(type) or not is_integer(element) or element not in (i1, i8, i16, i32):
         raise Unwritable(f"TOSA passes tensors of i1, i8, i16 and i32, not {type}")
-    assert isinstance(element, IntegerType)
     return element

@@ -142,6 +142,19 @@ def requantize(m):
     m.give(qnn.RequantizeOp(m.input(shape, before), after, **m.rounding()))
 
 
+def extreme_channels(m):
+    """Channels whose factors and biases break the conditions of TOSA's own ops, or come close."""
+    x, count = m.input([6, 5], m.grid(storage=(8, True))), 8
+    scales = np.float32(2.0 ** m.rng.choice([-45, -33, -24, -9, -1, 0, 3, 12], count))
+    element = uniform_type(Storage.signed(8), f32, (scales * 1.37).tolist(), [0] * count, 1)
+    codes = m.codes([5, count], 8) * (m.rng.random(count) < 0.8)
+    w = m.cast(m.emit.tensor_constant(codes, IntegerType(8)), element)
+    bias = m.rng.choice([0, 99, -(2**24), 2**30, 2**20 - 2**31], count)
+    sums = m.emit.value(qnn.MatmulOp(x, w, m.emit.tensor_constant(bias, i32)))
+    runtime = m.pick(None, "tflite-micro")
+    m.give(qnn.RequantizeOp(sums, element_of(x.type), runtime=runtime))
+
+
 def weighted_sum(m):
     inputs, weights = [m.input([5, 4]) for _ in range(3)], m.rng.normal(size=(3, 4))
     m.give(qnn.WeightedSumOp(inputs, list(weights), m.grid(), offset=m.rng.normal(size=4)))
@@ -201,6 +214,7 @@ def take(m):
 LAYERS = {
     **{f.__name__: f for f in (conv, matmul, requantize, weighted_sum, average_pool, max_pool)},
     **{f.__name__: f for f in (mean, reduce_max, extremum, activation, softmax, resize, take)},
+    "extreme_channels": extreme_channels,
     **{op.name[4:]: _binary(op) for op in (qnn.AddOp, qnn.SubOp, qnn.MulOp, qnn.PreluOp)},
 }
 INT8, BYTES, WIDE = [(8, True)], [(8, True), (8, False)], [(8, True), (16, True), (16, False)]

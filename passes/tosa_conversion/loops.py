@@ -115,12 +115,13 @@ class TermReader:
                 return self._padded(term, shape, step)
             case Concat():
                 others = [(self.term(other), shape_of(other.type)) for other in step.others]
-                return self.select.moved(
-                    lambda *parts: emit.concat(parts, step.axis), (term, shape), *others
-                )
+                return self.select.moved(partial(self._concat, step.axis), (term, shape), *others)
             case Gather():
                 assert not isinstance(step.indices, SSAValue)
                 return moved(partial(emit.take, axis=step.axis, indices=step.indices))
+
+    def _concat(self, axis: int, *parts: SSAValue) -> SSAValue:
+        return self.emit.concat(parts, axis)
 
     def _slice(
         self, starts: Sequence[int], sizes: Shape, strides: Sequence[int], x: SSAValue

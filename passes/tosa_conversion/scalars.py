@@ -1,23 +1,24 @@
 """The scalar ops of a formula, as terms."""
 
+import operator
 from collections.abc import Callable
 from functools import partial
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IndexType, IntegerType
+from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Attribute, Operation
 
 from quantdialect.analysis.walk import Unwritable
 from quantdialect.builder.shapes import element_of
 from quantdialect.passes.tosa_conversion.terms import Step, Term, apply, constant
 from quantdialect.support.diagnostics import op_name
-from quantdialect.support.elements import bit_width
+from quantdialect.support.elements import bit_width, is_integer
 
 _Rule = Callable[..., Term]
 
 
 def integer_bits(type: Attribute) -> int:
-    if not isinstance(element := element_of(type), IntegerType | IndexType):
+    if not is_integer(element := element_of(type)) and element != IndexType():
         raise Unwritable(f"it computes in {element}, which TOSA's integer profile lacks")
     return bit_width(element)
 
@@ -41,8 +42,15 @@ def _floor_quotient(a: Term, b: Term) -> Term:
     return apply(Step.DIV, a, b) - (b < 0).select(rest > 0, rest < 0)
 
 
-def _not(condition: Term) -> Term:
-    return condition.select(0, 1)
+def _absolute(x: Term) -> Term:
+    return apply(Step.MAX, x, -x)
+
+
+def _negated(comparison: _Rule) -> _Rule:
+    def negation(a: Term, b: Term) -> Term:
+        return comparison(a, b).select(0, 1)
+
+    return negation
 
 
 _ON_SIGNED: dict[str, _Rule] = {
@@ -58,11 +66,11 @@ _ON_SIGNED: dict[str, _Rule] = {
     "arith.shrsi": partial(apply, Step.RIGHT),
     "arith.extsi": _same,
     "arith.index_cast": _same,
-    "math.absi": lambda x: apply(Step.MAX, x, -x),
-    "slt": lambda a, b: a < b,
-    "sgt": lambda a, b: a > b,
-    "sle": lambda a, b: _not(a > b),
-    "sge": lambda a, b: _not(a < b),
+    "math.absi": _absolute,
+    "slt": operator.lt,
+    "sgt": operator.gt,
+    "sle": _negated(operator.gt),
+    "sge": _negated(operator.lt),
 }
 _ON_UNSIGNED: dict[str, _Rule] = {
     "arith.divui": partial(apply, Step.DIV),
@@ -81,7 +89,7 @@ _ON_BITS: dict[str, _Rule] = {
     "arith.trunci": _same,
     "arith.select": Term.select,
     "eq": partial(apply, Step.EQUAL),
-    "ne": lambda a, b: _not(apply(Step.EQUAL, a, b)),
+    "ne": _negated(partial(apply, Step.EQUAL)),
 }
 
 

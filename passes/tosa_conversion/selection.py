@@ -1,6 +1,7 @@
 """Choosing the TOSA ops that compute a term."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from xdsl.dialects.builtin import BoolAttr, IntegerAttr, IntegerType, i1, i8, i32
@@ -31,6 +32,7 @@ from quantdialect.passes.tosa_conversion.terms import (
     total,
 )
 from quantdialect.semantics.codes import integer_type
+from quantdialect.support.elements import bit_width
 
 EVERY_BYTE = np.arange(-128, 128)
 
@@ -68,9 +70,9 @@ class Selector:
             limbs = [self.moved(move, *zip(place, shapes, strict=True)) for place in places]
             return joined(limbs, low, high)
         element = integer_type(low, high)
-        if len(terms) == 1 and terms[0].tensor and (own := element_of(terms[0].tensor.type)) != i1:
-            assert isinstance(own, IntegerType)
-            element = own
+        if len(terms) == 1 and (tensor := terms[0].tensor) is not None:
+            # A move is not worth two casts.
+            element = IntegerType(max(bit_width(element_of(tensor.type)), 8))
         tensors = [self.whole(term, shape, element) for term, shape in parts]
         return self.term(move(*tensors), Bounds.of(low, high))
 
@@ -92,7 +94,7 @@ class Selector:
         if term.bits > 32:
             raise Unwritable("it compares integers of more than 32 bits along an axis")
         name = "reduce_max" if step is Step.MAX else "reduce_min"
-        return self.moved(lambda x: self.emit.reduce(name, x, axes), (term, shape))
+        return self.moved(partial(self.emit.reduce, name, axes=axes), (term, shape))
 
     def _selected(self, term: Term, element: IntegerType) -> SSAValue:
         if term.constant is not None:

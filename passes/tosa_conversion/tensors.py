@@ -20,9 +20,8 @@ from xdsl.ir import Attribute, Block, SSAValue
 
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.builder.values import defining_op
-from quantdialect.dialect.tosa import TOSA_OPS, TosaShapeType
+from quantdialect.dialect.tosa import TOSA_OPS, TosaShapeType, TosaTransposeOp
 from quantdialect.support.arrays import Array
-from quantdialect.support.elements import integers_of
 from quantdialect.text.dense import dense_from_array
 
 # The limits of TOSA's level 8K.
@@ -129,10 +128,9 @@ class TosaEmitter:
             return self.reshape(x, shape)
         if (values := self.values(x)) is not None:
             return self.constant(values.transpose(order), element_of(x.type))
-        if (before := defining_op(x)) and before.name == "tosa.transpose":
-            first = before.properties["perms"]
-            assert isinstance(first, DenseArrayBase)
-            return self.transpose(before.operands[0], np.take(integers_of(first), order).tolist())
+        if isinstance(before := defining_op(x), TosaTransposeOp):
+            first = before.perms.get_values()
+            return self.transpose(before.input, [first[axis] for axis in order])
         return self.op("transpose", [x], shape, perms=DenseArrayBase.from_list(i32, order))
 
     def broadcast(self, x: SSAValue, shape: Sequence[int]) -> SSAValue:

@@ -170,11 +170,13 @@ TermLike = Term | int | Array
 def constant(values: ArrayLike) -> Term:
     values = np.asarray(values)
     values = compact(values.astype(np.int8) if values.dtype == np.bool_ else values)
+    values = values.reshape(()) if values.size == 1 else values
     return Term(Step.CONSTANT, (), Bounds.of(values, values), values)
 
 
 def of_tensor(tensor: SSAValue, bounds: Bounds) -> Term:
-    return Term(Step.TENSOR, (), bounds, tensor=tensor)
+    term = Term(Step.TENSOR, (), bounds, tensor=tensor)
+    return term if term.number is None else constant(term.number)
 
 
 def look_up(vector: Array, index: Term) -> Term:
@@ -201,7 +203,11 @@ def _leading_zeros(x: Array) -> Array:
     return 32 - np.frexp((x.astype(np.int64) & 0xFFFFFFFF).astype(np.float64))[1]
 
 
-MEANINGS: dict[Step, Callable[..., Any]] = {
+def _wrapping_left(x: Array, bits: Array) -> Array:
+    return wrap(x << bits, i32)
+
+
+_MEANINGS: dict[Step, Callable[..., Any]] = {
     Step.ADD: np.add,
     Step.SUB: np.subtract,
     Step.MUL: np.multiply,
@@ -212,12 +218,12 @@ MEANINGS: dict[Step, Callable[..., Any]] = {
     Step.OR: np.bitwise_or,
     Step.XOR: np.bitwise_xor,
     Step.LEFT: np.left_shift,
-    Step.WRAPPING_LEFT: lambda x, bits: wrap(np.asarray(x << bits), i32),
+    Step.WRAPPING_LEFT: _wrapping_left,
     Step.RIGHT: np.right_shift,
     Step.CLZ: _leading_zeros,
     Step.GREATER: np.greater,
     Step.EQUAL: np.equal,
-    Step.SELECT: lambda condition, a, b: np.where(condition != 0, a, b),
+    Step.SELECT: np.where,
 }
 _COMMUTATIVE = {Step.ADD, Step.MUL, Step.MAX, Step.MIN, Step.AND, Step.OR, Step.XOR, Step.EQUAL}
 
@@ -230,9 +236,8 @@ def apply(step: Step, *arguments: TermLike) -> Term:
     term = Term(step, operands, _bounds(step, operands))
     if term.number is not None:
         return constant(term.number)
-    if len(tables := [each.constant for each in operands if each.constant is not None]) == len(
-        operands
-    ):
+    tables = [each.constant for each in operands if each.constant is not None]
+    if len(tables) == len(operands):
         return constant(_computed(term, tables))
     return (_simplified(step, *operands) or term).within(term.low, term.high)
 
@@ -240,7 +245,7 @@ def apply(step: Step, *arguments: TermLike) -> Term:
 def _computed(term: Term, arrays: Sequence[Array]) -> Array:
     is_wide = max(each.bits for each in (term, *term.operands)) > 63
     dtype = object if is_wide else np.int64
-    result = MEANINGS[term.step](*(np.atleast_1d(array).astype(dtype) for array in arrays))
+    result = _MEANINGS[term.step](*(np.atleast_1d(array).astype(dtype) for array in arrays))
     return result.astype(object if term.bits > 63 else np.int64)
 
 
@@ -347,6 +352,8 @@ def _bounds(step: Step, operands: Sequence[Term]) -> Bounds:
     # The other steps are monotonic in each operand, so their extremes lie at the corners.
     cases = {each.bounds.cases for each in operands} - {None}
     sides = [each.bounds if len(cases) < 2 else each.bounds.hull() for each in operands]
-    corners = [MEANINGS[step](*corner).astype(object) + 0 for corner in product(*map(_ends, sides))]
+    corners = [
+        _MEANINGS[step](*corner).astype(object) + 0 for corner in product(*map(_ends, sides))
+    ]
     lows, highs = reduce(np.minimum, corners), reduce(np.maximum, corners)
     return Bounds(lows, highs, cases.pop() if len(cases) == 1 else None)

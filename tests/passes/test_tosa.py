@@ -5,6 +5,7 @@ import tempfile
 
 import numpy as np
 import pytest
+import tflite_arithmetic_cases
 import tflite_cases
 from tflite_models import pack
 from tosa_cases import BYTES, INT8, LAYERS, WIDE, RandomLayers
@@ -43,7 +44,7 @@ def converted(module):
 
 
 def signed(array):
-    return array.view(f"i{array.itemsize}")
+    return array.view(f"i{array.itemsize}") if array.dtype.kind == "u" else array
 
 
 def run_on_iree(module, inputs):
@@ -66,13 +67,17 @@ def check(run, module, inputs, expected):
         np.testing.assert_array_equal(result.astype(wanted.dtype), wanted, f"result {number}")
 
 
-def check_tflite(run, families, seed, dtype=np.int8):
+def check_model(run, model):
     import_model = pytest.importorskip("quantdialect.frontends.tflite").import_model
+    module = import_model(pack(model.tables()), runtime="tflite-micro")
+    check(run, module, model.arguments, model.run_on("tflite-micro"))
+
+
+def check_tflite(run, families, seed, dtype=np.int8):
     model = tflite_cases.Cases(seed, dtype)
     for family in families:
         tflite_cases.FAMILIES[family](model)
-    module = import_model(pack(model.tables()), runtime="tflite-micro")
-    check(run, module, model.arguments, model.run_on("tflite-micro"))
+    check_model(run, model)
 
 
 def check_own(run, names, seed, storages):
@@ -98,6 +103,20 @@ def test_the_specification_gives_tflite_micros_bits(dtype):
     families = [name for name in ARITHMETIC + OTHERS if name not in lacking]
     for seed in range(ROUNDS):
         check_tflite(run_by_specification, families, 100 + seed, dtype)
+
+
+@pytest.mark.long(kind="DIV")
+@pytest.mark.long(kind="L2_NORMALIZATION")
+@pytest.mark.long(kind="LOG_SOFTMAX")
+@pytest.mark.parametrize(
+    "kind", ["SUM", "SQUARED_DIFFERENCE", "LESS", "DIV", "L2_NORMALIZATION", "LOG_SOFTMAX"]
+)
+def test_an_op_without_a_conversion_of_its_own_follows_its_formula(kind):
+    for seed in range(ROUNDS):
+        model = tflite_arithmetic_cases.Numbers(seed, size=1024)
+        model.use("int8")
+        tflite_arithmetic_cases.FAMILIES[kind](model, kind)
+        check_model(run_by_specification, model)
 
 
 @pytest.mark.parametrize("storages", [INT8, BYTES, WIDE], ids=["int8", "bytes", "wide"])
