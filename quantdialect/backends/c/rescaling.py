@@ -6,7 +6,6 @@ their carry. So a high multiply, a constant and a short shift give the same bits
 are whatever the IR computes from constants, and are evaluated here: no rounding is known by name.
 """
 
-import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -47,13 +46,13 @@ HIGH_PRODUCTS = {
 
 _HALF = 1 << 30
 _OPERATIONS: dict[str, Callable[..., Any]] = {
-    "{0} + {1}": operator.add,
-    "{0} - {1}": operator.sub,
-    "{0} * {1}": operator.mul,
-    "{0} & {1}": operator.and_,
-    "{0} << {1}": operator.lshift,
-    "{0} >> {1}": operator.rshift,
-    "{0} > {1}": operator.gt,
+    "{0} + {1}": np.add,
+    "{0} - {1}": np.subtract,
+    "{0} * {1}": np.multiply,
+    "{0} & {1}": np.bitwise_and,
+    "{0} << {1}": np.left_shift,
+    "{0} >> {1}": np.right_shift,
+    "{0} > {1}": np.greater,
     "{0} ? {1} : {2}": np.where,
     MAXIMUM: np.maximum,
     MINIMUM: np.minimum,

@@ -1,10 +1,9 @@
 """Tiles of pixels by channels, for sums whose channels share a window."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from quantdialect.backends.c.integers import cast, lies_within, span
 from quantdialect.backends.c.memory import Buffer, Memory
 from quantdialect.backends.c.rescaling import table
 from quantdialect.backends.c.tiles.cores import Core, DotStep
+from quantdialect.backends.c.tiles.dots import DotLoops, Panel
 from quantdialect.backends.c.tiles.products import (
     Place,
     Product,
@@ -33,16 +33,6 @@ from quantdialect.support.arrays import Array, DType
 _INT8: DType = np.dtype(np.int8)
 _WINDOW_BYTES = 512, 5120
 """The windows may take as much as the layer's input and result, within these limits."""
-
-
-class _Panel(NamedTuple):
-    """The weights of a tile's channels."""
-
-    memory: Memory
-    start: Expr
-    dtype: DType
-    load_stride: int
-    step_stride: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +56,7 @@ class MatrixKernel:
         ]
         layer, (least, most) = product.layer, _WINDOW_BYTES
         room = min(max(sum(x.bytes for x in (layer.target, *layer.sources)), least), most)
-        kernels = [each for each in kernels if lies_within(each._sum_bounds, limits(INT32))]
+        kernels = [each for each in kernels if lies_within(each.sum_bounds, limits(INT32))]
         return min(kernels, key=lambda x: (max(x._window_bytes, room), x._cost), default=None)
 
     @property
@@ -101,7 +91,8 @@ class MatrixKernel:
         return steps * self.windows.length / self.step.depth + gathering * self.windows.length
 
     @property
-    def _sum_bounds(self) -> tuple[int, int]:
+    def sum_bounds(self) -> tuple[int, int]:
+        """Of the products of a window and stored weights, and of every partial sum of them."""
         low, high = (end - self.windows.offset for end in span(self.product.input))
         reach = max(-low, high) * max(*map(abs, span(self.weights.stored)), 1) * self.windows.length
         return -reach, reach
@@ -126,6 +117,7 @@ class _Tiles:
         self._kernel, self._code, self._results = kernel, code, results
         product, step = self._product, self._step = kernel.product, kernel.step
         self._channels = [x for x in product.channels if x not in product.groups]
+        self._dots = DotLoops(code, kernel.windows, kernel.sum_bounds)
         self._start = product.total.starts[0]
         self._correction: Expr = literal(0)
         self._packed = None
@@ -174,9 +166,9 @@ class _Tiles:
         if span(kernel.weights.offset) == (0, 0):
             return [literal(0)] * count
         taps = size_of(self._product.taps)
-        ones = packed(windows.in_order(np.ones((1, taps), np.int8))[None], step, 1 * step.channels)
-        panel = _Panel(ones, literal(0), _INT8, 0, step.depth * step.channels)
-        sums = self._multiply(inputs, panel, [[literal(0)]] * count)
+        ones = packed(windows.in_order(np.ones((1, taps), np.int8))[None], step, step.channels)
+        panel = Panel(ones, literal(0), _INT8, 0, step.depth * step.channels)
+        sums = self._dots.multiply(inputs, panel, [[literal(0)]] * count)
         return [integers.add(32, row[0], literal(windows.offset * taps)) for row in sums]
 
     def _at(self, place: Place, channel: Expr) -> Place:
@@ -193,7 +185,7 @@ class _Tiles:
         """Computes some channels of each pixel, in as many tiles as fill the vectors."""
         kernel, lanes = self._kernel, self._kernel.core.lanes
         channels = [linear([(first, 1)], number) for number in range(width)]
-        low, high = kernel._sum_bounds
+        low, high = kernel.sum_bounds
         start_bounds = self._start.low + low, self._start.high + high
         is_early = lanes == 1 and lies_within(start_bounds, limits(INT32))
         early, late = (self._start, literal(0)) if is_early else (literal(0), self._start)
@@ -202,7 +194,7 @@ class _Tiles:
             tile = channels[number : number + kernel.channels]
             starts = [[placed(early, self._at(place, x)) for x in tile] for place in pixels]
             panel = self._panel(self._at(pixels[0], tile[0]), len(tile))
-            for row, more in zip(sums, self._multiply(inputs, panel, starts), strict=True):
+            for row, more in zip(sums, self._dots.multiply(inputs, panel, starts), strict=True):
                 row += more
 
         def total(place: Place, stored: Expr, window: Expr) -> Expr:
@@ -225,14 +217,14 @@ class _Tiles:
             rows = zip(places, sums, windows, strict=True)
             self._results.finish([Total(at, total(at, row[number], x)) for at, row, x in rows])
 
-    def _panel(self, place: Place, width: int) -> _Panel:
+    def _panel(self, place: Place, width: int) -> Panel:
         step, product, stored = self._step, self._product, self._kernel.weights.stored
         if self._packed is None:
             first = placed(stored.address, {**place, **dict.fromkeys(product.taps, literal(0))})
             along = (
                 flat_stride(stored.address, x) or 0 for x in (self._channels[-1:], product.taps)
             )
-            return _Panel(stored.memory, first, stored.dtype, *along)
+            return Panel(stored.memory, first, stored.dtype, *along)
         loops = [*product.groups, *self._channels]
         shape = [loop.extent for loop in loops]
         if self._channels:
@@ -241,94 +233,4 @@ class _Tiles:
         row = flatten([place[loop] for loop in loops], shape)
         first = linear([(row, self._kernel.windows.length * scale)])
         stride = step.depth * (width + -width % step.channels)
-        return _Panel(self._packed, first, _INT8, step.depth * step.channels, stride)
-
-    def _multiply(
-        self, inputs: Memory, panel: _Panel, starts: Sequence[Sequence[Expr]]
-    ) -> list[list[Expr]]:
-        """Writes the loop over the taps. `starts` has a row for each pixel, as the result does."""
-        code, step, windows = self._code, self._step, self._kernel.windows
-        low, high = self._kernel._sum_bounds
-        pixels, width = len(starts), len(starts[0])
-        flat = code.through_pointers([start for row in starts for start in row])
-        sums = [Variable("", (), INT32, x.low + low, x.high + high) for x in flat]
-        names = list(map(code.variable, sums, code.texts(flat)))
-        rows = [names[first : first + width] for first in range(0, len(names), width)]
-        steps = windows.length // step.depth
-        most = max(step.round_length // step.instructions(pixels, width), 1)
-        per_round = next((n for n in range(most, most // 2, -1) if steps % n == 0), most)
-        rounds, alone = divmod(steps, per_round) if steps > most else (0, steps)
-        with code.block(""):
-            x = code.pointer(inputs, literal(0))
-            w = code.pointer(panel.memory, panel.start, panel.dtype)
-            x_name, w_name = code.name_of(x), code.name_of(w)
-
-            def advance(count: int) -> int:
-                return windows.position(pixels, literal(0), literal(count * step.depth)).low
-
-            def write_steps(count: int) -> None:
-                code.line(f"KEEP({x_name}); KEEP({w_name});")
-                for number in range(count):
-                    tap = literal(number * step.depth)
-                    at = [windows.position(pixels, literal(n), tap) for n in range(pixels)]
-                    loads = range(-(-width // step.channels))
-                    offsets = [number * panel.step_stride + n * panel.load_stride for n in loads]
-                    elements = (
-                        [code.element(x, n) for n in at],
-                        [code.element(w, n) for n in offsets],
-                    )
-                    self._write_step(rows, *elements)
-
-            if alone:
-                write_steps(alone)
-            if alone and rounds:
-                code.line(f"{x_name} += {advance(alone)}, {w_name} += {alone * panel.step_stride};")
-            if rounds == 1:
-                write_steps(per_round)
-            elif rounds:
-                with code.block(f"for (int32_t left = {rounds};;)"):
-                    write_steps(per_round)
-                    code.line("if (--left == 0) break;")
-                    further = per_round * panel.step_stride
-                    code.line(f"{x_name} += {advance(per_round)}, {w_name} += {further};")
-        return [[*sums[first : first + width]] for first in range(0, len(sums), width)]
-
-    def _write_step(
-        self, sums: Sequence[Sequence[str]], inputs: Sequence[str], weights: Sequence[str]
-    ) -> None:
-        """The side with fewer operands waits in registers, while the other passes by."""
-        code, step = self._code, self._step
-        aligned = step.load_aligned or step.load
-
-        def operands(element: str, load: str, parts: Sequence[str]) -> Iterator[str]:
-            loaded = code.register(step.register, load.format(element), "v")
-            return (code.register(step.register, part.format(loaded), "v") for part in parts)
-
-        def each_input() -> Iterator[tuple[int, int, str]]:
-            paired = len(inputs) // 2 * 2 if step.load_two else 0
-            for pixel in range(0, paired, 2):
-                pair = code.fresh("v"), code.fresh("v")
-                load = (step.load_two or "").format(*pair, inputs[pixel])
-                code.line(f"{step.register} {', '.join(pair)}; {load}")
-                yield from ((pixel + number, 0, name) for number, name in enumerate(pair))
-            load = aligned if self._kernel.scratch else step.load
-            for pixel in range(paired, len(inputs)):
-                names = operands(inputs[pixel], load, step.input_parts)
-                yield from ((pixel, part, name) for part, name in enumerate(names))
-
-        def each_weight() -> Iterator[tuple[int, int, str]]:
-            depth = len(step.input_parts)
-            for number, element in enumerate(weights):
-                parts = step.weight_parts[: (len(sums[0]) - number * step.channels) * depth]
-                for index, name in enumerate(operands(element, aligned, parts)):
-                    yield number * step.channels + index // depth, index % depth, name
-
-        if len(inputs) <= len(sums[0]):
-            held = list(each_input())
-            pairs = ((x, w) for w in each_weight() for x in held)
-        else:
-            held = list(each_weight())
-            pairs = ((x, w) for x in each_input() for w in held)
-        for (pixel, part, x), (channel, same, w) in pairs:
-            if part == same:
-                code.line(step.accumulate.format(sum=sums[pixel][channel], x=x, w=w))
+        return Panel(self._packed, first, _INT8, step.depth * step.channels, stride)

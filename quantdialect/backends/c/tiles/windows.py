@@ -128,8 +128,8 @@ class Windows:
         self, code: TileWriter, to: Memory, pixels: int, place: Place, x: Expr, guard: Expr | None
     ) -> None:
         outer, length = self._run(guard)
-        moves = self.step.moves if self.dtype.itemsize == 1 or self._is_shuffled else {}
-        widest = max((width for width in moves if width <= length), default=1)
+        widths = [*(self.step.moves if self.dtype.itemsize == 1 or self._is_shuffled else ()), 1]
+        widest = max(width for width in widths if width <= length)
         unrolled = 1 if guard else _MAX_MOVES // -(-length // widest)
         first = dict.fromkeys(self.product.taps, literal(0))
         if guard is None and self.bytes_read and strides_of(self.bytes_read.address, outer):
@@ -141,7 +141,7 @@ class Windows:
         for tap in code.points(outer, unrolled):
             at = {**place, **first, **tap}
             number = linear([(flatten([tap[x] for x in outer], [x.extent for x in outer]), length)])
-            run = _Run(self, code, to, pixels, number, length, [*moves, 1])
+            run = _Run(self, code, to, pixels, number, length, widths)
             if self.bytes_read is None:
                 run.put(literal(0), placed(x, at))
                 continue
