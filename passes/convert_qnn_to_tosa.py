@@ -24,11 +24,12 @@ from quantdialect.dialect.qnn.base import QnnOp
 from quantdialect.dialect.types import StoredType
 from quantdialect.passes.convert_qnn_to_channels_last import ConvertQnnToChannelsLastPass
 from quantdialect.passes.tosa_conversion import pools, products
+from quantdialect.passes.tosa_conversion.bounds import Bounds
 from quantdialect.passes.tosa_conversion.layers import LayerReader
 from quantdialect.passes.tosa_conversion.scalars import held, integer_bits
 from quantdialect.passes.tosa_conversion.selection import Selector
 from quantdialect.passes.tosa_conversion.tensors import MAX_RANK, TosaEmitter
-from quantdialect.passes.tosa_conversion.terms import Bounds, Term, of_tensor
+from quantdialect.passes.tosa_conversion.terms import Term, of_tensor
 from quantdialect.semantics.codes import integer_type
 from quantdialect.support.elements import is_integer
 from quantdialect.support.limits import room_to_recurse
@@ -147,7 +148,7 @@ class _FunctionConverter:
             offset = 1 << (bits - 1) if is_unsigned else 0
             term = term.unsigned(bits) - offset if is_unsigned else term
             tensor = self.reader.select.tensor(term, integer_type(*_signed_range(bits)))
-            term = held(self.reader.select.term(tensor, term.per_channel()) + offset, bits)
+            term = held(self.reader.select.term(tensor, term.bounds.per_channel()) + offset, bits)
         self.reader.terms[value] = term
 
     def _receive(self, old: SSAValue, new: SSAValue) -> None:

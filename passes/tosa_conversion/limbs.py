@@ -6,7 +6,14 @@ from functools import reduce
 import numpy as np
 
 from quantdialect.analysis.walk import Unwritable
-from quantdialect.passes.tosa_conversion.terms import Step, Term, apply, constant, look_up, total
+from quantdialect.passes.tosa_conversion.terms import (
+    Term,
+    TermKind,
+    apply,
+    constant,
+    look_up,
+    total,
+)
 
 LIMB_BITS = 14
 """Seven products of two limbs add up in 32 bits."""
@@ -61,32 +68,32 @@ class Limbs:
         return list(zip(self.of(a, count), self.of(b, count), strict=True))
 
     def _computed(self, term: Term) -> list[Term]:
-        step, a, b = term.step, term.operands[0], term.operands[-1]
-        match step:
-            case Step.ADD | Step.SUB:
-                return _carried([apply(step, x, y) for x, y in self._side_by_side(a, b)])
-            case Step.MUL:
+        kind, a, b = term.kind, term.operands[0], term.operands[-1]
+        match kind:
+            case TermKind.ADD | TermKind.SUB:
+                return _carried([apply(kind, x, y) for x, y in self._side_by_side(a, b)])
+            case TermKind.MUL:
                 return _product(self.of(a), self.of(b))
-            case Step.AND | Step.OR | Step.XOR:
-                return [apply(step, x, y) for x, y in self._side_by_side(a, b)]
-            case Step.SELECT:
+            case TermKind.AND | TermKind.OR | TermKind.XOR:
+                return [apply(kind, x, y) for x, y in self._side_by_side(a, b)]
+            case TermKind.SELECT:
                 return [a.select(x, y) for x, y in self._side_by_side(*term.operands[1:])]
-            case Step.GREATER:
+            case TermKind.GREATER:
                 return [self.of(b - a)[-1] < 0]
-            case Step.EQUAL:
-                alike = (apply(step, x, y) for x, y in self._side_by_side(a, b))
+            case TermKind.EQUAL:
+                alike = (apply(kind, x, y) for x, y in self._side_by_side(a, b))
                 return [reduce(lambda both, one: both.select(one, 0), alike)]
-            case Step.MAX | Step.MIN:
-                return self.of((a > b if step is Step.MAX else a < b).select(a, b))
-            case Step.LOOK_UP if term.values is not None:
+            case TermKind.MAX | TermKind.MIN:
+                return self.of((a > b if kind is TermKind.MAX else a < b).select(a, b))
+            case TermKind.LOOK_UP if term.values is not None:
                 tables = self.of(constant(term.values))
                 shape = term.values.shape
                 return [look_up(np.broadcast_to(np.asarray(t.constant), shape), a) for t in tables]
-            case Step.LEFT:
+            case TermKind.LEFT:
                 return self.of(a * _power_of_two(b))
-            case Step.RIGHT if b.number is None:
+            case TermKind.RIGHT if b.number is None:
                 return self.of((a * _power_of_two(constant(b.high) - b)) >> b.high)
-            case Step.RIGHT:
+            case TermKind.RIGHT:
                 places, bits = divmod(b.low, LIMB_BITS)
                 *lower, top = self.of(a, places + 1)[places:]
                 shifted = [
@@ -94,11 +101,11 @@ class Limbs:
                     for limb, above in zip(lower, [*lower, top][1:], strict=True)
                 ]
                 return [*shifted, top >> bits]
-            case Step.DIV:
+            case TermKind.DIV:
                 quotient = _quotient(_magnitude(a), _magnitude(b))
-                return self.of(apply(Step.XOR, a < 0, b < 0).select(-quotient, quotient))
+                return self.of(apply(TermKind.XOR, a < 0, b < 0).select(-quotient, quotient))
             case _:
-                raise Unwritable(f"it needs TOSA's {step} on more than 32 bits")
+                raise Unwritable(f"it needs TOSA's {kind} on more than 32 bits")
 
 
 def _extended(limbs: Sequence[Term], count: int) -> list[Term]:
@@ -138,7 +145,7 @@ def _quotient(rest: Term, divisor: Term) -> Term:
     whole = missing
     while missing > 2:
         shift = max(rest.bits - 32, dropped)
-        part = apply(Step.DIV, rest >> shift, leading) << (shift - dropped)
+        part = apply(TermKind.DIV, rest >> shift, leading) << (shift - dropped)
         # What the rounding of the divisor, of the step's quotient and of the rest leaves over.
         left = (missing + 1) // leading.low * bool(dropped) + (1 << (shift - dropped))
         left += (1 << shift) // least + 1

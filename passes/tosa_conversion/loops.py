@@ -35,16 +35,16 @@ from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.passes.tosa_conversion.scalars import held, integer_bits, scalar_term
 from quantdialect.passes.tosa_conversion.selection import Selector
 from quantdialect.passes.tosa_conversion.tensors import sizes_of
-from quantdialect.passes.tosa_conversion.terms import Step, Term, apply, constant, look_up
+from quantdialect.passes.tosa_conversion.terms import Term, TermKind, apply, constant, look_up
 
 _REDUCTIONS = {
-    "arith.addi": (Step.ADD, True),
-    "arith.maxsi": (Step.MAX, True),
-    "arith.minsi": (Step.MIN, True),
-    "arith.maxui": (Step.MAX, False),
-    "arith.minui": (Step.MIN, False),
-    "arith.ori": (Step.MAX, False),
-    "arith.andi": (Step.MIN, False),
+    "arith.addi": (TermKind.ADD, True),
+    "arith.maxsi": (TermKind.MAX, True),
+    "arith.minsi": (TermKind.MIN, True),
+    "arith.maxui": (TermKind.MAX, False),
+    "arith.minui": (TermKind.MIN, False),
+    "arith.ori": (TermKind.MAX, False),
+    "arith.andi": (TermKind.MIN, False),
 }
 """The step of each op that may combine a reduction's elements, and whether it reads a sign."""
 
@@ -194,7 +194,7 @@ class TermReader:
             for each in (x, self.term(output))
         )
         axes = [*map(order.index, loop.reductions)]
-        if step is Step.ADD:
+        if step is TermKind.ADD:
             x = self.select.summed(x, shape, axes)
         else:
             x = self.select.extreme(step, x, shape, axes)

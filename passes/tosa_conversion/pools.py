@@ -17,13 +17,13 @@ from quantdialect.dialect.base import is_set
 from quantdialect.dialect.qnn import AveragePoolOp, MaxPoolOp
 from quantdialect.dialect.qnn.base import PoolOp, integer_array
 from quantdialect.dialect.qnn.types import grids_of
+from quantdialect.passes.tosa_conversion.bounds import Bounds
 from quantdialect.passes.tosa_conversion.layers import LayerReader
 from quantdialect.passes.tosa_conversion.products import Bytes, bytes_of, convolve
 from quantdialect.passes.tosa_conversion.tensors import sizes_of
 from quantdialect.passes.tosa_conversion.terms import (
-    Bounds,
-    Step,
     Term,
+    TermKind,
     apply,
     evaluate,
     parts_of,
@@ -48,7 +48,7 @@ def convert_max_pool(reader: LayerReader, op: MaxPoolOp) -> Term:
     offset = 0 if storage.is_signed else 1 << (storage.bits - 1)
     codes, lowest = reader.codes(op.input) - offset, storage.full_range[0] - offset
     if storage.bits > 8 or not _is_native(op):
-        return _over_taps(reader, op, codes, lowest, partial(apply, Step.MAX)) + offset
+        return _over_taps(reader, op, codes, lowest, partial(apply, TermKind.MAX)) + offset
     image = reader.select.whole(codes, shape_of(op.input.type), i8)
     pooled = _pool(reader, op, "max_pool2d", image, lowest, _pads_itself(op))
     return reader.select.term(pooled, Bounds.of(lowest, codes.high)) + offset

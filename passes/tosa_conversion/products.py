@@ -19,9 +19,10 @@ from quantdialect.dialect.qnn.base import integer_array
 from quantdialect.dialect.qnn.products import ProductOp
 from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.dialect.types import StoredType
+from quantdialect.passes.tosa_conversion.bounds import Bounds
 from quantdialect.passes.tosa_conversion.layers import LayerReader
 from quantdialect.passes.tosa_conversion.tensors import MAX_WINDOW, TosaEmitter, sizes_of
-from quantdialect.passes.tosa_conversion.terms import Bounds, Term, constant, offset_of, total
+from quantdialect.passes.tosa_conversion.terms import Term, constant, offset_of, total
 from quantdialect.passes.tosa_conversion.windows import (
     as_planes,
     fitted,

@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Operation
 
 from quantdialect.analysis.walk import Unwritable
 from quantdialect.builder.shapes import element_of
-from quantdialect.passes.tosa_conversion.terms import Step, Term, apply, constant
+from quantdialect.passes.tosa_conversion.terms import Term, TermKind, apply, constant
 from quantdialect.support.diagnostics import op_name
 from quantdialect.support.elements import bit_width, is_integer
 
@@ -34,16 +34,16 @@ def _same(x: Term) -> Term:
 
 def _remainder(a: Term, b: Term) -> Term:
     limit = max(-b.low, b.high)
-    return (a - apply(Step.DIV, a, b) * b).within(-limit * (a.low < 0), limit)
+    return (a - apply(TermKind.DIV, a, b) * b).within(-limit * (a.low < 0), limit)
 
 
 def _floor_quotient(a: Term, b: Term) -> Term:
     rest = _remainder(a, b)
-    return apply(Step.DIV, a, b) - (b < 0).select(rest > 0, rest < 0)
+    return apply(TermKind.DIV, a, b) - (b < 0).select(rest > 0, rest < 0)
 
 
 def _absolute(x: Term) -> Term:
-    return apply(Step.MAX, x, -x)
+    return apply(TermKind.MAX, x, -x)
 
 
 def _negated(comparison: _Rule) -> _Rule:
@@ -54,16 +54,16 @@ def _negated(comparison: _Rule) -> _Rule:
 
 
 _ON_SIGNED: dict[str, _Rule] = {
-    "arith.addi": partial(apply, Step.ADD),
-    "arith.subi": partial(apply, Step.SUB),
-    "arith.muli": partial(apply, Step.MUL),
-    "arith.divsi": partial(apply, Step.DIV),
+    "arith.addi": partial(apply, TermKind.ADD),
+    "arith.subi": partial(apply, TermKind.SUB),
+    "arith.muli": partial(apply, TermKind.MUL),
+    "arith.divsi": partial(apply, TermKind.DIV),
     "arith.remsi": _remainder,
     "arith.floordivsi": _floor_quotient,
-    "arith.maxsi": partial(apply, Step.MAX),
-    "arith.minsi": partial(apply, Step.MIN),
-    "arith.shli": partial(apply, Step.LEFT),
-    "arith.shrsi": partial(apply, Step.RIGHT),
+    "arith.maxsi": partial(apply, TermKind.MAX),
+    "arith.minsi": partial(apply, TermKind.MIN),
+    "arith.shli": partial(apply, TermKind.LEFT),
+    "arith.shrsi": partial(apply, TermKind.RIGHT),
     "arith.extsi": _same,
     "arith.index_cast": _same,
     "math.absi": _absolute,
@@ -73,23 +73,23 @@ _ON_SIGNED: dict[str, _Rule] = {
     "sge": _negated(operator.lt),
 }
 _ON_UNSIGNED: dict[str, _Rule] = {
-    "arith.divui": partial(apply, Step.DIV),
+    "arith.divui": partial(apply, TermKind.DIV),
     "arith.remui": _remainder,
-    "arith.maxui": partial(apply, Step.MAX),
-    "arith.minui": partial(apply, Step.MIN),
-    "arith.shrui": partial(apply, Step.RIGHT),
+    "arith.maxui": partial(apply, TermKind.MAX),
+    "arith.minui": partial(apply, TermKind.MIN),
+    "arith.shrui": partial(apply, TermKind.RIGHT),
     "arith.extui": _same,
     "arith.index_castui": _same,
     **{f"u{order}": _ON_SIGNED[f"s{order}"] for order in ("lt", "gt", "le", "ge")},
 }
 _ON_BITS: dict[str, _Rule] = {
-    "arith.andi": partial(apply, Step.AND),
-    "arith.ori": partial(apply, Step.OR),
-    "arith.xori": partial(apply, Step.XOR),
+    "arith.andi": partial(apply, TermKind.AND),
+    "arith.ori": partial(apply, TermKind.OR),
+    "arith.xori": partial(apply, TermKind.XOR),
     "arith.trunci": _same,
     "arith.select": Term.select,
-    "eq": partial(apply, Step.EQUAL),
-    "ne": _negated(partial(apply, Step.EQUAL)),
+    "eq": partial(apply, TermKind.EQUAL),
+    "ne": _negated(partial(apply, TermKind.EQUAL)),
 }
 
 
@@ -113,12 +113,12 @@ def scalar_term(op: Operation, term_of: Callable[..., Term]) -> Term:
     else:
         raise Unwritable(f"TOSA's integer profile has no form for {name}")
     if name == "arith.shli" and bits == 32 < result.bits:
-        return apply(Step.WRAPPING_LEFT, *operands)
+        return apply(TermKind.WRAPPING_LEFT, *operands)
     return held(result, result_bits)
 
 
 def _leading_zeros(x: Term, bits: int) -> Term:
     if bits <= 32:
-        return apply(Step.CLZ, x.unsigned(bits) if bits < 32 else x) - (32 - bits)
+        return apply(TermKind.CLZ, x.unsigned(bits) if bits < 32 else x) - (32 - bits)
     upper, lower = _leading_zeros(x >> 32, bits - 32), _leading_zeros(x.wrapped(32), 32)
-    return upper + apply(Step.EQUAL, upper, bits - 32).select(lower, constant(0))
+    return upper + apply(TermKind.EQUAL, upper, bits - 32).select(lower, constant(0))

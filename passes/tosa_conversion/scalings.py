@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import i8
 
 from quantdialect.builder.shapes import element_of
 from quantdialect.params.multiplier import MAX_SHIFT, MIN_SHIFT
-from quantdialect.passes.tosa_conversion.terms import Step, Term, constant, offset_of
+from quantdialect.passes.tosa_conversion.terms import Term, TermKind, constant, offset_of
 from quantdialect.support.arrays import Array
 
 _NUDGE = 1 << 30
@@ -44,14 +44,14 @@ class Clamped(NamedTuple):
 def as_clamped(term: Term, low: int, high: int) -> Clamped:
     """Takes the constant offsets and bounds off a term that lies between `low` and `high`."""
     offset = 0
-    while term.step in (Step.ADD, Step.MIN, Step.MAX):
+    while term.kind in (TermKind.ADD, TermKind.MIN, TermKind.MAX):
         if (number := term.operands[1].number) is None:
             break
-        if term.step is Step.ADD:
+        if term.kind is TermKind.ADD:
             offset += number
         else:
             bound = min(max(number + offset, low), high)
-            low, high = (bound, high) if term.step is Step.MAX else (low, bound)
+            low, high = (bound, high) if term.kind is TermKind.MAX else (low, bound)
         term = term.operands[0]
     return Clamped(term, offset, low, high)
 
@@ -66,7 +66,7 @@ def as_centered_bytes(term: Term) -> tuple[Term, int] | None:
 
 def as_rounding_shift(term: Term) -> tuple[Term, int] | None:
     """Reads `(x + 2^(bits - 1)) >> bits`."""
-    if term.step is not Step.RIGHT or not (bits := term.operands[1].number):
+    if term.kind is not TermKind.RIGHT or not (bits := term.operands[1].number):
         return None
     x, half = offset_of(term.operands[0])
     return (x, bits) if half.number == 1 << (bits - 1) else None
@@ -81,11 +81,11 @@ def as_scaling(term: Term) -> Scaling | None:
     """Reads what `semantics.fixed_point.apply_scale` emits, or codes that gain fraction bits."""
     if (shifted := _as_left_shift(term)) and as_centered_bytes(shifted[0]):
         return power_scaling(shifted[0], shifted[1].item()) if shifted[1].size == 1 else None
-    if term.step is not Step.RIGHT or (shift := term.operands[1].constant) is None:
+    if term.kind is not TermKind.RIGHT or (shift := term.operands[1].constant) is None:
         return None
     rest, bias = offset_of(term.operands[0])
-    scaled, nudge = rest.operands if rest.step is Step.ADD else (rest, constant(0))
-    if scaled.step is not Step.MUL or (mantissa := scaled.operands[1].constant) is None:
+    scaled, nudge = rest.operands if rest.kind is TermKind.ADD else (rest, constant(0))
+    if scaled.kind is not TermKind.MUL or (mantissa := scaled.operands[1].constant) is None:
         return None
     x, (nudge, more) = scaled.operands[0], offset_of(nudge)
     if shift.min() < 1 or shift.max() > MAX_SHIFT or (sides := _by_sign(nudge, x)) is None:
@@ -105,7 +105,7 @@ def as_scaling(term: Term) -> Scaling | None:
 
 
 def _as_left_shift(term: Term) -> tuple[Term, Array] | None:
-    if term.step is not Step.MUL or (factor := term.operands[1]).constant is None:
+    if term.kind is not TermKind.MUL or (factor := term.operands[1]).constant is None:
         return None
     if factor.low < 1 or factor.bits > 32 or (factor & (factor - 1)).number != 0:
         return None
@@ -115,9 +115,9 @@ def _as_left_shift(term: Term) -> tuple[Term, Array] | None:
 def _by_sign(nudge: Term, x: Term) -> list[tuple[Term, int]] | None:
     """The constant that a term is for each sign that `x` may have, with that sign."""
     below = above = nudge
-    if nudge.step is Step.SELECT:
+    if nudge.kind is TermKind.SELECT:
         test, below, above = nudge.operands
-        if test.step is not Step.GREATER or test.operands[0].number != 0:
+        if test.kind is not TermKind.GREATER or test.operands[0].number != 0:
             return None
         if test.operands[1] is not x:
             return None

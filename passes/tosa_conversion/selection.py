@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, SSAValue
 
 from quantdialect.analysis.walk import Unwritable
 from quantdialect.builder.shapes import element_of
+from quantdialect.passes.tosa_conversion.bounds import Bounds
 from quantdialect.passes.tosa_conversion.limbs import LIMB_BITS, Limbs, joined, limb_count
 from quantdialect.passes.tosa_conversion.scalings import (
     Scaling,
@@ -21,9 +22,8 @@ from quantdialect.passes.tosa_conversion.scalings import (
 )
 from quantdialect.passes.tosa_conversion.tensors import TosaEmitter, sizes_of
 from quantdialect.passes.tosa_conversion.terms import (
-    Bounds,
-    Step,
     Term,
+    TermKind,
     apply,
     constant,
     evaluate,
@@ -89,11 +89,13 @@ class Selector:
         places = [self.summed(limb, shape, axes) << place * LIMB_BITS for place, limb in limbs]
         return total(places).within(sums.low, sums.high)
 
-    def extreme(self, step: Step, term: Term, shape: Sequence[int], axes: Sequence[int]) -> Term:
+    def extreme(
+        self, kind: TermKind, term: Term, shape: Sequence[int], axes: Sequence[int]
+    ) -> Term:
         """Emits the maxima or minima along some axes, which stay with size 1."""
         if term.bits > 32:
             raise Unwritable("it compares integers of more than 32 bits along an axis")
-        name = "reduce_max" if step is Step.MAX else "reduce_min"
+        name = "reduce_max" if kind is TermKind.MAX else "reduce_min"
         return self.moved(partial(self.emit.reduce, name, axes=axes), (term, shape))
 
     def _selected(self, term: Term, element: IntegerType) -> SSAValue:
@@ -123,9 +125,9 @@ class Selector:
         if not x.operands or any(each.bits > 32 for each in x.operands) or bits > 63:
             return None
         a, b = x.operands[0], x.operands[-1]
-        if x.step is Step.MUL:
+        if x.kind is TermKind.MUL:
             return lambda: self._multiply(a, b, bits)
-        if x.step is not Step.LEFT or b.high >= bits:
+        if x.kind is not TermKind.LEFT or b.high >= bits:
             return None
         amount = constant(bits) - b
         if amount.high > 31:
@@ -133,23 +135,25 @@ class Selector:
         return lambda: self._shift_right(a, amount, rounds=True)
 
     def _plain(self, term: Term) -> SSAValue:
-        step, operands = term.step, term.operands
-        match step:
-            case Step.LOOK_UP if term.values is not None:
+        kind, operands = term.kind, term.operands
+        match kind:
+            case TermKind.LOOK_UP if term.values is not None:
                 vector = self.emit.constant(term.values.astype(np.int64), i32)
                 return self.emit.gather(vector, self.tensor(operands[0]), 0)
-            case Step.MUL:
+            case TermKind.MUL:
                 return self._multiply(operands[0], operands[1], 0)
-            case Step.RIGHT:
+            case TermKind.RIGHT:
                 return self._shift_right(operands[0], operands[1].clamp(0, 31), rounds=False)
-            case Step.LEFT:
-                return self._plain(apply(Step.WRAPPING_LEFT, operands[0], operands[1].clamp(0, 31)))
-            case Step.SELECT:
+            case TermKind.LEFT:
+                return self._plain(
+                    apply(TermKind.WRAPPING_LEFT, operands[0], operands[1].clamp(0, 31))
+                )
+            case TermKind.SELECT:
                 tensors = self.tensor(operands[0], i1), *map(self.tensor, operands[1:])
-                return self.emit.elementwise(step, tensors, i32)
+                return self.emit.elementwise(kind, tensors, i32)
             case _:
-                element = i1 if step in (Step.GREATER, Step.EQUAL) else i32
-                return self.emit.elementwise(step, [*map(self.tensor, operands)], element)
+                element = i1 if kind in (TermKind.GREATER, TermKind.EQUAL) else i32
+                return self.emit.elementwise(kind, [*map(self.tensor, operands)], element)
 
     def _multiply(self, a: Term, b: Term, shift: int) -> SSAValue:
         factors = self.tensor(a), self.tensor(b)
@@ -157,7 +161,9 @@ class Selector:
 
     def _shift_right(self, x: Term, bits: Term, rounds: bool) -> SSAValue:
         operands = self.tensor(x), self.tensor(bits)
-        return self.emit.elementwise(Step.RIGHT, operands, i32, round=BoolAttr.from_bool(rounds))
+        return self.emit.elementwise(
+            TermKind.RIGHT, operands, i32, round=BoolAttr.from_bool(rounds)
+        )
 
     def _bytes(self, term: Term) -> SSAValue | None:
         """Emits a term of 8 bits by `rescale`, `clamp` or `table`, if one of them computes it."""

@@ -6,7 +6,7 @@ most of them leave an overflow undefined.
 """
 
 import operator
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property, reduce
@@ -18,14 +18,12 @@ from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import i32
 from xdsl.ir import SSAValue
 
+from quantdialect.passes.tosa_conversion.bounds import Bounds
 from quantdialect.support.arrays import Array
 from quantdialect.support.elements import compact, wrap
 
-_CHANNELS = "channels"
-_PIECES = 32
 
-
-class Step(StrEnum):
+class TermKind(StrEnum):
     """What a term computes. Where TOSA has an op for that, the value is its name."""
 
     CONSTANT = "constant"
@@ -50,37 +48,10 @@ class Step(StrEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Bounds:
-    """The least and the greatest value in each of some cases, as vectors of Python's integers."""
-
-    lows: Array
-    highs: Array
-    cases: Hashable = None
-    """What tells the cases apart: the channel, or the piece of one term's range. None for one."""
-
-    @staticmethod
-    def of(low: ArrayLike, high: ArrayLike) -> "Bounds":
-        """Takes numbers or tables, and has a case for each channel if no other axis varies."""
-        low, high = np.broadcast_arrays(low, high)
-        if low.size > 1 and low.size == low.shape[-1]:
-            return Bounds(low.ravel().astype(object), high.ravel().astype(object), _CHANNELS)
-        return Bounds(np.array([int(low.min())], object), np.array([int(high.max())], object))
-
-    def hull(self) -> "Bounds":
-        return Bounds(self.lows.min(keepdims=True), self.highs.max(keepdims=True))
-
-    def in_pieces(self) -> "Bounds":
-        """Cuts the range up. Bounds on an iteration, such as Newton's, diverge on a whole one."""
-        low, high = self.lows.min(), self.highs.max()
-        ends = low + np.arange(_PIECES + 1).astype(object) * (high - low) // _PIECES
-        return Bounds(ends[:-1], ends[1:], object())
-
-
-@dataclass(frozen=True, eq=False)
 class Term:
     """A tensor of integers. Operands broadcast as NumPy's do, and a comparison is 0 or 1."""
 
-    step: Step
+    kind: TermKind
     operands: tuple["Term", ...]
     bounds: Bounds
     values: Array | None = None
@@ -102,15 +73,12 @@ class Term:
 
     @property
     def constant(self) -> Array | None:
-        return self.values if self.step is Step.CONSTANT else None
+        return self.values if self.kind is TermKind.CONSTANT else None
 
     @property
     def number(self) -> int | None:
         """The one value of all its elements."""
         return self.low if self.low == self.high else None
-
-    def per_channel(self) -> Bounds:
-        return self.bounds if self.bounds.cases == _CHANNELS else self.bounds.hull()
 
     def within(self, low: int, high: int) -> "Term":
         """The same term, of which the caller knows better bounds."""
@@ -131,37 +99,37 @@ class Term:
         return self & ((1 << bits) - 1)
 
     def __add__(self, other: "TermLike") -> "Term":
-        return apply(Step.ADD, self, other)
+        return apply(TermKind.ADD, self, other)
 
     def __sub__(self, other: "TermLike") -> "Term":
-        return apply(Step.SUB, self, other)
+        return apply(TermKind.SUB, self, other)
 
     def __mul__(self, other: "TermLike") -> "Term":
-        return apply(Step.MUL, self, other)
+        return apply(TermKind.MUL, self, other)
 
     def __and__(self, other: "TermLike") -> "Term":
-        return apply(Step.AND, self, other)
+        return apply(TermKind.AND, self, other)
 
     def __lshift__(self, other: "TermLike") -> "Term":
-        return apply(Step.LEFT, self, other)
+        return apply(TermKind.LEFT, self, other)
 
     def __rshift__(self, other: "TermLike") -> "Term":
-        return apply(Step.RIGHT, self, other)
+        return apply(TermKind.RIGHT, self, other)
 
     def __gt__(self, other: "TermLike") -> "Term":
-        return apply(Step.GREATER, self, other)
+        return apply(TermKind.GREATER, self, other)
 
     def __lt__(self, other: "TermLike") -> "Term":
-        return apply(Step.GREATER, other, self)
+        return apply(TermKind.GREATER, other, self)
 
     def __neg__(self) -> "Term":
-        return apply(Step.SUB, 0, self)
+        return apply(TermKind.SUB, 0, self)
 
     def select(self, if_true: "TermLike", if_false: "TermLike") -> "Term":
-        return apply(Step.SELECT, self, if_true, if_false)
+        return apply(TermKind.SELECT, self, if_true, if_false)
 
     def clamp(self, low: int, high: int) -> "Term":
-        return apply(Step.MIN, apply(Step.MAX, self, low), high)
+        return apply(TermKind.MIN, apply(TermKind.MAX, self, low), high)
 
 
 TermLike = Term | int | Array
@@ -171,11 +139,11 @@ def constant(values: ArrayLike) -> Term:
     values = np.asarray(values)
     values = compact(values.astype(np.int8) if values.dtype == np.bool_ else values)
     values = values.reshape(()) if values.size == 1 else values
-    return Term(Step.CONSTANT, (), Bounds.of(values, values), values)
+    return Term(TermKind.CONSTANT, (), Bounds.of(values, values), values)
 
 
 def of_tensor(tensor: SSAValue, bounds: Bounds) -> Term:
-    term = Term(Step.TENSOR, (), bounds, tensor=tensor)
+    term = Term(TermKind.TENSOR, (), bounds, tensor=tensor)
     return term if term.number is None else constant(term.number)
 
 
@@ -187,7 +155,7 @@ def look_up(vector: Array, index: Term) -> Term:
     vector = vector[: index.high + 1]
     if vector.min() == vector.max():
         return constant(vector[0])
-    return Term(Step.LOOK_UP, (index,), Bounds.of(vector, vector).hull(), vector)
+    return Term(TermKind.LOOK_UP, (index,), Bounds.of(vector, vector).hull(), vector)
 
 
 def total(terms: Sequence[Term]) -> Term:
@@ -207,45 +175,54 @@ def _wrapping_left(x: Array, bits: Array) -> Array:
     return wrap(x << bits, i32)
 
 
-_MEANINGS: dict[Step, Callable[..., Any]] = {
-    Step.ADD: np.add,
-    Step.SUB: np.subtract,
-    Step.MUL: np.multiply,
-    Step.DIV: _quotient,
-    Step.MAX: np.maximum,
-    Step.MIN: np.minimum,
-    Step.AND: np.bitwise_and,
-    Step.OR: np.bitwise_or,
-    Step.XOR: np.bitwise_xor,
-    Step.LEFT: np.left_shift,
-    Step.WRAPPING_LEFT: _wrapping_left,
-    Step.RIGHT: np.right_shift,
-    Step.CLZ: _leading_zeros,
-    Step.GREATER: np.greater,
-    Step.EQUAL: np.equal,
-    Step.SELECT: np.where,
+_MEANINGS: dict[TermKind, Callable[..., Any]] = {
+    TermKind.ADD: np.add,
+    TermKind.SUB: np.subtract,
+    TermKind.MUL: np.multiply,
+    TermKind.DIV: _quotient,
+    TermKind.MAX: np.maximum,
+    TermKind.MIN: np.minimum,
+    TermKind.AND: np.bitwise_and,
+    TermKind.OR: np.bitwise_or,
+    TermKind.XOR: np.bitwise_xor,
+    TermKind.LEFT: np.left_shift,
+    TermKind.WRAPPING_LEFT: _wrapping_left,
+    TermKind.RIGHT: np.right_shift,
+    TermKind.CLZ: _leading_zeros,
+    TermKind.GREATER: np.greater,
+    TermKind.EQUAL: np.equal,
+    TermKind.SELECT: np.where,
 }
-_COMMUTATIVE = {Step.ADD, Step.MUL, Step.MAX, Step.MIN, Step.AND, Step.OR, Step.XOR, Step.EQUAL}
+_COMMUTATIVE = {
+    TermKind.ADD,
+    TermKind.MUL,
+    TermKind.MAX,
+    TermKind.MIN,
+    TermKind.AND,
+    TermKind.OR,
+    TermKind.XOR,
+    TermKind.EQUAL,
+}
 
 
-def apply(step: Step, *arguments: TermLike) -> Term:
+def apply(kind: TermKind, *arguments: TermLike) -> Term:
     """Makes a term, in its simplest form. A constant operand comes second, if it may."""
     operands = tuple(each if isinstance(each, Term) else constant(each) for each in arguments)
-    if step in _COMMUTATIVE and operands[0].constant is not None:
+    if kind in _COMMUTATIVE and operands[0].constant is not None:
         operands = operands[::-1]
-    term = Term(step, operands, _bounds(step, operands))
+    term = Term(kind, operands, _bounds(kind, operands))
     if term.number is not None:
         return constant(term.number)
     tables = [each.constant for each in operands if each.constant is not None]
     if len(tables) == len(operands):
         return constant(_computed(term, tables))
-    return (_simplified(step, *operands) or term).within(term.low, term.high)
+    return (_simplified(kind, *operands) or term).within(term.low, term.high)
 
 
 def _computed(term: Term, arrays: Sequence[Array]) -> Array:
     is_wide = max(each.bits for each in (term, *term.operands)) > 63
     dtype = object if is_wide else np.int64
-    result = _MEANINGS[term.step](*(np.atleast_1d(array).astype(dtype) for array in arrays))
+    result = _MEANINGS[term.kind](*(np.atleast_1d(array).astype(dtype) for array in arrays))
     return result.astype(object if term.bits > 63 else np.int64)
 
 
@@ -274,42 +251,44 @@ def parts_of(term: Term, seen: set[Term] | None = None) -> Iterator[Term]:
 
 def offset_of(term: Term) -> tuple[Term, Term]:
     """Splits a term into what varies and a constant that is added to it."""
-    if term.step is Step.ADD and term.operands[1].constant is not None:
+    if term.kind is TermKind.ADD and term.operands[1].constant is not None:
         return term.operands[0], term.operands[1]
     return term, constant(0)
 
 
-def _simplified(step: Step, a: Term, b: Term | None = None, c: Term | None = None) -> Term | None:
+def _simplified(
+    kind: TermKind, a: Term, b: Term | None = None, c: Term | None = None
+) -> Term | None:
     if b is None:
         return None
     number, (inner, offset) = b.number, offset_of(a)
-    match step:
-        case Step.SELECT if a.number is not None:
+    match kind:
+        case TermKind.SELECT if a.number is not None:
             return b if a.number else c
-        case Step.ADD | Step.OR | Step.XOR | Step.RIGHT if number == 0:
+        case TermKind.ADD | TermKind.OR | TermKind.XOR | TermKind.RIGHT if number == 0:
             return a
-        case Step.MUL | Step.DIV if number == 1:
+        case TermKind.MUL | TermKind.DIV if number == 1:
             return a
-        case Step.SUB if b.constant is not None:
+        case TermKind.SUB if b.constant is not None:
             return a + -b
-        case Step.ADD if b.constant is not None and inner is not a:
+        case TermKind.ADD if b.constant is not None and inner is not a:
             return inner + (offset + b)
-        case Step.LEFT if b.constant is not None:
+        case TermKind.LEFT if b.constant is not None:
             return a * (constant(1) << b)
-        case Step.MAX | Step.MIN if a.low >= b.high or b.low >= a.high:
-            return a if (a.low >= b.high) == (step is Step.MAX) else b
-        case Step.MIN if a.step is Step.MUL and a.bits > 32 and number is not None:
+        case TermKind.MAX | TermKind.MIN if a.low >= b.high or b.low >= a.high:
+            return a if (a.low >= b.high) == (kind is TermKind.MAX) else b
+        case TermKind.MIN if a.kind is TermKind.MUL and a.bits > 32 and number is not None:
             # A saturating shift needs no wide product.
             x, factor = a.operands[0], a.operands[1].number or 0
             if factor <= 0:
                 return None
-            return (x > number // factor).select(b, apply(step, x, number // factor) * factor)
-        case Step.RIGHT if number is not None and (whole := (offset.number or 0) >> number):
+            return (x > number // factor).select(b, apply(kind, x, number // factor) * factor)
+        case TermKind.RIGHT if number is not None and (whole := (offset.number or 0) >> number):
             return ((a - (whole << number)) >> number) + whole
-        case Step.AND if number is not None and number > 0 and not number & (number + 1):
+        case TermKind.AND if number is not None and number > 0 and not number & (number + 1):
             if a.low >= 0 and a.high <= number:
                 return a
-            if inner.step is not Step.AND or inner.operands[1].number != number:
+            if inner.kind is not TermKind.AND or inner.operands[1].number != number:
                 return None
             # One mask does for two, unless that takes limbs, which are themselves made by masks.
             return (
@@ -327,33 +306,33 @@ def _ends(bounds: Bounds) -> list[Array]:
     return [bounds.lows, bounds.highs]
 
 
-def _bounds(step: Step, operands: Sequence[Term]) -> Bounds:
+def _bounds(kind: TermKind, operands: Sequence[Term]) -> Bounds:
     a, b = operands[0], operands[-1]
     widest = 1 << (max(a.bits, b.bits) - 1)
-    match step:
-        case Step.EQUAL:
+    match kind:
+        case TermKind.EQUAL:
             return Bounds.of(0, int(a.low <= b.high and b.low <= a.high))
-        case Step.WRAPPING_LEFT:
+        case TermKind.WRAPPING_LEFT:
             return Bounds.of(-(2**31), 2**31 - 1)
-        case Step.CLZ:
+        case TermKind.CLZ:
             most = 32 - max(a.low, 0).bit_length()
             return Bounds.of(32 - a.high.bit_length() if a.low >= 0 else 0, most)
-        case Step.DIV if b.low <= 0:
+        case TermKind.DIV if b.low <= 0:
             return Bounds(_exact(-max(-a.low, a.high)), _exact(max(-a.low, a.high)))
-        case Step.AND if a.low >= 0 or b.low >= 0:
+        case TermKind.AND if a.low >= 0 or b.low >= 0:
             high = min(each.high for each in operands if each.low >= 0)
             bounds = Bounds(_exact(0), _exact(high))
             return bounds.in_pieces() if high >= 2**30 else bounds
-        case Step.AND | Step.OR | Step.XOR:
-            low = max(a.low, b.low) if step is Step.OR else 0
+        case TermKind.AND | TermKind.OR | TermKind.XOR:
+            low = max(a.low, b.low) if kind is TermKind.OR else 0
             return Bounds(_exact(low if min(a.low, b.low) >= 0 else -widest), _exact(widest - 1))
         case _:
             pass
-    # The other steps are monotonic in each operand, so their extremes lie at the corners.
+    # The other kinds are monotonic in each operand, so their extremes lie at the corners.
     cases = {each.bounds.cases for each in operands} - {None}
     sides = [each.bounds if len(cases) < 2 else each.bounds.hull() for each in operands]
     corners = [
-        _MEANINGS[step](*corner).astype(object) + 0 for corner in product(*map(_ends, sides))
+        _MEANINGS[kind](*corner).astype(object) + 0 for corner in product(*map(_ends, sides))
     ]
     lows, highs = reduce(np.minimum, corners), reduce(np.maximum, corners)
     return Bounds(lows, highs, cases.pop() if len(cases) == 1 else None)
