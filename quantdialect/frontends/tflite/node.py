@@ -31,7 +31,7 @@ from quantdialect.semantics.runtimes.runtime import TfliteRules
 from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError
 from quantdialect.support.elements import bit_width, float_type_of
-from quantdialect.support.runtime_registry import LITERT, TFLITE_MICRO
+from quantdialect.support.runtime_registry import BUILT_IN, LITERT, TFLITE_MICRO
 
 Converter = Callable[["Node"], SSAValue | Sequence[SSAValue]]
 """Gives each result as its codes, or in a quantized type whose codes the file's type takes over."""
@@ -111,7 +111,8 @@ def retyped(emit: Emitter, value: SSAValue, element: Attribute) -> SSAValue:
 def rules_of(runtime: str) -> TfliteRules:
     """Says how a runtime reads .tflite files. Raises a QuantError if it does not."""
     if (rules := runtime_named(runtime).tflite) is None:
-        raise QuantError(f"{runtime} does not run TFLite models; choose {TFLITE_MICRO} or {LITERT}")
+        choices = ", ".join(name for name in BUILT_IN if runtime_named(name).tflite)
+        raise QuantError(f"{runtime} does not run TFLite models; choose one of {choices}")
     return rules
 
 
