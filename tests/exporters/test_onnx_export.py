@@ -311,3 +311,33 @@ def test_the_model_is_not_overwritten(tmp_path):
     before = (path := residual_network(tmp_path)).read_bytes()
     assert compile_command(path, "-o", path).code == 1
     assert path.read_bytes() == before
+
+
+def test_16_bit_codes_are_convolved_exactly(tmp_path):
+    x, w = (
+        f"tensor<{n}x!quant.uniform<i{bits}:f32, 1.0>>" for n, bits in [("1x5x1", 16), ("1x2x1", 8)]
+    )
+    y = "tensor<1x5x1x!qnn.accumulator<i32, 1.0>>"
+    module = quantdialect.parse(f"""func.func @main(%x: {x}, %w: {w}) -> {y} {{
+        %y = qnn.conv %x, %w {{layout = "NWC", filter_layout = "OWI", padding = array<i64: 1, 0>}}
+          : ({x}, {w}) -> {y}
+        return %y : {y} }}""")
+    codes, taps = np.array([-32768, 32767, -1, 256, -257], np.int16), np.array([-128, 77], np.int8)
+    (sums,) = ExportedOnnx(module, tmp_path).run([codes.reshape(1, 5, 1), taps.reshape(1, 2, 1)])
+    assert_same(sums.ravel(), np.correlate([0, *codes.tolist()], taps.tolist()))
+
+
+@pytest.mark.long
+def test_minilm(tmp_path):
+    path = pytest.importorskip("huggingface_hub").hf_hub_download(
+        "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"
+    )
+    ids = np.random.default_rng(0).integers(2000, 9000, (3, 1, 16))
+    ids[..., 0], ids[..., -1] = 101, 102
+    unseen, *samples = ([each, np.ones_like(each), np.zeros_like(each)] for each in ids)
+    # With no figure to reach, every activation keeps its 8 bits.
+    module = quantdialect.calibrate(path, samples, runtime="onnxruntime", min_snr=-20).module
+    exported = ExportedOnnx(module, tmp_path)
+    assert os.path.getsize(exported.path) < 23.5e6
+    assert not exported.kernels.keys() & FLOAT_LAYERS
+    assert decibels(exported.ours(unseen)[0], exported.run(unseen)[0] + 1e-9) > 10

@@ -3,7 +3,6 @@
 import hashlib
 import re
 from collections.abc import Callable, Sequence
-from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -189,7 +188,6 @@ class NodeWriter:
             opset_imports=[helper.make_opsetid(d, 1 if d else OPSET) for d in ("", *domains)],
             ir_version=IR_VERSION,
             producer_name="quantdialect",
-            producer_version=version("quantdialect"),
         )
 
     def _needed_nodes(self, outputs: dict[str, str]) -> list[onnx.NodeProto]:

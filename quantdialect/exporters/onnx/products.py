@@ -1,5 +1,6 @@
 """Convolutions and matrix products of codes."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -129,27 +130,38 @@ def _conv(writer: NodeWriter, step: Step) -> Held:
     attributes = window_attributes(window, has_kernel=False)
     attributes |= {"group": op.groups} if op.groups > 1 else {}
     is_narrow = x.dtype.itemsize == w.dtype.itemsize == 1
-    has_integer_form = is_narrow and _sums_of(step).dtype == I32
     if is_narrow and w.grids.zero_point.size > 1:
         raise Unwritable("ONNX Runtime's convolutions need one zero point for all filters")
-    is_in_floats = not (has_integer_form or _has_kernel(step))
-    if is_in_floats:
-        if "requantize" not in step.options or any(b.values is None for b in step.inputs[2:]):
-            raise Unwritable("ConvInteger takes 8 bits, and sums in 32")
-        if step.options["requantize"].runtime == ONNXRUNTIME:
+    has_bytes = is_narrow or (w.dtype.itemsize == 1 and dtype == np.int16 and not zero_point)
+    has_integer_form = has_bytes and _sums_of(step).dtype == I32
+    is_group = "requantize" in step.options and all(b.values is not None for b in step.inputs[2:])
+    scales = _scales(step, order[1]) if is_group else None
+    if scales and (_has_kernel(step) or not has_integer_form):
+        if not _has_kernel(step) and step.options["requantize"].runtime == ONNXRUNTIME:
             writer.inexact("ONNX Runtime convolves more than 8 bits in floats")
-    if (is_in_floats or _has_kernel(step)) and (scales := _scales(step, order[1])):
         weights = _weights(writer, w, filter_order, scales.weights, 0)
         bias = _bias(writer, step, scales, y.shape[order[1]])
         dequantize = dequantizer(writer, x, dtype, scales.input)
         real = kernel(writer, "Conv", image, dequantize, weights, bias, **attributes)
         return quantized(writer, real, y, order, step.options["requantize"].clamp)
-    if not has_integer_form:
-        raise Unwritable("ConvInteger takes 8 bits, and sums in 32")
+    if not has_integer_form or w.grids.zero_point.size > 1:
+        raise Unwritable("ConvInteger takes 8 bits and one zero point, and sums in 32")
     zero = cast_operands(w, filter_order, U8, np.ones(())).zero_point
     weights = writer.read(w, filter_order, U8)
-    sums = writer.node("ConvInteger", image, weights, zero_point, zero, **attributes)
+
+    def convolved(codes: str, zero_point: Array) -> str:
+        return writer.node("ConvInteger", codes, weights, zero_point, zero, **attributes)
+
+    sums = convolved(image, zero_point) if is_narrow else _by_bytes(writer, image, convolved)
     return _finished(writer, step, sums, order)
+
+
+def _by_bytes(writer: NodeWriter, image: str, convolved: Callable[[str, Array], str]) -> str:
+    """Convolves the high and the low bytes of int16 codes apart."""
+    codes = writer.node("Add", writer.cast(image, np.dtype(np.int16), I32), np.array(2**15, I32))
+    high = writer.cast(writer.node("Div", codes, np.array(256, I32)), I32, U8)
+    upper = writer.node("Mul", convolved(high, np.array(128, U8)), np.array(256, I32))
+    return writer.node("Add", upper, convolved(writer.cast(codes, I32, U8), np.array(0, U8)))
 
 
 def _matmul(writer: NodeWriter, step: Step) -> Held:
