@@ -43,6 +43,7 @@ void _start(void) { system_call(93, main(), 0, 0); }
 #else
 #include <unistd.h>
 #endif
+#define ALIGNED __attribute__((aligned(8)))
 #define MOVE(how, file, array, count) \\
   for (long done = 0, step; done < (long)((count) * sizeof *(array)); done += step) \\
     if ((step = how(file, (char *)(array) + done, (count) * sizeof *(array) - done)) <= 0) return 1;
@@ -99,23 +100,35 @@ class Build:
         """The C type, name and shape of each array, as the header gives them."""
         header = (self.folder / f"{name}.h").read_text()
         declared = re.search(rf"{name}_run\(.*", header)[0]
-        for type, array in re.findall(r"(\w+) \*((?:in|out)put\d*)", declared):
+        in_arena = re.findall(rf"{name.upper()}_((?:IN|OUT)PUT\d*)_TYPE (\w+)", header)
+        arrays = re.findall(r"(\w+) \*((?:in|out)put\d*)", declared)
+        for type, array in arrays or [(type, array.lower()) for array, type in in_arena]:
             shape = re.search(rf"{name.upper()}_{array.upper()}_SHAPE {{(.*)}}", header)
             yield type, array, tuple(map(int, shape[1].split(","))) if shape else ()
 
     def _caller(self, name):
         macro, arrays = name.upper(), list(self.parameters(name))
-        lines = [f"static unsigned char arena[{macro}_ARENA_BYTES + 1];"]
-        lines += [f"static {type} {a}[{max(np.prod(shape), 1):.0f}];" for type, a, shape in arrays]
+        header = (self.folder / f"{name}.h").read_text()
+        given = re.search(r"_ARENA_ALIGNMENT (\d+)", header)
+        # As badly aligned as the header allows. It ends where the sanitizer's red zone starts.
+        step = int(given[1]) if given else 1
+        shift = step * (1 + 2 * list(self.models).index(name)) % 8
+        lines = [f"static unsigned char memory[{macro}_ARENA_BYTES + {shift}] ALIGNED;"]
+        lines += [f"unsigned char *const arena = memory + {shift};"]
+        for type, a, shape in arrays:
+            place = (
+                f"{type} *const {a} = ({type} *)(arena + {macro}_{a.upper()}_OFFSET); (void){a};"
+            )
+            lines += [place if given else f"static {type} {a}[{max(np.prod(shape), 1):.0f}];"]
+        lines += ["memset(memory, 0xA5, sizeof memory);"]
         moves = {a: f"{a}, {macro}_{a.upper()}_SIZE" for _, a, shape in arrays if 0 not in shape}
         lines += [f"MOVE(read, 0, {moves[a]})" for a in moves if a.startswith("in")]
-        lines += ["memset(arena, 0xA5, sizeof arena);"]
-        has_state = "_STATE_BYTES" in (self.folder / f"{name}.h").read_text()
+        has_state = "_STATE_BYTES" in header
         if has_state:
             lines += [f"static unsigned char state[{macro}_STATE_BYTES + 1];"]
             lines += [f"if (!i) memset(state, 0xA5, sizeof state), {name}_reset(state + 1);"]
-        areas = [*["state + 1"] * has_state, "arena + 1"]
-        arguments = ", ".join([*(array[1] for array in arrays), *areas])
+        areas = [*["state + 1"] * has_state, "arena"]
+        arguments = ", ".join([*(array[1] for array in arrays if not given), *areas])
         lines += [f"int status = {name}_run({arguments});", "MOVE(write, 1, &status, 1)"]
         lines += ["if (status) continue;"]
         lines += [f"MOVE(write, 1, {moves[a]})" for a in moves if a.startswith("out")]

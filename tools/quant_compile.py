@@ -34,13 +34,14 @@ def _options() -> OptionParser:
     add("--target-triple", metavar="TRIPLE", help="for a .vmfb; default: this machine's")
     cpus = "for C: cortex-m4, -m7, -m33, -m55 or -m85; default: portable C, or this machine's .vmfb"
     add("--target-cpu", metavar="CPU", help=cpus)
+    add("--io-in-arena", action="store_true", help="for C: least RAM; inputs and outputs share it")
     return parser
 
 
 def _compile_file(options: argparse.Namespace) -> int:
     with diagnostics_to(lambda diagnostic: show(diagnostic, display_name(options.file))):
         names = ("runtime", "approximate", "shapes", "integer_io", "target_triple", "target_cpu")
-        settings = {name: getattr(options, name) for name in names}
+        settings = {name: getattr(options, name) for name in (*names, "io_in_arena")}
         with progress("compiling"):
             footprint = compile_model(options.file, options.output, options.function, **settings)
         if footprint is not None:
@@ -52,9 +53,11 @@ def _compile_file(options: argparse.Namespace) -> int:
 
 def _summary(footprint: Footprint) -> str:
     state = f"state {footprint.state_bytes}, " if footprint.state_bytes else ""
+    arena = f"arena {footprint.arena_bytes}"
+    ports = f"inputs {footprint.input_bytes}, outputs {footprint.output_bytes}"
+    parts = f"{state}{arena} with {ports}" if footprint.io_in_arena else f"{arena}, {state}{ports}"
     lines = [
-        f"RAM: {footprint.ram_bytes} bytes (arena {footprint.arena_bytes}, {state}"
-        f"inputs {footprint.input_bytes}, outputs {footprint.output_bytes})",
+        f"RAM: {footprint.ram_bytes} bytes ({parts})",
         f"constants: {footprint.constant_bytes} bytes",
     ]
     if footprint.peak_layers:

@@ -51,10 +51,13 @@ class Footprint:
     peak_layers: tuple[str, ...]
     """The layers of the function during which the arena is fullest."""
     state_bytes: int = 0
+    io_in_arena: bool = False
+    """Whether `arena_bytes` includes the inputs and outputs."""
 
     @property
     def ram_bytes(self) -> int:
-        return self.arena_bytes + self.state_bytes + self.input_bytes + self.output_bytes
+        outside = 0 if self.io_in_arena else self.input_bytes + self.output_bytes
+        return self.arena_bytes + self.state_bytes + outside
 
 
 def compile_model(
@@ -68,6 +71,7 @@ def compile_model(
     integer_io: bool = False,
     target_triple: str | None = None,
     target_cpu: str | None = None,
+    io_in_arena: bool = False,
 ) -> Footprint | None:
     """
     Writes `NAME.c` with `NAME.h` beside it, and gives their footprint. Or writes `NAME.vmfb`,
@@ -75,7 +79,8 @@ def compile_model(
 
     `source` is a module, which is left as it is, or a path. A `.vmfb` is by default for this
     machine. C is portable, unless `target_cpu` names a Cortex-M. If it fails, no file is changed.
-    The output `-` sends the header and then the C to standard output.
+    The output `-` sends the header and then the C to standard output. With `io_in_arena`, the C
+    has its inputs and outputs in the arena, where layers write over what they have finished with.
     """
     path = os.fspath(output)
     stem, suffix = ("net", ".c") if path == STANDARD_OUTPUT else os.path.splitext(path)
@@ -87,6 +92,8 @@ def compile_model(
     is_c = suffix.lower() == ".c"
     if is_c and target_triple:
         raise QuantError("a target triple is for a .vmfb; for C, name only the CPU")
+    if io_in_arena and not is_c:
+        raise QuantError(f"only C has an arena for its inputs and outputs, and '{path}' is not C")
     core = core_named(target_cpu) if is_c else None
     outputs = {path: suffix.lower()}
     if is_c and path != STANDARD_OUTPUT:
@@ -112,7 +119,8 @@ def compile_model(
             with replacing(path) as file:
                 file.write(bytecode)
             return None
-        code, header, footprint = _as_c(entry, identifier(os.path.basename(stem)), core)
+        prefix = identifier(os.path.basename(stem))
+        code, header, footprint = _as_c(entry, prefix, core, io_in_arena)
     with replacing_all(list(outputs)) as files:
         # On standard output, one file has both.
         files[-1].write(header.encode())
@@ -133,18 +141,22 @@ def _check_header_is_ours(path: str) -> None:
         )
 
 
-def _as_c(entry: Entry, prefix: str, core: Core) -> tuple[SourceFile, str, Footprint]:
+def _as_c(
+    entry: Entry, prefix: str, core: Core, io_in_arena: bool
+) -> tuple[SourceFile, str, Footprint]:
     function = entry.function
     types = dict(zip(entry.input_names, function.function_type.inputs, strict=False))
     if flags := shape_flags(types):
         raise op_error(function, f"has dynamic sizes, which C cannot take; fix them with {flags}")
-    interface = Interface(prefix, _inputs(entry), _outputs(entry), bool(entry.state))
+    interface = Interface(prefix, _inputs(entry), _outputs(entry), bool(entry.state), io_in_arena)
     externs = externs_of(prefix, entry.declarations)
     entry.lower(partial(_drop_old_weights, function))
     unsigned = [port.is_unsigned for port in interface.outputs]
-    procedure, result_shapes = read_function(function, entry.functions, externs, unsigned)
+    procedure, result_shapes = read_function(
+        function, entry.functions, externs, unsigned, io_in_arena
+    )
     plan_tiles(procedure, core)
-    arena = plan_arena(procedure)
+    arena = plan_arena(procedure, io_in_arena)
     source = SourceFile(procedure, arena, interface, externs, core)
     # C has no empty arrays.
     arena_bytes = max(arena.bytes, 1)
@@ -157,9 +169,11 @@ def _as_c(entry: Entry, prefix: str, core: Core) -> tuple[SourceFile, str, Footp
         source.constant_bytes,
         arena.peak.names if arena.peak else (),
         state_bytes,
+        io_in_arena,
     )
+    offsets = [arena.offsets[x] for x in (*procedure.inputs, *procedure.outputs) if io_in_arena]
     wanted = (line for extern in externs.values() for line in extern.header_lines())
-    header = interface.header(shapes, arena_bytes, state_bytes, source.checks, wanted)
+    header = interface.header(shapes, offsets, arena_bytes, state_bytes, source.checks, wanted)
     return source, header, footprint
 
 

@@ -1,171 +1,82 @@
-"""Placing buffers in one arena, so that those in use at the same time do not overlap."""
+"""The place of each buffer in the caller's memory."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from heapq import heappop, heappush
 from itertools import accumulate
+from math import gcd
 
+from quantdialect.backends.c.lifetimes import Lifetimes
 from quantdialect.backends.c.memory import Buffer
-from quantdialect.backends.c.steps import (
-    Call,
-    Check,
-    LoopNest,
-    Procedure,
-    Repeat,
-    Step,
-    inner_steps,
-)
+from quantdialect.backends.c.overlap import head_starts
+from quantdialect.backends.c.packing import Block, end_of, packed
+from quantdialect.backends.c.steps import LoopNest, Procedure
 
-_MAX_LIVE = 256
+_WORD = 4
 
 
 @dataclass(frozen=True)
 class Arena:
     offsets: dict[Buffer, int]
     alignment: int
-    peak: LoopNest | None
+    """Offsets count from the first address that is a multiple of this."""
+    bytes: int
+    """With room to reach that address."""
+    peak: LoopNest | None = None
     """The layer during which the most bytes are in use."""
+    given_alignment: int = 0
+    """
+    What the caller must keep to, if it finds inputs and outputs here. The offsets of buffers that
+    need no more count from the first byte.
+    """
 
-    @property
-    def bytes(self) -> int:
-        """The arena's size, with room to align any address."""
-        return _end(self.offsets) + self.alignment - 1
+    def is_shifted(self, buffer: Buffer) -> bool:
+        """Whether its offset counts from the aligned address."""
+        return buffer.dtype.itemsize > self.given_alignment
 
-
-class _Lifetimes:
-    """The first and the last moment at which each buffer is used."""
-
-    def __init__(self, steps: Sequence[Step]):
-        self.first: dict[Buffer, int] = {}
-        self.last: dict[Buffer, int] = {}
-        self.moments: list[Step] = []
-        self._follow(steps)
-
-    def _use(self, step: Step, buffers: Sequence[Buffer]) -> None:
-        for buffer in buffers:
-            self.first.setdefault(buffer, len(self.moments))
-            self.last[buffer] = len(self.moments)
-        self.moments.append(step)
-
-    def _follow(self, steps: Sequence[Step]) -> None:
-        for step in steps:
-            if isinstance(step, LoopNest):
-                self._use(step, [step.target, *step.sources, *step.scratch])
-                continue
-            if isinstance(step, Call):
-                self._use(step, [*step.targets, *step.sources])
-                continue
-            if isinstance(step, Check):
-                self._use(step, [step.condition])
-                continue
-            start = len(self.moments)
-            before, after = inner_steps(step)
-            self._follow(before)
-            self._use(step, [step.condition])
-            self._follow(after)
-            if isinstance(step, Repeat):
-                # What a loop takes from outside, it needs again in the next round.
-                self._use(step, [b for b, at in self.first.items() if at < start <= self.last[b]])
+    def may_overlap(self, *buffers: Buffer) -> bool:
+        if not self.given_alignment or not all(buffer in self.offsets for buffer in buffers):
+            return False
+        slack = self.alignment - self.given_alignment
+        ends = (self.offsets[x] + x.bytes + slack * self.is_shifted(x) for x in buffers)
+        return max(self.offsets[buffer] for buffer in buffers) < min(ends)
 
 
-def plan_arena(procedure: Procedure) -> Arena:
-    lifetimes = _Lifetimes(procedure.steps)
-    outside = {*procedure.inputs, *procedure.outputs, *procedure.state}
+def plan_arena(procedure: Procedure, has_io: bool = False) -> Arena:
+    """`has_io` takes the inputs and outputs in, and lets a layer's result overlap its sources."""
+    lifetimes, ports = Lifetimes(procedure), [*procedure.inputs, *procedure.outputs]
+    outside = {*procedure.state, *(() if has_io else ports)}
     buffers = [buffer for buffer in lifetimes.first if buffer not in outside]
-    changes = [0] * (len(lifetimes.moments) + 1)
-    for buffer in buffers:
-        changes[lifetimes.first[buffer]] += buffer.bytes
-        changes[lifetimes.last[buffer] + 1] -= buffer.bytes
-    in_use = list(accumulate(changes))
-    if (neighbours := _neighbours(buffers, lifetimes)) is None:
-        offsets = _reusing_equal_places(buffers, lifetimes)
-    else:
-        offsets = _tightest(buffers, neighbours, lifetimes, in_use)
-    layers = [
-        pair
-        for pair in zip(in_use, lifetimes.moments, strict=False)
-        if isinstance(pair[1], LoopNest)
-    ]
-    peak = max(layers, key=lambda pair: pair[0], default=(0, None))[1]
     alignment = max((buffer.dtype.itemsize for buffer in buffers), default=1)
-    return Arena(offsets, alignment, peak if isinstance(peak, LoopNest) else None)
+    given = max((buffer.dtype.itemsize for buffer in ports), default=1) if has_io else 0
+
+    def shift(buffer: Buffer) -> int:
+        """How far it may lie past its offset, while others do not."""
+        return alignment - given if 0 < given < buffer.dtype.itemsize else 0
+
+    def block(buffer: Buffer) -> Block:
+        # Tiles load words, which takes a core longer where they are not aligned.
+        step = max(buffer.dtype.itemsize, gcd(buffer.bytes, _WORD) if has_io else 1)
+        lifetime = lifetimes.first[buffer], lifetimes.last[buffer]
+        return Block(buffer.bytes + shift(buffer), step, *lifetime)
+
+    blocks = {buffer: block(buffer) for buffer in buffers}
+    leads = {
+        (blocks[target], blocks[source]): lead + max(shift(target) - shift(source), 0)
+        for target, source, lead in (head_starts(lifetimes, blocks) if has_io else ())
+    }
+    places = packed([*blocks.values()], leads)
+    in_use = lifetimes.bytes_in_use(buffers)
+    for target, source in leads:
+        ends = (places[each] + each.bytes for each in (target, source))
+        in_use[target.first] -= max(min(ends) - max(places[target], places[source]), 0)
+    busiest = max(lifetimes.layers, key=lambda moment: in_use[moment], default=0)
+    offsets = {buffer: places[blocks[buffer]] for buffer in buffers}
+    size = end_of(places) + (0 if has_io else alignment - 1)
+    return Arena(offsets, alignment, size, lifetimes.layers.get(busiest), given)
 
 
 def plan_state(procedure: Procedure) -> Arena:
     """Places the state's buffers one after another, the widest elements first."""
     buffers = sorted(procedure.state, key=lambda buffer: -buffer.dtype.itemsize)
-    starts = accumulate((buffer.bytes for buffer in buffers), initial=0)
+    *starts, end = accumulate((buffer.bytes for buffer in buffers), initial=0)
     alignment = buffers[0].dtype.itemsize if buffers else 1
-    return Arena(dict(zip(buffers, starts, strict=False)), alignment, None)
-
-
-def _neighbours(
-    buffers: Sequence[Buffer], lifetimes: _Lifetimes
-) -> dict[Buffer, list[Buffer]] | None:
-    """Finds the buffers in use together with each, or None if there are too many pairs."""
-    neighbours: dict[Buffer, list[Buffer]] = {}
-    live: list[Buffer] = []
-    for buffer in buffers:
-        live = [other for other in live if lifetimes.last[other] >= lifetimes.first[buffer]]
-        if len(live) > _MAX_LIVE:
-            return None
-        neighbours[buffer] = list(live)
-        for other in live:
-            neighbours[other].append(buffer)
-        live.append(buffer)
-    return neighbours
-
-
-def _reusing_equal_places(buffers: Sequence[Buffer], lifetimes: _Lifetimes) -> dict[Buffer, int]:
-    """A buffer follows one of its size and alignment that is no longer in use, if there is one."""
-    offsets: dict[Buffer, int] = {}
-    places: dict[tuple[int, int], list[tuple[int, int]]] = {}
-    end = 0
-    for buffer in buffers:
-        # A heap of the moment at which each place was last used, with its offset.
-        equal = places.setdefault((buffer.bytes, buffer.dtype.itemsize), [])
-        if equal and equal[0][0] < lifetimes.first[buffer]:
-            offsets[buffer] = heappop(equal)[1]
-        else:
-            offsets[buffer] = end + -end % buffer.dtype.itemsize
-            end = offsets[buffer] + buffer.bytes
-        heappush(equal, (lifetimes.last[buffer], offsets[buffer]))
-    return offsets
-
-
-def _tightest(
-    buffers: Sequence[Buffer],
-    neighbours: dict[Buffer, list[Buffer]],
-    lifetimes: _Lifetimes,
-    in_use: Sequence[int],
-) -> dict[Buffer, int]:
-
-    def pressure(buffer: Buffer) -> tuple[int, int]:
-        return max(in_use[lifetimes.first[buffer] : lifetimes.last[buffer] + 1]), buffer.bytes
-
-    offsets = _first_fit(sorted(buffers, key=lambda buffer: -buffer.bytes), neighbours)
-    if _end(offsets) > max(in_use):
-        # No one order is best for every network.
-        orders = sorted(buffers, key=pressure, reverse=True), buffers, buffers[::-1]
-        offsets = min([offsets, *(_first_fit(order, neighbours) for order in orders)], key=_end)
-    return offsets
-
-
-def _first_fit(
-    order: Sequence[Buffer], neighbours: dict[Buffer, list[Buffer]]
-) -> dict[Buffer, int]:
-    offsets: dict[Buffer, int] = {}
-    for buffer in order:
-        placed = [(offsets[other], other.bytes) for other in neighbours[buffer] if other in offsets]
-        offset = 0
-        for start, size in sorted(placed):
-            if offset + buffer.bytes <= start:
-                break
-            end = start + size
-            offset = max(offset, end + -end % buffer.dtype.itemsize)
-        offsets[buffer] = offset
-    return offsets
-
-
-def _end(offsets: dict[Buffer, int]) -> int:
-    return max((offset + buffer.bytes for buffer, offset in offsets.items()), default=0)
+    return Arena(dict(zip(buffers, starts, strict=True)), alignment, end + alignment - 1)

@@ -49,6 +49,7 @@ class Interface:
     inputs: Sequence[Port]
     outputs: Sequence[Port]
     has_state: bool = False
+    io_in_arena: bool = False
 
     @cached_property
     def parameters(self) -> dict[str, Port]:
@@ -59,6 +60,7 @@ class Interface:
         declared = [
             f"{'const ' if name.startswith('input') else ''}{c_type(port.dtype)} *{name}"
             for name, port in self.parameters.items()
+            if not self.io_in_arena
         ]
         declared += ["void *state"] * self.has_state
         return f"int {self.prefix}_run({', '.join([*declared, 'void *arena'])})"
@@ -78,23 +80,32 @@ class Interface:
     def header(
         self,
         shapes: Sequence[Shape],
+        offsets: Sequence[int],
         arena_bytes: int,
         state_bytes: int,
         checks: Sequence[str],
         externs: Iterable[str],
     ) -> str:
-        """`externs` has the lines about the functions that the caller must define."""
+        """
+        `offsets` has the place of each input and output, if they are in the arena. `externs` has
+        the lines about the functions that the caller must define.
+        """
         macro = self.prefix.upper()
         lines = [ORIGIN, f"#ifndef {macro}_RUN_H", f"#define {macro}_RUN_H", ""]
         lines += ["#include <stdint.h>", ""]
-        for (name, port), shape in zip(self.parameters.items(), shapes, strict=True):
-            lines += [*port_lines(macro, name, port, shape), ""]
+        for number, (name, port) in enumerate(self.parameters.items()):
+            lines += port_lines(macro, name, port, shapes[number])
+            if self.io_in_arena:
+                lines.append(f"#define {macro}_{name.upper()}_OFFSET {offsets[number]}")
+                lines.append(f"#define {macro}_{name.upper()}_TYPE {c_type(port.dtype)}")
+            lines.append("")
+        overlap = "" if self.io_in_arena else ", and no output may overlap another argument"
         lines += [
-            "/* Scratch memory, at any alignment. It holds nothing between calls. */",
+            *self._arena_lines(),
             f"#define {macro}_ARENA_BYTES {arena_bytes}",
             "",
             *(self._state_lines(state_bytes) if self.has_state else ()),
-            "/* Arrays are in row-major order, and no output may overlap another argument. */",
+            f"/* Arrays are in row-major order{overlap}. */",
             *_status_comment(checks),
             self.declaration,
             "",
@@ -102,6 +113,16 @@ class Interface:
             "#endif",
         ]
         return "\n".join(lines) + "\n"
+
+    def _arena_lines(self) -> Iterator[str]:
+        if not self.io_in_arena:
+            yield "/* Scratch memory, at any alignment. It holds nothing between calls. */"
+            return
+        yield "/* The arena has each input and output at its OFFSET, in bytes from its start. Its"
+        yield " * address is a multiple of ALIGNMENT. A call overwrites the inputs, so write them"
+        yield " * all before each. They may lie over the outputs, so read those first. */"
+        widest = max((port.dtype.itemsize for port in self.parameters.values()), default=1)
+        yield f"#define {self.prefix.upper()}_ARENA_ALIGNMENT {widest}"
 
     def _state_lines(self, state_bytes: int) -> Iterator[str]:
         yield "/* What the model remembers between calls, at any alignment: one for each stream."

@@ -36,8 +36,12 @@ def read_function(
     functions: Mapping[str, func.FuncOp],
     externs: Mapping[str, Extern],
     unsigned: Sequence[bool],
+    may_share: bool = False,
 ) -> tuple[Procedure, list[tuple[int, ...]]]:
-    """The procedure and its results' shapes. `unsigned` tells which results are unsigned."""
+    """
+    The procedure and its results' shapes. `unsigned` tells which results are unsigned. With
+    `may_share`, an output may be the buffer of an input or of another output.
+    """
     if _inlined_size(function, functions, {}) > MAX_OPS:
         raise op_error(function, f"{_FAILED}: with its calls inlined, it has over {MAX_OPS:,} ops")
     reader, state = _Reader(function, functions, externs), state_of(function)
@@ -45,7 +49,9 @@ def read_function(
         inputs = [received(shape_of(x.type), element_of(x.type)) for x in function.args]
         results = reader.region(function.body, [tensor for _, tensor in inputs])
         results, following = without_state(results, state), results[len(unsigned) :]
-        taken = {buffer for buffer, _ in inputs}
+        given = without_state([buffer for buffer, _ in inputs], state)
+        kept = [buffer for buffer, _ in inputs[len(given) :]]
+        taken = {*kept, *(() if may_share else given)}
         outputs: list[Buffer] = []
         for result, is_unsigned in zip(results, unsigned, strict=True):
             result = as_handed_over(result, is_unsigned)
@@ -53,10 +59,9 @@ def read_function(
             if buffer is None or buffer in taken:
                 buffer = new_buffer(result.shape, result.element)
                 reader.known.write(result, buffer)
-            taken.add(buffer)
+            if not may_share:
+                taken.add(buffer)
             outputs.append(buffer)
-        given = without_state([buffer for buffer, _ in inputs], state)
-        kept = [buffer for buffer, _ in inputs[len(given) :]]
         renew(reader.known, state, kept, following)
         reset = reset_steps(reader.known, state, inputs[len(given) :])
     procedure = Procedure(given, outputs, reader.known.steps, kept, reset)

@@ -33,6 +33,7 @@ from quantdialect.support.arrays import Array, DType
 
 _BASES = {"arena": "base", "state": "kept"}
 """For each block of the caller's memory, the name of its first aligned address."""
+_FIRST_BYTE = "start"
 
 _WIDTH = 100
 _ROWS_AT_ONCE = 1024
@@ -88,9 +89,8 @@ class SourceFile:
         self.state = plan_state(procedure)
         self._areas = {"arena": arena, "state": self.state}
         self._interface = interface
-        self._parameters = dict(
-            zip((*procedure.inputs, *procedure.outputs), interface.parameters, strict=True)
-        )
+        ports = zip((*procedure.inputs, *procedure.outputs), interface.parameters, strict=True)
+        self._parameters = {} if interface.io_in_arena else dict(ports)
         self._used: set[str] = set()
         self._tables: dict[tuple[DType, bytes], str] = {}
         self._calls: dict[LoopNest | Call, str] = {}
@@ -150,7 +150,13 @@ class SourceFile:
             buffer: f"{'' if buffer in written else 'const '}{c_type(buffer.dtype)} *"
             for buffer in [*list(buffers)[len(written) :], *written]
         }
-        declared = ", ".join(f"{type}RESTRICT {buffers[each]}" for each, type in pointers.items())
+        shared = [x for x in original.sources if x is not layer.target]
+        shared = [x for x in shared if self._areas["arena"].may_overlap(layer.target, x)]
+        shared += [layer.target] * bool(shared)
+        declared = ", ".join(
+            f"{type}{'' if each in shared else 'RESTRICT '}{buffers[each]}"
+            for each, type in pointers.items()
+        )
         head = f"NOINLINE\nstatic void {function}({declared}) {{"
         self._sections.append("\n".join([comment, head, *statements, "}"]))
         arguments = ", ".join(self._pointer(buffer, type) for buffer, type in pointers.items())
@@ -181,7 +187,9 @@ class SourceFile:
         name = self._parameters.get(buffer, "state" if buffer in self.state.offsets else "arena")
         self._used.add(name)
         if name in _BASES:
-            return f"({type})({_BASES[name]} + {self._areas[name].offsets[buffer]})"
+            area = self._areas[name]
+            self._used.add(base := _BASES[name] if area.is_shifted(buffer) else _FIRST_BYTE)
+            return f"({type})({base} + {area.offsets[buffer]})"
         is_same = self._interface.parameters[name].dtype == buffer.dtype
         return name if is_same and not is_cast else f"({type}){name}"
 
@@ -198,12 +206,18 @@ class SourceFile:
         statements = [*self._statements(self._procedure.steps), "return 0;"]
         if rounds:
             statements.insert(0, self._failing_unless("floats_are_exact()", FLOAT_COMPLAINT))
-        names = [*self._interface.parameters, *["state"] * self._interface.has_state, "arena"]
+        if (given := self._areas["arena"].given_alignment) > 1:
+            is_aligned = f"((uintptr_t)arena % {given} == 0)"
+            complaint = f"the arena's address is no multiple of {given}"
+            statements.insert(0, self._failing_unless(is_aligned, complaint))
+        names = [*self._parameters.values(), *["state"] * self._interface.has_state, "arena"]
         return self._function(self._interface.signature, names, statements)
 
     def _function(self, signature: str, names: Sequence[str], statements: Sequence[str]) -> str:
         """A public function with these parameters, of which `_used` has those that it needs."""
-        lines = [self._base(name) for name in names if name in _BASES and name in self._used]
+        lines = [self._base(name) for name in names if _BASES.get(name) in self._used]
+        if _FIRST_BYTE in self._used:
+            lines.append(f"unsigned char *const {_FIRST_BYTE} = (unsigned char *)arena;")
         lines += [f"(void){name};" for name in names if name not in self._used]
         body = textwrap.indent("\n".join([*lines, *statements]), "  ")
         return f"{signature} {{\n{body}\n}}"
