@@ -7,7 +7,7 @@ from quantdialect.analysis.walk import Walk
 from quantdialect.exporters.reading import read_steps
 from quantdialect.exporters.steps import StepGraph
 from quantdialect.support.extras import import_extra
-from quantdialect.support.runtime_registry import ONNXRUNTIME
+from quantdialect.support.runtime_registry import LITERT, ONNXRUNTIME, TFLITE_MICRO, XNNPACK
 
 
 class ExportFormat(ABC):
@@ -43,5 +43,16 @@ class _OnnxExport(ExportFormat):
         return write_model(graph, walk, approximate)
 
 
-EXPORT_FORMATS: dict[str, ExportFormat] = {".onnx": _OnnxExport()}
+class _TfliteExport(ExportFormat):
+    title, extra, library = "TFLite", "tflite", "ai_edge_litert"
+    runtimes = (TFLITE_MICRO, LITERT, XNNPACK)
+    composites = ("softmax", "mean", "average_pool", "gelu", "logistic", "relu")
+
+    def _write(self, graph: StepGraph, walk: Walk, runtime: str, approximate: bool) -> bytes:
+        from quantdialect.exporters.tflite import write_model
+
+        return write_model(graph, walk, runtime, approximate)
+
+
+EXPORT_FORMATS: dict[str, ExportFormat] = {".onnx": _OnnxExport(), ".tflite": _TfliteExport()}
 """By the suffix of the file's name."""

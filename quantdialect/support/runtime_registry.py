@@ -11,11 +11,12 @@ GROUP = "quantdialect.runtimes"
 
 # Those whose files the frontends read.
 TFLITE_MICRO, LITERT, ONNXRUNTIME = "tflite-micro", "litert", "onnxruntime"
+XNNPACK = "xnnpack"
 
 BUILT_IN = {
     TFLITE_MICRO: "quantdialect.semantics.runtimes.tflite_micro:TfliteMicro",
     LITERT: "quantdialect.semantics.runtimes.litert:Litert",
-    "xnnpack": "quantdialect.semantics.runtimes.xnnpack:Xnnpack",
+    XNNPACK: "quantdialect.semantics.runtimes.xnnpack:Xnnpack",
     ONNXRUNTIME: "quantdialect.semantics.runtimes.onnxruntime:OnnxRuntime",
 }
 

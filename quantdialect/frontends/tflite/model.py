@@ -128,6 +128,27 @@ def import_model(
     return module
 
 
+def check_runs(operator: Operator, runtime: str) -> str | None:
+    """
+    Says why a runtime would not run an operator with known bits, or gives None. Raises ValueError
+    if no runtime takes it.
+    """
+    rules, inputs = rules_of(runtime), dict.fromkeys(filter(None, operator.inputs))
+    given = [tensor for tensor in inputs if tensor.data is None]
+    block = Block(arg_types=[TensorType(element_type(tensor), tensor.shape) for tensor in given])
+    scope = ModelScope(runtime, rules, Batch.of([]), Variables(block, {}))
+    scope.values.update(zip(given, block.args, strict=True))
+    node = Node(operator, "", scope, Emitter(InsertPoint.at_end(block), UnknownLoc()), runtime)
+    _convert(node)
+    if kernel := node.missing.get(rules.operators):
+        return f"{_RUNTIME_NAMES[rules.operators]} has no {kernel}"
+    try:
+        runtime_named(runtime).check_operator(operator)
+    except ValueError as cause:
+        return str(cause)
+    return None
+
+
 def _warn_of_missing_kernels(missing: Sequence[Mapping[str, str]]) -> None:
     missing = [kernels for kernels in missing if TFLITE_MICRO in kernels]
     for count, message in enumerate(_MISSING_KERNELS, 1):
