@@ -51,7 +51,8 @@ def _mean(build: StepBuilder, total: Wire, count: Wire) -> Wire | None:
     if (step := (reshape.inputs[0] if reshape else total).made_by("sum")) is None:
         return None
     (x,), axes = step.inputs, step.options["axes"]
-    if count.number != math.prod(max(x.shape[axis], 0) for axis in axes) or not count.number:
+    sizes = [size for axis, size in enumerate(x.shape) if axis in axes]
+    if min(sizes, default=0) < 1 or count.number != math.prod(sizes):
         return None
     mean = build.add("mean", [x], Wire(x.dtype, step.result.shape), axes=axes)
     return build.reshape(mean, build.sizes(total))

@@ -174,7 +174,17 @@ def _fused_multiply_add(build: StepBuilder, a: Wire, b: Wire, c: Wire) -> Wire:
     return build.cast(build.each("add", build.each("mul", x, y), z), a.dtype)
 
 
-_FORMULAS: dict[str, Callable[..., Wire]] = {
+_UNARY: dict[str, Callable[[StepBuilder, Wire], Wire]] = {
+    "math.trunc": _truncated,
+    "math.round": _rounded_away,
+    "math.rsqrt": lambda build, x: build.each("div", 1, build.each("sqrt", x)),
+    "math.log1p": lambda build, x: build.each("log", build.each("add", x, 1)),
+    "math.expm1": lambda build, x: build.each("sub", build.each("exp", x), 1),
+    "math.isnan": lambda build, x: _compared(build, "une", x, x),
+    "math.isinf": lambda build, x: _compared(build, "oeq", build.each("abs", x), math.inf),
+    "math.isfinite": lambda build, x: _compared(build, "olt", build.each("abs", x), math.inf),
+}
+_BINARY: dict[str, Callable[[StepBuilder, Wire, Wire], Wire]] = {
     "arith.maxnumf": _ignoring_nan("ogt"),
     "arith.minnumf": _ignoring_nan("olt"),
     "arith.remsi": _remainder,
@@ -183,15 +193,7 @@ _FORMULAS: dict[str, Callable[..., Wire]] = {
     "arith.shli": lambda build, x, bits: build.each("mul", x, _power_of_two(bits)),
     "arith.shrui": lambda build, x, bits: build.each("div", x, _power_of_two(bits)),
     "arith.shrsi": lambda build, x, bits: _floor_quotient(build, x, _power_of_two(bits)),
-    "math.trunc": _truncated,
-    "math.round": _rounded_away,
-    "math.fma": _fused_multiply_add,
-    "math.rsqrt": lambda build, x: build.each("div", 1, build.each("sqrt", x)),
-    "math.log1p": lambda build, x: build.each("log", build.each("add", x, 1)),
-    "math.expm1": lambda build, x: build.each("sub", build.each("exp", x), 1),
     "math.fpowi": lambda build, x, n: build.each("pow", x, build.cast(n, x.dtype)),
-    "math.isnan": lambda build, x: _compared(build, "une", x, x),
-    "math.isinf": lambda build, x: _compared(build, "oeq", build.each("abs", x), math.inf),
-    "math.isfinite": lambda build, x: _compared(build, "olt", build.each("abs", x), math.inf),
 }
+_FORMULAS: dict[str, Callable[..., Wire]] = {**_UNARY, **_BINARY, "math.fma": _fused_multiply_add}
 """The ops that are several steps."""

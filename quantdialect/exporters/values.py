@@ -102,11 +102,10 @@ class Wiring(StepBuilder):
             case moves.Concat():
                 parts = alike(self, [x, *map(self.wire, step.others)], bits)
                 return self.move("concat", parts, shape, axis=step.axis)
-            case moves.Gather(indices=SSAValue() as indices):
-                places = with_sign(self, self.wire(indices), True, bits_of(indices))
-                return self.move(
-                    "gather", [x, places], shape, axis=step.axis, batch=step.batch_axes
-                )
-            case moves.Gather():
-                inputs = [x, constant(step.indices, np.dtype(np.int32))]
-                return self.move("gather", inputs, shape, axis=step.axis, batch=0)
+            case moves.Gather(indices=indices):
+                if isinstance(indices, SSAValue):
+                    places = with_sign(self, self.wire(indices), True, bits_of(indices))
+                else:
+                    places = constant(indices, np.dtype(np.int32))
+                options = {"axis": step.axis, "batch": step.batch_axes}
+                return self.move("gather", [x, places], shape, **options)

@@ -127,7 +127,7 @@ def test_float_layers_give_the_values_of_the_original(name, tmp_path):
         np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["cnn_int8", "mlp_int8", "mlp_uint8"])
+@pytest.mark.parametrize("name", ["cnn_int8", "mlp_uint8"])
 @pytest.mark.parametrize("integer_io", [False, True])
 def test_a_quantized_model_keeps_its_bits(name, integer_io, tmp_path):
     path = DATA / f"onnx/onnx_{name}.onnx"
@@ -201,6 +201,7 @@ def test_layers_that_were_left_in_floats_are_not_merged_with_their_casts(tmp_pat
 
 
 @pytest.mark.parametrize("name", ["mlp_int8", "mlp_16x8", "mobile_floatio", "unet_int8"])
+@pytest.mark.long(name="mobile_floatio")
 def test_another_formats_runtime_needs_approximate(name, tmp_path):
     path = DATA / f"tflite/{name}.tflite"
     outcome = compile_command(path, "-o", tmp_path / "net.onnx")

@@ -107,7 +107,7 @@ class NodeWriter:
 
     def constant(self, values: Array) -> str:
         values = np.asarray(values, order="C")
-        digest = hashlib.sha256(values.reshape(-1).view(U8)).digest()
+        digest = hashlib.sha256(values.reshape(-1).view(U8).data).digest()
         # With `x64quantprecision`, a session fails to load int8 constants that two layers share.
         owner = self._step if values.dtype in (I8, ml_dtypes.int4) else None
         key = values.dtype, values.shape, digest, owner
