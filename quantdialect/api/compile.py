@@ -13,6 +13,8 @@ from quantdialect.backends.c.arena import plan_arena
 from quantdialect.backends.c.externs import externs_of
 from quantdialect.backends.c.interface import ORIGIN, Interface, Port, identifier
 from quantdialect.backends.c.reading import read_function
+from quantdialect.backends.c.recomputation import recompute
+from quantdialect.backends.c.scratch import limit_scratch
 from quantdialect.backends.c.source import SourceFile
 from quantdialect.backends.c.tiles.cores import Core, core_named
 from quantdialect.backends.c.tiles.planning import plan_tiles
@@ -155,7 +157,11 @@ def _as_c(
     procedure, result_shapes = read_function(
         function, entry.functions, externs, unsigned, io_in_arena
     )
+    if io_in_arena:
+        recompute(procedure)
     plan_tiles(procedure, core)
+    if io_in_arena:
+        limit_scratch(procedure)
     arena = plan_arena(procedure, io_in_arena)
     source = SourceFile(procedure, arena, interface, externs, core)
     # C has no empty arrays.

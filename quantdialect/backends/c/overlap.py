@@ -15,28 +15,35 @@ from quantdialect.backends.c.tiles.planning import TiledNest
 def head_starts(
     lifetimes: Lifetimes, buffers: Container[Buffer]
 ) -> Iterator[tuple[Buffer, Buffer, int]]:
-    """
-    Gives each target and source of which one is born in the layer in which the other dies. They may
-    overlap if the target starts that many bytes before the source, or more.
-    """
+    """Gives each target, a source that it may overlap, and its head start on that."""
     for moment, layer in lifetimes.layers.items():
-        target = layer.target
-        if target not in buffers or lifetimes.first[target] != moment:
-            continue
-        dying = [
-            source
-            for source in layer.sources
-            if source in buffers and lifetimes.last[source] == moment and _may_alias(target, source)
-        ]
-        if dying and not isinstance(layer, TiledNest):
-            layer = scheduled(layer)[0]
-        for source in dying:
-            if isinstance(layer, TiledNest):
-                lead = head_start(layer, source)
-            else:
-                lead = _head_start(layer, source)
-            if lead is not None and lead < target.bytes:
-                yield target, source, max(lead, 0)
+        for source, lead in overwritable_sources(layer, moment, lifetimes, buffers).items():
+            yield layer.target, source, lead
+
+
+def overwritable_sources(
+    layer: LoopNest, moment: int, lifetimes: Lifetimes, buffers: Container[Buffer]
+) -> dict[Buffer, int]:
+    """
+    Finds the sources, among `buffers`, that a layer is the last to read and may write over, with
+    the fewest bytes by which its target must start before each.
+    """
+    target = layer.target
+    if target not in buffers or lifetimes.first[target] != moment:
+        return {}
+    dying = [
+        source
+        for source in layer.sources
+        if source in buffers and lifetimes.last[source] == moment and _may_alias(target, source)
+    ]
+    if isinstance(layer, TiledNest):
+        leads = {source: head_start(layer, source) for source in dying}
+    else:
+        layer = scheduled(layer)[0] if dying else layer
+        leads = {source: _head_start(layer, source) for source in dying}
+    return {
+        x: max(lead, 0) for x, lead in leads.items() if lead is not None and lead < target.bytes
+    }
 
 
 def _may_alias(target: Buffer, source: Buffer) -> bool:

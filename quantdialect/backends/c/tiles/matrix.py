@@ -45,8 +45,11 @@ class MatrixKernel:
     channels: int
 
     @staticmethod
-    def of(product: Product, core: Core) -> "MatrixKernel | None":
-        """The step and the tile with the fewest instructions, of those whose windows fit."""
+    def of(product: Product, core: Core, limit: float = math.inf) -> "MatrixKernel | None":
+        """
+        The step and the tile with the fewest instructions, of those whose windows fit. Its scratch
+        never has more bytes than `limit`.
+        """
         kernels = [
             MatrixKernel(product, core, windows, weights, pixels, channels)
             for step in core.steps
@@ -57,6 +60,7 @@ class MatrixKernel:
         layer, (least, most) = product.layer, _WINDOW_BYTES
         room = min(max(sum(x.bytes for x in (layer.target, *layer.sources)), least), most)
         kernels = [each for each in kernels if lies_within(each.sum_bounds, limits(INT32))]
+        kernels = [each for each in kernels if not each.scratch or each.scratch.bytes <= limit]
         return min(kernels, key=lambda x: (max(x._window_bytes, room), x._cost), default=None)
 
     @property
