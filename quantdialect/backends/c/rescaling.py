@@ -74,8 +74,8 @@ class _Rescaling:
 
     @property
     def _sum_bounds(self) -> Bounds:
-        reach = (max(-self.x.low, self.x.high) * int(self.multiplier.max()) >> 31) + 2
-        return int(self.addend.min()) - reach, int(self.addend.max()) + reach
+        reach = (max(-self.x.low, self.x.high) * self.multiplier >> 31) + 2
+        return int((self.addend - reach).min()), int((self.addend + reach).max())
 
     @property
     def fits(self) -> bool:
@@ -104,7 +104,8 @@ class _Rescaling:
                 mask = table(-self.drops.astype(np.int64), self.address)
                 sign = formula("{0} & {1}", [sign, mask], INT32, (-1, 0))
             total = formula("{0} + {1}", [total, sign], INT32, (low, high))
-        return formula("{0} >> {1}", [total, table(self.shift, self.address)], INT32, self.bounds)
+        bounds = max(self.bounds[0], min(low, 0)), min(self.bounds[1], max(high, 0))
+        return formula("{0} >> {1}", [total, table(self.shift, self.address)], INT32, bounds)
 
 
 def table(values: Array, address: Expr) -> Expr:
@@ -149,7 +150,7 @@ def _rescaling_in(node: Expr) -> _Rescaling | None:
         return None
     product, bias = total.operands
     x, multiplier = map(uncast, product.operands)
-    if not lies_within(span(x), limits(INT32)) or not lies_within(span(node), limits(INT32)):
+    if not lies_within(span(x), limits(INT32)):
         return None
     signs = {
         part

@@ -1,6 +1,8 @@
 """Register tiles, portable and for each kind of core: their bits under qemu, and who gets one."""
 
 import re
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -12,7 +14,7 @@ from tflite_models import constant
 import quantdialect
 
 from effort import ROUNDS
-from support import outside
+from support import ROOT, outside
 
 tile_graphs = pytest.importorskip("tile_graphs")
 
@@ -37,6 +39,12 @@ def tflite_case(seed, folder):
     m, families = Cases(seed, np.int8), [conv, depthwise_conv, transpose_conv, fully_connected]
     for family in families:
         family(m)
+    # The same again, with weights of four bits.
+    for family in (conv, depthwise_conv):
+        family(m)
+        weights = m.ops[-1][1][1]
+        weights.data, weights.is_int4 = weights.data // 19, True
+        families.append(family)
     path, stories = m.save(folder / "model.tflite"), [family.__name__ for family in families]
     return path, {"runtime": "tflite-micro"}, [m.arguments], [m.run_on("tflite-micro")], stories
 
@@ -65,7 +73,7 @@ def check_bits(cpu, target, seeds, folder):
     ],
 )
 def test_random_layers_have_the_engines_bits(first, cpu, target, tmp_path):
-    check_bits(cpu, target, range(first, first + 2 * ROUNDS), tmp_path)
+    check_bits(cpu, target, range(first, first + 3 * ROUNDS), tmp_path)
 
 
 @pytest.mark.long
@@ -122,6 +130,17 @@ def test_unsigned_weights_with_a_zero_point_take_one_byte(cpu, tmp_path):
     footprint = quantdialect.compile_model(path, tmp_path / "net.c", target_cpu=cpu)
     assert footprint.constant_bytes < 1.2 * 16 * 3 * 3 * 16
     assert STEPS[cpu] in (tmp_path / "net.c").read_text()
+
+
+def test_the_benchmark_counts_each_layer(tmp_path):
+    outside("qemu-system-arm", "--version")
+    path = convolution(followers=["MAX_POOL_2D", "MEAN"]).save(tmp_path / "m.tflite")
+    command = [sys.executable, "-m", "benchmarks.cortex_m", path]
+    lines = subprocess.check_output(command, cwd=ROOT, text=True).splitlines()
+    first, second, whole = (int(line.split()[1].replace(",", "")) for line in lines)
+    # No instruction of the M4 has more than two products.
+    assert first > 8 * 8 * 16 * 144 / 2 > second > 0
+    assert 0 <= whole - first - second < 100
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from quantdialect.backends.c import integers
 from quantdialect.backends.c.expressions import (
     INT32,
     Expr,
     Reduction,
     Variable,
     formula,
+    limits,
+    literal,
     nodes,
     nodes_of,
     rewrite,
@@ -19,11 +22,10 @@ from quantdialect.backends.c.indices import linear, quotient, remainder
 from quantdialect.backends.c.integers import span, uncast
 from quantdialect.backends.c.memory import ConstantBuffer, Load, load
 from quantdialect.backends.c.rescaling import table
-from quantdialect.backends.c.schedule import (
-    can_be_reordered,
-)
+from quantdialect.backends.c.schedule import can_be_reordered
+from quantdialect.backends.c.steps import LoopNest
 from quantdialect.backends.c.tiles.cores import Core
-from quantdialect.backends.c.tiles.products import Product, factors_of
+from quantdialect.backends.c.tiles.products import Product, factors_of, size_of
 
 
 def with_bias_first(value: Expr) -> Expr:
@@ -75,3 +77,26 @@ def with_joined_tables(product: Product, core: Core) -> Product:
             moved[node] = formula("{0}", [read], INT32, span(node))
     value = rewrite(product.layer.value, lambda node: moved.get(node, node))
     return Product.of(replace(product.layer, value=value)) or product
+
+
+def with_narrow_weights(product: Product) -> LoopNest:
+    """Lets loops over lanes multiply in 16 bits, where the weights have an offset."""
+    total, weight, x = product.total, product.weight, product.input
+    if weight.template != "{0} + {1}" or not weight.operands[1].free.isdisjoint(product.taps):
+        return product.layer
+    if product.groups:
+        # Each lane would need its own sum of inputs.
+        return product.layer
+    stored, offset = weight.operands
+    sums: list[Expr] = []
+    for term in (integers.multiply(32, x, stored), x):
+        bounds = min(term.low, 0) * size_of(product.taps), max(term.high, 0) * size_of(product.taps)
+        if not integers.lies_within((2 * bounds[0], 2 * bounds[1]), limits(INT32)):
+            return product.layer
+        running = Variable("", (), INT32, *bounds)
+        operands = literal(0), integers.add(32, running, term)
+        sums.append(shared(Reduction("", operands, INT32, *bounds, product.taps, (running,))))
+    whole = integers.add(32, sums[0], integers.multiply(32, sums[1], offset))
+    whole = integers.cast(integers.add(32, whole, total.starts[0]), INT32, span(total))
+    value = rewrite(product.layer.value, lambda node: whole if node is total else node)
+    return replace(product.layer, value=value)

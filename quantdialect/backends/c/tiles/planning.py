@@ -17,7 +17,11 @@ from quantdialect.backends.c.schedule import (
 )
 from quantdialect.backends.c.statements import statements_of
 from quantdialect.backends.c.steps import LoopNest, Procedure, Step, inner_steps, walk
-from quantdialect.backends.c.tiles.constants import with_bias_first, with_joined_tables
+from quantdialect.backends.c.tiles.constants import (
+    with_bias_first,
+    with_joined_tables,
+    with_narrow_weights,
+)
 from quantdialect.backends.c.tiles.cores import USE_TILES, Core
 from quantdialect.backends.c.tiles.matrix import MatrixKernel
 from quantdialect.backends.c.tiles.products import Product, size_of
@@ -48,7 +52,8 @@ class TiledNest(LoopNest):
         with code.block(f"if ({USE_TILES})"):
             self.kernel.write(code, results)
         with code.block("else"):
-            lines = statements_of(unrolled(self, self.lane), self.lane, name_of)
+            layer = unrolled(with_narrow_weights(self.kernel.product), self.lane)
+            lines = statements_of(layer, self.lane, name_of)
             code.lines += (f"  {line}" for line in lines)
         return code.lines
 
@@ -84,6 +89,9 @@ def _tiled(layer: LoopNest, core: Core) -> TiledNest | None:
         kernel = MatrixKernel.of(with_joined_tables(product, core), core)
     if kernel is None and (product := _in_reading_order(product, core)):
         kernel = SlidingKernel.of(with_joined_tables(product, core), core)
+        # Where there are vectors, a compiler does more with lanes than a tile of scalars does.
+        if kernel and core.lanes > 1 and not product.groups and not kernel.has_vectors:
+            return None
     if kernel is None:
         return None
     layer, pooled = kernel.product.layer, pooled_buffer(kernel.product)

@@ -8,7 +8,7 @@ that the tiles at both ends know their padding beforehand.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 from quantdialect.backends.c import integers
 from quantdialect.backends.c.checks import TRUE
@@ -65,7 +65,7 @@ class SlidingKernel:
     ) -> None:
         last, done = self.product.channels[-1:], 0
         extent = last[0].extent if last else 1
-        if lanes > 1 and extent >= lanes and self._has_vectors(lanes):
+        if self.has_vectors:
             with code.counting(extent // lanes) as index:
                 lane, channel = new_lane(lanes, linear([(index, lanes)]))
                 self._write_tile(code, results, [{**x, last[0]: channel} for x in pixels], lane)
@@ -74,13 +74,14 @@ class SlidingKernel:
             places = [{**pixel, **dict.fromkeys(last, channel)} for pixel in pixels]
             self._write_tile(code, results, places, None)
 
-    def _has_vectors(self, lanes: int) -> bool:
-        product = self.product
-        lane, channel = new_lane(
-            lanes, linear([(counter(product.channels[-1].extent // lanes), lanes)])
-        )
+    @cached_property
+    def has_vectors(self) -> bool:
+        product, lanes = self.product, self.core.lanes
+        if lanes == 1 or not product.channels or (last := product.channels[-1]).extent < lanes:
+            return False
+        lane, channel = new_lane(lanes, linear([(counter(last.extent // lanes), lanes)]))
         parts = product.input, product.weight, product.total.starts[0]
-        return all(vectorized(placed(x, {product.channels[-1]: channel}), lane, {}) for x in parts)
+        return all(vectorized(placed(part, {last: channel}), lane, {}) for part in parts)
 
     def _spans(self, code: TileWriter) -> Iterator[tuple[Expr, int]]:
         """The tiles of a row. Those that have padding stand outside the loop."""
