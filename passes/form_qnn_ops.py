@@ -15,6 +15,7 @@ from quantdialect.params import Rounding
 from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
 from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
 from quantdialect.passes.importing import import_everything
+from quantdialect.passes.qnn_forming.float_layers import products_left_in_floats
 from quantdialect.passes.qnn_forming.former import QnnFormer
 from quantdialect.passes.qnn_forming.inexact import InexactLayers
 from quantdialect.passes.qnn_forming.onnxruntime.session import Session
@@ -77,7 +78,9 @@ class FormQnnOpsPass(ModulePass):
                 inexact.before_forming()
             former.form(op)
             if session:
-                session.finish(former.reasons)
+                session.finish(former)
+            elif runtime is None:
+                former.form_real_sums(op, products_left_in_floats(op) - former.reasons.keys())
             if inexact:
                 inexact.after_forming(former.reasons)
         if self.explain:

@@ -1,6 +1,7 @@
 """`integer-io`."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from xdsl.context import Context
@@ -11,7 +12,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from quantdialect.analysis.moves import Move
-from quantdialect.builder.editing import erase_dead_ops, replace, retype
+from quantdialect.builder.editing import erase_dead_ops, interpose, replace, retype
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import element_of, shape_of
@@ -21,7 +22,8 @@ from quantdialect.dialect.state import StateVariable, set_initial, state_of, wit
 from quantdialect.passes.qnn_forming.onnxruntime.choices import watching_session_choices
 from quantdialect.passes.simplification.moves import dequantize_after, quantize_before
 from quantdialect.passes.simplification.round_trips import gives_codes_back
-from quantdialect.rewriting.casts import codes_of
+from quantdialect.rewriting.casts import cast_pair, codes_of
+from quantdialect.rewriting.offered_grids import ARGUMENTS, RESULTS, take_grids
 from quantdialect.rewriting.retyping import cancel_storage_casts, referenced_names
 from quantdialect.support.diagnostics import shorten, warn
 from quantdialect.support.elements import wrap
@@ -46,6 +48,7 @@ class IntegerIoPass(ModulePass):
 
 def _use_codes(function: func.FuncOp, end: func.ReturnOp) -> None:
     state = state_of(function)
+    _cast_to_offered_grids(function, end)
     _dequantize_last(function, end)
     results = without_state([*end.operands], state)
     for number, result in enumerate(results):
@@ -66,6 +69,15 @@ def _use_codes(function: func.FuncOp, end: func.ReturnOp) -> None:
             )
     inputs = [argument.type for argument in function.args]
     function.function_type = FunctionType.from_lists(inputs, end.operand_types)
+
+
+def _cast_to_offered_grids(function: func.FuncOp, end: func.ReturnOp) -> None:
+    """Rounds the floats that calibration left unrounded at the function's two ends."""
+    start = Emitter(InsertPoint.at_start(function.body.block), function.location)
+    for number, type in take_grids(function, ARGUMENTS).items():
+        interpose(function.args[number], partial(cast_pair, start, type=type))
+    for number, type in take_grids(function, RESULTS).items():
+        end.operands[number] = cast_pair(Emitter.before(end), end.operands[number], type)
 
 
 def _keep_codes(

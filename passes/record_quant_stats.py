@@ -47,8 +47,13 @@ class RecordQuantStatsPass(ModulePass):
         check_has_no_state(function)
         functions = reachable_copies(function)
         inline_calls(function, functions)
-        samples = Screening(function, self._samples(function)).cleaned(self._samples(function))
+        screening, scheme = (
+            Screening(function, self._samples(function)),
+            Scheme(self.activation_bits),
+        )
         recording = Recording(function)
+        recording.balance(functions, screening.cleaned(self._samples(function)), scheme)
+        samples = screening.cleaned(self._samples(function))
         deque(recording.run(functions, samples, self.activation_bits), maxlen=0)
         recording.set_widths(swamping_joins(function, recording.activations), self.activation_bits)
 

@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 from xdsl.dialects import func, tensor
 from xdsl.dialects.builtin import AnyFloat
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from quantdialect.analysis.constants import value_of
@@ -29,11 +29,13 @@ from quantdialect.params import Storage
 from quantdialect.params.floats import all_normal
 from quantdialect.passes.calibration.activations import activation_types, bits_of, grid_source
 from quantdialect.passes.calibration.embeddings import Embedding, embeddings_of
+from quantdialect.passes.calibration.float_readers import is_optional
 from quantdialect.passes.calibration.layers import Layer, layers_of
 from quantdialect.passes.calibration.recording import FLOATS, INPUT_MEANS, QUANTIZED_INPUT_MEANS
 from quantdialect.passes.calibration.scheme import Scheme
 from quantdialect.passes.calibration.weights import Weights, block_length, in_blocks, per_channel
 from quantdialect.rewriting.casts import cast_pair
+from quantdialect.rewriting.offered_grids import ARGUMENTS, RESULTS, offer_grid
 from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import blame
 from quantdialect.support.elements import dtype_of
@@ -50,6 +52,8 @@ def convert(function: func.FuncOp, scheme: Scheme) -> dict[Operation, Operation]
     float_layers = {layer.loop.op for layer in layers if layer.weights.value.owner in floats}
     for op in floats:
         replace(op, op.input)
+    if scheme.has_float_sums:
+        _drop_optional(function, scheme)
     flow = Dataflow(function.body.block)
     types = activation_types(flow, scheme)
     made: dict[Operation, Operation] = {}
@@ -69,6 +73,21 @@ def convert(function: func.FuncOp, scheme: Scheme) -> dict[Operation, Operation]
         made[stats] = qcast = emit.insert(QuantizeCastOp(stats.input, type))
         replace(stats, emit.value(DequantizeCastOp(qcast)))
     return made
+
+
+def _drop_optional(function: func.FuncOp, scheme: Scheme) -> None:
+    """Drops the quantizers that buy nothing. Arguments and results note the grid that they had."""
+    if not (optional := list(filter(is_optional, live_ops(function, StatisticsOp)))):
+        return
+    flow = Dataflow(function.body.block)
+    types = activation_types(flow, scheme)
+    for number, value in enumerate(cast(Operation, flow.block.last_op).operands):
+        if (source := grid_source(flow, value)) and is_optional(source):
+            offer_grid(function, RESULTS, number, types[source])
+    for op in optional:
+        if isinstance(op.input, BlockArgument):
+            offer_grid(function, ARGUMENTS, op.input.index, types[op])
+        replace(op, op.input)
 
 
 def _requantize_results(flow: Dataflow, types: Mapping[StatisticsOp, UniformType]) -> None:

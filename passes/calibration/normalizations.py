@@ -47,7 +47,7 @@ def _feeding(flow: Dataflow, found: set[Operation]) -> set[Operation]:
         inputs, kind = flow.inputs(op), kind_of(op)
         is_after_one = any(value.owner in mixing or value.owner in found for value in inputs)
         is_sum = len(inputs) > 1 and all(isinstance(s, arith.AddfOp) for s in scalar_ops(op))
-        if kind is Kind.JOIN or (_is_local(op) and (is_sum or (is_after_one and len(inputs) == 1))):
+        if kind is Kind.JOIN or (is_local(op) and (is_sum or (is_after_one and len(inputs) == 1))):
             mixing.add(op)
     feeding: set[Operation] = set()
     # A softmax, which starts with a maximum, has an integer form.
@@ -66,13 +66,13 @@ def _has_its_maximum_taken(value: SSAValue) -> bool:
 def _near_ancestors(flow: Dataflow, values: list[SSAValue]) -> set[SSAValue]:
     ancestors = set(values)
     for _ in range(_NEAR):
-        ops = [op for value in values if (op := defining_op(value)) and _is_local(op)]
+        ops = [op for value in values if (op := defining_op(value)) and is_local(op)]
         values = [value for op in ops for value in flow.inputs(op) if value not in ancestors]
         ancestors.update(values)
     return ancestors
 
 
-def _is_local(op: Operation) -> bool:
+def is_local(op: Operation) -> bool:
     return kind_of(op) in (Kind.ELEMENTWISE, Kind.MOVE) and not is_reduction(op)
 
 
@@ -92,7 +92,7 @@ def _measuring(flow: Dataflow, statistic: SSAValue, measured: set[SSAValue]) -> 
 
 def _can_measure(op: Operation) -> bool:
     if (loop := Structured.of(op)) is None or not loop.reductions:
-        return _is_local(op)
+        return is_local(op)
     has_window = None in loop.loops_of(0)
     return not has_window and (kind_of(op) is not Kind.PRODUCTS or len({*loop.inputs}) == 1)
 
@@ -112,7 +112,7 @@ def _masked(flow: Dataflow) -> set[Operation]:
     """The ops whose results may hold a mask's huge numbers, which would swamp any grid."""
     masked: set[Operation] = set()
     for op in flow.block.ops:
-        if _is_local(op):
+        if is_local(op):
             values = [*data_of(op), *(v for step in scalar_ops(op) for v in step.operands)]
             if any(value.owner in masked or _is_mask(value) for value in values):
                 masked.add(op)

@@ -1,6 +1,7 @@
 """Running a float function on samples, and noting what it computes in `quant.stats` ops."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import cast
 
 import numpy as np
@@ -10,7 +11,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from quantdialect.analysis.constants import value_of
-from quantdialect.analysis.dataflow import Dataflow
+from quantdialect.analysis.dataflow import Dataflow, readers_of
 from quantdialect.analysis.functions import clamp_of
 from quantdialect.builder.editing import interpose, replace
 from quantdialect.builder.emitter import Emitter
@@ -18,12 +19,15 @@ from quantdialect.builder.values import live_ops
 from quantdialect.dialect import StatisticsOp
 from quantdialect.dialect.state import state_of
 from quantdialect.interpreter.engine import Interpreter
+from quantdialect.passes.calibration.balancing import balances
+from quantdialect.passes.calibration.float_readers import FloatReaders, make_optional
 from quantdialect.passes.calibration.layers import Layer, layers_of
 from quantdialect.passes.calibration.means import InputMeans, has_means
 from quantdialect.passes.calibration.padding import PooledPadding, pooled_paddings
 from quantdialect.passes.calibration.placement import activations_to_quantize, clamp_before_pooling
 from quantdialect.passes.calibration.ranges import Histogram
 from quantdialect.passes.calibration.samples import blame_sample
+from quantdialect.passes.calibration.scheme import Scheme
 from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError, op_error, op_name, shorten, warn
 from quantdialect.text.dense import dense_from_array
@@ -36,6 +40,7 @@ INPUT_MEANS = "input_means"
 """The attribute of weights' `quant.stats` with the mean of what each is multiplied by."""
 QUANTIZED_INPUT_MEANS = "quantized_input_means"
 """The attribute with those means in the quantized function, if they were measured."""
+_BALANCING_SAMPLES = 16
 
 
 def check_is_float(function: func.FuncOp) -> None:
@@ -68,7 +73,36 @@ class Recording:
         flow = Dataflow(function.body.block)
         self._layers = {_mark_weights(layer): layer for layer in layers_of(flow)}
         self._paddings = pooled_paddings(flow)
-        self._histograms = {_mark(value): Histogram() for value in activations_to_quantize(flow)}
+        self._floats = FloatReaders(flow)
+        marks = list(map(_mark, activations_to_quantize(flow)))
+        self._floats.spare(Dataflow(function.body.block), marks)
+        for op in [op for op in marks if _shares_an_argument(op)]:
+            # Its range lets the function take codes all the same.
+            make_optional(shared := _mark(op.input))
+            marks.insert(marks.index(op), shared)
+        self._histograms = {op: Histogram() for op in marks}
+
+    def balance(
+        self,
+        functions: Mapping[str, func.FuncOp],
+        samples: Iterable[tuple[int, Sequence[Array]]],
+        scheme: Scheme,
+    ) -> None:
+        """Turns down the channels that are loud in the first samples. Call it before `run`."""
+        body, layers = self._function.body, list(self._layers.values())
+        if not (found := list(balances(Dataflow(body.block), layers, self._floats, scheme))):
+            return
+        observers: dict[Operation, Callable[..., Sequence[Array]]] = {
+            **dict.fromkeys([*self._layers, *self._histograms], unchanged),
+            **{each.stats: each.channels.observe for each in found},
+        }
+        interpreter = Interpreter(functions, observers=observers)
+        for number, arguments in islice(samples, _BALANCING_SAMPLES):
+            with blame_sample(number):
+                interpreter.call(body, arguments)
+        # A layer's noise is judged once its own outputs are even.
+        for each in reversed(found):
+            each.even_out(scheme)
 
     def run(
         self,
@@ -144,6 +178,10 @@ def _mark(value: SSAValue) -> StatisticsOp:
         emit = Emitter.after(cast(Operation, value.owner))
     marked = interpose(value, lambda value: emit.value(StatisticsOp(value, [0, 0])))
     return cast(StatisticsOp, marked.owner)
+
+
+def _shares_an_argument(op: StatisticsOp) -> bool:
+    return isinstance(op.input, BlockArgument) and len(readers_of(op.input)) > 1
 
 
 def _mark_weights(layer: Layer) -> StatisticsOp:

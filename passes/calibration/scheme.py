@@ -36,6 +36,11 @@ class Scheme:
             CalibrationLimits() if self.runtime is None else runtime_named(self.runtime).calibration
         )
 
+    @property
+    def has_float_sums(self) -> bool:
+        """Whether a product can sum in integers and give floats."""
+        return self.runtime is None or runtime_named(self.runtime).onnx.rewrites_as_onnxruntime
+
     def weight_block(self, bits: int, has_quantized_input: bool) -> int:
         """How many weights share a scale, or 0 for all those of a channel."""
         needs_channels = self.runtime is not None and has_quantized_input

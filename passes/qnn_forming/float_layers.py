@@ -18,6 +18,7 @@ from quantdialect.builder.shapes import element_of
 from quantdialect.builder.values import all_ops, defining_op, live_ops
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp
 from quantdialect.dialect.base import is_set
+from quantdialect.passes.qnn_forming.stablehlo import has_stablehlo_order
 
 
 def float_products(module: ModuleOp) -> Iterator[Operation]:
@@ -26,6 +27,18 @@ def float_products(module: ModuleOp) -> Iterator[Operation]:
     for op in all_ops(module):
         if isinstance(found := reduction_of(op), Product) and dequantized >= {*found.loop.inputs}:
             yield op
+
+
+def products_left_in_floats(module: ModuleOp) -> set[Operation]:
+    """Finds the float products, less those whose quantizers ask for floats or their bits."""
+    casts = live_ops(module, QuantizeCastOp)
+    pending = [op.input for op in casts if is_set(op.keeps_floats) or has_stablehlo_order(op)]
+    kept: set[Operation] = set()
+    while pending:
+        if (op := defining_op(pending.pop())) is not None and op not in kept:
+            kept.add(op)
+            pending += [value for value in operands_of(op) if is_float_type(element_of(value.type))]
+    return set(float_products(module)) - kept
 
 
 def float_layers(module: ModuleOp) -> Iterator[list[Operation]]:

@@ -51,6 +51,20 @@ class QnnFormer:
         cancel_storage_casts(module)
         erase_dead_ops(module)
 
+    def form_real_sums(self, module: ModuleOp, products: set[Operation]) -> None:
+        """Gives integer sums to `products`, which `form` has left since no `qcast` took them."""
+        if not products:
+            return
+        forming = self._forming
+        again = FormingState(
+            forming.runtime,
+            forming.double_rounding,
+            in_floats=forming.in_floats,
+            real_results=products,
+        )
+        (former := QnnFormer(again)).form(module)
+        self.reasons.update({op: former.reasons[op] for op in products & former.reasons.keys()})
+
     def _visit(self, op: Operation) -> None:
         if isinstance(op, tensor.DimOp) and op.source in self._after_a_dcast:
             op.result.replace_all_uses_with(measure_further_up(op) or op.result)
@@ -73,7 +87,8 @@ class QnnFormer:
                     self._after_a_dcast.add(result)
                 linear = self._fused(emit := Emitter.before(op), op)
                 if op in self._forming.real_results:
-                    result.replace_all_uses_with(real_sums(emit, linear, result))
+                    floats = real_sums(emit, linear, result, self._forming.runtime)
+                    result.replace_all_uses_with(floats)
                 else:
                     self._sums[result] = linear
             elif is_downstream:

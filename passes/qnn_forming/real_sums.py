@@ -1,27 +1,52 @@
-"""An integer matrix product whose result stays float."""
+"""An integer sum of products whose result stays float."""
 
 from dataclasses import replace
 
 import numpy as np
-from xdsl.dialects.builtin import f32
+from xdsl.dialects.builtin import f32, f64
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.emitter import Emitter
-from quantdialect.dialect.qnn import MatmulOp
+from quantdialect.builder.formulas import FormulaEmitter
+from quantdialect.builder.shapes import element_of
 from quantdialect.dialect.qnn.types import grids_of
+from quantdialect.params.floats import F32, all_normal
 from quantdialect.passes.qnn_forming.rescaling import product_behind
 from quantdialect.passes.qnn_forming.sums import AffineSum, Unfusable
 from quantdialect.passes.qnn_forming.terms import as_codes, scale_tolerance, tensor_of
 from quantdialect.passes.qnn_lowering.operands import each
+from quantdialect.semantics.codes import Codes
 from quantdialect.semantics.runtimes.onnxruntime import real_sum
 
 
-def real_sums(emit: Emitter, linear: AffineSum, like: SSAValue) -> SSAValue:
-    """Emits the floats that ONNX Runtime makes of `linear`, in the type of `like`."""
+def real_sums(emit: Emitter, linear: AffineSum, like: SSAValue, runtime: str | None) -> SSAValue:
+    """Emits the floats that the runtime makes of `linear`, in the type of `like`."""
+    floats = _own if runtime is None else _as_onnxruntime
+    return emit.as_type(floats(emit, linear, like), like.type)
+
+
+def _own(emit: Emitter, linear: AffineSum, like: SSAValue) -> SSAValue:
+    """Emits `sum * scale + bias` in f32, or in f64 if the result or the scale needs that."""
+    terms, offset = linear.without_constant_terms()
+    if len(terms) != 1 or linear.is_clamped:
+        raise Unfusable("its sums neither start from a constant nor are quantized next")
+    (term,), element = terms, element_of(like.type)
+    precision = f32 if element != f64 and all_normal(np.abs(term.scale), F32) else f64
+
+    def formula(emit: FormulaEmitter, total: Codes) -> SSAValue:
+        real = emit.mul(total.centered(emit, precision), emit.table(total.scale, precision))
+        if offset.any():
+            real = emit.add(real, emit.table(offset, precision))
+        return emit.convert(real, element)
+
+    return each(emit, formula, as_codes(term, tensor_of(emit, term, emit.sizes(like))))
+
+
+def _as_onnxruntime(emit: Emitter, linear: AffineSum, like: SSAValue) -> SSAValue:
     terms, offset = linear.without_constant_terms()
     product = product_behind(terms[0]) if len(terms) == 1 else None
-    if not isinstance(product, MatmulOp) or linear.is_clamped or terms[0].expressed != f32:
-        raise Unfusable("only a matrix product in f32 has a kernel whose result stays float")
+    if product is None or linear.is_clamped or terms[0].expressed != f32:
+        raise Unfusable("only a product in f32 has a kernel whose result stays float")
     if any(grids_of(factor.type).storage.bits != 8 for factor in product.operands[:2]):
         raise Unfusable("a kernel whose result stays float takes 8 bits")
     (term,) = terms
@@ -29,5 +54,4 @@ def real_sums(emit: Emitter, linear: AffineSum, like: SSAValue) -> SSAValue:
     if not np.allclose(bias * term.scale, offset, rtol=scale_tolerance(term), atol=0):
         raise Unfusable("its bias is no whole number of the sums' steps")
     biased = replace(term, zero_point=-bias.astype(np.int64))
-    codes = as_codes(biased, tensor_of(emit, term, emit.sizes(like)))
-    return emit.as_type(each(emit, real_sum, codes), like.type)
+    return each(emit, real_sum, as_codes(biased, tensor_of(emit, term, emit.sizes(like))))

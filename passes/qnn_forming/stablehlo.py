@@ -18,10 +18,13 @@ from quantdialect.passes.qnn_forming.sums import AffineSum, FormingState, Unfusa
 from quantdialect.passes.qnn_forming.terms import scale_tolerance, tensor_of, typed
 
 
+def has_stablehlo_order(op: QuantizeCastOp) -> bool:
+    return kernel_of(op) == Kernel.STABLEHLO or is_set(op.add_before_rounding)
+
+
 def quantizer_for(op: QuantizeCastOp, forming: FormingState) -> CastFormer:
     """Chooses a cast's former. A named runtime rounds in its own way, whatever the cast says."""
-    adds_first = kernel_of(op) == Kernel.STABLEHLO or is_set(op.add_before_rounding)
-    if adds_first and forming.runtime is None:
+    if has_stablehlo_order(op) and forming.runtime is None:
         stablehlo = replace(forming, runtime=Kernel.STABLEHLO, double_rounding=False)
         return _StablehloQuantizer(op, stablehlo)
     return CastFormer(op, forming)

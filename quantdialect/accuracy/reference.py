@@ -5,7 +5,7 @@ Tensors are matched by their values, so the two may come from different frontend
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import permutations
@@ -13,6 +13,7 @@ from itertools import permutations
 import numpy as np
 from xdsl.ir import SSAValue
 
+from quantdialect.accuracy.rescaled import nearest_power_of_two, rescaled_to
 from quantdialect.accuracy.simulation import Simulation
 from quantdialect.analysis.dataflow import Dataflow, readers_of
 from quantdialect.analysis.functions import clamp_of
@@ -29,7 +30,7 @@ from quantdialect.support.elements import is_float
 _COMPARED = 4096
 _MAX_RELATIVE_ERROR = 0.01
 """Two activations match if their squared difference is under this share of their power."""
-_MATCHING_SHARE = 0.8
+_MATCHING_SHARE, _RESCALED_SHARE = 0.8, 0.99
 _MAX_PERMUTED_RANK = 5
 
 
@@ -66,38 +67,72 @@ class Reference:
     def activation_bounds(self, x: Array, low: Array, high: Array) -> tuple[float, float] | None:
         """The clamp that the reference applies to what a quantizer takes as `x` and clamps so."""
         candidates = self._by_size.get(x.size, {})
-        x, low, high = (_thinned(np.broadcast_to(array, x.shape)) for array in (x, low, high))
-        clamped, best, least = np.clip(x, low, high), None, math.inf
-        for value, array in candidates.items():
-            y = _thinned(array)
-            # The quantized model may have dropped an activation, so what counts is the clamped.
-            error = _power(np.clip(y, low, high) - clamped) + 1e-3 * _power(y - x)
-            # Of near equals, such as a sum before and after a bias of zeros, the last is meant.
-            if error <= 1.01 * least + 1e-10 * _power(x) and error < math.inf:
-                best, least = value, min(error, least)
-        return _bounds_after(best) if best and least < _MAX_RELATIVE_ERROR * _power(x) else None
+        rescaled = (
+            (value, each) for value, array in candidates.items() for each in _rescalings(array, x)
+        )
+        best = _nearest(candidates.items(), x, low, high) or _nearest(rescaled, x, low, high)
+        return best and _bounds_after(best)
 
     def constant_like(self, values: Array, steps: Array) -> Array | None:
         """The nearest constant, in the layout of `values`, if most of it is within `steps`."""
         wanted, steps = _thinned(values), _thinned(np.broadcast_to(steps, values.shape))
-        best, least = None, math.inf
-        for value, array in self._by_size.get(values.size, {}).items():
-            for layout in _layouts(array, values.shape) if value in self._flow.constant else ():
-                errors = np.abs(_thinned(layout) - wanted)
-                if np.mean(errors <= steps) >= _MATCHING_SHARE and _power(errors) < least:
-                    best, least = layout, _power(errors)
-        return best
+        arrays = self._by_size.get(values.size, {}).items()
+        constants = [array for value, array in arrays if value in self._flow.constant]
+        layouts = [layout for array in constants for layout in _layouts(array, values.shape)]
+
+        def nearest(candidates: Iterable[Array], share: float) -> Array | None:
+            best, least = None, math.inf
+            for candidate in candidates:
+                errors = np.abs(_thinned(candidate) - wanted)
+                if np.mean(errors <= steps) >= share and _power(errors) < least:
+                    best, least = candidate, _power(errors)
+            return best
+
+        # A few rescaled channels would pass for clipping, so those are tried before most suffices.
+        rescaled = (each for layout in layouts for each in _rescalings(layout, values))
+        tries = (layouts, 1), (rescaled, _RESCALED_SHARE), (layouts, _MATCHING_SHARE)
+        for candidates, share in tries:
+            if (best := nearest(candidates, share)) is not None:
+                return best
+        return None
 
     def bias_like(self, bias: Array, weights: Array) -> Array | None:
         """The nearest bias of a layer that has just these `weights`, or zeros if that has none."""
-        wanted, found = _thinned(weights), list[Array]()
+        (wanted, exponents), found = np.frexp(_thinned(weights)), list[Array]()
         for layer in self._layers:
             array = self._by_size.get(weights.size, {}).get(layer.weights.value)
             layouts = () if array is None else _layouts(array, weights.shape)
-            if any((_thinned(layout) == wanted).all() for layout in layouts):
-                own = layer.bias and self._by_size.get(bias.size, {}).get(layer.bias.value)
-                found.append(np.zeros(bias.shape) if own is None else own.reshape(bias.shape))
+            for fractions, powers in (np.frexp(_thinned(layout)) for layout in layouts):
+                if (fractions == wanted).all():
+                    own = layer.bias and self._by_size.get(bias.size, {}).get(layer.bias.value)
+                    own = np.zeros(bias.shape) if own is None else own.reshape(bias.shape)
+                    if (powers != exponents).any():
+                        own = own * nearest_power_of_two(bias / np.where(own, own, 1))
+                    found.append(own)
         return min(found, key=lambda other: _power((other - bias).ravel()), default=None)
+
+
+def _nearest(
+    candidates: Iterable[tuple[SSAValue, Array]], x: Array, low: Array, high: Array
+) -> SSAValue | None:
+    x, low, high = (_thinned(np.broadcast_to(array, x.shape)) for array in (x, low, high))
+    clamped, best, least = np.clip(x, low, high), None, math.inf
+    for value, array in candidates:
+        y = _thinned(array)
+        # The quantized model may have dropped an activation, so what counts is the clamped.
+        error = _power(np.clip(y, low, high) - clamped) + 1e-3 * _power(y - x)
+        # Of near equals, such as a sum before and after a bias of zeros, the last is meant.
+        if error <= 1.01 * least + 1e-10 * _power(x) and error < math.inf:
+            best, least = value, min(error, least)
+    return best if least < _MAX_RELATIVE_ERROR * _power(x) else None
+
+
+def _rescalings(array: Array, target: Array) -> list[Array]:
+    """Fits `array` to `target` if their signs agree, which no scaling changes."""
+    agreement = np.sign(_thinned(array) * _thinned(target))
+    if array.shape != target.shape or agreement.sum() <= _MATCHING_SHARE * np.abs(agreement).sum():
+        return []
+    return rescaled_to(array, target)
 
 
 def _thinned(array: Array) -> Array:

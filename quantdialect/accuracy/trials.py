@@ -135,6 +135,8 @@ class Trials:
 
         self._screening = screening = Screening(self.entry.function, spooled())
         self._inputs, self._results = inputs, results
+        self._progress("looking for loud channels")
+        self.recording.balance(self.entry.functions, screening.cleaned(inputs), self.scheme)
         kept, bits = screening.cleaned(inputs), self.scheme.activation_bits
         for number, expected in self.recording.run(self.entry.functions, kept, bits):
             self._progress(f"recording ranges, sample {number + 1} of {inputs.count}")

@@ -62,7 +62,11 @@ def test_the_default_types_fuse_and_the_ratio_is_that_of_the_output():
     weights = [type for type in stored if str(type.storage) == "i8<-127:127>"]
     biases = [type for type in stored if str(type.storage) == "i32"]
     assert len(stored) == 4
-    for input, weight, bias, values in zip((x, hidden), weights, biases, (W1, W2), strict=True):
+    # The hidden layer's loud channels are turned down by powers of two.
+    divisors = 2 ** np.rint(np.log2(np.abs(W1).max(axis=0) / 127 / weights[0].scale_array))
+    assert divisors.min() == 1
+    even = W1 / divisors, W2 * divisors[:, None]
+    for input, weight, bias, values in zip((x, hidden), weights, biases, even, strict=True):
         assert (weight.quantized_dimension, any(weight.zero_points)) == (1, False)
         assert weight.scales == pytest.approx(np.abs(values).max(axis=0) / 127, rel=0.041)
         assert bias.scales == pytest.approx(input.scale * weight.scale_array, rel=1e-12)

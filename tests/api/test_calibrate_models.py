@@ -154,7 +154,7 @@ def test_a_transformer_keeps_its_norms_and_its_mask_in_floats(tmp_path):
     result = calibrate(tmp_path / "m.onnx", [[x] for x in samples])
     casts = [op for op in result.module.walk() if op.name == "quant.qcast"]
     names = {op.location.desc.data for op in casts if hasattr(op.location, "desc")}
-    assert names == {"norm", "query", "key", "value", "scaled", "shares", "mixed", "rms", "out"}
+    assert names == {"norm", "query", "key", "value", "shares", "rms", "out"}
     assert formed(result.module)["qnn.matmul"] == 6
     assert decibels(PEER["run"](model, samples), outputs(result.module, samples)) > 30
 

@@ -29,13 +29,13 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_the_file_its_ratio_and_its_report():
-    outcome = calibrate_command("mlp.mlir", *SAMPLES, "-o", "q.mlir", "--min-snr", "34")
+    outcome = calibrate_command("mlp.mlir", *SAMPLES, "-o", "q.mlir", "--min-snr", "38")
     ratio = decibels(mlp_in_numpy(X), outputs("q.mlir", X))
     assert (outcome.code, outcome.err) == (0, "")
     *widened, activations, weights, last = outcome.out.splitlines()
     assert (weights, last) == ("weights: 2 of 8 bits", f"output SNR: {ratio:.1f} dB")
     assert activations.endswith(f"{len(widened)} of 16 bits")
-    assert ratio >= 34
+    assert ratio >= 38
 
     arguments = "q.mlir", *SAMPLES, "--reference", "mlp.mlir"
     rows = json.loads(run_command(*arguments, "--json").out)

@@ -62,21 +62,15 @@ class Session:
         if self._nodes:
             FoldQuantConstantsPass(dequantize=False).apply(ctx, self._module)
 
-    def finish(self, reasons: dict[Operation, str]) -> None:
-        """Settles the ops that forming has left in floats. `reasons` say why, and are added to."""
+    def finish(self, former: QnnFormer) -> None:
+        """Settles the ops that `former` has left in floats."""
         for op in self._kernels:
             if op.parent is not None:
-                reason = reasons.get(op, "its scales or its attributes are unusual")
+                reason = former.reasons.get(op, "its scales or its attributes are unusual")
                 _refuse(op, f"its integer kernel is not reproduced, since {reason}")
-        # A product that comes from no graph is taken for a MatMul.
+        # A product that comes from no graph is taken for a MatMul, or for a ConvInteger.
         known = {op for node in self._nodes for op in node.ops}
-        if products := set(float_products(self._module)) - known:
-            again = FormingState(
-                self._forming.runtime, double_rounding=False, real_results=products
-            )
-            again.in_floats = self._forming.in_floats
-            (former := QnnFormer(again)).form(self._module)
-            reasons.update({op: former.reasons[op] for op in products & former.reasons.keys()})
+        former.form_real_sums(self._module, set(float_products(self._module)) - known)
         if self._nodes:
             self._forget_the_graph()
 

@@ -7,7 +7,7 @@
 func.func @half_precision(%q: !q) -> !t {
   %x = quant.dcast %q : !q to !t
   %start = arith.constant dense<0.0> : !t
-  // expected-error @below {{it stays in floats, since only a matrix product in f32 has a kernel whose result stays float}}
+  // expected-error @below {{it stays in floats, since only a product in f32 has a kernel whose result stays float}}
   %y = linalg.matmul ins(%x, %x : !t, !t) outs(%start : !t) -> !t
   return %y : !t
 }
