@@ -60,6 +60,8 @@ class InexactLayers:
         remedy = _REREAD.format(runtime)
         for op in live_ops(self._module, RescalingOp):
             self._given.add(op)
+            if isinstance(op, qnn.DivOp):
+                op.guarded = None
             if self._arithmetic.tflite is not None and _is_tflite_quantize(op):
                 op.runtime_attr = StringAttr(runtime)
             if op.runtime != runtime:

@@ -7,6 +7,7 @@ from xdsl.ir import SSAValue
 
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.builder.shapes import element_of, shape_of
+from quantdialect.dialect.base import is_set
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.qnn import (
     AddOp,
@@ -51,6 +52,8 @@ def lower_binary(
         DivOp: arithmetic.div,
         SquaredDifferenceOp: arithmetic.squared_difference,
     }[type(op)]
+    if isinstance(op, DivOp) and is_set(op.guarded):
+        method = arithmetic.guarded_div
 
     def formula(emit: FormulaEmitter, a: Codes, b: Codes) -> SSAValue:
         return method(emit, a, b, target_of(op))

@@ -6,7 +6,7 @@ from typing import Unpack, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from xdsl.dialects.builtin import ArrayAttr, DenseIntOrFPElementsAttr, StringAttr, f64
+from xdsl.dialects.builtin import ArrayAttr, BoolAttr, DenseIntOrFPElementsAttr, StringAttr, f64
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, var_operand_def
 from xdsl.utils.exceptions import VerifyException
@@ -134,6 +134,9 @@ def check_narrow_grid(type: Attribute, role: str) -> None:
 @irdl_op_definition
 class DivOp(NarrowBinaryOp):
     name = "qnn.div"
+
+    guarded = opt_prop_def(BoolAttr)
+    """Whether it gives the nearest code also where its runtime's kernel is undefined."""
 
 
 @irdl_op_definition

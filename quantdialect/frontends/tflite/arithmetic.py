@@ -12,10 +12,24 @@ from quantdialect.builder.broadcasting import broadcasting, mapped
 from quantdialect.builder.emitter import Body, Emitter
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import element_of
-from quantdialect.dialect.qnn import DivOp, SquaredDifferenceOp
+from quantdialect.builder.values import defining_op
+from quantdialect.dialect import QuantizeCastOp
+from quantdialect.dialect.base import flag
+from quantdialect.dialect.casts import storage_of
+from quantdialect.dialect.qnn import DivOp, SquaredDifferenceOp, SubOp
+from quantdialect.dialect.uniform import UniformType
 from quantdialect.frontends.tflite.elementwise import binary
 from quantdialect.frontends.tflite.late_operands import require_each
-from quantdialect.frontends.tflite.node import Converter, Node, bare, is_real, one_grid
+from quantdialect.frontends.tflite.node import (
+    Converter,
+    Node,
+    bare,
+    is_quantized,
+    is_real,
+    one_grid,
+    retyped,
+)
+from quantdialect.params import Rounding
 
 
 def _quotient(emit: Emitter, a: SSAValue, b: SSAValue) -> SSAValue:
@@ -31,18 +45,34 @@ def _floor_quotient(emit: Emitter, a: SSAValue, b: SSAValue) -> SSAValue:
     return emit.convert(whole, a.type)
 
 
-def _floor_div(node: Node) -> SSAValue:
-    """The kernel divides codes, whatever their scales."""
-    codes = [bare(node.emit, value) for value in node.broadcast_inputs()]
-    return broadcasting(node.emit, _floor_quotient, *codes)
+def _div(node: Node) -> SSAValue:
+    result = binary(DivOp, _quotient, node)
+    if isinstance(op := defining_op(result), DivOp):
+        op.guarded = flag(not node.scope.is_named)
+    return result
 
 
-def _floor_mod(node: Node) -> SSAValue:
+def _floored(body: Body, node: Node) -> SSAValue:
     """The kernel divides codes, whatever their scales."""
-    a, b = (bare(node.emit, value) for value in node.broadcast_inputs())
-    if not is_real(b):
+    emit, inputs = node.emit, node.broadcast_inputs()
+    has_scales = all(map(is_quantized, inputs)) and isinstance(node.type, UniformType)
+    if has_scales and node.mends("of codes"):
+        reals = broadcasting(emit, body, *map(node.reals, inputs))
+        return node.checked(QuantizeCastOp(reals, node.type, rounding=Rounding.NEAREST_AWAY))
+    a, b = (bare(emit, value) for value in inputs)
+    if body is floor_remainder and not is_real(b):
         require_each(node, b, lambda emit, x: emit.compare("ne", x, 0), "it divides by zero")
-    return broadcasting(node.emit, floor_remainder, a, b)
+    return broadcasting(emit, body, a, b)
+
+
+def _negated(node: Node) -> SSAValue:
+    """The kernel negates codes, whatever their scale and zero point, and wraps."""
+    x = node.input(0)
+    if not (is_quantized(x) and isinstance(node.type, UniformType) and node.mends("of codes")):
+        return _on_codes(negate, node)
+    grid = one_grid(element_of(x.type))
+    zero = retyped(node.emit, node.emit.filled([], grid.zero_point, storage_of(grid)), grid)
+    return node.checked(SubOp(zero, x, node.type, runtime=node.runtime))
 
 
 def _squared_difference(node: Node) -> SSAValue:
@@ -75,14 +105,14 @@ _OF_FLOATS: dict[str, type[Operation]] = {
     "COS": math_ops.CosOp,
 }
 UNARY: dict[str, Converter] = {
-    "NEG": partial(_on_codes, negate),
+    "NEG": _negated,
     "SQUARE": partial(_on_codes, _square),
     **{name: partial(_on_codes, partial(_applied, kind)) for name, kind in _OF_FLOATS.items()},
 }
 CONVERTERS: dict[str, Converter] = {
-    "DIV": partial(binary, DivOp, _quotient),
-    "FLOOR_DIV": _floor_div,
-    "FLOOR_MOD": _floor_mod,
+    "DIV": _div,
+    "FLOOR_DIV": partial(_floored, _floor_quotient),
+    "FLOOR_MOD": partial(_floored, floor_remainder),
     "SQUARED_DIFFERENCE": _squared_difference,
     **UNARY,
 }

@@ -11,7 +11,7 @@ from quantdialect.builder.broadcasting import broadcasting, converted, mapped
 from quantdialect.builder.emitter import Body, Emitter
 from quantdialect.builder.reductions import softmax
 from quantdialect.builder.shapes import element_of
-from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, UniformQuantizedType
+from quantdialect.dialect import QuantizeCastOp, UniformQuantizedType
 from quantdialect.dialect.base import flag
 from quantdialect.dialect.qnn import (
     ActivationOp,
@@ -198,9 +198,7 @@ def _dequantize(node: Node) -> SSAValue:
     if not is_real(value := node.input(0)):
         if node.tensor(0).scales.size > 1:
             node.borrow_kernel("per-channel")
-        cast = DequantizeCastOp(value)
-        cast.keeps_floats = flag(True)
-        return node.checked(cast)
+        return node.reals(value)
     node.borrow_kernel("f16")
     return converted(node.emit, value, f32)
 

@@ -35,6 +35,8 @@ def _comparison(relation: str, node: Node) -> SSAValue:
     is_scaled = type in ("INT8", "UINT8") or (type == "INT16" and relation in ("eq", "ne"))
     if is_scaled and any(map(is_quantized, inputs)):
         numbers = [_in_256ths(node, value) for value in inputs]
+    elif _have_two_grids(*inputs) and node.mends("of int16 with two scales"):
+        numbers = [node.reals(value) for value in inputs]
     else:
         numbers = [bare(node.emit, value) for value in inputs]
 
@@ -42,6 +44,10 @@ def _comparison(relation: str, node: Node) -> SSAValue:
         return compare(emit, relation, a, b)
 
     return broadcasting(node.emit, body, *numbers, element=i1)
+
+
+def _have_two_grids(a: SSAValue, b: SSAValue) -> bool:
+    return is_quantized(a) and is_quantized(b) and element_of(a.type) != element_of(b.type)
 
 
 def _in_256ths(node: Node, value: SSAValue) -> SSAValue:

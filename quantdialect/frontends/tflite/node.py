@@ -16,7 +16,8 @@ from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import reshape
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import Shape, element_of, shape_of
-from quantdialect.dialect import StorageCastOp
+from quantdialect.dialect import DequantizeCastOp, StorageCastOp
+from quantdialect.dialect.base import flag
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.qnn.base import UNCLAMPED, Rescaling
 from quantdialect.dialect.uniform import UniformQuantizedType, UniformType, uniform_type
@@ -124,6 +125,8 @@ class ModelScope:
     rules: TfliteRules
     batch: Batch
     variables: Variables
+    is_named: bool = True
+    """Whether the user chose the runtime, and so asks for its kernels' faults too."""
     values: dict[FileTensor, SSAValue] = field(default_factory=dict[FileTensor, SSAValue])
     missing: list[dict[str, str]] = field(default_factory=list[dict[str, str]])
     """`Node.missing` of each operator."""
@@ -280,6 +283,23 @@ class Node:
 
     def not_in_litert(self, form: str) -> None:
         self.missing.setdefault(LITERT, f"{form} {self.operator.kind}")
+
+    def mends(self, form: str) -> bool:
+        """
+        Whether to give the real values of a form that the kernels get wrong. That is done unless a
+        runtime with such a kernel is named, and is noted as a kernel that neither has.
+        """
+        if self.scope.is_named and self.scope.rules.operators not in self.missing:
+            return False
+        kernel = f"correct {self.operator.kind} {form}"
+        self.missing = dict.fromkeys((TFLITE_MICRO, LITERT), kernel)
+        return True
+
+    def reals(self, value: SSAValue) -> SSAValue:
+        """Dequantizes, so that no later pass takes the floats away."""
+        cast = DequantizeCastOp(value)
+        cast.keeps_floats = flag(True)
+        return self.checked(cast)
 
     def checked(self, op: Operation) -> SSAValue:
         op.verify_()

@@ -80,7 +80,13 @@ def _fill(node: Node) -> SSAValue:
 
 def _zeros_like(node: Node) -> SSAValue:
     """The kernel writes the code 0, whatever the zero point."""
-    return node.emit.filled(node.shape(0), 0, element_of(node.codes(0).type))
+    zero = _zero_code(node)
+    code = zero if zero and node.mends("with a zero point") else 0
+    return node.emit.filled(node.shape(0), code, element_of(node.codes(0).type))
+
+
+def _zero_code(node: Node) -> int:
+    return one_grid(node.type).zero_point if isinstance(node.type, UniformType) else 0
 
 
 def _mirror_pad(node: Node) -> SSAValue:
@@ -141,10 +147,9 @@ def _blocks(node: Node) -> tuple[list[int], Margins]:
 
 def _space_to_batch(node: Node) -> SSAValue:
     blocks, pads = _blocks(node)
-    filler = one_grid(node.type).zero_point if isinstance(node.type, UniformType) else 0
-    if filler and any(map(any, pads)):
+    if (filler := _zero_code(node)) and any(map(any, pads)):
         # That kernel never sets its padding value, which is 0 in an arena that starts as zeros.
-        node.borrow_kernel("padding with a zero point in")
+        node.borrow_kernel("defined padding for a zero point in")
     return space_to_batch(node.emit, node.codes(0), blocks, pads, filler)
 
 

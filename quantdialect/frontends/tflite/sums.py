@@ -34,13 +34,14 @@ def _summed(node: Node, terms: Sequence[SSAValue], add: Callable[..., SSAValue])
     if not is_quantized(terms[0]):
         return add(*terms)
     emit, grid = node.emit, one_grid(element_of(terms[0].type))
+    # The kernels start from the code 0, so they take the zero point off once too often.
+    excess = 0 if grid.zero_point and node.mends("with a zero point") else grid.zero_point
 
     def centered(emit: Emitter, code: SSAValue) -> SSAValue:
         return emit.sub(emit.convert(code, i32), grid.zero_point)
 
     def widened(emit: Emitter, total: SSAValue) -> SSAValue:
-        # The kernels start from the code 0, so they take the zero point off once too often.
-        return emit.shift_left(emit.sub(total, grid.zero_point), _EXTRA_BITS)
+        return emit.shift_left(emit.sub(total, excess), _EXTRA_BITS)
 
     total = add(*(mapped(emit, bare(emit, term), centered, i32) for term in terms))
     fine = UniformQuantizedType(Storage.signed(32), f32, grid.scale / 2**_EXTRA_BITS)

@@ -85,6 +85,10 @@ class Arithmetic:
         """Emits the code of `a / b`."""
         raise _no_kernel("division")
 
+    def guarded_div(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
+        """Emits `div`, but the nearest code where that kernel's result is undefined."""
+        return self.div(emit, a, b, to)
+
     def squared_difference(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
         """Emits the code of `(a - b)^2`."""
         raise _no_kernel("a squared difference")

@@ -15,8 +15,11 @@ _RECIPROCAL_OF_ZERO = round(-12 / 17 * 2**31)
 """Where Newton's method ends for a divisor of 0, after it has wrapped three times."""
 
 
-def quotient(emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
-    """Multiplies the dividend, moved up as far as it goes, by the divisor's reciprocal."""
+def quotient(emit: FormulaEmitter, a: Codes, b: Codes, to: Target, is_guarded: bool) -> SSAValue:
+    """
+    Multiplies the dividend, moved up as far as it goes, by the divisor's reciprocal. A guard makes
+    the smallest quotients zero, and saturates those of a divisor of 0.
+    """
     factor = QuantizedMultiplier.of(double(a.scale) / (double(b.scale) * double(to.scale)))
     dividend, divisor = a.centered(emit, i64), b.centered(emit, i64)
     is_negative = emit.compare("slt", divisor, 0)
@@ -27,7 +30,11 @@ def quotient(emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
     headroom = emit.sub(leading_zeros(emit, without_sign), 1)
     fraction = fixed.times(emit, emit.shift_left(dividend, headroom), inverse)
     shift = emit.sub(emit.sub(headroom, exponent), factor.exponent.item())
-    steps = _shifted_away(emit, fixed.times(emit, fraction, factor.mantissa.item()), shift)
+    scaled = fixed.times(emit, fraction, factor.mantissa.item())
+    steps = _shifted_away(emit, scaled, emit.max(shift, 0) if is_guarded else shift)
+    if is_guarded:
+        steps = emit.select(emit.compare("sgt", shift, 31), 0, steps)
+        steps = emit.select(emit.compare("eq", divisor, 0), emit.shift_left(dividend, 20), steps)
     return fixed.code_of(emit, steps, to)
 
 

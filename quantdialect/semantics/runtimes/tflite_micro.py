@@ -116,7 +116,11 @@ class TfliteMicro(Runtime):
 
     def div(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
         check_kernel(a, b, to)
-        return binary.quotient(emit, a, b, to)
+        return binary.quotient(emit, a, b, to, is_guarded=False)
+
+    def guarded_div(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
+        check_kernel(a, b, to)
+        return binary.quotient(emit, a, b, to, is_guarded=True)
 
     def squared_difference(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
         check_alike(a, b, to)

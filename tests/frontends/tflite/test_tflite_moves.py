@@ -177,7 +177,7 @@ def test_micro_does_not_pad_a_space_with_its_zero_point(tmp_path):
     m = Cases(0, np.int8)
     inputs = [x := m.random([1, 2, 1], 0.1, 7), constant([2]), constant([[1, 1]])]
     m.op("SPACE_TO_BATCH_ND", inputs, m.moved([2, 2, 1], x))
-    assert_literts_unless_micro_is_named(m, "padding with a zero point in SPACE_TO", tmp_path)
+    assert_literts_unless_micro_is_named(m, "defined padding for a zero point", tmp_path)
 
 
 @pytest.mark.parametrize("engine", ["numpy", "c", pytest.param("iree", marks=pytest.mark.long)])
