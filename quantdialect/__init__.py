@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from quantdialect.analysis.constants import read_codes
     from quantdialect.api.calibrate import Calibration, QuantizedTensor, calibrate
     from quantdialect.api.comparison import LayerDifference, compare_runtimes
-    from quantdialect.api.compile import Footprint, compile_model
+    from quantdialect.api.compile import Footprint, LayerCost, compile_model
     from quantdialect.api.loading import load, parse
     from quantdialect.api.program import Program
     from quantdialect.api.report import QuantizationCost, report
@@ -59,6 +59,7 @@ __all__ = [
     "DequantizeOp",
     "DequantizePackedOp",
     "Footprint",
+    "LayerCost",
     "LayerDifference",
     "Multiplier",
     "Nudged",

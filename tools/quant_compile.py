@@ -2,13 +2,16 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 from quantdialect.api.compile import Footprint, compile_model
 from quantdialect.execution.reading import display_name
-from quantdialect.support.diagnostics import printable, shorten
+from quantdialect.support.arrays import Array
 from quantdialect.support.files import STANDARD_OUTPUT
+from quantdialect.tools.arrays import bind_arrays
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
+from quantdialect.tools.layer_table import layer_table
 from quantdialect.tools.options import add_model_options
 from quantdialect.tools.progress import progress
 
@@ -35,6 +38,8 @@ def _options() -> OptionParser:
     cpus = "for C: cortex-m4, -m7, -m33, -m55 or -m85; default: portable C, or this machine's .vmfb"
     add("--target-cpu", metavar="CPU", help=cpus)
     add("--io-in-arena", action="store_true", help="for C: least RAM; inputs and outputs share it")
+    stored = "for C: the next input of net_self_test, as x.npy, data.npz or data.npz:key"
+    add("--self-test", action="append", metavar="ARRAY", help=stored)
     return parser
 
 
@@ -42,6 +47,8 @@ def _compile_file(options: argparse.Namespace) -> int:
     with diagnostics_to(lambda diagnostic: show(diagnostic, display_name(options.file))):
         names = ("runtime", "approximate", "shapes", "integer_io", "target_triple", "target_cpu")
         settings = {name: getattr(options, name) for name in (*names, "io_in_arena")}
+        if options.self_test:
+            settings["self_test"] = partial(_test_inputs, options.self_test)
         with progress("compiling"):
             footprint = compile_model(options.file, options.output, options.function, **settings)
         if footprint is not None:
@@ -49,6 +56,10 @@ def _compile_file(options: argparse.Namespace) -> int:
             print(_summary(footprint), file=stream)
         return 0
     return 1
+
+
+def _test_inputs(specs: list[str], names: Sequence[str], aliases: Mapping[str, str]) -> list[Array]:
+    return [array.read() for array in bind_arrays(names, specs, "inputs", aliases)]
 
 
 def _summary(footprint: Footprint) -> str:
@@ -60,6 +71,4 @@ def _summary(footprint: Footprint) -> str:
         f"RAM: {footprint.ram_bytes} bytes ({parts})",
         f"constants: {footprint.constant_bytes} bytes",
     ]
-    if footprint.peak_layers:
-        lines.append(f"peak at: {printable(shorten(', '.join(footprint.peak_layers)))}")
-    return "\n".join(lines)
+    return "\n".join([*lines, *layer_table(footprint.layers)])

@@ -1,16 +1,29 @@
 """From a model to a file that can be shipped."""
 
 import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 from xdsl.dialects import arith, func, tensor
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.api.export import exported
+from quantdialect.api.firmware import (
+    TestInputs,
+    dropped_casts,
+    lowered_casts,
+    recorded_calls,
+    runtime_of,
+)
 from quantdialect.backends.c.arena import plan_arena
 from quantdialect.backends.c.externs import externs_of
+from quantdialect.backends.c.firmware.conversions import conversion_lines
+from quantdialect.backends.c.firmware.costs import LayerCost
+from quantdialect.backends.c.firmware.options import option_lines
+from quantdialect.backends.c.firmware.self_test import SelfTest, gives_the_engines_bits
 from quantdialect.backends.c.interface import ORIGIN, Interface, Port, identifier
 from quantdialect.backends.c.reading import read_function
 from quantdialect.backends.c.recomputation import recompute
@@ -27,11 +40,18 @@ from quantdialect.dialect.types import StoredType
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.execution.bytecode import compile_bytecode
 from quantdialect.execution.entry import Entry
+from quantdialect.execution.externals import Externals
 from quantdialect.execution.options import Options
 from quantdialect.execution.overwriting import check_model_is_kept
 from quantdialect.execution.reading import Path
 from quantdialect.exporters.formats import EXPORT_FORMATS
-from quantdialect.frontends.marks import UNSIGNED_MARK, Shapes, result_names, shape_flags
+from quantdialect.frontends.marks import (
+    UNSIGNED_MARK,
+    Shapes,
+    aliases_of,
+    result_names,
+    shape_flags,
+)
 from quantdialect.support.diagnostics import QuantError, op_error
 from quantdialect.support.elements import without_repeats
 from quantdialect.support.files import STANDARD_OUTPUT, file_errors, replacing, replacing_all
@@ -39,7 +59,7 @@ from quantdialect.support.limits import room_to_recurse
 from quantdialect.support.memory import BYTES_WORTH_A_COLLECTION, give_back_memory
 from quantdialect.support.outputs import check_distinct, check_output_name
 
-__all__ = ["Footprint", "compile_model"]
+__all__ = ["Footprint", "LayerCost", "compile_model"]
 
 
 @dataclass(frozen=True)
@@ -55,6 +75,8 @@ class Footprint:
     state_bytes: int = 0
     io_in_arena: bool = False
     """Whether `arena_bytes` includes the inputs and outputs."""
+    layers: tuple[LayerCost, ...] = ()
+    """In the order of the numbers that the profiling hooks get."""
 
     @property
     def ram_bytes(self) -> int:
@@ -74,6 +96,8 @@ def compile_model(
     target_triple: str | None = None,
     target_cpu: str | None = None,
     io_in_arena: bool = False,
+    self_test: TestInputs | None = None,
+    externals: Externals | None = None,
 ) -> Footprint | None:
     """
     Writes `NAME.c` with `NAME.h` beside it, and gives their footprint. Or writes `NAME.vmfb`,
@@ -83,6 +107,8 @@ def compile_model(
     machine. C is portable, unless `target_cpu` names a Cortex-M. If it fails, no file is changed.
     The output `-` sends the header and then the C to standard output. With `io_in_arena`, the C
     has its inputs and outputs in the arena, where layers write over what they have finished with.
+    `self_test` has inputs for the C to test itself on. The NumPy engine gives the outputs, with
+    `externals` for the functions that the model only declares.
     """
     path = os.fspath(output)
     stem, suffix = ("net", ".c") if path == STANDARD_OUTPUT else os.path.splitext(path)
@@ -96,6 +122,8 @@ def compile_model(
         raise QuantError("a target triple is for a .vmfb; for C, name only the CPU")
     if io_in_arena and not is_c:
         raise QuantError(f"only C has an arena for its inputs and outputs, and '{path}' is not C")
+    if self_test is not None and not is_c:
+        raise QuantError(f"only C has a self-test, and '{path}' is not C")
     core = core_named(target_cpu) if is_c else None
     outputs = {path: suffix.lower()}
     if is_c and path != STANDARD_OUTPUT:
@@ -122,11 +150,13 @@ def compile_model(
                 file.write(bytecode)
             return None
         prefix = identifier(os.path.basename(stem))
-        code, header, footprint = _as_c(entry, prefix, core, io_in_arena)
+        code, header, footprint = _as_c(
+            entry, prefix, core, io_in_arena, self_test, externals or {}
+        )
     with replacing_all(list(outputs)) as files:
         # On standard output, one file has both.
         files[-1].write(header.encode())
-        files[0].writelines(piece.encode() for piece in code.text())
+        files[0].writelines(piece.encode() for piece in code)
     return footprint
 
 
@@ -144,14 +174,21 @@ def _check_header_is_ours(path: str) -> None:
 
 
 def _as_c(
-    entry: Entry, prefix: str, core: Core, io_in_arena: bool
-) -> tuple[SourceFile, str, Footprint]:
+    entry: Entry,
+    prefix: str,
+    core: Core,
+    io_in_arena: bool,
+    self_test: TestInputs | None,
+    externals: Externals,
+) -> tuple[Iterable[str], str, Footprint]:
+    """The pieces of the C file, the header, and their footprint."""
     function = entry.function
     types = dict(zip(entry.input_names, function.function_type.inputs, strict=False))
     if flags := shape_flags(types):
         raise op_error(function, f"has dynamic sizes, which C cannot take; fix them with {flags}")
     interface = Interface(prefix, _inputs(entry), _outputs(entry), bool(entry.state), io_in_arena)
     externs = externs_of(prefix, entry.declarations)
+    casts, runtime = dropped_casts(entry), runtime_of(entry)
     entry.lower(partial(_drop_old_weights, function))
     unsigned = [port.is_unsigned for port in interface.outputs]
     procedure, result_shapes = read_function(
@@ -159,6 +196,10 @@ def _as_c(
     )
     if io_in_arena:
         recompute(procedure)
+    test = None
+    if self_test is not None:
+        calls = recorded_calls(entry, self_test, externals)
+        test = SelfTest(interface, calls, gives_the_engines_bits(procedure))
     plan_tiles(procedure, core)
     if io_in_arena:
         limit_scratch(procedure)
@@ -176,11 +217,17 @@ def _as_c(
         arena.peak.names if arena.peak else (),
         state_bytes,
         io_in_arena,
+        tuple(source.costs),
     )
     offsets = [arena.offsets[x] for x in (*procedure.inputs, *procedure.outputs) if io_in_arena]
-    wanted = (line for extern in externs.values() for line in extern.header_lines())
-    header = interface.header(shapes, offsets, arena_bytes, state_bytes, source.checks, wanted)
-    return source, header, footprint
+    rest = chain(
+        *(extern.header_lines() for extern in externs.values()),
+        test.header_lines() if test else (),
+        conversion_lines(interface, lowered_casts(interface, shapes, casts, runtime)),
+        option_lines(prefix, [layer.label for layer in source.costs]),
+    )
+    header = interface.header(shapes, offsets, arena_bytes, state_bytes, source.checks, rest)
+    return chain(source.text(), test.text(offsets) if test else ()), header, footprint
 
 
 def _drop_old_weights(function: func.FuncOp) -> None:
@@ -195,8 +242,9 @@ def _inputs(entry: Entry) -> list[Port]:
     marked = {
         n for n, marks in enumerate(entry.function.arg_attrs or ()) if UNSIGNED_MARK in marks.data
     }
+    names, aliases = entry.input_names, entry.input_aliases
     return [
-        _port(entry.input_names[number], value, _as_first_read(value), number in marked)
+        _port(names[number], aliases, value, _as_first_read(value), number in marked)
         for number, value in enumerate(without_state(entry.function.args, entry.state))
     ]
 
@@ -204,13 +252,20 @@ def _inputs(entry: Entry) -> list[Port]:
 def _outputs(entry: Entry) -> list[Port]:
     end = next(op for op in entry.function.walk() if isinstance(op, func.ReturnOp))
     names = dict(enumerate(result_names(entry.function)))
+    aliases = aliases_of(entry.function.res_attrs, [*names.values()])
     return [
-        _port(names.get(number), value, _as_last_made(value), entry.unsigned[number])
+        _port(names.get(number), aliases, value, _as_last_made(value), entry.unsigned[number])
         for number, value in enumerate(without_state([*end.operands], entry.state))
     ]
 
 
-def _port(name: str | None, value: SSAValue, typed: SSAValue, is_unsigned: bool) -> Port:
+def _port(
+    name: str | None,
+    aliases: Mapping[str, str],
+    value: SSAValue,
+    typed: SSAValue,
+    is_unsigned: bool,
+) -> Port:
     """
     Describes an input or output. `typed` has the codes of `value`, perhaps in a quantized type.
     """
@@ -218,7 +273,8 @@ def _port(name: str | None, value: SSAValue, typed: SSAValue, is_unsigned: bool)
     if isinstance(element, StoredType):
         is_unsigned = not element.is_signed
     quantized = element if isinstance(element, UniformType) else None
-    return Port(name, element_of(storage_of(value.type)), is_unsigned, quantized)
+    others = [alias for alias, meant in aliases.items() if meant == name]
+    return Port(name, element_of(storage_of(value.type)), is_unsigned, quantized, others)
 
 
 def _keeps_codes(op: Operation | None, value: SSAValue) -> bool:

@@ -37,6 +37,9 @@ UNSIGNED_MARK, SIGNED_MARK = "onnx.unsigned", "onnx.signed"
 CUSTOM_CODE_MARK = "tflite.custom_code"
 """On a declared function: the name of the TFLite custom op that it stands for."""
 
+CAST_MARK = "numerics.cast"
+"""On an argument or a result: the attributes of the cast that `integer-io` dropped there."""
+
 _ALIASES_MARK = "tflite.signature_names"
 
 _NAME_MARKS = ("onnx.name", "tflite.name", "tf._user_specified_name")

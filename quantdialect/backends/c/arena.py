@@ -1,6 +1,6 @@
 """The place of each buffer in the caller's memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 from math import gcd
 
@@ -8,7 +8,7 @@ from quantdialect.backends.c.lifetimes import Lifetimes
 from quantdialect.backends.c.memory import Buffer
 from quantdialect.backends.c.overlap import head_starts
 from quantdialect.backends.c.packing import Block, end_of, packed
-from quantdialect.backends.c.steps import LoopNest, Procedure
+from quantdialect.backends.c.steps import LoopNest, Procedure, Step
 
 _WORD = 4
 
@@ -27,6 +27,8 @@ class Arena:
     What the caller must keep to, if it finds inputs and outputs here. The offsets of buffers that
     need no more count from the first byte.
     """
+    in_use: dict[Step, int] = field(default_factory=dict[Step, int])
+    """The bytes that hold something during each layer and call."""
 
     def is_shifted(self, buffer: Buffer) -> bool:
         """Whether its offset counts from the aligned address."""
@@ -71,7 +73,9 @@ def plan_arena(procedure: Procedure, has_io: bool = False) -> Arena:
     busiest = max(lifetimes.layers, key=lambda moment: in_use[moment], default=0)
     offsets = {buffer: places[blocks[buffer]] for buffer in buffers}
     size = end_of(places) + (0 if has_io else alignment - 1)
-    return Arena(offsets, alignment, size, lifetimes.layers.get(busiest), given)
+    steps = (*lifetimes.layers.items(), *lifetimes.calls.items())
+    by_step: dict[Step, int] = {step: in_use[moment] for moment, step in steps}
+    return Arena(offsets, alignment, size, lifetimes.layers.get(busiest), given, by_step)
 
 
 def plan_state(procedure: Procedure) -> Arena:

@@ -63,13 +63,18 @@ def outside_call(op: func.CallOp, extern: Extern, known: Tensors) -> list[LazyTe
 def _argument(value: SSAValue, port: Port, known: Tensors) -> Memory:
     """Weights stay in constant memory, and a tensor that is stored already is not copied."""
     if (values := constant_value(value)) is not None:
-        if port.is_unsigned:
-            values = as_unsigned(values, bit_width(port.element))
-        return _constant(values.view(port.dtype))
+        return as_constant(values, port)
     given = as_handed_over(known.once(value), port.is_unsigned)
     if (buffer := given.buffer) is None:
         known.write(given, buffer := new_buffer(given.shape, given.element))
     return buffer
+
+
+def as_constant(values: Array, port: Port) -> ConstantBuffer:
+    """An array of the engines', as the user's C holds it."""
+    if port.is_unsigned:
+        values = as_unsigned(values, bit_width(port.element))
+    return _constant(values.view(port.dtype))
 
 
 def _constant(values: Array) -> ConstantBuffer:

@@ -1,6 +1,8 @@
 """C text that keeps compiler flags and processor modes from changing floats unnoticed."""
 
-FLOAT_PREAMBLE = """\
+from quantdialect.backends.c.firmware.options import IN_CODE
+
+FLOAT_REFUSALS = """\
 /* Every float operation must round as it is written. */
 #ifdef __FAST_MATH__
 #error "-ffast-math would change the results"
@@ -10,7 +12,11 @@ FLOAT_PREAMBLE = """\
 #error "-ffinite-math-only would change the results"
 #elif defined(__FLT_EVAL_METHOD__) && __FLT_EVAL_METHOD__ && __FLT_EVAL_METHOD__ != 16
 #error "excess precision would change the results; on x86, use -msse2 -mfpmath=sse"
-#elif defined(__GNUC__) && !defined(__clang__)
+#endif"""
+
+FLOAT_PREAMBLE = f"""\
+{FLOAT_REFUSALS}
+#if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("fp-contract=off")
 #else
 #pragma STDC FP_CONTRACT OFF
@@ -23,6 +29,7 @@ typedef char doubles_must_have_64_bits[sizeof(1.0) == 8 ? 1 : -1];
 #include <string.h>"""
 
 FLOAT_PROBE = """\
+PLACED
 static int has_bits(float x, uint32_t expected) {
   volatile float opaque = x;
   const float seen = opaque;
@@ -32,7 +39,7 @@ static int has_bits(float x, uint32_t expected) {
 }
 
 /* Not every flag has a macro, and the program that calls us sets the processor's modes. */
-NOINLINE
+PLACED NOINLINE
 static int floats_are_exact(void) {
   volatile float zero = 0, one = 1, five = 5, least_normal = 1.17549435e-38f;
   volatile float subnormal = 1e-40f, above_one = 1.000244140625f;
@@ -46,7 +53,7 @@ static int floats_are_exact(void) {
          && has_bits(subnormal * 16777216, 0x090B6100)      /* ...or read as zero. */
          && has_bits(-zero + 0.0f, 0)                       /* Zeros have signs. */
          && unordered != unordered && isinf(huge.value);
-}"""
+}""".replace("PLACED", IN_CODE)
 
 FLOAT_COMPLAINT = (
     "floats do not follow IEEE 754. Compile and link without -ffast-math, -ffp-contract=fast\n"

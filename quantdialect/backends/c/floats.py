@@ -3,6 +3,7 @@ MLIR's floats in C. f32 and f64 are C's own. A narrower float is held as its bit
 integer, and each operation on it runs in f32 and is rounded back.
 """
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
@@ -38,6 +39,9 @@ _NAMED_AS_IN_C = """
     acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1
     floor log log10 log1p log2 round sin sinh sqrt tan tanh trunc
 """
+_APPROXIMATED = {*_NAMED_AS_IN_C.split(), "pow"}
+_APPROXIMATED -= {"ceil", "copysign", "floor", "round", "sqrt", "trunc"}
+_ROUNDING = re.compile(r"} [-+*/] {|multiply_add")
 # `@` stands for the suffix by which C tells the float function from the double one.
 _TEMPLATES = {
     "arith.addf": "{0} + {1}",
@@ -85,6 +89,17 @@ _COMPARISONS = {
 
 def is_native(dtype: DType) -> bool:
     return dtype in (FLOAT, DOUBLE)
+
+
+def is_approximated(node: Expr) -> bool:
+    """Whether it calls a function whose last bits differ between C libraries."""
+    called = node.template.partition("(")[0]
+    return not _APPROXIMATED.isdisjoint((called, called.removesuffix("f")))
+
+
+def rounds(node: Expr) -> bool:
+    """Whether it is float arithmetic whose order matters, as that of a maximum does not."""
+    return node.dtype.kind == "f" and _ROUNDING.search(node.template) is not None
 
 
 def float_op(name: str, operands: Sequence[Expr], dtype: DType) -> Expr | None:

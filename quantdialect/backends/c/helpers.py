@@ -105,8 +105,11 @@ def _specialized(real: str, word: str, suffix: str, digits: int) -> str:
     return text.replace("WHOLE", f"{2.0**digits:.1f}")
 
 
-def helpers_for(templates: Iterable[str], more: str) -> list[str]:
-    """Of these definitions and `more`, those that the texts need, each after its own needs."""
+def helpers_for(templates: Iterable[str], more: str, qualifiers: str) -> list[str]:
+    """
+    Of these definitions and `more`, those that the texts need, each after its own needs.
+    `qualifiers` take the place of `static inline`.
+    """
     floats = _specialized("float", "uint32_t", "f", 23) + _specialized("double", "uint64_t", "", 52)
     called = {name for template in templates for name in _CALLED.findall(template)}
     needed: list[str] = []
@@ -114,5 +117,5 @@ def helpers_for(templates: Iterable[str], more: str) -> list[str]:
         name, *callees = _CALLED.findall(definition)
         if name in called:
             called.update(callees)
-            needed.insert(0, definition)
+            needed.insert(0, definition.replace("static inline", qualifiers))
     return needed

@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Attribute
 
 from quantdialect.backends.c.expressions import INT32, c_type, spell
+from quantdialect.backends.c.firmware.names import words_for
 from quantdialect.backends.c.floats import FLOAT, is_native
 from quantdialect.backends.c.integers import container
 from quantdialect.backends.c.scalars import held_as
@@ -34,6 +35,8 @@ class Port:
     element: Attribute
     is_unsigned: bool
     quantized: UniformType | None
+    aliases: Sequence[str] = ()
+    """Its names in a TFLite signature."""
 
     @property
     def dtype(self) -> DType:
@@ -55,15 +58,25 @@ class Interface:
     def parameters(self) -> dict[str, Port]:
         return numbered(self.inputs, self.outputs)
 
+    @cached_property
+    def names(self) -> dict[str, list[str]]:
+        """What else each parameter goes by, such as `input_image`."""
+        names = [
+            [f"{kind}_{word}" for word in words]
+            for kind, ports in (("input", self.inputs), ("output", self.outputs))
+            for words in words_for([[port.name or "", *port.aliases] for port in ports])
+        ]
+        return dict(zip(self.parameters, names, strict=True))
+
     @property
     def signature(self) -> str:
-        declared = [
+        arguments = [
             f"{'const ' if name.startswith('input') else ''}{c_type(port.dtype)} *{name}"
             for name, port in self.parameters.items()
             if not self.io_in_arena
         ]
-        declared += ["void *state"] * self.has_state
-        return f"int {self.prefix}_run({', '.join([*declared, 'void *arena'])})"
+        arguments += ["void *state"] * self.has_state
+        return f"int {self.prefix}_run({', '.join([*arguments, 'void *arena'])})"
 
     @property
     def reset_signature(self) -> str:
@@ -71,11 +84,11 @@ class Interface:
 
     @property
     def declaration(self) -> str:
-        return _declared(self.signature)
+        return declared(self.signature)
 
     @property
     def reset_declaration(self) -> str:
-        return _declared(self.reset_signature)
+        return declared(self.reset_signature)
 
     def header(
         self,
@@ -84,21 +97,18 @@ class Interface:
         arena_bytes: int,
         state_bytes: int,
         checks: Sequence[str],
-        externs: Iterable[str],
+        rest: Iterable[str],
     ) -> str:
         """
-        `offsets` has the place of each input and output, if they are in the arena. `externs` has
-        the lines about the functions that the caller must define.
+        `offsets` has the place of each input and output, if they are in the arena. `rest` has the
+        lines that follow the declaration.
         """
         macro = self.prefix.upper()
         lines = [ORIGIN, f"#ifndef {macro}_RUN_H", f"#define {macro}_RUN_H", ""]
         lines += ["#include <stdint.h>", ""]
-        for number, (name, port) in enumerate(self.parameters.items()):
-            lines += port_lines(macro, name, port, shapes[number])
-            if self.io_in_arena:
-                lines.append(f"#define {macro}_{name.upper()}_OFFSET {offsets[number]}")
-                lines.append(f"#define {macro}_{name.upper()}_TYPE {c_type(port.dtype)}")
-            lines.append("")
+        for number, name in enumerate(self.parameters):
+            offset = offsets[number] if self.io_in_arena else None
+            lines += (*self._parameter_lines(name, shapes[number], offset), "")
         overlap = "" if self.io_in_arena else ", and no output may overlap another argument"
         lines += [
             *self._arena_lines(),
@@ -109,10 +119,20 @@ class Interface:
             *_status_comment(checks),
             self.declaration,
             "",
-            *externs,
+            *rest,
             "#endif",
         ]
         return "\n".join(lines) + "\n"
+
+    def _parameter_lines(self, name: str, shape: Shape, offset: int | None) -> Iterator[str]:
+        port, macro = self.parameters[name], f"{self.prefix}_{name}".upper()
+        facts = {**dict(_facts(port, shape)), "TYPE": c_type(port.dtype)}
+        facts |= {} if offset is None else {"OFFSET": offset}
+        yield f"/* {_described(name, port, shape)} */"
+        yield from (f"#define {macro}_{key} {value}" for key, value in facts.items())
+        for other in (f"{self.prefix}_{each}".upper() for each in self.names[name]):
+            yield f"#define {other}_INDEX {name.removeprefix('input').removeprefix('output') or 0}"
+            yield from (f"#define {other}_{key} {macro}_{key}" for key in facts)
 
     def _arena_lines(self) -> Iterator[str]:
         if not self.io_in_arena:
@@ -132,7 +152,7 @@ class Interface:
         yield from (self.reset_declaration, "")
 
 
-def _declared(signature: str) -> str:
+def declared(signature: str) -> str:
     return f'#ifdef __cplusplus\nextern "C"\n#endif\n{signature};'
 
 

@@ -23,6 +23,7 @@ class Lifetimes:
         self.last: dict[Buffer, int] = {}
         self.layers: dict[int, LoopNest] = {}
         """By their moments."""
+        self.calls: dict[int, Call] = {}
         self._moments: list[Sequence[Buffer]] = []
         self._use(procedure.inputs)
         self._follow(procedure.steps)
@@ -49,6 +50,7 @@ class Lifetimes:
                 self._use([step.target, *step.sources, *step.scratch])
                 continue
             if isinstance(step, Call):
+                self.calls[len(self._moments)] = step
                 self._use([*step.targets, *step.sources])
                 continue
             if isinstance(step, Check):

@@ -69,6 +69,14 @@ def read_function(
     return procedure, [result.shape for result in results]
 
 
+def unstored_result(function: func.FuncOp, argument: LazyTensor) -> LazyTensor:
+    """The result of a function that is simple enough to be one expression."""
+    reader = _Reader(function, {}, {})
+    (result,) = reader.region(function.body, [argument])
+    assert not reader.known.steps
+    return result
+
+
 def _inlined_size(
     function: func.FuncOp, functions: Mapping[str, func.FuncOp], sizes: dict[func.FuncOp, int]
 ) -> int:

@@ -5,13 +5,14 @@ import itertools
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
-import numpy as np
-
 from quantdialect.backends.c.arena import Arena, plan_state
-from quantdialect.backends.c.expressions import DataExpr, Expr, c_type, nodes, spell
+from quantdialect.backends.c.expressions import DataExpr, Expr, c_type, nodes
 from quantdialect.backends.c.externs import Extern
+from quantdialect.backends.c.firmware.costs import LayerCost, names_of, products_of
+from quantdialect.backends.c.firmware.options import IN_CODE, between_hooks, option_definitions
 from quantdialect.backends.c.float_guards import FLOAT_COMPLAINT, FLOAT_PREAMBLE, FLOAT_PROBE
 from quantdialect.backends.c.helpers import helpers_for
+from quantdialect.backends.c.initializers import array_definition
 from quantdialect.backends.c.interface import ORIGIN, Interface, quoted
 from quantdialect.backends.c.memory import Buffer, ConstantBuffer, Memory
 from quantdialect.backends.c.schedule import SHORT_SUM, scheduled
@@ -29,15 +30,11 @@ from quantdialect.backends.c.steps import (
 )
 from quantdialect.backends.c.tiles.cores import Core
 from quantdialect.backends.c.tiles.planning import TiledNest
-from quantdialect.support.arrays import Array, DType
+from quantdialect.support.arrays import DType
 
 _BASES = {"arena": "base", "state": "kept"}
 """For each block of the caller's memory, the name of its first aligned address."""
 _FIRST_BYTE = "start"
-
-_WIDTH = 100
-_ROWS_AT_ONCE = 1024
-_LONGEST_FLOAT = {4: len("-1.2345678e-10f"), 8: len("-1.2345678901234567e-100")}
 
 _PREAMBLE = f"""\
 #include <stdint.h>
@@ -85,6 +82,8 @@ class SourceFile:
         self.constant_bytes = 0
         self.checks: list[str] = []
         """What each status from 1 up means, as the text of a comment."""
+        self.costs: list[LayerCost] = []
+        """By the numbers that the hooks get."""
         self._procedure = procedure
         self.state = plan_state(procedure)
         self._areas = {"arena": arena, "state": self.state}
@@ -94,26 +93,26 @@ class SourceFile:
         self._used: set[str] = set()
         self._tables: dict[tuple[DType, bytes], str] = {}
         self._calls: dict[LoopNest | Call, str] = {}
+        self._numbers: dict[Step, int] = {}
         self._nodes: list[Expr] = []
+        self._templates: set[str] = set()
+        """Of the layers without tiles. A tile may spell its nodes in other ways."""
         self._tile_lines: list[str] = []
         self._sections: list[str | tuple[str, ConstantBuffer]] = []
         reset = [self._reset()] if interface.has_state else []
-        for number, layer in enumerate(layers_of(procedure.steps), 1):
-            self._add_layer(layer, f"layer{number}")
-        calls = (step for step in walk(procedure.steps) if isinstance(step, Call))
-        for number, call in enumerate(calls, 1):
-            self._add_call(call, externs[call.symbol], f"call{number}")
+        self._add_steps(externs)
         has_floats = any(node.dtype.kind == "f" for node in self._nodes)
         rounds = any(map(_computes_with_floats, self._nodes))
-        texts = {*(node.template for node in self._nodes), *self._tile_lines}
+        texts = {*self._templates, *self._tile_lines}
         self._sections = [
             f"{ORIGIN}\n{_PREAMBLE}",
+            option_definitions(interface.prefix),
             *([core.preamble] if self._tile_lines or not core.is_portable else []),
             *([FLOAT_PREAMBLE] if has_floats else []),
             *([interface.reset_declaration] if interface.has_state else []),
             interface.declaration,
             *(extern.prototype for extern in externs.values()),
-            *helpers_for(texts, core.helpers),
+            *helpers_for(texts, core.helpers, f"{IN_CODE} static inline"),
             *self._sections,
             *([FLOAT_PROBE] if rounds else []),
             *reset,
@@ -124,12 +123,25 @@ class SourceFile:
         """The file, piece by piece."""
         for number, section in enumerate(self._sections):
             yield "\n\n" if number else ""
-            yield from [section] if isinstance(section, str) else _array(*section)
+            yield from [section] if isinstance(section, str) else array_definition(*section)
         yield "\n"
+
+    def _add_steps(self, externs: Mapping[str, Extern]) -> None:
+        beside = sum(buffer.bytes for buffer in (*self._parameters, *self._procedure.state))
+        for step in walk(self._procedure.steps):
+            if not isinstance(step, LoopNest | Call):
+                continue
+            number, earlier = self._numbers.setdefault(step, len(self.costs)), self.constant_bytes
+            if isinstance(step, Call):
+                self._add_call(step, externs[step.symbol], f"call{number}")
+            else:
+                self._add_layer(step, f"layer{number}")
+            sizes = self.constant_bytes - earlier, beside + self._areas["arena"].in_use[step]
+            self.costs.append(LayerCost(names_of(step), products_of(step), *sizes))
 
     def _add_layer(self, original: LoopNest, function: str) -> None:
         layer, lane = (original, None) if isinstance(original, TiledNest) else scheduled(original)
-        self._nodes += nodes([layer.address, layer.value])
+        self._nodes += (parts := nodes([layer.address, layer.value]))
         buffers: dict[Buffer, str] = {layer.target: "y"}
         buffers.update((buffer, f"scratch{number}") for number, buffer in enumerate(layer.scratch))
         written = [*buffers]
@@ -145,6 +157,7 @@ class SourceFile:
         if isinstance(layer, TiledNest):
             self._tile_lines += (statements := layer.statements(name_of))
         else:
+            self._templates.update(part.template for part in parts)
             statements = statements_of(layer, lane, name_of)
         pointers = {
             buffer: f"{'' if buffer in written else 'const '}{c_type(buffer.dtype)} *"
@@ -157,7 +170,7 @@ class SourceFile:
             f"{type}{'' if each in shared else 'RESTRICT '}{buffers[each]}"
             for each, type in pointers.items()
         )
-        head = f"NOINLINE\nstatic void {function}({declared}) {{"
+        head = f"{IN_CODE} NOINLINE\nstatic void {function}({declared}) {{"
         self._sections.append("\n".join([comment, head, *statements, "}"]))
         arguments = ", ".join(self._pointer(buffer, type) for buffer, type in pointers.items())
         self._calls[original] = f"{function}({arguments});"
@@ -220,7 +233,7 @@ class SourceFile:
             lines.append(f"unsigned char *const {_FIRST_BYTE} = (unsigned char *)arena;")
         lines += [f"(void){name};" for name in names if name not in self._used]
         body = textwrap.indent("\n".join([*lines, *statements]), "  ")
-        return f"{signature} {{\n{body}\n}}"
+        return f"{IN_CODE}\n{signature} {{\n{body}\n}}"
 
     def _base(self, area: str) -> str:
         mask = self._areas[area].alignment - 1
@@ -237,11 +250,15 @@ class SourceFile:
 
         for step in steps:
             if isinstance(step, LoopNest):
-                yield self._calls[step]
+                call, number = self._calls[step], self._numbers.get(step)
+                yield from [call] if number is None else between_hooks(call, number)
                 continue
             if isinstance(step, Call):
                 meaning = f"{quoted(step.symbol)} did not give 0, in {quoted(step.layer)}"
-                yield self._failing_unless(f"({self._calls[step]} == 0)", meaning)
+                given = f"status{self._numbers[step]}"
+                call = f"const int {given} = {self._calls[step]};"
+                yield from between_hooks(call, self._numbers[step])
+                yield self._failing_unless(f"({given} == 0)", meaning)
                 continue
             condition = "*" + self._pointer(step.condition, "const int8_t *")
             match step:
@@ -258,28 +275,3 @@ class SourceFile:
 
 def _computes_with_floats(node: Expr) -> bool:
     return isinstance(node, DataExpr) and any(x.dtype.kind == "f" for x in (node, *node.operands))
-
-
-def _array(name: str, constant: ConstantBuffer) -> Iterator[str]:
-    """Spells a constant in pieces, since text takes far more memory than its array."""
-    values, dtype = constant.values, constant.dtype
-    yield f"static const {c_type(dtype)} {name}[{constant.size}] = {{\n"
-    if dtype.kind == "f":
-        longest = _LONGEST_FLOAT[dtype.itemsize]
-    else:
-        longest = max(len(spell(end, dtype)) for end in constant.bounds)
-    length = _WIDTH // (longest + 2)
-    for start in range(0, values.size, length * _ROWS_AT_ONCE):
-        words = _words(values[start : start + length * _ROWS_AT_ONCE])
-        rows = (words[first : first + length] for first in range(0, len(words), length))
-        yield "".join(f"  {', '.join(row)},\n" for row in rows)
-    yield "};"
-
-
-def _words(values: Array) -> list[str]:
-    """What `spell` gives for each, with quicker ways for what most of a model is."""
-    if values.dtype.itemsize < 4 or (values.dtype == np.int32 and values.min() > -(2**31)):
-        return list(map(str, values.tolist()))
-    if values.dtype == np.float32 and np.isfinite(values).all():
-        return [f"{value!s}f" for value in values]
-    return [spell(number, values.dtype) for number in values.tolist()]
