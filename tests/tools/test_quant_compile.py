@@ -33,9 +33,9 @@ func.func @main(%x: tensor<?x2xi8>) -> tensor<?x2xi8> {
 def test_names_stay_text(stem, prefix, tmp_path):
     outcome = compile_command("-", "-o", tmp_path / f"{stem}.c", stdin=HOSTILE)
     assert outcome.code == 0, outcome.err
-    assert len(outcome.out.splitlines()) == 3
+    assert len(outcome.out.splitlines()) == 5
     assert outcome.out.replace("\n", "").isprintable()
-    assert "#error" in (tmp_path / f"{stem}.c").read_text(encoding="ascii").split("layer1(")[0]
+    assert "#error" in (tmp_path / f"{stem}.c").read_text(encoding="ascii").split("layer0(")[0]
     (tmp_path / f"{stem}.h").rename(tmp_path / "header.h")
     macro = prefix.upper()
     (tmp_path / "main.cc").write_text(f"""
