@@ -5,7 +5,6 @@ The instructions that quant-compile's C takes on Cortex-M, beside those of CMSIS
 """
 
 import argparse
-import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -58,11 +57,10 @@ def measured(model: Path, setup: Setup, by_layer: bool = False) -> tuple[Count, 
     interpreter.invoke()
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "net.c")
-        quantdialect.compile_model(model, source, target_cpu=setup.target_cpu)
+        layers = quantdialect.compile_model(model, source, target_cpu=setup.target_cpu).layers
         found = count(source.parent, setup.core, setup.compiler, x, by_layer)
-        names = re.findall(r'/\* "(.*)" \*/\n(?:/\*.*\n)*.*\nstatic void layer', source.read_text())
     np.testing.assert_array_equal(found.output, interpreter.get_output(0).ravel())
-    return found, names
+    return found, [layer.label for layer in layers]
 
 
 def rows(models: Path | None) -> Iterator[Row]:
@@ -85,8 +83,8 @@ def main() -> None:
     parser.add_argument("--setup", choices=SETUPS, default="m4", help="default: %(default)s")
     options = parser.parse_args()
     found, names = measured(options.model, SETUPS[options.setup], by_layer=True)
-    for number, (name, instructions) in enumerate(zip(names, found.layers, strict=True), 1):
-        print(f"layer{number:<4}{instructions:12,}  {name[:76]}")
+    for number, (name, instructions) in enumerate(zip(names, found.layers, strict=True)):
+        print(f"layer{number:<4}{instructions:12,}  {name}")
     print(
         f"{'all':9}{found.instructions:12,}  flash {found.flash_bytes:,}, stack {found.stack_bytes}"
     )
