@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.broadcasting import broadcast_to
-from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.emitter import Emitter, Size
 from quantdialect.builder.movement import reshape, sliced, static_size
 from quantdialect.builder.shapes import DYNAMIC, format_shape, shape_of
 
@@ -56,7 +56,7 @@ def unstack(emit: Emitter, value: SSAValue, axis: int) -> list[SSAValue]:
     return [squeeze(emit, part, [axis]) for part in split(emit, value, axis, ones)]
 
 
-def tile(emit: Emitter, value: SSAValue, repeats: Sequence[int]) -> SSAValue:
+def tile(emit: Emitter, value: SSAValue, repeats: Sequence[Size]) -> SSAValue:
     """Repeats a whole tensor along each axis."""
     if len(repeats) != (rank := len(shape_of(value.type))):
         raise ValueError(f"it has {len(repeats)} repeats for {rank} axes")

@@ -42,13 +42,26 @@ def reshape(emit: Emitter, value: SSAValue, sizes: Sequence[Size]) -> SSAValue:
     after = [_quotient(emit, before, others) if size == -1 else size for size in sizes]
     if not dynamic_sizes([*before, *after]) and _static_product(before) != _static_product(after):
         raise ValueError(f"shape {before} cannot become {after}")
+    return regrouped(emit, value, before, after)
+
+
+def regrouped(emit: Emitter, value: SSAValue, before: list[Size], after: list[Size]) -> SSAValue:
+    """
+    Reshapes by merging and splitting axes. A dynamic axis takes no part if `before`, the value's
+    own sizes, and `after` have the same value for it.
+    """
     if not after:
         return emit.collapse(emit.as_shape(value, [1] * len(before)), [])
     if not before:
         # xDSL's verifier refuses to expand a tensor of rank 0.
         return broadcast_to(emit, value, after)
 
-    runs = _matching_runs(before, after)
+    *runs, (old, new) = _matching_runs(before, after)
+    if dynamic_sizes([*old, *new]):
+        # Where dynamic sizes are merged or split, the axes after them may still match.
+        runs += [(a[::-1], b[::-1]) for a, b in reversed(_matching_runs(old[::-1], new[::-1]))]
+    else:
+        runs.append((old, new))
     value = emit.collapse(value, [len(old) for old, _ in runs])
     needed = [DYNAMIC if dynamic_sizes(new) else _static_product(new) for _, new in runs]
     if merge_shapes(shape_of(value.type), needed) is None:
@@ -253,10 +266,10 @@ def gather_nd(
 ) -> SSAValue:
     """Emits `value[columns]`: each column has the indices for one axis after the batch's."""
     outer = emit.sizes(columns[0])
-    sizes = [*outer, *emit.sizes(value)[batch_axes + len(columns) :]]
+    limits = emit.sizes(value)[batch_axes:]
+    sizes = [*outer, *limits[len(columns) :]]
 
     def place(emit: Emitter, *indices: SSAValue) -> list[SSAValue]:
-        limits = shape_of(value.type)[batch_axes:]
         return [
             *(emit.loop_index(loop) for loop in range(batch_axes)),
             *(bounded_index(emit, i, size) for i, size in zip(indices, limits, strict=False)),

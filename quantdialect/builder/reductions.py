@@ -9,10 +9,10 @@ from xdsl.dialects.builtin import f32, i8, i64
 from xdsl.ir import Attribute, SSAValue
 
 from quantdialect.builder.broadcasting import broadcasting, converted
-from quantdialect.builder.emitter import Body, Emitter, Indexed, whole
-from quantdialect.builder.movement import reshape, sliced, static_size
+from quantdialect.builder.emitter import Body, Emitter, Indexed, Size, whole
+from quantdialect.builder.movement import reshape, slice_of, sliced, static_size
 from quantdialect.builder.scalars import Operand, is_float_type
-from quantdialect.builder.shapes import element_of, shape_of
+from quantdialect.builder.shapes import DYNAMIC, element_of, shape_of
 from quantdialect.support.elements import bit_width
 
 
@@ -101,18 +101,35 @@ def holds_of_all(
 
 
 def cumulative_sum(
-    emit: Emitter, value: SSAValue, axis: int, is_exclusive: bool, is_reversed: bool
+    emit: Emitter,
+    value: SSAValue,
+    axis: int,
+    is_exclusive: bool,
+    is_reversed: bool,
+    max_length: int = DYNAMIC,
 ) -> SSAValue:
-    """Sums in log2(n) steps, each of which adds the tensor to itself at twice the distance."""
-    element, shape = element_of(value.type), shape_of(value.type)
-    length = static_size(shape[axis])
+    """
+    Sums in log2(n) steps, each of which adds the tensor to itself at twice the distance. An axis of
+    dynamic size needs a `max_length`, which the caller checks.
+    """
+    element, sizes = element_of(value.type), emit.sizes(value)
+    size = sizes[axis]
+    length = size if isinstance(size, int) else static_size(max_length)
+
+    def along(number: Size) -> list[Size]:
+        return [number if other == axis else 0 for other in range(len(sizes))]
 
     def shifted(value: SSAValue, distance: int) -> SSAValue:
-        kept = range(distance, length) if is_reversed else range(length - distance)
-        none = [0] * len(shape)
-        gap = [length - len(kept) if other == axis else 0 for other in range(len(shape))]
-        before, after = (none, gap) if is_reversed else (gap, none)
-        return emit.pad(sliced(emit, value, {axis: kept}), before, after, 0)
+        if isinstance(size, int):
+            gap = min(distance, size)
+            kept = range(gap, size) if is_reversed else range(size - gap)
+            part = sliced(emit, value, {axis: kept})
+        else:
+            gap = emit.min(size, distance)
+            lengths = [*sizes[:axis], emit.sub(size, gap), *sizes[axis + 1 :]]
+            part = slice_of(emit, value, along(gap if is_reversed else 0), lengths)
+        before, after = (0, gap) if is_reversed else (gap, 0)
+        return emit.pad(part, along(before), along(after), 0)
 
     total = converted(emit, value, promoted(element))
     if is_exclusive:

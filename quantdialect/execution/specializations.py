@@ -57,7 +57,9 @@ class Specializations:
 
     def __init__(self, path: str, format: ModelFormat, engine: Engine, options: Options):
         data = read_file(path)
-        self._path, self._format = os.path.abspath(path), format
+        self._path = os.path.abspath(path)
+        # On IREE, a graph that computes with its sizes gets the code for fixed ones every time.
+        self._format = format.without_size_arithmetic() if engine.name == "iree" else format
         self._engine, self._shapes = engine, checked_shapes(options.shapes)
         # Sizes go to the frontend, so the imported function has them already.
         self._options = replace(options, shapes=None)

@@ -7,6 +7,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from quantdialect.builder.movement import DynamicSizeError
 from quantdialect.support.diagnostics import QuantError, printable, shorten
+from quantdialect.support.polynomials import TooManyTerms
 
 _MAX_KINDS_LISTED = 20
 
@@ -20,7 +21,7 @@ def errors_about(subject: str) -> Generator[None]:
     """Turns a builder's or a verifier's complaint into an error that names `subject`."""
     try:
         yield
-    except DynamicSizeError as error:
+    except (DynamicSizeError, TooManyTerms) as error:
         raise DependsOnSizes(f"{subject} needs static sizes: {error}") from None
     except (ValueError, OverflowError, MemoryError, VerifyException) as error:
         # A verifier's message follows the name of an op.

@@ -44,6 +44,10 @@ class ModelFormat(ABC):
         function: str | None,
     ) -> ModuleOp: ...
 
+    def without_size_arithmetic(self) -> "ModelFormat":
+        """The same format, but a graph that computes with dynamic sizes needs them fixed."""
+        return self
+
     def may_name_other_files(self, data: bytes) -> bool:
         """Whether the model may keep weights elsewhere, found without the cost of reading it."""
         return False
@@ -63,6 +67,12 @@ class ModelFormat(ABC):
 class _Onnx(ModelFormat):
     name, description, library = "onnx", "an ONNX model", "onnx"
 
+    def __init__(self, may_compute_sizes: bool = True):
+        self._may_compute_sizes = may_compute_sizes
+
+    def without_size_arithmetic(self) -> ModelFormat:
+        return _Onnx(may_compute_sizes=False)
+
     def _import(
         self,
         data: bytes,
@@ -73,7 +83,9 @@ class _Onnx(ModelFormat):
     ) -> ModuleOp:
         from quantdialect.frontends.onnx import import_model
 
-        return import_model(data, path, runtime=runtime, shapes=shapes)
+        return import_model(
+            data, path, runtime=runtime, shapes=shapes, may_compute_sizes=self._may_compute_sizes
+        )
 
     def may_name_other_files(self, data: bytes) -> bool:
         # This is how a tensor starts to name the file that holds its data.

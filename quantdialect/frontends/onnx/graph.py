@@ -1,7 +1,8 @@
 """Walking a graph, and the functions and branches in it, which are all inlined."""
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,16 +12,19 @@ from xdsl.ir import Attribute, Block
 from xdsl.rewriter import InsertPoint
 
 from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.movement import DynamicSizeError
 from quantdialect.frontends.errors import errors_about
 from quantdialect.frontends.onnx import schemas
 from quantdialect.frontends.onnx.attributes import WatchedAttributes
 from quantdialect.frontends.onnx.contrib import CONTRIB_FORMS
-from quantdialect.frontends.onnx.node import Node
+from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.frontends.onnx.ops import CONVERTERS, QUANTIZED, kind_of
 from quantdialect.frontends.onnx.opsets import check_standard_op, default_opset
 from quantdialect.frontends.onnx.order import name_of, needed_nodes, used_names
 from quantdialect.frontends.onnx.provenance import Converted, kept_apart
+from quantdialect.frontends.onnx.size_tensors import on_sizes
 from quantdialect.frontends.onnx.tensors import Sparse, Stored, Tensor, tensor_type
+from quantdialect.rewriting.size_table import SizeTable
 from quantdialect.support.diagnostics import shorten
 
 MAX_CALL_DEPTH = 64
@@ -41,6 +45,8 @@ class Scope:
     model_opset: int
     """Or 0 in an op's definition from the standard, which has an opset of its own."""
     runtime: str | None
+    sizes: SizeTable
+    may_compute_sizes: bool
     tensors: ChainMap[str, Tensor | None] = field(default_factory=ChainMap[str, Tensor | None])
     """None stands for an optional input that a function was not given."""
     declared: Mapping[str, onnx.TypeProto] = field(default_factory=dict[str, onnx.TypeProto])
@@ -99,22 +105,24 @@ class Scope:
             schemas.check_node(schema, proto, inputs, attributes)
             opset = max(opset, schema.since_version)
         values = WatchedAttributes({name: self._value_of(a) for name, a in attributes.items()})
+        self.sizes.location = location = NameLoc(StringAttr("/".join(path)), NoneAttr())
         node = Node(
             inputs,
             values,
             opset,
             self.runtime,
-            Emitter(
-                InsertPoint.at_end(self.block), NameLoc(StringAttr("/".join(path)), NoneAttr())
-            ),
+            Emitter(InsertPoint.at_end(self.block), location),
+            self.sizes,
+            self.may_compute_sizes,
             len(proto.output),
             self._declared_type(proto.output[0]),
         )
         if kind == "If":
-            holds = node.known(0, "cond").item()
+            with _blaming_sizes(node):
+                holds = node.known(0, "cond").item()
             return self.run_graph(attributes["then_branch" if holds else "else_branch"].g)
         if converter := CONVERTERS.get(kind):
-            results = node.convert(converter) if kind in QUANTIZED else node.evaluate(converter)
+            results = _results(kind, node, converter)
             values.check_all_read(proto.op_type)
         elif schema := schemas.defining_schema(kind, self.opset):
             function = schemas.definition(schema, proto, inputs, attributes)
@@ -185,3 +193,26 @@ class Scope:
             return tensor_type(self.declared[name]) if name in self.declared else None
         except ValueError:
             return None
+
+
+def _results(kind: str, node: Node, converter: Converter) -> list[Tensor]:
+    with _blaming_sizes(node):
+        if kind in QUANTIZED:
+            return node.convert(converter)
+        results = on_sizes(kind, node, converter) or node.evaluate(converter)
+    unknown = [tensor for tensor in node.inputs if tensor and not tensor.is_constant]
+    if unknown and all(tensor.is_given_by_sizes for tensor in unknown):
+        for result in results:
+            result.is_given_by_sizes = not result.is_constant
+    return results
+
+
+@contextmanager
+def _blaming_sizes(node: Node) -> Generator[None]:
+    """A node that is refused may do better once the inputs that follow from sizes are constants."""
+    try:
+        yield
+    except ValueError as error:
+        if any(tensor and tensor.is_given_by_sizes for tensor in node.inputs):
+            raise DynamicSizeError(str(error)) from None
+        raise

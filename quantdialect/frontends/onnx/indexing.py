@@ -1,82 +1,142 @@
 """Ops that pick elements by their indices: slices, gathers, scatters, padding and triangles."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import i32, i64
+from xdsl.dialects.builtin import IndexType, i32, i64
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.axes import squeeze, unstack
-from quantdialect.builder.emitter import Emitter, Indexed, whole
+from quantdialect.builder.emitter import Emitter, Indexed, Size, whole
 from quantdialect.builder.movement import (
+    DynamicSizeError,
     bounded_index,
     gather,
     gather_nd,
     lookup,
     pad_with_own,
     reshape,
+    slice_of,
     sliced,
     static_size,
 )
-from quantdialect.builder.shapes import format_shape, merge_shapes, shape_of
+from quantdialect.builder.scalars import Operand
+from quantdialect.builder.shapes import DYNAMIC, format_shape, merge_shapes, shape_of
+from quantdialect.builder.size_arithmetic import SizeArithmetic
 from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.support.arrays import Array
+from quantdialect.support.polynomials import Formula
 
 _TO_THE_END = 2**31 - 1
 """Exporters write this, or more, for a slice that has no end."""
 
 
+Span = tuple[Formula, Formula, int]
+"""The first index, the number of indices, and a positive step."""
+
+
+def cut(node: Node, spans: Mapping[int, Span], value: SSAValue | None = None) -> SSAValue:
+    """Slices the first input, or else `value`, along some axes."""
+    value = value or node.input(0)
+    sizes = node.emit.sizes(value)
+    starts, strides = list[Size]([0] * len(sizes)), [1] * len(sizes)
+    for axis, (start, count, step) in spans.items():
+        starts[axis], sizes[axis] = node.sizes.size(start), node.sizes.size(count)
+        strides[axis] = step
+    return slice_of(node.emit, value, starts, sizes, strides) if spans else value
+
+
 def _slice(node: Node) -> SSAValue:
-    starts, ends = node.integers(1, "starts") or [], node.integers(2, "ends") or []
+    starts, ends = node.lengths(1, "starts") or [], node.lengths(2, "ends") or []
     axes = node.axes(node.integers(3, "axes") or range(len(starts)))
     steps = node.integers(4, "steps") or [1] * len(starts)
     if not len(starts) == len(ends) == len(axes) == len(steps) or 0 in steps:
         raise ValueError("its starts, ends, axes and steps differ in length, or a step is 0")
-    ranges: dict[int, range] = {}
+    ranges, spans = dict[int, range](), dict[int, Span]()
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        if (start, step) != (0, 1) or end < _TO_THE_END:
-            size = static_size(node.shape()[axis])
+        size = node.shape()[axis]
+        if (start, step) == (0, 1) and isinstance(end, int) and end >= _TO_THE_END:
+            continue
+        if isinstance(start, int) and isinstance(end, int) and size != DYNAMIC:
             # Going backwards, ONNX moves a start before the first element onto it, and ONNX
             # Runtime takes the largest int32 and int64 for no end, as it does going forwards.
             stop = None if step < 0 and end in (_TO_THE_END, 2**63 - 1) else end
             ranges[axis] = range(size)[max(start, -size) : stop : step]
-    return sliced(node.emit, node.input(0), ranges)
+        else:
+            spans[axis] = _span(node.sizes, node.length(axis), start, end, step)
+    return cut(node, spans, sliced(node.emit, node.input(0), ranges))
 
 
-def _check_indices(node: Node, number: int, size: int) -> None:
-    size = static_size(size)
+def _span(sizes: SizeArithmetic, size: Formula, start: Formula, end: Formula, step: int) -> Span:
+    if not 0 < step < _TO_THE_END:
+        raise DynamicSizeError("it steps backwards, or too far, where a size is dynamic")
+    if {start, end} & {1, -1}:
+        # So the first element, or the last, has a static size of 1 and can be broadcast.
+        sizes.require_at_most(1, size, "it cuts an element off an empty axis")
+
+    def place(index: Formula) -> Formula:
+        if isinstance(index, int) and abs(index) >= _TO_THE_END:
+            return size if index > 0 else 0
+        is_from_end = sizes.is_less(index, 0)
+        from_start = sizes.minimum(index, size) if is_from_end != 1 else 0
+        from_end = sizes.maximum(index + size, 0) if is_from_end != 0 else 0
+        return from_start + is_from_end * (from_end - from_start)
+
+    first = place(start)
+    return first, sizes.quotient(sizes.maximum(place(end) - first, 0) + step - 1, step), step
+
+
+def _check_indices(node: Node, number: int, size: Formula) -> None:
+    complaint = f"an index is outside an axis of size {node.sizes.text(size)}"
+    limit, indices = node.sizes.size(size), node.tensor(number)
+    if not isinstance(limit, int) and (known := indices.array()) is not None:
+        reach = max(int(known.max()) + 1, -int(known.min())) if known.size else 0
+        node.sizes.require_at_most(reach, size, "an index is outside its axis")
+        return
 
     def is_inside(emit: Emitter, index: SSAValue) -> SSAValue:
-        return emit.bit_and(emit.compare("sge", index, -size), emit.compare("slt", index, size))
+        if isinstance(limit, int):
+            low, high = -limit, limit
+        else:
+            index = emit.convert(index, IndexType())
+            low, high = node.sizes.size(-size), limit
+        return emit.bit_and(emit.compare("sge", index, low), emit.compare("slt", index, high))
 
-    node.require(number, is_inside, f"an index is outside an axis of size {size}")
+    node.require(number, is_inside, complaint)
 
 
 def _gather(node: Node) -> SSAValue:
     axis = node.axis(node.attribute("axis", 0))
-    _check_indices(node, 1, size := node.shape()[axis])
+    _check_indices(node, 1, size := node.length(axis))
     if node.shape(1) or (index := node.constant(1)) is None:
         return gather(node.emit, node.input(0), node.input(1), axis)
-    start = int(index) % size
-    row = sliced(node.emit, node.input(0), {axis: range(start, start + 1)})
+    start = int(index) + size if index < 0 else int(index)
+    row = node.input(0) if node.shape()[axis] == 1 else cut(node, {axis: (start, 1, 1)})
     return squeeze(node.emit, row, [axis])
+
+
+def _misfit(node: Node) -> str:
+    return f"indices of shape {format_shape(node.shape(1))} do not fit {format_shape(node.shape())}"
 
 
 def _check_elements(node: Node, axis: int) -> None:
     """Checks that the indices of GatherElements or ScatterElements fit the data."""
-    shape, own = node.shape(), node.shape(1)
-    pairs = [pair for other, pair in enumerate(zip(own, shape, strict=False)) if other != axis]
-    if len(own) != len(shape) or any(static_size(a) > static_size(b) for a, b in pairs):
-        raise ValueError(f"indices of shape {format_shape(own)} do not fit {format_shape(shape)}")
-    _check_indices(node, 1, shape[axis])
+    if len(node.shape(1)) != node.rank:
+        raise ValueError(_misfit(node))
+    for other in range(node.rank):
+        if other != axis:
+            node.sizes.require_at_most(node.length(other, 1), node.length(other), _misfit(node))
+    _check_indices(node, 1, node.length(axis))
 
 
 def _gather_elements(node: Node) -> SSAValue:
     axis, indices = node.axis(node.attribute("axis", 0)), node.input(1)
     _check_elements(node, axis)
+    size = node.emit.size(node.input(0), axis)
 
     def place(emit: Emitter, index: SSAValue) -> list[SSAValue]:
-        chosen = bounded_index(emit, index, node.shape()[axis])
+        chosen = bounded_index(emit, index, size)
         return [chosen if loop == axis else emit.loop_index(loop) for loop in range(node.rank)]
 
     return lookup(node.emit, node.input(0), node.emit.sizes(indices), place, whole(indices))
@@ -84,22 +144,19 @@ def _gather_elements(node: Node) -> SSAValue:
 
 def _coordinates(node: Node, batch_axes: int) -> Node:
     """A node with one input for each axis that the last axis of the indices addresses."""
-    shape, own = node.shape(), node.shape(1)
+    own = node.shape(1)
     count = static_size(own[-1]) if own else 0
-    are_batches_equal = all(
-        static_size(a) == static_size(b) for a, b in zip(own[:batch_axes], shape, strict=False)
-    )
-    if not (
-        0 <= batch_axes < len(own) and 0 < count <= node.rank - batch_axes and are_batches_equal
-    ):
-        raise ValueError(f"indices of shape {format_shape(own)} do not fit {format_shape(shape)}")
+    if not (0 <= batch_axes < len(own) and 0 < count <= node.rank - batch_axes):
+        raise ValueError(_misfit(node))
+    for axis in range(batch_axes):
+        node.sizes.require_equal(node.length(axis, 1), node.length(axis), _misfit(node))
 
     def columns(node: Node) -> list[SSAValue]:
         return unstack(node.emit, node.input(0), node.rank - 1)
 
     coordinates = node.on(*node.on(node.tensor(1)).evaluate(columns))
     for number in range(count):
-        _check_indices(coordinates, number, shape[batch_axes + number])
+        _check_indices(coordinates, number, node.length(batch_axes + number))
     return coordinates
 
 
@@ -148,11 +205,13 @@ def _scatter_elements(node: Node) -> SSAValue:
 
 
 def _pad(node: Node) -> SSAValue:
-    emit, pads = node.emit, node.integers(1, "pads") or []
+    emit, amounts = node.emit, node.lengths(1, "pads") or []
     listed = node.integers(3, "axes")
     axes = node.axes(range(node.rank) if listed is None else listed)
-    if len(pads) != 2 * len(axes):
-        raise ValueError(f"it has {len(pads)} pads for {len(axes)} axes")
+    if len(amounts) != 2 * len(axes):
+        raise ValueError(f"it has {len(amounts)} pads for {len(axes)} axes")
+    if len(pads := [amount for amount in amounts if isinstance(amount, int)]) < len(amounts):
+        return _pad_by_sizes(node, axes, amounts)
     before, after, kept = [0] * node.rank, [0] * node.rank, dict[int, range]()
     for axis, low, high in zip(axes, pads, pads[len(axes) :], strict=False):
         before[axis], after[axis] = max(low, 0), max(high, 0)
@@ -166,8 +225,7 @@ def _pad(node: Node) -> SSAValue:
     value = sliced(emit, node.input(0), kept)
     mode: Any = node.attribute("mode", "constant")
     if mode == "constant":
-        is_given = node.has(2) and 0 not in node.shape(2)
-        filler = node.scalar(2) if is_given else node.attribute("value", 0.0)
+        filler = _filler(node)
         if 0 in shape_of(value.type):
             sizes = map(
                 sum, zip(before, map(static_size, shape_of(value.type)), after, strict=True)
@@ -177,6 +235,25 @@ def _pad(node: Node) -> SSAValue:
     if mode not in ("edge", "reflect", "wrap"):
         raise ValueError(f"mode {mode!r} is not supported")
     return pad_with_own(emit, value, before, after, mode)
+
+
+def _filler(node: Node) -> Operand:
+    is_given = node.has(2) and 0 not in node.shape(2)
+    return node.scalar(2) if is_given else node.attribute("value", 0.0)
+
+
+def _pad_by_sizes(node: Node, axes: Sequence[int], amounts: Sequence[Formula]) -> SSAValue:
+    node.choice("mode", "constant", ["constant"])
+    for amount in amounts:
+        node.sizes.require_at_most(0, amount, "it crops by a dynamic amount")
+    before, after = (
+        [
+            node.sizes.size(half[axes.index(axis)]) if axis in axes else 0
+            for axis in range(node.rank)
+        ]
+        for half in (amounts[: len(axes)], amounts[len(axes) :])
+    )
+    return node.emit.pad(node.input(0), before, after, _filler(node))
 
 
 def _one_hot(node: Node) -> SSAValue:

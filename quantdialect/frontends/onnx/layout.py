@@ -10,20 +10,32 @@ from xdsl.ir import SSAValue
 
 from quantdialect.builder.axes import permute, split, squeeze, tile
 from quantdialect.builder.broadcasting import broadcast_to
-from quantdialect.builder.emitter import Size
+from quantdialect.builder.emitter import Emitter, Size, dynamic_sizes, static_shape
 from quantdialect.builder.movement import (
     DynamicSizeError,
     concatenate,
+    regrouped,
     reshape,
     static_size,
 )
 from quantdialect.builder.reductions import with_unit_axes
 from quantdialect.builder.shapes import DYNAMIC, format_shape, is_unranked, shape_of
+from quantdialect.frontends.onnx.indexing import cut
 from quantdialect.frontends.onnx.node import Converter, Node, Result
-from quantdialect.frontends.onnx.tensors import Constant, Tensor, TensorSequence, element_type
+from quantdialect.frontends.onnx.tensors import (
+    Computed,
+    Constant,
+    SizeTensor,
+    Tensor,
+    TensorSequence,
+    element_type,
+)
 from quantdialect.support.arrays import Array
 from quantdialect.support.elements import dtype_of
 from quantdialect.support.limits import MAX_ELEMENTS, MAX_SPLAT_ELEMENTS
+from quantdialect.support.polynomials import Formula, product
+
+_RANGE_INPUTS = ("start", "limit", "delta")
 
 
 def _constant(node: Node) -> Result:
@@ -37,29 +49,40 @@ def _constant(node: Node) -> Result:
     return np.array(value, np.float32 if "float" in name else np.int64)
 
 
-def _sizes(node: Node, number: int, what: str) -> list[int]:
-    sizes: list[int] = node.known(number, what).ravel().tolist()
-    if min(sizes, default=0) < 0 or math.prod(sizes) > MAX_SPLAT_ELEMENTS:
-        raise ValueError(f"its input '{what}' is {sizes}, which is negative or too large")
+def _sizes(node: Node, number: int, what: str) -> list[Formula]:
+    sizes = node.formulas(number, what)
+    listed = f"[{', '.join(map(node.sizes.text, sizes))}]"
+    complaint = f"its input '{what}' is {listed}, which is negative or too large"
+    if math.prod(size for size in sizes if isinstance(size, int)) > MAX_SPLAT_ELEMENTS:
+        raise ValueError(complaint)
+    for size in sizes:
+        node.sizes.require_at_most(0, size, complaint)
     return sizes
 
 
-def _constant_of_shape(node: Node) -> Array:
+def _constant_of_shape(node: Node) -> Result:
     value = node.attribute("value", Constant(np.zeros((), np.float32)))
-    return np.broadcast_to(value.array().reshape(()), _sizes(node, 0, "shape"))
+    sizes = [*map(node.sizes.size, _sizes(node, 0, "shape"))]
+    if not dynamic_sizes(sizes):
+        return np.broadcast_to(value.array().reshape(()), static_shape(sizes))
+    number = value.signless_array().reshape(()).item()
+    return Computed(node.emit.filled(sizes, number, value.element), value.data_type)
 
 
-def _shape(node: Node) -> Array:
-    sizes = node.shape()[node.attribute("start", 0) : node.attribute("end", node.rank)]
-    if DYNAMIC in sizes:
-        raise DynamicSizeError(f"the graph computes with the shape {format_shape(node.shape())}")
-    return np.array(sizes, np.int64)
+def _lengths(node: Node) -> list[Formula]:
+    axes = range(node.rank)[node.attribute("start", 0) : node.attribute("end", node.rank)]
+    return [*map(node.length, axes)]
 
 
-def _range(node: Node) -> Array:
+def _shape(node: Node) -> Tensor:
+    return node.size_tensor(sizes := _lengths(node), [len(sizes)])
+
+
+def _range(node: Node) -> Result:
+    if any(isinstance(tensor, SizeTensor) for tensor in node.inputs):
+        return _range_of_sizes(node)
     start, limit, step = (
-        node.known(number, what).reshape(())
-        for number, what in enumerate(("start", "limit", "delta"))
+        node.known(number, what).reshape(()) for number, what in enumerate(_RANGE_INPUTS)
     )
     if step == 0:
         raise ValueError("its step is 0")
@@ -70,6 +93,23 @@ def _range(node: Node) -> Array:
     wide = np.int64 if is_whole else np.float64
     values: Array = start.item() + np.arange(int(count), dtype=wide) * step.item()
     return values.astype(start.dtype)
+
+
+def _range_of_sizes(node: Node) -> SSAValue:
+    if any((values := node.constant(n)) is not None and (values % 1).any() for n in range(3)):
+        raise ValueError("it counts in fractions")
+    (start,), (limit,), (step,) = map(node.formulas, range(3), _RANGE_INPUTS)
+    if not isinstance(step, int) or step == 0:
+        raise ValueError("its step is 0, or a dynamic size")
+    span = node.sizes.maximum(limit - start if step > 0 else start - limit, 0)
+    count = node.sizes.size(node.sizes.quotient(span + abs(step) - 1, abs(step)))
+
+    def body(emit: Emitter) -> SSAValue:
+        number = emit.loop_index(0) if step == 1 else emit.mul(emit.loop_index(0), step)
+        number = number if start == 0 else emit.add(number, node.sizes.size(start))
+        return emit.convert(emit.convert(number, i64), node.element())
+
+    return node.emit.map([count], node.element(), body)
 
 
 def _identity_matrix(node: Node) -> Array:
@@ -100,6 +140,10 @@ def _flatten(node: Node) -> SSAValue:
 
 def _reshape(node: Node) -> SSAValue:
     before = node.emit.sizes(node.input(0))
+    if isinstance(node.tensor(1), SizeTensor):
+        return _reshape_to_sizes(node)
+    if node.tensor(1).is_given_by_sizes:
+        raise DynamicSizeError("its shape is computed in a way that has no formula")
     if not node.tensor(1).is_constant:
         return _reshape_as_declared(node, before)
     after: list[Size] = node.known(1, "shape").ravel().tolist()
@@ -107,6 +151,23 @@ def _reshape(node: Node) -> SSAValue:
         if size == 0 and not node.attribute("allowzero", 0):
             after[axis] = before[node.axis(axis)]
     return reshape(node.emit, node.input(0), after)
+
+
+def _reshape_to_sizes(node: Node) -> SSAValue:
+    sizes, after = node.sizes, node.formulas(1, "shape")
+    before, copies_zeros = [*map(node.length, range(node.rank))], not node.attribute("allowzero", 0)
+    for axis, size in enumerate(after):
+        if size == 0 and copies_zeros:
+            after[axis] = before[node.axis(axis)]
+        elif size != -1 and [size] != before[axis : axis + 1]:
+            sizes.require_at_most(int(copies_zeros), size, "its shape has too small a size")
+    if after.count(-1) > 1:
+        raise ValueError("its shape has -1 twice")
+    if -1 in after:
+        after[after.index(-1)] = sizes.quotient(product(before), -product(after))
+    sizes.require_equal(product(before), product(after), "its shape does not fit its input")
+    old, new = ([*map(sizes.size, shape)] for shape in (before, after))
+    return regrouped(node.emit, node.emit.as_shape(node.input(0), static_shape(old)), old, new)
 
 
 def _reshape_as_declared(node: Node, before: Sequence[Size]) -> SSAValue:
@@ -143,39 +204,53 @@ def _unsqueeze(node: Node) -> SSAValue:
 
 def _expand(node: Node) -> SSAValue:
     sizes = _sizes(node, 1, "shape")
-    for own, asked in zip(reversed(node.shape()), reversed(sizes), strict=False):
-        if asked != 1:
-            static_size(own)
-    return broadcast_to(node.emit, node.input(0), sizes)
+    for axis, asked in zip(reversed(range(node.rank)), reversed(sizes), strict=False):
+        own = 1 if asked == 1 else node.length(axis)
+        if own != 1 and not (isinstance(own, int) and isinstance(asked, int)):
+            node.sizes.require_equal(own, asked, "its shape does not fit its input")
+    shape = [*map(node.sizes.size, sizes)]
+    # An axis that the input has already is left to it.
+    for back, own in enumerate(reversed(node.shape()[-len(shape) :] if shape else ()), 1):
+        if own == DYNAMIC and not isinstance(shape[-back], int):
+            shape[-back] = 1
+    return broadcast_to(node.emit, node.input(0), shape)
 
 
 def _tile(node: Node) -> SSAValue:
-    return tile(node.emit, node.input(0), _sizes(node, 1, "repeats"))
+    return tile(node.emit, node.input(0), [*map(node.sizes.size, _sizes(node, 1, "repeats"))])
 
 
 def _concat(node: Node) -> SSAValue:
     return concatenate(node.emit, node.all_inputs(), node.axis(node.attributes["axis"]))
 
 
-def _parts(node: Node, lengths: Sequence[int]) -> list[SSAValue]:
-    return split(node.emit, node.input(0), node.axis(node.attribute("axis", 0)), lengths)
+def _parts(node: Node, lengths: Sequence[Formula]) -> list[SSAValue]:
+    axis, known = _split_axis(node), [length for length in lengths if isinstance(length, int)]
+    if len(known) == len(lengths) and node.shape()[axis] != DYNAMIC:
+        return split(node.emit, node.input(0), axis, known)
+    node.sizes.require_equal(sum(lengths), node.length(axis), "its parts do not make up the axis")
+    for length in lengths:
+        node.sizes.require_at_most(0, length, "a part has a negative length")
+    return [cut(node, {axis: (sum(lengths[:n]), length, 1)}) for n, length in enumerate(lengths)]
 
 
-def _split_size(node: Node) -> int:
-    return static_size(node.shape()[node.axis(node.attribute("axis", 0))])
+def _split_axis(node: Node) -> int:
+    return node.axis(node.attribute("axis", 0))
 
 
 def _split(node: Node) -> list[SSAValue]:
-    size, count = _split_size(node), node.output_count
+    sizes, size, count = node.sizes, node.length(_split_axis(node)), node.output_count
     if (stated := node.attribute("num_outputs", count)) != count:
         raise ValueError(f"it has {count} outputs, but its num_outputs is {stated}")
-    most = -(-size // count)
-    even = [min(most, max(size - most * part, 0)) for part in range(count)]
-    return _parts(node, node.integers(1, "split") or even)
+    if lengths := node.lengths(1, "split"):
+        return _parts(node, lengths)
+    most = sizes.quotient(size + count - 1, count)
+    even = [sizes.minimum(most, sizes.maximum(size - most * part, 0)) for part in range(count)]
+    return _parts(node, even)
 
 
 def _split_to_sequence(node: Node) -> Result:
-    lengths, size = node.integers(1, "split") or [1], _split_size(node)
+    lengths, size = node.integers(1, "split") or [1], static_size(node.shape()[_split_axis(node)])
     if not node.has(1) or not node.shape(1):
         most = max(lengths[0], 1)
         lengths = [min(most, size - start) for start in range(0, size, most)]
@@ -183,8 +258,7 @@ def _split_to_sequence(node: Node) -> Result:
     def parts(node: Node) -> list[SSAValue]:
         if node.has(1) or node.attribute("keepdims", 1):
             return _parts(node, lengths)
-        axes = [node.axis(node.attribute("axis", 0))]
-        return [squeeze(node.emit, part, axes) for part in _parts(node, lengths)]
+        return [squeeze(node.emit, part, [_split_axis(node)]) for part in _parts(node, lengths)]
 
     return TensorSequence(node.evaluate(parts))
 
@@ -216,7 +290,7 @@ CONVERTERS: dict[str, Converter] = {
     "ConstantOfShape": _constant_of_shape,
     "Identity": lambda node: node.tensor(0),
     "Shape": _shape,
-    "Size": lambda node: np.array(_shape(node).prod(), np.int64),
+    "Size": lambda node: node.size_tensor([product(_lengths(node))], []),
     "Range": _range,
     "EyeLike": _identity_matrix,
     "NonZero": _nonzero,

@@ -1,6 +1,7 @@
 """A whole model: checking it, and making its graph a function."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import cast
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -30,16 +31,23 @@ from quantdialect.frontends.onnx.tensors import (
 )
 from quantdialect.frontends.onnx.wire import parse_model
 from quantdialect.rewriting.retyping import cancel_storage_casts
+from quantdialect.rewriting.size_table import SizeTable
 from quantdialect.support.diagnostics import QuantError, shorten
 from quantdialect.text.verifier import verify_module
 
 
 def import_model(
-    data: bytes, path: str, *, runtime: str | None = None, shapes: Shapes | None = None
+    data: bytes,
+    path: str,
+    *,
+    runtime: str | None = None,
+    shapes: Shapes | None = None,
+    may_compute_sizes: bool = True,
 ) -> ModuleOp:
     """
     The graph as `@main`. `data` is the file at `path`, `runtime` is whose bits the integer
-    ops give, and `shapes` fixes the sizes of inputs.
+    ops give, and `shapes` fixes the sizes of inputs. Without `may_compute_sizes`, a graph that
+    computes with a dynamic size is refused.
     """
     try:
         model, large = parse_model(data)
@@ -52,7 +60,8 @@ def import_model(
         opset = default_opset(model.opset_import)
         functions = _functions(model, opset)
         _check_ops(model.graph, functions, opset)
-        scope = Scope(Block(), path, functions, opset, opset, runtime)
+        sizes = SizeTable(block := Block())
+        scope = Scope(block, path, functions, opset, opset, runtime, sizes, may_compute_sizes)
         module = ModuleOp([_function(model.graph, large, scope, shapes or {})])
     cancel_storage_casts(module)
     erase_dead_ops(module)
@@ -130,21 +139,14 @@ def _function(
         if is_unranked(type):
             raise NeedsStaticShapes(f"input {name!r} has no shape", types, unsigned)
         argument = block.insert_arg(type, len(block.args))
+        scope.sizes.argument_names.append(name)
         given[infos[name].name] = Computed(argument, data_types[name])
     try:
-        results = scope.run_graph(graph, given)
+        outputs = _returned(graph, scope.run_graph(graph, given), scope)
     except DependsOnSizes as error:
         if not any(DYNAMIC in shape_of(type) for type in types.values()):
             raise
         raise NeedsStaticShapes(error.message, types, unsigned) from None
-
-    emit, outputs = Emitter(InsertPoint.at_end(block), UnknownLoc()), list[Tensor]()
-    for info, result in zip(graph.output, results, strict=True):
-        if result is None or isinstance(result, TensorSequence):
-            raise ValueError(f"its output {info.name!r} is not a tensor")
-        outputs.append(result)
-    mark_nodes(scope.converted, [output.value(emit) for output in outputs])
-    end = emit.insert(func.ReturnOp(*[output.value(emit) for output in outputs]))
     input_marks = [marks("onnx", name, name in unsigned, type) for name, type in types.items()]
     output_marks = [
         marks("onnx", str(info.name), is_unsigned(output.data_type))
@@ -152,11 +154,27 @@ def _function(
     ]
     return func.FuncOp(
         "main",
-        (block.arg_types, end.operand_types),
+        (block.arg_types, cast(func.ReturnOp, block.last_op).operand_types),
         Region(block),
         arg_attrs=ArrayAttr(input_marks) if input_marks else None,
         res_attrs=ArrayAttr(output_marks) if output_marks else None,
     )
+
+
+def _returned(
+    graph: onnx.GraphProto, results: Sequence[Tensor | None], scope: Scope
+) -> list[Tensor]:
+    """Ends the function's block, and gives the outputs."""
+    emit, outputs = Emitter(InsertPoint.at_end(scope.block), UnknownLoc()), list[Tensor]()
+    for info, result in zip(graph.output, results, strict=True):
+        if result is None or isinstance(result, TensorSequence):
+            raise ValueError(f"its output {info.name!r} is not a tensor")
+        outputs.append(result)
+    mark_nodes(scope.converted, [output.value(emit) for output in outputs])
+    emit.insert(func.ReturnOp(*[output.value(emit) for output in outputs]))
+    with errors_about("the model"):
+        scope.sizes.share()
+    return outputs
 
 
 def _input_types(infos: Mapping[str, onnx.ValueInfoProto], shapes: Shapes) -> dict[str, Attribute]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
+from onnx import TensorProto
+from onnx.helper import tensor_dtype_to_np_dtype
 from xdsl.dialects import cf, func
 from xdsl.dialects.builtin import TensorType, i1
 from xdsl.ir import Attribute, Block, Region, SSAValue
@@ -14,14 +16,16 @@ from xdsl.rewriter import InsertPoint
 from quantdialect.analysis.constants import NotConstant, value_of
 from quantdialect.builder.axes import axis_of
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.movement import reshape
+from quantdialect.builder.movement import DynamicSizeError, reshape
 from quantdialect.builder.reductions import holds_of_all
 from quantdialect.builder.scalars import Operand
 from quantdialect.builder.shapes import DYNAMIC, Shape, element_of, shape_of
-from quantdialect.frontends.onnx.tensors import Computed, Constant, Tensor, is_unsigned
+from quantdialect.frontends.onnx.tensors import Computed, Constant, SizeTensor, Tensor, is_unsigned
 from quantdialect.interpreter.engine import Interpreter
+from quantdialect.rewriting.size_table import SizeTable
 from quantdialect.support.arrays import Array
 from quantdialect.support.elements import dtype_of
+from quantdialect.support.polynomials import Formula
 
 _Default = TypeVar("_Default")
 
@@ -41,6 +45,9 @@ class Node:
     opset: int
     runtime: str | None
     emit: Emitter
+    sizes: SizeTable
+    may_compute_sizes: bool
+    """Whether arithmetic on dynamic sizes is to go into the IR, or to be refused."""
     output_count: int = 1
     declared_type: Attribute | None = None
     """What the model says of the first result. It may be stale."""
@@ -92,6 +99,43 @@ class Node:
         if self.has(number):
             return self.known(number, name).ravel().tolist()
         return self.attributes.get(name)
+
+    def formulas(self, number: int, what: str) -> list[Formula]:
+        """Reads an input that decides a shape, and may itself follow from dynamic sizes."""
+        if not isinstance(tensor := self.tensor(number), SizeTensor):
+            return [int(each) for each in self.known(number, what).flat]
+        if tensor.data_type == TensorProto.FLOAT:
+            self._require_within(tensor.formulas, 2**24, "a size is too large for a float")
+        return [*map(self.sizes.simplified, tensor.formulas)]
+
+    def lengths(self, number: int, name: str) -> list[Formula] | None:
+        """As `integers`, for a list that may follow from dynamic sizes."""
+        return self.formulas(number, name) if self.has(number) else self.attributes.get(name)
+
+    def length(self, axis: int, number: int = 0) -> Formula:
+        """The size of an input along an axis."""
+        if (size := self.shape(number)[axis]) != DYNAMIC:
+            return size
+        if not self.may_compute_sizes:
+            raise DynamicSizeError("it computes with a dynamic size")
+        return self.sizes.along(self.input(number), axis)
+
+    def size_tensor(
+        self, formulas: Sequence[Formula], shape: Sequence[int], data_type: int = TensorProto.INT64
+    ) -> Tensor:
+        """Makes a tensor of whole numbers, which is a constant if they are all known."""
+        formulas = [*map(self.sizes.simplified, formulas)]
+        if len(known := [n % 2**64 for n in formulas if isinstance(n, int)]) == len(formulas):
+            values = np.array(known, np.uint64).astype(np.int64).reshape(shape)
+            return Constant(values.astype(tensor_dtype_to_np_dtype(data_type)))
+        if data_type == TensorProto.INT32:
+            self._require_within(formulas, 2**31 - 1, "a size is too large for an int32")
+        return SizeTensor(formulas, tuple(shape), data_type, self.sizes)
+
+    def _require_within(self, formulas: Sequence[Formula], limit: int, complaint: str) -> None:
+        for formula in formulas:
+            self.sizes.require_at_most(formula, limit, complaint)
+            self.sizes.require_at_most(-limit - 1, formula, complaint)
 
     def vector(self, number: int, length: int) -> SSAValue:
         if self.shape(number) not in ((length,), (DYNAMIC,)):

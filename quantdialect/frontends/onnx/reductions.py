@@ -22,9 +22,13 @@ from quantdialect.builder.reductions import (
     with_unit_axes,
 )
 from quantdialect.builder.scalars import is_float_type
+from quantdialect.builder.shapes import DYNAMIC
 from quantdialect.frontends.onnx.integer_sums import integer_mean, integer_sum, nearest_integer
 from quantdialect.frontends.onnx.node import Converter, Node, Result
 from quantdialect.frontends.onnx.tensors import Computed
+
+_MAX_DYNAMIC_SUMS = 2**16
+"""A CumSum has a step for each bit of its length."""
 
 Reducer = Callable[[Node, Sequence[int]], SSAValue]
 """Gives the result without the axes, perhaps in a wider type."""
@@ -175,8 +179,12 @@ def _place_of(extremum: Reducer) -> Converter:
 
 def _cumulative_sum(node: Node) -> SSAValue:
     axis = node.axis(node.known(1, "axis").item())
-    flags = (bool(node.attribute(name, 0)) for name in ("exclusive", "reverse"))
-    return cumulative_sum(node.emit, node.input(0), axis, *flags)
+    is_exclusive, is_reversed = (bool(node.attribute(name, 0)) for name in ("exclusive", "reverse"))
+    if node.shape()[axis] == DYNAMIC:
+        node.sizes.require_at_most(node.length(axis), _MAX_DYNAMIC_SUMS, "its axis is too long")
+    return cumulative_sum(
+        node.emit, node.input(0), axis, is_exclusive, is_reversed, _MAX_DYNAMIC_SUMS
+    )
 
 
 def softmax_axes(node: Node) -> Sequence[int]:

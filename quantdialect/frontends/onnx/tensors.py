@@ -10,14 +10,17 @@ import onnx
 from onnx import TensorProto, numpy_helper
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import IntegerType, TensorType, UnrankedTensorType
+from xdsl.dialects.tensor import FromElementsOp
 from xdsl.ir import Attribute, SSAValue
 
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import DYNAMIC, Shape, element_of, shape_of
+from quantdialect.builder.size_arithmetic import SizeArithmetic
 from quantdialect.frontends.onnx.external import is_external, read_external
 from quantdialect.support.arrays import Array
 from quantdialect.support.elements import as_unsigned, bit_width, dtype_of, is_integer, wrap
 from quantdialect.support.limits import MAX_ELEMENTS
+from quantdialect.support.polynomials import Formula
 
 _SIGNLESS: dict[str, Attribute] = {
     "FLOAT": builtin.f32,
@@ -78,6 +81,8 @@ class Tensor:
     """Integers are signless in the IR, so the ONNX data type goes with each value."""
 
     is_constant = False
+    is_given_by_sizes = False
+    """Whether it would be a constant if the inputs' sizes were fixed."""
 
     def __init__(self, data_type: int, shape: Sequence[int]):
         self.data_type = data_type
@@ -111,6 +116,29 @@ class Computed(Tensor):
         data_type = data_type or signed_data_type(element_of(value.type))
         super().__init__(data_type, shape_of(value.type))
         self._value = value
+
+
+class SizeTensor(Tensor):
+    """A few whole numbers that follow from dynamic sizes, as those of a shape do."""
+
+    is_given_by_sizes = True
+
+    def __init__(
+        self, formulas: Sequence[Formula], shape: Shape, data_type: int, sizes: SizeArithmetic
+    ):
+        super().__init__(data_type, shape)
+        self.formulas, self._sizes = formulas, sizes
+
+    def value(self, emit: Emitter) -> SSAValue:
+        if self._value is None:
+            numbers = [emit.convert(self._sizes.index(each), builtin.i64) for each in self.formulas]
+            self._value = emit.value(
+                FromElementsOp.create(
+                    operands=[emit.convert(number, self.element) for number in numbers],
+                    result_types=[TensorType(self.element, self.shape)],
+                )
+            )
+        return self._value
 
 
 class Constant(Tensor):

@@ -8,7 +8,6 @@ import pytest
 
 import quantdialect
 from quantdialect import Program, QuantError
-from quantdialect.frontends.marks import NeedsStaticShapes
 
 from effort import ROUNDS
 from support import DATA, opt_command, run_command, run_in_onnx_runtime
@@ -198,10 +197,9 @@ USES_SIZES = """g(float[batch, n] x, float[batch, n] w) => (float[n, batch] y) {
     y = Reshape(sum, swapped) }"""
 
 
-def test_a_graph_that_computes_with_sizes_needs_them(model):
+def test_a_graph_that_computes_with_sizes_keeps_them_unless_they_are_given(model):
     path = model(USES_SIZES, order=[1, 0])
-    with pytest.raises(NeedsStaticShapes, match=r"node 'shape' \(Shape\) needs .* --shape"):
-        quantdialect.load(path)
+    assert "-> (tensor<?x?xf32>" in opt_command(path).out
     printed = quantdialect.print_module(quantdialect.load(path, shapes={"x": (2, 5)}))
     assert "?" not in printed
     assert "-> (tensor<5x2xf32>" in printed
