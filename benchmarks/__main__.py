@@ -18,6 +18,7 @@ SUITES = (
     "compiling",
     "microcontroller",
     "cortex_m",
+    "arenas",
     "c_memory",
 )
 CHARTED_SUITES = ("models", "casts", "compiling")

@@ -1,25 +1,29 @@
-"""The arena that TFLite Micro takes for a model, as its own allocator records it."""
+"""The RAM of quant-compile's C, beside the arena of TFLite Micro, for each model in a folder."""
 
-import os
-import re
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
-from tflite_micro.python.tflite_micro import runtime
+import quantdialect
+from benchmarks.measure import Row
+from benchmarks.micro_arena import tflite_micro_arena
 
-_STANDARD_ERROR = 2
+CPUS = {"portable": None, "M4": "cortex-m4", "M55": "cortex-m55"}
 
 
-def tflite_micro_arena(model: Path) -> int:
-    """In bytes, with its inputs, outputs and state. The runtime only prints the figure."""
-    interpreter = runtime.Interpreter.from_file(str(model), arena_size=1 << 24)
-    with tempfile.TemporaryFile() as log:
-        kept = os.dup(_STANDARD_ERROR)
-        os.dup2(log.fileno(), _STANDARD_ERROR)
+def rows(models: Path | None) -> Iterator[Row]:
+    for model in sorted(models.glob("*.tflite")) if models else ():
         try:
-            interpreter.print_allocations()
-        finally:
-            os.dup2(kept, _STANDARD_ERROR)
-            os.close(kept)
-        log.seek(0)
-        return int(re.findall(rb"Arena allocation total (\d+)", log.read())[0])
+            peer = tflite_micro_arena(model)
+        except RuntimeError:
+            # It has no kernel for one of the layers.
+            continue
+        for io_in_arena in (False, True):
+            for label, cpu in CPUS.items():
+                with tempfile.TemporaryDirectory() as folder:
+                    footprint = quantdialect.compile_model(
+                        model, Path(folder, "net.c"), target_cpu=cpu, io_in_arena=io_in_arena
+                    )
+                assert footprint is not None
+                work = f"{model.stem}, {label}{', --io-in-arena' * io_in_arena}"
+                yield Row(work, footprint.ram_bytes, "TFLite Micro's arena", peer, "bytes")

@@ -48,7 +48,9 @@ STAND_INS = {"person_detect": "vww_96_int8"}
 """It has the same layers, but one colour in the place of three."""
 
 
-def measured(model: Path, setup: Setup, by_layer: bool = False) -> tuple[Count, list[str]]:
+def measured(
+    model: Path, setup: Setup, by_layer: bool = False, io_in_arena: bool = False
+) -> tuple[Count, list[str]]:
     """Counts one inference, and checks it against TFLite Micro. Also gives the layers' names."""
     interpreter = runtime.Interpreter.from_file(str(model), arena_size=1 << 22)
     shape = interpreter.get_input_details(0)["shape"]
@@ -57,7 +59,9 @@ def measured(model: Path, setup: Setup, by_layer: bool = False) -> tuple[Count, 
     interpreter.invoke()
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "net.c")
-        layers = quantdialect.compile_model(model, source, target_cpu=setup.target_cpu).layers
+        layers = quantdialect.compile_model(
+            model, source, target_cpu=setup.target_cpu, io_in_arena=io_in_arena
+        ).layers
         found = count(source.parent, setup.core, setup.compiler, x, by_layer)
     np.testing.assert_array_equal(found.output, interpreter.get_output(0).ravel())
     return found, [layer.label for layer in layers]
@@ -81,8 +85,11 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.cortex_m", description=__doc__)
     parser.add_argument("model", type=Path, help="a .tflite file with one int8 input and output")
     parser.add_argument("--setup", choices=SETUPS, default="m4", help="default: %(default)s")
+    parser.add_argument("--io-in-arena", action="store_true", help="as for quant-compile")
     options = parser.parse_args()
-    found, names = measured(options.model, SETUPS[options.setup], by_layer=True)
+    found, names = measured(
+        options.model, SETUPS[options.setup], by_layer=True, io_in_arena=options.io_in_arena
+    )
     for number, (name, instructions) in enumerate(zip(names, found.layers, strict=True)):
         print(f"layer{number:<4}{instructions:12,}  {name}")
     print(

@@ -27,25 +27,31 @@ static struct {{ uint32_t known, whole, stack, layers, laps[NET_LAYER_COUNT]; }}
 void net_before_layer(int layer) {{ found.laps[layer] -= TIMER; }}
 void net_after_layer(int layer) {{ found.laps[layer] += TIMER; }}
 
+static int8_t arena[NET_ARENA_BYTES] __attribute__((aligned(16)));
+#ifdef NET_INPUT_OFFSET
+static int8_t *const input = arena + NET_INPUT_OFFSET, *const output = arena + NET_OUTPUT_OFFSET;
+#define ARGUMENTS arena
+#else
 static int8_t input[NET_INPUT_SIZE] __attribute__((aligned(16))), output[NET_OUTPUT_SIZE];
-static uint8_t arena[NET_ARENA_BYTES] __attribute__((aligned(16)));
+#define ARGUMENTS input, output, arena
+#endif
 
 int main(void) {{
   volatile uint32_t *top;
   uint32_t rounds = {_ROUNDS}, start = TIMER;
   __asm__ volatile(".syntax unified\\n0: subs %0, #1\\nbne 0b" : "+l"(rounds) : : "cc", "memory");
   found.known = TIMER - start;
-  read(0, input, sizeof input);
+  read(0, input, NET_INPUT_SIZE);
   __asm__ volatile("mov %0, sp" : "=r"(top));
   for (int i = -PAINTED_WORDS; i < 0; i++) top[i] = PAINT;
   start = TIMER;
-  const int status = net_run(input, output, arena);
+  const int status = net_run(ARGUMENTS);
   found.whole = TIMER - start;
   for (int i = -1; i >= -PAINTED_WORDS; i--)
     if (top[i] != PAINT) found.stack = -4 * i;
   found.layers = NET_LAYER_COUNT;
   write(1, &found, sizeof found);
-  write(1, output, sizeof output);
+  write(1, output, NET_OUTPUT_SIZE);
   return status;
 }}
 """

@@ -12,14 +12,7 @@ from tflite_micro.python.tflite_micro import runtime
 import quantdialect
 from benchmarks.measure import Row, race
 
-ARENAS = {
-    "kws_ref_model": 24_272,
-    "pretrainedResnet_quant": 55_984,
-    "person_detect": 85_264,
-    "ad01_int8": 3_984,
-}
-"""For each model, the bytes of arena that TFLite Micro needs on a 64-bit machine."""
-
+MODELS = ("kws_ref_model", "pretrainedResnet_quant", "person_detect", "ad01_int8")
 FLAGS = ("-O2", "-O3 -march=native")
 PEER = "TFLite Micro"
 RV32 = "riscv64-unknown-elf-gcc --specs=picolibc.specs -march=rv32imac -mabi=ilp32 -O2"
@@ -67,13 +60,10 @@ def model_rows(model: Path, folder: Path) -> Iterator[Row]:
     sizes = {"RV32 code": rv32_code_bytes(source), "constants": footprint.constant_bytes}
     for part, size in sizes.items():
         yield Row(f"{model.stem}, {part}", size, "the .tflite file", model.stat().st_size, "bytes")
-    yield Row(
-        f"{model.stem}, RAM", footprint.ram_bytes, f"{PEER}'s arena", ARENAS[model.stem], "bytes"
-    )
 
 
 def rows(models: Path | None) -> Iterator[Row]:
-    for name in ARENAS:
+    for name in MODELS:
         if models is not None and (model := models / f"{name}.tflite").exists():
             with tempfile.TemporaryDirectory() as folder:
                 yield from model_rows(model, Path(folder))

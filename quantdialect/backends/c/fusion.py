@@ -17,6 +17,9 @@ from quantdialect.backends.c.tensors import LazyTensor, in_memory, new_buffer, s
 from quantdialect.builder.shapes import Shape
 from quantdialect.support.diagnostics import describe_location, location_name, op_error, op_name
 
+FEWEST_SAVED = 64
+"""Bytes of RAM that are worth a copy, or computing something again."""
+
 _MAX_NODES = 200
 _MAX_QUOTIENTS = 8
 _MAX_REDUCTIONS = 3
@@ -32,22 +35,31 @@ class Tensors:
     computes it in place unless it would then do so more than once for an element.
     """
 
-    def __init__(self, op: Operation):
+    def __init__(self, op: Operation, is_frugal: bool = False):
         self.op = op
         """The op that is being read."""
+        self._is_frugal = is_frugal
+        """Whether a small view is stored, so that its source need not outlive another layer."""
         self.steps: list[Step] = []
         self._outermost = self.steps
         self._tensors: dict[SSAValue, LazyTensor] = {}
         self._waiting: set[SSAValue] = set()
         self._impatient: list[SSAValue] = []
         """Those that wait only until the next tensor that is not cheap."""
+        self._small_views: list[SSAValue] = []
 
     def define(self, value: SSAValue, tensor: LazyTensor) -> None:
         self._tensors[value] = tensor
         if _is_cheap(tensor):
+            if self._is_frugal and _saved_by_storing(tensor) >= FEWEST_SAVED:
+                self._small_views.append(value)
             return
         while self._impatient:
             self.often(self._impatient.pop())
+        # Those that nothing reads from now on are dropped with the other unread layers.
+        while self._small_views:
+            view = self._small_views.pop()
+            self._tensors[view] = self.stored(self._tensors[view])
         user = value.get_user_of_unique_use()
         block = value.owner.parent if isinstance(value.owner, Operation) else value.owner
         if user is None or user.parent is not block or _is_large(tensor):
@@ -70,9 +82,7 @@ class Tensors:
 
     def part(self, value: SSAValue) -> LazyTensor:
         """Gives a value's tensor to a larger reader, stored first if its sources are larger."""
-        tensor = self._tensors[value]
-        own = new_buffer(tensor.shape, tensor.element).bytes
-        shrinks = sum(buffer.bytes for buffer in buffers_in(tensor.value)) > own
+        shrinks = _saved_by_storing(self._tensors[value]) > 0
         return self.often(value) if shrinks else self.once(value)
 
     def shape(self, value: SSAValue) -> Shape:
@@ -120,10 +130,16 @@ class Tensors:
     @contextmanager
     def inside(self, steps: list[Step]) -> Generator[None]:
         """Sends what is stored to the steps of a branch or a loop."""
-        outer = self.steps, self._waiting, self._impatient
-        self.steps, self._waiting, self._impatient = steps, set(), []
+        outer = self.steps, self._waiting, self._impatient, self._small_views
+        self.steps, self._waiting, self._impatient, self._small_views = steps, set(), [], []
         yield
-        self.steps, self._waiting, self._impatient = outer
+        self.steps, self._waiting, self._impatient, self._small_views = outer
+
+
+def _saved_by_storing(tensor: LazyTensor) -> int:
+    """The bytes of its sources, less its own."""
+    own = new_buffer(tensor.shape, tensor.element).bytes
+    return sum(buffer.bytes for buffer in buffers_in(tensor.value)) - own
 
 
 def _widens(tensor: LazyTensor) -> bool:

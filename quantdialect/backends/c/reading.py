@@ -36,22 +36,23 @@ def read_function(
     functions: Mapping[str, func.FuncOp],
     externs: Mapping[str, Extern],
     unsigned: Sequence[bool],
-    may_share: bool = False,
+    is_frugal: bool = False,
 ) -> tuple[Procedure, list[tuple[int, ...]]]:
     """
     The procedure and its results' shapes. `unsigned` tells which results are unsigned. With
-    `may_share`, an output may be the buffer of an input or of another output.
+    `is_frugal`, an output may be the buffer of an input or of another output, and a small view
+    does not keep a large source alive.
     """
     if _inlined_size(function, functions, {}) > MAX_OPS:
         raise op_error(function, f"{_FAILED}: with its calls inlined, it has over {MAX_OPS:,} ops")
-    reader, state = _Reader(function, functions, externs), state_of(function)
+    reader, state = _Reader(function, functions, externs, is_frugal), state_of(function)
     with blame(function, _FAILED):
         inputs = [received(shape_of(x.type), element_of(x.type)) for x in function.args]
         results = reader.region(function.body, [tensor for _, tensor in inputs])
         results, following = without_state(results, state), results[len(unsigned) :]
         given = without_state([buffer for buffer, _ in inputs], state)
         kept = [buffer for buffer, _ in inputs[len(given) :]]
-        taken = {*kept, *(() if may_share else given)}
+        taken = {*kept, *(() if is_frugal else given)}
         outputs: list[Buffer] = []
         for result, is_unsigned in zip(results, unsigned, strict=True):
             result = as_handed_over(result, is_unsigned)
@@ -59,7 +60,7 @@ def read_function(
             if buffer is None or buffer in taken:
                 buffer = new_buffer(result.shape, result.element)
                 reader.known.write(result, buffer)
-            if not may_share:
+            if not is_frugal:
                 taken.add(buffer)
             outputs.append(buffer)
         renew(reader.known, state, kept, following)
@@ -100,8 +101,9 @@ class _Reader:
         function: func.FuncOp,
         functions: Mapping[str, func.FuncOp],
         externs: Mapping[str, Extern],
+        is_frugal: bool = False,
     ):
-        self.known = Tensors(function)
+        self.known = Tensors(function, is_frugal)
         self._functions, self._externs = functions, externs
 
     def region(self, region: Region, arguments: Sequence[LazyTensor]) -> list[LazyTensor]:

@@ -6,7 +6,7 @@ arena, and no wide intermediate of a resize is stored.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from quantdialect.backends.c.expressions import (
@@ -18,6 +18,7 @@ from quantdialect.backends.c.expressions import (
     rewrite,
     substitute,
 )
+from quantdialect.backends.c.fusion import FEWEST_SAVED
 from quantdialect.backends.c.indices import flatten, unflatten
 from quantdialect.backends.c.integers import cast
 from quantdialect.backends.c.lifetimes import Lifetimes
@@ -25,8 +26,6 @@ from quantdialect.backends.c.memory import Buffer, ConstantBuffer, Load, buffers
 from quantdialect.backends.c.schedule import scheduled
 from quantdialect.backends.c.steps import Call, LoopNest, Procedure, inner_steps, walk
 
-_FEWEST_SAVED = 64
-"""Bytes that are worth computing for."""
 _MAX_READERS = 8
 _MAX_NODES = 1000
 _MAX_WORK = 4
@@ -45,7 +44,7 @@ def recompute(procedure: Procedure) -> None:
             needed.update(
                 [*step.sources, *step.targets] if isinstance(step, Call) else [step.condition]
             )
-    layers = _Layers(lifetimes)
+    layers = _Layers(lifetimes, procedure.state)
     for block in blocks:
         own = dict.fromkeys(moments[step] for step in block if isinstance(step, LoopNest))
         for moment in own:
@@ -59,11 +58,11 @@ def recompute(procedure: Procedure) -> None:
 class _Layers:
     """A procedure's layers, which are known by their moments."""
 
-    def __init__(self, lifetimes: Lifetimes):
+    def __init__(self, lifetimes: Lifetimes, state: Sequence[Buffer]):
         self.at = dict(lifetimes.layers)
         self.readers: dict[Buffer, set[int]] = defaultdict(set)
         self._writers: dict[Buffer, set[int]] = defaultdict(set)
-        self._last = dict(lifetimes.last)
+        self._last = lifetimes.last | dict.fromkeys(state, max(self.at, default=0))
         self._first_work: dict[int, int] = {}
         for moment, layer in self.at.items():
             self._writers[layer.target].add(moment)
@@ -78,7 +77,7 @@ class _Layers:
             return
         end = max(readers)
         kept_longer = sum(source.bytes for source in sources if self._last[source] < end)
-        if layer.target.bytes - kept_longer < _FEWEST_SAVED or not _can_move(layer):
+        if layer.target.bytes - kept_longer < FEWEST_SAVED or not _can_move(layer):
             return
         if any(moment <= when <= end for source in sources for when in self._writers[source]):
             return

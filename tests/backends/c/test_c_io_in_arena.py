@@ -15,7 +15,7 @@ import quantdialect
 from effort import ROUNDS
 from support import DATA, ROOT, outside
 
-tflite_micro_arena = runpy.run_path(str(ROOT / "benchmarks/arenas.py"))["tflite_micro_arena"]
+tflite_micro_arena = runpy.run_path(str(ROOT / "benchmarks/micro_arena.py"))["tflite_micro_arena"]
 
 GCC = "arm-none-eabi-gcc"
 CPUS = None, "cortex-m4", "cortex-m55"
@@ -142,6 +142,21 @@ def test_a_long_chain_starts_again_at_the_top_where_it_has_room(tmp_path):
     path = m.save(tmp_path / "m.tflite")
     footprint = quantdialect.compile_model(path, tmp_path / "net.c", io_in_arena=True)
     assert footprint.arena_bytes < 2048 + 3 * 256
+
+
+def test_a_slice_does_not_keep_its_source_alive(tmp_path):
+    m = Chain(0, [1, 16, 16, 16])
+    corner = [m.x, constant([0] * 4), constant([1, 1, 1, 16])]
+    corner = m.op("SLICE", corner, m.moved([1, 1, 1, 16], m.x))
+    m.op(
+        "SLICE",
+        [m.x, constant([0, 3, 0, 0]), constant([1, 1, 2, 16])],
+        m.moved([1, 1, 2, 16], corner),
+    )
+    m.conv(1, 1, 1, 0).conv(16, 3, 1, 0).softmax().then("MUL", [corner], m.result(m.x.shape))
+    m.conv(1, 3, 1, 0)
+    check_bits([m], None, ["sanitized"], tmp_path)
+    assert int(re.search(r"ARENA_BYTES (\d+)", (tmp_path / "net0.h").read_text())[1]) < 5000
 
 
 LOOP = """
