@@ -1,12 +1,13 @@
 """`integer-io`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import func, tensor
-from xdsl.dialects.builtin import FunctionType, ModuleOp
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp, StringAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
@@ -19,6 +20,8 @@ from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.builder.values import defining_op, live_ops
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, UniformQuantizedType
 from quantdialect.dialect.state import StateVariable, set_initial, state_of, without_state
+from quantdialect.frontends.marks import CAST_MARK
+from quantdialect.params import Rounding
 from quantdialect.passes.qnn_forming.onnxruntime.choices import watching_session_choices
 from quantdialect.passes.simplification.moves import dequantize_after, quantize_before
 from quantdialect.passes.simplification.round_trips import gives_codes_back
@@ -27,6 +30,8 @@ from quantdialect.rewriting.offered_grids import ARGUMENTS, RESULTS, take_grids
 from quantdialect.rewriting.retyping import cancel_storage_casts, referenced_names
 from quantdialect.support.diagnostics import shorten, warn
 from quantdialect.support.elements import wrap
+
+_NEAREST_EVEN = StringAttr(Rounding.NEAREST_EVEN.value)
 
 
 @dataclass(frozen=True)
@@ -54,12 +59,17 @@ def _use_codes(function: func.FuncOp, end: func.ReturnOp) -> None:
     for number, result in enumerate(results):
         if _is_float(result) and not isinstance(defining_op(result), DequantizeCastOp):
             warn(function, f"keeps result {number} as floats: no dequantize makes it")
+    dcasts = (op if isinstance(op := defining_op(x), DequantizeCastOp) else None for x in results)
+    function.res_attrs = _with_casts(function.res_attrs, [*dcasts], len(end.operands))
     end.operands = [*map(_before_dequantizing, results), *end.operands[len(results) :]]
     erase_dead_ops(function)
     _quantize_first(function)
+    qcasts: list[QuantizeCastOp | None] = []
     for number, argument in enumerate(without_state(function.args, state)):
-        if _is_float(argument) and not _take_codes(argument):
+        qcasts.append(_take_codes(argument) if (is_float := _is_float(argument)) else None)
+        if is_float and qcasts[-1] is None:
             warn(function, f"keeps input {number} as floats: it has no single quantize")
+    function.arg_attrs = _with_casts(function.arg_attrs, qcasts, len(function.args))
     for place, variable in enumerate(state, -len(state)):
         if _is_float(function.args[place]) and not _keep_codes(function, end, place, variable):
             warn(
@@ -131,14 +141,29 @@ def _quantize_first(function: func.FuncOp) -> None:
             replace(qcast, codes)
 
 
-def _take_codes(argument: SSAValue) -> bool:
-    """Takes the codes of an argument that is only quantized, and in one way."""
+def _take_codes(argument: SSAValue) -> QuantizeCastOp | None:
+    """Takes the codes of an argument that is only quantized, and in one way. Gives that cast."""
     if (qcast := _only_quantizer(argument)) is None:
-        return False
+        return None
     type = qcast.result.type
     replace(qcast, argument)
     retype(argument, type)
-    return True
+    return qcast
+
+
+def _with_casts(
+    marks: ArrayAttr[DictionaryAttr] | None, casts: Sequence[Operation | None], count: int
+) -> ArrayAttr[DictionaryAttr] | None:
+    """Notes on `count` arguments or results how their dropped casts round, if not plainly."""
+    noted = [*(marks or [DictionaryAttr({})] * count)]
+    for number, cast in enumerate(casts):
+        named = (cast.properties | cast.attributes).items() if cast else ()
+        own = {
+            k: v for k, v in named if "." not in k and k != "keeps_floats" and v != _NEAREST_EVEN
+        }
+        if own:
+            noted[number] = DictionaryAttr({**noted[number].data, CAST_MARK: DictionaryAttr(own)})
+    return ArrayAttr(noted) if any(each.data for each in noted) else marks
 
 
 def _settings(op: QuantizeCastOp) -> tuple[Attribute, dict[str, Attribute]]:
