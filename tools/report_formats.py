@@ -20,7 +20,7 @@ _MAX_PLOTTED = 60
 
 def as_table(costs: Costs) -> str:
     if not costs:
-        return "Nothing was quantized."
+        return "No tensor is rounded to fixed scales, so there is nothing to measure."
     rows = [["output dB", "SNR dB", "as ReLU", "clipped", "levels", "layer", "name", "type"]]
     for cost in costs:
         ratios = (cost.output_snr_db, cost.snr_db, cost.relu_snr_db)
@@ -39,6 +39,10 @@ def notes(costs: Costs, has_reference: bool) -> list[str]:
     """What the figures leave out."""
     found: list[str] = []
     if not costs:
+        found.append(
+            "weights that are stored as codes, and the scales that a hybrid layer finds as it "
+            "runs, have no rows"
+        )
         found.append("quant-calibrate quantizes a float model, given samples of its inputs")
     if not has_reference:
         found.append(
