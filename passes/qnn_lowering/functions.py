@@ -78,7 +78,8 @@ def lower_softmax(lowering: Lowering, op: SoftmaxOp | LogSoftmaxOp) -> SSAValue:
         return emit.sub(*(emit.convert(value, i32, is_signed) for value in (largest, code)))
 
     def log_share(emit: FormulaEmitter, code: SSAValue, top: SSAValue, *row: SSAValue) -> SSAValue:
-        return steps.share(emit, distance_of(emit, code, top), *row)
+        largest = emit.convert(top, i32, is_signed)
+        return steps.log_share(emit, distance_of(emit, code, top), largest, *row)
 
     def power(emit: FormulaEmitter, code: SSAValue, largest: SSAValue) -> SSAValue:
         distance = distance_of(emit, code, largest)

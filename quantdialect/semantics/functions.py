@@ -157,6 +157,12 @@ class SoftmaxSteps(ABC):
     ) -> SSAValue:
         """The result's code. A log-softmax gets the code's distance in place of its power."""
 
+    def log_share(
+        self, emit: FormulaEmitter, distance: SSAValue, largest: SSAValue, *row: SSAValue
+    ) -> SSAValue:
+        """Is `share` for a log-softmax that also needs the row's largest code, an i32."""
+        return self.share(emit, distance, *row)
+
 
 class FloatSoftmax(SoftmaxSteps):
     """A softmax whose powers are floats, which it sums from the first element on."""

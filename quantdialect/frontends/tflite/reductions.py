@@ -96,7 +96,8 @@ def _best(node: Node, is_maximum: bool, limit: float) -> Accumulator:
 def _extremum(is_maximum: bool, node: Node, axes: Sequence[int], keep_axes: bool) -> SSAValue:
     if is_maximum and axes and has_one_grid(x := node.input(0)):
         return node.checked(ReduceMaxOp(x, axes=axes, keep_axes=keep_axes))
-    best = _best(node, is_maximum, np.finfo(np.float32).max.item())
+    is_unbounded = node.rules.keeps_infinite_extrema or not node.scope.is_named
+    best = _best(node, is_maximum, np.inf if is_unbounded else np.finfo(np.float32).max.item())
     return _accumulated(node, axes, keep_axes, best)
 
 

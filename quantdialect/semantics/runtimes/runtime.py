@@ -52,6 +52,8 @@ class TfliteRules:
     """Whether CAST turns a NaN into the integer 0. Otherwise it gives the highest."""
     keeps_leading_nan: bool = False
     """Whether ARG_MAX and ARG_MIN give 0 for a row that starts with a NaN."""
+    keeps_infinite_extrema: bool = False
+    """Whether REDUCE_MAX of -inf alone is -inf, and not the lowest f32; and so for REDUCE_MIN."""
     reads_softmax_scale: bool = False
     """Whether an 8-bit SOFTMAX gives the file's grid, and not its usual one."""
     takes_literts_loops: bool = False

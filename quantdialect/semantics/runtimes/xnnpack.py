@@ -5,39 +5,37 @@ rest on its optimized kernels.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from xdsl.dialects import math as math_ops
-from xdsl.dialects.builtin import f32, i32, i64
+from xdsl.dialects.builtin import f32, i32
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.formulas import FormulaEmitter
-from quantdialect.builder.shapes import Shape, shape_of
-from quantdialect.dialect.qnn import ConvOp
+from quantdialect.builder.shapes import Shape
 from quantdialect.dialect.qnn.types import Grids, SumStorage, grids_of
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params.functions import Activation, Coordinates, Function, Resizing
 from quantdialect.params.rounding import Kernel, Rounding
 from quantdialect.semantics import functions
 from quantdialect.semantics.codes import Codes, Target
-from quantdialect.semantics.functions import SoftmaxSteps, Taps, shift_to_nearest
-from quantdialect.semantics.normalizations import NormSteps
-from quantdialect.semantics.runtimes import tflite_activations as activations
-from quantdialect.semantics.runtimes import tflite_fixed_point as fixed
-from quantdialect.semantics.runtimes.arithmetic import Arithmetic, Average
-from quantdialect.semantics.runtimes.litert import Litert
+from quantdialect.semantics.functions import Taps, shift_to_nearest
+from quantdialect.semantics.runtimes.arithmetic import Average
+from quantdialect.semantics.runtimes.litert_optimized import (
+    LAYER_KERNELS,
+    LitertOptimized,
+    are_bytes,
+    ratio,
+)
 from quantdialect.semantics.runtimes.onnxruntime import rescale
 from quantdialect.semantics.runtimes.own import product
-from quantdialect.semantics.runtimes.runtime import Runtime, TfliteOperator, TfliteRules
-from quantdialect.semantics.runtimes.tflite_fixed_point import QuantizedMultiplier, double, single
+from quantdialect.semantics.runtimes.runtime import TfliteOperator, TfliteRules
+from quantdialect.semantics.runtimes.tflite_fixed_point import double, single
 from quantdialect.semantics.runtimes.tflite_functions import tanhf
 from quantdialect.semantics.runtimes.tflite_micro import check_kernel, is_asymmetric
-from quantdialect.semantics.vectors import count_left_over, is_left_over
+from quantdialect.semantics.vectors import count_left_over
 from quantdialect.support.arrays import Array
-
-# Xnnpack does not derive from it, so that it has only the kernels that were compared.
-_REFERENCE = Litert()
 
 _LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
 _COMPARED = {
@@ -52,7 +50,7 @@ _COMPARED = {
     *("GATHER", "GATHER_ND", "EMBEDDING_LOOKUP", "BROADCAST_TO", "MIRROR_PAD", "REVERSE_V2"),
     *("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND", "SPACE_TO_DEPTH", "DEPTH_TO_SPACE", "FILL"),
     *("ZEROS_LIKE", "DYNAMIC_UPDATE_SLICE", "STABLEHLO_COMPOSITE", "READ_VARIABLE"),
-    *("ASSIGN_VARIABLE", "UNIDIRECTIONAL_SEQUENCE_LSTM", "SVDF"),
+    *("ASSIGN_VARIABLE", "UNIDIRECTIONAL_SEQUENCE_LSTM", "SVDF", "LOG_SOFTMAX", "FLOOR_MOD"),
 }
 """The operators that the tests compare with the interpreter. Any other is refused on codes."""
 
@@ -67,9 +65,6 @@ _DELEGATED = {
 
 _REPRODUCED_WITHOUT = ("CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "MAX_POOL_2D")
 """Those whose optimized kernel is reproduced too."""
-
-_OPTIMIZED = {"conv": "gemm", "matmul": "gemm", "transpose_conv": "col2im"}
-"""The kernels that take the place of the delegate's."""
 
 _BYTES = ("INT8", "UINT8")
 _TINY = np.finfo(np.float32).tiny
@@ -87,38 +82,28 @@ def _elu(x: Array) -> Array:
     return np.where(x < 0, np.expm1(double(x)), x)
 
 
-_FUNCTIONS: dict[Function, Callable[[Array], Array] | None] = {
+_TABULATED: dict[Function, Callable[[Array], Array]] = {
     Function.LOGISTIC: _logistic,
     Function.TANH: tanhf,
     Function.ELU: _elu,
-    **dict.fromkeys((Function.HARD_SWISH, Function.LEAKY_RELU, Function.GELU, Function.GELU_TANH)),
-    **dict.fromkeys((Function.ABS, Function.EXP, Function.LOG, Function.SQRT, Function.RSQRT)),
 }
-"""The activations that were compared, with the function that XNNPACK tabulates, if it does."""
-
-_FIXED_POINT = {
-    Function.LOGISTIC: (activations.logistic_of_fraction, (-12,)),
-    Function.TANH: (activations.tanh_of_fraction, (-12, -11)),
-}
-"""The 16-bit kernels that take the table's place, where a scale is 2 to one of these powers."""
 
 
-class Xnnpack(Runtime):
+class Xnnpack(LitertOptimized):
     """LiteRT as `Interpreter(model)` runs it on x86-64, with the XNNPACK delegate."""
 
     name = "xnnpack"
-    calibration, functions = Litert.calibration, Litert.functions
     tflite = TfliteRules(
-        shifts_int16_addends=True, takes_literts_loops=True, reads_softmax_scale=True
+        shifts_int16_addends=True,
+        takes_literts_loops=True,
+        reads_softmax_scale=True,
+        keeps_infinite_extrema=True,
     )
-
-    def inside(self, layer: str) -> Arithmetic:
-        """Leaves an LSTM or an SVDF to LiteRT, which has only one kernel for each."""
-        return _REFERENCE.inside(layer) if layer in ("lstm", "svdf") else Arithmetic()
 
     def check_operator(self, operator: TfliteOperator) -> None:
         kind, y = operator.kind, operator.outputs[0]
-        if not any(tensor and tensor.scales.size for tensor in (*operator.inputs, y)):
+        has_codes = [t and (t.scales.size or t.type == "INT4") for t in (*operator.inputs, y)]
+        if not any(has_codes):
             return
         if kind not in _COMPARED:
             raise ValueError(f"its {kind} kernel is not reproduced")
@@ -136,13 +121,13 @@ class Xnnpack(Runtime):
             # A maximum is clamped as by the delegate's QUANTIZE, and not as by RELU.
             return None if operator.kind == "MAX_POOL_2D" else usual
         if operator.outputs[0].type in _BYTES:
-            return _OPTIMIZED.get(usual, usual)
+            return LAYER_KERNELS.get(usual, usual)
         has_bias = any(operator.inputs[2:])
         is_narrow = not has_bias and operator.options.get("QuantizedBiasType") != _INT64
-        return _OPTIMIZED[usual] if usual == "matmul" and is_narrow else usual
+        return LAYER_KERNELS[usual] if usual == "matmul" and is_narrow else usual
 
     def quantize_rounding(self, to: UniformType) -> Rounding:
-        reference = _REFERENCE.quantize_rounding(to)
+        reference = super().quantize_rounding(to)
         return reference if to.blocks() else Rounding.NEAREST_EVEN
 
     def quantize_kernel(self, to: UniformType, shape: Shape) -> Kernel | None:
@@ -152,104 +137,67 @@ class Xnnpack(Runtime):
         return Kernel.RECIPROCAL_IN_EIGHTS if has_rest else Kernel.RECIPROCAL
 
     def rounds_by_place(self, x: Grids, to: Grids) -> bool:
-        return _are_bytes(x, to) and not _takes_requantizing(x, to)
-
-    def check_product(self, kernel: str, x: Grids, w: Grids, to: Grids) -> None:
-        _REFERENCE.check_product("matmul" if kernel in _OPTIMIZED.values() else kernel, x, w, to)
+        return are_bytes(x, to) and not _takes_requantizing(x, to)
 
     def requantize(
         self, emit: FormulaEmitter, x: Codes, to: Target, kernel: str | None
     ) -> SSAValue:
         if isinstance(x.storage, SumStorage):
-            if kernel not in (*_OPTIMIZED, *_OPTIMIZED.values(), "batch_matmul"):
-                raise ValueError("its kernel for such a sum is not reproduced")
-            return _end_of_layer(emit, x, to, kernel)
-        if kernel is not None:
-            return _REFERENCE.requantize(emit, x, to, kernel)
-        return _requantized(emit, x, to)
+            if (kernel := _kernel_of_layer(x, kernel)) is None:
+                return _end_of_layer(emit, x, to)
+        elif kernel is None and are_bytes(x, to) and _takes_requantizing(x, to):
+            return _in_256ths(emit, x, ratio(x, to), ratio(x, to), to)
+        return super().requantize(emit, x, to, kernel)
 
     def add(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
         if code := _combined(emit, a, b, to, 1):
             return code
-        if _are_bytes(a, b, to) and 255 * (_ratio(a, to) + _ratio(b, to) + 1) >= 2**15:
+        if are_bytes(a, b, to) and 255 * (ratio(a, to) + ratio(b, to) + 1) >= 2**15:
             # That kernel wraps at 16 bits.
             raise _not_delegated("an ADD of such different scales")
-        return _REFERENCE.add(emit, a, b, to)
+        return super().add(emit, a, b, to)
 
     def sub(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
-        return _combined(emit, a, b, to, -1) or _REFERENCE.sub(emit, a, b, to)
+        return _combined(emit, a, b, to, -1) or super().sub(emit, a, b, to)
 
     def mul(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
         """Rescales the product as a layer's sum. A square comes from a table."""
         factor = single(a.scale) * single(b.scale) / single(to.scale)
-        if not _are_bytes(a, b, to) or factor.item() < 2**-16:
-            return _REFERENCE.mul(emit, a, b, to)
+        if not are_bytes(a, b, to) or factor.item() < 2**-16:
+            return super().mul(emit, a, b, to)
         if factor.item() >= 256:
             raise _not_delegated("a MUL that scales its products by 256 or more")
         if a is b:
             return _through_floats(emit, a, np.square, to)
         return _rescaled(emit, product(emit, a, b), factor, to)
 
-    def div(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
-        return _REFERENCE.div(emit, a, b, to)
-
-    def squared_difference(self, emit: FormulaEmitter, a: Codes, b: Codes, to: Target) -> SSAValue:
-        return _REFERENCE.squared_difference(emit, a, b, to)
-
-    def prelu(self, emit: FormulaEmitter, x: Codes, alpha: Codes, to: Target) -> SSAValue:
-        return _REFERENCE.prelu(emit, x, alpha, to)
-
     def average_pool(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
         check_kernel(of.input, to)
-        return _regridded(emit, of.input, lambda to: _REFERENCE.average_pool(emit, of, to), to)
+        return self.regridded(emit, of.input, partial(super().average_pool, emit, of), to)
 
     def mean(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
-        return _reduced(emit, of, 1 / single(of.count), to) or _REFERENCE.mean(emit, of, to)
+        return _reduced(emit, of, 1 / single(of.count), to) or super().mean(emit, of, to)
 
     def sum(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
-        """Rescales the sum in f32. The optimized kernel takes ties away from zero."""
-        if code := _reduced(emit, of, single(1), to):
-            return code
-        check_kernel(of.input, to)
-        factor, count, zero = _ratio(of.input, to), of.count.item(), of.input.zero_point.item()
-        total = emit.convert(emit.add(of.total.centered(emit, i32), count * zero), f32)
-        offset = -np.float32(zero) * factor * np.float32(count)
-        steps = emit.add(emit.mul(total, factor.item()), offset.item())
-        return _code_of(emit, emit.apply(math_ops.RoundOp, steps), to)
+        return _reduced(emit, of, single(1), to) or super().sum(emit, of, to)
 
     def activation(
         self, emit: FormulaEmitter, x: Codes, activation: Activation, to: Target
     ) -> SSAValue:
         function = activation.function
-        if function not in _FUNCTIONS:
-            raise ValueError(f"its {function} kernel is not reproduced")
-        if (table := _FUNCTIONS[function]) and _are_bytes(x, to):
-            return _through_floats(emit, x, table, to)
-        if function == Function.LEAKY_RELU and _are_bytes(x, to):
-            below = (above := _ratio(x, to)) * np.float32(activation.alpha)
+        if function in _TABULATED and are_bytes(x, to):
+            return _through_floats(emit, x, _TABULATED[function], to)
+        if function == Function.LEAKY_RELU and are_bytes(x, to):
+            below = (above := ratio(x, to)) * np.float32(activation.alpha)
             if min(above, abs(below)) >= 2**-8 and max(above, below, 2**-8 - below) <= 128:
                 return _in_256ths(emit, x, above, below, to)
         elif function == Function.LEAKY_RELU and activation.alpha < 0:
             raise _not_delegated("a 16-bit LEAKY_RELU with a negative slope")
-        elif x.storage.bits == 16 and function in _FIXED_POINT:
-            check_kernel(x, to)
-            formula, exponents = _FIXED_POINT[function]
-            if (exponent := activations.power_of_two(x.scale.item()) or 0) in exponents:
-                value = fixed.saturating_shift(emit, x.centered(emit, i32), exponent + 12, 16)
-                return fixed.regridded(emit, formula(emit, value, 3), 2**-15, to)
-        return _REFERENCE.activation(emit, x, activation, to)
-
-    def l2_normalize(self, x: Codes, to: Target) -> NormSteps:
-        return _REFERENCE.l2_normalize(x, to)
-
-    def softmax(self, x: Codes, beta: float, length: int, to: Target) -> SoftmaxSteps:
-        check_kernel(x, to)
-        kind = _Softmax if x.storage.bits == 8 else _REFERENCE.softmax
-        return kind(x, beta, length, to)
+        return super().activation(emit, x, activation, to)
 
     def resize_taps(self, x: Codes, resizing: Resizing) -> Taps:
         if x.storage.bits != 8:
-            return _REFERENCE.resize_taps(x, resizing)
+            return super().resize_taps(x, resizing)
         step = np.divide(*single(resizing.spacing))
         places = np.arange(resizing.after, dtype=np.float32) * step
         if resizing.coordinates == Coordinates.HALF_PIXEL:
@@ -262,7 +210,7 @@ class Xnnpack(Runtime):
     ) -> SSAValue:
         """Emits the exact blend of the codes, with ties upward."""
         if (x := corners[0]).storage.bits != 8:
-            return _REFERENCE.resize(emit, corners, weights, to)
+            return super().resize(emit, corners, weights, to)
         check_kernel(x, to)
         if len(weights) > 2:
             raise ValueError(f"XNNPACK resizes two axes, not {len(weights)}")
@@ -270,82 +218,29 @@ class Xnnpack(Runtime):
         tables = [emit.table(weight, i32) for weight in weights]
         total = functions.exact_blend(emit, codes, tables, _RESIZE_BITS)
         code = shift_to_nearest(emit, total, _RESIZE_BITS * len(weights))
-        return _regridded(emit, x, lambda to: _saturated(emit, code, to), to)
-
-
-class _Softmax(functions.FloatSoftmax):
-    """Emits round(power * (1 / (sum(powers) * sy))) + zy, all in f32."""
-
-    def power(self, emit: FormulaEmitter, distance: SSAValue) -> SSAValue:
-        exponents = -single(self.x.scale.item()) * single(self.beta) * single(np.arange(256))
-        return emit.look_up(single(np.exp(double(exponents))), f32, distance)
-
-    def reciprocal(self, emit: FormulaEmitter, total: SSAValue) -> SSAValue:
-        return emit.div(emit.constant(1, f32), emit.mul(total, single(self._grid.scale).item()))
-
-    def share(
-        self, emit: FormulaEmitter, power: SSAValue, total: SSAValue, reciprocal: SSAValue
-    ) -> SSAValue:
-        share, to = emit.mul(power, reciprocal), self._grid
-        if to.storage.is_signed:
-            steps = emit.apply(math_ops.RoundOp, share)
-        else:
-            steps = emit.apply(math_ops.FloorOp, emit.add(share, 0.5))
-        return _regridded(emit, to, lambda to: _code_of(emit, steps, to), self.to)
-
-    @property
-    def _grid(self) -> Target:
-        """Gives the kernel's grid. For int8 it takes none but about the usual one."""
-        to = self.to
-        is_usual = abs(to.scale.item() * 256 - 1) <= 1e-3 and to.zero_point.item() == -128
-        if is_usual or to.storage.name != "i8":
-            return to
-        return replace(to, scale=single(1 / 256), zero_point=np.array(-128))
-
-
-def _requantized(emit: FormulaEmitter, x: Codes, to: Target) -> SSAValue:
-    if not _are_bytes(x, to):
-        return _REFERENCE.requantize(emit, x, to, None)
-    if _takes_requantizing(x, to):
-        return _in_256ths(emit, x, _ratio(x, to), _ratio(x, to), to)
-    return _ties_upward(emit, x, to, x.shape, 16)
+        return self.regridded(emit, x, partial(_saturated, emit, code), to)
 
 
 def _takes_requantizing(x: Codes | Grids, to: Target | Grids) -> bool:
-    return x.storage.name == to.storage.name and 2**-8 <= float(_ratio(x, to)) <= 128
+    return x.storage.name == to.storage.name and 2**-8 <= float(ratio(x, to)) <= 128
 
 
-def _regridded(
-    emit: FormulaEmitter, grid: Codes | Target, kernel: Callable[[Target], SSAValue], to: Target
-) -> SSAValue:
-    """Runs a kernel whose result must have `grid`, and then the QUANTIZE that a converter adds."""
-    own = Target(grid.storage, grid.scale, grid.zero_point, to.clamp)
-    if _grid(own) == _grid(to):
-        return kernel(to)
-    low, high = (end - own.zero_point.item() for end in own.storage.full_range)
-    return _requantized(
-        emit, Codes(kernel(own), own.storage, own.scale, own.zero_point, low, high), to
-    )
-
-
-def _end_of_layer(emit: FormulaEmitter, total: Codes, to: Target, kernel: str) -> SSAValue:
+def _kernel_of_layer(total: Codes, kernel: str | None) -> str | None:
+    """Names the kernel of LiteRT's that rescales a layer's sums. None if the delegate does."""
+    if kernel not in (*LAYER_KERNELS, *LAYER_KERNELS.values(), "batch_matmul"):
+        raise ValueError("its kernel for such a sum is not reproduced")
     if (layer := total.product) is None:
         raise ValueError("its kernel depends on the product of the sums, which is not known")
     x, w = (grids_of(operand.type) for operand in layer.operands[:2])
     is_wide = x.storage.bits > 8
     has_offset = kernel == "matmul" and w.storage.name == "i8" and is_asymmetric(w)
     if has_offset or (is_wide and total.storage.bits <= 32):
-        kernel = _OPTIMIZED.get(kernel, kernel)
-    if kernel == "col2im":
-        if to.storage.name == "u8" or not isinstance(layer, ConvOp):
-            return _ties_upward(emit, total, to, total.shape, 16)
-        sizes = zip(layer.layout, shape_of(layer.result.type), strict=True)
-        channels = tuple(size if axis == "C" else 1 for axis, size in sizes)
-        return _ties_upward(emit, total, to, channels, 8)
-    if kernel == "gemm" and not (isinstance(layer, ConvOp) and layer.groups > 1):
-        return _ties_upward(emit, total, to)
-    if is_wide or kernel == "gemm" or (kernel == "batch_matmul" and is_asymmetric(w)):
-        return _REFERENCE.requantize(emit, total, to, kernel)
+        return LAYER_KERNELS.get(kernel or "", kernel)
+    is_left = kernel in LAYER_KERNELS.values() or (kernel == "batch_matmul" and is_asymmetric(w))
+    return kernel if is_wide or is_left else None
+
+
+def _end_of_layer(emit: FormulaEmitter, total: Codes, to: Target) -> SSAValue:
     if ((factor := single(total.scale) / single(to.scale)) >= 256).any():
         raise ValueError("XNNPACK fails on a layer that scales its sums by 256 or more")
     return _rescaled(emit, total, factor, to)
@@ -360,9 +255,9 @@ def _rescaled(emit: FormulaEmitter, total: Codes, factor: Array, to: Target) -> 
 
 def _combined(emit: FormulaEmitter, a: Codes, b: Codes, to: Target, sign: int) -> SSAValue | None:
     """Emits `a + sign * b`, by multipliers of at most 21 bits. None if it is not delegated."""
-    if not _are_bytes(a, b, to):
+    if not are_bytes(a, b, to):
         return None
-    ratios = np.array([_ratio(a, to), _ratio(b, to)])
+    ratios = np.array([ratio(a, to), ratio(b, to)])
     if ratios.min() < 2**-10 or ratios.max() >= 256:
         return None
     bits = 21 - math.frexp(ratios.max())[1]
@@ -373,9 +268,9 @@ def _combined(emit: FormulaEmitter, a: Codes, b: Codes, to: Target, sign: int) -
 
 def _reduced(emit: FormulaEmitter, of: Average, weight: Array, to: Target) -> SSAValue | None:
     """Emits round(f32(sum(x)) * m + (zy - count * zx * m)). None if it is not delegated."""
-    if not _are_bytes(of.input, to):
+    if not are_bytes(of.input, to):
         return None
-    factor, zeros = _ratio(of.input, to) * weight, of.count.item() * of.input.zero_point.item()
+    factor, zeros = ratio(of.input, to) * weight, of.count.item() * of.input.zero_point.item()
     offset = single(to.zero_point) - single(zeros) * factor
     total = emit.convert(emit.add(of.total.centered(emit, i32), zeros), f32)
     code = emit.add(emit.mul(total, factor.item()), offset.item())
@@ -391,29 +286,6 @@ def _in_256ths(
         is_negative = emit.compare("slt", steps, 0)
         factor = emit.select(is_negative, round(256 * below), emit.constant(factor, i32))
     return _code_of(emit, shift_to_nearest(emit, emit.mul(steps, factor), 8), to)
-
-
-def _ties_upward(
-    emit: FormulaEmitter, x: Codes, to: Target, shape: Shape | None = (), lanes: int = 1
-) -> SSAValue:
-    """
-    Rounds twice as the reference does, but takes the second tie upward, except in what is left of
-    `shape` after its whole vectors.
-    """
-    factor = QuantizedMultiplier.of(fixed.ratio(x, to))
-    if (factor.exponent >= 0).all() or x.low >= 0:
-        return fixed.code_of(emit, fixed.multiply(emit, x.centered(emit, i32), factor), to)
-    if shape is None:
-        raise ValueError("the QUANTIZE that would follow it rounds by an element's place")
-    steps, bits = x.centered(emit, i32), (-factor.exponent).clip(min=0).astype(np.int64)
-    if (factor.exponent > 0).any():
-        steps = emit.shift_left(steps, emit.table(factor.exponent.clip(min=0), i32))
-    high = fixed.times(emit, emit.convert(steps, i64), emit.table(factor.mantissa, i64))
-    half = emit.table((1 << bits) >> 1, i64)
-    if count_left_over(shape, lanes):
-        is_down = emit.bit_and(is_left_over(emit, shape, lanes), emit.compare("slt", high, 0))
-        half = emit.select(is_down, emit.table(((1 << bits) - 1) >> 1, i64), half)
-    return fixed.code_of(emit, emit.shift_right(emit.add(high, half), emit.table(bits, i64)), to)
 
 
 def _through_floats(
@@ -440,19 +312,6 @@ def _saturated(emit: FormulaEmitter, code: SSAValue, to: Target) -> SSAValue:
             for bound in to.clamp
         )
     return to.saturate(emit, code, to.bounds((low, high)))
-
-
-def _ratio(x: Codes | Grids, to: Target | Grids) -> np.float32:
-    return np.float32(x.scale.item()) / np.float32(to.scale.item())
-
-
-def _grid(to: Target) -> tuple[str, float, int]:
-    return to.storage.name, single(to.scale).item(), to.zero_point.item()
-
-
-def _are_bytes(*sides: Codes | Target | Grids) -> bool:
-    """Whether each side has what the delegate needs: 8 bits, with one scale and zero point."""
-    return all(s.storage.bits == 8 and s.scale.size == s.zero_point.size == 1 for s in sides)
 
 
 def _not_delegated(what: str) -> ValueError:

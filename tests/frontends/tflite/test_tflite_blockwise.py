@@ -59,6 +59,11 @@ def test_a_runtime_without_such_a_layer_is_refused(runtime):
         outcomes(tables, [], runtime)
 
 
+def test_xnnpack_refuses_them_as_a_hybrid_layer():
+    with pytest.raises(QuantError, match="its hybrid FULLY_CONNECTED is not reproduced"):
+        outcomes(with_blocks(m := layers(), m.tables()), [], "xnnpack")
+
+
 def test_the_weights_have_a_sub_channel_type_and_stay_packed():
     text = print_module(
         import_model(pack(with_blocks(m := layers(), m.tables())), runtime="litert")

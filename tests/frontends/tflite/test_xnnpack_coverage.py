@@ -24,7 +24,7 @@ def check(model, tables=None):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [kind for kind in KERNELS if kind != "LOG_SOFTMAX"])
+@pytest.mark.parametrize("kind", KERNELS)
 def test_functions_reductions_and_logic(kind):
     for seed in range(ROUNDS):
         model = Numbers(zlib.crc32(f"{kind} {seed}".encode()), 2**14)
@@ -34,6 +34,41 @@ def test_functions_reductions_and_logic(kind):
                 FAMILIES[kind](model, kind)
         if model.ops:
             check(model)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kind", KERNELS)
+def test_the_same_of_floats_and_plain_integers(kind):
+    model = Numbers(zlib.crc32(kind.encode()), 2**10)
+    for type in KERNELS[kind][1]:
+        # The interpreter fails on a SUM, REDUCE_MAX or REDUCE_MIN of booleans.
+        if type != "bool" or kind not in ("SUM", "REDUCE_MAX", "REDUCE_MIN"):
+            model.use(type)
+            FAMILIES[kind](model, kind)
+    expected = model.run_on("xnnpack")
+    assert_results(*outcomes(model.tables(), [model.arguments], "xnnpack"), expected, 1e-5)
+
+
+@pytest.mark.parametrize("engine", ["numpy", "c", pytest.param("iree", marks=pytest.mark.long)])
+def test_a_log_softmax_of_many_rows(engine):
+    """A scale of 3/32 puts a row with one large code on ties."""
+    model = Cases(0, np.int8)
+    for dtype, scale in [(np.int8, 3 / 32), (np.int8, 0.0137), (np.uint8, 0.21), (np.int8, 0.1)]:
+        x = model.input(model.values([2000 * ROUNDS, 4], dtype), scale, 5)
+        model.op("LOG_SOFTMAX", [x], Tensor(x.shape, dtype, 1 / 16, np.iinfo(dtype).max))
+    (results,) = outcomes(model.tables(), [model.arguments], "xnnpack", engine)
+    assert_results(results, model.run_on("xnnpack"))
+
+
+def test_remainders_of_codes_and_infinite_extrema():
+    model = Cases(0, np.int8)
+    for dtype in (np.int8, np.int16):
+        operands = [model.input(dtype(v), 0.5, 0) for v in ([-7, 7, 100], [3, -4, 9])]
+        model.op("FLOOR_MOD", operands, Tensor([3], dtype, 0.5, 0))
+    rows = model.input(np.float32([[-np.inf] * 3, [np.inf] * 3, [1, 2, 3]]))
+    for kind in ("REDUCE_MAX", "REDUCE_MIN"):
+        model.op(kind, [rows, constant([1])], Tensor([3], np.float32))
+    check(model)
 
 
 @pytest.mark.slow
@@ -114,7 +149,6 @@ REFUSED = [
     (np.int8, lambda m: elementwise(m, "ADD", 300, 1), "ADD of such different scales"),
     (np.int8, lambda m: elementwise(m, "MUL", 16, 16), "MUL that scales"),
     (np.int16, lambda m: elementwise(m, "LEAKY_RELU", 1, alpha=-1), "negative slope"),
-    (np.int8, lambda m: elementwise(m, "LOG_SOFTMAX", 1, grid=(1 / 16, 127)), "LOG_SOFTMAX"),
 ]
 
 
