@@ -49,9 +49,9 @@ class _TfliteExport(ExportFormat):
     composites = ("softmax", "mean", "average_pool", "gelu", "logistic", "relu")
 
     def _write(self, graph: StepGraph, walk: Walk, runtime: str, approximate: bool) -> bytes:
-        from quantdialect.exporters.tflite import write_model
+        from quantdialect.exporters.tflite import with_hybrid_layers, write_model
 
-        return write_model(graph, walk, runtime, approximate)
+        return write_model(with_hybrid_layers(graph, self.composites), walk, runtime, approximate)
 
 
 EXPORT_FORMATS: dict[str, ExportFormat] = {".onnx": _OnnxExport(), ".tflite": _TfliteExport()}

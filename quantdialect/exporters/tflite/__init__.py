@@ -1,6 +1,6 @@
 """Writes steps as a .tflite model, which gives our bits in TFLite Micro, LiteRT or XNNPACK."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from xdsl.dialects.builtin import DictionaryAttr
 
@@ -9,6 +9,8 @@ from quantdialect.builder.shapes import DYNAMIC
 from quantdialect.exporters.steps import StepGraph
 from quantdialect.exporters.tflite import floats, kernels, movement, products, windows
 from quantdialect.exporters.tflite.file import file_of
+from quantdialect.exporters.tflite.fusion import Written, fused
+from quantdialect.exporters.tflite.hybrid import with_hybrid_layers
 from quantdialect.exporters.tflite.operators import OperatorsOfStep, OperatorWriter, plain
 from quantdialect.exporters.tflite.tensors import format_of
 from quantdialect.frontends.marks import aliases_of, shape_flags
@@ -16,7 +18,7 @@ from quantdialect.frontends.tflite.model import check_runs
 from quantdialect.frontends.tflite.reader import FileTensor, Graph
 from quantdialect.support.diagnostics import location_name
 
-__all__ = ["write_model"]
+__all__ = ["with_hybrid_layers", "write_model"]
 
 _WRITERS: dict[str, OperatorsOfStep] = {
     **floats.WRITERS,
@@ -25,7 +27,10 @@ _WRITERS: dict[str, OperatorsOfStep] = {
     **products.WRITERS,
     **windows.WRITERS,
 }
-_LEAST_NAMED = ("RESHAPE", "TRANSPOSE", "QUANTIZE", "SLICE", "PAD", "PADV2", "MAXIMUM", "MINIMUM")
+_LEAST_NAMED = (
+    *("RESHAPE", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "PAD", "PADV2"),
+    *("QUANTIZE", "DEQUANTIZE", "CAST", "MAXIMUM", "MINIMUM"),
+)
 
 
 def write_model(graph: StepGraph, walk: Walk, runtime: str, approximate: bool) -> bytes:
@@ -46,16 +51,16 @@ def write_model(graph: StepGraph, walk: Walk, runtime: str, approximate: bool) -
         writer.op = function
         inputs = {name: writer.placed(x).tensor for name, x in graph.inputs.items()}
         outputs = _outputs(writer)
-    made = _needed(writer, outputs.values())
-    for operator, op in map(writer.made.__getitem__, made):
+    written = fused(_needed(writer, outputs.values()), outputs.values())
+    for operator, op in written:
         with walk.writing(op):
             if cause := check_runs(operator, runtime):
                 writer.op = op
                 writer.inexact(cause)
     signature = _signature(inputs, function.arg_attrs), _signature(outputs, function.res_attrs)
-    operators = [writer.made[tensor][0] for tensor in made]
+    operators = [operator for operator, _ in written]
     contents = Graph([*inputs.values()], [*outputs.values()], operators, *signature)
-    names = _names(writer, made, [*inputs.items(), *outputs.items()])
+    names = _names(written, [*inputs.items(), *outputs.items()])
     with walk.writing(function):
         return file_of(contents, names, "serving_default" if graph.name == "main" else graph.name)
 
@@ -70,12 +75,12 @@ def _outputs(writer: OperatorWriter) -> dict[str, FileTensor]:
     return outputs
 
 
-def _needed(writer: OperatorWriter, outputs: Iterable[FileTensor]) -> list[FileTensor]:
-    """Lists the results of the operators that the outputs need, in order."""
+def _needed(writer: OperatorWriter, outputs: Iterable[FileTensor]) -> Written:
+    """Lists the operators that the outputs need, in order."""
     wanted: set[FileTensor | None] = set(outputs)
     for tensor, (operator, _) in reversed(writer.made.items()):
         wanted.update(operator.inputs if tensor in wanted else ())
-    return [tensor for tensor in writer.made if tensor in wanted]
+    return [entry for tensor, entry in writer.made.items() if tensor in wanted]
 
 
 def _signature(
@@ -86,16 +91,13 @@ def _signature(
     return {keys.get(name, name): tensor for name, tensor in ports.items()}
 
 
-def _names(
-    writer: OperatorWriter, made: Collection[FileTensor], ports: list[tuple[str, FileTensor]]
-) -> dict[FileTensor, str]:
+def _names(written: Written, ports: list[tuple[str, FileTensor]]) -> dict[FileTensor, str]:
     """Names the ports, and the result of each layer's main operator after the layer."""
     layers: dict[str, FileTensor] = {}
     for is_main in (False, True):
-        for tensor in made:
-            operator, op = writer.made[tensor]
+        for operator, op in written:
             if is_main != (operator.kind in _LEAST_NAMED) and (name := location_name(op.location)):
-                layers[name] = tensor
+                layers[name] = operator.outputs[0]
     taken = dict(ports)
     names = {tensor: name for name, tensor in layers.items() if name not in taken}
     return names | {tensor: name for name, tensor in ports}

@@ -1,16 +1,17 @@
 """The casts, and the `qnn` ops other than products and windows."""
 
+import math
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from quantdialect.analysis.walk import Unwritable
-from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, qnn
+from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, UniformQuantizedPerAxisType, qnn
 from quantdialect.dialect.base import is_set
 from quantdialect.dialect.qnn.base import UNCLAMPED, RescalingOp
 from quantdialect.dialect.uniform import UniformType
-from quantdialect.exporters.steps import Step, Wire, constant
+from quantdialect.exporters.steps import INDEX, Step, Wire, constant
 from quantdialect.exporters.tflite.clamps import clamped, is_delegated, with_activation
 from quantdialect.exporters.tflite.movement import gathered
 from quantdialect.exporters.tflite.operators import (
@@ -26,7 +27,7 @@ from quantdialect.frontends.tflite.node import CLAMPS
 from quantdialect.frontends.tflite.reader import FileTensor
 from quantdialect.params.functions import Function
 from quantdialect.support.elements import dtype_of
-from quantdialect.support.runtime_registry import LITERT, XNNPACK
+from quantdialect.support.runtime_registry import XNNPACK
 
 _FLOATS = ElementFormat(F32)
 _DELEGATED_FUNCTIONS = (Function.LOGISTIC, Function.TANH, Function.ELU, Function.LEAKY_RELU)
@@ -76,7 +77,11 @@ def _quantize(writer: OperatorWriter, step: Step) -> Placed:
     rounding = writer.runtime.quantize_rounding(y.quantized)
     steps = rounding, writer.runtime.quantize_kernel(y.quantized, y.shape), False
     is_single = op.precision is None or dtype_of(op.precision) == F32
-    if (op.rounding_mode(), op.kernel, is_set(op.add_before_rounding)) != steps or not is_single:
+    if (
+        op.rounding_mode(),
+        op.kernel and op.kernel.data,
+        is_set(op.add_before_rounding),
+    ) != steps or not is_single:
         writer.inexact(f"it does not round as the QUANTIZE of {writer.runtime.name} does")
     order = _order_for_vectors(writer, x, y.dtype.itemsize > 1)
     codes = writer.add("QUANTIZE", [writer.read(x, order)], format=writer.format(y, order))
@@ -85,7 +90,12 @@ def _quantize(writer: OperatorWriter, step: Step) -> Placed:
 
 def dequantized(writer: OperatorWriter, x: Wire, order: Order) -> FileTensor:
     _, scale, zero_point = x.grids
-    if scale.size == zero_point.size == 1 and x.dtype.itemsize <= 2:
+    if x.values is not None and x.dtype.itemsize > 2:
+        steps = (x.values.astype(np.int64) - zero_point).astype(F32)
+        return writer.read(constant(steps * scale.astype(F32)), order)
+    has_axis = isinstance(x.quantized, UniformQuantizedPerAxisType) and not writer.is_micro
+    has_axis &= x.values is not None and x.dtype == I8
+    if (scale.size == zero_point.size == 1 or has_axis) and x.dtype.itemsize <= 2:
         return writer.add("DEQUANTIZE", [writer.read(x, order)], format=_FLOATS)
     # TFLite Micro's DEQUANTIZE takes one scale. These steps round as it would.
     codes = Wire(x.dtype, x.shape, None, x.values) if x.values is not None else x
@@ -108,7 +118,7 @@ def _requantize(writer: OperatorWriter, step: Step) -> Placed:
     op, (x,), y = step.op, step.inputs, step.result
     assert isinstance(op, qnn.RequantizeOp)
     ratio = x.grids.scale / y.grids.scale
-    is_in_range = x.dtype == y.dtype and ((ratio >= 2**-8) & (ratio <= 128)).all()
+    is_in_range = x.dtype == y.dtype and bool(((ratio >= 2**-8) & (ratio <= 128)).all())
     order = _order_for_vectors(writer, x, not is_in_range)
     source, to = (writer.format(wire, order, writer.takes_unsigned(wire)) for wire in (x, y))
     if source.dtype == I8 and y.dtype == U8 and not writer.graph.readers[y]:
@@ -121,9 +131,9 @@ def _requantize(writer: OperatorWriter, step: Step) -> Placed:
         to.dtype.itemsize == 1 or not any(source.zero_points + to.zero_points)
     )
     is_relu &= not (writer.is_micro and to.dtype == U8)
-    if op.kernel == "matmul" and writer.runtime.name in (LITERT, XNNPACK):
-        writer.inexact("it rounds as FULLY_CONNECTED does, but ends no such layer")
-    if is_relu and op.clamp[0] == 0:
+    if op.kernel == "matmul" and not writer.is_micro:
+        codes = _times_one(writer, codes, to)
+    elif is_relu and op.clamp[0] == 0:
         is_six = op.clamp[1] == 6 and (source == to or not writer.is_micro)
         done = CLAMPS[kind := "RELU6" if is_six else "RELU"]
         codes = writer.add(kind, [codes], format=to)
@@ -135,7 +145,20 @@ def _requantize(writer: OperatorWriter, step: Step) -> Placed:
         done = done if is_exact else UNCLAMPED
     elif source != to:
         codes = writer.add("QUANTIZE", [codes], format=to)
-    return Placed(clamped(writer, codes, y, op.clamp, done, op.kernel is None), order)
+    return Placed(
+        clamped(writer, codes, y, op.clamp, done, is_in_range and op.kernel is None), order
+    )
+
+
+def _times_one(writer: OperatorWriter, x: FileTensor, to: ElementFormat) -> FileTensor:
+    """Rescales as LiteRT's FULLY_CONNECTED does, which its 16-bit ADD may do to an operand."""
+    if x.type != "INT16":
+        writer.inexact("it rounds as FULLY_CONNECTED does, but ends no such layer")
+        return writer.add("QUANTIZE", [x], format=to)
+    column = writer.reshaped(x, [math.prod(x.shape), 1])
+    one = writer.constant([[1]], ElementFormat.of_codes(I8, 1))
+    zero = writer.constant([0], ElementFormat.of_codes(INDEX, x.scales))
+    return writer.reshaped(writer.add("FULLY_CONNECTED", [column, one, zero], format=to), x.shape)
 
 
 def _arithmetic(kind: str, writer: OperatorWriter, step: Step, **options: Any) -> Placed:

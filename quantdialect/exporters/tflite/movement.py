@@ -6,7 +6,7 @@ import numpy as np
 
 from quantdialect.analysis.walk import Unwritable
 from quantdialect.dialect import DequantizeCastOp
-from quantdialect.exporters.steps import Step
+from quantdialect.exporters.steps import INDEX, Step, Wire
 from quantdialect.exporters.tflite.operators import (
     OperatorsOfStep,
     OperatorWriter,
@@ -14,7 +14,7 @@ from quantdialect.exporters.tflite.operators import (
     arranged,
     plain,
 )
-from quantdialect.exporters.tflite.tensors import I32, ElementFormat
+from quantdialect.exporters.tflite.tensors import I8, I32, U8, ElementFormat
 from quantdialect.frontends.tflite.reader import FileTensor
 
 _MOST_JOINED = 10
@@ -59,6 +59,12 @@ def gathered(
     writer: OperatorWriter, x: FileTensor, indices: FileTensor, axis: int, batch: int = 0
 ) -> FileTensor:
     shape = (*x.shape[:axis], *indices.shape[batch:], *x.shape[axis + 1 :])
+    if indices.data is not None and not batch and (np.diff(indices.data.ravel()) == 1).all():
+        # SLICE has kernels for more types.
+        starts, sizes = [0] * len(x.shape), list(x.shape)
+        starts[axis], sizes[axis] = int(indices.data.flat[0]), indices.data.size
+        if 0 <= starts[axis] <= x.shape[axis] - sizes[axis]:
+            return writer.reshaped(sliced(writer, x, starts, sizes), shape)
     return writer.add("GATHER", [x, indices], shape, Axis=axis, BatchDims=batch)
 
 
@@ -68,6 +74,7 @@ def _moved(writer: OperatorWriter, step: Step, order: Sequence[int] | None = Non
     order = writer.order(x) if order is None else tuple(order)
     format = writer.format(x, order)
     format = format if step.result.quantized else ElementFormat(format.dtype)
+    format = format.with_type(I8) if writer.is_micro and format.dtype == U8 else format
     return Placed(writer.read(x, order, format), order)
 
 
@@ -102,7 +109,25 @@ def _constants(step: Step, order: Sequence[int], *names: str) -> list[list[int]]
 
 def _slice(writer: OperatorWriter, step: Step) -> Placed:
     x, order = _moved(writer, step)
-    return Placed(sliced(writer, x, *_constants(step, order, "starts", "sizes", "strides")), order)
+    sizes, strides = _constants(step, order, "sizes", "strides")
+    starts: list[int] = []
+    for axis, start in enumerate(step.options["starts"][axis] for axis in order):
+        if isinstance(start, Wire):
+            offsets = writer.constant(np.arange(sizes[axis]) * strides[axis])
+            places = writer.add("ADD", [offsets, writer.reshaped(_indices(writer, start), [1])])
+            x, start, strides[axis] = gathered(writer, x, places, axis), 0, 1
+        starts.append(start)
+    return Placed(sliced(writer, x, starts, sizes, strides), order)
+
+
+def _indices(writer: OperatorWriter, x: Wire) -> FileTensor:
+    """Reads indices as int32, the one type that all kernels take."""
+    while (cast := x.made_by("cast")) and cast.inputs[0].dtype == I32 and x.dtype == INDEX:
+        x = cast.inputs[0]
+    if x.values is not None:
+        return writer.constant(x.values)
+    places = writer.read(x, None, ElementFormat(x.dtype))
+    return places if x.dtype == I32 else writer.add("CAST", [places], format=ElementFormat(I32))
 
 
 def _pad(writer: OperatorWriter, step: Step) -> Placed:
@@ -132,12 +157,7 @@ def _concat(writer: OperatorWriter, step: Step) -> Placed:
 
 def _gather(writer: OperatorWriter, step: Step) -> Placed:
     (x, indices), axis, batch = step.inputs, step.options["axis"], step.options["batch"]
-    if indices.values is not None:
-        places = writer.constant(indices.values)
-    else:
-        places = writer.read(indices, None, ElementFormat(indices.dtype))
-        if indices.dtype.itemsize < 4 or (writer.is_micro and indices.dtype != I32):
-            places = writer.add("CAST", [places], format=ElementFormat(I32))
+    places = _indices(writer, indices)
     cast = x.made_by(DequantizeCastOp.name)
     if cast and (table := writer.read(cast.inputs[0])).data is not None and table.scales.size == 1:
         # Only the rows that are asked for become floats.

@@ -26,6 +26,8 @@ from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import location_name, warn
 from quantdialect.support.runtime_registry import TFLITE_MICRO
 
+_DEQUANTIZING = ("DEQUANTIZE", "CAST", "SUB", "MUL")
+
 Order = tuple[int, ...]
 
 
@@ -148,10 +150,11 @@ class OperatorWriter:
                 values = values.astype(I32) + np.iinfo(format.dtype).min - np.iinfo(wire.dtype).min
             return self.constant(values, format)
         tensor, held = self._placed[wire]
-        tensor = self.with_sign(tensor, format)
+        # TFLite Micro moves only signed codes.
+        tensor = tensor if format.dtype == U8 else self.with_sign(tensor, format)
         places = [held.index(axis - extra) for axis in order if axis >= extra]
         shape = arranged((1,) * extra + wire.shape, order)
-        return self.reshaped(self.transposed(tensor, places), shape, format)
+        return self.reshaped(self.with_sign(self.transposed(tensor, places), format), shape, format)
 
     def with_sign(self, x: FileTensor, like: ElementFormat) -> FileTensor:
         if (own := ElementFormat.of(x)).dtype == like.dtype:
@@ -178,7 +181,7 @@ class OperatorWriter:
     def copied(self, x: FileTensor, shape: Sequence[int], format: ElementFormat) -> FileTensor:
         if shape:
             return self.add("RESHAPE", [x, self.constant(shape)], shape, format)
-        return self.add("RESHAPE", [x], shape, format, NewShape=[])
+        return self.add("RESHAPE", [x], shape, format, NewShape=np.zeros(0, I32))
 
     def separate(self, x: FileTensor) -> FileTensor:
         """Copies a tensor to one that nothing else is."""
@@ -190,6 +193,8 @@ class OperatorWriter:
         long = [axis for axis in places if x.shape[axis] != 1]
         if long == sorted(long):
             return x
+        if self._is_weights(x):
+            return self._transposed_weights(x, places)
         if x.scales.size > 1:
             x = self.reshaped(x, x.shape, ElementFormat(ElementFormat.of(x).dtype))
         if len(places) > 4:
@@ -199,6 +204,22 @@ class OperatorWriter:
             x = self.reshaped(x, [math.prod(arranged(x.shape, run)) for run in sorted(runs)])
             places = [*map(sorted(runs).index, runs)]
         return self.add("TRANSPOSE", [x, self.constant(places)], arranged(x.shape, places))
+
+    def _is_weights(self, x: FileTensor | None) -> bool:
+        """Whether it is a constant, or the real values of one."""
+        if x in self.made and (operator := self.made[x][0]).kind in _DEQUANTIZING:
+            return all(map(self._is_weights, operator.inputs))
+        return x is not None and x.data is not None
+
+    def _transposed_weights(self, x: FileTensor, places: Sequence[int]) -> FileTensor:
+        """Transposes the stored codes, so that nothing is left to move at run time."""
+        format = ElementFormat.of(x)
+        if x.data is not None:
+            axis = places.index(x.axis) if x.scales.size > 1 else 0
+            return self.constant(x.data.transpose(places), format._replace(axis=axis))
+        operator = self.made[x][0]
+        inputs = [self._transposed_weights(each, places) for each in operator.inputs if each]
+        return self.add(operator.kind, inputs, arranged(x.shape, places), format)
 
     def _input_of(self, kind: str, x: FileTensor) -> FileTensor | None:
         operator = self.made[x][0] if x in self.made else None

@@ -126,10 +126,11 @@ class WeightedLayer:
 
     def _stored(self, kind: str, weights: FileTensor) -> FileTensor:
         """Packs weights that fit four bits, unless that would keep the layer from the delegate."""
-        if self.ending is None or self.w.grids.storage.bits > 4 or weights.data is None:
+        if self.w.quantized is None or self.w.grids.storage.bits > 4 or weights.data is None:
             return weights
         fits = weights.data.min() >= -8 and weights.data.max() <= 7
         has_kernel = kind in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+        has_kernel &= not (self.writer.is_micro and self.x.dtype.itemsize > 1)
         if (
             is_delegated(self.writer, ElementFormat(self.x.dtype))
             and self.kernel not in _UNDELEGATED
@@ -142,6 +143,13 @@ class WeightedLayer:
     ) -> FileTensor:
         """Adds the operator, whose result has that shape with the channels last."""
         writer, y, is_wide = self.writer, self.step.result, self.x.dtype.itemsize == 2
+        is_symmetric = self.step.options.get("is_symmetric")
+        if is_symmetric is not None and kind in ("FULLY_CONNECTED", "BATCH_MATMUL"):
+            options["AsymmetricQuantizeInputs"] = not is_symmetric
+        elif is_symmetric is False:
+            # The hybrid convolutions that take a zero point need a scale for each channel.
+            scales = np.broadcast_to(weights.scales, shape[-1])
+            weights = writer.reshaped(weights, weights.shape, ElementFormat.of_codes(I8, scales))
         if kind == "DEPTHWISE_CONV_2D" and weights.scales.size > 1:
             weights = writer.reshaped(
                 weights, weights.shape, ElementFormat.of(weights)._replace(axis=3)
@@ -168,14 +176,10 @@ class WeightedLayer:
             return layer(0)
         if len(format.scales) > 1:
             raise Unwritable("its kernel gives one scale for all channels")
-        return with_activation(
-            writer,
-            y,
-            self.ending.clamp,
-            layer,
-            self.kernel not in _UNDELEGATED,
-            kind != "BATCH_MATMUL",
-        )
+        has_offset = weights.type == "INT8" and weights.zero_points.any()
+        has_delegate = self.kernel not in _UNDELEGATED and not has_offset
+        fuses = kind != "BATCH_MATMUL"
+        return with_activation(writer, y, self.ending.clamp, layer, has_delegate, fuses)
 
     def _check_rounding(self, kind: str, result: FileTensor) -> None:
         if self.ending is None or self.ending.runtime != (runtime := self.writer.runtime).name:
