@@ -23,6 +23,7 @@ NEEDS = {
     "tflite.md": ("ai_edge_litert",),
     "calibrate.md": ("onnx", "matplotlib"),
     "compile.md": ("onnx",),
+    "cortex-m.md": ("onnx",),
     "export.md": ("onnx", "onnxruntime"),
     "onnx.md": ("onnx", "iree.compiler", "matplotlib"),
 }
