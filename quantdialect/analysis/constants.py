@@ -21,6 +21,9 @@ from quantdialect.params.floats import round_to
 from quantdialect.support.arrays import Array
 from quantdialect.support.elements import as_signed, as_unsigned, dtype_of, without_repeats
 
+MAX_FOLDED_GROWTH = 2**16
+"""An op is left for run time if its results have this many more elements than its inputs."""
+
 _STANDARD_DIALECTS = ("arith.", "math.", "tensor.", "linalg.")
 _QUICK_OPS = 32
 _QUICK_ELEMENTS = 2**24

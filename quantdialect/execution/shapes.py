@@ -35,6 +35,7 @@ from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import constant_value, defining_op, same_shaped_source
 from quantdialect.frontends.marks import Shapes, aliases_of, input_names, unaliased, with_shapes
 from quantdialect.interpreter.engine import Interpreter, UnsupportedOpError
+from quantdialect.rewriting.size_folding import fold_ops, ops_on_sizes
 from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError, blame, op_error
 
@@ -84,7 +85,7 @@ def refine_shapes(function: func.FuncOp) -> None:
     """Makes static whatever follows from tensors that are cast from static shapes."""
     if len(function.body.blocks) != 1 or not any(map(_forgets_sizes, function.body.ops)):
         return
-    refiner = _Refiner()
+    refiner, on_sizes = _Refiner(), ops_on_sizes(function.body.block)
     *ops, end = function.body.ops
     for op in ops:
         with blame(op, "cannot run"):
@@ -93,6 +94,8 @@ def refine_shapes(function: func.FuncOp) -> None:
         end.operands = [*map(_most_known, end.operands)]
         inputs = function.function_type.inputs.data
         function.function_type = FunctionType.from_lists(inputs, end.operand_types)
+    erase_dead_ops(function)
+    fold_ops(function.body.block, on_sizes)
     erase_dead_ops(function)
 
 

@@ -4,13 +4,20 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from xdsl.dialects import cf
+from xdsl.dialects import cf, tensor
 from xdsl.dialects.builtin import i1, i64
+from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.axes import permute, split, squeeze, tile
 from quantdialect.builder.broadcasting import broadcast_to
-from quantdialect.builder.emitter import Emitter, Size, dynamic_sizes, static_shape
+from quantdialect.builder.emitter import (
+    Emitter,
+    Size,
+    dynamic_sizes,
+    reassociation_of,
+    static_shape,
+)
 from quantdialect.builder.movement import (
     DynamicSizeError,
     concatenate,
@@ -23,8 +30,8 @@ from quantdialect.builder.shapes import DYNAMIC, format_shape, is_unranked, shap
 from quantdialect.frontends.onnx.indexing import cut
 from quantdialect.frontends.onnx.node import Converter, Node, Result
 from quantdialect.frontends.onnx.tensors import (
-    Computed,
     Constant,
+    Repeated,
     SizeTensor,
     Tensor,
     TensorSequence,
@@ -66,7 +73,10 @@ def _constant_of_shape(node: Node) -> Result:
     if not dynamic_sizes(sizes):
         return np.broadcast_to(value.array().reshape(()), static_shape(sizes))
     number = value.signless_array().reshape(()).item()
-    return Computed(node.emit.filled(sizes, number, value.element), value.data_type)
+    once = np.broadcast_to(
+        value.array().reshape(()), [1 if n == DYNAMIC else n for n in static_shape(sizes)]
+    )
+    return Repeated(node.emit.filled(sizes, number, value.element), Constant(once))
 
 
 def _lengths(node: Node) -> list[Formula]:
@@ -79,7 +89,7 @@ def _shape(node: Node) -> Tensor:
 
 
 def _range(node: Node) -> Result:
-    if any(isinstance(tensor, SizeTensor) for tensor in node.inputs):
+    if any(isinstance(each, SizeTensor) for each in node.inputs):
         return _range_of_sizes(node)
     start, limit, step = (
         node.known(number, what).reshape(()) for number, what in enumerate(_RANGE_INPUTS)
@@ -166,8 +176,28 @@ def _reshape_to_sizes(node: Node) -> SSAValue:
     if -1 in after:
         after[after.index(-1)] = sizes.quotient(product(before), -product(after))
     sizes.require_equal(product(before), product(after), "its shape does not fit its input")
+    if unmerged := _transposed_unmerged(node, after):
+        return unmerged
     old, new = ([*map(sizes.size, shape)] for shape in (before, after))
     return regrouped(node.emit, node.emit.as_shape(node.input(0), static_shape(old)), old, new)
+
+
+def _transposed_unmerged(node: Node, shape: Sequence[Formula]) -> SSAValue | None:
+    """
+    Makes one transposition of axes that are merged, transposed and split again, as PyTorch does
+    with attention's keys. A scale for each head could not pass a merge with a dynamic batch.
+    """
+    transposition = node.input(0).owner
+    if not isinstance(transposition, linalg.TransposeOp):
+        return None
+    if not isinstance(merge := transposition.operands[0].owner, tensor.CollapseShapeOp):
+        return None
+    groups = reassociation_of(merge)
+    order = [axis for group in transposition.permutation.get_values() for axis in groups[group]]
+    is_undone = [node.sizes.along(merge.src, a) for a in order] == [
+        *map(node.sizes.simplified, shape)
+    ]
+    return node.emit.transpose(merge.src, order) if is_undone else None
 
 
 def _reshape_as_declared(node: Node, before: Sequence[Size]) -> SSAValue:
@@ -202,8 +232,12 @@ def _unsqueeze(node: Node) -> SSAValue:
     return with_unit_axes(node.emit, node.input(0), node.axes(axes, node.rank + len(axes)))
 
 
-def _expand(node: Node) -> SSAValue:
-    sizes = _sizes(node, 1, "shape")
+def _expand(node: Node) -> Result:
+    return expanded(node, _sizes(node, 1, "shape"))
+
+
+def expanded(node: Node, sizes: Sequence[Formula]) -> Result:
+    """Broadcasts the first input together with a shape."""
     for axis, asked in zip(reversed(range(node.rank)), reversed(sizes), strict=False):
         own = 1 if asked == 1 else node.length(axis)
         if own != 1 and not (isinstance(own, int) and isinstance(asked, int)):
@@ -213,7 +247,11 @@ def _expand(node: Node) -> SSAValue:
     for back, own in enumerate(reversed(node.shape()[-len(shape) :] if shape else ()), 1):
         if own == DYNAMIC and not isinstance(shape[-back], int):
             shape[-back] = 1
-    return broadcast_to(node.emit, node.input(0), shape)
+    if not (node.tensor(0).is_constant and dynamic_sizes(shape)):
+        return broadcast_to(node.emit, node.input(0), shape)
+    known = [size if isinstance(size, int) else 1 for size in shape]
+    (once,) = node.on(node.tensor(0)).evaluate(lambda node: expanded(node, known))
+    return Repeated(broadcast_to(node.emit, once.value(node.emit), shape), once)
 
 
 def _tile(node: Node) -> SSAValue:

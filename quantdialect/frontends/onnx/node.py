@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import TensorType, i1
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from quantdialect.analysis.constants import NotConstant, value_of
+from quantdialect.analysis.constants import MAX_FOLDED_GROWTH, NotConstant, value_of
 from quantdialect.builder.axes import axis_of
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import DynamicSizeError, reshape
@@ -33,9 +33,6 @@ Result = SSAValue | Array | Tensor
 """A bare value has the data type of the first input with the same element type, if there is one."""
 
 Converter = Callable[["Node"], Result | Sequence[Result]]
-
-MAX_FOLDED_GROWTH = 2**16
-"""A node is left for run time if its results have this many more elements than its inputs."""
 
 
 @dataclass

@@ -3,21 +3,24 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 from onnx import TensorProto
 
 from quantdialect.builder.shapes import DYNAMIC, broadcast_shape
 from quantdialect.builder.size_arithmetic import SizeArithmetic
+from quantdialect.frontends.onnx import elementwise
+from quantdialect.frontends.onnx.layout import expanded
 from quantdialect.frontends.onnx.node import Converter, Node
-from quantdialect.frontends.onnx.tensors import Constant, SizeTensor, Tensor
+from quantdialect.frontends.onnx.tensors import Constant, Repeated, SizeTensor, Tensor
 from quantdialect.support.polynomials import Formula, product
 
 MAX_SIZES = 64
 """A tensor with more elements is no shape, and is computed by loops."""
 
 _INTEGERS = (TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL)
+_ELEMENTWISE = {*elementwise.CONVERTERS, "Cast"}
 _RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 _MOVES = (*_RESHAPES, "Transpose", "Gather", "Slice", "Split", "Concat", "Expand", "Tile")
 
@@ -66,8 +69,10 @@ _UNARY: dict[str, Callable[[Node, Formula], Formula]] = {
 
 
 def on_sizes(kind: str, node: Node, converter: Converter) -> list[Tensor] | None:
-    """Gives a node's results as formulas, if its inputs are formulas and small constants."""
+    """Converts a node that needs no loop over dynamic sizes, or gives None."""
     given = [tensor for tensor in node.inputs if tensor is not None]
+    if kind in _ELEMENTWISE and any(isinstance(tensor, Repeated) for tensor in given):
+        return _before_repeating(node, converter)
     if not any(isinstance(tensor, SizeTensor) for tensor in given) or not all(
         map(_is_small, given)
     ):
@@ -83,6 +88,17 @@ def on_sizes(kind: str, node: Node, converter: Converter) -> list[Tensor] | None
         shape = [1] if node.attribute("keepdims", 1) else []
         return [node.size_tensor([product(node.formulas(0, "data"))], shape, node.data_type(0))]
     return _elementwise(kind, node)
+
+
+def _before_repeating(node: Node, converter: Converter) -> list[Tensor]:
+    """Applies an elementwise node to constants as they are, and then repeats its result."""
+    inputs = [each.once if isinstance(each, Repeated) else each for each in node.inputs]
+    results = node.on(*inputs).evaluate(converter)
+    for number, tensor in enumerate(node.inputs):
+        if isinstance(tensor, Repeated):
+            sizes = [node.length(axis, number) for axis in range(len(tensor.shape))]
+            results = node.on(*results).convert(partial(expanded, sizes=sizes))
+    return results
 
 
 def _is_small(tensor: Tensor) -> bool:

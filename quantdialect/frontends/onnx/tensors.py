@@ -118,6 +118,15 @@ class Computed(Tensor):
         self._value = value
 
 
+class Repeated(Computed):
+    """A constant that is repeated along dynamic axes."""
+
+    def __init__(self, value: SSAValue, once: Tensor):
+        super().__init__(value, once.data_type)
+        self.once = once
+        """It has a size of 1 for each of those."""
+
+
 class SizeTensor(Tensor):
     """A few whole numbers that follow from dynamic sizes, as those of a shape do."""
 
