@@ -9,6 +9,7 @@ import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import DictionaryAttr, ModuleOp, TensorType
 from xdsl.ir import Attribute, Block, Region
+from xdsl.utils.exceptions import VerifyException
 
 from quantdialect.backends.c.interface import Interface
 from quantdialect.builder.shapes import Shape, shape_of
@@ -52,21 +53,29 @@ def lowered_casts(
     attributes: Sequence[DictionaryAttr],
     runtime: str | None,
 ) -> dict[str, func.FuncOp]:
-    """For each input of codes the function that quantizes it, and for each output the reverse."""
+    """
+    For each input of codes the function that quantizes it, and for each output the reverse. A type
+    whose casts cannot be lowered, such as one that expresses f80, has none.
+    """
 
     @cache
-    def cast(is_input: bool, type: UniformType, shape: Shape, own: DictionaryAttr) -> func.FuncOp:
+    def cast(
+        is_input: bool, type: UniformType, shape: Shape, own: DictionaryAttr
+    ) -> func.FuncOp | None:
         module = _cast_module(is_input, TensorType(type, shape), type.expressed_type, own)
         # A runtime takes codes of more types than it can make itself.
-        with suppress(QuantError):
-            return lowered(module, Options(runtime=runtime)).function
-        return lowered(module, Options()).function
+        for name in dict.fromkeys([runtime, None]):
+            with suppress(QuantError, VerifyException):
+                module.verify()
+                return lowered(module, Options(runtime=name)).function
+        return None
 
     ports = zip(interface.parameters.items(), shapes, attributes, strict=True)
     return {
-        name: cast(name.startswith("input"), port.quantized, tuple(shape), own)
+        name: function
         for (name, port), shape, own in ports
         if port.quantized is not None and 0 not in shape
+        if (function := cast(name.startswith("input"), port.quantized, tuple(shape), own))
     }
 
 
@@ -87,8 +96,7 @@ def _cast_module(
     cast.attributes.update(attributes.data)
     block.add_ops([first, last, func.ReturnOp(last)])
     function = func.FuncOp("main", (block.arg_types, last.result_types), Region(block))
-    (module := ModuleOp([function])).verify()
-    return module
+    return ModuleOp([function])
 
 
 def recorded_calls(entry: Entry, given: TestInputs, externals: Externals) -> list[list[Array]]:

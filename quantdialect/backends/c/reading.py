@@ -70,12 +70,11 @@ def read_function(
     return procedure, [result.shape for result in results]
 
 
-def unstored_result(function: func.FuncOp, argument: LazyTensor) -> LazyTensor:
-    """The result of a function that is simple enough to be one expression."""
+def unstored_result(function: func.FuncOp, argument: LazyTensor) -> LazyTensor | None:
+    """The result of a function, if it is simple enough to be one expression."""
     reader = _Reader(function, {}, {})
     (result,) = reader.region(function.body, [argument])
-    assert not reader.known.steps
-    return result
+    return None if reader.known.steps else result
 
 
 def _inlined_size(

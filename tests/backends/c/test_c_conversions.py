@@ -132,6 +132,13 @@ def test_a_type_that_the_runtime_cannot_quantize_to_still_has_them(tmp_path):
     assert _output_of(tmp_path, ["gcc", *STRICT], body, b"") == b"2 -8"
 
 
+def test_a_type_without_arithmetic_compiles_without_them(tmp_path):
+    type = tensor([2], "!quant.uniform<i8:f80, 0.5>")
+    text = f"func.func @main(%x: {type}) -> {type} {{ return %x : {type} }}"
+    quantdialect.compile_model(quantdialect.parse(text), tmp_path / "net.c")
+    assert "net_quantize" not in (tmp_path / "net.h").read_text()
+
+
 def test_only_code_that_asks_for_them_sees_floats(casts):
     folder, _ = casts
     flags = ["-ffast-math", "-x", "c", folder / "net0.h"]

@@ -24,7 +24,8 @@ CORES = {
 
 def _listed(column, *causes):
     page = (ROOT / "docs/firmware.md").read_text().split("## Routines that")[1]
-    rows = [line.split(" | ") for line in page.splitlines() if line.startswith(causes, 2)]
+    heads = tuple(f"| {cause}" for cause in causes)
+    rows = [line.split(" | ") for line in page.splitlines() if line.startswith(heads)]
     assert len(rows) == len(causes)
     return [name for row in rows for name in re.findall("`(.*?)`", row[1 + column])]
 

@@ -12,7 +12,7 @@ from quantdialect.backends.c.float_guards import FLOAT_REFUSALS
 from quantdialect.backends.c.indices import index_of, unflatten
 from quantdialect.backends.c.interface import Interface, Port
 from quantdialect.backends.c.reading import unstored_result
-from quantdialect.backends.c.tensors import LazyTensor, splat
+from quantdialect.backends.c.tensors import splat
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.support.elements import bit_width, dtype_of
 
@@ -34,7 +34,11 @@ def conversion_lines(interface: Interface, casts: Mapping[str, func.FuncOp]) -> 
     for name, cast in casts.items():
         is_input, port = name.startswith("input"), interface.parameters[name]
         stem = f"{prefix}_{'' if is_input else 'de'}quantize"
-        x, result = (_quantized if is_input else _dequantized)(cast, port)
+        x, held = _real_argument(cast) if is_input else _code_argument(port)
+        type = cast.args[0].type
+        if not (result := unstored_result(cast, splat(shape_of(type), element_of(type), held))):
+            continue
+        result = as_handed_over(result, is_input and port.is_unsigned)
         index = Counter("index", (), INT32, 0, result.size - 1)
         value = result.at(unflatten(index_of(index), result.shape))
         has_index = index in value.free or bool(port.quantized and port.quantized.blocks())
@@ -52,21 +56,17 @@ def conversion_lines(interface: Interface, casts: Mapping[str, func.FuncOp]) -> 
     yield from (*renamings, "#endif", "")
 
 
-def _quantized(cast: func.FuncOp, port: Port) -> tuple[Expr, LazyTensor]:
+def _real_argument(cast: func.FuncOp) -> tuple[Expr, Expr]:
+    """The C parameter, and its value as the cast's operand."""
     real = dtype_of(element_of(cast.args[0].type))
     x = parameter("x", real if floats.is_native(real) else floats.FLOAT)
-    return x, as_handed_over(_applied(cast, floats.encoded(x, real)), port.is_unsigned)
+    return x, floats.encoded(x, real)
 
 
-def _dequantized(cast: func.FuncOp, port: Port) -> tuple[Expr, LazyTensor]:
+def _code_argument(port: Port) -> tuple[Expr, Expr]:
     code, element = parameter("code", port.dtype), port.element
     bits = bit_width(element) if dtype_of(element).kind in "iub" else port.dtype.itemsize * 8
-    return code, _applied(cast, integers.wrapped(code, bits))
-
-
-def _applied(cast: func.FuncOp, x: Expr) -> LazyTensor:
-    type = cast.args[0].type
-    return unstored_result(cast, splat(shape_of(type), element_of(type), x))
+    return code, integers.wrapped(code, bits)
 
 
 def _unfused(node: Expr) -> Expr:
