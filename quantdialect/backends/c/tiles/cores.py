@@ -162,7 +162,7 @@ def _arm_preamble(feature: str, needs: str) -> str:
 #error "This file needs GCC or Clang, and a little-endian core with {needs}."
 #endif
 
-#define INLINE static inline __attribute__((always_inline))
+#define INLINE static inline __attribute__((always_inline, unused))
 
 typedef int32_t __attribute__((may_alias, aligned(1))) any_word;
 typedef int32_t __attribute__((may_alias)) aligned_word;
