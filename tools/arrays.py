@@ -1,6 +1,7 @@
 """Binding, writing and comparing NumPy's files."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,13 @@ from xdsl.ir import Attribute
 from quantdialect.builder.shapes import is_unranked, merge_shapes, shape_of
 from quantdialect.execution.signature import bind
 from quantdialect.frontends.marks import unaliased
-from quantdialect.support.array_files import StoredArray, open_arrays
+from quantdialect.support.array_files import (
+    SampleFiles,
+    StoredArray,
+    StoredSamples,
+    files_by_sample,
+    open_arrays,
+)
 from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError, shorten
 from quantdialect.support.files import is_standard_output, replacing_all
@@ -32,6 +39,30 @@ def bind_arrays(
             if named.setdefault(name, array) is not array:
                 raise QuantError(f"'{name}' is in both '{named[name].path}' and '{array.path}'")
     return bind(names, positional, named)
+
+
+def bind_samples(
+    names: Sequence[str], specs: Sequence[str], aliases: Mapping[str, str]
+) -> Iterable[Sequence[Array]]:
+    """The arguments of each call: from the files of folders, or along the arrays' first axis."""
+    if not has_folder(specs):
+        return StoredSamples(bind_arrays(names, specs, "inputs", aliases))
+    samples: list[list[StoredArray]] = []
+    for files in files_by_sample(specs):
+        try:
+            samples.append(bind_arrays(names, files, "inputs", aliases))
+        except QuantError as error:
+            raise QuantError(f"the sample '{files[0]}' does not fit: {error.message}") from None
+    return SampleFiles(samples)
+
+
+def has_folder(specs: Sequence[str]) -> bool:
+    return any(map(os.path.isdir, specs))
+
+
+def first_files(specs: Sequence[str]) -> Sequence[str]:
+    """Puts the first sample's file in the place of each folder."""
+    return files_by_sample(specs)[0] if has_folder(specs) else specs
 
 
 def _by_name(names: Sequence[str], aliases: Mapping[str, str], spec: str) -> dict[str, StoredArray]:

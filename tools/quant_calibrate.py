@@ -11,19 +11,19 @@ from typing import BinaryIO, cast
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
+from quantdialect.accuracy.sampled import needs_fixed_sizes, peeked
 from quantdialect.api.calibrate import Calibration, QuantizedTensor, calibrate
 from quantdialect.execution.entry import Entry
 from quantdialect.execution.options import Options
 from quantdialect.execution.overwriting import check_model_is_kept
 from quantdialect.execution.reading import display_name
 from quantdialect.frontends.marks import NeedsStaticShapes
-from quantdialect.support.array_files import StoredSamples
 from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError, printable, shorten
 from quantdialect.support.files import is_standard_output, replacing
 from quantdialect.support.outputs import check_output_name
 from quantdialect.text.writer import write_module
-from quantdialect.tools.arrays import bind_arrays, notice_samples
+from quantdialect.tools.arrays import bind_arrays, bind_samples, has_folder, notice_samples
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
 from quantdialect.tools.defaults import with_given_defaults
 from quantdialect.tools.options import add_approximate_option, add_runtime_option, add_shape_option
@@ -50,7 +50,7 @@ def _options() -> OptionParser:
     parser = OptionParser(
         "quant-calibrate",
         "Quantizes a float model, given samples of its inputs.",
-        epilog="An ARRAY is x.npy, data.npz:KEY or data.npz, as for quant-run.",
+        epilog="An ARRAY is x.npy, data.npz:KEY, data.npz or a folder, as for quant-run.",
     )
     add = parser.add_argument
     add("file", metavar="MODEL", help="MLIR text, .onnx, .tflite, or - for standard input")
@@ -82,8 +82,7 @@ def _calibrate_file(options: argparse.Namespace) -> int:
             options.shapes, options.file, options.input, options.samples
         )
         with progress("reading") as set_step, replacing(options.output) as file:
-            source, inputs, aliases = _read(options)
-            samples = _samples(inputs, aliases, options)
+            source, samples = _read(options)
             settings = {name: getattr(options, name) for name in _SETTINGS}
             result = calibrate(source, samples, options.function, progress=set_step, **settings)
             set_step("writing")
@@ -96,20 +95,20 @@ def _calibrate_file(options: argparse.Namespace) -> int:
     return 1
 
 
-def _read(
-    options: argparse.Namespace,
-) -> tuple[ModuleOp | str, Mapping[str, Attribute], Mapping[str, str]]:
+def _read(options: argparse.Namespace) -> tuple[ModuleOp | str, Iterable[Sequence[Array]] | None]:
     """
-    The model, and its inputs' types and aliases, by which arrays are bound. A model that needs
-    fixed sizes stays a path, which `calibrate` opens with those of the first sample.
+    The model and its samples. A model that needs fixed sizes stays a path, which `calibrate` opens
+    with those of the first sample.
     """
     try:
         entry = Entry(options.file, Options(options.function, options.shapes))
     except NeedsStaticShapes as error:
-        return options.file, error.inputs, {}
+        return options.file, _samples(error.inputs, {}, options)
     options.function = entry.function.sym_name.data
     types = zip(entry.input_names, entry.function.function_type.inputs, strict=False)
-    return entry.module, dict(types), entry.input_aliases
+    samples = _samples(dict(types), entry.input_aliases, options)
+    stays_a_path = needs_fixed_sizes(options.file, entry, peeked(samples or ())[0])
+    return options.file if stays_a_path else entry.module, samples
 
 
 def _samples(
@@ -119,9 +118,9 @@ def _samples(
         if options.samples:
             raise QuantError("--samples needs --input")
         return None
+    if options.samples or has_folder(options.input):
+        return bind_samples(list(inputs), options.input, aliases)
     stored = bind_arrays(list(inputs), options.input, "inputs", aliases)
-    if options.samples:
-        return StoredSamples(stored)
     arguments = [array.read() for array in stored]
     notice_samples(list(inputs.values()), arguments)
     return [arguments]

@@ -18,13 +18,21 @@ from quantdialect.execution.reading import display_name
 from quantdialect.frontends.formats import model_format
 from quantdialect.frontends.marks import Shapes
 from quantdialect.params import Rounding
-from quantdialect.support.array_files import StoredSamples, open_arrays
+from quantdialect.support.array_files import open_arrays
 from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import Diagnostic, QuantError
 from quantdialect.support.elements import bit_width
 from quantdialect.support.files import is_standard_output
 from quantdialect.support.outputs import check_distinct, check_output_name
-from quantdialect.tools.arrays import bind_arrays, compare, notice_samples, write_arrays
+from quantdialect.tools.arrays import (
+    bind_arrays,
+    bind_samples,
+    compare,
+    first_files,
+    has_folder,
+    notice_samples,
+    write_arrays,
+)
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
 from quantdialect.tools.defaults import with_given_defaults
 from quantdialect.tools.options import add_model_options, add_runtime_option
@@ -105,8 +113,9 @@ def _run_file(options: argparse.Namespace) -> int:
 def _run(options: argparse.Namespace) -> int:
     _check_outputs(options)
     # A mistyped name should not cost a compilation.
-    for spec in (*options.input, *options.expect):
+    for spec in (*first_files(options.input), *options.expect):
         open_arrays(spec, "")
+    options.samples |= has_folder(options.input)
     # Standard input can be read only once, and a model may be imported for several sizes.
     source: ModuleOp | str = options.file
     if not (model_format(options.file) or is_bytecode(options.file)):
@@ -118,10 +127,12 @@ def _run(options: argparse.Namespace) -> int:
     with progress("compiling"):
         settings = {name: getattr(options, name) for name in _SETTINGS}
         program = Program(source, options.function, **settings)
-    stored = bind_arrays(program.input_names, options.input, "inputs", program.input_aliases)
-    calls = StoredSamples(stored) if options.samples else [[array.read() for array in stored]]
-    if not options.samples:
-        notice_samples(program.argument_types, next(iter(calls)))
+    if options.samples:
+        calls = bind_samples(program.input_names, options.input, program.input_aliases)
+    else:
+        stored = bind_arrays(program.input_names, options.input, "inputs", program.input_aliases)
+        calls = [[array.read() for array in stored]]
+        notice_samples(program.argument_types, calls[0])
 
     if options.against or options.report or options.json or options.plot:
         (_against if options.against else _report)(source, program, calls, options)
@@ -173,14 +184,18 @@ def _sizes_to_measure(
     options: argparse.Namespace,
     purpose: str,
 ) -> Shapes | None:
-    """The sizes of the first sample for a model file, and those of `--shape` for MLIR."""
+    """The samples' sizes for a model file, if they share them, and else those of `--shape`."""
     from quantdialect.accuracy.sampled import sizes_in
 
     if not isinstance(source, str):
         return options.shapes
     if is_bytecode(source):
         raise QuantError(f"{purpose} needs the model that this .vmfb was compiled from")
-    return sizes_in(next(iter(calls)), program.input_names)
+    sizes = sizes_in(next(iter(calls)), program.input_names)
+    differ = has_folder(options.input) and any(
+        sizes_in(c, program.input_names) != sizes for c in calls
+    )
+    return options.shapes if differ else sizes
 
 
 def _report(

@@ -1,6 +1,8 @@
 """Samples of a model's inputs, and the entry of a model that is about to be run on them."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
@@ -9,13 +11,16 @@ import numpy as np
 from xdsl.dialects.builtin import AnyFloat, ModuleOp
 
 from quantdialect.builder.shapes import element_of
+from quantdialect.execution.dry_run import shape_check
 from quantdialect.execution.entry import Entry
 from quantdialect.execution.options import Options
 from quantdialect.execution.reading import Path
 from quantdialect.execution.signature import bind
+from quantdialect.frontends.formats import model_format
 from quantdialect.frontends.marks import NeedsStaticShapes
 from quantdialect.passes.calibration.samples import blame_sample, narrowed
 from quantdialect.support.arrays import Array
+from quantdialect.support.diagnostics import QuantError
 
 Sample = Sequence[Any] | Mapping[str, Any]
 """The arguments of one call, in order or by name."""
@@ -36,14 +41,37 @@ def sizes_in(sample: Sample, input_names: Sequence[str]) -> dict[str, tuple[int,
 
 
 def entry_for(source: ModuleOp | Path, options: Options, first: Sample | None) -> Entry:
-    """Opens a model. One that computes with its inputs' sizes takes them from the first sample."""
+    """Opens a model. One that cannot keep its dynamic sizes takes those of the first sample."""
+
+    def with_fixed_sizes(sample: Sample, names: Sequence[str]) -> Entry:
+        shapes = {**sizes_in(sample, names), **(options.shapes or {})}
+        return Entry(source, replace(options, shapes=shapes))
+
     try:
-        return Entry(source, options)
+        entry = Entry(source, options)
     except NeedsStaticShapes as error:
         if first is None:
             raise
-        shapes = {**sizes_in(first, list(error.inputs)), **(options.shapes or {})}
-        return Entry(source, replace(options, shapes=shapes))
+        return with_fixed_sizes(first, list(error.inputs))
+    if first is not None and needs_fixed_sizes(source, entry, first):
+        # If those are no help either, running the sample tells what is wrong with it.
+        with suppress(QuantError):
+            return with_fixed_sizes(first, entry.input_names)
+    return entry
+
+
+def needs_fixed_sizes(source: ModuleOp | Path, entry: Entry, sample: Sample | None) -> bool:
+    """Whether a model file's dynamic form refuses a sample, as when a size of 1 is broadcast."""
+    is_model = not isinstance(source, ModuleOp) and model_format(os.fspath(source)) is not None
+    if sample is None or not is_model or entry.state or entry.signature.is_static:
+        return False
+    (arguments,) = checked_samples(entry, [sample])
+    try:
+        if check := shape_check(entry.module):
+            check(tuple(argument.shape for argument in arguments))
+    except QuantError:
+        return True
+    return False
 
 
 def checked_samples(entry: Entry, samples: Iterable[Sample]) -> Iterator[list[Array]]:

@@ -3,6 +3,7 @@
 import lzma
 import math
 import os
+import re
 import tokenize
 import zipfile
 import zlib
@@ -99,6 +100,40 @@ def open_arrays(spec: str, default_key: str) -> list[StoredArray]:
             names = ", ".join(str(array.name) for array in arrays)
             raise ValueError(f"it has no array '{key}', only {names}")
         return chosen or arrays
+
+
+def files_by_sample(folders: Sequence[str]) -> list[list[str]]:
+    """Lists each sample's file in each folder. Files of one name, less its suffix, are a sample."""
+    listings: list[dict[str, str]] = []
+    for folder in folders:
+        if not os.path.isdir(folder):
+            raise QuantError(f"'{folder}' is no folder; if one input is, all must be")
+        with file_errors("read", folder):
+            names = [n for n in os.listdir(folder) if n.lower().endswith((".npy", ".npz"))]
+        names = [name for name in names if not name.startswith(".")]
+        listings.append({name[:-4]: os.path.join(folder, name) for name in names})
+        if not names or len(listings[-1]) < len(names):
+            raise QuantError(f"'{folder}' needs one .npy or one .npz file for each sample")
+        if odd := listings[0].keys() ^ listings[-1].keys():
+            raise QuantError(
+                f"only one of '{folders[0]}' and '{folder}' has the sample '{min(odd)}'"
+            )
+    return [[files[name] for files in listings] for name in sorted(listings[0], key=_by_numbers)]
+
+
+def _by_numbers(name: str) -> tuple[list[str], str]:
+    """Puts `x2` before `x10`."""
+    return [part.zfill(255) if part.isdigit() else part for part in re.split(r"(\d+)", name)], name
+
+
+class SampleFiles:
+    """One list of arguments for each list of arrays, whose shapes may differ."""
+
+    def __init__(self, samples: Sequence[Sequence[StoredArray]]):
+        self._samples = samples
+
+    def __iter__(self) -> Iterator[Sequence[Array]]:
+        return ([array.read() for array in sample] for sample in self._samples)
 
 
 class StoredSamples:
