@@ -27,7 +27,10 @@ from tokenizers import Tokenizer
 import quantdialect
 from quantdialect.passes import FormQnnOpsPass
 
-MINILM, SST2 = "Xenova/all-MiniLM-L6-v2", "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+MINILM, SST2 = (
+    "Xenova/all-MiniLM-L6-v2",
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+)
 LEAST_COSINE, LEAST_DECIBELS = 0.99, 22
 SEEN, TOKENS = 16, 24
 
@@ -78,7 +81,8 @@ class DistilBert:
         mask = self.node("Sub", "is_padding", np.float32(1), mask)
         mask = self.node("Mul", "penalty", mask, np.finfo(np.float32).min)
         mask = self.node("Unsqueeze", "mask", mask, np.array([1, 2]))
-        words, places = (self.weights[f"embeddings.{k}_embeddings.weight"] for k in ("word", "position"))  # fmt: skip
+        words = self.weights["embeddings.word_embeddings.weight"]
+        places = self.weights["embeddings.position_embeddings.weight"]
         x = self.node("Gather", "words", words, "input_ids")
         x = self.norm_of_sum(x, places[:TOKENS], "embeddings.LayerNorm")
         for name in (f"transformer.layer.{number}" for number in range(6)):

@@ -85,7 +85,7 @@ def _cast_to_offered_grids(function: func.FuncOp, end: func.ReturnOp) -> None:
     """Rounds the floats that calibration left unrounded at the function's two ends."""
     start = Emitter(InsertPoint.at_start(function.body.block), function.location)
     for number, type in take_grids(function, ARGUMENTS).items():
-        interpose(function.args[number], partial(cast_pair, start, type=type))
+        interpose(function.args[number], partial(cast_pair, start, quantized=type))
     for number, type in take_grids(function, RESULTS).items():
         end.operands[number] = cast_pair(Emitter.before(end), end.operands[number], type)
 

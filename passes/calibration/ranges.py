@@ -1,6 +1,7 @@
 """The range that quantizes a tensor with the least error, from one pass over its values."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -23,7 +24,8 @@ _CLIPPING_WEIGHT = 2
 class Histogram:
     def __init__(self) -> None:
         self.is_finite = True
-        self._counts = np.zeros(_BINS, np.int64)
+        self._bins, self._tallies = np.empty(0, np.uint16), np.empty(0, np.int64)
+        """The bins that are not empty, and their counts."""
         self._peaks = np.empty((2, 0))
         """The largest few of the samples' -minima, and of their maxima, largest first."""
 
@@ -35,7 +37,16 @@ class Histogram:
         self.is_finite &= bool(np.isfinite(peaks).all())
         self._peaks = -np.sort(-np.hstack([self._peaks, peaks]))[:, :_TAIL_SAMPLES]
         values = values[values != 0]
-        self._counts += np.bincount(values.view(np.uint32) >> 16, minlength=_BINS)
+        counts = np.bincount(values.view(np.uint32) >> 16, minlength=_BINS)
+        counts[self._bins] += self._tallies
+        self._bins = np.flatnonzero(counts != 0).astype(np.uint16)
+        self._tallies = counts[self._bins]
+
+    @property
+    def _counts(self) -> Array:
+        counts = np.zeros(_BINS, np.int64)
+        counts[self._bins] = self._tallies
+        return counts
 
     @property
     def lowest(self) -> float:
@@ -68,6 +79,7 @@ class Histogram:
         return lost + rounded * steps**2 / 12
 
 
+@cache
 def _magnitudes() -> Array:
     """The middle of each bin of one sign."""
     bits = np.arange(_BINS // 2, dtype=np.uint32) << 16 | 1 << 15
@@ -95,8 +107,7 @@ def _ends(counts: Array, peaks: Array, bound: float, tail: Array) -> tuple[Array
     magnitudes, counts = np.append(magnitudes, unseen), np.append(counts, chances)
 
     ends = np.append(peak * np.geomspace(1, 1 / 32, _CANDIDATES), unseen)
-    errors = [float(np.square(np.maximum(magnitudes - end, 0)) @ counts) for end in ends]
-    return ends, np.array(errors)
+    return ends, np.square(np.maximum(magnitudes - ends[:, None], 0)) @ counts
 
 
 def _mean_excess(descending: Array) -> float:

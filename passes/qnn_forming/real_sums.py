@@ -3,18 +3,25 @@
 from dataclasses import replace
 
 import numpy as np
-from xdsl.dialects.builtin import f32, f64
+from xdsl.dialects.builtin import ModuleOp, f32, f64
 from xdsl.ir import SSAValue
 
+from quantdialect.analysis.constants import constant_codes
+from quantdialect.builder.editing import erase_unused
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.builder.shapes import element_of
+from quantdialect.builder.values import live_ops
+from quantdialect.dialect import DequantizeCastOp
 from quantdialect.dialect.qnn.types import grids_of
+from quantdialect.dialect.uniform import UniformType
+from quantdialect.params import Rounding
 from quantdialect.params.floats import F32, all_normal
 from quantdialect.passes.qnn_forming.rescaling import product_behind
 from quantdialect.passes.qnn_forming.sums import AffineSum, Unfusable
 from quantdialect.passes.qnn_forming.terms import as_codes, scale_tolerance, tensor_of
 from quantdialect.passes.qnn_lowering.operands import each
+from quantdialect.passes.quant_lowering.folding import evaluate_op
 from quantdialect.semantics.codes import Codes
 from quantdialect.semantics.runtimes.onnxruntime import real_sum
 
@@ -23,6 +30,18 @@ def real_sums(emit: Emitter, linear: AffineSum, like: SSAValue, runtime: str | N
     """Emits the floats that the runtime makes of `linear`, in the type of `like`."""
     floats = _own if runtime is None else _as_onnxruntime
     return emit.as_type(floats(emit, linear, like), like.type)
+
+
+def fold_biases(module: ModuleOp) -> None:
+    """Dequantizes the 32-bit constants that are added to floats. Their floats are no larger."""
+    for op in live_ops(module, DequantizeCastOp):
+        element, codes = element_of(op.input.type), constant_codes(op.input)
+        is_wide = isinstance(element, UniformType) and element.storage.bits == 32
+        if is_wide and codes is not None and codes.size == max(codes.shape, default=0):
+            values = evaluate_op(op, [codes], Rounding.NEAREST_EVEN)
+            floats = Emitter.before(op).tensor_constant(values, element_of(op.result.type))
+            op.result.replace_all_uses_with(floats)
+            erase_unused([op.result])
 
 
 def _own(emit: Emitter, linear: AffineSum, like: SSAValue) -> SSAValue:

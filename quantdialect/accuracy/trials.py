@@ -13,6 +13,7 @@ from xdsl.ir import Operation
 
 from quantdialect.accuracy.ablation import Ablation
 from quantdialect.accuracy.decisions import keep_first_results, return_deciding_floats
+from quantdialect.accuracy.grouped_costs import grouped_costs
 from quantdialect.accuracy.judging import Score, parts_of
 from quantdialect.accuracy.reference import Reference
 from quantdialect.analysis.dataflow import Dataflow
@@ -35,7 +36,7 @@ from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError, QuantWarning
 from quantdialect.text.dense import dense_from_array
 
-_RANKING_SAMPLES = 16
+_RANKING_SAMPLES, _ESTIMATING_SAMPLES = 16, 4
 _CORRECTING_SAMPLES = 8
 """The fewest samples that correct a bias. The mean error of fewer is mostly chance."""
 
@@ -95,18 +96,19 @@ def leave_floats_for_missing_kernels(model: Quantized, binding: Binding) -> None
     with warnings.catch_warnings(record=True, action="always", category=QuantWarning) as caught:
         entry.form()
     layers = [each.message.where for each in caught or () if isinstance(each.message, QuantWarning)]
+    places, made = set(map(id, layers)), set(model.made)
     for op in model.made:
-        if isinstance(op, QuantizeCastOp) and any(op.location is layer for layer in layers):
-            for each in (op, *_weights_before(op, model)):
+        if isinstance(op, QuantizeCastOp) and id(op.location) in places:
+            for each in (op, *_weights_before(op, made)):
                 each.keeps_floats = flag(True)
 
 
-def _weights_before(qcast: QuantizeCastOp, model: Quantized) -> Iterator[DequantizeCastOp]:
+def _weights_before(qcast: QuantizeCastOp, made: set[Operation]) -> Iterator[DequantizeCastOp]:
     """The `dcast`s of the weights of the layer that `qcast` ends."""
     values = [qcast.input]
     for value in values:
         if isinstance(op := value.owner, DequantizeCastOp):
-            yield from [op] if op in model.made else ()
+            yield from [op] if op in made else ()
         elif isinstance(op, Operation):
             values += [operand for operand in op.operands if operand not in values]
 
@@ -179,13 +181,20 @@ class Trials:
         scheme = self.scheme
         return scheme.weight_block(4, True) if scheme.weight_bits == 4 else None
 
-    def costs(self, trial: Trial) -> dict[StatisticsOp, float]:
-        """The SNR that each quantizer alone would leave, worst first."""
-        reference = Reference(self.entry.copy())
-        ablation = Ablation(trial.model.entry, reference, partial(Score, self.parts))
-        for arguments, _ in self._samples("ranking the quantizers", _RANKING_SAMPLES):
-            ablation.add(arguments)
-        costs = {op: ablation.output_snr_db(made) for op, made in trial.model.casts.items()}
+    def costs(self, trial: Trial, most_measured: int = 64) -> dict[StatisticsOp, float]:
+        """
+        The SNR that each quantizer alone would leave, worst first. Each takes a run of its own, so
+        if there are more than `most_measured`, the figures are estimates.
+        """
+        casts, meter, step = trial.model.casts, partial(Score, self.parts), "ranking the quantizers"
+        if len(casts) > most_measured:
+            samples = (arguments for arguments, _ in self._samples(step, _ESTIMATING_SAMPLES))
+            costs = grouped_costs(self.entry, casts, samples, meter)
+        else:
+            ablation = Ablation(trial.model.entry, Reference(self.entry.copy()), meter)
+            for arguments, _ in self._samples(step, _RANKING_SAMPLES):
+                ablation.add(arguments)
+            costs = {op: ablation.output_snr_db(made) for op, made in casts.items()}
         known = {op: float("inf") if cost is None else cost for op, cost in costs.items()}
         return dict(sorted(known.items(), key=lambda item: item[1]))
 

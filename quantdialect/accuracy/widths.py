@@ -18,6 +18,8 @@ _SWAMPED_DB = 20
 """The SNR that a quantizer alone leaves once larger values have taken half of its bits."""
 _GOOD_DB = 25
 _SLIGHT_GAIN_DB, _WORTHWHILE_GAIN_DB = 6, 10
+_MOST_RANKED = 256
+"""The most quantizers that are measured one by one to reach a minimum SNR."""
 
 
 def rescued(trials: Trials, trial: Trial, min_snr: float | None) -> Trial:
@@ -58,7 +60,8 @@ def _remedies(trials: Trials, trial: Trial) -> Iterator[Widths]:
     """The widths to try on a poor trial, cheapest first. 4-bit weights were asked for, and stay."""
     flow, target = Dataflow(trials.entry.function.body.block), trials.scheme.target
     costs, given = trials.costs(trial), dict(trial.widths)
-    every = [op for op in costs if op in trials.recording.activations]
+    recorded = set(trials.recording.activations)
+    every = dict.fromkeys(op for op in costs if op in recorded)
     free = [op for op in costs if op in every or trials.scheme.weight_bits == 8]
     swamped = [op for op in free if costs[op] < _SWAMPED_DB]
     # Quantizers that do no great harm alone may do so together.
@@ -128,11 +131,12 @@ def _fewest_steps(
 
 def _steps(trials: Trials, start: Trial) -> tuple[list[Widths], list[Widths]]:
     """Lists each step up in width, worst first: those of activations, and those of weights."""
-    scheme, target, recording = trials.scheme, trials.scheme.target, trials.recording
-    ranked = [op for op in trials.costs(start) if op not in start.widths]
+    scheme, target = trials.scheme, trials.scheme.target
+    recorded = set(trials.recording.activations)
+    ranked = [op for op in trials.costs(start, _MOST_RANKED) if op not in start.widths]
     activations: list[Widths] = []
     for bits in (n for n in target.activation_widths if n > scheme.activation_bits):
-        wide = {op: bits for op in ranked if op in recording.activations}
+        wide = {op: bits for op in ranked if op in recorded}
         activations += [{op: bits} for op in wide] if target.mixes_widths or not wide else [wide]
     wider = [n for n in target.weight_widths if n > scheme.weight_bits]
-    return activations, [{op: n} for n in wider for op in ranked if op not in recording.activations]
+    return activations, [{op: n} for n in wider for op in ranked if op not in recorded]
