@@ -14,7 +14,7 @@ def layer_table(layers: Sequence[LayerCost]) -> Iterator[str]:
         return
     peak = max(range(len(layers)), key=lambda number: layers[number].ram_bytes)
     shown = _costliest(layers, peak)
-    rows = [_HEADINGS]
+    rows: list[Sequence[str]] = [_HEADINGS]
     for number in sorted(shown):
         name = layers[number].label + " (peak)" * (number == peak)
         rows.append((str(number), *_figures([layers[number]]), name))

@@ -39,8 +39,8 @@ _NAMED_AS_IN_C = """
     acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1
     floor log log10 log1p log2 round sin sinh sqrt tan tanh trunc
 """
-_APPROXIMATED = {*_NAMED_AS_IN_C.split(), "pow"}
-_APPROXIMATED -= {"ceil", "copysign", "floor", "round", "sqrt", "trunc"}
+_EXACT = {"ceil", "copysign", "floor", "round", "sqrt", "trunc"}
+_APPROXIMATED = {*_NAMED_AS_IN_C.split(), "pow"} - _EXACT
 _ROUNDING = re.compile(r"} [-+*/] {|multiply_add")
 # `@` stands for the suffix by which C tells the float function from the double one.
 _TEMPLATES = {

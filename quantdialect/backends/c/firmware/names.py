@@ -13,7 +13,7 @@ def words_for(names: Sequence[Sequence[str]]) -> list[list[str]]:
     a word, none gets it, since a caller might mean another: each adds its number. A name with no
     ASCII letter or digit gives no word.
     """
-    words = [[*dict.fromkeys(filter(None, map(_word, own)))] for own in names]
+    words = [[word for word in dict.fromkeys(map(_word, own)) if word] for own in names]
     counts = Counter(word for own in words for word in own)
     taken = set(counts)
 
