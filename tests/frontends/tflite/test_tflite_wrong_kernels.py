@@ -94,3 +94,13 @@ def test_the_real_value_unless_a_runtime_is_named(kind):
     assert (named != got).any()
     with pytest.raises(quantdialect.QuantError, match=f"has no correct {kind}"):
         quantdialect.Program(module, runtime=runtime)
+
+
+def test_the_extremum_of_infinities_is_infinite():
+    model = Model()
+    for kind, value in [("REDUCE_MAX", -np.inf), ("REDUCE_MIN", np.inf)]:
+        model.op(
+            kind, [model.input(np.float32([value] * 3)), constant([0])], Tensor([], np.float32)
+        )
+    (results,) = outcomes(model.tables(), [model.arguments], None)
+    assert list(results) == [-np.inf, np.inf]
