@@ -24,7 +24,8 @@ NEEDS = {
     "calibrate.md": ("onnx", "matplotlib"),
     "compile.md": ("onnx",),
     "cortex-m.md": ("onnx",),
-    "export.md": ("onnx", "onnxruntime"),
+    "export.md": ("onnx",),
+    "walkthrough.md": ("onnx", "onnxruntime", "ai_edge_litert", "tflite_micro"),
     "onnx.md": ("onnx", "iree.compiler", "matplotlib"),
 }
 

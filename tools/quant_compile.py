@@ -29,7 +29,7 @@ def _options() -> OptionParser:
     )
     add = parser.add_argument
     add("file", metavar="MODEL", help="MLIR text, .onnx, .tflite, or - for standard input")
-    outputs = "NAME.c, with NAME.h; NAME.vmfb; NAME.onnx; or - for the header and the C"
+    outputs = "NAME.c, with NAME.h; NAME.vmfb, .onnx or .tflite; or - for the header and the C"
     add("-o", "--output", required=True, metavar="FILE", help=outputs)
     add_model_options(parser)
     add("--function", metavar="NAME", help="or a .tflite signature; default: main, or the only one")

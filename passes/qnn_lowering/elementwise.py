@@ -5,6 +5,7 @@ from dataclasses import replace
 from xdsl.dialects.builtin import i32
 from xdsl.ir import SSAValue
 
+from quantdialect.analysis.walk import stored
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.dialect.base import is_set
@@ -36,7 +37,7 @@ def lower_requantize(lowering: Lowering, op: RequantizeOp) -> SSAValue:
         return arithmetic_of(op).requantize(emit, x, target_of(op), op.kernel)
 
     x = replace(lowering.codes(op.input), shape=shape_of(op.input.type))
-    if isinstance(sums := op.input.owner, ProductOp):
+    if isinstance(sums := stored(op.input).owner, ProductOp):
         x = replace(x, product=sums)
     return each(lowering.emit, formula, x)
 

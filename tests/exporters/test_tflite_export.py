@@ -142,7 +142,7 @@ def test_a_float_model_has_its_biases_and_activations_fused(name, tmp_path):
 def test_stored_mlir_keeps_its_names_and_gets_a_signature(tmp_path):
     model = FloatModel(mlp, 2, 12)
     stored = tmp_path / "stored.mlir"
-    stored.write_text(str(model.calibrated(tmp_path, LITERT)))
+    stored.write_text(quantdialect.print_module(model.calibrated(tmp_path, LITERT), debuginfo=True))
     quantdialect.compile_model(stored, path := tmp_path / "out.tflite")
     graph = read_graph(path.read_bytes())
     names = [operator.outputs[0].name for operator in graph.operators]

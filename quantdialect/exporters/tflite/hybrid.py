@@ -46,12 +46,12 @@ def _parts(y: Wire) -> tuple[Step, Wire, object] | None:
     scale, table = sorted((found["a"], found["b"]), key=lambda wire: wire.values is not None)
     if product is None or product.options or len(product.inputs) > 2 or table.values is None:
         return None
-    (codes, w), is_conv = product.inputs, product.kind == qnn.ConvOp.name
+    codes, w, is_conv = product.inputs[0], product.inputs[1], product.kind == qnn.ConvOp.name
     if (ranges := next(_ranges(scale), None)) is None or w.values is None:
         return None
     x, scales = ranges.inputs[0], w.grids.scale.astype(F32).ravel()
     axes = tuple(range(1, x.rank)) if is_conv else (x.rank - 1,)
-    is_rescaled = np.array_equal(*(np.broadcast_to(s, y.shape) for s in (table.values, scales)))
+    is_rescaled = scales.size in (1, y.shape[-1]) and (table.values == scales).all()
     if ranges.options["axes"] != axes or x.shape != codes.shape or not is_rescaled:
         return None
     known: dict[Wire, object] = {_seen(x): "x"}

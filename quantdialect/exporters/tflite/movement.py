@@ -10,6 +10,7 @@ from quantdialect.exporters.steps import INDEX, Step, Wire
 from quantdialect.exporters.tflite.operators import (
     OperatorsOfStep,
     OperatorWriter,
+    Order,
     Placed,
     arranged,
     plain,
@@ -91,7 +92,8 @@ def _reshape(writer: OperatorWriter, step: Step) -> Placed:
 
 def _transpose(writer: OperatorWriter, step: Step) -> Placed:
     x, order = _moved(writer, step)
-    return Placed(x, tuple(map(step.options["order"].index, order)))
+    places: Order = step.options["order"]
+    return Placed(x, tuple(map(places.index, order)))
 
 
 def _broadcast(writer: OperatorWriter, step: Step) -> Placed:

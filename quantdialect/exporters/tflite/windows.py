@@ -114,8 +114,8 @@ def _pooled(
     else:
         number = None if filler is None else writer.constant(filler, ElementFormat.of(x))
         x, options = fitted(writer, x, window, number, not counts_padding)
-        sizes = {"FilterHeight": window[0].size, "FilterWidth": window[1].size}
-        y = writer.add(kind, [x], shape, **options, **sizes)
+        options |= {"FilterHeight": window[0].size, "FilterWidth": window[1].size}
+        y = writer.add(kind, [x], shape, **options)
     return writer.reshaped(y, [shape[0], *shape[3 - rank :]])
 
 
