@@ -96,16 +96,14 @@ MODELS = {
     "mlp": (mlp, (2, 12), 0),
     "audio": (audio, (1, 4, 20), 1),
 }
-QUICK = {("resnet", XNNPACK, 8), ("mlp", LITERT, 8), ("mlp", MICRO, 16), ("unet", MICRO, 16)}
+QUICK = {("resnet", MICRO, 8), ("audio", LITERT, 8), ("mlp", MICRO, 16), ("unet", XNNPACK, 8)}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "runtime", "bits"),
     [
-        pytest.param(
-            *case, marks=() if case in QUICK or case[1:] == (MICRO, 8) else pytest.mark.long
-        )
+        pytest.param(*case, marks=() if case in QUICK else pytest.mark.long)
         for case in [
             (name, runtime, bits) for name in MODELS for runtime in RUNTIMES for bits in (8, 16)
         ]
@@ -122,7 +120,7 @@ def test_a_calibrated_model_keeps_our_bits(name, runtime, bits, tmp_path):
     assert exported.kinds["DEQUANTIZE"] == 1 + ((name, bits) == ("mobilenet", 16))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_float_layers_stay_in_floats(tmp_path):
     model = FloatModel(encoder, 1, 5, 8)
     exported = ExportedTflite(model.calibrated(tmp_path, MICRO), tmp_path, MICRO)
@@ -181,6 +179,18 @@ def test_hybrid_layers_are_hybrid_again(seed, tmp_path):
     exported = ExportedTflite(model.save(tmp_path / "source.tflite"), tmp_path, LITERT)
     exported.check(model.arguments, model.run_on(LITERT), tolerance=1e-4)
     assert not exported.kinds.keys() & {"CAST", "DEQUANTIZE", "REDUCE_MAX"}
+
+
+@pytest.mark.parametrize(
+    ("runtime", "type"), [(MICRO, "INT8"), (LITERT, "INT4"), (XNNPACK, "INT4")]
+)
+def test_weights_in_blocks_stay_codes(runtime, type, tmp_path):
+    model = FloatModel(lambda m, x: m.linear(x, 64, 8), 2, 64)
+    module = quantdialect.calibrate(model.save(tmp_path), weight_bits=4, block_size=32).module
+    exported = ExportedTflite(module, tmp_path, runtime)
+    exported.check(model.samples[0], tolerance=1e-5)
+    inputs = [x for operator in exported.graph.operators for x in operator.inputs if x]
+    assert [x.type for x in inputs if x.data is not None and x.data.size == 512] == [type]
 
 
 def test_a_16_bit_add_of_powers_of_two_rounds_its_finer_input_first(tmp_path):

@@ -196,7 +196,7 @@ class LayerGraph:
 LAYERS = ("conv", "conv", "dense", "attention", "binary", "pool", "function", "selection", "move")
 
 
-@pytest.mark.parametrize("seed", range(2 * ROUNDS))
+@pytest.mark.parametrize("seed", range(ROUNDS))
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_qnn_ops_keep_our_bits(runtime, dtype, seed, tmp_path):

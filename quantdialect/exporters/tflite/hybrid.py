@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cache
 
-import numpy as np
 from xdsl.dialects import func
 
 from quantdialect.analysis.walk import Walk

@@ -25,7 +25,9 @@ from quantdialect.exporters.tflite.shapes import along_rows, combined, reduced, 
 from quantdialect.exporters.tflite.tensors import F32, I8, I32, U8, ElementFormat, lowest
 from quantdialect.frontends.tflite.node import CLAMPS
 from quantdialect.frontends.tflite.reader import FileTensor
+from quantdialect.params import Storage
 from quantdialect.params.functions import Function
+from quantdialect.support.arrays import Array
 from quantdialect.support.elements import dtype_of
 from quantdialect.support.runtime_registry import XNNPACK
 
@@ -94,17 +96,44 @@ def dequantized(writer: OperatorWriter, x: Wire, order: Order) -> FileTensor:
         steps = (x.values.astype(np.int64) - zero_point).astype(F32)
         return writer.read(constant(steps * scale.astype(F32)), order)
     has_axis = isinstance(x.quantized, UniformQuantizedPerAxisType) and not writer.is_micro
+    is_narrow = x.values is not None and x.grids.storage.bits <= 4 and not writer.is_micro
     has_axis &= x.values is not None and x.dtype == I8
-    if (scale.size == zero_point.size == 1 or has_axis) and x.dtype.itemsize <= 2:
+    has_kernel = (scale.size == zero_point.size == 1 or has_axis) and x.dtype.itemsize <= 2
+    if has_kernel and not is_narrow:
         return writer.add("DEQUANTIZE", [writer.read(x, order)], format=_FLOATS)
-    # TFLite Micro's DEQUANTIZE takes one scale. These steps round as it would.
-    codes = Wire(x.dtype, x.shape, None, x.values) if x.values is not None else x
+    # These steps take any scales, and round as DEQUANTIZE does.
     dtype = I8 if x.dtype == U8 else x.dtype
-    real = writer.add("CAST", [writer.read(codes, order, ElementFormat(dtype))], format=_FLOATS)
-    for kind, table in (("SUB", zero_point + lowest(dtype) - lowest(x.dtype)), ("MUL", scale)):
+    shift = lowest(dtype) - lowest(x.dtype)
+    if is_narrow and x.values is not None:
+        shift = -8 if x.dtype == U8 else 0
+        codes = writer.packed(writer.read(constant(x.values.astype(I8) + shift), order))
+    else:
+        codes = writer.read(x, order, ElementFormat(dtype))
+    real = writer.add("CAST", [codes], format=_FLOATS)
+    for kind, table in (("SUB", zero_point + shift), ("MUL", scale)):
         if table.any():
-            real = combined(writer, kind, [real, writer.read(constant(table, F32), order)], _FLOATS)
+            table = table[(None,) * (len(order) - x.rank)].transpose(order)
+            real = _by_blocks(writer, kind, real, table, _block_sizes(x, order))
     return real
+
+
+def _block_sizes(x: Wire, order: Order) -> list[int]:
+    blocks = x.quantized.blocks() if isinstance(x.quantized, UniformType) else {}
+    return [blocks.get(axis - len(order) + x.rank, (1, 1))[1] for axis in order]
+
+
+def _by_blocks(
+    writer: OperatorWriter, kind: str, x: FileTensor, table: Array, sizes: list[int]
+) -> FileTensor:
+    """Combines floats with a table that repeats within blocks, of which one entry each is stored."""
+    blocks, entries = list[int](), list[int]()
+    for length, stated, size in zip(x.shape, table.shape, sizes, strict=True):
+        is_split = stated > 1 and size > 1
+        blocks += [length // size, size] if is_split else [length]
+        entries += [length // size, 1] if is_split else [stated]
+    firsts = table[tuple(slice(None, None, size) for size in sizes)].reshape(entries)
+    inputs = [writer.reshaped(x, blocks), writer.constant(firsts, _FLOATS)]
+    return writer.reshaped(combined(writer, kind, inputs, _FLOATS), x.shape)
 
 
 def _dequantize(writer: OperatorWriter, step: Step) -> Placed:
@@ -121,7 +150,8 @@ def _requantize(writer: OperatorWriter, step: Step) -> Placed:
     is_in_range = x.dtype == y.dtype and bool(((ratio >= 2**-8) & (ratio <= 128)).all())
     order = _order_for_vectors(writer, x, not is_in_range)
     source, to = (writer.format(wire, order, writer.takes_unsigned(wire)) for wire in (x, y))
-    if source.dtype == I8 and y.dtype == U8 and not writer.graph.readers[y]:
+    is_last = not writer.graph.readers[y] and order == plain(y) and op.clamp == UNCLAMPED
+    if source.dtype == I8 and y.grids.storage == Storage.integer(8, False) and is_last:
         to = writer.format(y, order, True)
     elif x in writer.graph.inputs.values() and x.dtype == U8 and to.dtype == I8:
         source = writer.format(x, order)

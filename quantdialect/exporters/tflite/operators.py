@@ -162,6 +162,8 @@ class OperatorWriter:
         source = self._input_of("QUANTIZE", x)
         if source and ElementFormat.of(source) == own.with_type(like.dtype):
             return source
+        if source and source.type == "FLOAT32":
+            return self.add("QUANTIZE", [source], format=own.with_type(like.dtype))
         if len(own.scales) != 1:
             x = self.reshaped(x, x.shape, own := ElementFormat.of_codes(own.dtype, 1))
         return self.add("QUANTIZE", [x], format=own.with_type(like.dtype))
@@ -216,7 +218,8 @@ class OperatorWriter:
         format = ElementFormat.of(x)
         if x.data is not None:
             axis = places.index(x.axis) if x.scales.size > 1 else 0
-            return self.constant(x.data.transpose(places), format._replace(axis=axis))
+            codes = self.constant(x.data.transpose(places), format._replace(axis=axis))
+            return self.packed(codes) if x.type == "INT4" else codes
         operator = self.made[x][0]
         inputs = [self._transposed_weights(each, places) for each in operator.inputs if each]
         return self.add(operator.kind, inputs, arranged(x.shape, places), format)

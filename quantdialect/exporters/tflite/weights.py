@@ -130,7 +130,9 @@ class WeightedLayer:
             return weights
         fits = weights.data.min() >= -8 and weights.data.max() <= 7
         has_kernel = kind in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
-        has_kernel &= not (self.writer.is_micro and self.x.dtype.itemsize > 1)
+        if self.writer.is_micro:
+            is_per_channel = kind == "FULLY_CONNECTED" and weights.scales.size > 1
+            has_kernel &= self.x.dtype.itemsize == 1 and not is_per_channel
         if (
             is_delegated(self.writer, ElementFormat(self.x.dtype))
             and self.kernel not in _UNDELEGATED
