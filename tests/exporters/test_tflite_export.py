@@ -96,7 +96,7 @@ MODELS = {
     "mlp": (mlp, (2, 12), 0),
     "audio": (audio, (1, 4, 20), 1),
 }
-QUICK = {("resnet", MICRO, 8), ("audio", LITERT, 8), ("mlp", MICRO, 16), ("unet", XNNPACK, 8)}
+QUICK = {("resnet", MICRO, 8), ("audio", XNNPACK, 8), ("mlp", MICRO, 16)}
 
 
 @pytest.mark.slow

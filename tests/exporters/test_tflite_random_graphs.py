@@ -219,7 +219,14 @@ LACKING = {
 @pytest.mark.parametrize("seed", range(ROUNDS))
 @pytest.mark.parametrize(
     ("runtime", "dtype"),
-    [(MICRO, "int8"), (MICRO, "float32"), (LITERT, "uint8"), (LITERT, "int16"), (XNNPACK, "int8")],
+    [
+        (MICRO, "int8"),
+        (LITERT, "uint8"),
+        *(
+            pytest.param(*case, marks=pytest.mark.long)
+            for case in [(MICRO, "float32"), (LITERT, "int16"), (XNNPACK, "int8")]
+        ),
+    ],
 )
 def test_operators_come_back_with_the_bits_of_their_file(runtime, dtype, seed, tmp_path):
     model = tflite_cases.Cases(seed, np.dtype(dtype).type)

@@ -125,7 +125,7 @@ def _block_sizes(x: Wire, order: Order) -> list[int]:
 def _by_blocks(
     writer: OperatorWriter, kind: str, x: FileTensor, table: Array, sizes: list[int]
 ) -> FileTensor:
-    """Combines floats with a table that repeats within blocks, of which one entry each is stored."""
+    """Combines floats with a table that repeats within blocks. One entry is stored for each."""
     blocks, entries = list[int](), list[int]()
     for length, stated, size in zip(x.shape, table.shape, sizes, strict=True):
         is_split = stated > 1 and size > 1

@@ -130,6 +130,7 @@ class WeightedLayer:
             return weights
         fits = weights.data.min() >= -8 and weights.data.max() <= 7
         has_kernel = kind in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+        has_kernel &= kind != "DEPTHWISE_CONV_2D" or self.x.dtype.itemsize != 2
         if self.writer.is_micro:
             is_per_channel = kind == "FULLY_CONNECTED" and weights.scales.size > 1
             has_kernel &= self.x.dtype.itemsize == 1 and not is_per_channel

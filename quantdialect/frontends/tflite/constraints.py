@@ -185,6 +185,9 @@ def _check_weights(node: Node, input: FileTensor) -> None:
         return
     if kind == "CONV_2D" and weights.zero_points.any():
         node.not_in_litert("asymmetric weights in")
+    if (kind, input.type, weights.type) == ("DEPTHWISE_CONV_2D", "INT16", "INT4"):
+        # Its kernel runs, but gives other values than those of the weights.
+        node.not_in_litert("16x4")
     if weights.type == "INT16" and kind.endswith(("CONV_2D", "_CONV")):
         node.lacks_kernel("16x16")
     bias, stated = (
