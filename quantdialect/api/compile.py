@@ -188,7 +188,7 @@ def _as_c(
         raise op_error(function, f"has dynamic sizes, which C cannot take; fix them with {flags}")
     interface = Interface(prefix, _inputs(entry), _outputs(entry), bool(entry.state), io_in_arena)
     externs = externs_of(prefix, entry.declarations)
-    casts, runtime = dropped_casts(entry), runtime_of(entry)
+    dropped, runtime = dropped_casts(entry), runtime_of(entry)
     entry.lower(partial(_drop_old_weights, function))
     unsigned = [port.is_unsigned for port in interface.outputs]
     procedure, result_shapes = read_function(
@@ -196,9 +196,10 @@ def _as_c(
     )
     if io_in_arena:
         recompute(procedure)
-    test = None
+    shapes = [*map(shape_of, types.values()), *result_shapes]
+    casts, test = lowered_casts(interface, shapes, dropped, runtime), None
     if self_test is not None:
-        calls = recorded_calls(entry, self_test, externals)
+        calls = recorded_calls(entry, self_test, externals, interface, casts)
         test = SelfTest(interface, calls, gives_the_engines_bits(procedure))
     plan_tiles(procedure, core)
     if io_in_arena:
@@ -208,7 +209,6 @@ def _as_c(
     # C has no empty arrays.
     arena_bytes = max(arena.bytes, 1)
     state_bytes = max(source.state.bytes, 1) if entry.state else 0
-    shapes = [*map(shape_of, types.values()), *result_shapes]
     footprint = Footprint(
         arena_bytes,
         sum(buffer.bytes for buffer in procedure.inputs),
@@ -223,7 +223,7 @@ def _as_c(
     rest = chain(
         *(extern.header_lines() for extern in externs.values()),
         test.header_lines() if test else (),
-        conversion_lines(interface, lowered_casts(interface, shapes, casts, runtime)),
+        conversion_lines(interface, casts),
         option_lines(prefix, [layer.label for layer in source.costs]),
     )
     header = interface.header(shapes, offsets, arena_bytes, state_bytes, source.checks, rest)

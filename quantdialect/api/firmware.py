@@ -11,13 +11,14 @@ from xdsl.dialects.builtin import DictionaryAttr, ModuleOp, TensorType
 from xdsl.ir import Attribute, Block, Region
 from xdsl.utils.exceptions import VerifyException
 
-from quantdialect.backends.c.interface import Interface
-from quantdialect.builder.shapes import Shape, shape_of
+from quantdialect.backends.c.interface import Interface, Port
+from quantdialect.builder.shapes import Shape, element_of, shape_of
 from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp, StorageCastOp
 from quantdialect.dialect.binding import Binding
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.state import without_state
 from quantdialect.dialect.uniform import UniformType
+from quantdialect.execution.arguments import from_engine
 from quantdialect.execution.engines import Engine, lowered
 from quantdialect.execution.entry import Entry
 from quantdialect.execution.externals import Externals
@@ -25,8 +26,10 @@ from quantdialect.execution.options import Options
 from quantdialect.execution.signature import bind
 from quantdialect.execution.stream import Stream
 from quantdialect.frontends.marks import CAST_MARK, custom_code
+from quantdialect.interpreter.engine import Interpreter
 from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError, shorten
+from quantdialect.support.elements import dtype_of, is_integer
 
 TestInputs = Sequence[Any] | Mapping[str, Any] | Callable[..., Sequence[Any]]
 """Arrays in order or by name, or a function from the inputs' names and aliases to the former."""
@@ -99,8 +102,17 @@ def _cast_module(
     return ModuleOp([function])
 
 
-def recorded_calls(entry: Entry, given: TestInputs, externals: Externals) -> list[list[Array]]:
-    """Runs a lowered function on the NumPy engine. Gives each call's inputs, then its outputs."""
+def recorded_calls(
+    entry: Entry,
+    given: TestInputs,
+    externals: Externals,
+    interface: Interface,
+    casts: Mapping[str, func.FuncOp],
+) -> list[list[Array]]:
+    """
+    Runs a lowered function on the NumPy engine. Gives each call's inputs, then its outputs. Floats
+    that are given for an input of codes go through its function in `casts`.
+    """
     signature = entry.signature
     if callable(given):
         given = given(signature.input_names, signature.input_aliases)
@@ -108,6 +120,8 @@ def recorded_calls(entry: Entry, given: TestInputs, externals: Externals) -> lis
         given = bind(signature.input_names, (), given, signature.input_aliases)
     elif isinstance(given, np.ndarray):
         given = [given]
+    if len(given) == len(interface.inputs):
+        given = [*map(_as_codes, given, interface.inputs, map(casts.get, interface.parameters))]
     ranks = [len(shape_of(type)) for type in signature.type.inputs]
     if ranks and [np.ndim(array) - 1 for array in given] == ranks:
         if len(counts := {len(array) for array in given}) > 1 or 0 in counts:
@@ -126,3 +140,16 @@ def recorded_calls(entry: Entry, given: TestInputs, externals: Externals) -> lis
     run = Engine("numpy", "cpu", None, False, externals).compiled(entry).run
     stream = Stream(signature.initial_state)
     return [[*arrays, *stream.call(run, arrays)] for arrays in map(signature.to_engine, samples)]
+
+
+def _as_codes(given: Any, port: Port, cast: func.FuncOp | None) -> Any:
+    """Quantizes one sample of floats, or several. Anything else is left for the signature."""
+    reals = np.asarray(given)
+    if cast is None or reals.dtype.kind != "f" or not is_integer(port.element):
+        return given
+    shape, real = shape_of(cast.args[0].type), dtype_of(element_of(cast.args[0].type))
+    if shape not in (reals.shape, reals.shape[1:]) or not reals.size:
+        return given
+    samples = reals.astype(real).reshape(-1, *shape)
+    codes = np.stack([Interpreter({}).call(cast.body, [np.asarray(x)])[0] for x in samples])
+    return from_engine(codes, port.element, port.is_unsigned).reshape(reals.shape)

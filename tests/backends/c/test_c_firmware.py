@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from c_support import SANITIZERS, STRICT
+from c_support import BOARDS, SANITIZERS, STRICT
 
 import quantdialect
 from quantdialect.backends.c.firmware.names import words_for
@@ -118,6 +118,35 @@ def test_the_self_test_sees_a_state_that_is_not_kept(tmp_path):
     assert printed(tmp_path, _USER + forgetful, body, "-DNET_PROFILE") == "-1"
 
 
+def test_floats_for_an_input_of_codes_are_quantized(tmp_path):
+    compiled(tmp_path, self_test=SAMPLE, externals=TWICE)
+    from_codes = (tmp_path / "net.c").read_text()
+    reals = {"int": [0.6, -1.0], "A B": np.float32([-7, 3.1, 99])}
+    compiled(tmp_path, self_test=SAMPLE | reals, externals=TWICE)
+    assert (tmp_path / "net.c").read_text() == from_codes
+
+
+@pytest.mark.parametrize("cpu", ["cortex-m4", "cortex-m55"])
+def test_all_of_it_runs_on_a_board(cpu, tmp_path):
+    for tool in (BOARDS["GCC"], BOARDS["QEMU"], "clang"):
+        outside(tool, "--version")
+    compiled(tmp_path, self_test=SAMPLE, externals=TWICE, target_cpu=cpu, io_in_arena=True)
+    (main := tmp_path / "main.c").write_text(f"""
+        #include <unistd.h>
+        #include "net.h"
+        {_USER}
+        static signed char seen[3];
+        void net_before_layer(int layer) {{ seen[2] += layer == 0; }}
+        void net_after_layer(int layer) {{}}
+        int main(void) {{
+          seen[0] = SELF_TEST(), factor = 3, seen[1] = SELF_TEST();
+          return write(1, seen, 3) != 3;
+        }}""")
+    compiler = ["clang", "-Os", "-DNET_PROFILE", '-DNET_CODE_SECTION=".model_code"']
+    written = BOARDS["run_on_board"](cpu, compiler, main, [tmp_path / "net.c"], b"")
+    assert np.frombuffer(written, np.int8).tolist() == [0, -2, 3]
+
+
 def _float_model(op):
     function, rng = Function(), np.random.default_rng(0)
     for dtype in (np.float32, np.float16):
@@ -152,7 +181,7 @@ def test_floats_have_a_tolerance_only_where_the_c_may_differ(op, fault, status, 
     [
         ("net.c", {"self_test": SAMPLE}, "the NumPy engine, which cannot call 'twice'"),
         ("net.c", {"self_test": [[1, 2]], "externals": TWICE}, "takes 4 inputs, but got 1"),
-        ("net.c", {"self_test": {**SAMPLE, "int": [1.5, 2]}, "externals": TWICE}, "dtype float"),
+        ("net.c", {"self_test": {**SAMPLE, "a.b": [1.5, 2]}, "externals": TWICE}, "dtype float"),
         ("net.c", {"self_test": {**SAMPLE, "a.b": [0, 1]}, "externals": TWICE}, "by zero"),
         ("net.vmfb", {"self_test": SAMPLE}, "only C has a self-test"),
     ],

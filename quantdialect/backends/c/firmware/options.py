@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-IN_CODE = "IN_CODE_SECTION"
-IN_WEIGHTS = "IN_WEIGHTS_SECTION"
+IN_CODE = "PLACED_CODE"
+IN_WEIGHTS = "PLACED_WEIGHTS"
 
 _PLAIN = frozenset(range(ord(" "), ord("~") + 1)) - frozenset(b'"\\?*')
 
