@@ -131,7 +131,7 @@ def their_settings(model: Path, output: Path, samples: list[Feeds]) -> Iterator[
 
     # With every op quantized, its default, the mask swamps the scores.
     inputs_only = {"OpTypesToExcludeOutputQuantization": ["MatMul"]}
-    for method in ("MinMax", "Entropy", "Percentile"):
+    for method in ("MinMax", "Percentile"):
         with contextlib.redirect_stdout(io.StringIO()):
             quantization.quantize_static(
                 onnx.load(model),

@@ -4,7 +4,6 @@ import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from typing import IO, NamedTuple, cast
 
@@ -15,6 +14,7 @@ from quantdialect.accuracy.ablation import Ablation
 from quantdialect.accuracy.decisions import keep_first_results, return_deciding_floats
 from quantdialect.accuracy.grouped_costs import grouped_costs
 from quantdialect.accuracy.judging import Score, parts_of
+from quantdialect.accuracy.padded_tokens import PaddedTokens, TokenScore
 from quantdialect.accuracy.reference import Reference
 from quantdialect.analysis.dataflow import Dataflow
 from quantdialect.builder.values import live_ops
@@ -120,7 +120,7 @@ class Trials:
         self, entry: Entry, scheme: Scheme, binding: Binding, progress: Callable[[str], None]
     ):
         self.entry, self.scheme, self._binding, self._progress = entry, scheme, binding, progress
-        self.recording = Recording(entry.function)
+        self.recording, self._padding = Recording(entry.function), PaddedTokens(entry.input_names)
         self._result_count = len(entry.function.function_type.outputs)
         names = [*map(repr, result_names(entry.function))] or range(self._result_count)
         self.result_labels = [f"result {name}" for name in names]
@@ -139,14 +139,21 @@ class Trials:
         self._inputs, self._results = inputs, results
         self._progress("looking for loud channels")
         self.recording.balance(self.entry.functions, screening.cleaned(inputs), self.scheme)
-        kept, bits = screening.cleaned(inputs), self.scheme.activation_bits
+        kept, bits = map(self._noted, screening.cleaned(inputs)), self.scheme.activation_bits
         for number, expected in self.recording.run(self.entry.functions, kept, bits):
             self._progress(f"recording ranges, sample {number + 1} of {inputs.count}")
             with blame_sample(number):
                 check_finite(expected[: self._result_count], "the float model's result")
             if number not in screening.silent:
-                results.append(expected)
+                results.append(self._padding.zeroed(expected))
         self.parts = parts_of(results, screening.has_pauses)
+
+    def _noted(self, sample: tuple[int, list[Array]]) -> tuple[int, list[Array]]:
+        self._padding.note(sample[1])
+        return sample
+
+    def _new_score(self) -> Score:
+        return TokenScore(self.parts, self._padding)
 
     def run(self, widths: Widths, step: str, corrects_biases: bool = True) -> Trial:
         """Quantizes with `widths` and measures. Raises if the runtime has no kernel for them."""
@@ -186,7 +193,7 @@ class Trials:
         The SNR that each quantizer alone would leave, worst first. Each takes a run of its own, so
         if there are more than `most_measured`, the figures are estimates.
         """
-        casts, meter, step = trial.model.casts, partial(Score, self.parts), "ranking the quantizers"
+        casts, meter, step = trial.model.casts, self._new_score, "ranking the quantizers"
         if len(casts) > most_measured:
             samples = (arguments for arguments, _ in self._samples(step, _ESTIMATING_SAMPLES))
             costs = grouped_costs(self.entry, casts, samples, meter)
@@ -225,7 +232,7 @@ class Trials:
         return model
 
     def _score(self, lowered: Entry, step: str) -> Score:
-        score, interpreter = Score(self.parts), Interpreter(lowered.functions)
+        score, interpreter = self._new_score(), Interpreter(lowered.functions)
         for arguments, expected in self._samples(step):
             score.add_results(expected, interpreter.call(lowered.function.body, arguments))
         return score
@@ -241,4 +248,5 @@ class Trials:
         pairs = islice(zip(judged, self._results, strict=True), 0, count * stride, stride)
         for number, pair in enumerate(pairs, 1):
             self._progress(f"{step}, sample {number} of {count}")
+            self._padding.note(pair[0])
             yield pair

@@ -202,3 +202,20 @@ def test_in_c(tmp_path):
         build.add(case.calibrated(), [[x] for x in case.unseen])
     for case, results in zip(cases, build.run(), strict=True):
         assert decibels(case.exact, np.stack([y for (y,) in results])) > 31
+
+
+@pytest.mark.slow
+def test_the_padding_of_a_sentence_is_not_judged(tmp_path):
+    mask = (np.arange(16) < 10).astype(np.int64)
+    # The padding's rows are tiny and then blown up, so they are mostly noise.
+    x = SEEN * np.float32(np.where(mask, 1, 0.01))[:, None]
+    nodes = [("MatMul", "x w", "h", {}), ("LayerNormalization", "h gain", "y", {})]
+    constants = {"w": np.eye(WIDTH, dtype=np.float32), "gain": np.ones(WIDTH, np.float32)}
+    model = onnx_model(nodes, {"x": x[0], "attention_mask": mask}, ["y"], constants)
+    onnx.save(model, path := tmp_path / "m.onnx")
+    result = calibrate(path, samples := [{"x": each, "attention_mask": mask} for each in x])
+    program = quantdialect.Program(result.module, fuse=True)
+    exact = np.stack([run_in_onnx_runtime(model, feeds)[0] for feeds in samples])
+    actual = np.stack([program(**feeds) for feeds in samples])
+    assert decibels(exact, actual) < 10
+    assert result.snr_db == pytest.approx(decibels(exact[:, :10], actual[:, :10]), abs=0.01)
