@@ -178,7 +178,9 @@ class LayerGraph:
             ),
         ]
         is_limited = self.is_wide and self.runtime == MICRO
-        return self.emit.value(self.pick(*makers[: 2 if is_limited else None])())
+        # LiteRT's uint8 resizing is defined for two axes.
+        count = 4 if len(self.space) == 1 and not self.storage.is_signed else 5
+        return self.emit.value(self.pick(*makers[: 2 if is_limited else count])())
 
     def move(self, x):
         emit, shape = self.emit, shape_of(x.type)

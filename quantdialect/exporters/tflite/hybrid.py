@@ -43,9 +43,9 @@ def _parts(y: Wire) -> tuple[Step, Wire, object] | None:
         return None
     product = _seen(found["sums"]).made_by(qnn.ConvOp.name, qnn.MatmulOp.name)
     scale, table = sorted((found["a"], found["b"]), key=lambda wire: wire.values is not None)
-    if product is None or product.options or len(product.inputs) > 2 or table.values is None:
+    if product is None or product.options or len(product.inputs) != 2 or table.values is None:
         return None
-    codes, w, is_conv = product.inputs[0], product.inputs[1], product.kind == qnn.ConvOp.name
+    (codes, w), is_conv = product.inputs, product.kind == qnn.ConvOp.name
     if (ranges := next(_ranges(scale), None)) is None or w.values is None:
         return None
     x, scales = ranges.inputs[0], w.grids.scale.astype(F32).ravel()

@@ -198,8 +198,12 @@ def _arithmetic(kind: str, writer: OperatorWriter, step: Step, **options: Any) -
     def layer(activation: int) -> FileTensor:
         return combined(writer, kind, inputs, to, FusedActivationFunction=activation, **options)
 
+    # XNNPACK leaves the others to kernels that round a bound in another way.
+    a, b = (x.scales[0] / to.scales[0] for x in inputs)
+    least = a * b * to.scales[0] * 2**16 if kind == "MUL" else min(a, b) * 2**10
+    has_delegate = kind != "DIV" and least >= 1 and (kind == "MUL" or max(a, b) < 256)
     clamp = _rounding_op(step).clamp
-    return Placed(with_activation(writer, step.result, clamp, layer, kind != "DIV"), order)
+    return Placed(with_activation(writer, step.result, clamp, layer, has_delegate), order)
 
 
 def _pairwise(kind: str, writer: OperatorWriter, step: Step) -> Placed:
