@@ -1,7 +1,6 @@
 """`quant-calibrate`: quantizes a float model, given samples of its inputs."""
 
 import argparse
-import io
 import os
 import sys
 from collections import Counter
@@ -13,6 +12,7 @@ from xdsl.ir import Attribute
 
 from quantdialect.accuracy.sampled import needs_fixed_sizes, peeked
 from quantdialect.api.calibrate import Calibration, QuantizedTensor, calibrate
+from quantdialect.api.saving import write_compactly
 from quantdialect.execution.entry import Entry
 from quantdialect.execution.options import Options
 from quantdialect.execution.overwriting import check_model_is_kept
@@ -22,7 +22,6 @@ from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import QuantError, printable, shorten
 from quantdialect.support.files import is_standard_output, replacing
 from quantdialect.support.outputs import check_output_name
-from quantdialect.text.writer import write_module
 from quantdialect.tools.arrays import bind_arrays, bind_samples, has_folder, notice_samples
 from quantdialect.tools.command import OptionParser, diagnostics_to, run_command, show
 from quantdialect.tools.defaults import with_given_defaults
@@ -86,10 +85,7 @@ def _calibrate_file(options: argparse.Namespace) -> int:
             settings = {name: getattr(options, name) for name in _SETTINGS}
             result = calibrate(source, samples, options.function, progress=set_step, **settings)
             set_step("writing")
-            # The locations carry the layers' names to the report.
-            text = io.TextIOWrapper(cast(BinaryIO, file), "utf-8", "surrogateescape", newline="")
-            write_module(result.module, text, debuginfo=True)
-            text.detach()
+            write_compactly(result.module, cast(BinaryIO, file))
         print(_summary(result), file=sys.stderr if is_standard_output(options.output) else None)
         return 0
     return 1

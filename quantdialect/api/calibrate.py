@@ -21,6 +21,7 @@ from quantdialect.accuracy.trials import (
     quantized,
 )
 from quantdialect.accuracy.widths import RUINED_DB, rescued, widened
+from quantdialect.api.saving import save_compactly
 from quantdialect.builder.inlining import inline_calls
 from quantdialect.builder.values import live_ops
 from quantdialect.dialect import (
@@ -64,6 +65,10 @@ class Calibration:
     """The layers that no integer type holds well enough, or that the runtime has no kernel for."""
     worst_part: str | None = None
     """What `snr_db` is the figure of, unless that is simply the one result."""
+
+    def save(self, path: Path) -> None:
+        """Writes `module` as the command does: with its layers' names, and 4-bit codes packed."""
+        save_compactly(self.module, path)
 
 
 def calibrate(

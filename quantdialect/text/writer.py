@@ -3,7 +3,7 @@
 import io
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import IO, Any, cast
 
 from xdsl.dialects.builtin import (
@@ -34,11 +34,19 @@ def print_module(module: ModuleOp, *, generic: bool = False, debuginfo: bool = F
 
 
 def write_module(
-    module: ModuleOp, stream: IO[str], *, generic: bool = False, debuginfo: bool = False
+    module: ModuleOp,
+    stream: IO[str],
+    *,
+    generic: bool = False,
+    debuginfo: bool = False,
+    aliases: Mapping[Attribute, str] | None = None,
 ) -> None:
-    """Writes the same text a piece at a time, and never holds the whole of it."""
+    """
+    Writes the same text a piece at a time, and never holds the whole of it. `aliases` names the
+    types that are spelled only once, before the module.
+    """
     with room_to_recurse():
-        _Writer(stream, generic, debuginfo).print_file(module)
+        _Writer(stream, generic, debuginfo).print_file(module, aliases or {})
 
 
 class _Writer(Printer):
@@ -48,8 +56,15 @@ class _Writer(Printer):
         self._spellings: dict[int, tuple[Attribute, str]] = {}
         self._blobs: dict[str, str] = {}
         self._templates: dict[OpForm, str] = {}
+        self._aliases: dict[Attribute, str] = {}
+        self._aliased_kinds: set[type] = set()
 
-    def print_file(self, module: ModuleOp) -> None:
+    def print_file(self, module: ModuleOp, aliases: Mapping[Attribute, str]) -> None:
+        for aliased, name in aliases.items():
+            self.print_string(f"!{name} = ")
+            self.print_attribute(aliased)
+            self.stream.write("\n")
+        self._aliases, self._aliased_kinds = {**aliases}, {*map(type, aliases)}
         self.print_op(module)
         write = self.stream.write
         write("\n")
@@ -126,6 +141,8 @@ class _Writer(Printer):
             self.print_string(self._spellings[id(attribute)][1])
         elif kind is DenseIntOrFPElementsAttr or kind is DenseResourceAttr:
             self._print_constant(cast(Any, attribute))
+        elif kind in self._aliased_kinds and attribute in self._aliases:
+            self.print_string(f"!{self._aliases[attribute]}")
         else:
             super().print_attribute(attribute)
 

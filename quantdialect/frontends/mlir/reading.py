@@ -67,7 +67,16 @@ def read_mlir(ctx: Context, source: Source) -> ModuleOp:
         _refuse_rounding_modes(module)
         _adapt_whole_tensor_ops(module)
     verify_module(module)
+    _fold_packed_codes(module)
     return module
+
+
+def _fold_packed_codes(module: ModuleOp) -> None:
+    # Only a loop without inputs can be one, and other modules need not pay for NumPy.
+    for op in [op for op in module.walk() if op.name == "linalg.generic" and len(op.operands) == 1]:
+        from quantdialect.frontends.mlir.packed_codes import fold_unpacking
+
+        fold_unpacking(op)
 
 
 def _read_by_mlir(ctx: Context, source: Source, ours: QuantError) -> ModuleOp:
