@@ -37,7 +37,8 @@ def read_steps(walk: Walk, unsigned: list[bool], composites: Collection[str]) ->
     for op in walk.layers:
         wiring.op = op
         with walk.writing(op):
-            wiring.wires.update(zip(op.results, _read(wiring, op), strict=True))
+            for result, wire in zip(op.results, _read(wiring, op), strict=True):
+                wiring.define(result, wire)
     wiring.op = function
     with walk.writing(function):
         results = [

@@ -19,6 +19,10 @@ from quantdialect.support.elements import without_repeats
 
 BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
 
+_KEEP_SIZES = {"sum", "product", "greatest", "least", "mean", "softmax", "layer_norm"}
+_KEEP_SIZES |= {"reinterpret", "quant.qcast", "quant.dcast"}
+"""Besides the elementwise steps, those whose results have their input's dynamic sizes."""
+
 
 @dataclass(eq=False)
 class Wire:
@@ -113,6 +117,7 @@ class StepBuilder:
         """The op that is being read."""
         self.steps: list[Step] = []
         self._sizes: dict[tuple[Wire, int], Wire] = {}
+        self._elementwise: set[Wire] = set()
 
     def add(self, kind: str, inputs: Sequence[Wire], result: Wire, **options: Any) -> Wire:
         result.step = Step(kind, tuple(inputs), result, self.op, options)
@@ -128,7 +133,8 @@ class StepBuilder:
         like = [operand for operand in operands if isinstance(operand, Wire)][-1].dtype
         wires = [each if isinstance(each, Wire) else constant(each, like) for each in operands]
         shape = broadcast_shape(*(wire.shape for wire in wires))
-        return self.add(kind, wires, Wire(dtype or like, shape))
+        self._elementwise.add(result := Wire(dtype or like, shape))
+        return self.add(kind, wires, result)
 
     def cast(self, x: Wire, dtype: DType) -> Wire:
         """Converts as C does."""
@@ -148,13 +154,30 @@ class StepBuilder:
         return self.add("reinterpret", [x], Wire(dtype, x.shape, quantized))
 
     def size(self, x: Wire, axis: int) -> Length:
+        """Takes a dynamic size from as far up as possible, so that equal ones are one wire."""
         if x.shape[axis] != DYNAMIC:
             return x.shape[axis]
-        if (step := x.made_by("reshape")) and isinstance(size := step.options["sizes"][axis], Wire):
-            return size
-        if (x, axis) not in self._sizes:
-            self._sizes[x, axis] = self.add("size", [x], Wire(INDEX, ()), axis=axis)
+        while (x, axis) not in self._sizes:
+            step = x.step
+            stated = step.options["sizes"][axis] if step and "sizes" in step.options else None
+            if isinstance(stated, Wire):
+                return stated
+            if source := self._same_size(x, axis):
+                x, axis = source
+            else:
+                self._sizes[x, axis] = self.add("size", [x], Wire(INDEX, ()), axis=axis)
         return self._sizes[x, axis]
+
+    def _same_size(self, x: Wire, axis: int) -> tuple[Wire, int] | None:
+        """Finds an axis of a step's input that has the size of a dynamic axis of its result."""
+        if (step := x.step) is None:
+            return None
+        if step.kind == "transpose":
+            return step.inputs[0], step.options["order"][axis]
+        if step.kind not in _KEEP_SIZES and x not in self._elementwise:
+            return None
+        places = ((each, axis + each.rank - x.rank) for each in step.inputs)
+        return next(((w, n) for w, n in places if n >= 0 and w.shape[n] == DYNAMIC), None)
 
     def sizes(self, x: Wire) -> list[Length]:
         return [self.size(x, axis) for axis in range(x.rank)]

@@ -45,6 +45,14 @@ class Wiring(StepBuilder):
             self.wires[value] = self._new_wire(value)
         return self.wires[value]
 
+    def define(self, value: SSAValue, wire: Wire) -> None:
+        """Gives a value its wire, and the wire those dynamic sizes that the function states."""
+        self.wires[value] = wire
+        for axis in range(wire.rank):
+            extent = moves.extent_of(value, axis)
+            if isinstance(extent, SSAValue) and extent in self.wires:
+                self._sizes.setdefault((wire, axis), self.wires[extent])
+
     def _new_wire(self, value: SSAValue) -> Wire:
         like = wire_of_type(value.type)
         if (values := self.walk.constant(value)) is not None:
