@@ -1,6 +1,6 @@
 """`convert-quant-stats`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -28,11 +28,20 @@ class ConvertQuantStatsPass(ModulePass):
     runtime: str | None = None
     """Keep to the scales and zero points that this runtime's kernels take, and store it."""
 
+    weights_only: bool = False
+    """Leave the activations in floats, whatever statistics they have."""
+
+    dynamic: bool = False
+    """Quantize the inputs of dense layers at run time, and no other activations."""
+
+    keep_float: tuple[str, ...] = ()
+    """Patterns for the names of the layers to leave in floats."""
+
     def __post_init__(self) -> None:
         self._scheme()
 
     def _scheme(self) -> Scheme:
-        return Scheme(self.activation_bits, self.weight_bits, self.block_size, self.runtime)
+        return Scheme(**asdict(self))
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in live_ops(op, func.FuncOp):

@@ -15,6 +15,7 @@ from quantdialect.params import Rounding
 from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
 from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
 from quantdialect.passes.importing import import_everything
+from quantdialect.passes.qnn_forming.dynamic import form_dynamic_products
 from quantdialect.passes.qnn_forming.float_layers import products_left_in_floats
 from quantdialect.passes.qnn_forming.former import QnnFormer
 from quantdialect.passes.qnn_forming.inexact import InexactLayers
@@ -69,6 +70,8 @@ class FormQnnOpsPass(ModulePass):
         forming = FormingState(name, self.double_rounding)
         former = QnnFormer(forming)
         has_session = runtime is not None and runtime.onnx.rewrites_as_onnxruntime
+        if runtime is None or has_session:
+            form_dynamic_products(op)
         session = Session(op, forming) if has_session and name not in stored.fixed_by else None
         # Constants may be infinite, which is found out by looking at the results.
         with room_to_recurse(), np.errstate(all="ignore"):

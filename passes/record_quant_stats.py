@@ -51,7 +51,7 @@ class RecordQuantStatsPass(ModulePass):
             Screening(function, self._samples(function)),
             Scheme(self.activation_bits),
         )
-        recording = Recording(function)
+        recording = Recording(function, scheme)
         recording.balance(functions, screening.cleaned(self._samples(function)), scheme)
         samples = screening.cleaned(self._samples(function))
         deque(recording.run(functions, samples, self.activation_bits), maxlen=0)

@@ -34,6 +34,9 @@ _SETTINGS = (
     "activation_bits",
     "weight_bits",
     "block_size",
+    "weights_only",
+    "dynamic",
+    "keep_float",
     "min_snr",
     "runtime",
     "approximate",
@@ -57,8 +60,17 @@ def _options() -> OptionParser:
     add("--input", metavar="ARRAY", action="append", default=[], help="the next argument")
     add("--samples", action="store_true", help="run once for each index of the arrays' first axis")
     add("--activation-bits", type=int, choices=(8, 16), default=8, help="default: 8")
-    add("--weight-bits", type=int, choices=(4, 8, 16), default=8, help="default: 8")
-    add("--block-size", type=int, metavar="N", help="of 4-bit weights; default: 32; 0: a channel")
+    add("--weight-bits", type=int, choices=(4, 8, 16), help="default: 8")
+    add("--block-size", type=int, metavar="N", help="weights that share a scale; 0: a channel")
+    add("--weights-only", action="store_true", help="leave activations in floats; needs no samples")
+    add("--dynamic", action="store_true", help="find int8 scales at run time; needs no samples")
+    add(
+        "--keep-float",
+        metavar="PATTERN",
+        action="append",
+        default=[],
+        help="leave the layers with such names in floats, as in 'head*'; may be repeated",
+    )
     add("--min-snr", type=float, metavar="DB", help="widen tensors to reach this; may be under 10")
     add_runtime_option(parser, "--runtime", "keep to the types of this runtime, and store its name")
     add_approximate_option(parser)

@@ -1,16 +1,16 @@
 """Replacing a function's statistics, weights and biases by typed casts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import cast
 
 import numpy as np
-from xdsl.dialects import func, tensor
+from xdsl.dialects import arith, func, tensor
 from xdsl.dialects.builtin import AnyFloat
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from quantdialect.analysis.constants import value_of
-from quantdialect.analysis.dataflow import Dataflow
+from quantdialect.analysis.dataflow import Dataflow, readers_of
 from quantdialect.builder.editing import erase_unused, interpose, replace
 from quantdialect.builder.emitter import Emitter, reassociation_of
 from quantdialect.builder.shapes import element_of, shape_of
@@ -23,56 +23,113 @@ from quantdialect.dialect import (
     StorageCastOp,
     UniformQuantizedType,
 )
-from quantdialect.dialect.base import ARITHMETIC_TYPES
+from quantdialect.dialect.base import ARITHMETIC_TYPES, flag
 from quantdialect.dialect.uniform import UniformType, uniform_type
 from quantdialect.params import Storage
 from quantdialect.params.floats import all_normal
 from quantdialect.passes.calibration.activations import activation_types, bits_of, grid_source
-from quantdialect.passes.calibration.embeddings import Embedding, embeddings_of
+from quantdialect.passes.calibration.dynamic import quantize_inputs
+from quantdialect.passes.calibration.embeddings import (
+    Embedding,
+    embeddings_of,
+    tie_unkept_weights,
+    unmarked,
+)
 from quantdialect.passes.calibration.float_readers import is_optional
+from quantdialect.passes.calibration.kept import give_floats_to_kept, spare_kept
 from quantdialect.passes.calibration.layers import Layer, layers_of
 from quantdialect.passes.calibration.recording import FLOATS, INPUT_MEANS, QUANTIZED_INPUT_MEANS
 from quantdialect.passes.calibration.scheme import Scheme
 from quantdialect.passes.calibration.weights import Weights, block_length, in_blocks, per_channel
+from quantdialect.passes.quant_lowering.casts import uniform_element
 from quantdialect.rewriting.casts import cast_pair
 from quantdialect.rewriting.offered_grids import ARGUMENTS, RESULTS, offer_grid
 from quantdialect.support.arrays import Array
 from quantdialect.support.diagnostics import blame
 from quantdialect.support.elements import dtype_of
-from quantdialect.support.runtime_registry import ONNXRUNTIME
 
 _LARGEST_BIAS = 2**30
 """The largest code of a bias, which leaves half of an i32 for the sum of products."""
 
 
 def convert(function: func.FuncOp, scheme: Scheme) -> dict[Operation, Operation]:
-    """Puts in the casts. Maps each `quant.stats`, or else layer, to its `qcast` or `dcast`."""
-    floats = [op for op in live_ops(function, StatisticsOp) if bits_of(op, 8) == FLOATS]
-    layers = layers_of(Dataflow(function.body.block)) if floats else []
-    float_layers = {layer.loop.op for layer in layers if layer.weights.value.owner in floats}
-    for op in floats:
-        replace(op, op.input)
+    """
+    Puts in the casts. Maps each `quant.stats`, or else layer, to its `qcast` or `dcast`, and each
+    run-time quantizer to itself.
+    """
+    block = function.body.block
+    kept = tie_unkept_weights(block, scheme)
+    in_floats = {*kept, *_drop_floats(Dataflow(block), scheme)}
     if scheme.has_float_sums:
         _drop_optional(function, scheme)
-    flow = Dataflow(function.body.block)
+    guards = spare_kept(Dataflow(block), kept) if kept else set[StatisticsOp]()
+    flow = Dataflow(block)
     types = activation_types(flow, scheme)
-    made: dict[Operation, Operation] = {}
-    for layer in layers_of(flow):
-        is_float = element_of(layer.weights.value.type) in ARITHMETIC_TYPES
-        if is_float and layer.loop.op not in float_layers:
-            source, stats = grid_source(flow, layer.input.value), layer.weights.value.owner
-            with blame(layer.loop.op, "cannot be quantized"):
-                dcast = _convert_layer(layer, source and types[source], scheme)
-            made[stats if isinstance(stats, StatisticsOp) else layer.loop.op] = dcast
-    if scheme.runtime == ONNXRUNTIME:
-        for embedding in embeddings_of(flow):
-            _convert_embedding(embedding)
+    made = _convert_weights(flow, types, in_floats, scheme)
     _requantize_results(flow, types)
     for stats, type in types.items():
         emit = Emitter.before(stats)
         made[stats] = qcast = emit.insert(QuantizeCastOp(stats.input, type))
+        qcast.keeps_floats = flag(stats in guards)
         replace(stats, emit.value(DequantizeCastOp(qcast)))
+    if kept:
+        give_floats_to_kept(Dataflow(block), kept)
     return made
+
+
+def _drop_floats(flow: Dataflow, scheme: Scheme) -> set[Operation]:
+    """Drops the statistics of what stays in floats. Gives the ops whose weights those are."""
+    readers: set[Operation] = set()
+    for op in [op for op in flow.block.ops if isinstance(op, StatisticsOp)]:
+        is_weights = op.input in flow.constant
+        if bits_of(op, 8) == FLOATS or not (is_weights or scheme.is_static):
+            readers.update(readers_of(op.result) if is_weights else ())
+            replace(op, op.input)
+    return readers
+
+
+def _convert_weights(
+    flow: Dataflow,
+    types: Mapping[StatisticsOp, UniformQuantizedType],
+    in_floats: set[Operation],
+    scheme: Scheme,
+) -> dict[Operation, Operation]:
+    made: dict[Operation, Operation] = {}
+    embeddings = [each for each in embeddings_of(flow, scheme) if each.gather not in in_floats]
+    tables = {each.constant for each in embeddings if scheme.has_float_sums}
+    shared: dict[tuple[SSAValue, int], DequantizeCastOp] = {}
+    """The casts whose codes a table can use too."""
+    with_bytes: list[Layer] = []
+    for layer in layers_of(flow):
+        weights, op = layer.weights.value, layer.loop.op
+        if element_of(weights.type) not in ARITHMETIC_TYPES or op in in_floats:
+            continue
+        source, constant = grid_source(flow, layer.input.value), unmarked(weights)
+        key = weights.owner if isinstance(weights.owner, StatisticsOp) else op
+        with blame(op, "cannot be quantized"):
+            made[key] = dcast = _convert_layer(layer, source and types[source], scheme)
+        bits = uniform_element(dcast.input).storage.bits
+        if constant in tables and layer.channel_axes == [0]:
+            shared[constant, bits] = dcast
+        with_bytes += [layer] * (bits == 8)
+    for each in embeddings:
+        key = each.table.owner if isinstance(each.table.owner, StatisticsOp) else each.gather
+        bits = max(bits_of(key, scheme.weight_bits), each.least_bits)
+        with blame(each.gather, "cannot be quantized"):
+            dcast = _convert_embedding(each, bits, scheme, shared.get((each.constant, bits)))
+        made[key] = shared[each.constant, bits] = dcast
+    erase_unused(each.table for each in embeddings)
+    _share_codes(flow.block, made.values())
+    return made | {op: op for op in quantize_inputs(with_bytes if scheme.dynamic else ())}
+
+
+def _share_codes(block: Block, dcasts: Iterable[Operation]) -> None:
+    """Leaves one constant for the layers and tables that have the same codes."""
+    constants = {_codes_of(op).owner for op in dcasts}
+    firsts: dict[Attribute, SSAValue] = {}
+    for op in [op for op in block.ops if op in constants and isinstance(op, arith.ConstantOp)]:
+        if (first := firsts.setdefault(op.value, op.result)) is not op.result:
+            replace(op, first)
 
 
 def _drop_optional(function: func.FuncOp, scheme: Scheme) -> None:
@@ -100,7 +157,9 @@ def _requantize_results(flow: Dataflow, types: Mapping[StatisticsOp, UniformType
             end.operands[number] = cast_pair(emit, value, types[source])
 
 
-def _convert_layer(layer: Layer, input: UniformQuantizedType | None, scheme: Scheme) -> Operation:
+def _convert_layer(
+    layer: Layer, input: UniformQuantizedType | None, scheme: Scheme
+) -> DequantizeCastOp:
     old = view = layer.weights.value
     stats = defining_op(old)
     view = stats.input if isinstance(stats, StatisticsOp) else view
@@ -117,7 +176,8 @@ def _convert_layer(layer: Layer, input: UniformQuantizedType | None, scheme: Sch
     matrix = values.reshape(shape_of(stored.type))
     summed = [axis for axis in range(matrix.ndim) if axis not in channels]
     longest = max(summed, key=matrix.shape.__getitem__, default=None)
-    wanted = scheme.weight_block(bits, input is not None)
+    row = matrix.shape[summed[0]] if (matrix.ndim, len(summed)) == (2, 1) else None
+    wanted = scheme.weight_block(bits, input is not None, row)
     length = block_length(matrix.shape[longest], wanted) if wanted and longest is not None else None
     # With 16-bit weights the sums' unit is too small for an i32, and blocks have no one unit.
     has_unit = input is not None and not length and bits <= 8 and len(channels) <= 1
@@ -145,11 +205,21 @@ def _convert_layer(layer: Layer, input: UniformQuantizedType | None, scheme: Sch
     return dcast
 
 
-def _convert_embedding(embedding: Embedding) -> None:
-    gather, table, weights = embedding
-    dcast = _dequantized(Emitter.before(gather), weights.codes, weights.type)
-    table.replace_uses_with_if(dcast.result, lambda use: gather.is_ancestor(use.operation))
-    erase_unused([table])
+def _convert_embedding(
+    embedding: Embedding, bits: int, scheme: Scheme, twin: DequantizeCastOp | None
+) -> DequantizeCastOp:
+    """`twin` gives the same matrix to a layer, or to another gather."""
+    if twin is None:
+        type, codes, _ = embedding.weights(bits, scheme)
+    else:
+        type, codes = uniform_element(twin.input), value_of(_codes_of(twin))
+    dcast = _dequantized(Emitter.before(embedding.gather), codes, type)
+    embedding.set_table(dcast.result)
+    return dcast
+
+
+def _codes_of(dcast: Operation) -> SSAValue:
+    return cast(StorageCastOp, dcast.operands[0].owner).input
 
 
 def _means(stats: Operation | None, name: str) -> Array | None:

@@ -20,6 +20,7 @@ from quantdialect.dialect import StatisticsOp
 from quantdialect.dialect.state import state_of
 from quantdialect.interpreter.engine import Interpreter
 from quantdialect.passes.calibration.balancing import balances
+from quantdialect.passes.calibration.embeddings import Embedding, embeddings_of, tie_unkept_weights
 from quantdialect.passes.calibration.float_readers import FloatReaders, make_optional
 from quantdialect.passes.calibration.layers import Layer, layers_of
 from quantdialect.passes.calibration.means import InputMeans, has_means
@@ -63,18 +64,22 @@ def check_has_no_state(function: func.FuncOp) -> None:
 class Recording:
     """Puts `quant.stats` on the function's weights, and on the activations that need a grid."""
 
-    def __init__(self, function: func.FuncOp):
+    def __init__(self, function: func.FuncOp, scheme: Scheme):
         check_is_float(function)
         check_has_no_state(function)
         for earlier in live_ops(function, StatisticsOp):
             replace(earlier, earlier.input)
         self._function = function
         clamp_before_pooling(function.body.block)
+        kept = tie_unkept_weights(function.body.block, scheme)
         flow = Dataflow(function.body.block)
-        self._layers = {_mark_weights(layer): layer for layer in layers_of(flow)}
-        self._paddings = pooled_paddings(flow)
+        layers = [layer for layer in layers_of(flow) if layer.loop.op not in kept]
+        self._layers = {_mark_weights(layer): layer for layer in layers}
+        tables = [each for each in embeddings_of(flow, scheme) if each.gather not in kept]
+        self._weights = [*self._layers, *map(_mark_table, tables)]
+        self._paddings = pooled_paddings(flow) if scheme.is_static else []
         self._floats = FloatReaders(flow)
-        marks = list(map(_mark, activations_to_quantize(flow)))
+        marks = list(map(_mark, activations_to_quantize(flow) if scheme.is_static else ()))
         self._floats.spare(Dataflow(function.body.block), marks)
         for op in [op for op in marks if _shares_an_argument(op)]:
             # Its range lets the function take codes all the same.
@@ -93,7 +98,7 @@ class Recording:
         if not (found := list(balances(Dataflow(body.block), layers, self._floats, scheme))):
             return
         observers: dict[Operation, Callable[..., Sequence[Array]]] = {
-            **dict.fromkeys([*self._layers, *self._histograms], unchanged),
+            **dict.fromkeys([*self._weights, *self._histograms], unchanged),
             **{each.stats: each.channels.observe for each in found},
         }
         interpreter = Interpreter(functions, observers=observers)
@@ -115,7 +120,7 @@ class Recording:
         ends = {p: [_mark(p.pad.source), _mark(p.pooled)] for p in self._paddings}
         probes = {op: Histogram() for pair in ends.values() for op in pair}
         observers: dict[Operation, Callable[..., Sequence[Array] | None]] = {
-            **dict.fromkeys(self._layers, unchanged),
+            **dict.fromkeys(self._weights, unchanged),
             **{op: _counting(histogram) for op, histogram in (self._histograms | probes).items()},
             **{mean.probe: mean.add for mean in means.values()},
         }
@@ -151,7 +156,7 @@ class Recording:
 
     def set_widths(self, widths: Mapping[StatisticsOp, int], default: int) -> None:
         """Gives just these tensors widths of their own, with the ranges to match."""
-        for op in (*self._layers, *self._histograms):
+        for op in (*self._weights, *self._histograms):
             had_one = op.attributes.pop(BITS, None) is not None
             if op in widths:
                 op.attributes[BITS] = IntegerAttr(widths[op], i64)
@@ -188,6 +193,13 @@ def _mark_weights(layer: Layer) -> StatisticsOp:
     weights = value_of(layer.weights.value)
     op = StatisticsOp(layer.weights.value, [weights.min(), weights.max()])
     layer.weights.set(Emitter.before(layer.loop.op).value(op))
+    return op
+
+
+def _mark_table(embedding: Embedding) -> StatisticsOp:
+    values = value_of(embedding.table)
+    op = StatisticsOp(embedding.table, [values.min(), values.max()])
+    embedding.set_table(Emitter.before(embedding.gather).value(op))
     return op
 
 

@@ -7,7 +7,7 @@ from xdsl.ir import Operation, SSAValue
 from quantdialect import dialect
 from quantdialect.builder.emitter import Emitter
 from quantdialect.params import Rounding
-from quantdialect.passes.quant_lowering import blocks, casts, float_only, operands, packed
+from quantdialect.passes.quant_lowering import blocks, casts, float_only, operands, packed, rows
 from quantdialect.rewriting.patterns import Replacement
 
 __all__: list[str] = []
@@ -37,6 +37,7 @@ class LowerQuantOp(Replacement):
             return None
         if isinstance(op, dialect.DequantizeCastOp):
             blocks.sink_block_weights(op)
+            rows.sink_into_gathers(op)
         if op.parent is None:
             return None
         return emit.as_type(_lowered(emit, op, self.rounding), op.results[0].type)

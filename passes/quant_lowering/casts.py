@@ -52,9 +52,9 @@ def lower_qcast(emit: Emitter, op: QuantizeCastOp, rounding: Rounding) -> SSAVal
 def lower_dcast(emit: Emitter, op: DequantizeCastOp, rounding: Rounding) -> SSAValue:
     quantized, source = uniform_element(op.input), defining_op(op.input)
     if isinstance(source, QuantizeCastOp) and is_only_dequantized(source):
-        value, steps = source.input, [quantizer(source, rounding), _dequantizer(op)]
+        value, steps = source.input, [quantizer(source, rounding), dequantizer(op)]
     else:
-        value, steps = codes_of(emit, op.input), [_dequantizer(op)]
+        value, steps = codes_of(emit, op.input), [dequantizer(op)]
     return apply_steps(emit, value, quantized, quantized.expressed_type, *steps)
 
 
@@ -94,7 +94,7 @@ def quantizer(
     return CastFormula(body, *tables, None if inverses is None else Table(inverses, expressed))
 
 
-def _dequantizer(op: DequantizeCastOp) -> CastFormula:
+def dequantizer(op: DequantizeCastOp) -> CastFormula:
     quantized = uniform_element(op.input)
     storage, compute = quantized.storage, _compute_type(quantized, dequantizing=True)
     zero_point_type = affine.zero_point_type(storage, compute, dequantizing=True)

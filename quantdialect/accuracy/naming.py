@@ -7,7 +7,8 @@ from quantdialect.analysis.dataflow import Dataflow, readers_of
 from quantdialect.analysis.kinds import Kind, kind_of
 from quantdialect.analysis.reductions import is_reduction
 from quantdialect.builder.values import defining_op
-from quantdialect.support.diagnostics import describe_location, location_name, op_name
+from quantdialect.passes.calibration.kept import given_name
+from quantdialect.support.diagnostics import describe_location, op_name
 
 
 class LayerNames:
@@ -25,10 +26,8 @@ class LayerNames:
         if isinstance(value, BlockArgument):
             return self._inputs.get(value) or f"%{value.name_hint or f'arg{value.index}'}"
         layer = defining_op(value) or op
-        if name := location_name(layer.location):
+        if name := given_name(layer):
             return name
-        if value.name_hint:
-            return f"{op_name(layer)} %{value.name_hint}"
         place = describe_location(layer.location)
         return f"{op_name(layer)} at {place}" if place else op_name(layer)
 

@@ -26,6 +26,7 @@ from quantdialect.execution.options import Options
 from quantdialect.frontends.marks import result_names
 from quantdialect.interpreter.engine import Interpreter
 from quantdialect.passes.calibration.conversion import convert
+from quantdialect.passes.calibration.dynamic import with_input_quantizer
 from quantdialect.passes.calibration.layers import layers_of
 from quantdialect.passes.calibration.means import InputMeans, has_means, last_layers
 from quantdialect.passes.calibration.outliers import Screening
@@ -62,7 +63,7 @@ class Spool:
 class Quantized(NamedTuple):
     entry: Entry
     made: list[Operation]
-    """Each activation's `qcast`, and the `dcast` of each layer's weights."""
+    """Each activation's quantizer, and the `dcast` of each layer's weights."""
     casts: dict[StatisticsOp, Operation]
     """For each of the float function's statistics, the cast that took its place."""
 
@@ -113,6 +114,12 @@ def _weights_before(qcast: QuantizeCastOp, made: set[Operation]) -> Iterator[Deq
             values += [operand for operand in op.operands if operand not in values]
 
 
+def _cost(ablation: Ablation, made: Operation) -> float | None:
+    """Wider weights also free their layer of its run-time quantizer, so the worse one counts."""
+    costs = map(ablation.output_snr_db, with_input_quantizer(made))
+    return min((cost for cost in costs if cost is not None), default=None)
+
+
 class Trials:
     """Records a float function once, and then quantizes and measures it with any widths."""
 
@@ -120,7 +127,10 @@ class Trials:
         self, entry: Entry, scheme: Scheme, binding: Binding, progress: Callable[[str], None]
     ):
         self.entry, self.scheme, self._binding, self._progress = entry, scheme, binding, progress
-        self.recording, self._padding = Recording(entry.function), PaddedTokens(entry.input_names)
+        self.recording, self._padding = (
+            Recording(entry.function, scheme),
+            PaddedTokens(entry.input_names),
+        )
         self._result_count = len(entry.function.function_type.outputs)
         names = [*map(repr, result_names(entry.function))] or range(self._result_count)
         self.result_labels = [f"result {name}" for name in names]
@@ -186,7 +196,8 @@ class Trials:
     def _block(self) -> int | None:
         """The block size of the other trials, which a runtime only allows before float inputs."""
         scheme = self.scheme
-        return scheme.weight_block(4, True) if scheme.weight_bits == 4 else None
+        is_chosen = scheme.weight_bits == 4 and scheme.is_static
+        return scheme.weight_block(4, True) if is_chosen else scheme.block_size
 
     def costs(self, trial: Trial, most_measured: int = 64) -> dict[StatisticsOp, float]:
         """
@@ -201,14 +212,15 @@ class Trials:
             ablation = Ablation(trial.model.entry, Reference(self.entry.copy()), meter)
             for arguments, _ in self._samples(step, _RANKING_SAMPLES):
                 ablation.add(arguments)
-            costs = {op: ablation.output_snr_db(made) for op, made in casts.items()}
+            costs = {op: _cost(ablation, made) for op, made in casts.items()}
         known = {op: float("inf") if cost is None else cost for op, cost in costs.items()}
         return dict(sorted(known.items(), key=lambda item: item[1]))
 
     def _corrected(self) -> Quantized:
         """Quantizes, with last biases that make up for the mean error of everything before them."""
         layers = layers_of(flow := Dataflow(self.entry.function.body.block))
-        last = last_layers(flow, layers)
+        marked = [layer for layer in layers if isinstance(layer.weights.value.owner, StatisticsOp)]
+        last = last_layers(flow, layers) & {layer.loop.op for layer in marked}
         if self._results.count < _CORRECTING_SAMPLES or not last:
             return quantized(self.entry, self.scheme)
         entry = quantized(self.entry, self.scheme).entry

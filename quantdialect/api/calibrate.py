@@ -27,15 +27,17 @@ from quantdialect.builder.values import live_ops
 from quantdialect.dialect import (
     DequantizeCastOp,
     QuantizeCastOp,
+    QuantizeOp,
     StatisticsOp,
     UniformQuantizedSubChannelType,
 )
 from quantdialect.dialect.binding import Binding
-from quantdialect.execution.entry import Entry
 from quantdialect.execution.options import Options
 from quantdialect.execution.reading import Path
 from quantdialect.frontends.marks import Shapes
+from quantdialect.passes.calibration.embeddings import is_table
 from quantdialect.passes.calibration.joins import swamping_joins
+from quantdialect.passes.calibration.kept import kept_layers
 from quantdialect.passes.calibration.recording import FLOATS, check_is_float
 from quantdialect.passes.calibration.scheme import Scheme
 from quantdialect.passes.quant_lowering.casts import uniform_element
@@ -43,6 +45,10 @@ from quantdialect.support.diagnostics import QuantError, QuantWarning
 from quantdialect.support.limits import room_to_recurse
 
 __all__ = ["Calibration", "QuantizedTensor", "calibrate"]
+
+_NEEDS_SAMPLES = (
+    "calibration needs samples; --weights-only (weights_only) and --dynamic (dynamic) need none"
+)
 
 
 class QuantizedTensor(NamedTuple):
@@ -77,8 +83,11 @@ def calibrate(
     function: str | None = None,
     *,
     activation_bits: int = 8,
-    weight_bits: int = 8,
+    weight_bits: int | None = None,
     block_size: int | None = None,
+    weights_only: bool = False,
+    dynamic: bool = False,
+    keep_float: str | Iterable[str] = (),
     min_snr: float | None = None,
     runtime: str | None = None,
     approximate: bool = False,
@@ -88,14 +97,20 @@ def calibrate(
     """
     Quantizes a float model, and measures the result on the samples.
 
-    `samples` has a list or a dict of arguments for each call, and is read once. Without it, 4-bit
-    weights are all that can be quantized. A result under 10 dB is refused, unless `min_snr` allows
-    it. `progress` is told of each step. `source` is left as it is.
+    `samples` has a list or a dict of arguments for each call, and is read once. `weights_only`
+    and `dynamic` need none, and `weight_bits` without samples means the first. `keep_float` has
+    patterns for the names of layers. A result under 10 dB is refused, unless `min_snr` allows it.
+    `progress` is told of each step. `source` is left as it is.
     """
-    try:
-        scheme = Scheme(activation_bits, weight_bits, block_size, runtime)
-    except ValueError as error:
-        raise QuantError(str(error)) from None
+    patterns = (keep_float,) if isinstance(keep_float, str) else tuple(keep_float)
+
+    def chosen(weights_only: bool) -> Scheme:
+        bits = activation_bits, 8 if weight_bits is None else weight_bits
+        try:
+            return Scheme(*bits, block_size, runtime, weights_only, dynamic, patterns)
+        except ValueError as error:
+            raise QuantError(str(error)) from None
+
     if min_snr is not None and (samples is None or not math.isfinite(min_snr)):
         raise QuantError("a minimum SNR needs samples, and must be a finite number")
     binding = Binding(runtime, approximate)
@@ -106,8 +121,14 @@ def calibrate(
         check_is_float(entry.function)
         # The float function and its trials are run as they are written.
         Binding().store(entry.module)
+        has_ranges = samples is not None or any(live_ops(entry.function, StatisticsOp))
+        is_implied = not (has_ranges or dynamic) and weight_bits is not None
+        scheme = chosen(weights_only or is_implied)
+        if scheme.is_static and not has_ranges:
+            raise QuantError(_NEEDS_SAMPLES)
         if samples is None:
-            return _without_samples(entry, scheme, binding)
+            leave_floats_for_missing_kernels(model := quantized(entry, scheme), binding)
+            return _finished(model, scheme, binding)
         trials = Trials(entry, scheme, binding, progress)
         checked = checked_samples(entry, _announced(every, progress))
         trials.record(checked, Spool(inputs), Spool(results))
@@ -126,13 +147,6 @@ def _announced(samples: Iterable[Sample], progress: Callable[[str], None]) -> It
         yield sample
 
 
-def _without_samples(entry: Entry, scheme: Scheme, binding: Binding) -> Calibration:
-    if not any(live_ops(entry.function, StatisticsOp)) and scheme.weight_bits != 4:
-        raise QuantError("calibration needs samples; without them it can make 4-bit weights")
-    leave_floats_for_missing_kernels(model := quantized(entry, scheme), binding)
-    return _finished(model, binding)
-
-
 def _ruined(trials: Trials, trial: Trial) -> QuantError:
     part = trial.score.describe_worst(trials.result_labels) or "the result"
     message = f"{part} would be mostly noise, at {trial.score.decibels:.1f} dB"
@@ -147,11 +161,12 @@ def _ruined(trials: Trials, trial: Trial) -> QuantError:
 def _measured(trials: Trials, trial: Trial, binding: Binding) -> Calibration:
     scheme, entry, casts = trials.scheme, trials.entry, trial.model.casts
     tensors, names = _tensors(trial.model), LayerNames(entry.function, entry.input_names)
-    # A tensor that shares its grid with a wider one is wider too.
-    order = [tensors[casts[op]] for op in {**trial.widths, **casts} if op in casts]
+    # An activation that shares its grid with a wider one is wider too.
+    chosen = {**trial.widths, **dict.fromkeys(trials.recording.activations)}
+    order = [tensors[casts[op]] for op in chosen if op in casts]
     usual = {False: scheme.activation_bits, True: scheme.weight_bits}
     floats = [names.of(op) for op, bits in trial.widths.items() if bits == FLOATS]
-    result = _finished(trials.final_model(trial), binding)
+    result = _finished(trials.final_model(trial), scheme, binding)
     return replace(
         result,
         snr_db=trial.score.decibels,
@@ -161,7 +176,7 @@ def _measured(trials: Trials, trial: Trial, binding: Binding) -> Calibration:
     )
 
 
-def _finished(model: Quantized, binding: Binding) -> Calibration:
+def _finished(model: Quantized, scheme: Scheme, binding: Binding) -> Calibration:
     _warn_of_blocks(model.made)
     if binding.runtime:
         binding.store(model.entry.module)
@@ -173,6 +188,7 @@ def _finished(model: Quantized, binding: Binding) -> Calibration:
         for op, t in tensors.items()
         if isinstance(op, QuantizeCastOp) and op.keeps_floats is not None
     ]
+    floats = dict.fromkeys([*kept_layers(model.entry.function, scheme.keep_float), *floats])
     return Calibration(model.entry.module, None, tuple(tensors.values()), (), tuple(floats))
 
 
@@ -181,16 +197,18 @@ def _tensors(model: Quantized) -> dict[Operation, QuantizedTensor]:
 
     def described(op: Operation) -> QuantizedTensor:
         is_weights = isinstance(op, DequantizeCastOp)
-        type = uniform_element(op.operands[0] if is_weights else op.results[0])
-        return QuantizedTensor(names.of(op), is_weights, type.storage.bits)
+        codes = op.operands[0] if is_weights else op.results[0]
+        storage = op.storage if isinstance(op, QuantizeOp) else uniform_element(codes).storage
+        return QuantizedTensor(names.of(op), is_weights, storage.bits)
 
     return {op: described(op) for op in model.made}
 
 
 def _warn_of_blocks(casts: Sequence[Operation]) -> None:
-    types = [uniform_element(op.input) for op in casts if isinstance(op, DequantizeCastOp)]
+    weights = [op for op in casts if isinstance(op, DequantizeCastOp) and not is_table(op.result)]
+    types = [uniform_element(op.input) for op in weights]
     count = sum(isinstance(type, UniformQuantizedSubChannelType) for type in types)
-    if count and len(types) < len(casts):
+    if count and any(isinstance(op, QuantizeCastOp) for op in casts):
         message = (
             f"{count} of {len(types)} layers have weights in blocks, whose sums stay in floats; "
             "with a block size of 0, they fuse to integers"

@@ -1,5 +1,6 @@
-"""Products of floats and of weights in blocks, as MatMulNBits, which keeps the weights packed."""
+"""Weights in blocks, as MatMulNBits and GatherBlockQuantized, which keep them packed."""
 
+import ml_dtypes
 import numpy as np
 
 from quantdialect.dialect import DequantizeCastOp, UniformQuantizedSubChannelType
@@ -58,6 +59,28 @@ def block_product(writer: NodeWriter, step: Step) -> Held | None:
         **{"accuracy_level": 4} if unrounded else {},
     )
     return Held(value, F32, plain(step.result))
+
+
+def gathered_blocks(writer: NodeWriter, codes: Wire, places: str) -> str | None:
+    """Writes a gather from a matrix of 4 bits in blocks along its rows. None for any other."""
+    type = codes.quantized
+    if not isinstance(type, UniformQuantizedSubChannelType) or codes.values is None:
+        return None
+    scales, zero_points, sizes = block_tables(codes)
+    lowest, highest = type.storage.full_range
+    if type.storage.bits != 4 or sizes[:1] != [1] or codes.rank != 2 or sizes[1] not in _BLOCKS:
+        return None
+    if zero_points.min() < lowest or zero_points.max() > highest:
+        return None
+    nibbles = ml_dtypes.int4 if type.is_signed else ml_dtypes.uint4
+    return writer.node(
+        "com.microsoft.GatherBlockQuantized",
+        codes.values.astype(nibbles),
+        places,
+        scales.astype(F32),
+        zero_points.astype(nibbles),
+        **{"gather_axis": 0, "quantize_axis": 1, "block_size": sizes[1]},
+    )
 
 
 def _signs(weights: Wire, signs: Wire) -> Array:

@@ -14,6 +14,7 @@ from quantdialect.dialect import (
 )
 from quantdialect.dialect.base import is_set
 from quantdialect.dialect.quantize import OperandGridOp
+from quantdialect.exporters.onnx.dynamic import dynamic_quantizer
 from quantdialect.exporters.onnx.grids import dequantized, quantized, spelled_out
 from quantdialect.exporters.onnx.nodes import F32, Held, NodeWriter, StepWriter, plain
 from quantdialect.exporters.steps import Step, StepGraph, Wire
@@ -121,6 +122,8 @@ def _by_operands(writer: NodeWriter, step: Step) -> Held:
     zero = writer.cast(writer.read(zero_point), zero_point.dtype, dtype)
     if isinstance(op, QuantizeOp):
         _check_rounding(writer, op, x)
+        if held := dynamic_quantizer(writer, step):
+            return held
         attributes = {"axis": axes[0]} if axes else {}
         value = writer.node(
             "QuantizeLinear", writer.read(x), writer.read(scale), zero, **attributes

@@ -10,6 +10,7 @@ import numpy as np
 from quantdialect.analysis.walk import Unwritable
 from quantdialect.builder.windows import WindowAxis
 from quantdialect.exporters.onnx.block_weights import block_product
+from quantdialect.exporters.onnx.dynamic import centered_product
 from quantdialect.exporters.onnx.nodes import (
     F32,
     I32,
@@ -27,7 +28,7 @@ from quantdialect.support.arrays import DType
 _FUNCTIONS = "exp log sqrt erf floor ceil sin cos tan tanh asin acos atan sinh cosh abs neg"
 _ELEMENTWISE = {
     **{kind: kind.title() for kind in _FUNCTIONS.split()},
-    **{kind: kind.title() for kind in ("add", "sub", "mul", "div", "pow", "max", "min", "relu")},
+    **{kind: kind.title() for kind in ("add", "mul", "div", "pow", "max", "min", "relu")},
     **{kind: kind.title() for kind in ("and", "or", "xor", "not", "equal", "less", "gelu")},
     **{"less_equal": "LessOrEqual", "round_even": "Round", "logistic": "Sigmoid"},
     **{"select": "Where", "rem": "Mod"},
@@ -123,6 +124,10 @@ def _matmul(writer: NodeWriter, step: Step) -> Held:
     return block_product(writer, step) or _layer(writer, step, "MatMul")
 
 
+def _sub(writer: NodeWriter, step: Step) -> Held:
+    return centered_product(writer, step) or elementwise("Sub", writer, step)
+
+
 def _conv(writer: NodeWriter, step: Step) -> Held:
     attributes = window_attributes(step.options["window"], has_kernel=False)
     return _layer(writer, step, "Conv", group=step.options["groups"], **attributes)
@@ -180,6 +185,7 @@ WRITERS: dict[str, StepWriter] = {
     **{kind: partial(elementwise, name) for kind, name in _ELEMENTWISE.items()},
     **{kind: partial(_reduce, name) for kind, name in _REDUCTIONS.items()},
     "cast": _cast,
+    "sub": _sub,
     "matmul": _matmul,
     "conv": _conv,
     "average_pool": _average_pool,

@@ -6,6 +6,7 @@ import numpy as np
 
 from quantdialect.builder.shapes import DYNAMIC
 from quantdialect.dialect import DequantizeCastOp, qnn
+from quantdialect.exporters.onnx.block_weights import gathered_blocks
 from quantdialect.exporters.onnx.grids import check_is_integer
 from quantdialect.exporters.onnx.nodes import (
     F32,
@@ -116,6 +117,8 @@ def _rows_of_table(writer: NodeWriter, x: Wire, places: str, axis: int) -> str |
     if cast is None or axis != 0 or x.dtype != F32 or (codes := cast.inputs[0]).values is None:
         return None
     check_is_integer(codes)
+    if rows := gathered_blocks(writer, codes, places):
+        return rows
     _, scale, zero_point = codes.grids
     if codes.dtype.itemsize > 2 or any(1 < len(t) < t.size for t in (scale, zero_point)):
         return None

@@ -71,6 +71,10 @@ class NodeWriter:
         self._step = step
         self._held[step.result] = writer(self, step)
 
+    def hold(self, wire: Wire, held: Held) -> None:
+        """Gives a wire that is written already another value, for the steps to come."""
+        self._held[wire] = held
+
     def inexact(self, cause: str) -> None:
         """Refuses the layer that is being written, or warns of it if that was asked for."""
         assert self._step is not None
@@ -83,13 +87,19 @@ class NodeWriter:
 
     def node(self, kind: str, *inputs: Input, **attributes: Any) -> str:
         """Adds a node, unless there is an equal one. `kind` may start with a domain."""
+        return self.node_with_results(1, kind, *inputs, **attributes)[0]
+
+    def node_with_results(
+        self, count: int, kind: str, *inputs: Input, **attributes: Any
+    ) -> list[str]:
         names, key = self._keyed(kind, inputs, attributes)
-        if key not in self._known:
+        is_new = key not in self._known
+        results = [self._new_name((key, number) if number else key) for number in range(count)]
+        if is_new:
             domain, _, op = kind.rpartition(".")
-            result = self._new_name(key)
-            node = helper.make_node(op, names, [result], domain=domain or None, **attributes)
+            node = helper.make_node(op, names, results, domain=domain or None, **attributes)
             self._nodes.append((node, self._step and location_name(self._step.op.location)))
-        return self._known[key]
+        return results
 
     def has_node(self, kind: str, *inputs: Input, **attributes: Any) -> bool:
         return self._keyed(kind, inputs, attributes)[1] in self._known
@@ -204,7 +214,7 @@ class NodeWriter:
         wanted, nodes = set(outputs.values()), list[onnx.NodeProto]()
         layers: dict[str, list[onnx.NodeProto]] = {}
         for node, layer in reversed(self._nodes):
-            if node.output[0] in wanted:
+            if not wanted.isdisjoint(node.output):
                 wanted.update(node.input)
                 nodes.append(node)
                 layers.setdefault(layer or "", []).append(node)

@@ -6,15 +6,12 @@ from typing import TypeVar
 
 import numpy as np
 from onnx import TensorProto
-from xdsl.dialects import math as math_ops
 from xdsl.dialects.builtin import f32, i8, i16, i32
 from xdsl.ir import SSAValue
 
-from quantdialect import dialect
 from quantdialect.builder.broadcasting import broadcasting, converted
-from quantdialect.builder.emitter import Emitter, whole
+from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.movement import reshape
-from quantdialect.builder.reductions import Accumulator, reduce
 from quantdialect.builder.values import defining_op
 from quantdialect.builder.windows import padded_image
 from quantdialect.dialect.binding import mark_exact_only
@@ -26,6 +23,7 @@ from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.frontends.onnx.tensors import Computed, Tensor, is_unsigned
 from quantdialect.frontends.onnx.windows import layouts, sliding_window
 from quantdialect.rewriting.casts import as_whole_numbers, codes_of
+from quantdialect.rewriting.dynamic import quantize_dynamically
 from quantdialect.support.arrays import Array
 from quantdialect.support.runtime_registry import ONNXRUNTIME
 
@@ -184,29 +182,13 @@ def _conv_integer(node: Node) -> SSAValue:
 
 
 def _dynamic_quantize(node: Node) -> list[Tensor]:
-    """The grid spans the input and zero. As in ONNX Runtime, that of all zeros has the scale 1."""
-    emit, x = node.emit, node.input(0)
     if node.element() != f32:
         raise ValueError(f"its input must be f32, not {node.element()}")
-    low, high = (
-        reduce(emit, x, range(node.rank), extreme(f32)._replace(start=0)).value
-        for extreme in (Accumulator.minimum, Accumulator.maximum)
-    )
-
-    def step(emit: Emitter, low: SSAValue, high: SSAValue) -> SSAValue:
-        return emit.select(emit.compare("oeq", low, high), 1, emit.div(emit.sub(high, low), 255))
-
-    def code_of_zero(emit: Emitter, low: SSAValue, scale: SSAValue) -> SSAValue:
-        code = emit.clamp(emit.sub(emit.constant(0, f32), emit.div(low, scale)), 0, 255)
-        return emit.convert(emit.apply(math_ops.RoundEvenOp, code), i8, is_signed=False)
-
-    scale = emit.elementwise(low, f32, step, whole(high))
-    zero_point = emit.elementwise(low, i8, code_of_zero, whole(scale))
-    codes = emit.value(dialect.QuantizeOp(x, scale, zero_point))
+    op = quantize_dynamically(node.emit, node.input(0))
     return [
-        Computed(codes, TensorProto.UINT8),
-        Computed(scale),
-        Computed(zero_point, TensorProto.UINT8),
+        Computed(op.result, TensorProto.UINT8),
+        Computed(op.scale),
+        Computed(op.zero_point, TensorProto.UINT8),
     ]
 
 

@@ -1,0 +1,71 @@
+"""Dynamic quantization, in the nodes that ONNX Runtime merges into DynamicQuantizeMatMul."""
+
+from quantdialect.dialect import QuantizeOp, qnn
+from quantdialect.dialect.base import is_set
+from quantdialect.exporters.composites import Pattern, matched
+from quantdialect.exporters.onnx.nodes import F32, I8, I32, U8, Held, NodeWriter, plain
+from quantdialect.exporters.steps import Step, Wire
+
+_SCALE: Pattern = ("select", ("equal", "low", "high"), 1, ("div", ("sub", "high", "low"), 255))
+_ZERO: Pattern = ("round_even", ("min", ("max", ("sub", 0, ("div", "low", "scale")), 0), 255))
+_CENTERED: Pattern = ("sub", "sums", ("mul", "zero", "columns"))
+
+
+def dynamic_quantizer(writer: NodeWriter, step: Step) -> Held | None:
+    """Writes a `quant.quantize` whose grid spans its input. None for any other."""
+    if (results := _dynamic_node(writer, step)) is None:
+        return None
+    writer.hold(step.inputs[1], Held(results[1], F32, ()))
+    return Held(results[0], U8, plain(step.result))
+
+
+def _dynamic_node(writer: NodeWriter, step: Step) -> list[str] | None:
+    x, scale, zero_point = step.inputs
+    found = matched(_SCALE, scale) if step.result.dtype == U8 and x.dtype == F32 else None
+    found = found and matched(_ZERO, _unconverted(zero_point), found | {"scale": scale})
+    ends = {"low": ("min", "least"), "high": ("max", "greatest")}
+    if not found or not all(_is_end(found[name], x, *kinds) for name, kinds in ends.items()):
+        return None
+    return writer.node_with_results(3, "DynamicQuantizeLinear", writer.read(x))
+
+
+def _is_end(end: Wire, x: Wire, with_zero: str, reduction: str) -> bool:
+    found = matched((with_zero, "end", 0), end)
+    step = found and _unconverted(found["end"], "reshape").made_by(reduction)
+    return bool(step and step.inputs[0] is x and len(step.options["axes"]) == x.rank)
+
+
+def _unconverted(wire: Wire, *kinds: str) -> Wire:
+    while step := wire.made_by(*kinds or ("cast", "reinterpret")):
+        wire = step.inputs[0]
+    return wire
+
+
+def centered_product(writer: NodeWriter, step: Step) -> Held | None:
+    """Writes `x @ w - zero_point * sum(w)` as one MatMulInteger. None for any other difference."""
+    found = matched(_CENTERED, step.result) if step.result.dtype == I32 else None
+    product = found and _unconverted(found["sums"], "reinterpret").made_by(qnn.MatmulOp.name)
+    if not found or not product or len(product.inputs) != 2 or product.options:
+        return None
+    op, (x, w) = product.op, product.inputs
+    assert isinstance(op, qnn.MatmulOp)
+    quantizer = _unconverted(x, "reinterpret").made_by(QuantizeOp.name)
+    if not quantizer or (x.dtype, w.dtype, w.rank) != (U8, I8, 2) or w.values is None:
+        return None
+    zero, order = found["zero"], (1, 0) if is_set(op.transpose_rhs) else (0, 1)
+    widened = _unconverted(zero, "reshape").made_by("cast")
+    is_plain = not (
+        is_set(op.transpose_lhs) or x.grids.zero_point.any() or w.grids.zero_point.any()
+    )
+    columns, own = w.values.sum(order[0], I32), found["columns"].values
+    if not is_plain or own is None or own.shape[-1:] != (own.size,) or (own != columns).any():
+        return None
+    if not widened or widened.inputs[0].dtype != U8:
+        return None
+    is_own = (
+        len({_unconverted(z, "reinterpret") for z in (*widened.inputs, quantizer.inputs[2])}) == 1
+    )
+    if not is_own or (results := _dynamic_node(writer, quantizer)) is None:
+        return None
+    value = writer.node("MatMulInteger", results[0], writer.read(w, order), results[2])
+    return Held(value, I32, plain(step.result))
