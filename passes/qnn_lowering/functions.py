@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
-from xdsl.dialects.builtin import i32, i64
+from xdsl.dialects.builtin import IndexType, i32, i64
 from xdsl.ir import Attribute, SSAValue
 
 from quantdialect.analysis.constants import run
@@ -74,6 +74,9 @@ def lower_softmax(lowering: Lowering, op: SoftmaxOp | LogSoftmaxOp) -> SSAValue:
     else:
         steps = arithmetic.log_softmax(x, length, to)
 
+    size = sizes[op.axis]
+    table = None if isinstance(size, int) else steps.powers_at_run_time(emit, size)
+
     def distance_of(emit: FormulaEmitter, code: SSAValue, largest: SSAValue) -> SSAValue:
         return emit.sub(*(emit.convert(value, i32, is_signed) for value in (largest, code)))
 
@@ -83,6 +86,8 @@ def lower_softmax(lowering: Lowering, op: SoftmaxOp | LogSoftmaxOp) -> SSAValue:
 
     def power(emit: FormulaEmitter, code: SSAValue, largest: SSAValue) -> SSAValue:
         distance = distance_of(emit, code, largest)
+        if table is not None:
+            return emit.scalar(table, emit.convert(distance, IndexType()))
         if x.storage.bits > _TABLE_BITS:
             return steps.power(emit, distance)
         return emit.look_up(*_tabulate(steps.power, np.arange(1 << x.storage.bits), i32), distance)

@@ -110,7 +110,7 @@ class Specializations:
             self._let_go_of_data()
             return
         try:
-            entry, is_repeatable = self._lowered(self._shapes)
+            entry, is_repeatable = self._first_lowered()
         except NeedsStaticShapes as error:
             self.needs_fixed_sizes = error.message
             self.signature = _inputs_only(error, self._shapes)
@@ -123,6 +123,18 @@ class Specializations:
         if self._cache and is_repeatable:
             known = json.dumps(self.signature.to_json()).encode()
             self._cache.put(self._key("signature", self._shapes), known)
+
+    def _first_lowered(self) -> tuple["Entry", bool]:
+        try:
+            return self._lowered(self._shapes)
+        except NeedsStaticShapes:
+            raise
+        except QuantError:
+            # A runtime's kernel, such as an average, may be reproduced for fixed sizes alone.
+            if (stricter := self._format.without_size_arithmetic()) is self._format:
+                raise
+            self._format = stricter
+            return self._lowered(self._shapes)
 
     def _general_for(self, shapes: tuple[Shape, ...]) -> Compiled | None:
         """The version for dynamic sizes, if it is the one to use."""

@@ -71,7 +71,7 @@ class _Onnx(ModelFormat):
         self._may_compute_sizes = may_compute_sizes
 
     def without_size_arithmetic(self) -> ModelFormat:
-        return _Onnx(may_compute_sizes=False)
+        return _Onnx(may_compute_sizes=False) if self._may_compute_sizes else self
 
     def _import(
         self,

@@ -140,6 +140,10 @@ class SoftmaxSteps(ABC):
     def power(self, emit: FormulaEmitter, distance: SSAValue) -> SSAValue:
         """The exponential of a code that lies `distance`, an i32, below the row's largest."""
 
+    def powers_at_run_time(self, emit: Emitter, length: SSAValue) -> SSAValue | None:
+        """Emits a tensor of the power at each distance, if those depend on a dynamic length."""
+        return None
+
     def term(self, emit: Emitter, power: SSAValue) -> SSAValue:
         """What a power adds to the row's total, which has the same type."""
         return power

@@ -200,7 +200,8 @@ def _results(kind: str, node: Node, converter: Converter) -> list[Tensor]:
         if kind in QUANTIZED:
             return node.convert(converter)
         results = on_sizes(kind, node, converter) or node.evaluate(converter)
-    unknown = [tensor for tensor in node.inputs if tensor and not tensor.is_constant]
+    read = node.inputs[:1] if kind == "CastLike" else node.inputs
+    unknown = [tensor for tensor in read if tensor and not tensor.is_constant]
     if unknown and all(tensor.is_given_by_sizes for tensor in unknown):
         for result in results:
             result.is_given_by_sizes = not result.is_constant

@@ -51,8 +51,6 @@ def _softmax(node: Node) -> Tensor:
     emit, sizes = node.emit, node.emit.sizes(node.input(0))
     # Unlike Softmax's, its default axis is the last in every opset.
     axes = softmax_axes(replace(node, opset=opset, attributes={"axis": -1, **node.attributes}))
-    for axis in axes:
-        static_size(sizes[axis])
     rows = emit.collapse(
         node.input(0), [1] * axes[0] + [len(axes)] + [1] * (node.rank - 1 - axes[-1])
     )

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 import numpy as np
 from xdsl.dialects import math
-from xdsl.dialects.builtin import f32, f64, i32
+from xdsl.dialects.builtin import f32, f64, i32, i64
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.emitter import Emitter
@@ -132,8 +132,8 @@ class OnnxRuntime(Runtime):
 
     def softmax(self, x: Codes, beta: float, length: int, to: Target) -> SoftmaxSteps:
         _check_kernel(to, x)
-        if beta != 1 or length < 1:
-            raise ValueError("ONNX Runtime's softmax needs rows of a static length, and no beta")
+        if beta != 1:
+            raise ValueError("ONNX Runtime's softmax has no beta")
         return _Softmax(x, beta, length, to)
 
     def resize_taps(self, x: Codes, resizing: Resizing) -> Taps:
@@ -146,11 +146,24 @@ class _Softmax(FloatSoftmax):
     """
 
     def power(self, emit: FormulaEmitter, distance: SSAValue) -> SSAValue:
+        return self._power(emit, distance, emit.constant(self.length, i64))
+
+    def powers_at_run_time(self, emit: Emitter, length: SSAValue) -> SSAValue:
+        def entry(emit: Emitter) -> SSAValue:
+            return self._power(emit, *(emit.convert(n, i64) for n in (emit.loop_index(0), length)))
+
+        return emit.map([256], f32, entry)
+
+    def _power(self, emit: Emitter, distance: SSAValue, length: SSAValue) -> SSAValue:
+        """The powers are as large as they can be without a row's sum overflowing."""
         scale = float(_single(self.x.scale).item())
-        room = np.finfo(np.float32).max / np.float32(self.length)
-        headroom = float(_single(np.log(np.float64(room)))) - 5
-        powers = np.exp((max(headroom, 0) / scale - np.arange(256)) * scale)
-        return emit.look_up(_single(powers), f32, distance)
+        room = emit.div(
+            emit.constant(np.finfo(np.float32).max.item(), f32), emit.convert(length, f32)
+        )
+        logarithm = emit.convert(emit.apply(math.LogOp, emit.convert(room, f64)), f32)
+        headroom = emit.max(emit.sub(emit.convert(logarithm, f64), 5), 0)
+        steps = emit.sub(emit.div(headroom, scale), emit.convert(distance, f64))
+        return emit.convert(emit.apply(math.ExpOp, emit.mul(steps, scale)), f32)
 
     def reciprocal(self, emit: FormulaEmitter, total: SSAValue) -> SSAValue:
         return total

@@ -11,7 +11,7 @@ from quantdialect import Program, QuantError
 from quantdialect.frontends.marks import NeedsStaticShapes
 
 from effort import ROUNDS
-from support import opt_command, outside, run_in_onnx_runtime, side_by_side
+from support import onnx_model, opt_command, outside, run_in_onnx_runtime, side_by_side
 
 onnx = pytest.importorskip("onnx")
 runtime = pytest.importorskip("onnxruntime.capi.onnxruntime_pybind11_state")
@@ -205,3 +205,39 @@ def test_equal_sizes_are_one_value_and_are_checked_first(decoder_text):
     assert len(sizes) == 4
     assert not re.search(r"tensor\.reshape|from_elements", decoder_text)
     assert "linalg.generic" in outside("mlir-opt-22", stdin=decoder_text).out
+
+
+def between_casts(op, shape, attributes):
+    """An op on codes, in a graph that computes with its sizes."""
+    nodes = [
+        ("Shape", "x", "shape", {}),
+        ("Reshape", "x shape", "same", {}),
+        ("DequantizeLinear", "same step zero", "real", {}),
+        (op, "real", "result", attributes),
+        ("QuantizeLinear", "result fine zero", "y", {}),
+    ]
+    constants = {"step": np.float32(0.03), "fine": np.float32(1 / 256), "zero": np.uint8(0)}
+    return onnx_model(nodes, {"x": ("u1", shape)}, ["y"], constants)
+
+
+def has_the_default_sessions_bits(program, model, shapes):
+    live = pytest.importorskip("onnxruntime").InferenceSession(model.SerializeToString())
+    for shape in shapes:
+        x = np.random.default_rng(shape).integers(0, 60, shape, np.uint8)
+        np.testing.assert_array_equal(program(x), live.run(None, {"x": x})[0], strict=True)
+
+
+@pytest.mark.parametrize("name", ["numpy", pytest.param("iree", marks=pytest.mark.long)])
+def test_a_softmax_of_any_length_has_the_bits_of_onnx_runtime(name):
+    model = between_casts("Softmax", ["rows", "length"], {})
+    program = Program(imported(model), runtime="onnxruntime", engine=name)
+    has_the_default_sessions_bits(program, model, [(500, n) for n in (1, 2, 3, 7, 40, 129)])
+
+
+def test_a_kernel_that_needs_fixed_sizes_gets_them(tmp_path):
+    model = between_casts("GlobalAveragePool", [1, 50, "height", "width"], {})
+    with pytest.raises(QuantError, match="cannot have the bits of onnxruntime"):
+        Program(imported(model), runtime="onnxruntime")
+    onnx.save(model, path := tmp_path / "model.onnx")
+    program = Program(path, runtime="onnxruntime")
+    has_the_default_sessions_bits(program, model, [(1, 50, 2, 3), (1, 50, 5, 4)])
