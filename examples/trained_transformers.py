@@ -129,12 +129,17 @@ def their_settings(model: Path, output: Path, samples: list[Feeds]) -> Iterator[
         def get_next(self) -> Feeds | None:
             return next(self.feeds, None)
 
-    # With every op quantized, its default, the mask swamps the scores.
+    def loaded() -> onnx.ModelProto:
+        """A scale for each channel needs opset 13."""
+        proto = onnx.load(model)
+        is_old = proto.opset_import[0].version < 13
+        return onnx.version_converter.convert_version(proto, 13) if is_old else proto
+
     inputs_only = {"OpTypesToExcludeOutputQuantization": ["MatMul"]}
     for method in ("MinMax", "Percentile"):
         with contextlib.redirect_stdout(io.StringIO()):
             quantization.quantize_static(
-                onnx.load(model),
+                loaded(),
                 output,
                 Reader(),
                 per_channel=True,
@@ -143,7 +148,7 @@ def their_settings(model: Path, output: Path, samples: list[Feeds]) -> Iterator[
                 extra_options=inputs_only,
             )
         yield f"static, {method}, the products' inputs only"
-    quantization.quantize_dynamic(onnx.load(model), output, per_channel=True)
+    quantization.quantize_dynamic(loaded(), output, per_channel=True)
     yield "dynamic"
 
 
