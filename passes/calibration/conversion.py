@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 from xdsl.dialects import arith, func, tensor
-from xdsl.dialects.builtin import AnyFloat
+from xdsl.dialects.builtin import AnyFloat, UnitAttr
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
@@ -25,6 +25,7 @@ from quantdialect.dialect import (
 )
 from quantdialect.dialect.base import ARITHMETIC_TYPES, flag
 from quantdialect.dialect.uniform import UniformType, uniform_type
+from quantdialect.frontends.marks import CALIBRATED_MARK, comes_from_onnx
 from quantdialect.params import Storage
 from quantdialect.params.floats import all_normal
 from quantdialect.passes.calibration.activations import activation_types, bits_of, grid_source
@@ -74,6 +75,8 @@ def convert(function: func.FuncOp, scheme: Scheme) -> dict[Operation, Operation]
         replace(stats, emit.value(DequantizeCastOp(qcast)))
     if kept:
         give_floats_to_kept(Dataflow(block), kept)
+    if comes_from_onnx(function):
+        function.attributes[CALIBRATED_MARK] = UnitAttr()
     return made
 
 

@@ -144,6 +144,10 @@ def marked_name(attributes: DictionaryAttr) -> str | None:
     return next((name.data for name in names if isinstance(name, StringAttr)), None)
 
 
+CALIBRATED_MARK = "numerics.calibrated"
+"""On a function from ONNX whose casts are ours, and so stand for no nodes of that graph."""
+
+
 def comes_from_onnx(function: func.FuncOp) -> bool:
     return any("onnx.name" in attributes.data for attributes in function.res_attrs or ())
 

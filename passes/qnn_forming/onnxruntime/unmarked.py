@@ -14,7 +14,7 @@ from quantdialect.dialect import DequantizeCastOp, QuantizeCastOp
 from quantdialect.dialect.binding import Binding, mark_inexact
 from quantdialect.dialect.onnx_nodes import NodeMark
 from quantdialect.dialect.uniform import UniformType
-from quantdialect.frontends.marks import comes_from_onnx
+from quantdialect.frontends.marks import CALIBRATED_MARK, comes_from_onnx
 from quantdialect.passes.qnn_forming.onnxruntime.graph import (
     DEQUANTIZE,
     QUANTIZE,
@@ -74,13 +74,13 @@ def _mark_cast(cast: QuantizeCastOp | DequantizeCastOp) -> None:
 
 
 def _is_unmarked_import(module: Operation) -> bool:
-    """A calibrated model has no graph to follow. Its weights have bounds, which ONNX lacks."""
+    """A calibrated model has no graph to follow. It has a mark, or weights with bounds."""
     ops = all_ops(module)
     types = [element_of(op.input.type) for op in ops if isinstance(op, DequantizeCastOp)]
     return (
         Binding.of(module).runtime is None
         and any(isinstance(op, func.FuncOp) and comes_from_onnx(op) for op in ops)
-        and not any(map(NodeMark.of, ops))
+        and not any(NodeMark.of(op) or CALIBRATED_MARK in op.attributes for op in ops)
         and not any(isinstance(type, UniformType) and type.storage.is_narrowed for type in types)
     )
 

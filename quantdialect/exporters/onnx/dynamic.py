@@ -7,7 +7,9 @@ from quantdialect.exporters.onnx.nodes import F32, I8, I32, U8, Held, NodeWriter
 from quantdialect.exporters.steps import Step, Wire
 
 _SCALE: Pattern = ("select", ("equal", "low", "high"), 1, ("div", ("sub", "high", "low"), 255))
-_ZERO: Pattern = ("round_even", ("min", ("max", ("sub", 0, ("div", "low", "scale")), 0), 255))
+_STEPS: Pattern = ("sub", 0, ("div", "low", "scale"))
+_POSITIVE: Pattern = ("select", ("less", 0, _STEPS), _STEPS, 0)
+_ZERO: Pattern = ("round_even", ("select", ("less", _POSITIVE, 255), _POSITIVE, 255))
 _CENTERED: Pattern = ("sub", "sums", ("mul", "zero", "columns"))
 
 
@@ -32,7 +34,9 @@ def _dynamic_node(writer: NodeWriter, step: Step) -> list[str] | None:
 def _is_end(end: Wire, x: Wire, with_zero: str, reduction: str) -> bool:
     found = matched((with_zero, "end", 0), end)
     step = found and _unconverted(found["end"], "reshape").made_by(reduction)
-    return bool(step and step.inputs[0] is x and len(step.options["axes"]) == x.rank)
+    if not step or not {*step.result.shape} <= {1}:
+        return False
+    return _unconverted(step.inputs[0], "reshape") is _unconverted(x, "reshape")
 
 
 def _unconverted(wire: Wire, *kinds: str) -> Wire:
