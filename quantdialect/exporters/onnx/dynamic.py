@@ -1,5 +1,7 @@
 """Dynamic quantization, in the nodes that ONNX Runtime merges into DynamicQuantizeMatMul."""
 
+import numpy as np
+
 from quantdialect.dialect import QuantizeOp, qnn
 from quantdialect.dialect.base import is_set
 from quantdialect.exporters.composites import Pattern, matched
@@ -10,7 +12,6 @@ _SCALE: Pattern = ("select", ("equal", "low", "high"), 1, ("div", ("sub", "high"
 _STEPS: Pattern = ("sub", 0, ("div", "low", "scale"))
 _POSITIVE: Pattern = ("select", ("less", 0, _STEPS), _STEPS, 0)
 _ZERO: Pattern = ("round_even", ("select", ("less", _POSITIVE, 255), _POSITIVE, 255))
-_CENTERED: Pattern = ("sub", "sums", ("mul", "zero", "columns"))
 
 
 def dynamic_quantizer(writer: NodeWriter, step: Step) -> Held | None:
@@ -47,29 +48,30 @@ def _unconverted(wire: Wire, *kinds: str) -> Wire:
 
 def centered_product(writer: NodeWriter, step: Step) -> Held | None:
     """Writes `x @ w - zero_point * sum(w)` as one MatMulInteger. None for any other difference."""
-    found = matched(_CENTERED, step.result) if step.result.dtype == I32 else None
-    product = found and _unconverted(found["sums"], "reinterpret").made_by(qnn.MatmulOp.name)
+    sums, excess = (_unconverted(wire, "reinterpret") for wire in step.inputs)
+    product, found = sums.made_by(qnn.MatmulOp.name), matched(("mul", "zero", "columns"), excess)
     if not found or not product or len(product.inputs) != 2 or product.options:
         return None
-    op, (x, w) = product.op, product.inputs
+    op, (x, w), columns = product.op, product.inputs, found["columns"].values
     assert isinstance(op, qnn.MatmulOp)
+    if (x.dtype, w.dtype, w.rank, sums.dtype) != (U8, I8, 2, I32) or w.values is None:
+        return None
+    if is_set(op.transpose_lhs) or x.grids.zero_point.any() or w.grids.zero_point.any():
+        return None
+    order = (1, 0) if is_set(op.transpose_rhs) else (0, 1)
+    if columns is None or not np.array_equal(columns, w.values.sum(order[0], I32)):
+        return None
     quantizer = _unconverted(x, "reinterpret").made_by(QuantizeOp.name)
-    if not quantizer or (x.dtype, w.dtype, w.rank) != (U8, I8, 2) or w.values is None:
+    if not quantizer or not _is_widened(found["zero"], quantizer.inputs[2]):
         return None
-    zero, order = found["zero"], (1, 0) if is_set(op.transpose_rhs) else (0, 1)
-    widened = _unconverted(zero, "reshape").made_by("cast")
-    is_plain = not (
-        is_set(op.transpose_lhs) or x.grids.zero_point.any() or w.grids.zero_point.any()
-    )
-    columns, own = w.values.sum(order[0], I32), found["columns"].values
-    if not is_plain or own is None or own.shape[-1:] != (own.size,) or (own != columns).any():
-        return None
-    if not widened or widened.inputs[0].dtype != U8:
-        return None
-    is_own = (
-        len({_unconverted(z, "reinterpret") for z in (*widened.inputs, quantizer.inputs[2])}) == 1
-    )
-    if not is_own or (results := _dynamic_node(writer, quantizer)) is None:
+    if (results := _dynamic_node(writer, quantizer)) is None:
         return None
     value = writer.node("MatMulInteger", results[0], writer.read(w, order), results[2])
     return Held(value, I32, plain(step.result))
+
+
+def _is_widened(wide: Wire, byte: Wire) -> bool:
+    cast = _unconverted(wide, "reinterpret").made_by("cast")
+    if cast is None or cast.inputs[0].dtype != U8:
+        return False
+    return _unconverted(cast.inputs[0], "reinterpret") is _unconverted(byte, "reinterpret")
