@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     )
     from quantdialect.text import QuantError, QuantWarning, print_module
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AnyQuantizedType",
