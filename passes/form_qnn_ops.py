@@ -15,6 +15,7 @@ from quantdialect.params import Rounding
 from quantdialect.passes.convert_fake_quant import ConvertFakeQuantPass
 from quantdialect.passes.fold_quant_constants import FoldQuantConstantsPass
 from quantdialect.passes.importing import import_everything
+from quantdialect.passes.qnn_forming.clipped_weights import widen_clipped_weights
 from quantdialect.passes.qnn_forming.dynamic import form_dynamic_products
 from quantdialect.passes.qnn_forming.float_layers import products_left_in_floats
 from quantdialect.passes.qnn_forming.former import QnnFormer
@@ -67,6 +68,8 @@ class FormQnnOpsPass(ModulePass):
         if inexact:
             inexact.note_marks()
         self._make_casts_uniform(ctx, op)
+        if runtime:
+            widen_clipped_weights(op)
         forming = FormingState(name, self.double_rounding)
         former = QnnFormer(forming)
         has_session = runtime is not None and runtime.onnx.rewrites_as_onnxruntime

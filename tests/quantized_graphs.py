@@ -51,6 +51,7 @@ class QuantizedGraph:
         outputs = list(map(onnx.helper.make_empty_tensor_value_info, self.outputs))
         graph = onnx.helper.make_graph(self.nodes, "test", self.infos, outputs, self.constants)
         opsets = [("", self.opset), ("com.microsoft", 1)]
+        opsets += [(name, 1) for name in {n.domain for n in self.nodes} - {"", "com.microsoft"}]
         imports = [onnx.helper.make_opsetid(*opset) for opset in opsets]
         return onnx.helper.make_model(graph, opset_imports=imports, ir_version=10)
 

@@ -18,7 +18,7 @@ from quantdialect.dialect.base import is_set
 from quantdialect.dialect.casts import storage_of
 from quantdialect.passes.qnn_forming.elementwise import fuse_arithmetic, fuse_elementwise
 from quantdialect.passes.qnn_forming.movement import fuse_join, fuse_pad, fuse_reshape
-from quantdialect.passes.qnn_forming.real_sums import fold_biases, real_sums
+from quantdialect.passes.qnn_forming.real_sums import fold_biases, real_sums, share_sums
 from quantdialect.passes.qnn_forming.reductions import fuse_reduction
 from quantdialect.passes.qnn_forming.selections import form_selections
 from quantdialect.passes.qnn_forming.stablehlo import quantizer_for
@@ -64,6 +64,7 @@ class QnnFormer:
         )
         (former := QnnFormer(again)).form(module)
         self.reasons.update({op: former.reasons[op] for op in products & former.reasons.keys()})
+        share_sums(forming.products, again.products)
         fold_biases(module)
 
     def _visit(self, op: Operation) -> None:

@@ -14,7 +14,7 @@ from quantdialect.dialect.qnn import ConvOp, MatmulOp
 from quantdialect.dialect.qnn.base import window_options
 from quantdialect.dialect.qnn.products import ProductOp
 from quantdialect.passes.qnn_forming.rescaling import accumulator_bounds
-from quantdialect.passes.qnn_forming.sums import ScaledTensor
+from quantdialect.passes.qnn_forming.sums import FormingState, ScaledTensor
 from quantdialect.passes.qnn_forming.terms import arranged, sum_type_bits, typed, unstretched
 from quantdialect.passes.qnn_forming.windows import windowed_image
 from quantdialect.rewriting.casts import codes_of
@@ -37,7 +37,11 @@ class ProductOperand(NamedTuple):
 
 
 def form_product(
-    emit: Emitter, product: Product, factors: Sequence[ProductOperand], reach: int
+    emit: Emitter,
+    product: Product,
+    factors: Sequence[ProductOperand],
+    reach: int,
+    forming: FormingState,
 ) -> tuple[SSAValue, tuple[int | None, ...], int]:
     """
     Emits the `qnn` op for a product's `lhs` and `rhs`. Gives its plain sums, the axis of the
@@ -53,6 +57,7 @@ def form_product(
     form = _conv if sliding_axes(op, product.lhs) else _matmul
     formed, layout = form(emit, product, lhs, rhs, width)
     codes = codes_of(emit, emit.value(formed))
+    forming.products[formed] = op.op
     groups: list[list[Size]] = [
         [op.sizes[loop] for loop in loops] if len(loops) > 1 else [size]
         for loops, size in zip(layout, emit.sizes(codes), strict=True)

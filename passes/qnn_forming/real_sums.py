@@ -1,18 +1,23 @@
 """An integer sum of products whose result stays float."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, f32, f64
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from quantdialect.analysis.constants import constant_codes
+from quantdialect.builder.broadcasting import broadcasting
 from quantdialect.builder.editing import erase_unused
+from quantdialect.builder.editing import replace as replace_op
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.formulas import FormulaEmitter
-from quantdialect.builder.shapes import element_of
+from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.builder.values import live_ops
-from quantdialect.dialect import DequantizeCastOp
+from quantdialect.dialect import DequantizeCastOp, StorageCastOp
+from quantdialect.dialect.casts import storage_of
+from quantdialect.dialect.qnn import ConvOp
 from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params import Rounding
@@ -22,6 +27,7 @@ from quantdialect.passes.qnn_forming.sums import AffineSum, Unfusable
 from quantdialect.passes.qnn_forming.terms import as_codes, scale_tolerance, tensor_of
 from quantdialect.passes.qnn_lowering.operands import each
 from quantdialect.passes.quant_lowering.folding import evaluate_op
+from quantdialect.rewriting.casts import codes_of
 from quantdialect.semantics.codes import Codes
 from quantdialect.semantics.runtimes.onnxruntime import real_sum
 
@@ -42,6 +48,36 @@ def fold_biases(module: ModuleOp) -> None:
             floats = Emitter.before(op).tensor_constant(values, element_of(op.result.type))
             op.result.replace_all_uses_with(floats)
             erase_unused([op.result])
+
+
+def share_sums(
+    earlier: Mapping[Operation, Operation], later: Mapping[Operation, Operation]
+) -> None:
+    """
+    Reads the sums of each later product off an earlier one for the same loop, less its bias. A
+    layer that feeds both a quantizer and a float residual is then computed once.
+    """
+    twins = {loop: op for op, loop in earlier.items() if op.parent is not None}
+    for op, loop in later.items():
+        if op.parent is None or (twin := twins.get(loop)) is None or not _has_sums_of(twin, op):
+            continue
+        emit = Emitter.before(op)
+        sums = codes_of(emit, twin.results[0])
+        if len(twin.operands) > 2:
+            bias, rank = twin.operands[2], len(shape_of(sums.type))
+            behind = rank - 1 - twin.layout.index("C") if isinstance(twin, ConvOp) else 0
+            bias = emit.expand(bias, [[*emit.sizes(bias), *[1] * behind]]) if behind else bias
+            sums = broadcasting(emit, Emitter.sub, sums, bias)
+        for cast in [use.operation for use in op.results[0].uses]:
+            replace_op(cast, sums)
+
+
+def _has_sums_of(twin: Operation, op: Operation) -> bool:
+    return (
+        twin.operand_types[:2] == op.operand_types
+        and storage_of(twin.result_types[0]) == storage_of(op.result_types[0])
+        and all(isinstance(use.operation, StorageCastOp) for use in op.results[0].uses)
+    )
 
 
 def _own(emit: Emitter, linear: AffineSum, like: SSAValue) -> SSAValue:

@@ -67,7 +67,7 @@ def _dot(
         ProductOperand(terms[n], sizes[n], op.loops_of(n)) for n in (product.lhs, product.rhs)
     ]
     with suppress(Mismatch, VerifyException):
-        codes, axes, reach = form_product(emit, product, factors, reach)
+        codes, axes, reach = form_product(emit, product, factors, reach, forming)
         return replace(sums_term(codes, a, (-reach, reach), scale), axes=axes)
 
     # No op has such loops or such scales, so the loops stay as they are, on centered codes.

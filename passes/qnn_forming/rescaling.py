@@ -221,7 +221,9 @@ class Rescaler:
         bias = compact(bias).astype(np.int64)
         key = op, bias.shape, bias.tobytes()
         if key not in self._forming.biased:
-            self._forming.biased[key] = _biased(op, term, bias)
+            self._forming.biased[key] = biased = _biased(op, term, bias)
+            if (copy := product_behind(biased)) and op in self._forming.products:
+                self._forming.products[copy] = self._forming.products[op]
         return replace(self._forming.biased[key], scale=term.scale)
 
     def _inserted(self, op: RescalingOp) -> SSAValue:

@@ -198,6 +198,8 @@ class FormingState:
     """Each assertion about a loop, which must go if the loop does."""
     biased: dict[_BiasKey, ScaledTensor] = field(default_factory=dict[_BiasKey, ScaledTensor])
     """The sums of products that have been given a bias, so that none is computed twice."""
+    products: dict[Operation, Operation] = field(default_factory=dict[Operation, Operation])
+    """The float loop that each `qnn` product stands for."""
     in_floats: set[Operation] = field(default_factory=set[Operation])
     """The ops that the runtime computes as they are, though it has a kernel for their like."""
     real_results: set[Operation] = field(default_factory=set[Operation])

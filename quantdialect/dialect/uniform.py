@@ -335,6 +335,11 @@ def uniform_type(
     return UniformQuantizedType(storage, expressed, scale, zero_point)
 
 
+def with_storage(type: UniformType, storage: StorageLike) -> UniformType:
+    """The same grid on other codes."""
+    return type.new([StorageAttr(as_storage(storage)), *type.parameters[1:]])
+
+
 def _parse_uniform(parser: AttrParser) -> UniformType:
     storage = syntax.parse_storage(parser)
     parser.parse_punctuation(":", " and the expressed type after the storage type")

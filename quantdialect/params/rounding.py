@@ -29,6 +29,8 @@ class Kernel(StrEnum):
     """A kernel whose steps round otherwise than those of a plain `qcast`."""
 
     STABLEHLO = "stablehlo"
+    QONNX = "qonnx"
+    """Adds the zero point before it rounds, as StableHLO does, but NaN gives the lowest code."""
     TF_FAKE_QUANT = "tf-fake-quant"
     TF_QUANTIZE_AND_DEQUANTIZE = "tf-quantize-and-dequantize"
     RECIPROCAL = "reciprocal"

@@ -61,7 +61,7 @@ def unclamped_code(
 def _code_of_kernel(emit: ScalarEmitter, x: SSAValue, grid: Grid, rounding: Rounding) -> SSAValue:
     zero_point = grid.zero_point or emit.constant(0, grid.compute)
     scales = grid.scale, grid.inverse_scale
-    if grid.kernel == Kernel.STABLEHLO:
+    if grid.kernel in (Kernel.STABLEHLO, Kernel.QONNX):
         code = emit.add(emit.div(x, grid.scale), emit.convert(zero_point, x.type))
         return emit.convert(round_to_whole(emit, code, rounding), grid.compute)
     if grid.kernel == Kernel.TF_FAKE_QUANT:

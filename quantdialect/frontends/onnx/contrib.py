@@ -1,4 +1,4 @@
-"""The forms of ONNX Runtime's own ops, for which the `onnx` package has no schemas."""
+"""The forms of ONNX Runtime's own ops and QONNX's, for which the `onnx` package has no schemas."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -44,7 +44,18 @@ _MICROSOFT = {
     "QuantizeLinear": NodeSchema(2, 3, _ints("axis")),
 }
 
+QONNX_DOMAINS = ("qonnx.custom_op.general", "finn.custom_op.general", "onnx.brevitas")
+
+_ROUNDS_TO_BITS = _ints("narrow signed") | {"rounding_mode": "STRING"}
+_QONNX = {
+    "BipolarQuant": NodeSchema(2, 2),
+    "IntQuant": NodeSchema(4, 4, _ROUNDS_TO_BITS),
+    "Quant": NodeSchema(4, 4, _ROUNDS_TO_BITS),
+    "Trunc": NodeSchema(5, 6, _ROUNDS_TO_BITS),
+}
+
 CONTRIB_FORMS = {
+    **{f"{domain}.{op}": form for domain in QONNX_DOMAINS for op, form in _QONNX.items()},
     **{f"com.microsoft.{op}": form for op, form in _MICROSOFT.items()},
     # ONNX Runtime's optimizer writes this name into the default domain.
     "SimplifiedLayerNormalization": NodeSchema(

@@ -16,6 +16,7 @@ from quantdialect.builder.movement import DynamicSizeError
 from quantdialect.frontends.errors import errors_about
 from quantdialect.frontends.onnx import schemas
 from quantdialect.frontends.onnx.attributes import WatchedAttributes
+from quantdialect.frontends.onnx.clipped_weights import as_nibbles
 from quantdialect.frontends.onnx.contrib import CONTRIB_FORMS
 from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.frontends.onnx.ops import CONVERTERS, QUANTIZED, kind_of
@@ -201,6 +202,8 @@ def _results(kind: str, node: Node, converter: Converter) -> list[Tensor]:
             return node.convert(converter)
         results = on_sizes(kind, node, converter) or node.evaluate(converter)
     read = node.inputs[:1] if kind == "CastLike" else node.inputs
+    if kind == "Clip":
+        results[0].nibbles = as_nibbles(node, results[0])
     unknown = [tensor for tensor in read if tensor and not tensor.is_constant]
     if unknown and all(tensor.is_given_by_sizes for tensor in unknown):
         for result in results:

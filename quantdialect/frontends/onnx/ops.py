@@ -14,6 +14,7 @@ from quantdialect.frontends.onnx import (
     normalization,
     operators,
     products,
+    qonnx,
     quantization,
     reductions,
     resize,
@@ -24,6 +25,7 @@ from quantdialect.frontends.onnx.opsets import DEFAULT_DOMAINS
 
 QUANTIZED: dict[str, Converter] = {
     **quantization.CONVERTERS,
+    **qonnx.CONVERTERS,
     **block_weights.CONVERTERS,
     **integers.CONVERTERS,
     **layers.CONVERTERS,

@@ -16,6 +16,7 @@ from quantdialect.builder.values import defining_op
 from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.onnx_nodes import NodeMark
 from quantdialect.frontends.onnx.node import Node
+from quantdialect.frontends.onnx.quantization import reads_nibbles
 from quantdialect.frontends.onnx.tensors import Computed, Tensor
 from quantdialect.support.elements import bit_width, is_integer
 
@@ -163,6 +164,10 @@ def _cast_facts(node: Node) -> Facts:
     return {} if node.has(2) else {"lacks_zero_point": 1}
 
 
+def _dequantize_facts(node: Node) -> Facts:
+    return _cast_facts(node) | ({"is_clipped": 1} if reads_nibbles(node) else {})
+
+
 def _clip_facts(node: Node) -> Facts:
     """A bound that is only known at run time is NaN."""
     facts: Facts = {}
@@ -200,7 +205,7 @@ def _n_bits_facts(node: Node) -> Facts:
 
 _FACTS: dict[str, Callable[[Node], Facts]] = {
     "QuantizeLinear": _cast_facts,
-    "DequantizeLinear": _cast_facts,
+    "DequantizeLinear": _dequantize_facts,
     "Relu": lambda _: {"min": 0.0},
     "Clip": _clip_facts,
     "Gemm": _gemm_facts,

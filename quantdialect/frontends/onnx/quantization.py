@@ -218,7 +218,26 @@ def _quantize(node: Node) -> Computed:
     return Computed(layout.in_whole_blocks(node, convert, real), data_type)
 
 
+def reads_nibbles(node: Node) -> bool:
+    """Whether a DequantizeLinear takes its clipped weights as a 4-bit type."""
+    if (nibbles := node.tensor(0).nibbles) is None or node.element(1) not in ARITHMETIC_TYPES:
+        return False
+    scales, storage = node.constant(1), storage_of_data_type(nibbles.data_type)
+    if scales is None or not ((scales > 0) & np.isfinite(scales)).all():
+        return False
+    zeros = _whole_zero_points(node, scales.shape)
+    is_whole = not (block := node.attribute("block_size", 0)) or (
+        node.shape()[node.axis(node.attribute("axis", 1))] % block == 0
+    )
+    is_direct = is_whole and not node.attribute("output_dtype", 0)
+    return (
+        is_direct and zeros is not None and storage.min <= zeros.min() <= zeros.max() <= storage.max
+    )
+
+
 def dequantize(node: Node) -> SSAValue:
+    if reads_nibbles(node):
+        node = node.on(node.tensor(0).nibbles, *node.inputs[1:])
     emit, layout, storage = node.emit, _Layout.of(node), storage_of_data_type(node.data_type(0))
     result = element_type(node.attribute("output_dtype", 0) or node.data_type(1))
     if result not in ARITHMETIC_TYPES:

@@ -83,6 +83,8 @@ class Tensor:
     is_constant = False
     is_given_by_sizes = False
     """Whether it would be a constant if the inputs' sizes were fixed."""
+    nibbles: "Tensor | None" = None
+    """The same codes in 4 bits, for weights that a Clip has brought into their range."""
 
     def __init__(self, data_type: int, shape: Sequence[int]):
         self.data_type = data_type
