@@ -60,7 +60,7 @@ def _options() -> OptionParser:
     add("--input", metavar="ARRAY", action="append", default=[], help="the next argument")
     add("--samples", action="store_true", help="run once for each index of the arrays' first axis")
     add("--activation-bits", type=int, choices=(8, 16), default=8, help="default: 8")
-    add("--weight-bits", type=int, choices=(4, 8, 16), help="default: 8")
+    add("--weight-bits", type=int, choices=(4, 8, 16), default=8, help="default: 8")
     add("--block-size", type=int, metavar="N", help="weights that share a scale; 0: a channel")
     add("--weights-only", action="store_true", help="leave activations in floats; needs no samples")
     add("--dynamic", action="store_true", help="find int8 scales at run time; needs no samples")

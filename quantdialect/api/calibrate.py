@@ -83,7 +83,7 @@ def calibrate(
     function: str | None = None,
     *,
     activation_bits: int = 8,
-    weight_bits: int | None = None,
+    weight_bits: int = 8,
     block_size: int | None = None,
     weights_only: bool = False,
     dynamic: bool = False,
@@ -98,14 +98,14 @@ def calibrate(
     Quantizes a float model, and measures the result on the samples.
 
     `samples` has a list or a dict of arguments for each call, and is read once. `weights_only`
-    and `dynamic` need none, and `weight_bits` without samples means the first. `keep_float` has
+    and `dynamic` need none, and 4-bit weights without samples mean the first. `keep_float` has
     patterns for the names of layers. A result under 10 dB is refused, unless `min_snr` allows it.
     `progress` is told of each step. `source` is left as it is.
     """
     patterns = (keep_float,) if isinstance(keep_float, str) else tuple(keep_float)
 
     def chosen(weights_only: bool) -> Scheme:
-        bits = activation_bits, 8 if weight_bits is None else weight_bits
+        bits = activation_bits, weight_bits
         try:
             return Scheme(*bits, block_size, runtime, weights_only, dynamic, patterns)
         except ValueError as error:
@@ -122,7 +122,7 @@ def calibrate(
         # The float function and its trials are run as they are written.
         Binding().store(entry.module)
         has_ranges = samples is not None or any(live_ops(entry.function, StatisticsOp))
-        is_implied = not (has_ranges or dynamic) and weight_bits is not None
+        is_implied = not (has_ranges or dynamic) and weight_bits == 4
         scheme = chosen(weights_only or is_implied)
         if scheme.is_static and not has_ranges:
             raise QuantError(_NEEDS_SAMPLES)
