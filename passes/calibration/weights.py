@@ -15,6 +15,8 @@ from quantdialect.support.elements import dtype_of
 _SMALLEST_BLOCK = 8
 _STRETCHES = {4: np.linspace(0.7, 1.03, 12), 8: np.linspace(0.96, 1.04, 9), 16: np.ones(1)}
 """The ranges that are tried, as multiples of that from the least weight to the greatest."""
+_WEIGHTS_AT_ONCE = 1 << 16
+"""So that the search's temporaries stay in the cache."""
 
 
 class Weights(NamedTuple):
@@ -89,17 +91,21 @@ def _search(
     # Any scale holds a row of zeros, and a small one leaves its bias precise.
     steps = np.where(steps > 0, steps, (steps.max() or 1) / 256)
     floor = np.maximum(floor, max(limits(dtype).smallest, limits(F32).smallest_normal))
+    floor = np.broadcast_to(floor, steps.shape)
     middle = (storage.min + storage.max) / 2
 
-    def stretched(stretch: Array | float) -> _Grids:
-        scales = round_to(np.maximum(steps * stretch, floor), dtype).astype(rows.dtype)
-        zero_points = np.rint(middle - (lows + highs) / 2 / scales)
+    def stretched(stretch: Array, part: slice) -> _Grids:
+        scales = round_to(np.maximum(steps[part] * stretch, floor[part]), dtype).astype(rows.dtype)
+        zero_points = np.rint(middle - (lows[part] + highs[part]) / 2 / scales)
         return _Grids(storage, scales, np.clip(zero_points, storage.min, storage.max))
 
-    def errors(grids: _Grids) -> Array:
-        differences = (grids.restored(grids.codes(rows)) - rows) / steps
+    def errors(grids: _Grids, part: slice) -> Array:
+        differences = (grids.restored(grids.codes(rows[part])) - rows[part]) / steps[part]
         return np.einsum("ij,ij->i", differences, differences)
 
-    stretches = _STRETCHES[storage.bits]
-    best = np.argmin([errors(stretched(stretch)) for stretch in stretches], axis=0)
-    return stretched(stretches[best, None])
+    stretches, count = _STRETCHES[storage.bits], max(_WEIGHTS_AT_ONCE // rows.shape[1], 1)
+    best = [
+        np.argmin([errors(stretched(stretch, part), part) for stretch in stretches], axis=0)
+        for part in (slice(start, start + count) for start in range(0, len(rows), count))
+    ]
+    return stretched(stretches[np.concatenate(best), None], slice(None))
