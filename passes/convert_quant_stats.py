@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 from quantdialect.builder.values import live_ops
 from quantdialect.dialect.binding import Binding
 from quantdialect.passes.calibration.conversion import convert
+from quantdialect.passes.calibration.kept import patterns_by_function
 from quantdialect.passes.calibration.scheme import Scheme
 
 
@@ -44,8 +45,8 @@ class ConvertQuantStatsPass(ModulePass):
         return Scheme(**asdict(self))
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in live_ops(op, func.FuncOp):
-            if len(function.body.blocks) == 1:
-                convert(function, self._scheme())
+        functions = [each for each in live_ops(op, func.FuncOp) if len(each.body.blocks) == 1]
+        for function, patterns in patterns_by_function(functions, self.keep_float).items():
+            convert(function, replace(self._scheme(), keep_float=patterns))
         if self.runtime is not None:
             replace(Binding.of(op), runtime=self.runtime).store(op)

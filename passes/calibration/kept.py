@@ -1,7 +1,7 @@
 """The layers that the user names to stay in floats."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
 from enum import Enum, auto
 from fnmatch import fnmatchcase, translate
@@ -34,14 +34,34 @@ def kept_ops(flow: Dataflow, patterns: Sequence[str]) -> dict[Operation, str]:
     """The ops that the patterns name, with their names. Raises for one that names none."""
     if not patterns:
         return {}
-    named = {op: name for op in flow.block.ops if _computes(flow, op) and (name := given_name(op))}
-    names, wanted = list(dict.fromkeys(named.values())), set[str]()
-    for pattern in patterns:
-        if not (found := _matches(pattern, names)):
-            layers = [name for op, name in named.items() if kind_of(op) is Kind.PRODUCTS]
-            raise QuantError(_no_match(pattern, names, layers or names))
-        wanted.update(found)
+    named = _named_ops(flow)
+    wanted = {name for pattern in patterns for name in _required_matches(pattern, named)}
     return {op: name for op, name in named.items() if name in wanted}
+
+
+def patterns_by_function(
+    functions: Sequence[func.FuncOp], patterns: Sequence[str]
+) -> dict[func.FuncOp, tuple[str, ...]]:
+    """The patterns that match in each function. Raises for one that matches in none."""
+    named = {each: _named_ops(Dataflow(each.body.block)) if patterns else {} for each in functions}
+    every = {op: name for ops in named.values() for op, name in ops.items()}
+    found = {pattern: {*_required_matches(pattern, every)} for pattern in patterns}
+    return {
+        each: tuple(pattern for pattern in patterns if not found[pattern].isdisjoint(ops.values()))
+        for each, ops in named.items()
+    }
+
+
+def _named_ops(flow: Dataflow) -> dict[Operation, str]:
+    return {op: name for op in flow.block.ops if _computes(flow, op) and (name := given_name(op))}
+
+
+def _required_matches(pattern: str, named: Mapping[Operation, str]) -> list[str]:
+    names = list(dict.fromkeys(named.values()))
+    if not (found := _matches(pattern, names)):
+        layers = [name for op, name in named.items() if kind_of(op) is Kind.PRODUCTS]
+        raise QuantError(_no_match(pattern, names, layers or names))
+    return found
 
 
 def kept_layers(function: func.FuncOp, patterns: Sequence[str]) -> list[str]:
