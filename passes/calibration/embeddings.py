@@ -29,8 +29,8 @@ from quantdialect.support.arrays import Array
 
 _SHORTEST_ROW = 16
 """A shorter one saves too little beside its scale and its zero point."""
-_NOISE_OF_A_COLUMN = 1e-3
-"""The share of its power that the median column may lose, which is 30 dB."""
+_TOLERATED_NOISE = 1e-3
+"""The share of its power that the median row or column may lose, which is 30 dB."""
 _TRIED_ROWS = 256
 _SMALL_SHARE = 1 / 8
 """A table under this share of the largest, such as one of positions, saves little by 4 bits."""
@@ -65,10 +65,10 @@ def embeddings_of(flow: Dataflow, scheme: Scheme) -> list[Embedding]:
     found, embeddings = list(_gathered_tables(flow)), list[Embedding]()
     largest = max((values.size for _, _, values in found), default=0)
     for gather, table, values in found:
-        bits = _least_bits(values)
+        bits = _least_bits(values, scheme)
         if bits == 8 and scheme.has_float_sums and values.size >= _SMALL_SHARE * largest:
             bits = 4
-        if bits and (scheme.has_float_sums or bits == 8):
+        if bits:
             embeddings.append(Embedding(gather, table, bits))
     return embeddings
 
@@ -106,15 +106,23 @@ def _is_learned(values: Array) -> bool:
     return bool(np.isfinite(values).all()) and any((row != np.rint(row)).any() for row in values)
 
 
-def _least_bits(values: Array) -> int | None:
-    """The fewest of 8 and 16 bits with which a row's loud columns leave room for the others."""
+def _least_bits(values: Array, scheme: Scheme) -> int | None:
+    """The fewest of 8 and 16 bits with which loud columns and rows leave room for the others."""
     rows = values[:: len(values) // _TRIED_ROWS + 1].astype(np.float64)
+    if not scheme.has_float_sums:
+        # The one grid must hold the loudest row too.
+        loudest = np.maximum(values.max(1), -values.min(1)).argmax()
+        tried = per_channel(np.vstack([rows, values[loudest]]), 8, f32, None, np.zeros(1))
+        return 8 if _is_clear(rows, tried.restored[:-1]) else None
     for bits in (8, 16):
-        errors = in_blocks(rows, bits, f32, 1, rows.shape[1]).restored - rows
-        noise, power = (np.einsum("ij,ij->j", x, x) for x in (errors, rows))
-        if np.mean(noise <= _NOISE_OF_A_COLUMN * power) >= 0.5:
+        if _is_clear(rows, in_blocks(rows, bits, f32, 1, rows.shape[1]).restored):
             return bits
     return None
+
+
+def _is_clear(rows: Array, restored: Array) -> bool:
+    noise, power = np.square(restored - rows), np.square(rows)
+    return all(np.mean(noise.sum(a) <= _TOLERATED_NOISE * power.sum(a)) >= 0.5 for a in (0, 1))
 
 
 def tie_unkept_weights(block: Block, scheme: Scheme) -> dict[Operation, str]:
