@@ -8,7 +8,7 @@ from quantdialect.backends.iree.tool import import_iree
 
 _FLOAT_ARITHMETIC = ("llvm.fadd", "llvm.fsub", "llvm.fmul")
 _SHADER_ARITHMETIC = ("spirv.FAdd", "spirv.FSub", "spirv.FMul", "spirv.FDiv")
-_PREFETCH_BYTES = 2048
+_PREFETCH_BYTES = 8192
 _SET_MXCSR = """
     %ieee_mode = llvm.mlir.constant(0x1F80 : i32) : i32
     llvm.inline_asm has_side_effects "ldmxcsr $0", "m" %ieee_mode : (i32) -> ()"""
@@ -121,7 +121,7 @@ def _drop_alignment_promises(name: str, ops: list[Any]) -> None:
     if (
         not promises
         and not any(op.name == "llvm.call" for op in ops)
-        and any(map(_is_vector_access, ops))
+        and any(map(_vector_bits, ops))
     ):
         raise MissingSiteError(f"kernel {name} does not say how its buffers are aligned")
     for op in promises:
@@ -141,15 +141,21 @@ def _prepend(kernel: Any, text: str) -> None:
         op.move_before(first)
 
 
-def _is_vector_access(op: Any) -> bool:
+def _vector_bits(op: Any) -> int:
+    """The size of the vector that an op loads or stores, or else 0."""
     if op.name not in ("llvm.load", "llvm.store"):
-        return False
+        return 0
     type = (op.result if op.name == "llvm.load" else op.operands[0]).type
-    return isinstance(type, import_iree("compiler.ir").VectorType) and type.shape[0] > 1
+    if not isinstance(type, import_iree("compiler.ir").VectorType) or type.shape[0] == 1:
+        return 0
+    return type.shape[0] * getattr(type.element_type, "width", 64)
 
 
 def _prefetch(ops: list[Any]) -> None:
-    """The processor's own prefetcher stops at the end of every page."""
+    """
+    The processor's own prefetcher stops at the end of every page. Asking for a store's lines too
+    only delays the loads, unless the store moves more than they do.
+    """
     ir = import_iree("compiler.ir")
     offset = {
         "rawConstantIndices": ir.DenseI32ArrayAttr.get([_PREFETCH_BYTES]),
@@ -157,8 +163,9 @@ def _prefetch(ops: list[Any]) -> None:
     }
     settings = {"cache": 1, "hint": 3, "rw": 0}
     kind = {key: ir.Attribute.parse(f"{value} : i32") for key, value in settings.items()}
+    widest_load = max((_vector_bits(op) for op in ops if op.name == "llvm.load"), default=0)
     for op in ops:
-        if _is_vector_access(op):
+        if _vector_bits(op) > (widest_load if op.name == "llvm.store" else 0):
             address = op.operands[-1]
             with ir.InsertionPoint(op), op.location:
                 ahead = ir.Operation.create("llvm.getelementptr", [address.type], [address], offset)

@@ -151,3 +151,16 @@ def test_every_edit_finds_its_site(kernels):
 def test_a_missing_site_is_loud(kernels, old, new, message):
     with pytest.raises(MissingSiteError, match=message):
         make_strict(kernels.replace(old, new), find_target())
+
+
+@pytest.mark.parametrize(
+    ("source", "result", "op", "prefetches"),
+    [("f32", "i8", "fptosi", 1), ("i8", "f32", "sitofp", 2)],
+)
+def test_a_store_is_prefetched_only_if_it_is_the_widest(source, result, op, prefetches):
+    source, result = (f"tensor<4096x{element}>" for element in (source, result))
+    body = f"%y = arith.{op} %x : {source} to {result}\nreturn %y : {result}"
+    text = f"func.func @main(%x: {source}) -> {result} {{\n{body}\n}}"
+    target = find_target("cpu", "x86_64-linux-gnu", "haswell")
+    kernels = iree_compile(["-", *target.flags, "--compile-to=executable-targets"], text)
+    assert make_strict(kernels, target).count("llvm.intr.prefetch") == prefetches
