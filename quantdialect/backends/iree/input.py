@@ -30,6 +30,7 @@ from quantdialect.backends.iree.crowded_loops import thin_out_loops
 from quantdialect.backends.iree.divisions import guard_division, guard_loop, may_trap
 from quantdialect.backends.iree.elementary import ExpandFunctions, has_formula
 from quantdialect.backends.iree.engine import DESCRIPTION, ENTRY, marked_failure
+from quantdialect.backends.iree.kernels.packed_loops import use_unpacking_kernels
 from quantdialect.backends.iree.kernels.planner import use_kernels
 from quantdialect.backends.iree.kernels.processors import processor_with
 from quantdialect.backends.iree.long_sums import cut_long_sums, is_long
@@ -60,6 +61,7 @@ def iree_module(functions: Sequence[func.FuncOp], target: IreeTarget, descriptio
         if op.parent is not None:
             _legalize(op, is_vulkan)
     _guard_divisions(module)
+    use_unpacking_kernels(module, target.features)
     use_carriers(module)
     PatternRewriteWalker(ExpandFunctions(), apply_recursively=False).rewrite_module(module)
     if processor := processor_with(target.features):

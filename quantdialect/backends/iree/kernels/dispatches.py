@@ -69,7 +69,7 @@ class Dispatcher:
                     codes.append((kernel, code))
                     needed.update(code.inputs)
         for kernel, code in reversed(codes):
-            self._call(Emitter.before(kernels[kernel]), self._name(kernel, code), code)
+            self.call(Emitter.before(kernels[kernel]), kernel.kind, code)
         for op, value, view in handovers:
             emit = Emitter.before(op)
             tensor = _tensor(emit, view.buffer)
@@ -78,16 +78,18 @@ class Dispatcher:
             for inner in op.walk():
                 inner.operands = [tensor if old is value else old for old in inner.operands]
 
-    def _name(self, kernel: VectorKernel, code: Code) -> str:
+    def _name(self, kind: str, code: Code) -> str:
         """Kernels with the same code are compiled once."""
         text = code.executable("")
         if text not in self._names:
-            self._names[text] = f"kernel_{len(self._names)}_{kernel.kind}"
+            self._names[text] = f"kernel_{len(self._names)}_{kind}"
             source = StringAttr(code.executable(self._names[text]))
             self._module.body.block.add_op(ExecutableOp.create(properties={"source": source}))
         return self._names[text]
 
-    def _call(self, emit: Emitter, name: str, code: Code) -> None:
+    def call(self, emit: Emitter, kind: str, code: Code) -> None:
+        """Emits one dispatch, whose results become the values of the code's outputs."""
+        name = self._name(kind, code)
         inputs = [_tensor(emit, buffer) for buffer in code.inputs]
         types = [TensorType(_element(b), [b.size + b.slack]) for b in code.outputs]
         properties: dict[str, Attribute] = {
