@@ -8,6 +8,7 @@ from xdsl.dialects import func
 
 from quantdialect.analysis.walk import Walk
 from quantdialect.dialect import qnn
+from quantdialect.dialect.base import is_set
 from quantdialect.exporters.composites import matched
 from quantdialect.exporters.reading import read_steps
 from quantdialect.exporters.steps import Step, StepGraph, Wire
@@ -49,7 +50,8 @@ def _parts(y: Wire) -> tuple[Step, Wire, object] | None:
     if (ranges := next(_ranges(scale), None)) is None or w.values is None:
         return None
     x, scales = ranges.inputs[0], w.grids.scale.astype(F32).ravel()
-    axes = tuple(range(1, x.rank)) if is_conv else (x.rank - 1,)
+    is_flipped = isinstance(product.op, qnn.MatmulOp) and is_set(product.op.transpose_lhs)
+    axes = tuple(range(1, x.rank)) if is_conv else (x.rank - 1 - is_flipped,)
     is_rescaled = scales.size in (1, y.shape[-1]) and (table.values == scales).all()
     if ranges.options["axes"] != axes or x.shape != codes.shape or not is_rescaled:
         return None
