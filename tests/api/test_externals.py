@@ -63,6 +63,33 @@ def test_c_links_with_the_users_function(tmp_path):
     assert failure.startswith('"sin" did not give 0')
 
 
+def test_a_call_in_a_loop_may_read_its_last_result(tmp_path):
+    module = quantdialect.parse("""
+    !x = tensor<2xi32>
+    func.func private @step(!x, index) -> !x
+    func.func @main(%x: !x) -> !x {
+      %one = arith.constant 1 : index
+      %end = arith.constant 4 : index
+      %y = scf.for %n = %one to %end step %one iter_args(%last = %x) -> (!x) {
+        %next = func.call @step(%last, %n) : (!x, index) -> !x
+        scf.yield %next : !x
+      }
+      return %y : !x
+    }""")
+    x, expected = np.int32([1, 10]), [np.int32([60, 6])]
+    assert_same(
+        Program(module, externals={"step": lambda x, n: x[::-1] * int(n)}).run([x]), expected
+    )
+    build = Build(tmp_path)
+    build.add(module, [[x]])
+    build.definitions = """
+    int net0_call_step(const int32_t *x, const int64_t *n, int32_t *y) {
+      for (int i = 0; i < 2; i++) y[i] = x[1 - i] * *n;
+      return 0;
+    }"""
+    assert_same(build.run()[0][0], expected)
+
+
 def test_a_callable_can_harm_no_other_value():
     def overwriting(x, *others):
         x[0] = 1

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from c_support import Build
-from tflite_models import Model, Tensor, pack
+from tflite_models import Model, Tensor, constant, pack, run_on
 
 import quantdialect
 from quantdialect import Program, QuantError
@@ -77,6 +77,38 @@ def test_a_result_may_have_no_shape_in_the_file(tmp_path):
     assert_same(program(*model.arguments), [200, 7])
     with pytest.raises(QuantError, match="unknown rank"):
         quantdialect.compile_model(path, tmp_path / "net.c")
+
+
+def test_scratch_memory_is_no_operand(tmp_path):
+    model, scratch = Model(), Tensor((64,), np.uint8)
+    inputs = [constant([7], np.uint8), scratch, scratch, model.input(X)]
+    model.op("ethos-u", inputs, Tensor(X.shape, np.int8))
+    externals = {"ethos-u": lambda commands, x: x // commands.view(np.int8)}
+    assert_same(Program(model.save(tmp_path / "m.tflite"), externals=externals)(X), X // 7)
+
+    model.op("RELU", [inputs[-1]], scratch)
+    with pytest.raises(QuantError, match="is read before anything writes it"):
+        Program(model.save(tmp_path / "m.tflite"), externals=externals)
+
+
+def test_a_detector_has_the_shapes_that_its_options_imply(tmp_path):
+    model, random, name = Model(), np.random.default_rng(0), "TFLite_Detection_PostProcess"
+    inputs = [model.input(random.random((1, 9, size), np.float32)) for size in (4, 3)]
+    anchors = constant(random.random((9, 4)), np.float32)
+    model.op(name, [*inputs, anchors], [Tensor((), np.float32) for _ in range(4)])
+    with pytest.raises(QuantError, match="do not say how many detections"):
+        quantdialect.load(model.save(path := tmp_path / "m.tflite"))
+
+    options = {"max_detections": 3, "max_classes_per_detection": 2, "num_classes": 2}
+    options |= {"nms_iou_threshold": 0.5, **{f"{side}_scale": 5.0 for side in "xywh"}}
+    tables, flexbuffers = model.tables(), pytest.importorskip("flatbuffers.flexbuffers")
+    tables.subgraphs[0].operators[0].customOptions = list(flexbuffers.Dumps(options))
+    path.write_bytes(pack(tables))
+    expected = run_on("litert", pack(tables), model.arguments, 4)
+    program = Program(path, externals={name: lambda *_: expected})
+    assert [y.shape for y in program.run(model.arguments)] == [y.shape for y in expected]
+    footprint = quantdialect.compile_model(path, tmp_path / "net.c")
+    assert footprint.output_bytes == sum(y.nbytes for y in expected)
 
 
 def test_other_sizes_are_refused(tmp_path):
