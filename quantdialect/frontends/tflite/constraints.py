@@ -188,6 +188,11 @@ def _check_weights(node: Node, input: FileTensor) -> None:
     if (kind, input.type, weights.type) == ("DEPTHWISE_CONV_2D", "INT16", "INT4"):
         # Its kernel runs, but gives other values than those of the weights.
         node.not_in_litert("16x4")
+    is_per_channel = kind == "FULLY_CONNECTED" and weights.scales.size > 1
+    if weights.type == "INT4" and input.type == "INT16":
+        node.borrow_kernel("16x4")
+    elif weights.type == "INT4" and (is_per_channel or kind == "TRANSPOSE_CONV"):
+        node.borrow_kernel("per-channel " * is_per_channel + "int4")
     if weights.type == "INT16" and kind.endswith(("CONV_2D", "_CONV")):
         node.lacks_kernel("16x16")
     bias, stated = (

@@ -179,6 +179,23 @@ def test_four_bit_weights(runtime):
     assert "xi4>" in quantdialect.print_module(import_model(pack(model.tables())))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "family"),
+    [(np.int8, "fully_connected"), (np.int16, "conv")],
+    ids=["channels", "16x4"],
+)
+def test_four_bit_weights_that_micro_lacks_get_literts_kernel(dtype, family):
+    FAMILIES[family](model := Cases(0, dtype))
+    _, (x, weights, _), _, _ = model.ops[-1]
+    weights.data, weights.is_int4, weights.zero_point = weights.data >> 4, True, 0
+    weights.scale = np.resize(weights.scale, weights.shape[0])
+    model.ops[-1][1][2] = model.bias(x, weights, weights.shape[0])
+    with pytest.raises(RuntimeError):
+        model.run_on(MICRO)
+    with pytest.warns(quantdialect.QuantWarning, match="TFLite Micro has no .*4 .*LiteRT's is"):
+        check(model, None, oracle=LITERT)
+
+
 def test_f16_weights(engine):
     model = Cases(0, np.float32)
     FAMILIES["conv"](model)
