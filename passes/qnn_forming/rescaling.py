@@ -182,7 +182,8 @@ class Rescaler:
             to = Grids(target.storage, target.scale, target.zero_point)
             try:
                 self._runtime.check_product(kernel, x, weights, to)
-                term = replace(term, scale=_with_factor_in_weights(product, term, kernel))
+                scale = _with_factor_in_weights(product, term, kernel, self._runtime)
+                term = replace(term, scale=scale)
             except ValueError as cause:
                 problem = str(cause)
         value = typed(emit, term, codes)
@@ -245,7 +246,9 @@ def product_behind(term: ScaledTensor) -> ProductOp | None:
     return op if isinstance(op, ProductOp) and not term.zero_point.any() else None
 
 
-def _with_factor_in_weights(op: ProductOp, term: ScaledTensor, kernel: str) -> Array:
+def _with_factor_in_weights(
+    op: ProductOp, term: ScaledTensor, kernel: str, runtime: Runtime
+) -> Array:
     """Gives the scale of the sums once a converter has folded their constant factor away."""
     factor = compact((term.scale / op.product_of_scales()).astype(np.float32))
     if (np.abs(factor - 1) <= 4 * scale_tolerance(term)).all():
@@ -253,7 +256,9 @@ def _with_factor_in_weights(op: ProductOp, term: ScaledTensor, kernel: str) -> A
     x, weights = op.operands[:2]
     channels = op.layout.index("C") if isinstance(op, qnn.ConvOp) else factor.ndim - 1
     has_weights = kernel != "batch_matmul" and read_codes(weights) is not None
-    if not has_weights or factor.size != factor.shape[channels]:
+    # A .tflite file can give any codes another scale, such as the keys of scaled attention.
+    takes_one = runtime.tflite is not None and factor.size == 1
+    if not takes_one and (not has_weights or factor.size != factor.shape[channels]):
         raise ValueError("no kernel scales a product, and its weights cannot take the factor")
     step = grids_of(x.type).scale.max()
     return step * (term.scale / step).astype(np.float32).astype(np.float64)

@@ -1,7 +1,7 @@
 """A model as steps on whole tensors, in the terms that formats share."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -15,13 +15,19 @@ from quantdialect.dialect import UniformQuantizedType
 from quantdialect.dialect.qnn.types import Grids, grids_of
 from quantdialect.dialect.types import StoredType
 from quantdialect.support.arrays import Array, DType
-from quantdialect.support.elements import without_repeats
+from quantdialect.support.elements import compact, without_repeats
 
 BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
 
 _KEEP_SIZES = {"sum", "product", "greatest", "least", "mean", "softmax", "layer_norm"}
 _KEEP_SIZES |= {"reinterpret", "quant.qcast", "quant.dcast"}
 """Besides the elementwise steps, those whose results have their input's dynamic sizes."""
+_ON_INDICES: dict[str, Callable[..., Array]] = {
+    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "select": np.where},
+    **{"equal": np.equal, "less": np.less, "less_equal": np.less_equal},
+    **{"min": np.minimum, "max": np.maximum, "and": np.bitwise_and, "or": np.bitwise_or},
+}
+"""The steps that are folded for constant integers. Small runtimes have no kernels for 64 bits."""
 
 
 @dataclass(eq=False)
@@ -133,6 +139,11 @@ class StepBuilder:
         like = [operand for operand in operands if isinstance(operand, Wire)][-1].dtype
         wires = [each if isinstance(each, Wire) else constant(each, like) for each in operands]
         shape = broadcast_shape(*(wire.shape for wire in wires))
+        known = [w.values for w in wires if w.values is not None and w.dtype.kind in "iub"]
+        is_logic = kind in ("and", "or", "select")
+        if kind in _ON_INDICES and len(known) == len(wires) and (is_logic or like != BOOL):
+            values = _ON_INDICES[kind](*map(compact, known))
+            return constant(np.broadcast_to(values, shape))
         self._elementwise.add(result := Wire(dtype or like, shape))
         return self.add(kind, wires, result)
 

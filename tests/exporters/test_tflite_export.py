@@ -87,6 +87,12 @@ def encoder(m, x):
     return m.node("LayerNormalization", x, 1 + m.weights(8) / 4, m.weights(8))
 
 
+def attention(m, x):
+    q, k, v = (m.node("MatMul", x, m.weights(8, 8)) for _ in range(3))
+    scores = m.node("MatMul", q, m.node("Transpose", k, perm=[0, 2, 1]))
+    return m.node("MatMul", m.node("Softmax", m.node("Div", scores, np.float32(8**0.5))), v)
+
+
 IMAGE = 1, 3, 16, 16
 # The layers, the input's shape, and how many of the input and the result are images.
 MODELS = {
@@ -95,8 +101,9 @@ MODELS = {
     "unet": (unet, IMAGE, 2),
     "mlp": (mlp, (2, 12), 0),
     "audio": (audio, (1, 4, 20), 1),
+    "attention": (attention, (2, 24, 8), 0),
 }
-QUICK = {("resnet", MICRO, 8), ("audio", XNNPACK, 8), ("mlp", MICRO, 16)}
+QUICK = {("resnet", MICRO, 8), ("audio", XNNPACK, 8), ("mlp", MICRO, 16), ("attention", MICRO, 8)}
 
 
 @pytest.mark.slow
@@ -179,6 +186,37 @@ def test_hybrid_layers_are_hybrid_again(seed, tmp_path):
     exported = ExportedTflite(model.save(tmp_path / "source.tflite"), tmp_path, LITERT)
     exported.check(model.arguments, model.run_on(LITERT), tolerance=1e-4)
     assert not exported.kinds.keys() & {"CAST", "DEQUANTIZE", "REDUCE_MAX"}
+
+
+def test_a_hybrid_product_may_have_its_input_transposed(tmp_path):
+    model, random = Model(), np.random.default_rng(0)
+    x = model.input(random.random((2, 3, 4), np.float32))
+    weights = constant(random.integers(-127, 128, (3, 5)), np.int8, 0.01)
+    options = {"adjX": True, "asymmetricQuantizeInputs": True}
+    model.op("BATCH_MATMUL", [x, weights], Tensor((2, 4, 5), np.float32), **options)
+    exported = ExportedTflite(model.save(tmp_path / "source.tflite"), tmp_path, LITERT)
+    exported.check(model.arguments, model.run_on(LITERT), tolerance=1e-5)
+
+
+def test_micro_gets_only_the_moves_that_it_has(tmp_path):
+    def exported(x):
+        model = Model()
+        model.op("TRANSPOSE", [model.input(x), constant([1, 0])], Tensor((3, 2), x.dtype.type))
+        return ExportedTflite(model.save(tmp_path / "source.tflite"), tmp_path, MICRO)
+
+    x = np.int32([[1, 0, 0], [1, 1, 0]])
+    exported(x > 0).check([x > 0], [x.T > 0])
+    with pytest.raises(QuantError, match="TFLite Micro has no int32 TRANSPOSE"):
+        exported(x)
+
+
+def test_micro_needs_no_kernels_for_arithmetic_on_constant_indices(tmp_path):
+    def layers(m, x):
+        return m.node("GatherND", x, np.int64([[1, -1], [-2, 0], [0, 1]]))
+
+    model = FloatModel(layers, 2, 3)
+    (x,) = model.samples[0]
+    ExportedTflite(model.save(tmp_path), tmp_path, MICRO).check([x], [x[[1, -2, 0], [-1, 0, 1]]])
 
 
 @pytest.mark.parametrize(

@@ -197,6 +197,9 @@ class OperatorWriter:
             return x
         if self._is_weights(x):
             return self._transposed_weights(x, places)
+        if x.type == "BOOL" and self.is_micro:
+            moved = self.transposed(self.add("CAST", [x], format=ElementFormat(I8)), places)
+            return self.add("CAST", [moved], format=ElementFormat.of(x))
         if x.scales.size > 1:
             x = self.reshaped(x, x.shape, ElementFormat(ElementFormat.of(x).dtype))
         if len(places) > 4:

@@ -67,6 +67,20 @@ _KERNELS = {
     "ZEROS_LIKE": (f"{_MOVED} {_WIDE}", f"float32 {_WIDE}"),
 }
 
+_MOVED_BY_MICRO = {
+    "TRANSPOSE": "",
+    **dict.fromkeys(("PAD", "PADV2"), "INT32"),
+    **dict.fromkeys(("SLICE", "STRIDED_SLICE"), "INT32 BOOL"),
+    "CONCATENATION": "INT32 INT64 BOOL",
+}
+"""Besides FLOAT32, INT8 and INT16."""
+
+
+def micro_lacks_move(kind: str, type: str) -> bool:
+    """Whether TFLite Micro cannot load this move. It has no arithmetic, so importing takes it."""
+    others = _MOVED_BY_MICRO.get(kind)
+    return others is not None and type not in ("FLOAT32", "INT8", "INT16", *others.split())
+
 
 def check_kernel_type(node: Node, tensor: FileTensor) -> None:
     """Notes a runtime that has no kernel for this tensor's type. Raises if neither has one."""

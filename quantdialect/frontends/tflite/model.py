@@ -50,6 +50,7 @@ from quantdialect.frontends.tflite import (
 from quantdialect.frontends.tflite.batch import REGROUPING, Batch
 from quantdialect.frontends.tflite.constraints import check_constraints
 from quantdialect.frontends.tflite.custom import CustomOps
+from quantdialect.frontends.tflite.kernel_types import micro_lacks_move
 from quantdialect.frontends.tflite.node import (
     ModelScope,
     Node,
@@ -141,8 +142,10 @@ def check_runs(operator: Operator, runtime: str) -> str | None:
     scope.values.update(zip(given, block.args, strict=True))
     node = Node(operator, "", scope, Emitter(InsertPoint.at_end(block), UnknownLoc()), runtime)
     _convert(node)
+    if micro_lacks_move(operator.kind, node.output.type):
+        node.borrow_kernel(node.output.type.lower())
     if kernel := node.missing.get(rules.operators):
-        return f"{_RUNTIME_NAMES[rules.operators]} has no {kernel}"
+        return f"{_RUNTIME_NAMES[rules.operators]} has no {kernel}, and would not run the file"
     try:
         runtime_named(runtime).check_operator(operator)
     except ValueError as cause:
