@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from xdsl.context import Context
-from xdsl.dialects import func
+from xdsl.dialects import cf, func
 from xdsl.dialects.builtin import IntegerType, ModuleOp, i1, i8, i16, i32
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
@@ -15,6 +15,7 @@ from quantdialect.analysis.dataflow import data_of
 from quantdialect.analysis.walk import Unwritable, Walk, stored
 from quantdialect.builder.editing import retype_signature
 from quantdialect.builder.emitter import Emitter
+from quantdialect.builder.reductions import value_range
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import element_of, is_static, is_tensor, shape_of
 from quantdialect.builder.values import live_ops
@@ -31,6 +32,7 @@ from quantdialect.passes.tosa_conversion.selection import Selector
 from quantdialect.passes.tosa_conversion.tensors import MAX_RANK, TosaEmitter
 from quantdialect.passes.tosa_conversion.terms import Term, of_tensor
 from quantdialect.semantics.codes import integer_type
+from quantdialect.support.diagnostics import warn
 from quantdialect.support.elements import is_integer
 from quantdialect.support.limits import room_to_recurse
 
@@ -55,6 +57,7 @@ class ConvertQnnToTosaPass(ModulePass):
         with room_to_recurse():
             bodies = {f: _FunctionConverter(f).convert() for f in functions if not f.is_declaration}
         for function in functions:
+            _warn_of_checks(function)
             retype_signature(function, storage_of)
         for function, body in bodies.items():
             function.body.erase_block(0, safe_erase=False)
@@ -147,7 +150,7 @@ class _FunctionConverter:
             is_unsigned = isinstance(element, StoredType) and not element.is_signed
             offset = 1 << (bits - 1) if is_unsigned else 0
             term = term.unsigned(bits) - offset if is_unsigned else term
-            tensor = self.reader.select.tensor(term, integer_type(*_signed_range(bits)))
+            tensor = self.reader.select.tensor(term, integer_type(-(1 << (bits - 1)), 0))
             term = held(self.reader.select.term(tensor, term.bounds.per_channel()) + offset, bits)
         self.reader.terms[value] = term
 
@@ -156,10 +159,9 @@ class _FunctionConverter:
         if is_float_type(element_of(new.type)):
             self.floats[old] = new
             return
-        bits = _tosa_element(new.type).bitwidth
-        self.reader.terms[old] = of_tensor(
-            new, Bounds.of(*(_signed_range(bits) if bits > 1 else (0, 1)))
-        )
+        element = _tosa_element(new.type)
+        bounds = Bounds.of(*value_range(element, is_signed=element != i1))
+        self.reader.terms[old] = of_tensor(new, bounds)
 
     def _give(self, value: SSAValue) -> SSAValue:
         if stored(value) in self.floats:
@@ -178,8 +180,10 @@ class _FunctionConverter:
         self._standard.insert(func.ReturnOp(*results))
 
 
-def _signed_range(bits: int) -> tuple[int, int]:
-    return -(1 << (bits - 1)), (1 << (bits - 1)) - 1
+def _warn_of_checks(function: func.FuncOp) -> None:
+    if checks := list(live_ops(function, cf.AssertOp)):
+        others = f", as are {len(checks) - 1} more" if checks[1:] else ""
+        warn(checks[0], f"is dropped{others}, since TOSA has no checks: {checks[0].msg.data}")
 
 
 def _check_shape(type: Attribute) -> None:

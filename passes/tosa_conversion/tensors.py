@@ -206,16 +206,12 @@ class TosaEmitter:
         x = self.slice(x, starts, shape)
         return self.op("reverse", [x], axis=IntegerAttr(axis, i32)) if -1 in steps else x
 
-    def gather(self, x: SSAValue, indices: SSAValue, axis: int, batch_axes: int = 0) -> SSAValue:
-        """NumPy's `take`, for each index along the first `batch_axes` axes of both operands."""
-        sizes, inserted = sizes_of(x), sizes_of(indices)[batch_axes:]
-        batch, between = math.prod(sizes[:batch_axes]), math.prod(sizes[batch_axes:axis])
-        rows, count, width = batch * between, math.prod(inserted), math.prod(sizes[axis + 1 :])
-        indices = self.broadcast(self.reshape(indices, [batch, 1, count]), [batch, between, count])
-        x, indices = (
-            self.reshape(x, [rows, sizes[axis], width]),
-            self.reshape(indices, [rows, count]),
-        )
+    def gather(self, x: SSAValue, indices: SSAValue, axis: int) -> SSAValue:
+        """NumPy's `take`."""
+        sizes, inserted = sizes_of(x), sizes_of(indices)
+        rows, count, width = map(math.prod, (sizes[:axis], inserted, sizes[axis + 1 :]))
+        indices = self.broadcast(self.reshape(indices, [1, count]), [rows, count])
+        x = self.reshape(x, [rows, sizes[axis], width])
         gathered = self.op("gather", [x, indices], [rows, count, width])
         return self.reshape(gathered, [*sizes[:axis], *inserted, *sizes[axis + 1 :]])
 

@@ -14,7 +14,7 @@ from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.dialect import StorageCastOp
 from quantdialect.dialect.types import StoredType
 from quantdialect.support.arrays import Array
-from quantdialect.support.diagnostics import QuantError, location_name, op_error, op_name
+from quantdialect.support.diagnostics import QuantError, op_error, op_name
 from quantdialect.support.elements import as_signed, as_unsigned
 
 _FOLDED_DIALECTS = ("arith.", "math.", "tensor.", "linalg.")
@@ -29,11 +29,6 @@ def stored(value: SSAValue) -> SSAValue:
     while isinstance(cast := defining_op(value), StorageCastOp):
         value = cast.input
     return value
-
-
-def layer_name(op: Operation) -> str:
-    """The name that the model's producer gave to the layer, or else the op's kind."""
-    return location_name(op.location) or op_name(op).rpartition(".")[2]
 
 
 class Walk:

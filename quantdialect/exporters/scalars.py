@@ -16,9 +16,11 @@ from quantdialect.support.arrays import DType
 from quantdialect.support.diagnostics import op_name
 from quantdialect.support.elements import as_unsigned, bit_width, dtype_of
 
-_FUNCTIONS = "exp log sqrt erf floor ceil sin cos tan tanh asin acos atan sinh cosh"
+_NAMES = "exp log sqrt erf floor ceil sin cos tan tanh asin acos atan sinh cosh"
+FUNCTIONS = _NAMES.split()
+"""The steps that have the name of their op in `math`."""
 KINDS = {
-    **{f"math.{name}": name for name in _FUNCTIONS.split()},
+    **{f"math.{name}": name for name in FUNCTIONS},
     **{f"arith.{name}{type}": name for name in ("add", "sub", "mul") for type in "fi"},
     **{f"arith.{name}{type}": name for name in ("max", "min") for type in ("imumf", "si", "ui")},
     **{f"arith.div{type}": "div" for type in ("f", "si", "ui")},

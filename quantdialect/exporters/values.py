@@ -7,7 +7,7 @@ from xdsl.dialects import tensor
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from quantdialect.analysis import rearrangements as moves
-from quantdialect.analysis.constants import splat_of
+from quantdialect.analysis.constants import splat_of, value_of
 from quantdialect.analysis.walk import Unwritable, Walk, stored
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.dialect.casts import storage_of
@@ -82,6 +82,12 @@ class Wiring(StepBuilder):
         return self.lengths([moves.extent_of(value, n) for n in range(len(shape_of(value.type)))])
 
     def scalar_op(self, op: Operation, operands: Sequence[Wire]) -> Wire:
+        numbers = [x.values for x in operands if x.values is not None and not x.rank]
+        if len(numbers) == len(operands) and all(x.dtype.kind in "iub" for x in numbers):
+            # Formulas compute their shifts, which the formats only have by a constant.
+            pairs = zip(op.operands, numbers, strict=True)
+            given = {value: x.astype(dtype_of(element_of(value.type))) for value, x in pairs}
+            return constant(value_of(op.results[0], given))
         return composed(self, read_scalar_op(self, op, operands), self.composites)
 
     def rearranged(self, source: SSAValue, steps: Sequence[moves.Rearrangement]) -> Wire:

@@ -308,6 +308,57 @@ def test_results_that_are_inputs_constants_or_repeated(tmp_path):
     assert_same(ExportedOnnx(module, tmp_path).run([x]), [x, c, x // c, x // c])
 
 
+@pytest.mark.parametrize("kind", ["Div", "Mod"])
+def test_64_bit_integers_are_divided(kind, tmp_path):
+    g = QuantizedGraph()
+    a, b = np.int64([5, -7, 9, 2**62 + 1, -(2**62), 4]), np.int64([3, 2, -4, -1, 2**62, 1])
+    g.output(kind, g.input(a), g.input(b))
+    exported = ExportedOnnx(path := g.save(tmp_path), tmp_path)
+    assert_same(exported.run([a, b])[0], session(path).run(None, g.feeds)[0])
+
+
+def test_a_shift_by_an_amount_that_constants_make(tmp_path):
+    module = quantdialect.parse(f"""#each = affine_map<(i) -> (i)>
+    func.func @main(%x: {T}) -> {T} {{
+      %y = linalg.generic {{indexing_maps = [#each, #each], iterator_types = ["parallel"]}}
+          ins(%x : {T}) outs(%x : {T}) {{
+        ^bb0(%a: i32, %out: i32):
+          %one = arith.constant 1 : i32
+          %most = arith.constant -1 : i32
+          %is_less = arith.cmpi ult, %one, %most : i32
+          %two = arith.addi %one, %one : i32
+          %bits = arith.select %is_less, %two, %one : i32
+          %b = arith.shrsi %a, %bits : i32
+          linalg.yield %b : i32
+      }} -> {T}
+      return %y : {T} }}""")
+    x = np.int32([7, -7, 2**31 - 1, -(2**31)])
+    assert_same(ExportedOnnx(module, tmp_path).run([x])[0], x >> 2)
+
+
+def test_a_table_between_convolutions_needs_no_transposition(tmp_path):
+    g, random = QuantizedGraph(), np.random.default_rng(0)
+    x, v, w = (
+        random.normal(size=shape).astype(np.float32)
+        for shape in ([2, 4, 5, 3], [6, 4, 1, 1], [3, 6, 1, 1])
+    )
+    y = g.node("HardSwish", g.node("Conv", g.input(x, ["batch", 4, 5, 3]), v))
+    g.output("Conv", y, w)
+    settings = {"runtime": "onnxruntime", "min_snr": -20}
+    module = quantdialect.calibrate(g.save(tmp_path), [[x]], **settings).module
+    exported = ExportedOnnx(module, tmp_path)
+    exported.check_bits([x[:1]])
+    expected = {"QLinearConv": 2, "GatherElements": 1, "Transpose": 2}
+    assert expected.items() <= exported.kernels.items()
+
+
+def test_too_many_constants_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("quantdialect.exporters.onnx.nodes._LARGEST_FILE", 1000)
+    with pytest.raises(QuantError, match="more than the 2 GiB"):
+        quantdialect.compile_model(quantdialect.parse(mlp()), tmp_path / "net.onnx")
+    assert not os.listdir(tmp_path)
+
+
 def test_the_model_is_not_overwritten(tmp_path):
     before = (path := residual_network(tmp_path)).read_bytes()
     assert compile_command(path, "-o", path).code == 1

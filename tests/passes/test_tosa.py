@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tflite_arithmetic_cases
 import tflite_cases
+from quantized_graphs import QuantizedGraph
 from tflite_models import pack
 from tosa_cases import BYTES, INT8, LAYERS, WIDE, RandomLayers
 from tosa_specification import run_by_specification
@@ -213,6 +214,18 @@ def test_xdsls_own_dialect_is_left_as_it_is():
 
     assert quantdialect.make_context().get_op("tosa.conv2d").name == "tosa.conv2d"
     assert "tosa.conv2d" not in [op.name for op in tosa.TOSA.operations]
+
+
+def test_a_dropped_check_is_reported_and_no_read_leaves_the_tensor(tmp_path):
+    g, table = QuantizedGraph(), np.int8([10, 20, 30])
+    g.output("Gather", table, g.input(indices := np.int32([-1, 1, 99, -(2**31)])))
+    with pytest.warns(quantdialect.QuantWarning, match="Gather.* no checks: an index is outside"):
+        check(
+            run_by_specification,
+            quantdialect.load(g.save(tmp_path)),
+            [indices],
+            [table[[2, 1, 2, 0]]],
+        )
 
 
 def test_a_refusal_names_the_layer_and_writes_no_file(tmp_path):

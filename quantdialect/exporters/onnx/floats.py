@@ -22,12 +22,12 @@ from quantdialect.exporters.onnx.nodes import (
     plain,
 )
 from quantdialect.exporters.onnx.windows import pads_within_window, plain_window, window_attributes
+from quantdialect.exporters.scalars import FUNCTIONS
 from quantdialect.exporters.steps import BOOL, INDEX, Step, Wire
 from quantdialect.support.arrays import DType
 
-_FUNCTIONS = "exp log sqrt erf floor ceil sin cos tan tanh asin acos atan sinh cosh abs neg"
 _ELEMENTWISE = {
-    **{kind: kind.title() for kind in _FUNCTIONS.split()},
+    **{kind: kind.title() for kind in (*FUNCTIONS, "abs", "neg")},
     **{kind: kind.title() for kind in ("add", "mul", "div", "pow", "max", "min", "relu")},
     **{kind: kind.title() for kind in ("and", "or", "xor", "not", "equal", "less", "gelu")},
     **{"less_equal": "LessOrEqual", "round_even": "Round", "logistic": "Sigmoid"},
@@ -41,6 +41,7 @@ _REDUCTIONS = {
     "mean": "ReduceMean",
 }
 _LOGIC = ("And", "Or", "Xor", "Not")
+_ORDERINGS = ("Less", "LessOrEqual")
 _PICKS = ("Max", "Min", "Where", "ReduceMax", "ReduceMin")
 """These keep an order, so that they take int8 codes that are held as uint8."""
 _ONLY_SINGLE = "Erf Tan Asin Acos Atan Sinh Cosh Gelu Conv AveragePool"
@@ -71,14 +72,18 @@ def elementwise(kind: str, writer: NodeWriter, step: Step) -> Held:
     operands = step.inputs[kind == "Where" :]
     is_flipped = kind in _PICKS and any(writer.held(x).dtype != x.dtype for x in operands)
     dtype = U8 if is_flipped else last.dtype
-    wide = computed_in(writer, kind, dtype)
+    is_offset = dtype == np.uint64 and kind in _ORDERINGS
+    wide = INDEX if is_offset else computed_in(writer, kind, dtype)
     values = [writer.cast(writer.read(x, order, dtype), dtype, wide) for x in operands]
+    if is_offset:
+        # Unsigned integers have the same order when they are moved into the signed range.
+        values = [writer.node("BitwiseXor", x, np.array(-(2**63), INDEX)) for x in values]
     if kind == "Where":
         values.insert(0, writer.read(step.inputs[0], order))
     attributes = {"fmod": 1} if kind == "Mod" else {}
     name = f"Bitwise{kind}" if kind in _LOGIC and dtype != BOOL else kind
     value = writer.node(name, *values, **attributes)
-    if kind in ("Equal", "Less", "LessOrEqual"):
+    if kind in ("Equal", *_ORDERINGS):
         return Held(value, BOOL, order)
     return Held(writer.cast(value, wide, dtype), dtype, order)
 

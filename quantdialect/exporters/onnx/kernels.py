@@ -177,8 +177,16 @@ def _lookup(writer: NodeWriter, step: Step) -> Held:
     # A negative index counts from the end.
     entries = np.roll(op.table, lowest) if lowest <= 0 else np.pad(op.table, (lowest, 0))
     table = writer.read(constant(entries, y.dtype), None, held_type(y))
-    places = writer.cast(writer.read(x, order, dtype), dtype, I32)
-    return Held(writer.node("Gather", table, places), held_type(y), order)
+    # The session convolves with the channels last, and drops transpositions that cancel.
+    inner = (order[0], *order[2:], order[1]) if x.made_by(qnn.ConvOp.name) else order
+    # Gather copies each entry by a call, which takes several times as long.
+    codes = writer.node("Reshape", writer.read(x, inner, dtype), writer.lengths([-1]))
+    value = writer.node("GatherElements", table, writer.cast(codes, dtype, I32))
+    shape = shape_of_result(writer, [(x, axis) for axis in inner])
+    value = writer.node("Reshape", value, shape, allowzero=1)
+    if inner != order:
+        value = writer.node("Transpose", value, perm=[*map(inner.index, order)])
+    return Held(value, held_type(y), order)
 
 
 def _softmax(writer: NodeWriter, step: Step) -> Held:
