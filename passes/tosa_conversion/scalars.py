@@ -32,14 +32,26 @@ def _same(x: Term) -> Term:
     return x
 
 
-def _remainder(a: Term, b: Term) -> Term:
+def _remainder(quotient: Term, a: Term, b: Term) -> Term:
     limit = max(-b.low, b.high)
-    return (a - apply(TermKind.DIV, a, b) * b).within(-limit * (a.low < 0), limit)
+    return (a - quotient * b).within(-limit * (a.low < 0), limit)
 
 
-def _floor_quotient(a: Term, b: Term) -> Term:
-    rest = _remainder(a, b)
-    return apply(TermKind.DIV, a, b) - (b < 0).select(rest > 0, rest < 0)
+def _floor_quotient(quotient: Term, a: Term, b: Term) -> Term:
+    rest = _remainder(quotient, a, b)
+    return quotient - (b < 0).select(rest > 0, rest < 0)
+
+
+def _divided(name: str, a: Term, b: Term, bits: int) -> Term:
+    if name.endswith("ui"):
+        a, b = a.unsigned(bits), b.unsigned(bits)
+        quotient = apply(TermKind.DIV, a, b)
+    else:
+        a, b, half = a.wrapped(bits), b.wrapped(bits), 1 << (bits - 1)
+        # Dividing the lowest number by -1 is undefined.
+        quotient = apply(TermKind.DIV, a, b).within(-half, half - 1)
+    finish = _DIVISIONS[name]
+    return quotient if finish is None else finish(quotient, a, b)
 
 
 def _absolute(x: Term) -> Term:
@@ -53,13 +65,16 @@ def _negated(comparison: _Rule) -> _Rule:
     return negation
 
 
+_DIVISIONS: dict[str, _Rule | None] = {
+    **dict.fromkeys(("arith.divsi", "arith.divui")),
+    **dict.fromkeys(("arith.remsi", "arith.remui"), _remainder),
+    "arith.floordivsi": _floor_quotient,
+}
+"""What each makes of the quotient toward zero, if anything."""
 _ON_SIGNED: dict[str, _Rule] = {
     "arith.addi": partial(apply, TermKind.ADD),
     "arith.subi": partial(apply, TermKind.SUB),
     "arith.muli": partial(apply, TermKind.MUL),
-    "arith.divsi": partial(apply, TermKind.DIV),
-    "arith.remsi": _remainder,
-    "arith.floordivsi": _floor_quotient,
     "arith.maxsi": partial(apply, TermKind.MAX),
     "arith.minsi": partial(apply, TermKind.MIN),
     "arith.shli": partial(apply, TermKind.LEFT),
@@ -73,8 +88,6 @@ _ON_SIGNED: dict[str, _Rule] = {
     "sge": _negated(operator.lt),
 }
 _ON_UNSIGNED: dict[str, _Rule] = {
-    "arith.divui": partial(apply, TermKind.DIV),
-    "arith.remui": _remainder,
     "arith.maxui": partial(apply, TermKind.MAX),
     "arith.minui": partial(apply, TermKind.MIN),
     "arith.shrui": partial(apply, TermKind.RIGHT),
@@ -108,6 +121,8 @@ def scalar_term(op: Operation, term_of: Callable[..., Term]) -> Term:
         result = _ON_SIGNED[name](*(x.wrapped(bits) for x in operands))
     elif name in _ON_UNSIGNED:
         result = _ON_UNSIGNED[name](*(x.unsigned(bits) for x in operands))
+    elif name in _DIVISIONS:
+        result = _divided(name, operands[0], operands[1], bits)
     elif name == "math.ctlz":
         result = _leading_zeros(operands[0], bits)
     else:

@@ -31,6 +31,8 @@ def read_steps(walk: Walk, unsigned: list[bool], composites: Collection[str]) ->
     function, wiring = walk.function, Wiring(walk, composites)
     inputs: dict[str, Wire] = {}
     with walk.writing(function):
+        if not walk.results:
+            raise Unwritable("it has no results")
         signs = input_signs(function)
         for name, argument, sign in zip(input_names(function), function.args, signs, strict=True):
             inputs[name] = wiring.wires[argument] = _input(argument, sign)
@@ -41,10 +43,7 @@ def read_steps(walk: Walk, unsigned: list[bool], composites: Collection[str]) ->
                 wiring.define(result, wire)
     wiring.op = function
     with walk.writing(function):
-        results = [
-            with_sign(wiring, wiring.wire(value), not is_unsigned, bits_of(value))
-            for value, is_unsigned in zip(walk.results, unsigned, strict=True)
-        ]
+        results = [_output(wiring, *each) for each in zip(walk.results, unsigned, strict=True)]
     names = result_names(function) or _default_names(len(results), inputs)
     outputs = dict(zip(names, results, strict=True))
     return StepGraph(function.sym_name.data, inputs, outputs, wiring.steps)
@@ -66,6 +65,11 @@ def _input(argument: SSAValue, is_signed: bool | None) -> Wire:
     if type and isinstance(element, StoredType) and is_signed in (None, element.is_signed):
         return wire_of_type(type)
     return wire_of_type(argument.type, is_signed is not False)
+
+
+def _output(build: Wiring, value: SSAValue, is_unsigned: bool) -> Wire:
+    dtype = wire_of_type(value.type, not is_unsigned).dtype
+    return with_sign(build, build.wire(value), dtype.kind == "i", bits_of(value))
 
 
 def _read(build: Wiring, op: Operation) -> list[Wire]:

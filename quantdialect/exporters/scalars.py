@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from xdsl.dialects import arith
@@ -165,10 +166,14 @@ def _floor_quotient(build: StepBuilder, a: Wire, b: Wire) -> Wire:
     return build.each("sub", build.each("div", a, b), build.cast(is_above, a.dtype))
 
 
-def _power_of_two(amount: Wire) -> Wire:
-    if amount.values is None or amount.values.max(initial=0) > 8 * amount.dtype.itemsize - 2:
-        raise Unwritable("it shifts by an amount that is no small constant")
-    return constant(1 << amount.values, amount.dtype)
+def _shift(build: StepBuilder, x: Wire, amount: Wire, scale: Callable[..., Wire]) -> Wire:
+    """Has `scale(x, factor)` multiply or divide by a power of two."""
+    if amount.values is None:
+        raise Unwritable("it shifts by an amount that is only known at run time")
+    # The highest power of two is no signed number, so it takes two steps.
+    first = np.minimum(amount.values, 8 * amount.dtype.itemsize - 2)
+    x, rest = scale(x, constant(1 << first, amount.dtype)), amount.values - first
+    return scale(x, constant(1 << rest, amount.dtype)) if rest.any() else x
 
 
 def _fused_multiply_add(build: StepBuilder, a: Wire, b: Wire, c: Wire) -> Wire:
@@ -192,9 +197,9 @@ _BINARY: dict[str, Callable[[StepBuilder, Wire, Wire], Wire]] = {
     "arith.remsi": _remainder,
     "arith.remui": _remainder,
     "arith.floordivsi": _floor_quotient,
-    "arith.shli": lambda build, x, bits: build.each("mul", x, _power_of_two(bits)),
-    "arith.shrui": lambda build, x, bits: build.each("div", x, _power_of_two(bits)),
-    "arith.shrsi": lambda build, x, bits: _floor_quotient(build, x, _power_of_two(bits)),
+    "arith.shli": lambda build, x, bits: _shift(build, x, bits, partial(build.each, "mul")),
+    "arith.shrui": lambda build, x, bits: _shift(build, x, bits, partial(build.each, "div")),
+    "arith.shrsi": lambda build, x, bits: _shift(build, x, bits, partial(_floor_quotient, build)),
     "math.fpowi": lambda build, x, n: build.each("pow", x, build.cast(n, x.dtype)),
 }
 _FORMULAS: dict[str, Callable[..., Wire]] = {**_UNARY, **_BINARY, "math.fma": _fused_multiply_add}

@@ -336,6 +336,29 @@ def test_a_shift_by_an_amount_that_constants_make(tmp_path):
     assert_same(ExportedOnnx(module, tmp_path).run([x])[0], x >> 2)
 
 
+def test_shifts_by_all_bits_but_one(tmp_path):
+    module = quantdialect.parse(f"""func.func @main(%x: {T}) -> ({T}, {T}, {T}) {{
+        %n = arith.constant dense<[31, 31, 0, 31]> : {T}
+        %a = arith.shli %x, %n : {T}
+        %b = arith.shrsi %x, %n : {T}
+        %c = arith.shrui %x, %n : {T}
+        return %a, %b, %c : {T}, {T}, {T} }}""")
+    x, n = np.int32([7, -6, -5, -(2**31)]), np.int32([31, 31, 0, 31])
+    logical = (x.view(np.uint32) >> n).astype(np.int32)
+    assert_same(ExportedOnnx(module, tmp_path).run([x]), [x << n, x >> n, logical])
+
+
+def test_a_result_of_an_unsigned_type_stays_unsigned(tmp_path):
+    type, x = "tensor<2xui8>", np.uint8([1, 200])
+    module = quantdialect.parse(f"func.func @main(%x: {type}) -> {type} {{ return %x : {type} }}")
+    np.testing.assert_array_equal(ExportedOnnx(module, tmp_path).run([x])[0], x, strict=True)
+
+
+def test_a_function_without_results_is_refused(tmp_path):
+    text = f"func.func @main(%x: {T}) {{ return }}"
+    assert "it has no results" in compile_command("-", "-o", tmp_path / "a.onnx", stdin=text).err
+
+
 def test_a_table_between_convolutions_needs_no_transposition(tmp_path):
     g, random = QuantizedGraph(), np.random.default_rng(0)
     x, v, w = (

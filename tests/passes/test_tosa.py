@@ -198,6 +198,20 @@ def test_integer_loops_wrap_as_arith_does(type):
     check_as_lowered(run_by_specification, quantdialect.parse(text), inputs)
 
 
+@pytest.mark.parametrize("name", ["divsi", "remsi", "floordivsi"])
+def test_a_divisor_may_be_any_i32(name):
+    module = quantdialect.parse(f"""!t = tensor<6xi32>
+    func.func @main(%a: !t, %b: !t) -> !t {{
+      %y = arith.{name} %a, %b : !t
+      return %y : !t
+    }}""")
+    a = np.int32([100, -(2**31), -3, 2**31 - 1, -(2**31), 5])
+    b = np.int32([-7, 1, 2, -1, 2**31 - 1, -(2**31)])
+    rest = np.fmod(a, b)
+    expected = {"divsi": (a - rest) // b, "remsi": rest, "floordivsi": a // b}[name]
+    check(run_by_specification, module, [a, b], [expected])
+
+
 @pytest.mark.slow
 def test_both_forms_of_the_output_read_back():
     layers = RandomLayers(1, INT8)
