@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+from xdsl.dialects import tensor
 from xdsl.dialects.builtin import ModuleOp, f32, f64
 from xdsl.ir import Operation, SSAValue
 
@@ -14,7 +15,7 @@ from quantdialect.builder.editing import replace as replace_op
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.builder.shapes import element_of, shape_of
-from quantdialect.builder.values import live_ops
+from quantdialect.builder.values import defining_op, live_ops
 from quantdialect.dialect import DequantizeCastOp, StorageCastOp
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.qnn import ConvOp
@@ -23,7 +24,7 @@ from quantdialect.dialect.uniform import UniformType
 from quantdialect.params import Rounding
 from quantdialect.params.floats import F32, all_normal
 from quantdialect.passes.qnn_forming.rescaling import product_behind
-from quantdialect.passes.qnn_forming.sums import AffineSum, Unfusable
+from quantdialect.passes.qnn_forming.sums import AffineSum, ScaledTensor, Unfusable
 from quantdialect.passes.qnn_forming.terms import as_codes, scale_tolerance, tensor_of
 from quantdialect.passes.qnn_lowering.operands import each
 from quantdialect.passes.quant_lowering.folding import evaluate_op
@@ -99,7 +100,7 @@ def _own(emit: Emitter, linear: AffineSum, like: SSAValue) -> SSAValue:
 
 def _as_onnxruntime(emit: Emitter, linear: AffineSum, like: SSAValue) -> SSAValue:
     terms, offset = linear.without_constant_terms()
-    product = product_behind(terms[0]) if len(terms) == 1 else None
+    product = product_behind(_before_grouping(terms[0])) if len(terms) == 1 else None
     if product is None or linear.is_clamped or terms[0].expressed != f32:
         raise Unfusable("only a product in f32 has a kernel whose result stays float")
     if any(grids_of(factor.type).storage.bits != 8 for factor in product.operands[:2]):
@@ -110,3 +111,9 @@ def _as_onnxruntime(emit: Emitter, linear: AffineSum, like: SSAValue) -> SSAValu
         raise Unfusable("its bias is no whole number of the sums' steps")
     biased = replace(term, zero_point=-bias.astype(np.int64))
     return each(emit, real_sum, as_codes(biased, tensor_of(emit, term, emit.sizes(like))))
+
+
+def _before_grouping(term: ScaledTensor) -> ScaledTensor:
+    """The term with the sums of a grouped convolution as that gives them, with one channel axis."""
+    split = defining_op(term.codes) if isinstance(term.codes, SSAValue) else None
+    return replace(term, codes=split.src) if isinstance(split, tensor.ExpandShapeOp) else term

@@ -176,6 +176,20 @@ def test_onnx_runtime_keeps_the_sums_of_an_export_in_integers(kind, tmp_path):
     assert decibels(case.exact, np.stack([exported.run([x])[0] for x in case.unseen])) > 31
 
 
+@pytest.mark.slow
+def test_a_depthwise_filter_gives_floats_to_a_norm_in_onnx_runtime(tmp_path):
+    from exported_onnx import ExportedOnnx
+
+    factors = {"w": matrix(1, 1, (WIDTH, 1, 3, 3), 9), "gain": lambda _: np.ones(4)}
+    lines = ["h Conv x w", "y LayerNormalization h gain"]
+    case = Case(tmp_path, lines, factors, IMAGES, h={"group": WIDTH, "pads": [1] * 4})
+    exported = ExportedOnnx(module := case.calibrated(runtime="onnxruntime"), tmp_path)
+    assert exported.kernels["ConvInteger"] == 1
+    live = np.stack([exported.run([x])[0] for x in case.unseen])
+    np.testing.assert_allclose(live, outputs(module, case.unseen), atol=1e-4)
+    assert decibels(case.exact, live) > 31
+
+
 def test_iree_has_its_own_kernel_for_each_loop(tmp_path):
     pytest.importorskip("iree.compiler")
     from quantdialect.backends.iree.input import iree_module
