@@ -217,6 +217,8 @@ def _convert_embedding(
     else:
         type, codes = uniform_element(twin.input), value_of(_codes_of(twin))
     dcast = _dequantized(Emitter.before(embedding.gather), codes, type)
+    # A product may read the rows as they are, and is then a float layer on purpose.
+    dcast.keeps_floats = flag(not scheme.is_static)
     embedding.set_table(dcast.result)
     return dcast
 
