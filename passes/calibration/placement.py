@@ -92,7 +92,7 @@ class _Placement:
         """The links that a lookup table computes."""
         self._nonlinear: set[SSAValue] = set()
         """The results of clamps and tables, after which a rescaling absorbs no scaling."""
-        whole = normalizations(flow)
+        self._whole = whole = normalizations(flow)
         for op in flow.ops():
             inputs = flow.inputs(op)
             if op in whole:
@@ -111,7 +111,9 @@ class _Placement:
             if (value := pending.pop()) in self._required:
                 continue
             self._required.add(value)
-            if (op := defining_op(value)) is not None and kind_of(op) is Kind.MOVE:
+            op = defining_op(value)
+            # A move that a float residual shares is done in floats.
+            if op is not None and kind_of(op) is Kind.MOVE and op not in self._whole:
                 sources = self._flow.inputs(op)
                 if sources := [s for s in sources if element_of(s.type) == element_of(value.type)]:
                     pending += sources

@@ -149,6 +149,14 @@ def test_a_product_gives_floats_to_a_residual_if_the_runtime_can(runtime, count,
     assert case.ratio(module) > (39 if count == 1 else 32)
 
 
+def test_a_product_gets_codes_from_a_move_that_the_residual_shares(tmp_path):
+    lines = [NORM, "t Transpose n", "h MatMul t w", "r Add t h", "y LayerNormalization r last"]
+    factors = {"gain": vector(1, 1), "w": matrix(1, 1, (16, 16), 16), "last": lambda _: np.ones(16)}
+    case = Case(tmp_path, lines, factors)
+    assert formed(module := case.calibrated()) == {"quant.qcast": 1, "qnn.matmul": 1}
+    assert case.ratio(module) > 39
+
+
 @pytest.mark.slow
 def test_integer_io_still_gives_codes_at_both_ends(tmp_path):
     case = residual(tmp_path)
