@@ -33,6 +33,7 @@ from quantdialect.passes.calibration.dynamic import quantize_inputs
 from quantdialect.passes.calibration.embeddings import (
     Embedding,
     embeddings_of,
+    narrow_heads,
     tie_unkept_weights,
     unmarked,
 )
@@ -103,15 +104,16 @@ def _convert_weights(
     shared: dict[tuple[SSAValue, int], DequantizeCastOp] = {}
     """The casts whose codes a table can use too."""
     with_bytes: list[Layer] = []
+    heads = {layer.loop.op for layer in narrow_heads(flow, scheme)}
     for layer in layers_of(flow):
         weights, op = layer.weights.value, layer.loop.op
         if element_of(weights.type) not in ARITHMETIC_TYPES or op in in_floats:
             continue
         source, constant = grid_source(flow, layer.input.value), unmarked(weights)
         key = weights.owner if isinstance(weights.owner, StatisticsOp) else op
+        bits = bits_of(key, 8 if op in heads else scheme.weight_bits)
         with blame(op, "cannot be quantized"):
-            made[key] = dcast = _convert_layer(layer, source and types[source], scheme)
-        bits = uniform_element(dcast.input).storage.bits
+            made[key] = dcast = _convert_layer(layer, source and types[source], bits, scheme)
         if constant in tables and layer.channel_axes == [0]:
             shared[constant, bits] = dcast
         with_bytes += [layer] * (bits == 8)
@@ -161,13 +163,12 @@ def _requantize_results(flow: Dataflow, types: Mapping[StatisticsOp, UniformType
 
 
 def _convert_layer(
-    layer: Layer, input: UniformQuantizedType | None, scheme: Scheme
+    layer: Layer, input: UniformQuantizedType | None, bits: int, scheme: Scheme
 ) -> DequantizeCastOp:
     old = view = layer.weights.value
     stats = defining_op(old)
     view = stats.input if isinstance(stats, StatisticsOp) else view
     means, later_means = (_means(stats, name) for name in (INPUT_MEANS, QUANTIZED_INPUT_MEANS))
-    bits = bits_of(stats, scheme.weight_bits)
     scheme.check_width("weights", bits, scheme.target.weight_widths)
     expressed = cast(AnyFloat, element_of(view.type))
     values = value_of(view).astype(np.promote_types(dtype_of(expressed), np.float32))

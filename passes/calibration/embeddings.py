@@ -23,6 +23,7 @@ from quantdialect.dialect import StatisticsOp
 from quantdialect.dialect.base import ARITHMETIC_TYPES
 from quantdialect.passes.calibration.kept import kept_ops
 from quantdialect.passes.calibration.layers import Layer, layers_of
+from quantdialect.passes.calibration.means import last_layers
 from quantdialect.passes.calibration.scheme import Scheme
 from quantdialect.passes.calibration.weights import Weights, block_length, in_blocks, per_channel
 from quantdialect.support.arrays import Array
@@ -64,13 +65,32 @@ def embeddings_of(flow: Dataflow, scheme: Scheme) -> list[Embedding]:
     """Finds the constant matrices whose rows are chosen at run time, and that codes can hold."""
     found, embeddings = list(_gathered_tables(flow)), list[Embedding]()
     largest = max((values.size for _, _, values in found), default=0)
+    tied = {unmarked(head.weights.value) for head in narrow_heads(flow, scheme)}
     for gather, table, values in found:
         bits = _least_bits(values, scheme)
-        if bits == 8 and scheme.has_float_sums and values.size >= _SMALL_SHARE * largest:
+        is_worth_it = values.size >= _SMALL_SHARE * largest and unmarked(table) not in tied
+        if bits == 8 and scheme.has_float_sums and is_worth_it:
             bits = 4
         if bits:
             embeddings.append(Embedding(gather, table, bits))
     return embeddings
+
+
+def narrow_heads(flow: Dataflow, scheme: Scheme) -> list[Layer]:
+    """
+    Finds the last layers that give a score to each row of a table, if the scheme has under 8 bits
+    for them. They get 8, since the loud channels of their inputs blow up the errors of fewer.
+    """
+    if scheme.weight_bits >= 8:
+        return []
+    counts, layers = {len(values) for _, _, values in _gathered_tables(flow)}, layers_of(flow)
+    last = last_layers(flow, layers)
+    return [
+        layer
+        for layer in layers
+        if layer.loop.op in last
+        and any(shape_of(layer.weights.value.type)[axis] in counts for axis in layer.channel_axes)
+    ]
 
 
 def is_table(weights: SSAValue) -> bool:
