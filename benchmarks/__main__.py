@@ -12,6 +12,7 @@ from benchmarks.measure import Row
 
 SUITES = (
     "models",
+    "lengths",
     "engine",
     "casts",
     "numpy_engine",

@@ -33,9 +33,11 @@ def static_size(size: Size) -> int:
     return size
 
 
-def reshape(emit: Emitter, value: SSAValue, sizes: Sequence[Size]) -> SSAValue:
-    """One size may be -1, for whatever is left."""
-    before = emit.sizes(value)
+def reshape(
+    emit: Emitter, value: SSAValue, sizes: Sequence[Size], before: list[Size] | None = None
+) -> SSAValue:
+    """One size may be -1, for whatever is left. `before` has the value's own sizes, if at hand."""
+    before = before or emit.sizes(value)
     others = [size for size in sizes if size != -1]
     if len(sizes) - len(others) > 1 or any(isinstance(s, int) and s < 0 for s in others):
         raise ValueError(f"{format_shape(static_shape(sizes))} is not a shape")

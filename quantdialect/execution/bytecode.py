@@ -4,6 +4,7 @@ import io
 import json
 import zipfile
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -13,6 +14,7 @@ from quantdialect.backends.iree.target import IreeTarget, find_target
 from quantdialect.builder.shapes import Shape
 from quantdialect.execution.reading import make_context, parse_source
 from quantdialect.execution.signature import Signature
+from quantdialect.execution.size_checks import size_steps, sizes_fit
 from quantdialect.support.arrays import Array
 from quantdialect.support.cache import Cache, key_of
 from quantdialect.support.diagnostics import QuantError, Source
@@ -21,6 +23,7 @@ from quantdialect.support.placeholders import read_file
 from quantdialect.text.writer import print_module
 
 if TYPE_CHECKING:
+    from quantdialect.execution.dry_run import ShapeCheck
     from quantdialect.execution.entry import Entry
 
 _PIECE_BYTES = 1 << 20
@@ -49,6 +52,8 @@ def bytecode_for(entry: "Entry", target: IreeTarget, cache: Cache | None = None)
     with room_to_recurse():
         if not signature.is_static:
             described["outline"] = print_module(without_weights(entry.module.clone()))
+            if len((body := entry.function.body).blocks) == 1:
+                described["size_steps"] = size_steps(body.block)
         source = CompilerInput(
             iree_module([*entry.functions.values()], target, json.dumps(described))
         )
@@ -92,7 +97,19 @@ def load_bytecode(
     function = IreeFunction(module, signature.result_dtypes, device, threads)
     if signature.is_static:
         return Compiled(signature, function, None)
-    from quantdialect.execution.dry_run import shape_check
 
-    sketch = sketch or parse_source(make_context(True), Source("<compiled>", described["outline"]))
-    return Compiled(signature, function, shape_check(sketch))
+    @lru_cache(maxsize=1)
+    def dry_run() -> "ShapeCheck | None":
+        from quantdialect.execution.dry_run import shape_check
+
+        outline = Source("<compiled>", described["outline"])
+        return shape_check(sketch or parse_source(make_context(True), outline))
+
+    @lru_cache(maxsize=256)
+    def check_shapes(shapes: tuple[Shape, ...]) -> None:
+        """A dry run takes longer than a real one, so it is only for what formulas do not pass."""
+        steps = described.get("size_steps")
+        if (steps is None or not sizes_fit(steps, shapes)) and (check := dry_run()):
+            check(shapes)
+
+    return Compiled(signature, function, check_shapes)

@@ -66,6 +66,15 @@ class Engine:
     def cache(self) -> Cache | None:
         return Cache.of_user() if self.use_cache and self.name == "iree" else None
 
+    def prefers_fixed_sizes(self, entry: "Entry") -> bool:
+        """Whether IREE's own code would run it, which is several times faster for fixed sizes."""
+        if self.name != "iree" or entry.signature.is_static:
+            return False
+        from quantdialect.backends.iree.kernels.planner import gets_kernels
+        from quantdialect.backends.iree.kernels.processors import processor_with
+
+        return not (processor_with(self.target.features) and gets_kernels(entry.function))
+
     def compiled(self, entry: "Entry") -> Compiled:
         if self.name == "iree":
             return self.loaded(self.bytecode(entry, self.cache), entry)

@@ -1,4 +1,4 @@
-"""A model file, compiled for whichever sizes its arguments turn out to have."""
+"""A model file, compiled once for dynamic sizes, and for fixed ones where that will not do."""
 
 import hashlib
 import json
@@ -10,9 +10,9 @@ import weakref
 from dataclasses import replace
 from typing import IO, TYPE_CHECKING, NamedTuple
 
-from xdsl.dialects.builtin import FunctionType
+from xdsl.dialects.builtin import FunctionType, ModuleOp
 
-from quantdialect.builder.shapes import Shape, element_of
+from quantdialect.builder.shapes import Shape, element_of, is_static
 from quantdialect.execution.bytecode import Compiled
 from quantdialect.execution.engines import Engine, lowered
 from quantdialect.execution.options import Options
@@ -29,8 +29,6 @@ from quantdialect.support.runtime_registry import BUILT_IN
 if TYPE_CHECKING:
     from quantdialect.execution.entry import Entry
 
-# IREE's code for fixed sizes is several times faster. Two sets are a batch and the last batch.
-_FIXED_BY_CHOICE = 2
 # Each version has its own copy of the weights.
 _MAX_VERSIONS, _MAX_BYTES = 64, 1 << 30
 _LARGE_BYTES = 16 << 20
@@ -54,12 +52,13 @@ class Specializations:
     """If the model needs fixed sizes, it has only inputs."""
     needs_fixed_sizes: str | None = None
     """Why, if it does."""
+    _fixes_first_sizes = False
+    """The first call must wait for a compilation anyway, so it may as well be the faster one."""
 
     def __init__(self, path: str, format: ModelFormat, engine: Engine, options: Options):
         data = read_file(path)
         self._path = os.path.abspath(path)
-        # On IREE, a graph that computes with its sizes gets the code for fixed ones every time.
-        self._format = format.without_size_arithmetic() if engine.name == "iree" else format
+        self._format = format
         self._engine, self._shapes = engine, checked_shapes(options.shapes)
         # Sizes go to the frontend, so the imported function has them already.
         self._options = replace(options, shapes=None)
@@ -71,7 +70,7 @@ class Specializations:
         may_skip_import = not has_other_files and engine.device != "vulkan"
         self._cache = engine.cache if may_skip_import else None
         self._digest = hashlib.sha256(data).digest() if self._cache else b""
-        self._capacity = min(max(_MAX_BYTES // (size + 1), _FIXED_BY_CHOICE), _MAX_VERSIONS)
+        self._capacity = min(max(_MAX_BYTES // (size + 1), 2), _MAX_VERSIONS)
         self._general: Compiled | None = None
         self._fixed: dict[tuple[Shape, ...], Compiled] = {}
         self._lock = threading.Lock()
@@ -104,42 +103,32 @@ class Specializations:
     def _start(self) -> None:
         """Finds the signature, and compiles the model unless its sizes would help."""
         if self._cache and (known := self._cache.get(self._key("signature", self._shapes))):
-            self.signature = Signature.from_json(json.loads(known))
-            if self.signature.is_static:
+            signature, self._fixes_first_sizes = json.loads(known)
+            self.signature = Signature.from_json(signature)
+            if not self._fixes_first_sizes:
                 self._general = self._compiled(self._shapes)
             self._let_go_of_data()
             return
         try:
-            entry, is_repeatable = self._first_lowered()
+            entry, is_repeatable = self._lowered(self._shapes)
         except NeedsStaticShapes as error:
             self.needs_fixed_sizes = error.message
             self.signature = _inputs_only(error, self._shapes)
             self._let_go_of_data()
             return
         self.signature = entry.signature
+        self._fixes_first_sizes = self._engine.prefers_fixed_sizes(entry)
         self._let_go_of_data()
-        if self.signature.is_static or self._engine.name != "iree":
+        if not self._fixes_first_sizes:
             self._general = self._finished(entry, self._shapes, is_repeatable)
         if self._cache and is_repeatable:
-            known = json.dumps(self.signature.to_json()).encode()
+            known = json.dumps([self.signature.to_json(), self._fixes_first_sizes]).encode()
             self._cache.put(self._key("signature", self._shapes), known)
-
-    def _first_lowered(self) -> tuple["Entry", bool]:
-        try:
-            return self._lowered(self._shapes)
-        except NeedsStaticShapes:
-            raise
-        except QuantError:
-            # A runtime's kernel, such as an average, may be reproduced for fixed sizes alone.
-            if (stricter := self._format.without_size_arithmetic()) is self._format:
-                raise
-            self._format = stricter
-            return self._lowered(self._shapes)
 
     def _general_for(self, shapes: tuple[Shape, ...]) -> Compiled | None:
         """The version for dynamic sizes, if it is the one to use."""
         is_empty = any(0 in shape for shape in shapes)
-        is_early = self._engine.name == "iree" and len(self._fixed) < _FIXED_BY_CHOICE
+        is_early = self._fixes_first_sizes and not self._fixed and self._general is None
         if self.needs_fixed_sizes or (is_early and not is_empty):
             return None
         if self._general is None:
@@ -180,7 +169,14 @@ class Specializations:
         finally:
             self._check_weight_files()
         is_ours = options.runtime in (None, *BUILT_IN)
-        return lowered(module, options), is_ours and QuantWarning.made == warnings
+        try:
+            entry = lowered(module, options)
+        except QuantError as error:
+            # A runtime's kernel, such as an average, may be reproduced for fixed sizes alone.
+            if options.runtime and (needs := _need_for_fixed_sizes(module, options, error)):
+                raise needs from None
+            raise
+        return entry, is_ours and QuantWarning.made == warnings
 
     def _check_weight_files(self) -> None:
         """Refuses external weights that have changed, since they may be too large to copy."""
@@ -229,6 +225,19 @@ class Specializations:
     def _tidy(self) -> None:
         if self._is_large:
             give_back_memory()
+
+
+def _need_for_fixed_sizes(
+    module: ModuleOp, options: Options, error: QuantError
+) -> NeedsStaticShapes | None:
+    from quantdialect.execution.entry import Entry
+
+    signature = Entry(module, options).signature
+    inputs = dict(zip(signature.input_names, signature.type.inputs, strict=True))
+    if all(map(is_static, inputs.values())):
+        return None
+    signs = zip(inputs, signature.input_signs, strict=True)
+    return NeedsStaticShapes(error.message, inputs, [name for name, sign in signs if sign is False])
 
 
 def _inputs_only(error: NeedsStaticShapes, shapes: Shapes) -> Signature:

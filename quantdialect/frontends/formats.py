@@ -44,10 +44,6 @@ class ModelFormat(ABC):
         function: str | None,
     ) -> ModuleOp: ...
 
-    def without_size_arithmetic(self) -> "ModelFormat":
-        """The same format, but a graph that computes with dynamic sizes needs them fixed."""
-        return self
-
     def may_name_other_files(self, data: bytes) -> bool:
         """Whether the model may keep weights elsewhere, found without the cost of reading it."""
         return False
@@ -67,12 +63,6 @@ class ModelFormat(ABC):
 class _Onnx(ModelFormat):
     name, description, library = "onnx", "an ONNX model", "onnx"
 
-    def __init__(self, may_compute_sizes: bool = True):
-        self._may_compute_sizes = may_compute_sizes
-
-    def without_size_arithmetic(self) -> ModelFormat:
-        return _Onnx(may_compute_sizes=False) if self._may_compute_sizes else self
-
     def _import(
         self,
         data: bytes,
@@ -83,9 +73,7 @@ class _Onnx(ModelFormat):
     ) -> ModuleOp:
         from quantdialect.frontends.onnx import import_model
 
-        return import_model(
-            data, path, runtime=runtime, shapes=shapes, may_compute_sizes=self._may_compute_sizes
-        )
+        return import_model(data, path, runtime=runtime, shapes=shapes)
 
     def may_name_other_files(self, data: bytes) -> bool:
         # This is how a tensor starts to name the file that holds its data.

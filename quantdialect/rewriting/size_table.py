@@ -13,7 +13,7 @@ from quantdialect.builder.movement import DynamicSizeError
 from quantdialect.builder.shapes import DYNAMIC, is_static, is_unranked, shape_of
 from quantdialect.builder.size_arithmetic import SizeArithmetic
 from quantdialect.builder.structured import Structured
-from quantdialect.builder.values import all_ops, constant_value, same_shaped_source
+from quantdialect.builder.values import all_ops, constant_value, defining_op, same_shaped_source
 from quantdialect.dialect import QuantizeOp, qnn
 from quantdialect.dialect.qnn.averages import TotalOp
 from quantdialect.dialect.qnn.base import WindowOp
@@ -23,7 +23,8 @@ from quantdialect.support.polynomials import Formula, product
 Known = Formula | None
 """None stands for a size that no formula is known for."""
 
-_MISFIT = "the sizes do not fit"
+MISFIT = "the sizes do not fit"
+_IS_LESS = arith.CMPI_COMPARISON_OPERATIONS.index("slt")
 
 
 class SizeTable(SizeArithmetic):
@@ -98,6 +99,8 @@ class SizeTable(SizeArithmetic):
         if isinstance(op, tensor.DimOp):
             axis = self._number(op.index)
             return self._shape(op.source)[axis] if isinstance(axis, int) else None
+        if isinstance(op, arith.SelectOp):
+            return self._chosen(op)
         operands = [self._numbers[each] for each in op.operands if each in self._numbers]
         formulas: dict[type[Operation], Callable[[Formula, Formula], Formula]] = {
             arith.AddiOp: operator.add,
@@ -108,8 +111,19 @@ class SizeTable(SizeArithmetic):
         }
         if all(self.range(operand)[0] >= 0 for operand in operands):
             formulas[arith.DivUIOp] = self.quotient
+        if operands and self.range(operands[-1])[0] >= 1:
+            formulas[arith.DivSIOp] = self.quotient
         formula = formulas.get(type(op))
         return formula(*operands) if formula and len(operands) == 2 else None
+
+    def _chosen(self, op: arith.SelectOp) -> Known:
+        test = defining_op(op.cond)
+        if not isinstance(test, arith.CmpiOp) or test.predicate.value.data != _IS_LESS:
+            return None
+        a, b, if_less, otherwise = map(self._number, (*test.operands, op.lhs, op.rhs))
+        if a is None or b is None or if_less is None or otherwise is None:
+            return None
+        return otherwise + self.is_less(a, b) * (if_less - otherwise)
 
     def _result_shapes(self, op: Operation) -> list[Sequence[Known]]:
         if loop := Structured.of(op):
@@ -182,7 +196,7 @@ class SizeTable(SizeArithmetic):
         """Requires sizes to be equal, and gives one of them."""
         known = [size for size in sizes if size is not None]
         for other in known[1:]:
-            self.require_equal(known[0], other, _MISFIT)
+            self.require_equal(known[0], other, MISFIT)
         return known[0] if known else None
 
     def _shape(self, value: SSAValue) -> Sequence[Known]:

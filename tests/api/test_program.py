@@ -65,7 +65,7 @@ def saved(tmp_path, nodes, inputs, constants):
     return model, tmp_path / "m.onnx"
 
 
-def test_a_model_that_computes_with_sizes_is_specialized_on_iree_alone(tmp_path, engine):
+def test_a_model_that_computes_with_sizes_is_not_imported_for_each(tmp_path, engine):
     nodes = [("Shape", "x", "s", {}), ("ConstantOfShape", "s", "z", {}), ("Max", "x z", "y", {})]
     model, path = saved(tmp_path, nodes, {"x": ("f4", ["N", 2])}, {})
     program = Program(path, engine=engine)
@@ -74,10 +74,11 @@ def test_a_model_that_computes_with_sizes_is_specialized_on_iree_alone(tmp_path,
     with spy as lowered:
         for x in (A - 2, A[:1] - 2, B - 2, A[1:]):
             assert_same(program(x), run_in_onnx_runtime(model, {"x": x})[0])
+    # Without integer weights, IREE also gets a version for the first sizes.
     assert lowered.call_count == {"numpy": 0, "iree": 2}[engine]
     assert [str(*program.argument_types), str(*program.result_types)] == [
         "tensor<?x2xf32>",
-        {"numpy": "tensor<?x2xf32>", "iree": "tensor<1x2xf32>"}[engine],
+        "tensor<?x2xf32>",
     ]
     with pytest.raises(QuantError, match=r"input 0 has shape \[2, 1\]"):
         program(A[:, :1])

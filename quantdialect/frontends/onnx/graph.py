@@ -47,7 +47,6 @@ class Scope:
     """Or 0 in an op's definition from the standard, which has an opset of its own."""
     runtime: str | None
     sizes: SizeTable
-    may_compute_sizes: bool
     tensors: ChainMap[str, Tensor | None] = field(default_factory=ChainMap[str, Tensor | None])
     """None stands for an optional input that a function was not given."""
     declared: Mapping[str, onnx.TypeProto] = field(default_factory=dict[str, onnx.TypeProto])
@@ -114,7 +113,6 @@ class Scope:
             self.runtime,
             Emitter(InsertPoint.at_end(self.block), location),
             self.sizes,
-            self.may_compute_sizes,
             len(proto.output),
             self._declared_type(proto.output[0]),
         )

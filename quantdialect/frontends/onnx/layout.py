@@ -160,7 +160,7 @@ def _reshape(node: Node) -> SSAValue:
     for axis, size in enumerate(after):
         if size == 0 and not node.attribute("allowzero", 0):
             after[axis] = before[node.axis(axis)]
-    return reshape(node.emit, node.input(0), after)
+    return reshape(node.emit, node.input(0), after, before)
 
 
 def _reshape_to_sizes(node: Node) -> SSAValue:

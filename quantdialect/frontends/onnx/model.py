@@ -42,12 +42,10 @@ def import_model(
     *,
     runtime: str | None = None,
     shapes: Shapes | None = None,
-    may_compute_sizes: bool = True,
 ) -> ModuleOp:
     """
     The graph as `@main`. `data` is the file at `path`, `runtime` is whose bits the integer
-    ops give, and `shapes` fixes the sizes of inputs. Without `may_compute_sizes`, a graph that
-    computes with a dynamic size is refused.
+    ops give, and `shapes` fixes the sizes of inputs.
     """
     try:
         model, large = parse_model(data)
@@ -61,7 +59,7 @@ def import_model(
         functions = _functions(model, opset)
         _check_ops(model.graph, functions, opset)
         sizes = SizeTable(block := Block())
-        scope = Scope(block, path, functions, opset, opset, runtime, sizes, may_compute_sizes)
+        scope = Scope(block, path, functions, opset, opset, runtime, sizes)
         module = ModuleOp([_function(model.graph, large, scope, shapes or {})])
     cancel_storage_casts(module)
     erase_dead_ops(module)

@@ -16,7 +16,7 @@ from xdsl.rewriter import InsertPoint
 from quantdialect.analysis.constants import MAX_FOLDED_GROWTH, NotConstant, value_of
 from quantdialect.builder.axes import axis_of
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.movement import DynamicSizeError, reshape
+from quantdialect.builder.movement import reshape
 from quantdialect.builder.reductions import holds_of_all
 from quantdialect.builder.scalars import Operand
 from quantdialect.builder.shapes import DYNAMIC, Shape, element_of, shape_of
@@ -43,8 +43,6 @@ class Node:
     runtime: str | None
     emit: Emitter
     sizes: SizeTable
-    may_compute_sizes: bool
-    """Whether arithmetic on dynamic sizes is to go into the IR, or to be refused."""
     output_count: int = 1
     declared_type: Attribute | None = None
     """What the model says of the first result. It may be stale."""
@@ -113,8 +111,6 @@ class Node:
         """The size of an input along an axis."""
         if (size := self.shape(number)[axis]) != DYNAMIC:
             return size
-        if not self.may_compute_sizes:
-            raise DynamicSizeError("it computes with a dynamic size")
         return self.sizes.along(self.input(number), axis)
 
     def size_tensor(

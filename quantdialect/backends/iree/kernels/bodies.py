@@ -4,6 +4,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from quantdialect.analysis.constants import splat_of
+from quantdialect.backends.iree.kernels.extents import Extent
 from quantdialect.backends.iree.kernels.formulas import (
     Formula,
     LoopIndex,
@@ -23,7 +24,7 @@ class Bodies:
         tensors: KernelTensors,
         nest: Nest,
         loops: Array | None = None,
-        sizes: tuple[int, ...] = (),
+        sizes: tuple[Extent, ...] = (),
     ):
         """
         Reads a nest's body. If the nest joins a kernel, `loops` gives its loops in terms of those
@@ -64,7 +65,12 @@ class Bodies:
         arguments = {operand.argument: self.argument(operand) for operand in self._nest.operands}
         body = self._nest.structured.body
         formulas = [arguments.get(argument) for argument in body.args]
-        return formula_of(body, result, formulas, self._position, self._tensors.view)
+        return formula_of(body, result, formulas, self._position, self._tensors.view, self._size)
+
+    def _size(self, value: SSAValue) -> Formula:
+        size, still = self._tensors.sizes.number(value), (0,) * len(self._sizes)
+        assert size is not None
+        return LoopIndex(View(KernelBuffer("index", 0), self._sizes, still, size))
 
     def _position(self, loop: int) -> Formula:
         counter = View(KernelBuffer("index", 0), (self._nest.sizes[loop],), (1,))

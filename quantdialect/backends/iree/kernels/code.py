@@ -6,14 +6,24 @@ kernels have tens of thousands of ops that nothing here reads again.
 """
 
 from collections import ChainMap
-from collections.abc import Callable, Generator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from quantdialect.backends.iree.kernels.extents import (
+    Count,
+    Derived,
+    Extent,
+    divided,
+    greatest,
+    least,
+)
 from quantdialect.backends.iree.kernels.memory import DTYPES, KernelBuffer, bits_of
+from quantdialect.support.polynomials import Polynomial, terms_of
 
 
 class Value(NamedTuple):
@@ -35,18 +45,18 @@ def type_of(element: str, lanes: int) -> str:
 class Index:
     """A constant plus multiples of values. Equal addresses thus have equal text."""
 
-    constant: int = 0
-    terms: tuple[tuple[Value, int], ...] = ()
+    constant: Extent = 0
+    terms: tuple[tuple[Value, Extent], ...] = ()
 
     @staticmethod
     def of(value: Value) -> "Index":
         return Index(0, ((value, 1),))
 
-    def __add__(self, other: "Index | int") -> "Index":
-        other = Index(other) if isinstance(other, int) else other
+    def __add__(self, other: "Index | Extent") -> "Index":
+        other = other if isinstance(other, Index) else Index(other)
         return Index(self.constant + other.constant, self.terms + other.terms)
 
-    def __mul__(self, factor: int) -> "Index":
+    def __mul__(self, factor: Extent) -> "Index":
         terms = tuple((value, times * factor) for value, times in self.terms if factor)
         return Index(self.constant * factor, terms)
 
@@ -56,24 +66,37 @@ LoopTurn = Callable[[Index, list[Value]], list[Value]]
 
 
 class Code:
-    def __init__(self, outputs: Sequence[KernelBuffer]):
+    def __init__(self, outputs: Sequence[KernelBuffer], prefix: str = "v"):
         self.inputs: list[KernelBuffer] = []
         self.outputs = outputs
         self._memories: dict[KernelBuffer, str] = {}
         self._scratch: list[KernelBuffer] = []
-        self._workgroups: dict[int, int] = {}
+        self._workgroups: dict[int, Count] = {}
+        self._unknowns: dict[int, Value] = {}
         self._lines: list[str] = []
         self._known = ChainMap[str, Value]()
-        self._names = 0
+        self._prefix, self._names = prefix, 0
+
+    @property
+    def unknowns(self) -> list[int]:
+        """The numbers of the dynamic sizes that it takes, after its inputs and as its workload."""
+        sizes = Code([])
+        for count in (*self._workgroups.values(), *(b.size for b in (*self.inputs, *self.outputs))):
+            sizes.value_of(count)
+        return sorted({*self._unknowns, *sizes._unknowns})
 
     def executable(self, name: str) -> str:
         """The rest of a `stream.executable` op, whose one entry point has the same name."""
-        bound = [*self.inputs, *self.outputs]
-        arguments = ", ".join(f"%binding{n}: !stream.binding" for n in range(len(bound)))
-        counts = [f"%{n} = arith.constant {self._workgroups.get(n, 1)} : index" for n in range(3)]
+        bound, sizes = [*self.inputs, *self.outputs], [f"%size{n}: index" for n in self.unknowns]
+        bindings = [f"%binding{n}: !stream.binding" for n in range(len(bound))]
+        arguments = ", ".join(
+            [*bindings[: len(self.inputs)], *sizes, *bindings[len(self.inputs) :]]
+        )
+        workload, header = Code([], "count"), Code([], "length")
+        counts = ", ".join(workload.value_of(self._workgroups.get(n, 1)).name for n in range(3))
         spans = [
             f"{self._memory(buffer)} = stream.binding.subspan %binding{number}[%start]"
-            f" : !stream.binding -> {_memref(buffer)}"
+            f" : !stream.binding -> {_memref(buffer)}{header._length_of(buffer)}"
             for number, buffer in enumerate(bound)
         ]
         allocations = [
@@ -83,11 +106,13 @@ class Code:
         ]
         lines = [
             f"private @{name} {{",
-            f"stream.executable.export public @{name} workgroups() -> (index, index, index) {{",
-            *counts,
-            "stream.return %0, %1, %2 : index, index, index }",
+            f"stream.executable.export public @{name} workgroups({', '.join(sizes)})",
+            "-> (index, index, index) {",
+            *workload._lines,
+            f"stream.return {counts} : index, index, index }}",
             f"builtin.module {{ func.func @{name}({arguments}) {{",
             "%start = arith.constant 0 : index",
+            *header._lines,
             *spans,
             *allocations,
             *self._lines,
@@ -95,9 +120,13 @@ class Code:
         ]
         return "\n".join(lines)
 
+    def _length_of(self, buffer: KernelBuffer) -> str:
+        is_fixed = isinstance(buffer.size, int)
+        return "" if is_fixed else f"{{{self.value_of(buffer.size + buffer.slack).name}}}"
+
     def _fresh(self, element: str, lanes: int = 0) -> Value:
         self._names += 1
-        return Value(f"%v{self._names}", element, lanes)
+        return Value(f"%{self._prefix}{self._names}", element, lanes)
 
     def define(self, text: str, element: str, lanes: int = 0) -> Value:
         """The result of an op without effects, which is written once in a scope."""
@@ -170,37 +199,88 @@ class Code:
         text = f'llvm.call_intrinsic "{name}"({names}) : ({types}) -> {like.type}'
         return self.define(text, like.element, like.lanes)
 
-    def value_of(self, index: Index | int) -> Value:
+    def value_of(self, index: Index | Count) -> Value:
+        if isinstance(index, Derived):
+            return self.apply(index.name, *map(self.value_of, index.operands))
         index = Index() + index
         parts = [
-            value if times == 1 else self.apply("arith.muli", value, self.constant(times, "index"))
+            value if times == 1 else self.apply("arith.muli", value, self._extent(times))
             for value, times in index.terms
         ]
         if index.constant or not parts:
-            parts.append(self.constant(index.constant, "index"))
-        total, *rest = parts
-        for part in rest:
-            total = self.apply("arith.addi", total, part)
-        return total
+            parts.append(self._extent(index.constant))
+        return reduce(partial(self.apply, "arith.addi"), parts)
 
-    def quotient(self, index: Index, divisor: int) -> Index:
-        if divisor == 1 or not index.terms:
-            return Index(index.constant // divisor, index.terms)
+    def _extent(self, extent: Extent) -> Value:
+        if not isinstance(extent, Polynomial):
+            return self.constant(extent, "index")
+        terms: list[Value] = []
+        for numbers, factor in terms_of(extent):
+            factors = [self._unknowns.setdefault(n, Value(f"%size{n}", "index")) for n in numbers]
+            factors += [self._extent(factor)] if factor != 1 or not factors else []
+            terms.append(reduce(partial(self.apply, "arith.muli"), factors))
+        return reduce(partial(self.apply, "arith.addi"), terms)
+
+    def index(self, count: Count) -> Index:
+        return Index.of(self.value_of(count)) if isinstance(count, Derived) else Index(count)
+
+    def scaled(self, index: Index, count: Count) -> Index:
+        if isinstance(count, Derived):
+            return Index.of(self.apply("arith.muli", self.value_of(index), self.value_of(count)))
+        return index * count
+
+    def quotient(self, index: Index, divisor: Count) -> Index:
+        if divisor == 1:
+            return index
+        if not index.terms and isinstance(index.constant, int) and isinstance(divisor, int):
+            return Index(index.constant // divisor)
         return Index.of(self.apply("arith.divui", self.value_of(index), self.value_of(divisor)))
 
-    def split(self, index: Index, outer: int, inner: int) -> tuple[Index, Index]:
+    def split(self, index: Index, outer: Count, inner: Count) -> tuple[Index, Index]:
         """The indices of two nested loops with these counts, from one that counts through both."""
         if outer == 1:
             return Index(), index
         quotient = self.quotient(index, inner)
-        return quotient, index + quotient * -inner if inner > 1 else Index()
+        return quotient, index + self.scaled(quotient, inner) * -1 if inner != 1 else Index()
 
-    def tile_start(self, tile: Index, length: int, size: int) -> Index:
-        """The last tile is moved back to end at `size`, so it repeats work and needs no mask."""
-        if size % length == 0:
+    def tile_start(self, tile: Index, length: int, size: Extent) -> Index:
+        """
+        The last tile is moved back to end at `size`, so it repeats work and needs no mask. A
+        dynamic size may be too small for that, so its last tile has only what is `left`.
+        """
+        if not isinstance(size, int) or size % length == 0:
             return tile * length
         last = self.value_of(max(0, size - length))
         return Index.of(self.apply("arith.minui", self.value_of(tile * length), last))
+
+    def left(self, start: Index, length: int, size: Extent) -> Index | None:
+        """How much of a tile lies before `size`, or None if all of it always does."""
+        if isinstance(size, int) or divided(size, length) is not None:
+            return None
+        rest = self.value_of(start * -1 + size)
+        return Index.of(self.apply("arith.minui", rest, self.value_of(length)))
+
+    def is_less(self, a: Index | Count, b: Index | Count) -> Value:
+        names = f"{self.value_of(a).name}, {self.value_of(b).name}"
+        return self.define(f"arith.cmpi ult, {names} : index", "i1")
+
+    def branches(self, condition: Value) -> Iterator[bool]:
+        """Yields True in the code for when the condition holds, and then False in the rest."""
+        with self._scope(f"scf.if {condition.name}"):
+            yield True
+        with self._scope("else"):
+            yield False
+
+    @contextmanager
+    def unless_empty(self, count: Extent) -> Generator[None]:
+        is_fixed = isinstance(count, int)
+        with nullcontext() if is_fixed else self._scope(f"scf.if {self.is_less(0, count).name}"):
+            yield
+
+    def mask(self, count: Index, lanes: int) -> Value:
+        """Is set in the first `count` lanes."""
+        text = f"vector.create_mask {self.value_of(count).name} : {type_of('i1', lanes)}"
+        return self.define(text, "i1", lanes)
 
     def scratch(self, element: str, size: int) -> KernelBuffer:
         self._scratch.append(KernelBuffer(element, size))
@@ -218,12 +298,32 @@ class Code:
 
     def load(self, buffer: KernelBuffer, index: Index, lanes: int = 0) -> Value:
         text = f"{self._address(buffer, index)} : {_memref(buffer)}"
-        vector = type_of(buffer.element, lanes)
+        vector = type_of(_stored(buffer), lanes)
         text = f"vector.load {text}, {vector}" if lanes else f"memref.load {text}"
         if buffer in self._scratch:
             # Scratch memory changes, so a comment makes the text of each read a new one.
             text += f" // {len(self._lines)}"
-        return self.define(text, buffer.element, lanes)
+        return self._as_loaded(self.define(text, _stored(buffer), lanes), buffer)
+
+    def _as_loaded(self, value: Value, buffer: KernelBuffer) -> Value:
+        return self.apply("arith.trunci", value, element="i1") if buffer.element == "i1" else value
+
+    def _as_stored(self, value: Value) -> Value:
+        return self.extend(value, "i8", is_signed=False) if value.element == "i1" else value
+
+    def load_first(self, buffer: KernelBuffer, index: Index, mask: Value) -> Value:
+        """Reads the lanes that are set. The others repeat the first."""
+        first = self.spread(self._as_stored(self.load(buffer, index)), mask.lanes)
+        operands = f"{self._address(buffer, index)}, {mask.name}, {first.name}"
+        types = f"{_memref(buffer)}, {mask.type}, {first.type} into {first.type}"
+        value = self.define(f"vector.maskedload {operands} : {types}", first.element, mask.lanes)
+        return self._as_loaded(value, buffer)
+
+    def store_first(self, value: Value, buffer: KernelBuffer, index: Index, mask: Value) -> None:
+        value = self._as_stored(value)
+        operands = f"{self._address(buffer, index)}, {mask.name}, {value.name}"
+        types = f"{_memref(buffer)}, {mask.type}, {value.type}"
+        self._lines.append(f"vector.maskedstore {operands} : {types}")
 
     def gather(self, buffer: KernelBuffer, indices: Sequence[Index]) -> Value:
         names = ", ".join(self.load(buffer, index).name for index in indices)
@@ -231,6 +331,7 @@ class Code:
         return self.define(text, buffer.element, len(indices))
 
     def store(self, value: Value, buffer: KernelBuffer, index: Index) -> None:
+        value = self._as_stored(value)
         text = f"{value.name}, {self._address(buffer, index)} : {_memref(buffer)}"
         self._lines.append(
             f"vector.store {text}, {value.type}" if value.lanes else f"memref.store {text}"
@@ -250,30 +351,30 @@ class Code:
         self._known = self._known.parents
         self._lines.append("}")
 
-    def _counting(self, start: Index, stop: Index) -> tuple[Index, str]:
+    def _counting(self, start: Index, stop: Index | Count) -> tuple[Index, str]:
         first, end, one = (self.value_of(index).name for index in (start, stop, 1))
         counter = self._fresh("index")
         return Index.of(counter), f"scf.for {counter.name} = {first} to {end} step {one}"
 
     @contextmanager
-    def loop(self, count: int) -> Generator[Index]:
+    def loop(self, count: Index | Count) -> Generator[Index]:
         if count == 1:
             yield Index()
             return
-        counter, header = self._counting(Index(), Index(count))
+        counter, header = self._counting(Index(), count)
         with self._scope(header):
             yield counter
 
     @contextmanager
-    def shared_loop(self, count: int, workgroups: int, axis: int = 0) -> Generator[Index]:
+    def shared_loop(self, count: Count, workgroups: Count, axis: int = 0) -> Generator[Index]:
         """A loop that the workgroups along an axis share. The first such loop sets their number."""
-        workgroups = self._workgroups.setdefault(axis, max(1, min(workgroups, count)))
+        workgroups = self._workgroups.setdefault(axis, greatest(1, least(workgroups, count)))
         if workgroups == 1:
             with self.loop(count) as counter:
                 yield counter
             return
         group = self._workgroup(axis)
-        start, stop = (self.quotient((group + n) * count, workgroups) for n in (0, 1))
+        start, stop = (self.quotient(self.scaled(group + n, count), workgroups) for n in (0, 1))
         counter, header = self._counting(start, stop)
         with self._scope(header):
             yield counter
@@ -288,8 +389,10 @@ class Code:
         with self._scope(f"scf.if {is_first.name}"):
             yield
 
-    def fold(self, count: int, start: list[Value], step: LoopTurn, at_once: int = 1) -> list[Value]:
-        """A loop that keeps running values in registers. `at_once` divides `count`."""
+    def fold(
+        self, count: Index | Count, start: list[Value], step: LoopTurn, at_once: int = 1
+    ) -> list[Value]:
+        """A loop that keeps running values in registers. `at_once` divides a fixed `count`."""
 
         def turns(first: Index, values: list[Value]) -> list[Value]:
             for turn in range(at_once):
@@ -298,7 +401,8 @@ class Code:
 
         if at_once == count:
             return turns(Index(), start)
-        counter, header = self._counting(Index(), Index(count // at_once))
+        stop = count // at_once if isinstance(count, int) else count
+        counter, header = self._counting(Index(), stop)
         running, results = ([self._fresh(v.element, v.lanes) for v in start] for _ in range(2))
         pairs = ", ".join(f"{a.name} = {b.name}" for a, b in zip(running, start, strict=True))
         types = ", ".join(value.type for value in start)
@@ -310,7 +414,12 @@ class Code:
 
 
 def _memref(buffer: KernelBuffer) -> str:
-    return f"memref<{buffer.size + buffer.slack}x{buffer.element}>"
+    size = buffer.size + buffer.slack if isinstance(buffer.size, int) else "?"
+    return f"memref<{size}x{_stored(buffer)}>"
+
+
+def _stored(buffer: KernelBuffer) -> str:
+    return "i8" if buffer.element == "i1" else buffer.element
 
 
 def _hex(number: float, element: str) -> str:

@@ -6,13 +6,14 @@ import numpy as np
 
 from quantdialect.backends.iree.kernels.code import Code, Value
 from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
+from quantdialect.backends.iree.kernels.extents import Extent
 from quantdialect.backends.iree.kernels.formulas import Apply, VectorLoad
 from quantdialect.backends.iree.kernels.loops import ReductionInLanes
 from quantdialect.backends.iree.kernels.memory import View
 from quantdialect.support.arrays import Array
 
 
-def in_low_halves(weights: Array, sizes: tuple[int, ...], channel: int) -> VectorLoad:
+def in_low_halves(weights: Array, sizes: tuple[Extent, ...], channel: int) -> VectorLoad:
     """Loads each weight with 0 beside it, which cancels the upper half of an extended input."""
     order = [*(loop for loop in range(len(sizes)) if loop != channel), channel]
     words = weights.astype(np.int16).view(np.uint16).transpose(order)

@@ -1,11 +1,11 @@
 """Formulas as vector code."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from quantdialect.backends.iree.kernels.code import Code, Index, Value
+from quantdialect.backends.iree.kernels.extents import Extent
 from quantdialect.backends.iree.kernels.formulas import (
     EXTENSIONS,
     Apply,
@@ -18,6 +18,7 @@ from quantdialect.backends.iree.kernels.formulas import (
     parts_in,
 )
 from quantdialect.backends.iree.kernels.memory import Loops, View, power_of_two_in
+from quantdialect.support.polynomials import product
 
 _UP_TO_32_BITS = ("i8", "i16", "i32")
 
@@ -29,6 +30,11 @@ class Place:
     positions: tuple[tuple[Loops, Index], ...] = ()
     vector: Loops = ()
     lanes: int = 0
+    used: Index | None = None
+    """
+    How many lanes lie before the end of a dynamic run. The others repeat the first lane, so that
+    they read nothing and trap on nothing that it does not, and they are not stored.
+    """
 
     def at(self, loops: Loops, position: Index) -> "Place":
         return replace(self, positions=(*self.positions, (loops, position)))
@@ -36,10 +42,23 @@ class Place:
     def along(self, loops: Loops, start: Index, lanes: int) -> "Place":
         return replace(self.at(loops, start), vector=loops, lanes=lanes)
 
+    def vectors(
+        self, code: Code, loops: Loops, part: Index, lanes: int, length: Extent
+    ) -> Iterator["Place"]:
+        """Yields a part of a run. If that may be cut short, it does so once for each case."""
+        start = code.tile_start(part, lanes, length)
+        place = self.along(loops, start, lanes)
+        if (used := code.left(start, lanes, length)) is None:
+            yield place
+            return
+        for is_short in code.branches(code.is_less(used, lanes)):
+            yield replace(place, used=used) if is_short else place
+
     def pieces(self) -> Iterator[tuple[int, "Place"]]:
         """Vectors that make up the lanes, each with the number of its first lane."""
-        if not self.lanes:
+        if not self.lanes or self.used:
             yield 0, self
+            return
         done = 0
         while done < self.lanes:
             # The last one overlaps the others, unless it fits.
@@ -56,12 +75,33 @@ class Place:
             runs = view.runs(loops)
             while runs:
                 size, stride = runs.pop()
-                position, inner = code.split(position, math.prod(n for n, _ in runs), size)
+                position, inner = code.split(position, product(n for n, _ in runs), size)
                 offset += inner * stride
         return offset
 
-    def lane_stride(self, view: View) -> int:
+    def lane_stride(self, view: View) -> Extent:
         return view.strides[self.vector[-1]] if self.vector else 0
+
+    def lane_numbers(self, code: Code) -> list[Index]:
+        if self.used is None:
+            return [*map(Index, range(self.lanes))]
+        numbers = self.lane_vector(code)
+        return [Index.of(code.lane(numbers, lane)) for lane in range(self.lanes)]
+
+    def lane_vector(self, code: Code) -> Value:
+        numbers = code.vector(range(self.lanes), "index")
+        if self.used is None:
+            return numbers
+        return code.apply(
+            "arith.select", code.mask(self.used, self.lanes), numbers, code.value_of(0)
+        )
+
+    def store(self, code: Code, value: Value, view: View) -> None:
+        value, offset = code.spread(value, self.lanes), self.offset(code, view)
+        if self.used is None:
+            code.store(value, view.buffer, offset)
+        else:
+            code.store_first(value, view.buffer, offset, code.mask(self.used, self.lanes))
 
 
 class _Halves(NamedTuple):
@@ -120,7 +160,7 @@ class Evaluation:
                 first = code.value_of(place.offset(code, view))
                 if not (stride := place.lane_stride(view)):
                     return first
-                steps = code.vector([lane * stride for lane in range(place.lanes)], "index")
+                steps = code.apply("arith.muli", place.lane_vector(code), code.value_of(stride))
                 return code.apply("arith.addi", first, steps)
             case Lookup():
                 return self._look_up(formula)
@@ -175,16 +215,18 @@ class Evaluation:
         lanes = [n + side for n in range(0, even.lanes, 2) for side in (0, even.lanes)]
         return self.code.shuffle(even, lanes, odd)
 
-    def _load(self, view: View, offset: Index, stride: int) -> Value:
+    def _load(self, view: View, offset: Index, stride: Extent) -> Value:
+        code, place = self.code, self.place
+        if stride == 1 and place.used:
+            return code.load_first(view.buffer, offset, code.mask(place.used, place.lanes))
         if stride in (0, 1):
-            return self.code.load(view.buffer, offset, self.place.lanes * stride)
-        offsets = [offset + lane * stride for lane in range(self.place.lanes)]
-        return self.code.gather(view.buffer, offsets)
+            return code.load(view.buffer, offset, place.lanes if stride else 0)
+        return code.gather(view.buffer, [offset + n * stride for n in place.lane_numbers(code)])
 
     def _look_up(self, lookup: Lookup) -> Value:
         code, place, table = self.code, self.place, lookup.table
         offset, lane_stride = Index(table.offset), 0
-        scattered: list[tuple[Value, int]] = []
+        scattered: list[tuple[Value, Extent]] = []
         for index, stride in zip(lookup.indices, table.strides, strict=True):
             if isinstance(index, LoopIndex):
                 offset += place.offset(code, index.view) * stride
@@ -195,7 +237,7 @@ class Evaluation:
                 offset += Index.of(self(index)) * stride
         if not scattered:
             return self._load(table, offset, lane_stride)
-        offsets = [offset + lane * lane_stride for lane in range(place.lanes)]
+        offsets = [offset + lane * lane_stride for lane in place.lane_numbers(code)]
         for indices, stride in scattered:
             offsets = [
                 at + Index.of(code.lane(indices, n)) * stride for n, at in enumerate(offsets)

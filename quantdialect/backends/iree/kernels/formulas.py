@@ -7,11 +7,12 @@ from xdsl.dialects import arith, tensor
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Block, Operation, SSAValue
 
+from quantdialect.backends.iree.kernels.extents import Extent
 from quantdialect.backends.iree.kernels.memory import DTYPES, View
 from quantdialect.builder.values import constant_value, defining_op
 
 EXTENSIONS = ("arith.extsi", "arith.extui")
-_SCALARS = {*DTYPES, "i1", "index"}
+_SCALARS = {*DTYPES, "index"}
 _PROPERTIES = {"predicate", "fastmath", "overflowFlags", "value", "dim"}
 # These need nothing from the engine's rewrites of the loops that IREE compiles.
 _MATH = (
@@ -109,9 +110,14 @@ def views_in(*formulas: Formula) -> list[View]:
     return [part.view for part in parts_in(*formulas) if isinstance(part, VectorLoad | LoopIndex)]
 
 
-def is_vectorizable(body: Block) -> bool:
-    return all(_is_vectorizable(op) for op in body.ops if op is not body.last_op) and all(
-        operand.owner is body or _is_within(operand, body) or _is_table(op, operand)
+def is_vectorizable(body: Block, size_of: Callable[[SSAValue], Extent | None]) -> bool:
+    """`size_of` gives the formula of a value outside the body, if it is a size."""
+    ops_fit = all(_is_vectorizable(op) for op in body.ops if op is not body.last_op)
+    return ops_fit and all(
+        operand.owner is body
+        or _is_within(operand, body)
+        or _is_table(op, operand)
+        or size_of(operand) is not None
         for op in body.ops
         for operand in op.operands
     )
@@ -148,6 +154,7 @@ def formula_of(
     arguments: Sequence[Formula | None],
     position: Callable[[int], Formula],
     table: Callable[[SSAValue], View],
+    size: Callable[[SSAValue], Formula],
 ) -> Formula:
     """A value in a loop's scalar body, in terms of the formulas for its arguments."""
     known: dict[SSAValue, Formula | None] = dict(zip(body.args, arguments, strict=True))
@@ -155,7 +162,7 @@ def formula_of(
     def formula(value: SSAValue) -> Formula | None:
         if value not in known and (number := constant_value(value)) is not None:
             known[value] = Number(number.item(), str(value.type))
-        return known[value]
+        return known[value] if value in known else size(value)
 
     for op in body.ops:
         if op is body.last_op or isinstance(op, arith.ConstantOp):

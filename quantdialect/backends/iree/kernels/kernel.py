@@ -1,22 +1,23 @@
 """One dispatch: loops, perhaps a reduction, and the values that it stores."""
 
-import math
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from quantdialect.backends.iree.kernels.code import Code, Index, Value
 from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
+from quantdialect.backends.iree.kernels.extents import Extent
 from quantdialect.backends.iree.kernels.formulas import Formula, views_in
 from quantdialect.backends.iree.kernels.memory import (
     KernelBuffer,
     Loops,
     View,
     bits_of,
+    lanes_for,
     parts_of,
-    power_of_two_in,
 )
 from quantdialect.backends.iree.kernels.processors import Processor
+from quantdialect.support.polynomials import product
 
 MAX_BINDINGS = 32
 """IREE's limit on the buffers of a dispatch."""
@@ -24,6 +25,9 @@ MAX_BUFFERS = MAX_BINDINGS - 2
 """Those that the loops of one kernel may name. It adds some of its own."""
 COLUMNS_OF_A_WORKGROUP = 64
 """A cache line of codes, so that no two threads write to the same one."""
+
+TileSums = Callable[[list[Place]], Sequence[list[Value]]]
+"""From the places of some rows to the totals of each."""
 
 
 class Store(NamedTuple):
@@ -41,10 +45,10 @@ class Border(NamedTuple):
 @dataclass(eq=False)
 class VectorKernel:
     processor: Processor
-    sizes: tuple[int, ...]
+    sizes: tuple[Extent, ...]
     """Of every loop."""
     order: Loops
-    """The parallel loops longer than 1, as the results lie in memory."""
+    """The parallel loops that may be longer than 1, as the results lie in memory."""
     stores: list[Store] = field(default_factory=list[Store], init=False)
     borders: list[Border] = field(default_factory=list[Border], init=False)
 
@@ -68,11 +72,15 @@ class VectorKernel:
             with code.first_workgroup():
                 for border in self.borders:
                     self._fill(code, border)
-        self.write_loops(code)
+        self.write(code)
         return code
 
-    def count(self, loops: Loops) -> int:
-        return math.prod(self.sizes[loop] for loop in loops)
+    def write(self, code: Code) -> None:
+        with code.unless_empty(self.count(self.order)):
+            self.write_loops(code)
+
+    def count(self, loops: Loops) -> Extent:
+        return product(self.sizes[loop] for loop in loops)
 
     def stored_views(self) -> list[View]:
         """The views that the stores write, and those that their formulas read."""
@@ -90,18 +98,33 @@ class VectorKernel:
     def finish(self, code: Code, place: Place, total: Value | None = None) -> None:
         evaluate = Evaluation(code, place, total)
         for formula, view in self.stores:
-            value = code.spread(evaluate(formula), place.lanes)
-            code.store(value, view.buffer, place.offset(code, view))
+            place.store(code, evaluate(formula), view)
 
-    def finish_tile(
-        self, code: Code, place: Place, rows: Loops, first: Index, totals: Sequence[list[Value]]
+    def run_tile(
+        self, code: Code, place: Place, rows: Loops, first: Index, height: int, sums: TileSums
     ) -> None:
-        """Stores the totals. Each row goes through memory, so the formulas are written once."""
-        width = sum(value.lanes or 1 for value in totals[0])
-        tile = code.scratch(totals[0][0].element, len(totals) * width)
-        for number, value in enumerate(value for row in totals for value in row):
-            code.store(value, tile, Index(number * (value.lanes or 1)))
-        with code.loop(len(totals)) as row:
+        """
+        Computes and stores a tile of rows. Each goes through memory, so the formulas are written
+        once. If a dynamic size cuts the tile short, its rows are computed one by one.
+        """
+        tile, width = KernelBuffer("", 0), 0
+
+        def compute(start: Index, count: int) -> None:
+            nonlocal tile, width
+            totals = sums([place.at(rows, first + start + row) for row in range(count)])
+            if not width:
+                width = sum(value.lanes or 1 for value in totals[0])
+                tile = code.scratch(totals[0][0].element, height * width)
+            for number, value in enumerate(value for row in totals for value in row):
+                code.store(value, tile, start * width + number * (value.lanes or 1))
+
+        if (left := code.left(first, height, self.count(rows))) is None:
+            compute(Index(), height)
+        else:
+            for is_short in code.branches(code.is_less(left, height)):
+                with code.loop(left if is_short else 1) as row:
+                    compute(row, 1 if is_short else height)
+        with code.loop(left or height) as row:
             self.finish_from(code, place.at(rows, first + row), tile, row * width)
 
     def _fill(self, code: Code, border: Border) -> None:
@@ -109,13 +132,11 @@ class VectorKernel:
         *outer, (length, stride) = view.runs(tuple(view.order)) or [(1, 1)]
         if stride != 1:
             outer, length = [*outer, (length, stride)], 1
-        rows = View(
-            view.buffer, tuple(n for n, _ in outer), tuple(s for _, s in outer), view.offset
-        )
-        lanes = min(
-            power_of_two_in(length), 32 * self.processor.lanes // bits_of(view.buffer.element)
-        )
+        sizes, strides = zip(*outer, (length, 1), strict=True)
+        rows = View(view.buffer, sizes, strides, view.offset)
+        lanes = lanes_for(length, 32 * self.processor.lanes // max(8, bits_of(view.buffer.element)))
         value = code.spread(Evaluation(code, Place())(border.formula), lanes)
-        with code.loop(math.prod(rows.shape)) as row, code.loop(parts_of(length, lanes)) as part:
-            offset = Place().at(tuple(range(len(outer))), row).offset(code, rows)
-            code.store(value, view.buffer, offset + code.tile_start(part, lanes, length))
+        with code.loop(product(sizes[:-1])) as row, code.loop(parts_of(length, lanes)) as part:
+            start = Place().at(tuple(range(len(outer))), row)
+            for place in start.vectors(code, (len(outer),), part, lanes, length):
+                place.store(code, value, rows)

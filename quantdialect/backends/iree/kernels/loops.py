@@ -5,12 +5,23 @@ sums along rows, and products with weights that the body unpacks.
 
 import math
 from collections.abc import Callable, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from quantdialect.backends.iree.kernels.code import Code, Index, Value
+from quantdialect.backends.iree.kernels.code import Code, Index, LoopTurn, Value
 from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
+from quantdialect.backends.iree.kernels.extents import (
+    Count,
+    Derived,
+    Extent,
+    are_fixed,
+    divided,
+    fixed,
+    least,
+    times,
+    whole_parts,
+)
 from quantdialect.backends.iree.kernels.formulas import Apply, Formula, element_in, views_in
 from quantdialect.backends.iree.kernels.kernel import COLUMNS_OF_A_WORKGROUP, VectorKernel
 from quantdialect.backends.iree.kernels.memory import (
@@ -19,14 +30,16 @@ from quantdialect.backends.iree.kernels.memory import (
     View,
     bits_of,
     even_part,
+    lanes_for,
     parts_of,
-    power_of_two_in,
 )
+from quantdialect.support.polynomials import product
 
 _WORK_OF_A_WORKGROUP = 1 << 14
 _MAX_WORKGROUPS = 64
 _MAX_UNROLLED_TERMS = 36
 _TILE_ROWS = 4
+_F32_TERMS = 512
 
 IDENTITIES: dict[str, Callable[[int], float]] = {
     "arith.addi": lambda bits: 0,
@@ -43,8 +56,13 @@ IDENTITIES: dict[str, Callable[[int], float]] = {
 """The ops that a reduction may combine its terms with, in any order."""
 
 
-def _workgroups(kernel: VectorKernel) -> int:
-    return min(parts_of(math.prod(kernel.sizes), _WORK_OF_A_WORKGROUP), _MAX_WORKGROUPS)
+def _workgroups(kernel: VectorKernel) -> Count:
+    return least(parts_of(product(kernel.sizes), _WORK_OF_A_WORKGROUP), _MAX_WORKGROUPS)
+
+
+def _at_once(count: Count, terms: Count) -> int:
+    """A loop with few terms in all is unrolled."""
+    return fixed(count) if isinstance(terms, int) and terms <= _MAX_UNROLLED_TERMS else 1
 
 
 def _split_off_run(loops: Loops, views: Sequence[View]) -> tuple[Loops, Loops]:
@@ -65,13 +83,15 @@ class Elementwise(VectorKernel):
         rows, vector = _split_off_run(self.order, self.stored_views())
         length, workgroups = self.count(vector), _workgroups(self)
         is_contiguous = all(view.strides[n] == 1 for _, view in self.stores for n in vector[-1:])
-        lanes = min(power_of_two_in(length), 2 * self.processor.lanes) if is_contiguous else 1
+        lanes = lanes_for(length, 2 * self.processor.lanes) if is_contiguous else 1
         with (
             code.shared_loop(self.count(rows), workgroups, 1) as row,
-            code.shared_loop(parts_of(length, lanes), workgroups // self.count(rows)) as part,
+            code.shared_loop(
+                parts_of(length, lanes), whole_parts(workgroups, self.count(rows))
+            ) as part,
         ):
-            start = code.tile_start(part, lanes, length)
-            self.finish(code, Place().at(rows, row).along(vector, start, lanes))
+            for place in Place().at(rows, row).vectors(code, vector, part, lanes, length):
+                self.finish(code, place)
 
 
 @dataclass(eq=False)
@@ -88,31 +108,30 @@ class Concatenation(VectorKernel):
 
     def write_loops(self, code: Code) -> None:
         for part in self.parts:
-            part.write_loops(code)
+            part.write(code)
 
 
 class _Tiling(NamedTuple):
     outer: Loops
-    outer_count: int
+    outer_count: Extent
     tiled: Loops
-    length: int
+    length: Extent
     height: int
     rows_stay: bool = False
     """Whether the outer loops run inside the tiled one, while its rows stay in the cache."""
 
     @property
-    def tiles(self) -> int:
-        return self.outer_count * parts_of(self.length, self.height)
+    def tiles(self) -> Count:
+        return times(self.outer_count, parts_of(self.length, self.height))
 
-    def locate(self, code: Code, place: Place, tile: Index) -> tuple[Place, Index, list[Place]]:
-        """The tile's place in the outer loops, its first row, and the place of each row."""
+    def locate(self, code: Code, place: Place, tile: Index) -> tuple[Place, Index]:
+        """The tile's place in the outer loops, and its first row."""
         parts = parts_of(self.length, self.height)
         if self.rows_stay:
             part, outer = code.split(tile, parts, self.outer_count)
         else:
             outer, part = code.split(tile, self.outer_count, parts)
-        place, first = place.at(self.outer, outer), code.tile_start(part, self.height, self.length)
-        return place, first, [place.at(self.tiled, first + row) for row in range(self.height)]
+        return place.at(self.outer, outer), code.tile_start(part, self.height, self.length)
 
 
 @dataclass(eq=False)
@@ -121,15 +140,56 @@ class VectorReduction(VectorKernel):
     combine: str
     term: Formula
 
-    def _tiling(self, loops: Loops, height: Callable[[int], int]) -> _Tiling:
+    def _tiling(
+        self, loops: Loops, height: Callable[[int], int], among: Loops | None = None
+    ) -> _Tiling:
         """Tiles lie along the loop on which the terms share the most operands."""
         if not loops:
             return _Tiling((), 1, (), 1, 1)
         views = views_in(self.term)
-        tiled = max(reversed(loops), key=lambda loop: sum(not v.strides[loop] for v in views))
-        outer, length = tuple(loop for loop in loops if loop != tiled), self.sizes[tiled]
-        rows, rows_stay = even_part(length, height(tiled)), tiled != loops[-1]
-        return _Tiling(outer, self.count(outer), (tiled,), length, rows, rows_stay)
+
+        def shared(loop: int) -> list[bool]:
+            return [not view.strides[loop] for view in views]
+
+        best = max(reversed(among or loops), key=lambda loop: sum(shared(loop)))
+        tiled = (best,)
+        if not are_fixed(self.sizes[best]):
+            # Either of a batch and a length may be 1, so they count as one.
+            alike = tuple(loop for loop in loops if shared(loop) == shared(best))
+            tiled = alike if all(len(view.runs(alike)) == 1 for view in views) else tiled
+        outer, length = tuple(loop for loop in loops if loop not in tiled), self.count(tiled)
+        rows, rows_stay = even_part(length, height(best)), loops[-1] not in tiled
+        return _Tiling(outer, self.count(outer), tiled, length, rows, rows_stay)
+
+    @property
+    def _may_drift(self) -> bool:
+        """Whether it is an f32 sum of any length. Its pieces are then added in f64."""
+        is_sum = self.combine == "arith.addf" and element_in(self.term) == "f32"
+        return is_sum and not are_fixed(self.count(self.reduced))
+
+    def _start(self, code: Code, lanes: int) -> Value:
+        start = self._identity(code, lanes)
+        return code.apply("arith.extf", start, element="f64") if self._may_drift else start
+
+    def _end(self, code: Code, total: Value) -> Value:
+        return code.apply("arith.truncf", total, element="f32") if self._may_drift else total
+
+    def _fold(
+        self, code: Code, count: Count, totals: list[Value], step: LoopTurn, at_once: int = 1
+    ) -> list[Value]:
+        """The innermost loop over the terms."""
+        if not self._may_drift:
+            return code.fold(count, totals, step, at_once)
+
+        def piece(number: Index, totals: list[Value]) -> list[Value]:
+            first, start = number * _F32_TERMS, [self._identity(code, totals[0].lanes)]
+            rest = code.value_of(code.index(count) + first * -1)
+            turns = Index.of(code.apply("arith.minui", rest, code.value_of(_F32_TERMS)))
+            sums = code.fold(turns, start * len(totals), lambda n, sums: step(first + n, sums))
+            wide = (code.apply("arith.extf", value, element="f64") for value in sums)
+            return list(map(partial(code.apply, "arith.addf"), totals, wide))
+
+        return code.fold(parts_of(count, _F32_TERMS), totals, piece)
 
     def _lanes(self) -> int:
         return 2 * self.processor.lanes * 32 // max(16, bits_of(element_in(self.term)))
@@ -149,7 +209,7 @@ class VectorReduction(VectorKernel):
         self,
         code: Code,
         loops: Loops,
-        terms: int,
+        terms: Count,
         inner: Callable[[list[Value], list[Place]], list[Value]],
         totals: list[Value],
         places: list[Place],
@@ -162,9 +222,9 @@ class VectorReduction(VectorKernel):
             moved = [place.at(loops[:1], position) for place in places]
             return self._over(code, loops[1:], terms, inner, totals, moved)
 
-        is_short = self.count(loops) * terms * len(totals) <= _MAX_UNROLLED_TERMS
         count = self.sizes[loops[0]]
-        return code.fold(count, totals, step, count if is_short else 1)
+        at_once = _at_once(count, times(self.count(loops) * len(totals), terms))
+        return code.fold(count, totals, step, at_once)
 
     def _add_terms(self, code: Code, totals: list[Value], places: list[Place]) -> list[Value]:
         return list(map(partial(self._combined, code), totals, places))
@@ -183,17 +243,31 @@ class ReductionInLanes(VectorReduction):
         # A float sum waits longer for its last step, so more of them run side by side.
         tiling = self._tiling(rows, lambda _: 6 if self.combine == "arith.addf" else _TILE_ROWS)
         length = self.count(vector)
-        lanes = min(power_of_two_in(length), self._lanes())
+        lanes = lanes_for(length, self._lanes())
         strips = parts_of(length, COLUMNS_OF_A_WORKGROUP)
         with code.shared_loop(parts_of(length, lanes), strips) as part:
-            place = Place().along(vector, code.tile_start(part, lanes, length), lanes)
-            self.hoist(code, place, rows)
-            with code.shared_loop(tiling.tiles, _workgroups(self) // strips, 1) as tile:
-                place, first, places = tiling.locate(code, place, tile)
-                start = [self._identity(code, lanes)] * tiling.height
-                add = partial(self._add_terms, code)
-                totals = self._over(code, self.reduced, 1, add, start, places)
-                self.finish_tile(code, place, tiling.tiled, first, [[total] for total in totals])
+            for place in Place().vectors(code, vector, part, lanes, length):
+                self.hoist(code, place, rows)
+                workgroups = whole_parts(_workgroups(self), strips)
+                with code.shared_loop(tiling.tiles, workgroups, 1) as tile:
+                    inner, first = tiling.locate(code, place, tile)
+                    sums = partial(self._sums, code, lanes)
+                    self.run_tile(code, inner, tiling.tiled, first, tiling.height, sums)
+
+    def _sums(self, code: Code, lanes: int, places: list[Place]) -> list[list[Value]]:
+        start = [self._start(code, lanes)] * len(places)
+        if self._may_drift:
+            outer, add = self.reduced[:-1], partial(self._add_line, code)
+        else:
+            outer, add = self.reduced, partial(self._add_terms, code)
+        return [[self._end(code, x)] for x in self._over(code, outer, 1, add, start, places)]
+
+    def _add_line(self, code: Code, totals: list[Value], places: list[Place]) -> list[Value]:
+        def step(position: Index, totals: list[Value]) -> list[Value]:
+            moved = [place.at(self.reduced[-1:], position) for place in places]
+            return self._add_terms(code, totals, moved)
+
+        return self._fold(code, self.sizes[self.reduced[-1]], totals, step)
 
 
 @dataclass(eq=False)
@@ -205,18 +279,31 @@ class ReductionAcrossLanes(VectorReduction):
         return "rows"
 
     def write_loops(self, code: Code) -> None:
+        tiling = self._tiling(self.order, self._height)
+        others = tuple(loop for loop in self.order if are_fixed(self.sizes[loop]))
+        if are_fixed(tiling.length) or not others or len(views_in(self.term)) == 1:
+            self._write_tiles(code, tiling)
+            return
+        # A decoder's step has one row, so its tiles lie along the weights.
+        for has_few_rows in code.branches(code.is_less(tiling.length, tiling.height)):
+            few = self._tiling(self.order, self._height, others)
+            self._write_tiles(code, few if has_few_rows else tiling)
+
+    def _write_tiles(self, code: Code, tiling: _Tiling) -> None:
         reduced, vector = _split_off_run(self.reduced, views_in(self.term))
-        tiling, length = self._tiling(self.order, self._height), self.count(vector)
+        length = self.count(vector)
         # A lone row has more lanes, so that no step waits for the one before.
-        most = self._lanes() * (2 if tiling.height == 1 else 1)
-        lanes = min(most, power_of_two_in(length))
-        with code.shared_loop(tiling.tiles, _workgroups(self)) as tile:
-            place, first, places = tiling.locate(code, Place(), tile)
-            start = [self._identity(code, lanes)] * tiling.height
+        lanes = lanes_for(length, self._lanes() * (2 if tiling.height == 1 else 1))
+
+        def sums(places: list[Place]) -> list[list[Value]]:
+            start = [self._start(code, lanes)] * len(places)
             inner = partial(self._add_run, code, vector, lanes)
             totals = self._over(code, reduced, parts_of(length, lanes), inner, start, places)
-            results = [[self._across(code, total)] for total in totals]
-            self.finish_tile(code, place, tiling.tiled, first, results)
+            return [[self._end(code, self._across(code, total))] for total in totals]
+
+        with code.shared_loop(tiling.tiles, _workgroups(self)) as tile:
+            place, first = tiling.locate(code, Place(), tile)
+            self.run_tile(code, place, tiling.tiled, first, tiling.height, sums)
 
     def _height(self, tiled: int) -> int:
         """Rows that each unpack weights of their own need more registers."""
@@ -230,19 +317,25 @@ class ReductionAcrossLanes(VectorReduction):
             moved = [place.along(vector, part * lanes, lanes) for place in places]
             return self._add_terms(code, totals, moved)
 
+        def last_step(_: Index, totals: list[Value]) -> list[Value]:
+            if isinstance(length, int):
+                # The last vector overlaps the one before, so only its new lanes count.
+                is_new = code.vector([int(n >= -length % lanes) for n in range(lanes)], "i1")
+                last = [place.along(vector, Index(length - lanes), lanes) for place in places]
+            else:
+                start = code.index(parts) * lanes
+                is_new = code.mask(used := start * -1 + length, lanes)
+                last = [replace(place.along(vector, start, lanes), used=used) for place in places]
+            pairs = zip(self._add_terms(code, totals, last), totals, strict=True)
+            return [code.apply("arith.select", is_new, *pair) for pair in pairs]
+
         length = self.count(vector)
-        parts, rest = divmod(length, lanes)
-        totals = code.fold(parts, totals, step, parts if parts <= 2 else 1)
-        if not rest:
+        parts = whole_parts(length, lanes)
+        totals = self._fold(code, parts, totals, step, fixed(parts) if parts in (1, 2) else 1)
+        if divided(length, lanes) is not None:
             return totals
-        # The last vector overlaps the one before, so only its new lanes count.
-        is_new = code.vector([int(lane >= lanes - rest) for lane in range(lanes)], "i1")
-        last = [place.along(vector, Index(length - lanes), lanes) for place in places]
-        with_last = self._add_terms(code, totals, last)
-        return [
-            code.apply("arith.select", is_new, *pair)
-            for pair in zip(with_last, totals, strict=True)
-        ]
+        rest = Derived("arith.remui", (length, lanes))
+        return self._fold(code, 1 if are_fixed(length) else least(rest, 1), totals, last_step)
 
     def _across(self, code: Code, total: Value) -> Value:
         while half := total.lanes // 2:

@@ -1,16 +1,16 @@
 """Gives each loop of a function a kernel, or a place in the kernel before it."""
 
-import math
 from collections import Counter
 
 import numpy as np
-from xdsl.dialects import func, tensor
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects import cf, func, tensor
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Block, Operation, SSAValue
 
 from quantdialect.analysis.constants import splat_of
 from quantdialect.analysis.dataflow import operands_of
+from quantdialect.backends.iree.engine import marked_failure
 from quantdialect.backends.iree.kernels.bodies import Bodies
 from quantdialect.backends.iree.kernels.dispatches import Dispatcher, Handover
 from quantdialect.backends.iree.kernels.formulas import Formula, tables_in
@@ -25,8 +25,11 @@ from quantdialect.builder.editing import erase_unused
 from quantdialect.builder.shapes import shape_of
 from quantdialect.builder.structured import Structured, plain_loop
 from quantdialect.builder.values import constant_value, defining_op
+from quantdialect.rewriting.checked_sizes import CheckedSizes
 from quantdialect.support.arrays import Array
+from quantdialect.support.diagnostics import op_error
 from quantdialect.support.elements import is_integer
+from quantdialect.support.polynomials import product
 
 
 def use_kernels(module: ModuleOp, processor: Processor) -> None:
@@ -34,24 +37,33 @@ def use_kernels(module: ModuleOp, processor: Processor) -> None:
     dispatcher = Dispatcher(module)
     for function in list(module.ops):
         if isinstance(function, func.FuncOp) and len(function.body.blocks) == 1:
-            block = function.body.block
-            if any(map(_has_integer_weights, block.ops)):
-                _Planner(KernelTensors(processor)).run(block, dispatcher)
+            sizes = CheckedSizes(block := function.body.block)
+            if _has_integer_weights(block, sizes):
+                _Planner(KernelTensors(processor, sizes)).run(block, dispatcher)
 
 
-def _has_integer_weights(op: Operation) -> bool:
-    structured = Structured.of(op) if op.results else None
-    nest = Nest.of(op) if structured and structured.reductions else None
-    operands = nest.operands if nest else []
-    weights = (o for o in operands if is_integer(o.argument.type) and _is_constant(o.value))
-    return len(operands) > 1 and any(weights)
+def gets_kernels(function: func.FuncOp) -> bool:
+    block, *others = function.body.blocks
+    return not others and _has_integer_weights(block, CheckedSizes(block))
 
 
-def _is_constant(value: SSAValue) -> bool:
-    op = defining_op(value)
-    if op and is_movement(op) and not isinstance(op, tensor.PadOp | tensor.ConcatOp):
-        return _is_constant(op.operands[0])
-    return constant_value(value) is not None
+def _has_integer_weights(block: Block, sizes: CheckedSizes) -> bool:
+    """Whether it has a sum over them that a kernel can run."""
+
+    def is_constant(value: SSAValue) -> bool:
+        op = defining_op(value)
+        if op and is_movement(op, sizes) and not isinstance(op, tensor.PadOp | tensor.ConcatOp):
+            return is_constant(op.operands[0])
+        return constant_value(value) is not None
+
+    def has_them(op: Operation) -> bool:
+        structured = Structured.of(op) if op.results else None
+        nest = Nest.of(op, sizes) if structured and structured.reductions else None
+        operands = nest.operands if nest else []
+        weights = (o for o in operands if is_integer(o.argument.type) and is_constant(o.value))
+        return len(operands) > 1 and any(weights)
+
+    return any(map(has_them, block.ops))
 
 
 class _Planner:
@@ -66,14 +78,18 @@ class _Planner:
         taken: set[SSAValue] = set()
         handovers: list[Handover] = []
         anchors: dict[VectorKernel, Operation] = {}
+        sizes = self._tensors.sizes
         for op in list(block.ops):
             used = operands_of(op)
             if not varying.isdisjoint(used):
                 varying.update(op.results)
-            if is_movement(op) and not taken.isdisjoint(op.operands):
+            if op.results and sizes.number(op.results[0]) is not None:
+                continue
+            moves = is_movement(op, sizes)
+            if moves and not taken.isdisjoint(op.operands):
                 self._tensors.follow(op)
                 taken.update(op.results)
-            elif not is_movement(op) and not varying.isdisjoint(op.results) and self._take(op):
+            elif not moves and not varying.isdisjoint(op.results) and self._take(op):
                 taken.update(op.results)
             else:
                 ours = [value for value in used if value in taken]
@@ -83,17 +99,21 @@ class _Planner:
                 if anchors.setdefault(kernel, op) is not op:
                     break
         in_order = {kernel: anchors[kernel] for kernel in self._tensors.finished}
-        dispatcher.dispatch(in_order, handovers)
-        erase_unused(taken)
+        dispatcher.dispatch(in_order, handovers, sizes)
+        for check in sizes.prologue.ops:
+            if isinstance(check, cf.AssertOp):
+                check.msg = StringAttr(marked_failure(op_error(check, f"failed: {check.msg.data}")))
+        sizes.share()
+        erase_unused([*taken, *(op.result for op in block.ops if isinstance(op, tensor.DimOp))])
 
     def _take(self, op: Operation) -> bool:
-        nest = None if isinstance(op, linalg.FillOp) else Nest.of(op)
+        nest = None if isinstance(op, linalg.FillOp) else Nest.of(op, self._tensors.sizes)
         if nest is None or nest.buffers > MAX_BUFFERS:
             return False
         if not nest.structured.reductions:
             computed = self._join(nest) or self._start(nest)
         elif planned := ReductionPlanner(self._tensors, nest).plan():
-            computed = InRegisters(*planned, shape_of(op.results[0].type), nest.output.indices)
+            computed = InRegisters(*planned, nest.output.shape, nest.output.indices)
         else:
             return False
         self._tensors.computed[op.results[0]] = computed
@@ -146,7 +166,7 @@ class _Planner:
 
 def _covers(nest: Nest, operand: NestOperand) -> bool:
     """Whether the loops read each element of the operand once."""
-    is_as_large = math.prod(shape_of(operand.value.type)) == math.prod(nest.sizes)
+    is_as_large = product(operand.shape) == product(nest.sizes)
     return is_as_large and all(operand.axis_of(loop) is not None for loop in nest.parallel)
 
 
@@ -155,6 +175,4 @@ def _is_in_step(operand: NestOperand, loops: Array, computed: InRegisters) -> bo
 
 
 def _result(nest: Nest, kernel: VectorKernel, formula: Formula, loops: Array) -> InRegisters:
-    return InRegisters(
-        kernel, formula, shape_of(nest.output.value.type), nest.output.indices @ loops
-    )
+    return InRegisters(kernel, formula, nest.output.shape, nest.output.indices @ loops)

@@ -16,6 +16,15 @@ import numpy as np
 
 from quantdialect.backends.iree.kernels.code import Code, Index, Value
 from quantdialect.backends.iree.kernels.evaluation import Place
+from quantdialect.backends.iree.kernels.extents import (
+    Count,
+    Extent,
+    fixed,
+    greatest,
+    least,
+    typical,
+    whole_parts,
+)
 from quantdialect.backends.iree.kernels.kernel import COLUMNS_OF_A_WORKGROUP, VectorKernel
 from quantdialect.backends.iree.kernels.memory import (
     KernelBuffer,
@@ -47,7 +56,9 @@ class Tile(NamedTuple):
         return self.vectors * self.lanes
 
     @staticmethod
-    def best(processor: Processor, step: DotStep, rows: int, columns: int) -> "Tile":
+    def best(processor: Processor, step: DotStep, rows: Extent, columns: int) -> "Tile":
+        many = rows if isinstance(rows, int) else _MAX_ROWS_OF_A_WORKGROUP
+
         def largest(vectors: int) -> Tile:
             # Beside the sums: the weights, one input, and the products if they are apart.
             room = processor.registers - vectors - (1 if step.accumulates else 2)
@@ -55,7 +66,7 @@ class Tile(NamedTuple):
             return Tile(height, vectors, processor.lanes)
 
         def cost(tile: Tile) -> float:
-            count = parts_of(rows, tile.rows) * parts_of(columns, tile.columns)
+            count = parts_of(many, tile.rows) * parts_of(columns, tile.columns)
             return count * (tile.rows * tile.vectors + (tile.rows + tile.vectors) / 2 + 1)
 
         return min(map(largest, range(1, _MAX_TILE_VECTORS + 1)), key=cost)
@@ -68,7 +79,7 @@ class Turn(NamedTuple):
     first_row: Index
     panel: Index
     share: Index
-    shares: int
+    shares: Count
     """The tiles that use a panel each fetch a share of the next one into the cache."""
 
 
@@ -109,54 +120,56 @@ class Products(VectorKernel):
         return self.order[-1:]
 
     @property
-    def row_count(self) -> int:
+    def row_count(self) -> Extent:
         return self.count(self.rows)
 
     @cached_property
     def tile(self) -> Tile:
-        return Tile.best(self.processor, self.step, self.row_count, self.count(self.columns))
+        return Tile.best(self.processor, self.step, self.row_count, fixed(self.count(self.columns)))
 
     def write_loops(self, code: Code) -> None:
         runs = runs_of(self.x, self.reduced)
         packed = self._packed(runs[-1][0])
         with self.turns(code, self.x.buffer) as turn:
-            places = (turn.place.at(self.rows, turn.first_row + n) for n in range(self.tile.rows))
-            inputs = [place.offset(code, self.x) for place in places]
-            totals = self.sums(code, turn, self.x.buffer, inputs, runs, packed)
-            self.finish_tile(code, turn.place, self.rows, turn.first_row, totals)
+
+            def sums(places: list[Place]) -> list[list[Value]]:
+                inputs = [place.offset(code, self.x) for place in places]
+                return self.sums(code, turn, self.x.buffer, inputs, runs, packed)
+
+            self.run_tile(code, turn.place, self.rows, turn.first_row, self.tile.rows, sums)
 
     def weights_by_column(self) -> Array:
         used = [*self.groups, *self.columns, *self.reduced]
         return self.weights.transpose(used + [n for n in range(len(self.sizes)) if n not in used])
 
     def _packed(self, run: int) -> View:
-        shape = self.count(self.groups), self.count(self.columns), -1, run
+        shape = fixed(self.count(self.groups)), fixed(self.count(self.columns)), -1, run
         weights = self.weights_by_column().reshape(shape)
         # Weights that few rows use are bound by memory, so bytes are widened as they are read.
-        is_narrow = weights.itemsize == 1 and self.row_count < _MIN_ROWS_FOR_WIDE_WEIGHTS
+        is_narrow = weights.itemsize == 1 and typical(self.row_count) < _MIN_ROWS_FOR_WIDE_WEIGHTS
         element = "i8" if is_narrow else self.step.element
         return View.of_array(panels(weights, self.tile, self.step.depth), element)
 
     @contextmanager
     def turns(self, code: Code, x: KernelBuffer) -> Generator[Turn]:
-        tile, rows, columns = self.tile, self.row_count, self.count(self.columns)
+        tile, rows, columns = self.tile, self.row_count, fixed(self.count(self.columns))
         in_a_group = parts_of(columns, tile.columns)
-        panel_count = self.count(self.groups) * in_a_group
+        panel_count = fixed(self.count(self.groups)) * in_a_group
         lanes = min(tile.columns, columns)
-        blocks = max(
-            parts_of(x.size * bits_of(x.element) // 8, _CACHED_INPUT_BYTES),
+        blocks = greatest(
+            parts_of(x.size * (bits_of(x.element) // 8), _CACHED_INPUT_BYTES),
             parts_of(rows, _MAX_ROWS_OF_A_WORKGROUP),
         )
-        blocks = min(blocks, parts_of(rows, 4 * tile.rows))
+        blocks = least(blocks, parts_of(rows, 4 * tile.rows))
         row_tiles = parts_of(rows, tile.rows)
         strips = parts_of(panel_count * lanes, COLUMNS_OF_A_WORKGROUP)
         with code.shared_loop(panel_count, strips) as panel:
-            group, part = code.split(panel, self.count(self.groups), in_a_group)
+            group, part = code.split(panel, fixed(self.count(self.groups)), in_a_group)
             column = code.tile_start(part, tile.columns, columns)
             place = Place().at(self.groups, group).along(self.columns, column, lanes)
             self.hoist(code, place, self.rows)
             with code.shared_loop(row_tiles, blocks, 1) as row_tile:
-                shares = row_tiles // blocks
+                shares = whole_parts(row_tiles, blocks)
                 _, share = code.split(row_tile, parts_of(row_tiles, shares), shares)
                 yield Turn(place, code.tile_start(row_tile, tile.rows, rows), panel, share, shares)
 
@@ -166,7 +179,7 @@ class Products(VectorKernel):
         turn: Turn,
         x: KernelBuffer,
         inputs: Sequence[Index],
-        runs: Sequence[tuple[int, int]],
+        runs: Sequence[tuple[int, Extent]],
         weights: View,
         first_run: Index | int = 0,
     ) -> list[list[Value]]:
@@ -174,14 +187,15 @@ class Products(VectorKernel):
         tile, step = self.tile, self.step
         *outer, (run, _) = runs
         loops = [*outer, (parts_of(run, step.depth), step.depth)]
-        _, panel_size, _, step_size, _, _ = weights.strides
+        _, panel_size, _, step_size, _, _ = map(fixed, weights.strides)
         vector, steps = tile.lanes * step.depth, panel_size // step_size
-        fetches_ahead = turn.shares > 1 and weights.buffer.size > _CACHED_WEIGHTS
+        fetches_ahead = turn.shares != 1 and fixed(weights.buffer.size) > _CACHED_WEIGHTS
+        share_size = parts_of(step_size, turn.shares)
         at_once = _steps_at_once(step, loops[-1][0])
 
         def one_step(offset: Index, number: Index, totals: list[Value]) -> list[Value]:
-            if fetches_ahead and number.constant % at_once == 0:
-                fetched = (turn.share * steps + number) * parts_of(step_size, turn.shares)
+            if fetches_ahead and fixed(number.constant) % at_once == 0:
+                fetched = code.scaled(turn.share * steps + number, share_size)
                 code.prefetch(weights.buffer, (turn.panel + 1) * panel_size + fetched)
             at = turn.panel * panel_size + number * step_size
             loaded = [
@@ -207,7 +221,7 @@ class Products(VectorKernel):
             return code.fold(count, totals, inner, at_once if level == len(loops) - 1 else 1)
 
         zero = code.spread(code.constant(0, "i32"), tile.lanes)
-        totals = over(0, Index(), Index() + first_run, [zero] * (tile.rows * tile.vectors))
+        totals = over(0, Index(), Index() + first_run, [zero] * (len(inputs) * tile.vectors))
         return [totals[n : n + tile.vectors] for n in range(0, len(totals), tile.vectors)]
 
 
@@ -216,7 +230,7 @@ def _steps_at_once(step: DotStep, count: int) -> int:
     return 1 if step.accumulates else math.gcd(count, 4 if count >= _LONG_LOOP else 2)
 
 
-def runs_of(x: View, reduced: Loops) -> list[tuple[int, int]]:
+def runs_of(x: View, reduced: Loops) -> list[tuple[int, Extent]]:
     """The inputs of one sum. The last run is contiguous, if only by having a single element."""
-    runs = x.runs(reduced)
+    runs = [(fixed(size), stride) for size, stride in x.runs(reduced)]
     return runs if runs and runs[-1][1] == 1 else [*runs, (1, 1)]

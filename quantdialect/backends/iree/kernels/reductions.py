@@ -9,6 +9,7 @@ from xdsl.ir import SSAValue
 
 from quantdialect.backends.iree.kernels.bodies import Bodies
 from quantdialect.backends.iree.kernels.depthwise import Depthwise, in_low_halves
+from quantdialect.backends.iree.kernels.extents import are_fixed, fixed, typical
 from quantdialect.backends.iree.kernels.formulas import (
     EXTENSIONS,
     Apply,
@@ -30,6 +31,7 @@ from quantdialect.backends.iree.kernels.products import Products, runs_of
 from quantdialect.backends.iree.kernels.tensors import KernelTensors, StoredForm
 from quantdialect.backends.iree.kernels.winograd import Patches, TransformedInput, Winograd
 from quantdialect.support.arrays import Array
+from quantdialect.support.polynomials import product
 
 _MIN_RUN = 8
 _MAX_FLOAT_WEIGHTS = 1 << 16
@@ -64,10 +66,12 @@ class ReductionPlanner:
         return kernel, Apply(combine.name, [start, total], element_in(total))
 
     def _products(self, bodies: Bodies, term: SSAValue) -> Planned | None:
-        product = bodies.formula(term)
-        if not isinstance(product, Apply) or product.name != "arith.muli":
+        step = bodies.formula(term)
+        if not isinstance(step, Apply) or step.name != "arith.muli":
             return None
-        for x, other in (product.operands, product.operands[::-1]):
+        if not are_fixed(*(self.nest.sizes[loop] for loop in self.nest.reduced)):
+            return None
+        for x, other in (step.operands, step.operands[::-1]):
             if not (isinstance(x, Apply) and x.name in EXTENSIONS):
                 continue
             operand, weights = bodies.operand_of(x.operands[0]), _numbers(other)
@@ -84,11 +88,11 @@ class ReductionPlanner:
     ) -> Planned | None:
         nest, processor = self.nest, self.tensors.processor
         channels = [loop for loop in nest.parallel if weights.shape[loop] > 1]
-        channel = max(channels, key=lambda loop: nest.sizes[loop], default=None)
+        channel = max(channels, key=lambda loop: typical(nest.sizes[loop]), default=None)
         if channel is None or not processor.multiplies_slowly:
             return None
         axis = operand.axis_of(channel)
-        if axis is not None and bodies.seen(operand).strides[channel] > 1:
+        if axis is not None and bodies.seen(operand).strides[channel] not in (0, 1):
             bodies.put_innermost(operand, axis)
         x = Apply(extension, [bodies.argument(operand)], "i32")
         term = Apply("arith.muli", [x, in_low_halves(weights, nest.sizes, channel)], "i32")
@@ -101,15 +105,16 @@ class ReductionPlanner:
     ) -> Planned | None:
         nest, processor = self.nest, self.tensors.processor
         columns = [loop for loop in nest.parallel if not operand.indices[:, loop].any()]
+        columns = [loop for loop in columns if are_fixed(nest.sizes[loop])]
         if not columns:
             return None
-        column = max(reversed(columns), key=lambda loop: nest.sizes[loop])
+        column = max(reversed(columns), key=lambda loop: typical(nest.sizes[loop]))
         others = [loop for loop in nest.parallel if loop != column]
         groups = tuple(loop for loop in others if weights.shape[loop] > 1)
         rows = tuple(loop for loop in others if loop not in groups)
-        if groups and nest.sizes[column] < _MIN_COLUMNS_IN_A_GROUP:
+        if groups and fixed(nest.sizes[column]) < _MIN_COLUMNS_IN_A_GROUP:
             return None
-        shape = [1 if loop in rows else size for loop, size in enumerate(nest.sizes)]
+        shape = [1 if loop in rows else fixed(size) for loop, size in enumerate(nest.sizes)]
         weights, is_signed = np.broadcast_to(weights, shape), extension == "arith.extsi"
         common = processor, nest.sizes, (*rows, *groups, column)
         total: Formula = Total("i32")
@@ -148,7 +153,7 @@ class ReductionPlanner:
             return runs_of(x, _as_they_lie(nest.reduced, x))[-1][0]
 
         for loop in nest.reduced:
-            if (axis := operand.axis_of(loop)) is not None and nest.sizes[loop] > run(view):
+            if (axis := operand.axis_of(loop)) is not None and fixed(nest.sizes[loop]) > run(view):
                 view = tensors.with_innermost(view, axis)
         if run(view) % depth:
             if view.buffer.value is not None or view.buffer.constant is not None:
@@ -163,14 +168,18 @@ class ReductionPlanner:
         varying = [view for view in views if view.buffer.constant is None]
         if not varying or any(_is_large_float_weight(view, nest.reduced) for view in views):
             return None
-        terms = math.prod(nest.sizes[loop] for loop in nest.reduced)
+        count = product(nest.sizes[loop] for loop in nest.reduced)
+        # A sum of a dynamic count is added in pieces.
+        terms = count if isinstance(count, int) else 0
         most = _MAX_FLOATS_IN_A_LANE if combine == "arith.addf" else math.inf
         total = Total(str(term.type))
 
         # The lanes go where the inputs lie side by side: along results if they can, or else along
         # the terms. Failing both, an operand is copied to lie that way.
         plain = [loop for loop in nest.parallel if not self._slides(loop)]
-        adjacent = [loop for loop in plain if max(view.strides[loop] for view in varying) == 1]
+        adjacent = [
+            loop for loop in plain if max(typical(view.strides[loop]) for view in varying) == 1
+        ]
         reduced = _as_they_lie(nest.reduced, varying[0])
         if not adjacent and (len(varying) == 1 or not plain) and _has_long_run(views, reduced):
             if terms > most * 2 * processor.lanes:
@@ -181,7 +190,7 @@ class ReductionPlanner:
             return None
         lanes = [*nest.parallel, *plain, *adjacent][-1]
         for operand, view in zip(nest.operands, views, strict=True):
-            if view.strides[lanes] > 1 and (axis := operand.axis_of(lanes)) is not None:
+            if view.strides[lanes] not in (0, 1) and (axis := operand.axis_of(lanes)) is not None:
                 bodies.put_innermost(operand, axis)
         order = (*(loop for loop in nest.parallel if loop != lanes), lanes)
         loops = nest.sizes, order, reduced
@@ -194,23 +203,29 @@ class ReductionPlanner:
 
 
 def _as_they_lie(loops: Loops, view: View) -> Loops:
-    return tuple(sorted(loops, key=lambda loop: -view.strides[loop] or -math.inf))
+    return tuple(sorted(loops, key=lambda loop: -typical(view.strides[loop]) or -math.inf))
 
 
 def _is_large_float_weight(view: View, reduced: Loops) -> bool:
     """Whether it is a large constant of floats, which IREE packs and multiplies by faster."""
     buffer = view.buffer
     is_weight = buffer.constant is not None and all(view.strides[loop] for loop in reduced)
-    return is_weight and buffer.element.startswith("f") and buffer.size > _MAX_FLOAT_WEIGHTS
+    return (
+        is_weight and buffer.element.startswith("f") and typical(buffer.size) > _MAX_FLOAT_WEIGHTS
+    )
 
 
 def _has_long_run(views: list[View], reduced: Loops) -> bool:
     runs = [view.runs(reduced)[-1] for view in views if reduced]
-    return bool(runs) and all(size >= _MIN_RUN and stride <= 1 for size, stride in runs)
+    return bool(runs) and all(
+        typical(size) >= _MIN_RUN and stride in (0, 1) for size, stride in runs
+    )
 
 
 def _numbers(formula: Formula) -> Array | None:
     """The weights that a factor stands for, in the narrowest type that holds them."""
+    if element_in(formula) == "i1":
+        return None
     match formula:
         case Number(number, element) if element in DTYPES:
             values = np.array(int(number))

@@ -6,7 +6,6 @@ kernel's own order of axes, padded, and widened. So channels stay last from kern
 transposes, reshapes and slices only change strides.
 """
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from xdsl.dialects import tensor
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Operation, SSAValue
 
+from quantdialect.backends.iree.kernels.extents import Extent, are_fixed, divided, fixed, typical
 from quantdialect.backends.iree.kernels.formulas import (
     Apply,
     Formula,
@@ -26,13 +26,15 @@ from quantdialect.backends.iree.kernels.formulas import (
 from quantdialect.backends.iree.kernels.kernel import MAX_BUFFERS, Border, Store, VectorKernel
 from quantdialect.backends.iree.kernels.loops import Concatenation, Elementwise
 from quantdialect.backends.iree.kernels.memory import DTYPES, KernelBuffer, View, strides_of
-from quantdialect.backends.iree.kernels.nests import fits_a_buffer, is_static
+from quantdialect.backends.iree.kernels.nests import fits_a_buffer, has_shape
 from quantdialect.backends.iree.kernels.processors import Processor
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.builder.structured import padding_of
 from quantdialect.builder.values import constant_value, defining_op
+from quantdialect.rewriting.checked_sizes import CheckedSizes
 from quantdialect.support.arrays import Array
 from quantdialect.support.elements import without_repeats
+from quantdialect.support.polynomials import product
 
 _RESHAPES = (tensor.ExpandShapeOp, tensor.CollapseShapeOp, tensor.CastOp)
 
@@ -58,7 +60,7 @@ class InRegisters(NamedTuple):
 
     kernel: VectorKernel
     formula: Formula
-    shape: tuple[int, ...]
+    shape: tuple[Extent, ...]
     indices: Array
     """For each axis, how far a turn of each of the kernel's loops moves along it."""
 
@@ -72,37 +74,36 @@ class InRegisters(NamedTuple):
 
     def can_be_stored(self, order: Sequence[int]) -> bool:
         """Whether the lanes would lie side by side."""
-        strides = np.array(strides_of(self.shape, order), np.int64) @ self.indices
+        strides = np.array(strides_of(self.shape, order), object) @ self.indices
         return all(strides[loop] == 1 for loop in self.kernel.order[-1:])
 
-    def reshaped(self, shape: tuple[int, ...]) -> "InRegisters | None":
+    def reshaped(self, shape: tuple[Extent, ...]) -> "InRegisters | None":
         """Gives the tensor another shape, or None if a loop would run along two axes."""
-        flat: list[int] = (np.array(strides_of(self.shape), np.int64) @ self.indices).tolist()
-        indices = np.zeros((len(shape), len(flat)), np.int64)
+        flat: list[Extent] = (np.array(strides_of(self.shape), object) @ self.indices).tolist()
+        indices = np.zeros((len(shape), len(flat)), object)
         for loop in self.kernel.order:
             reach = flat[loop] * self.kernel.sizes[loop]
             for axis, stride in enumerate(strides_of(shape)):
-                if flat[loop] % stride == 0 and (stride * shape[axis]) % reach == 0:
-                    indices[axis, loop] = flat[loop] // stride
-            if not indices[:, loop].any():
+                if (step := divided(flat[loop], stride)) and divided(stride * shape[axis], reach):
+                    indices[axis, loop] = step
+            if not any(indices[:, loop]):
                 return None
         reshaped = self._replace(shape=shape, indices=indices)
         return reshaped if reshaped.can_be_stored(reshaped.order) else None
 
 
-def is_movement(op: Operation) -> bool:
+def is_movement(op: Operation, sizes: CheckedSizes) -> bool:
     """Whether `KernelTensors` sees through the op."""
-    if len(op.results) != 1 or not is_static(op.results[0].type):
+    if len(op.results) != 1 or op in sizes.unproven or not has_shape(sizes, op.results[0]):
         return False
     if isinstance(op, tensor.PadOp):
-        sizes = [*op.static_low.get_values(), *op.static_high.get_values()]
+        amounts = [*op.static_low.get_values(), *op.static_high.get_values()]
         is_uniform = constant_value(padding_of(op)) is not None or _scalar_tensor(op) is not None
-        return fits_a_buffer(op.source.type) and min(sizes, default=0) >= 0 and is_uniform
+        return fits_a_buffer(sizes, op.source) and min(amounts, default=0) >= 0 and is_uniform
     if isinstance(op, tensor.ConcatOp):
-        return len(op.operands) < MAX_BUFFERS and all(map(fits_a_buffer, op.operand_types))
-    if isinstance(op, tensor.ExtractSliceOp):
-        return len(op.operands) == 1 and is_static(op.source.type)
-    return isinstance(op, (*_RESHAPES, linalg.TransposeOp)) and is_static(op.operands[0].type)
+        return len(op.operands) < MAX_BUFFERS and all(fits_a_buffer(sizes, x) for x in op.operands)
+    is_view = isinstance(op, (*_RESHAPES, linalg.TransposeOp, tensor.ExtractSliceOp))
+    return is_view and has_shape(sizes, op.operands[0])
 
 
 def _scalar_tensor(op: tensor.PadOp) -> SSAValue | None:
@@ -113,18 +114,23 @@ def _scalar_tensor(op: tensor.PadOp) -> SSAValue | None:
 
 
 class KernelTensors:
-    def __init__(self, processor: Processor):
-        self.processor = processor
+    def __init__(self, processor: Processor, sizes: CheckedSizes):
+        self.processor, self.sizes = processor, sizes
         self.computed: dict[SSAValue, InRegisters] = {}
         self.finished: dict[VectorKernel, None] = {}
         """The kernels that something reads, in an order to run them in. Nothing more joins them."""
         self._views: dict[tuple[SSAValue, StoredForm], View] = {}
 
+    def shape(self, value: SSAValue) -> tuple[Extent, ...]:
+        shape = self.sizes.shape(value)
+        assert shape is not None
+        return shape
+
     def follow(self, op: Operation) -> None:
         """Notes a transpose or a reshape of what a kernel computes."""
         if (source := self.computed.get(op.operands[0])) is None:
             return
-        shape = shape_of(op.results[0].type)
+        shape = self.shape(op.results[0])
         if isinstance(op, linalg.TransposeOp):
             indices = source.indices[list(op.permutation.get_values())]
             self.computed[op.results[0]] = source._replace(shape=shape, indices=indices)
@@ -149,8 +155,9 @@ class KernelTensors:
         return view if view.is_plain else self.rearranged(view, order)
 
     def rearranged(self, view: View, order: Sequence[int]) -> View:
-        if (values := view.array()) is not None and view.buffer.element in DTYPES:
-            moved = np.broadcast_to(values, view.shape).transpose(order)
+        values = view.array() if are_fixed(*view.shape) else None
+        if values is not None and view.buffer.element in DTYPES:
+            moved = np.broadcast_to(values, [*map(fixed, view.shape)]).transpose(order)
             return View.whole(View.of_array(moved, view.buffer.element).buffer, view.shape, order)
         return self.copied(view, order)
 
@@ -163,10 +170,10 @@ class KernelTensors:
     def _find(self, value: SSAValue, form: StoredForm) -> View:
         if computed := self.computed.get(value):
             return self._store(computed, form, computed.order)
-        op, shape = defining_op(value), shape_of(value.type)
-        if op is None or not is_movement(op):
+        op, shape = defining_op(value), self.shape(value)
+        if op is None or not is_movement(op, self.sizes):
             if form == AS_IT_IS:
-                return View.whole(_buffer_of(value), shape)
+                return View.whole(_buffer_of(value, product(shape)), shape)
             copy = self._copy_of(value)
             return self._store(copy, form, copy.order)
         if isinstance(op, tensor.PadOp):
@@ -178,8 +185,7 @@ class KernelTensors:
         if isinstance(op, linalg.TransposeOp):
             return source.transposed(op.permutation.get_values())
         if isinstance(op, tensor.ExtractSliceOp):
-            ranges = (op.static_offsets, op.static_sizes, op.static_strides)
-            source = source.sliced(*(numbers.get_values() for numbers in ranges))
+            source = source.sliced(*self.sizes.ranges(op) or ())
         if view := source.reshaped(shape):
             return view
         return View.whole(self.rearranged(source, range(len(source.shape))).buffer, shape)
@@ -189,8 +195,8 @@ class KernelTensors:
         return self._copy(view, view.order)
 
     def _copy(self, view: View, order: Sequence[int]) -> InRegisters:
-        loops = tuple(axis for axis in order if view.shape[axis] > 1)
-        indices = np.diag(np.array(view.shape, np.int64) > 1).astype(np.int64)
+        loops = tuple(axis for axis in order if view.shape[axis] != 1)
+        indices = np.diag(np.array([size != 1 for size in view.shape], np.int64))
         kernel = Elementwise(self.processor, view.shape, loops)
         return InRegisters(
             kernel, VectorLoad(view.indexed(indices, view.shape)), view.shape, indices
@@ -206,10 +212,10 @@ class KernelTensors:
             scalar = _scalar_tensor(op)
             assert scalar is not None
             padding, source = Lookup(self.view(scalar), []), self._copy_of(op.source)
-        shape, low = shape_of(op.result.type), op.static_low.get_values()
+        shape, low = self.shape(op.result), op.static_low.get_values()
         formula, steps = form.of(source.formula), [1] * len(shape)
-        whole = View.whole(KernelBuffer(element_in(formula), math.prod(shape)), shape, source.order)
-        starts, sizes = [0] * len(shape), list(shape)
+        whole = View.whole(KernelBuffer(element_in(formula), product(shape)), shape, source.order)
+        starts, sizes = list[Extent]([0] * len(shape)), list(shape)
         for axis in source.order:
             end = low[axis] + source.shape[axis]
             for start, size in ((0, low[axis]), (end, shape[axis] - end)):
@@ -221,10 +227,10 @@ class KernelTensors:
         self._write(source, formula, whole.sliced(starts, sizes, steps))
         return whole
 
-    def _joined(self, parts: Sequence[View], axis: int, shape: Sequence[int]) -> View:
-        order = max(parts, key=lambda part: part.shape[axis]).order
-        whole = View.whole(KernelBuffer(parts[0].buffer.element, math.prod(shape)), shape, order)
-        starts, copies = [0] * len(shape), [self._copy(part, order) for part in parts]
+    def _joined(self, parts: Sequence[View], axis: int, shape: Sequence[Extent]) -> View:
+        order = max(parts, key=lambda part: typical(part.shape[axis])).order
+        whole = View.whole(KernelBuffer(parts[0].buffer.element, product(shape)), shape, order)
+        starts, copies = list[Extent]([0] * len(shape)), [self._copy(part, order) for part in parts]
         for copy in copies:
             place = whole.sliced(starts, copy.shape, [1] * len(shape))
             copy.kernel.stores.append(Store(copy.formula, place))
@@ -234,7 +240,7 @@ class KernelTensors:
 
     def _store(self, computed: InRegisters, form: StoredForm, order: Sequence[int]) -> View:
         formula = form.of(computed.formula)
-        buffer = KernelBuffer(element_in(formula), math.prod(computed.shape))
+        buffer = KernelBuffer(element_in(formula), product(computed.shape))
         view = View.whole(buffer, computed.shape, order)
         self._write(computed, formula, view)
         return view
@@ -245,11 +251,12 @@ class KernelTensors:
         self.finish(kernel)
 
 
-def _buffer_of(value: SSAValue) -> KernelBuffer:
-    values, size = constant_value(value), math.prod(shape_of(value.type))
-    if values is not None:
+def _buffer_of(value: SSAValue, size: Extent) -> KernelBuffer:
+    if (values := constant_value(value)) is not None:
         distinct = without_repeats(values)
         values = (
-            np.broadcast_to(distinct.reshape(1), size) if distinct.size == 1 else values.ravel()
+            np.broadcast_to(distinct.reshape(1), values.size)
+            if distinct.size == 1
+            else values.ravel()
         )
     return KernelBuffer(str(element_of(value.type)), size, value, values)

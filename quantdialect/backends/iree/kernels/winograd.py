@@ -13,6 +13,13 @@ import numpy as np
 
 from quantdialect.backends.iree.kernels.code import Code, Index, Value
 from quantdialect.backends.iree.kernels.evaluation import Place
+from quantdialect.backends.iree.kernels.extents import (
+    Extent,
+    are_fixed,
+    divided,
+    fixed,
+    known_factor,
+)
 from quantdialect.backends.iree.kernels.kernel import VectorKernel
 from quantdialect.backends.iree.kernels.memory import (
     KernelBuffer,
@@ -23,6 +30,7 @@ from quantdialect.backends.iree.kernels.memory import (
 )
 from quantdialect.backends.iree.kernels.products import Products, panels
 from quantdialect.support.arrays import Array
+from quantdialect.support.polynomials import product
 
 _FILTER_TRANSFORM = np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]], np.int16)
 _POINTS = 16
@@ -56,19 +64,24 @@ class Patches:
         slides = all(x.strides[a] == x.strides[b] for a, b in zip(image, taps, strict=True))
         if not slides or any(x.shape[tap] != 3 for tap in taps) or x.strides[channel] != 1:
             return None
-        if patches.channels % 2 or patches.channels < _MIN_CHANNELS or patches.count < _MIN_PATCHES:
+        if patches.channels % 2 or patches.channels < _MIN_CHANNELS:
+            return None
+        if (
+            not are_fixed(*(x.shape[n] for n in image))
+            or known_factor(patches.count) < _MIN_PATCHES
+        ):
             return None
         largest = 255 * int(np.abs(weights.astype(np.int16)).sum(reduced, np.int64).max())
         return patches if 4 * largest < 2**31 else None
 
     @property
     def channels(self) -> int:
-        return self.x.shape[self.channel]
+        return fixed(self.x.shape[self.channel])
 
     @property
-    def count(self) -> int:
-        in_an_image = math.prod(parts_of(self.x.shape[loop], 2) for loop in self.image)
-        return in_an_image * math.prod(self.x.shape[loop] for loop in self.batch)
+    def count(self) -> Extent:
+        in_an_image = math.prod(parts_of(fixed(self.x.shape[loop]), 2) for loop in self.image)
+        return in_an_image * product(self.x.shape[loop] for loop in self.batch)
 
     @property
     def stride(self) -> int:
@@ -78,8 +91,8 @@ class Patches:
     def corner(self, code: Code, place: Place, patch: Index) -> Place:
         outer = self.count
         for loop in reversed(self.image):
-            size = self.x.shape[loop]
-            outer //= parts_of(size, 2)
+            size = fixed(self.x.shape[loop])
+            outer = divided(outer, parts_of(size, 2)) or 0
             patch, part = code.split(patch, outer, parts_of(size, 2))
             place = place.at((loop,), code.tile_start(part, 2, size))
         return place.at(self.batch, patch)
@@ -150,7 +163,7 @@ class Winograd(Products):
         return "winograd"
 
     @property
-    def row_count(self) -> int:
+    def row_count(self) -> Extent:
         return self.patches.count
 
     def write_loops(self, code: Code) -> None:
@@ -158,16 +171,18 @@ class Winograd(Products):
         area = tile.rows * tile.columns
         sums = code.scratch("i32", _POINTS * area)
         with self.turns(code, self.transformed) as turn:
+            rows = [turn.first_row + row for row in range(tile.rows)]
+            if left := code.left(turn.first_row, tile.rows, patches.count):
+                # Rows past a dynamic end repeat the last one, and are not finished.
+                last = code.value_of(patches.count - 1)
+                rows = [Index.of(code.apply("arith.minui", code.value_of(n), last)) for n in rows]
             with code.loop(_POINTS) as point:
-                inputs = [
-                    (turn.first_row + row) * patches.stride + point * patches.channels
-                    for row in range(tile.rows)
-                ]
+                inputs = [row * patches.stride + point * patches.channels for row in rows]
                 runs = [(patches.channels, 1)]
                 totals = self.sums(code, turn, self.transformed, inputs, runs, weights, point)
                 for number, total in enumerate(value for row in totals for value in row):
                     code.store(total, sums, point * area + number * tile.lanes)
-            with code.loop(tile.rows) as row:
+            with code.loop(left or tile.rows) as row:
                 corner = patches.corner(code, turn.place, turn.first_row + row)
                 self._finish_patch(code, corner, sums, row * tile.columns)
 
