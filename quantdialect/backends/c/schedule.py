@@ -214,7 +214,11 @@ def _sum(terms: Sequence[Expr]) -> Expr:
     if len(terms) == 1:
         return terms[0]
     half = len(terms) // 2
-    total = add(32, _sum(terms[:half]), _sum(terms[half:]))
+    return shortened(add(32, _sum(terms[:half]), _sum(terms[half:])))
+
+
+def shortened(total: Expr) -> Expr:
+    """Tells a compiler with vectors that a sum has 16 bits, if that is so."""
     if not lies_within(span(total), bounds_of(16)):
         return total
     return formula(f"({SHORT_SUM}){{0}}", [total], INT32, span(total))

@@ -25,9 +25,9 @@ STEPS = {None: "QUANT_USE_TILES)", "cortex-m4": "SMLAD(sum", "cortex-m55": "vmla
 ALIKE = {"cortex-m7": "cortex-m4", "cortex-m33": "cortex-m4", "cortex-m85": "cortex-m55"}
 
 
-def random_case(seed, folder):
+def random_case(seed, folder, kinds=KINDS):
     """A graph of random layers, and the NumPy engine's results."""
-    graph, runtime = tile_graphs.TileGraph(seed, KINDS), RUNTIMES[seed % len(RUNTIMES)]
+    graph, runtime = tile_graphs.TileGraph(seed, kinds), RUNTIMES[seed % len(RUNTIMES)]
     settings = {"runtime": runtime, "approximate": True} if runtime else {}
     program = quantdialect.Program(path := graph.save(folder), fuse=True, **settings)
     calls = graph.calls()
@@ -49,12 +49,18 @@ def tflite_case(seed, folder):
     return path, {"runtime": "tflite-micro"}, [m.arguments], [m.run_on("tflite-micro")], stories
 
 
-def check_bits(cpu, target, seeds, folder):
+def lone_case(seed, folder):
+    """One branch, so that its overlap is what sizes the arena."""
+    return random_case(seed, folder, [KINDS[seed % len(KINDS)]])
+
+
+def check_bits(cpu, target, seeds, folder, io_in_arena=False):
     build, cases = Build(folder), []
+    each = lone_case if io_in_arena else random_case
     with warnings.catch_warnings(action="ignore", category=quantdialect.QuantWarning):
-        for seed, make in [*((seed, random_case) for seed in seeds), (seeds[0], tflite_case)]:
+        for seed, make in [*((seed, each) for seed in seeds), (seeds[0], tflite_case)]:
             path, settings, calls, expected, stories = make(seed, folder)
-            build.add(path, calls, target_cpu=cpu, **settings)
+            build.add(path, calls, target_cpu=cpu, io_in_arena=io_in_arena, **settings)
             cases.append((seed, expected, stories))
     step = STEPS[ALIKE.get(cpu, cpu)]
     assert any(step in (folder / f"{name}.c").read_text() for name in build.models)
@@ -91,6 +97,36 @@ def test_random_layers_have_the_engines_bits(first, cpu, target, tmp_path):
 )
 def test_other_compilers_and_flags(first, cpu, target, tmp_path):
     check_bits(cpu, target, range(first, first + ROUNDS), tmp_path)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("first", "cpu", "target"),
+    [
+        (10000, None, "sanitized tiles"),
+        (11000, "cortex-m4", f"cortex-m4 {GCC} -O1"),
+        (12000, "cortex-m55", "cortex-m55 clang -O1"),
+    ],
+)
+def test_random_layers_may_overlap_their_inputs(first, cpu, target, tmp_path):
+    check_bits(cpu, target, range(first, first + 12 * ROUNDS), tmp_path, io_in_arena=True)
+    code = "".join(path.read_text() for path in tmp_path.glob("net*.c"))
+    assert re.search(r"static void layer\d+\(.*_t \*y", code), "no result overlaps a source"
+
+
+@pytest.mark.parametrize("zero_points", [[3] * 8, range(0, 256, 32)], ids=["one", "per channel"])
+def test_lanes_sum_unsigned_extremes_in_16_bits(zero_points, tmp_path):
+    """Pairs of products are added in 16 bits, which `-128 * -128` twice would leave."""
+    graph, rng = tile_graphs.TileGraph(0, []), np.random.default_rng(0)
+    x, weights = (rng.choice(np.uint8([0, 255]), shape) for shape in ((6, 12), (12, 8)))
+    x[:2], weights[:, :2] = [[0], [255]], [0, 255]
+    zero_points = np.uint8(zero_points)
+    graph.output("MatMulInteger", graph.input(x), weights, np.uint8(7), zero_points)
+    build = Build(tmp_path)
+    build.add(graph.save(tmp_path), [[x]])
+    assert "128 - " in (tmp_path / "net0.c").read_text()
+    (((result,),),) = build.run()
+    assert_same_values(result, (np.int32(x) - 7) @ (np.int32(weights) - zero_points))
 
 
 def convolution(dtype=np.int8, followers=()):

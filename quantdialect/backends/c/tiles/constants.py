@@ -7,25 +7,25 @@ import numpy as np
 from quantdialect.backends.c import integers
 from quantdialect.backends.c.expressions import (
     INT32,
+    Counter,
     Expr,
     Reduction,
     Variable,
     formula,
-    limits,
     literal,
     nodes,
     nodes_of,
     rewrite,
     shared,
 )
-from quantdialect.backends.c.indices import linear, quotient, remainder
+from quantdialect.backends.c.indices import flatten, linear, quotient, remainder
 from quantdialect.backends.c.integers import span, uncast
 from quantdialect.backends.c.memory import ConstantBuffer, Load, load
 from quantdialect.backends.c.rescaling import table
-from quantdialect.backends.c.schedule import can_be_reordered
+from quantdialect.backends.c.schedule import can_be_reordered, shortened
 from quantdialect.backends.c.steps import LoopNest
 from quantdialect.backends.c.tiles.cores import Core
-from quantdialect.backends.c.tiles.products import Product, factors_of, size_of
+from quantdialect.backends.c.tiles.products import Product, factors_of, size_of, values_of
 
 
 def with_bias_first(value: Expr) -> Expr:
@@ -81,22 +81,40 @@ def with_joined_tables(product: Product, core: Core) -> Product:
 
 def with_narrow_weights(product: Product) -> LoopNest:
     """Lets loops over lanes multiply in 16 bits, where the weights have an offset."""
-    total, weight, x = product.total, product.weight, product.input
+    layer, weight = product.layer, product.weight
     if weight.template != "{0} + {1}" or not weight.operands[1].free.isdisjoint(product.taps):
-        return product.layer
-    if product.groups:
-        # Each lane would need its own sum of inputs.
-        return product.layer
-    stored, offset = weight.operands
-    sums: list[Expr] = []
-    for term in (integers.multiply(32, x, stored), x):
-        bounds = min(term.low, 0) * size_of(product.taps), max(term.high, 0) * size_of(product.taps)
-        if not integers.lies_within((2 * bounds[0], 2 * bounds[1]), limits(INT32)):
-            return product.layer
-        running = Variable("", (), INT32, *bounds)
-        operands = literal(0), integers.add(32, running, term)
-        sums.append(shared(Reduction("", operands, INT32, *bounds, product.taps, (running,))))
-    whole = integers.add(32, sums[0], integers.multiply(32, sums[1], offset))
-    whole = integers.cast(integers.add(32, whole, total.starts[0]), INT32, span(total))
-    value = rewrite(product.layer.value, lambda node: whole if node is total else node)
-    return replace(product.layer, value=value)
+        return layer
+    # In a group, each lane would need its own sum of inputs.
+    whole = None if product.groups else _with_offset_apart(product)
+    old, new = (weight, shortened(weight)) if whole is None else (product.total, whole)
+    return replace(layer, value=rewrite(layer.value, lambda node: new if node is old else node))
+
+
+def _with_offset_apart(product: Product) -> Expr | None:
+    """The total, with the weights' offset times the sum of the inputs added afterward."""
+    x, taps, (stored, offset) = product.input, product.taps, product.weight.operands
+    of_inputs, of_products = _summed(x, taps), _summed(integers.multiply(32, x, stored), taps)
+    if of_inputs is None or of_products is None:
+        return None
+    codes = uncast(stored)
+    if span(x) == (0, 255) and isinstance(codes, Load) and can_be_reordered(codes):
+        # Two products of a byte and `128 - x`, which is never -128, still add up in 16 bits.
+        loops = [loop for loop in product.channels if loop in codes.free]
+        sums = values_of(codes, [*loops, *taps]).reshape(size_of(loops), -1).sum(1, np.int64)
+        at_middle = table(sums * 128, flatten(loops, [loop.extent for loop in loops]))
+        below = integers.multiply(32, integers.subtract(32, literal(128), x), stored)
+        if (of_below := _summed(below, taps)) is not None:
+            of_products = integers.subtract(32, at_middle, of_below)
+    whole = integers.add(32, of_products, integers.multiply(32, of_inputs, offset))
+    whole = integers.add(32, whole, product.total.starts[0])
+    return integers.cast(whole, INT32, span(product.total))
+
+
+def _summed(term: Expr, taps: tuple[Counter, ...]) -> Expr | None:
+    """Gives None unless the sum has a bit to spare in 32."""
+    bounds = min(term.low, 0) * size_of(taps), max(term.high, 0) * size_of(taps)
+    if not integers.lies_within(bounds, integers.bounds_of(31)):
+        return None
+    running = Variable("", (), INT32, *bounds)
+    operands = literal(0), integers.add(32, running, term)
+    return shared(Reduction("", operands, INT32, *bounds, taps, (running,)))

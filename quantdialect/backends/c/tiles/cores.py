@@ -99,9 +99,11 @@ _PORTABLE_PREAMBLE = f"""\
 #endif
 {_KEEP}"""
 
+# A 64-bit processor rounds with one addition, and a 32-bit one with the low word's top bit.
 _PORTABLE_HELPERS = """
 static inline int32_t rounded_high(int32_t a, int32_t b, int32_t addend) {
   const int64_t product = (int64_t)a * b;
+  if (sizeof(void *) > 4) return (int32_t)((product + 0x80000000) >> 32) + addend;
   return (int32_t)(product >> 32) + addend + (int32_t)((uint32_t)product >> 31);
 }
 
