@@ -126,7 +126,8 @@ class Statements:
                 if len(slots) > 1:
                     values = [self._copy(value) for value in values]
                 for slot, text in zip(slots.values(), self.texts(values), strict=True):
-                    self.line(f"{slot} = {text};")
+                    if text != slot:
+                        self.line(f"{slot} = {text};")
 
         for loops, values in (((), node.starts), (node.loops, node.steps)):
             converted = [cast(x, each.dtype) for x, each in zip(values, node.running, strict=True)]

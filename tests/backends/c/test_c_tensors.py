@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from c_support import Build, assert_same_values
+from c_support import STRICT, Build, assert_same_values
 from xdsl.dialects import func
 from xdsl.dialects.builtin import IntegerType, ModuleOp, TensorType, UnknownLoc, i8, i32
 from xdsl.ir import Block, Region
@@ -18,6 +18,7 @@ from quantdialect.builder.matmul import matmul
 from quantdialect.builder.reductions import Accumulator, reduce
 
 from effort import ROUNDS
+from support import outside
 
 GRAPHS = 16 * ROUNDS
 
@@ -275,3 +276,23 @@ def test_four_bit_weights_take_half_a_byte(shape, tmp_path):
     build = Build(tmp_path)
     assert build.add(module, [[x]]).constant_bytes == math.ceil(weights.size / 2)
     np.testing.assert_array_equal(build.run()[0][0][0], x @ weights.T)
+
+
+def test_a_maximum_that_is_known_assigns_nothing_to_itself(tmp_path):
+    """Clang warns of `x = x`."""
+    text = """
+    func.func @main(%x: tensor<4xi8>) -> tensor<i8> {
+      %least = arith.constant dense<-128> : tensor<4xi8>
+      %start = arith.constant dense<5> : tensor<i8>
+      %known = arith.minsi %x, %least : tensor<4xi8>
+      %y = linalg.reduce ins(%known : tensor<4xi8>) outs(%start : tensor<i8>) dimensions = [0]
+        (%a: i8, %b: i8) {
+          %larger = arith.maxsi %b, %a : i8
+          linalg.yield %larger : i8
+        }
+      return %y : tensor<i8>
+    }"""
+    build = Build(tmp_path)
+    build.add(quantdialect.parse(text), [[np.int8([9, 0, -9, 127])]])
+    outside("clang", *STRICT, "-fsyntax-only", tmp_path / "net0.c")
+    assert build.run() == [[[5]]]
