@@ -262,6 +262,14 @@ def test_the_costs_of_a_convolution_with_a_pool(settings, tmp_path):
     assert 0.9 < max(layer.ram_bytes for layer in footprint.layers) / footprint.ram_bytes <= 1
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.float32])
+def test_products_of_depth_one_count_too(dtype, tmp_path):
+    chain = pytest.importorskip("tflite_chains").Chain(0, [3, 1], dtype)
+    path = chain.dense(16).dense(5).save(tmp_path / "m.tflite")
+    layers = quantdialect.compile_model(path, tmp_path / "net.c").layers
+    assert sum(layer.products for layer in layers) == 3 * 16 + 3 * 16 * 5
+
+
 @pytest.mark.parametrize("cpu", ["cortex-m4", pytest.param("cortex-m55", marks=pytest.mark.long)])
 def test_the_cmake_project_runs_in_qemu(cpu, tmp_path):
     pytest.importorskip("ai_edge_litert")

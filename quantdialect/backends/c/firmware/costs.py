@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from quantdialect.backends.c.expressions import Counter, DataExpr, Expr, Reduction, nodes_of
+from quantdialect.backends.c.expressions import Counter, DataExpr, Expr, Reduction, nodes
+from quantdialect.backends.c.memory import buffers_in
 from quantdialect.backends.c.steps import Call, LoopNest
 from quantdialect.support.diagnostics import printable
 
@@ -38,19 +39,33 @@ def names_of(layer: LoopNest | Call) -> tuple[str, ...]:
 
 
 def products_of(layer: LoopNest | Call) -> int:
-    sums = nodes_of(Reduction, layer.value) if isinstance(layer, LoopNest) else []
-    loops = ((*total.loops, *total.free) for total in sums if _sums_products(total))
+    parts = nodes([layer.value]) if isinstance(layer, LoopNest) else []
+    sums = {x: term for x in parts if isinstance(x, Reduction) and (term := _summed_product(x))}
+    loops = [(*total.loops, *total.free) for total in sums]
+    loops += [tuple(x.free) for x in parts if x not in sums.values() and _has_depth_one(x)]
     return sum(math.prod(x.extent for x in each if isinstance(x, Counter)) for each in loops)
 
 
-def _sums_products(reduction: Reduction) -> bool:
+def _summed_product(reduction: Reduction) -> Expr | None:
     step, running = _unconverted(reduction.steps[0]), reduction.running[0]
     terms = [*map(_unconverted, step.operands)]
     if running not in terms:
-        return False
+        return None
     if step.template.startswith("multiply_add"):
-        return True
-    return _is_binary(step, "+") and any(_is_binary(term, "*") for term in terms)
+        return step
+    return next(filter(_multiplies, terms), None) if _is_binary(step, "+") else None
+
+
+def _has_depth_one(node: Expr) -> bool:
+    """Whether it multiplies each input by several weights. A sum of one term has no loop."""
+    if not _multiplies(node):
+        return False
+    weight, x = sorted(node.operands[:2], key=lambda factor: bool(buffers_in(factor)))
+    return bool(buffers_in(x)) and not buffers_in(weight) and not weight.free <= x.free
+
+
+def _multiplies(node: Expr) -> bool:
+    return _is_binary(node, "*") or node.template.startswith("multiply_add")
 
 
 def _is_binary(node: Expr, symbol: str) -> bool:
