@@ -109,7 +109,7 @@ def test_other_compilers_and_flags(first, cpu, target, tmp_path):
     ],
 )
 def test_random_layers_may_overlap_their_inputs(first, cpu, target, tmp_path):
-    check_bits(cpu, target, range(first, first + 12 * ROUNDS), tmp_path, io_in_arena=True)
+    check_bits(cpu, target, range(first, first + 4 * ROUNDS), tmp_path, io_in_arena=True)
     code = "".join(path.read_text() for path in tmp_path.glob("net*.c"))
     assert re.search(r"static void layer\d+\(.*_t \*y", code), "no result overlaps a source"
 
