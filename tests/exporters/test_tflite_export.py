@@ -1,5 +1,7 @@
 """Float models in PyTorch's layout, calibrated and then run by TFLite's interpreters."""
 
+import math
+
 import numpy as np
 import pytest
 import tflite_cases
@@ -186,6 +188,14 @@ def test_hybrid_layers_are_hybrid_again(seed, tmp_path):
     exported = ExportedTflite(model.save(tmp_path / "source.tflite"), tmp_path, LITERT)
     exported.check(model.arguments, model.run_on(LITERT), tolerance=1e-4)
     assert not exported.kinds.keys() & {"CAST", "DEQUANTIZE", "REDUCE_MAX"}
+
+
+def test_micro_gets_a_float_gelu_as_a_series(tmp_path):
+    x = np.float32([*np.linspace(-9, 9, 4001), -1e30, 1e30])
+    model = FloatModel(lambda m, x: m.node("Gelu", x), x.size)
+    exported = ExportedTflite(model.save(tmp_path), tmp_path, MICRO)
+    expected = [value * math.erfc(-value / math.sqrt(2)) / 2 for value in x.tolist()]
+    np.testing.assert_allclose(exported.run([x])[0], expected, 0, 1e-6)
 
 
 def test_a_hybrid_product_may_have_its_input_transposed(tmp_path):
