@@ -11,7 +11,7 @@ from quantdialect.analysis.constants import splat_of
 from quantdialect.analysis.dataflow import operands_of
 from quantdialect.analysis.mismatch import Mismatch
 from quantdialect.analysis.moves import Move
-from quantdialect.analysis.reductions import Product, is_reduction, reduction_of
+from quantdialect.analysis.reductions import Extremum, Product, is_reduction, reduction_of
 from quantdialect.analysis.softmax import softmax_of
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import element_of
@@ -21,9 +21,9 @@ from quantdialect.dialect.base import is_set
 from quantdialect.passes.qnn_forming.stablehlo import has_stablehlo_order
 
 
-def float_products(module: ModuleOp) -> Iterator[Operation]:
+def float_products(module: ModuleOp, *, behind_maxima: bool = False) -> Iterator[Operation]:
     """Finds the loops that sum products of two dequantized tensors."""
-    dequantized = _dequantized(module)
+    dequantized = _dequantized(module, behind_maxima)
     for op in all_ops(module):
         if isinstance(found := reduction_of(op), Product) and dequantized >= {*found.loop.inputs}:
             yield op
@@ -38,7 +38,7 @@ def products_left_in_floats(module: ModuleOp) -> set[Operation]:
         if (op := defining_op(pending.pop())) is not None and op not in kept:
             kept.add(op)
             pending += [value for value in operands_of(op) if is_float_type(element_of(value.type))]
-    return set(float_products(module)) - kept
+    return set(float_products(module, behind_maxima=True)) - kept
 
 
 def float_layers(module: ModuleOp) -> Iterator[list[Operation]]:
@@ -49,7 +49,7 @@ def float_layers(module: ModuleOp) -> Iterator[list[Operation]]:
             yield [*layer, op]
 
 
-def _dequantized(module: ModuleOp) -> set[SSAValue]:
+def _dequantized(module: ModuleOp, behind_maxima: bool = False) -> set[SSAValue]:
     """Finds the results of `dcast`s and of moves of those, unless the model asks for the floats."""
     values: set[SSAValue] = set()
     for op in all_ops(module):
@@ -59,6 +59,10 @@ def _dequantized(module: ModuleOp) -> set[SSAValue]:
             moved = [source for source in move.sources if not _is_filler(source)]
             if moved and values.issuperset(moved):
                 values.update(op.results)
+        elif behind_maxima and not values.isdisjoint(op.operands):
+            # A max pool only picks among its elements too.
+            is_pool = isinstance(found := reduction_of(op), Extremum) and found.is_maximum
+            values.update(op.results if is_pool else ())
     return values
 
 

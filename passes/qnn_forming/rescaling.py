@@ -216,7 +216,9 @@ class Rescaler:
             (given,) = constants
             if (np.abs(given.scale / term.scale - 1) <= scale_tolerance(term)).all():
                 bias = np.rint(offset / given.scale)
-        is_near = (np.abs(bias * term.scale - offset) <= step / 4).all()
+        # Few bits make the sums' steps coarse, and a rounded bias would move many codes.
+        is_coarse = min(grids_of(x.type).storage.bits for x in op.operands) < 8
+        is_near = (np.abs(bias * term.scale - offset) <= step / (2**12 if is_coarse else 4)).all()
         if not (np.abs(bias) < 2**53).all() or not (is_near or self._forming.runtime):
             raise Unfusable("its bias is not near a whole number of the sums' steps")
         bias = compact(bias).astype(np.int64)

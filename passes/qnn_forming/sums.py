@@ -158,7 +158,9 @@ class AffineSum:
     def plus(self, other: "AffineSum") -> "AffineSum":
         if self.is_clamped or other.is_clamped:
             raise Unfusable("it adds to a clamped value that is not quantized first")
-        if len(terms := self.terms + other.terms) > _MAX_TERMS:
+        terms = self.terms + other.terms
+        # Short sums stay as written, since a runtime's Add of a tensor to itself has two inputs.
+        if len(terms) > _MAX_TERMS and len(terms := _collected(terms)) > _MAX_TERMS:
             raise Unfusable(f"it sums more than {_MAX_TERMS} quantized tensors")
         return AffineSum(terms, _combined(np.add, self.offset, other.offset))
 
@@ -229,6 +231,18 @@ def moved(values: Array, targets: Sequence[int | None], rank: int) -> Array:
         raise Unfusable("it reads a diagonal")
     ordered = values.transpose(np.argsort(kept).tolist())
     return np.expand_dims(ordered, [axis for axis in range(rank) if axis not in kept])
+
+
+def _collected(terms: Sequence[ScaledTensor]) -> tuple[ScaledTensor, ...]:
+    """Adds up the scales of terms with the same codes, as `a + (b - a) * share` has them."""
+    distinct: dict[object, ScaledTensor] = {}
+    for term in terms:
+        key = id(term.codes), term.axes, term.zero_point.shape, term.zero_point.tobytes()
+        if (earlier := distinct.get(key)) is not None:
+            scale = _combined(np.add, earlier.scale, term.scale)
+            term = replace(term, scale=scale, is_plain=False, origins=())
+        distinct[key] = term
+    return tuple(distinct.values())
 
 
 def _combined(operation: np.ufunc, a: Array, b: Array) -> Array:

@@ -9,6 +9,7 @@ _MAY_GO_UNREAD = {
     "Dropout": ("ratio", "seed"),
     "MaxPool": ("storage_order",),
     **dict.fromkeys(("Cast", "CastLike"), ("round_mode", "saturate")),
+    "FloatQuant": ("has_inf", "has_nan", "has_subnormal"),
     # We compute in at least the precision that this asks for.
     "Range": ("stash_type",),
     # These are read wherever the types, the shapes or the other attributes let them matter.

@@ -49,6 +49,9 @@ QONNX_DOMAINS = ("qonnx.custom_op.general", "finn.custom_op.general", "onnx.brev
 _ROUNDS_TO_BITS = _ints("narrow signed") | {"rounding_mode": "STRING"}
 _QONNX = {
     "BipolarQuant": NodeSchema(2, 2),
+    "FloatQuant": NodeSchema(
+        6, 6, _ints("has_inf has_nan has_subnormal saturation") | {"rounding_mode": "STRING"}
+    ),
     "IntQuant": NodeSchema(4, 4, _ROUNDS_TO_BITS),
     "Quant": NodeSchema(4, 4, _ROUNDS_TO_BITS),
     "Trunc": NodeSchema(5, 6, _ROUNDS_TO_BITS),

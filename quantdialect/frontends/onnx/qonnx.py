@@ -21,7 +21,7 @@ from quantdialect.params import Rounding, Storage
 from quantdialect.params.floats import F32
 from quantdialect.params.promotion import compute_type
 from quantdialect.params.rounding import Kernel
-from quantdialect.params.storage import MAX_BITS
+from quantdialect.params.storage import FLOAT_FORMATS, MAX_BITS
 from quantdialect.semantics.rounding import round_to_whole
 from quantdialect.support.arrays import Array
 from quantdialect.support.elements import compact
@@ -39,6 +39,12 @@ _ROUNDINGS = {
     "FLOOR": Rounding.DOWN,
 }
 _SIGNS = Storage(2, True, -1, 1)
+# By the bits of the exponent and of the mantissa, and the exponent's bias.
+_FLOAT_LAYOUTS: dict[tuple[float, ...], str] = {
+    (4, 3, 7): "f8E4M3FN",
+    (5, 2, 15): "f8E5M2",
+    (2, 1, 1): "f4E2M1FN",
+}
 
 
 def _rounding(node: Node, default: str) -> Rounding:
@@ -132,11 +138,14 @@ def _in_floats(node: Node, body: Body) -> SSAValue:
     return broadcasting(node.emit, body, *values)
 
 
-def _dequantized(node: Node, codes: Converter, grid: UniformType) -> SSAValue:
-    """The real values of the codes that a converter gives. Those of weights are constants."""
-    (result,) = node.evaluate(codes)
-    typed = node.emit.insert(dialect.StorageCastOp(result.value(node.emit), grid))
-    return node.emit.value(dialect.DequantizeCastOp(typed))
+def _dequantized(node: Node, code: Body, grid: UniformType) -> SSAValue:
+    """The real values of the codes that `code` gives as floats. Those of weights are constants."""
+    emit, (result,) = node.emit, node.evaluate(partial(_in_floats, body=code))
+    if (known := result.array()) is None:
+        codes = converted(emit, result.value(emit), grid.storage_type, grid.is_signed)
+    else:
+        codes = emit.tensor_constant(known.astype(np.int64), grid.storage_type)
+    return emit.value(dialect.DequantizeCastOp(emit.insert(dialect.StorageCastOp(codes, grid))))
 
 
 def _sign(emit: Emitter, x: SSAValue) -> SSAValue:
@@ -145,12 +154,6 @@ def _sign(emit: Emitter, x: SSAValue) -> SSAValue:
 
 def _steps(emit: Emitter, x: SSAValue, scale: SSAValue, zero: SSAValue) -> SSAValue:
     return emit.add(emit.div(x, scale), zero)
-
-
-def _as_codes(node: Node, body: Body, storage: Storage) -> SSAValue:
-    return converted(
-        node.emit, _in_floats(node, body), IntegerType(storage.bits), storage.is_signed
-    )
 
 
 def _int_quant(node: Node) -> SSAValue:
@@ -176,7 +179,7 @@ def _int_quant(node: Node) -> SSAValue:
     if (grid := _grid(_SIGNS if is_bipolar else codes.storage(bits), *parameters)) is None:
         return _in_floats(node, real)
     if is_bipolar:
-        return _dequantized(node, partial(_as_codes, body=code, storage=_SIGNS), grid)
+        return _dequantized(node, code, grid)
     # A plain cast rounds before it adds the zero point, and may divide in f64.
     kernel = Kernel.QONNX if grid.zero_point_array.any() else None
     compute = compute_type(F32, grid.storage, grid.scale_array, grid.zero_point_array)
@@ -191,8 +194,24 @@ def _bipolar_quant(node: Node) -> SSAValue:
     _check_inputs(node)
     if (grid := _grid(_SIGNS, _known(node, 1), np.zeros((), F32))) is None:
         return _in_floats(node, lambda emit, x, scale: emit.mul(_sign(emit, x), scale))
-    signs = partial(_as_codes, body=_sign, storage=_SIGNS)
-    return _dequantized(node.on(node.tensor(0)), signs, grid)
+    return _dequantized(node.on(node.tensor(0)), _sign, grid)
+
+
+def _float_quant(node: Node) -> SSAValue:
+    _check_inputs(node)
+    given = [_known(node, number) for number in range(2, 6)]
+    *layout, limit = (np.nan if v is None or compact(v).size > 1 else v.flat[0] for v in given)
+    name = _FLOAT_LAYOUTS.get(tuple(layout))
+    if name is None or limit != (storage := Storage.floating(name)).max:
+        raise ValueError(f"its format must be constant, and one of {', '.join(FLOAT_FORMATS)}")
+    if _rounding(node, "ROUND") != Rounding.NEAREST_EVEN or not node.attribute("saturation", 1):
+        raise ValueError("it must saturate, and round to the nearest even")
+    if (grid := _grid(storage, _known(node, 1), np.zeros((), F32))) is None:
+        raise ValueError("its scales must be positive constants that fit its input")
+    cast = node.emit.insert(
+        dialect.QuantizeCastOp(node.input(0), grid, rounding=Rounding.NEAREST_EVEN)
+    )
+    return node.emit.value(dialect.DequantizeCastOp(cast))
 
 
 def _trunc(node: Node) -> SSAValue:
@@ -234,13 +253,14 @@ def _trunc_to_scale(node: Node, rounding: Rounding) -> SSAValue:
     grid = _grid(codes.storage(_known_bits(node, 5)), new_scales, new_zeros)
     if grid is None or grid.storage.bits > 24:
         return _in_floats(node, real)
-    return _dequantized(node, partial(_as_codes, body=code, storage=grid.storage), grid)
+    return _dequantized(node, code, grid)
 
 
 _OPS: dict[str, Converter] = {
     "Quant": _int_quant,
     "IntQuant": _int_quant,
     "BipolarQuant": _bipolar_quant,
+    "FloatQuant": _float_quant,
     "Trunc": _trunc,
 }
 

@@ -126,6 +126,9 @@ class OwnArithmetic(Arithmetic):
         self, emit: FormulaEmitter, terms: Sequence[Codes], to: Target, offset: Array | None = None
     ) -> SSAValue:
         """Emits the code of `sum(terms) + offset`. A term's scale may be negative or zero."""
+        # An offset of its own is kept to the last fraction bit, unless 64 bits might overflow.
+        is_exact = offset is not None and all(term.storage.bits <= 32 for term in terms)
+        slack = to.scale / (2**_FRACTION_BITS if is_exact else 4)
         offset = np.zeros(()) if offset is None else offset
         varying = [term for term in terms if term.constant is None] or list(terms[:1])
         for term in terms:
@@ -134,7 +137,7 @@ class OwnArithmetic(Arithmetic):
         if not (np.abs(offset / to.scale) < 2**40).all():
             raise ValueError("its bias is not finite, or is beyond 2^40 codes")
 
-        if len(varying) == 1 and (lone := _with_bias(varying[0], offset, to.scale)) is not None:
+        if len(varying) == 1 and (lone := _with_bias(varying[0], offset, slack)) is not None:
             lone = _saturated(emit, lone, to)
             parts, fraction_bits, constant = [_Scaled.of(lone, to.scale)], 0, to.zero_point
         else:
@@ -170,12 +173,12 @@ def product(emit: FormulaEmitter, a: Codes, b: Codes) -> Codes:
     return Codes(value, storage, a.scale * b.scale, np.zeros((), np.int64), low, high)
 
 
-def _with_bias(term: Codes, offset: Array, scale: Array) -> Codes | None:
-    """Moves the offset into the term's zero point. None if that errs by over 1/4 code."""
+def _with_bias(term: Codes, offset: Array, slack: Array) -> Codes | None:
+    """Moves the offset into the term's zero point. None if that errs by over `slack`."""
     if not term.scale.all():
         return None
     bias = np.rint(offset / term.scale)
-    if (np.abs(bias) >= 2**53).any() or (np.abs(bias * term.scale - offset) > scale / 4).any():
+    if (np.abs(bias) >= 2**53).any() or (np.abs(bias * term.scale - offset) > slack).any():
         return None
     low, high = term.low + int(bias.min()), term.high + int(bias.max())
     zero_point = compact(term.zero_point - bias.astype(np.int64))

@@ -74,10 +74,21 @@ func.func @missing_quantizers(%a: !q, %b: !q) -> (f32, f32, f32, f32, f32) {
   %two = arith.addf %x, %y : f32
   // expected-warning @below {{it reads a sum that is not quantized first}}
   %3 = arith.mulf %two, %y : f32
-  %four = arith.addf %two, %two : f32
-  %eight = arith.addf %four, %four : f32
+  %d3 = quant.dcast %a : !q to f32
+  %sum3 = arith.addf %two, %d3 : f32
+  %d4 = quant.dcast %a : !q to f32
+  %sum4 = arith.addf %sum3, %d4 : f32
+  %d5 = quant.dcast %a : !q to f32
+  %sum5 = arith.addf %sum4, %d5 : f32
+  %d6 = quant.dcast %a : !q to f32
+  %sum6 = arith.addf %sum5, %d6 : f32
+  %d7 = quant.dcast %a : !q to f32
+  %sum7 = arith.addf %sum6, %d7 : f32
+  %d8 = quant.dcast %a : !q to f32
+  %sum8 = arith.addf %sum7, %d8 : f32
+  %d9 = quant.dcast %a : !q to f32
   // expected-warning @below {{it sums more than 8 quantized tensors}}
-  %4 = arith.addf %eight, %x : f32
+  %4 = arith.addf %sum8, %d9 : f32
   return %0, %1, %2, %3, %4 : f32, f32, f32, f32, f32
 }
 

@@ -271,3 +271,33 @@ func.func @dynamic_image(%a: tensor<1x?x2x1x!x>, %b: tensor<1x2x2x1x!w>) -> tens
   %y = quant.qcast %sums : tensor<1x2x1x1xf32> to tensor<1x2x1x1x!y>
   return %y : tensor<1x2x1x1x!y>
 }
+
+// A quantizer and a float residual share one product, whose bias the residual takes off again.
+// CHECK-LABEL: @shared_sums
+// CHECK: qnn.matmul %a, %b, %{{.*}} :
+// CHECK-NOT: qnn.matmul
+// CHECK: arith.subi
+// CHECK-NOT: qnn.matmul
+// CHECK: qnn.requantize
+func.func @shared_sums(%a: tensor<1x2x!x>, %b: tensor<2x2x!w>) -> (tensor<1x2xf32>, tensor<1x2x!y>) {
+  %x = quant.dcast %a : tensor<1x2x!x> to tensor<1x2xf32>
+  %w = quant.dcast %b : tensor<2x2x!w> to tensor<2x2xf32>
+  %bias = arith.constant dense<[[1.0, -2.0]]> : tensor<1x2xf32>
+  %sums = linalg.matmul ins(%x, %w : tensor<1x2xf32>, tensor<2x2xf32>) outs(%bias : tensor<1x2xf32>) -> tensor<1x2xf32>
+  %y = quant.qcast %sums : tensor<1x2xf32> to tensor<1x2x!y>
+  return %sums, %y : tensor<1x2xf32>, tensor<1x2x!y>
+}
+
+// With 4-bit weights, a bias that lies between two of the sums' steps is not rounded to one.
+// CHECK-LABEL: @bias_between_coarse_steps
+// CHECK: qnn.matmul %a, %b :
+// CHECK: qnn.weighted_sum {{.*}}offset
+!nibble = !quant.uniform<i4:f32, 0.25>
+func.func @bias_between_coarse_steps(%a: tensor<1x2x!x>, %b: tensor<2x2x!nibble>) -> tensor<1x2x!y> {
+  %x = quant.dcast %a : tensor<1x2x!x> to tensor<1x2xf32>
+  %w = quant.dcast %b : tensor<2x2x!nibble> to tensor<2x2xf32>
+  %bias = arith.constant dense<[[1.01, -2.0]]> : tensor<1x2xf32>
+  %sums = linalg.matmul ins(%x, %w : tensor<1x2xf32>, tensor<2x2xf32>) outs(%bias : tensor<1x2xf32>) -> tensor<1x2xf32>
+  %y = quant.qcast %sums : tensor<1x2xf32> to tensor<1x2x!y>
+  return %y : tensor<1x2x!y>
+}

@@ -2,6 +2,7 @@
 
 import itertools
 
+import ml_dtypes
 import numpy as np
 import pytest
 from quantized_graphs import QuantizedGraph
@@ -19,6 +20,7 @@ ROUNDINGS = {
     "FLOOR": np.floor,
     "UP": lambda t: np.copysign(np.ceil(abs(t)), t),
     "DOWN": np.trunc,
+    "ROUND_TO_ZERO": np.trunc,
     "HALF_UP": lambda t: F(np.copysign(np.floor(abs(np.float64(t)) + 0.5), t)),
     "HALF_DOWN": lambda t: F(np.copysign(np.ceil(abs(np.float64(t)) - 0.5), t)),
 }
@@ -80,6 +82,7 @@ def test_every_width_and_range(tmp_path, engine):
     check(graph, expected, tmp_path, engine)
 
 
+@pytest.mark.long(engine="iree")
 def test_parameters_along_any_axes_or_at_run_time(tmp_path, engine):
     graph, expected, x = QuantizedGraph(), [], samples()
     given, rows = graph.input(x), F([[0.1], [0.25], [0.7]])
@@ -110,10 +113,26 @@ def test_bipolar_quant_and_trunc(tmp_path):
         quarters = np.rint(x / scale + zero) / 4
         graph.output(QONNX + "Trunc", given, scale, zero, F(8), F(6), rounding_mode=mode)
         expected.append((rounding(quarters) - zero) * scale)
-        operands = given, scale, zero, F(8), F(0.21), F(4)
+        operands = given, scale, zero, F(8), F(0.21), F(3)
         graph.output(QONNX + "Trunc", *operands, rounding_mode=mode, signed=0, narrow=1)
-        expected.append((rounding(clamped(quarters, 4, 0, 1)) - zero / 4) * F(0.21))
+        expected.append((rounding(clamped(quarters, 3, 0, 1)) - zero / 4) * F(0.21))
     check(graph, expected, tmp_path)
+
+
+def test_float_quant(tmp_path):
+    graph, expected, x = QuantizedGraph(), [], samples()
+    given, rows = graph.input(x), F([[0.1], [0.25], [0.7]])
+    for dtype, *layout, limit in [
+        (ml_dtypes.float8_e4m3fn, 4, 3, 7, 448),
+        (ml_dtypes.float8_e5m2, 5, 2, 15, 57344),
+        (ml_dtypes.float4_e2m1fn, 2, 1, 1, 6),
+    ]:
+        graph.output(QONNX + "FloatQuant", given, rows, *map(F, layout), F(limit), has_nan=1)
+        expected.append(F(np.clip(x / rows, -limit, limit).astype(dtype)) * rows)
+    check(graph, expected, tmp_path)
+    graph.output(QONNX + "FloatQuant", given, rows, *F([3, 2, 3, 28]))
+    with pytest.raises(QuantError, match="its format must be constant, and one of f8E4M3FN"):
+        graph.run(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -130,11 +149,11 @@ def test_layers_become_integer(tmp_path, weight_bits, bits, zero, mode):
 
     x = F(random.normal(0, 1, (64, 12)))
     name, x = both(graph.input(x), x, step := 0.031, 0, 8)
-    for _ in range(2):
+    for layer in range(2):
         w, b = F(random.normal(0, 0.3, (12, 12))), F(random.normal(0, 0.3, 12))
         scales = F(random.uniform(0.5, 1, (12, 1)) / 2**weight_bits)
         w_name, w = both(w, w, scales, 0, weight_bits, narrow=1)
-        b_name, b = both(b, b, scales.ravel() * F(step), 0, 32)
+        b_name, b = both(b, b, scales.ravel() * F(step), 0, 32) if layer else (b, b)
         sums = graph.node("Relu", graph.node("Gemm", name, w_name, b_name, transB=1))
         step = 2.937 / 2**bits
         name, x = both(
@@ -145,7 +164,7 @@ def test_layers_become_integer(tmp_path, weight_bits, bits, zero, mode):
     FormQnnOpsPass().apply(quantdialect.make_context(), module)
     assert names(module).count("qnn.matmul") == 2
     # Fixed point rounds to nearest, so a directed mode is applied to floats.
-    assert names(module).count("qnn.requantize") == (0 if mode == "FLOOR" else 2)
+    assert names(module).count("quant.qcast") == (3 if mode == "FLOOR" else 1)
     np.testing.assert_array_equal(Program(module)(*graph.feeds.values()), x)
 
 

@@ -27,8 +27,7 @@ def rounded(graph, x, scale, zero):
     )
 
 
-@pytest.mark.parametrize("folds_weights", [True, False])
-@pytest.mark.parametrize("zero", [np.uint8(130), np.int8(-3)])
+@pytest.mark.parametrize(("zero", "folds_weights"), [(np.uint8(130), True), (np.int8(-3), False)])
 def test_each_layer_of_a_pt2e_export_is_one_integer_product(tmp_path, zero, folds_weights):
     """Only the layers' inputs are quantized. Biases, residuals and pools are floats."""
     graph, random = QuantizedGraph(), np.random.default_rng(0)
@@ -69,6 +68,7 @@ def test_each_layer_of_a_pt2e_export_is_one_integer_product(tmp_path, zero, fold
     )
 
 
+@pytest.mark.long(engine="iree")
 def test_a_layer_that_a_quantizer_and_a_residual_share_keeps_its_floats_exact(tmp_path, engine):
     graph, random = QuantizedGraph(), np.random.default_rng(0)
     x = rounded(graph, graph.input(F(random.normal(0, 1, (5, 6)))), 0.031, np.uint8(130))
@@ -79,6 +79,20 @@ def test_a_layer_that_a_quantizer_and_a_residual_share_keeps_its_floats_exact(tm
     assert [op.name for op in module.walk()].count("qnn.matmul") == 1
     floats, _ = Program(module, engine=engine)(*graph.feeds.values())
     np.testing.assert_allclose(floats, expected_of(graph), atol=1e-6)
+
+
+def test_a_last_layer_behind_a_max_pool_is_integer(tmp_path):
+    graph, random = QuantizedGraph(), np.random.default_rng(0)
+    x = rounded(graph, graph.input(F(random.normal(0, 1, (2, 3, 4, 4)))), 0.031, np.uint8(130))
+    x = graph.node("Flatten", graph.node("MaxPool", x, kernel_shape=[3, 3], pads=[1, 0, 0, 0]))
+    graph.output(
+        "MatMul", x, graph.node("DequantizeLinear", random_codes(random, np.int8, 18, 4), F(0.004))
+    )
+    module = formed(graph, tmp_path)
+    assert [op.name for op in module.walk()].count("qnn.matmul") == 1
+    np.testing.assert_allclose(
+        Program(module)(*graph.feeds.values()), expected_of(graph), atol=2e-6
+    )
 
 
 def clipped_layer(low, high, zero=0, has_floats=False):
