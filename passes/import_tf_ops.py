@@ -24,7 +24,9 @@ from quantdialect.frontends.mlir.importers import (
 from quantdialect.frontends.mlir.input_signs import mark_signed_inputs
 from quantdialect.frontends.tensorflow import fake_quant as tf_fake_quant
 from quantdialect.frontends.tensorflow import layers as tf_layers
+from quantdialect.frontends.tensorflow import logic, picking, sizes
 from quantdialect.frontends.tensorflow import tensors as tf_tensors
+from quantdialect.frontends.tensorflow.unsigned import note_signs
 from quantdialect.rewriting.folding import folded
 from quantdialect.rewriting.retyping import referenced_names
 from quantdialect.support.diagnostics import op_name
@@ -54,11 +56,14 @@ def import_tensorflow(
     for op in live_ops(module, UnregisteredOp):
         if op_name(op) in ("tf.PartitionedCall", "tf.StatefulPartitionedCall"):
             _call_directly(op, functions)
+    if graphs:
+        note_signs(module)
+    folding = {**tf_tensors.IMPORTERS, **logic.IMPORTERS, **picking.IMPORTERS, **sizes.IMPORTERS}
     importers = {
         **casts.IMPORTERS,
         **tf_fake_quant.importers(takes_any_range=True),
         **tf_layers.IMPORTERS,
-        **{name: (n, _folding(importer)) for name, (n, importer) in tf_tensors.IMPORTERS.items()},
+        **{name: (n, _folding(importer)) for name, (n, importer) in folding.items()},
         "tf.StopGradient": casts.IMPORTERS["tf.Identity"],
         "tfl.pseudo_const": casts.IMPORTERS["tf.Const"],
     }
@@ -94,10 +99,10 @@ def _call_directly(op: Operation, functions: Mapping[str, func.FuncOp]) -> None:
 def _folding(importer: Importer) -> Importer:
     """Weights that are scaled or transposed before their fake-quant are still constants."""
 
-    def fold(emit: Emitter, op: Operation) -> SSAValue | None:
+    def fold(emit: Emitter, op: Operation) -> SSAValue | list[SSAValue] | None:
         result = importer(emit, op)
         is_constant = all(constant_value(operand) is not None for operand in op.operands)
-        return folded(emit, result) if result is not None and is_constant else result
+        return folded(emit, result) if isinstance(result, SSAValue) and is_constant else result
 
     return fold
 

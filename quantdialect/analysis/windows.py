@@ -12,7 +12,7 @@ from quantdialect.analysis.constants import splat_of
 from quantdialect.analysis.mismatch import Mismatch
 from quantdialect.builder.shapes import DYNAMIC, element_of, shape_of
 from quantdialect.builder.structured import LinearIndex, Structured, padding_of, plain_loop
-from quantdialect.builder.values import defining_op
+from quantdialect.builder.values import defining_op, same_shaped_source
 from quantdialect.builder.windows import WindowAxis
 from quantdialect.support.elements import bit_width
 
@@ -153,7 +153,14 @@ def _before_cropping(image: SSAValue, window: dict[int, WindowAxis], code: int) 
 def _before_spreading(image: SSAValue, window: dict[int, WindowAxis], code: int) -> SSAValue | None:
     """Looks through the insertion by which a transposed convolution spreads its input."""
     insert = defining_op(image)
-    if not isinstance(insert, tensor.InsertSliceOp) or len(insert.operands) > 2:
+    if not isinstance(insert, tensor.InsertSliceOp) or insert.offsets or insert.strides:
+        return None
+    # A dynamic size, such as the batch, must be the very one that the zeros were made with.
+    zeros = insert.dest
+    while source := same_shaped_source(zeros):
+        zeros = source
+    made = empty.operands if isinstance(empty := defining_op(zeros), tensor.EmptyOp) else ()
+    if tuple(insert.sizes) != tuple(made):
         return None
     strides, is_zeros = insert.static_strides.get_values(), _is_code(insert.dest, code)
     shape = shape_of(insert.source.type)

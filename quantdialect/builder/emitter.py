@@ -123,6 +123,12 @@ class Emitter(ScalarEmitter):
                 added = op.static_low.get_values()[axis] + op.static_high.get_values()[axis]
                 inner = self.index(self.size(op.source, axis))
                 return self.add(inner, added) if added else inner
+            case tensor.ExtractSliceOp() if op.static_sizes.get_values() == shape:
+                return op.sizes[place]
+            case tensor.InsertSliceOp():
+                return self.index(self.size(op.dest, axis))
+            case tensor.ConcatOp() if op.dim.value.data != axis:
+                return self.index(self.size(op.inputs[0], axis))
             case _:
                 return self.value(tensor.DimOp(value, self.index(axis)))
 

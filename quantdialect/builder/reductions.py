@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from xdsl.dialects import cf
 from xdsl.dialects import math as math_ops
 from xdsl.dialects.builtin import f32, i8, i64
 from xdsl.ir import Attribute, SSAValue
@@ -98,6 +99,14 @@ def holds_of_all(
         return emit.min(so_far, emit.convert(holds(emit, x), i8, is_signed=False))
 
     return reduce(emit, value, range(len(shape_of(value.type))), Accumulator(i8, 1, body)).value
+
+
+def assert_of_all(
+    emit: Emitter, value: SSAValue, holds: Callable[[Emitter, SSAValue], SSAValue], complaint: str
+) -> None:
+    """Stops a call unless `holds` of each element."""
+    verdict = emit.scalar(holds_of_all(emit, value, holds))
+    emit.insert(cf.AssertOp(emit.compare("ne", verdict, 0), complaint))
 
 
 def cumulative_sum(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from quantdialect.builder.emitter import Emitter
@@ -26,6 +27,9 @@ def flipped(emit: Emitter, filter: SSAValue, axes: Sequence[int]) -> SSAValue:
     shape, op = shape_of(filter.type), defining_op(filter)
     if (values := constant_value(filter)) is not None:
         return emit.tensor_constant(np.flip(values, tuple(axes)), element_of(filter.type))
+    if isinstance(op, linalg.TransposeOp):
+        order = op.permutation.get_values()
+        return emit.transpose(flipped(emit, op.inputs[0], [order[axis] for axis in axes]), order)
     casts: list[Operation] = []
     while isinstance(op, DequantizeCastOp | QuantizeCastOp | StorageCastOp):
         casts.append(op)

@@ -105,3 +105,10 @@ class Resizing(NamedTuple):
         numerator, denominator = np.array(self.spacing, dtype)
         half = 0.5 if self.coordinates == Coordinates.HALF_PIXEL else 0.0
         return (np.arange(self.after, dtype=dtype) + half) * (numerator / denominator) - half
+
+    def nearest(self, is_centered: bool) -> Array:
+        """Finds the nearest places as TensorFlow and TFLite do. The last may lie outside."""
+        numerator, denominator = np.array(self.spacing, np.float32)
+        centers = np.arange(self.after, dtype=np.float32) + 0.5 * is_centered
+        places = (centers * (numerator / denominator)).astype(np.float64)
+        return np.floor(places + 0.5 * (self.coordinates == Coordinates.ALIGN_CORNERS))

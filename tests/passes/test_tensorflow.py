@@ -60,13 +60,14 @@ def test_variables_that_are_only_read_become_inputs():
 
 
 @pytest.mark.long(engine="iree")
-def test_every_op(engine):
-    data = np.load(GRAPHS / "every_op.npz")
-    results = Program(GRAPHS / "every_op.mlir", engine=engine)(data["inputs"])
+@pytest.mark.parametrize("name", ["every_op", "picks_and_sizes", "any_length"])
+def test_every_op(engine, name):
+    data = np.load(GRAPHS / f"{name}.npz")
+    results = Program(GRAPHS / f"{name}.mlir", engine=engine)(data["inputs"])
     assert len(results) == len(data) - 1
     for number, result in enumerate(results):
         expected = data[f"output{number}"]
-        assert result.shape == expected.shape
+        assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
         np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-5, err_msg=str(number))
 
 
@@ -124,6 +125,46 @@ def test_a_whole_network(engine, fuse):
     assert_few_steps_off(program(data["inputs"]), data["output0"], 10 / 255)
 
 
+@pytest.mark.long(engine="iree")
+@pytest.mark.parametrize("name", ["segmenter", "classifier"])
+def test_networks_for_segmentation_and_text(engine, name):
+    data, path = np.load(GRAPHS / f"{name}.npz"), GRAPHS / f"{name}.mlir"
+    for fuse in False, True:
+        actual = Program(path, engine=engine, fuse=fuse)(data["inputs"])
+        assert_few_steps_off(actual, data["output0"], 10 / 255)
+
+
+def test_the_layers_of_a_text_model_form():
+    formed = opt((GRAPHS / "classifier.mlir").read_text(), "--form-qnn-ops")
+    assert [formed.count(f"{op} ") for op in ("qnn.matmul", "qcast", "dcast")] == [2, 0, 1]
+
+
+def test_unsigned_pixels_keep_their_values():
+    program = Program(
+        quantdialect.parse("""
+        func.func @main(%x: tensor<3xui8>) -> (tensor<*xf32>, tensor<*xui8>) {
+          %0 = "tf.Cast"(%x) : (tensor<3xui8>) -> tensor<*xf32>
+          %1 = "tf.Cast"(%0) : (tensor<*xf32>) -> tensor<*xui8>
+          return %0, %1 : tensor<*xf32>, tensor<*xui8>
+        }""")
+    )
+    floats, codes = program(pixels := np.uint8([0, 128, 255]))
+    assert_same(floats, np.float32(pixels))
+    assert_same(codes, pixels)
+
+
+@pytest.mark.parametrize("token", [-1, 3])
+def test_a_token_outside_its_table_stops_the_call(token):
+    lookup = """
+    %table = "tf.Const"() {value = dense<[5.0, 6.0, 7.0]> : tensor<3xf32>} : () -> tensor<3xf32>
+    %axis = "tf.Const"() {value = dense<0> : tensor<i32>} : () -> tensor<i32>
+    %y = "tf.GatherV2"(%table, %x, %axis) : (tensor<3xf32>, $T, tensor<i32>) -> tensor<*xf32>"""
+    program = Program(quantdialect.parse(graph(lookup, x="tensor<2xi32>")))
+    assert_same(program(np.int32([2, 0])), np.float32([7, 5]))
+    with pytest.raises(QuantError, match="an index of a GatherV2 is outside its axis"):
+        program(np.int32([0, token]))
+
+
 @pytest.mark.parametrize(
     ("path", "convolutions", "matmuls"),
     [(GRAPHS / "mobile.mlir", 3, 1), (DATA / "tensorflow/tf_fq_qat_dense.mlir", 0, 0)],
@@ -161,10 +202,6 @@ _STRIDED = pool('ksize = [1, 3, 3, 1], strides = [1, 2, 2, 1], padding = "SAME"'
         (_STRIDED, "its padding depends on a dynamic size; fix the inputs' sizes with --shape"),
         (pool("ksize = [1, 1, 1, 2]"), "its 'ksize' is not 1 along the batch and the channels"),
         (pool('data_format = "NCHW_VECT_C"'), "its data_format is NCHW_VECT_C"),
-        (
-            '%y = "tf.FusedBatchNorm"(%x, %x, %x, %x, %x) : ($T, $T, $T, $T, $T) -> tensor<*xf32>',
-            "it is for training",
-        ),
     ],
 )
 def test_what_cannot_be_imported_stays_and_does_not_run(op, reason):

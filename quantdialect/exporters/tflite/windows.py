@@ -25,7 +25,6 @@ from quantdialect.exporters.tflite.operators import (
 )
 from quantdialect.exporters.tflite.tensors import F32, ElementFormat, lowest
 from quantdialect.frontends.tflite.reader import FileTensor
-from quantdialect.frontends.tflite.windows import nearest_places
 from quantdialect.params.functions import Coordinates, Resizing
 
 SAME, VALID = 0, 1
@@ -203,9 +202,9 @@ def _take(writer: OperatorWriter, step: Step) -> Placed:
         coordinates = Coordinates.ALIGN_CORNERS if aligns else Coordinates.ASYMMETRIC
         if not (aligns and is_centered) and all(
             np.array_equal(
-                nearest_places(
-                    Resizing(x.shape[axis], len(indices), coordinates), is_centered
-                ).clip(0, x.shape[axis] - 1),
+                Resizing(x.shape[axis], len(indices), coordinates)
+                .nearest(is_centered)
+                .clip(0, x.shape[axis] - 1),
                 indices,
             )
             for axis, indices in op.indices.items()

@@ -9,7 +9,7 @@ from quantdialect.support.diagnostics import op_name
 
 _TF_DEVICE_AND_TYPES = (
     "device dtype out_type N T U Ta Tb Tin Tout Tidx Tdim Index Tperm Tshape Tpaddings Tcrops "
-    "Tblock_shape"
+    "Tblock_shape SrcT DstT Tparams Tindices Taxis Tlen Tmultiples index_type output_type"
 )
 """The types repeat those of the operands and results."""
 
@@ -21,7 +21,9 @@ _TF = {
         "signed_input range_given narrow_range axis num_bits round_mode"
     ),
     "QuantizeAndDequantizeV3": "signed_input range_given narrow_range axis",
-    "Conv2D": "strides dilations padding explicit_paddings data_format use_cudnn_on_gpu",
+    "Conv2D Conv2DBackpropInput": (
+        "strides dilations padding explicit_paddings data_format use_cudnn_on_gpu"
+    ),
     "DepthwiseConv2dNative": "strides dilations padding explicit_paddings data_format",
     "MatMul": "transpose_a transpose_b grad_a grad_b",
     "BatchMatMul BatchMatMulV2 BatchMatMulV3": "adj_x adj_y grad_x grad_y",
@@ -32,10 +34,17 @@ _TF = {
         "epsilon is_training data_format exponential_avg_factor"
     ),
     "LeakyRelu": "alpha",
-    "Mean Sum Max Min": "keep_dims",
+    "Mean Sum Max Min Prod": "keep_dims",
     "Squeeze": "squeeze_dims",
     "StridedSlice": "begin_mask end_mask ellipsis_mask new_axis_mask shrink_axis_mask",
     "Pack": "axis",
+    "Unpack": "axis num",
+    "Split SplitV": "num_split",
+    "GatherV2": "batch_dims",
+    "ResizeBilinear ResizeNearestNeighbor": "align_corners half_pixel_centers",
+    "Cast": "Truncate",
+    "Equal NotEqual": "incompatible_shape_error",
+    "Einsum": "equation",
     "PartitionedCall StatefulPartitionedCall": "f config config_proto executor_type",
 }
 

@@ -20,8 +20,8 @@ from quantdialect.rewriting.casts import with_known_rank
 from quantdialect.rewriting.patterns import rewrite_each
 from quantdialect.support.diagnostics import blame, op_name, warn
 
-Importer = Callable[[Emitter, Operation], SSAValue | None]
-"""Gives the value that replaces the op's first result, or None to leave the op."""
+Importer = Callable[[Emitter, Operation], SSAValue | list[SSAValue] | None]
+"""Gives the value that replaces the op's first result, or one for each, or None to leave the op."""
 
 Importers = Mapping[str, tuple[int | None, Importer]]
 """For each op: how many operands it has, if that is fixed, and its importer."""
@@ -53,19 +53,21 @@ class ImportPattern(RewritePattern):
         previous = op.prev_op
         with blame(op, "cannot be imported"):
             try:
-                result = _imported(op, *entry)
+                results = _imported(op, *entry)
             except Unsupported as reason:
-                result = self.on_left(op, str(reason))
+                results = self.on_left(op, str(reason))
             except DynamicSizeError as reason:
-                result = self.on_left(op, f"{reason}; fix the inputs' sizes with --shape")
-        if result is not None:
-            rewriter.replace(op, [], [result, *(None for _ in op.results[1:])])
+                results = self.on_left(op, f"{reason}; fix the inputs' sizes with --shape")
+        if results is not None:
+            rewriter.replace(op, [], [*results, *(None for _ in op.results[len(results) :])])
             return
         while op.prev_op is not previous:
             rewriter.erase(cast(Operation, op.prev_op))
 
 
-def _imported(op: Operation, operand_count: int | None, importer: Importer) -> SSAValue | None:
+def _imported(
+    op: Operation, operand_count: int | None, importer: Importer
+) -> list[SSAValue] | None:
     if not op.results:
         raise ValueError("it must have a result")
     if operand_count not in (None, len(op.operands)):
@@ -73,13 +75,19 @@ def _imported(op: Operation, operand_count: int | None, importer: Importer) -> S
     check_scale_counts(op)
     if reason := unknown_attribute(op):
         raise Unsupported(reason)
-    if any(result.first_use for result in op.results[1:]):
-        raise Unsupported("more than its first result is used")
-    emit, declared = Emitter.before(op), op.results[0].type
-    result = importer(emit, op)
-    if result is None or result.type == declared:
-        return result
-    if not is_castable(result.type, declared):
+    if (results := importer(emit := Emitter.before(op), op)) is None:
+        return None
+    if isinstance(results, SSAValue):
+        if any(result.first_use for result in op.results[1:]):
+            raise Unsupported("more than its first result is used")
+        results = [results]
+    elif len(results) != len(op.results):
+        raise ValueError(f"it gives {len(results)} results, but {len(op.results)} are declared")
+    return [_as_declared(emit, *pair) for pair in zip(results, op.result_types, strict=False)]
+
+
+def _as_declared(emit: Emitter, result: SSAValue, declared: Attribute) -> SSAValue:
+    if result.type != declared and not is_castable(result.type, declared):
         raise ValueError(f"it gives {result.type}, but its result is declared as {declared}")
     return emit.as_type(result, declared)
 

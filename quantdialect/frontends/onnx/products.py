@@ -1,16 +1,13 @@
 """Matrix products and Einsum."""
 
-import string
-from functools import reduce
 from itertools import zip_longest
 
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.broadcasting import broadcasting, converted
-from quantdialect.builder.contraction import contraction
+from quantdialect.builder.contraction import einsum
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.matmul import matmul
-from quantdialect.builder.reductions import Accumulator, promoted
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import shape_of
 from quantdialect.frontends.onnx.node import Converter, Node
@@ -51,43 +48,7 @@ def _gemm(node: Node) -> SSAValue:
 
 
 def _einsum(node: Node) -> SSAValue:
-    emit, values = node.emit, node.all_inputs()
-    ranks = [len(node.shape(number)) for number in range(len(values))]
-    terms, result = _einsum_labels(node.attributes["equation"], ranks)
-    loops = list(dict.fromkeys([*result, *(label for term in terms for label in term)]))
-    numbers = [[*map(loops.index, term)] for term in terms]
-    wide = promoted(node.element())
-
-    def body(emit: Emitter, *scalars: SSAValue) -> SSAValue:
-        *factors, total = scalars
-        return emit.add(total, reduce(emit.mul, [emit.convert(x, wide) for x in factors]))
-
-    total = contraction(emit, values, numbers, len(result), Accumulator(wide, 0, body))
-    return converted(emit, total, node.element())
-
-
-def _einsum_labels(equation: str, ranks: list[int]) -> tuple[list[list[str]], list[str]]:
-    """A label for each axis of the inputs and of the result. Those under `...` are numbered."""
-    left, arrow, right = equation.replace(" ", "").partition("->")
-    texts = left.split(",")
-    letters = left.replace("...", "").replace(",", "")
-    misfit = ValueError(f"its equation {equation!r} does not fit inputs of ranks {ranks}")
-    if len(texts) != len(ranks) or not set(letters) <= set(string.ascii_letters):
-        raise misfit
-
-    def labels(text: str, hidden: int) -> list[str]:
-        before, dots, after = text.partition("...")
-        return [*before, *(str(n) for n in range(-hidden, 0) if dots), *after]
-
-    counts = [rank - len(text.replace("...", "")) for text, rank in zip(texts, ranks, strict=True)]
-    terms = list(map(labels, texts, counts))
-    if not arrow:
-        right = "..." + "".join(sorted(a for a in letters if letters.count(a) == 1))
-    result = labels(right, max(counts))
-    known = {label for term in terms for label in term}
-    if list(map(len, terms)) != ranks or len(known.intersection(result)) != len(result):
-        raise misfit
-    return terms, result
+    return einsum(node.emit, node.attributes["equation"], node.all_inputs())
 
 
 CONVERTERS: dict[str, Converter] = {"MatMul": _matmul, "Gemm": _gemm, "Einsum": _einsum}

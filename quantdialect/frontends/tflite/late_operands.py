@@ -14,7 +14,7 @@ from xdsl.ir import SSAValue
 
 from quantdialect.builder.emitter import Emitter, Size
 from quantdialect.builder.movement import lookup, reshape, slice_of
-from quantdialect.builder.reductions import holds_of_all
+from quantdialect.builder.reductions import assert_of_all
 from quantdialect.builder.scalars import Operand
 from quantdialect.builder.shapes import Shape, shape_of
 from quantdialect.frontends.tflite.node import Node
@@ -49,9 +49,7 @@ def require_each(
     node: Node, value: SSAValue, holds: Callable[[Emitter, SSAValue], SSAValue], complaint: str
 ) -> None:
     """Stops a call unless `holds` of each element of a tensor."""
-    emit = node.emit
-    verdict = emit.scalar(holds_of_all(emit, value, holds))
-    emit.insert(cf.AssertOp(emit.compare("ne", verdict, 0), f"in {node.layer}, {complaint}"))
+    assert_of_all(node.emit, value, holds, f"in {node.layer}, {complaint}")
 
 
 def _any(emit: Emitter, conditions: Iterable[SSAValue]) -> SSAValue:

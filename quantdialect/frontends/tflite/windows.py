@@ -18,8 +18,6 @@ from quantdialect.frontends.tflite.late_operands import require_sizes
 from quantdialect.frontends.tflite.node import Converter, Node, is_real, retyped
 from quantdialect.frontends.tflite.reader import check_shape
 from quantdialect.params.functions import Coordinates, Resizing
-from quantdialect.semantics.runtimes.tflite_fixed_point import away
-from quantdialect.support.arrays import Array
 
 _MAX_STEP = 2**15
 """The kernels keep a window's strides and padding in 16 bits."""
@@ -116,17 +114,9 @@ def _resize_bilinear(node: Node) -> SSAValue:
     return node.checked(op)
 
 
-def nearest_places(resizing: Resizing, is_centered: bool) -> Array:
-    """Finds the places that RESIZE_NEAREST_NEIGHBOR reads, before it keeps to the edges."""
-    to_whole = away if resizing.coordinates == Coordinates.ALIGN_CORNERS else np.floor
-    numerator, denominator = np.array(resizing.spacing, np.float32)
-    centers = np.arange(resizing.after, dtype=np.float32) + 0.5 * is_centered
-    return to_whole(centers * (numerator / denominator))
-
-
 def _resize_nearest(node: Node) -> SSAValue:
     is_centered = bool(node.option("HalfPixelCenters"))
-    chosen = {axis: nearest_places(each, is_centered) for axis, each in _resizings(node).items()}
+    chosen = {axis: each.nearest(is_centered) for axis, each in _resizings(node).items()}
     if has_one_grid(image := node.input(0)):
         return node.checked(TakeOp(image, indices=within_edges(image, chosen)))
     return resize_nearest(node.emit, node.codes(0), chosen)

@@ -280,3 +280,57 @@ func.func @variable_that_is_only_read(%w: !variable) -> tensor<*xf32> {
 func.func private @layer(%x: !v) -> !v {
   return %x : !v
 }
+
+// -----
+
+// Segmentation and text.
+
+!any = tensor<*xf32>
+!image = tensor<1x2x2x1xf32>
+!pair = tensor<2xi32>
+
+// The filter is flipped, and the input gets gaps.
+// CHECK-LABEL: @transposed_convolution{{.*}} -> tensor<1x4x4x1xf32>
+// CHECK: arith.constant dense<{{.*}}4.0{{.*}}3.0{{.*}}2.0{{.*}}1.0
+// CHECK: tensor.insert_slice %x {{.*}} [1, 2, 2, 1] [1, 2, 2, 1]
+// CHECK: tensor.pad {{.*}} low[0, 1, 1, 0] high[0, 1, 1, 0]
+func.func @transposed_convolution(%x: !image) -> !any {
+  %shape = arith.constant dense<[1, 4, 4, 1]> : tensor<4xi32>
+  %w = arith.constant dense<[[[[1.0]], [[2.0]]], [[[3.0]], [[4.0]]]]> : tensor<2x2x1x1xf32>
+  %0 = "tf.Conv2DBackpropInput"(%shape, %w, %x) {strides = [1, 2, 2, 1], padding = "SAME"} : (tensor<4xi32>, tensor<2x2x1x1xf32>, !image) -> !any
+  return %0 : !any
+}
+
+// CHECK-LABEL: @resizing{{.*}} -> (tensor<1x3x4x1xf32>, tensor<1x3x4x1xf32>)
+// CHECK: arith.constant dense<[0, 1, 1]>
+// CHECK-COUNT-3: arith.subf
+func.func @resizing(%x: !image) -> (!any, !any) {
+  %size = arith.constant dense<[3, 4]> : !pair
+  %0 = "tf.ResizeNearestNeighbor"(%x, %size) {half_pixel_centers = true} : (!image, !pair) -> !any
+  %1 = "tf.ResizeBilinear"(%x, %size) {align_corners = true} : (!image, !pair) -> !any
+  return %0, %1 : !any, !any
+}
+
+// CHECK-LABEL: @slicing{{.*}} -> (tensor<?xf32>, tensor<?x2xf32>, tensor<?x2xf32>)
+// CHECK: tensor.extract_slice %x[0, 3] [%{{.*}}, 1] [1, 1]
+// CHECK: tensor.extract_slice %x[0, 0] [%{{.*}}, 2] [1, 1]
+// CHECK: tensor.extract_slice %x[0, 2] [%{{.*}}, 2] [1, 1]
+func.func @slicing(%x: tensor<?x4xf32>) -> (!any, !any, !any) {
+  %last = arith.constant dense<[0, -1]> : !pair
+  %ones = arith.constant dense<1> : !pair
+  %axis = arith.constant dense<1> : tensor<i32>
+  %0 = "tf.StridedSlice"(%x, %last, %last, %ones) {end_mask = 1, shrink_axis_mask = 2} : (tensor<?x4xf32>, !pair, !pair, !pair) -> !any
+  %1:2 = "tf.Split"(%axis, %x) : (tensor<i32>, tensor<?x4xf32>) -> (!any, !any)
+  return %0, %1#0, %1#1 : !any, !any, !any
+}
+
+// CHECK-LABEL: @embedding{{.*}} -> tensor<5x8xf32>
+// CHECK: arith.extui {{.*}} : i8 to i32
+// CHECK: cf.assert {{.*}}an index of a GatherV2 is outside its axis
+// CHECK: tensor.extract %table
+func.func @embedding(%table: tensor<200x8xf32>, %bytes: tensor<5xui8>) -> !any {
+  %axis = arith.constant dense<0> : tensor<i32>
+  %0 = "tf.Cast"(%bytes) : (tensor<5xui8>) -> tensor<*xi32>
+  %1 = "tf.GatherV2"(%table, %0, %axis) : (tensor<200x8xf32>, tensor<*xi32>, tensor<i32>) -> !any
+  return %1 : !any
+}

@@ -16,10 +16,10 @@ func.func @left(%x: !v, %any: !any, %n: tensor<1xi32>, %image: !image, %w: tenso
   %3 = "tf.Sum"(%x, %n) : (!v, tensor<1xi32>) -> !any
   // expected-warning @below {{its shape is neither constant nor taken from other shapes}}
   %4 = "tf.Reshape"(%x, %n) : (!v, tensor<1xi32>) -> !any
-  // expected-warning @below {{it is imported only for a part of a shape}}
+  // expected-warning @below {{its begin is neither constant nor taken from other shapes}}
   %5 = "tf.StridedSlice"(%x, %n, %n, %n) : (!v, tensor<1xi32>, tensor<1xi32>, tensor<1xi32>) -> !any
-  // expected-warning @below {{it is for training}}
-  %6 = "tf.FusedBatchNorm"(%image, %x, %x, %x, %x) : (!image, !v, !v, !v, !v) -> !any
+  // expected-warning @below {{it cuts off bits of floats without rounding}}
+  %6 = "tf.Cast"(%x) {Truncate = true} : (!v) -> tensor<2xbf16>
   // expected-warning @below {{its padding depends on a dynamic size; fix the inputs' sizes with --shape}}
   %7 = "tf.Conv2D"(%image, %w) {strides = [1, 2, 2, 1], padding = "SAME"} : (!image, tensor<2x2x1x1xf32>) -> !any
   // expected-warning @below {{its 'strides' is not 1 along the batch and the channels}}

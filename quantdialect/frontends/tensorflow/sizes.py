@@ -1,0 +1,116 @@
+"""
+The integers that make up axes and shapes. With a dynamic batch, a graph computes them from Shape.
+Such a vector is a `tensor.from_elements`, so that each size can be followed back to its tensor.
+"""
+
+import numpy as np
+from xdsl.dialects import arith, tensor
+from xdsl.dialects.builtin import IndexType, TensorType
+from xdsl.ir import Operation, SSAValue
+
+from quantdialect.analysis.constants import computed_constant
+from quantdialect.builder.emitter import Emitter, Size
+from quantdialect.builder.shapes import element_of, shape_of
+from quantdialect.builder.values import constant_value, defining_op
+from quantdialect.frontends.mlir.importers import Importers, Unsupported, attribute, ranked_operand
+from quantdialect.support.arrays import Array
+from quantdialect.support.elements import is_integer
+
+_MAX_RANGE = 2**16
+
+
+def constant_integers(op: Operation, number: int, role: str) -> Array:
+    if (values := computed_constant(op.operands[number])) is None:
+        raise Unsupported(f"its {role} must be constant")
+    if values.dtype.kind != "i":
+        raise ValueError(f"its {role} must be integers, not {op.operands[number].type}")
+    return values
+
+
+def sizes_in(emit: Emitter, op: Operation, number: int) -> list[Size] | None:
+    """The elements of an operand, if it is a constant vector of integers or comes from shapes."""
+    value = ranked_operand(emit, op, number)
+    if not is_integer(element_of(value.type)) or len(shape_of(value.type)) > 1:
+        return None
+    if (values := computed_constant(value)) is not None:
+        return values.ravel().tolist()
+    if not isinstance(vector := defining_op(value), tensor.FromElementsOp):
+        return None
+    return [_size_in(emit, scalar) for scalar in vector.operands]
+
+
+def known_sizes(emit: Emitter, op: Operation, number: int, role: str) -> list[Size]:
+    if (sizes := sizes_in(emit, op, number)) is None:
+        raise Unsupported(f"its {role} is neither constant nor taken from other shapes")
+    return sizes
+
+
+def is_listed(value: SSAValue) -> bool:
+    return isinstance(defining_op(value), tensor.FromElementsOp)
+
+
+def listed_sizes(emit: Emitter, op: Operation, number: int) -> list[Size] | None:
+    """The elements of an operand that comes from shapes."""
+    return sizes_in(emit, op, number) if is_listed(ranked_operand(emit, op, number)) else None
+
+
+def _size_in(emit: Emitter, scalar: SSAValue) -> Size:
+    if (constant := constant_value(scalar)) is not None:
+        return int(constant)
+    cast = defining_op(scalar)
+    return cast.input if isinstance(cast, arith.IndexCastOp) else emit.convert(scalar, IndexType())
+
+
+def vector(emit: Emitter, op: Operation, sizes: list[Size], is_scalar: bool = False) -> SSAValue:
+    """Sizes in the type of the op's result."""
+    element = element_of(op.results[0].type)
+    scalars = [emit.convert(emit.operand(size, element), element) for size in sizes]
+    type = TensorType(element, [] if is_scalar else [len(sizes)])
+    return emit.value(tensor.FromElementsOp.create(operands=scalars, result_types=[type]))
+
+
+def _range(emit: Emitter, op: Operation) -> SSAValue:
+    """Lists the axes of the Transpose around a Softmax, or the positions of a text's tokens."""
+    bounds = [size for number in range(3) for size in sizes_in(emit, op, number) or ()]
+    element = element_of(op.results[0].type)
+    match bounds:
+        case [int(start), int(stop), int(step)] if len(range(start, stop, step)) <= _MAX_RANGE:
+            return emit.tensor_constant(np.arange(start, stop, step), element)
+        case [int(start), SSAValue() as stop, 1]:
+            count = emit.max(emit.sub(stop, start), 0) if start else stop
+            return emit.map(
+                [count], element, lambda e: e.convert(e.add(e.loop_index(0), start), element)
+            )
+        case _:
+            raise Unsupported(
+                f"it is imported only for up to {_MAX_RANGE} constant integers, or up to a size"
+            )
+
+
+def _shape(emit: Emitter, op: Operation) -> SSAValue:
+    return vector(emit, op, emit.sizes(ranked_operand(emit, op, 0)))
+
+
+def _product(emit: Emitter, op: Operation) -> SSAValue:
+    """Multiplies sizes, as a dense layer does to make a matrix of its input."""
+    sizes = sizes_in(emit, op, 0)
+    if sizes is None or constant_integers(op, 1, "axes").ravel().tolist() not in ([0], [-1]):
+        raise Unsupported("it is imported only for the sizes of a shape")
+    return vector(emit, op, [emit.size_product(sizes)], not attribute(op, "keep_dims", False))
+
+
+def _fill(emit: Emitter, op: Operation) -> SSAValue:
+    sizes, filler = known_sizes(emit, op, 0, "shape"), ranked_operand(emit, op, 1)
+    if shape_of(filler.type) or any(isinstance(size, int) and size < 0 for size in sizes):
+        raise ValueError("it needs sizes that are not negative, and one value")
+    constant = constant_value(filler)
+    number = emit.scalar(filler) if constant is None else constant.item()
+    return emit.filled(sizes, number, element_of(filler.type))
+
+
+IMPORTERS: Importers = {
+    "tf.Range": (3, _range),
+    "tf.Shape": (1, _shape),
+    "tf.Prod": (2, _product),
+    "tf.Fill": (2, _fill),
+}
