@@ -204,8 +204,7 @@ func.func @constant_weights() -> !any {
 
 // Each size is followed back to its tensor, whether it is packed or sliced and joined.
 // CHECK-LABEL: @flatten_a_dynamic_batch{{.*}} -> (tensor<?x6xf32>, tensor<?x6xf32>)
-// CHECK: %[[BATCH:.*]] = tensor.dim %x
-// CHECK-COUNT-2: output_shape [%[[BATCH]], 6]
+// CHECK-COUNT-2: tensor.collapse_shape %x {{.*}} into tensor<?x6xf32>
 func.func @flatten_a_dynamic_batch(%x: tensor<?x2x3xf32>) -> (!any, !any) {
   %zero = "tf.Const"() {value = dense<0> : !n1} : () -> !n1
   %one = "tf.Const"() {value = dense<1> : !n1} : () -> !n1
