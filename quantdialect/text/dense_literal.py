@@ -1,6 +1,7 @@
 """The text inside `dense<...>`, read in bulk and checked against its type."""
 
 import binascii
+import io
 import math
 import re
 
@@ -32,7 +33,7 @@ _FLOAT_LIST = _list_of(rf"-?{_FLOAT}")
 _INTEGER_LIST = _list_of(r"-?\d{1,18}+")
 _ONLY_PUNCTUATION = {code: None for code in range(128) if chr(code) not in "[](),"}
 _NO_BRACKETS = str.maketrans("[]()", "    ")
-_HEX_CHUNK = 1 << 22
+_HEX_CHUNK = 1 << 16
 
 
 def read_literal(text: str, start: int, end: int, type: DenseType) -> bytes:
@@ -58,13 +59,14 @@ def read_literal(text: str, start: int, end: int, type: DenseType) -> bytes:
 def _read_hex(text: str, start: int, end: int, type: DenseType, count: int) -> bytes:
     if not text.startswith('"0x', start):
         raise LiteralError("a constant given as a string must be hex that starts with 0x", start)
+    # Joining the chunks would hold the data twice.
+    decoded, chunks = io.BytesIO(), range(start + 3, end - 1, _HEX_CHUNK)
     try:
-        chunks = range(start + 3, end - 1, _HEX_CHUNK)
-        data = b"".join(binascii.a2b_hex(text[i : min(i + _HEX_CHUNK, end - 1)]) for i in chunks)
+        decoded.writelines(binascii.a2b_hex(text[i : min(i + _HEX_CHUNK, end - 1)]) for i in chunks)
     except ValueError:
         raise LiteralError("a hex constant must be whole pairs of hex digits", start) from None
 
-    part, parts = part_type(type.element_type)
+    data, (part, parts) = decoded.getvalue(), part_type(type.element_type)
     if type.element_type == i1 and len(data) == 1 and data[0] in (0, 255):
         return data
     size = -(-bit_width(part) // 8)

@@ -143,7 +143,9 @@ class _Reader(AttributeReader):
     def _location_at(self, offset: int) -> FileLineColLoc:
         text = self.source.text
         if (newline := text.rfind("\n", self._counted_to, offset)) >= 0:
-            self._line += text.count("\n", self._counted_to, offset)
+            # Searching is far quicker than counting, and a constant's line may be most of the file.
+            first = text.find("\n", self._counted_to)
+            self._line += text.count("\n", first, newline + 1)
             self._line_start = newline + 1
         self._counted_to = offset
         column = offset - self._line_start + 1
