@@ -82,7 +82,12 @@ def _run(argv: Sequence[str]) -> int:
         check_model_is_kept(options.file, [options.output])
     source = Source(options.file, "") if format else _read(options.file)
     chunks = _split(source) if options.split_input_file else [source]
-    results = [_process(chunk, passes, options) for chunk in chunks]
+    # A pass that frees its weights then need not walk all the classes that are loaded by now.
+    gc.freeze()
+    try:
+        results = [_process(chunk, passes, options) for chunk in chunks]
+    finally:
+        gc.unfreeze()
     has_failed = not all(is_ok for _, is_ok in results)
     modules = [module for module, _ in results]
     if options.output == "-":
