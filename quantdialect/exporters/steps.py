@@ -19,8 +19,10 @@ from quantdialect.support.elements import compact, without_repeats
 
 BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
 
-_KEEP_SIZES = {"sum", "product", "greatest", "least", "mean", "softmax", "layer_norm"}
-_KEEP_SIZES |= {"reinterpret", "quant.qcast", "quant.dcast"}
+_KEEP_SIZES = {
+    *("sum", "product", "greatest", "least", "mean", "softmax", "layer_norm"),
+    *("reinterpret", "quant.qcast", "quant.dcast"),
+}
 """Besides the elementwise steps, those whose results have their input's dynamic sizes."""
 _ON_INDICES: dict[str, Callable[..., Array]] = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "select": np.where},
