@@ -11,6 +11,8 @@ from xdsl.rewriter import InsertPoint
 
 import quantdialect
 from quantdialect.backends.iree import input as iree_input
+from quantdialect.backends.iree.kernels.processors import PROCESSORS
+from quantdialect.backends.iree.target import find_target
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.matmul import matmul
 from quantdialect.builder.reductions import Accumulator
@@ -19,6 +21,16 @@ from quantdialect.builder.windows import convolution, window_of
 
 def element_for(array):
     return f32 if array.dtype == np.float32 else IntegerType(8 * array.itemsize)
+
+
+def runnable(name):
+    """With the real instructions where this machine has them."""
+    return PROCESSORS[name] if name in find_target().features else PROCESSORS[name].portable()
+
+
+def kinds_in(text):
+    """The kind of each kernel that is dispatched, or called in a chain."""
+    return re.findall(r"(?:::|call )@kernel_\d+_(?:chain_\d+_)?(?!chain)([a-z]+)", text)
 
 
 def convolved(image, taps, strides, dilations, padding, groups, zero):
@@ -121,7 +133,8 @@ class Layers:
 
         def watched(lowered, processor):
             use_kernels(lowered, processor)
-            self.dispatched = re.findall(r"::@kernel_\d+_(\w+)", quantdialect.print_module(lowered))
+            self.text = quantdialect.print_module(lowered)
+            self.dispatched = kinds_in(self.text)
 
         monkeypatch.setattr(iree_input, "processor_with", lambda features: processor)
         monkeypatch.setattr(iree_input, "use_kernels", watched)

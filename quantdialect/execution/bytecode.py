@@ -34,6 +34,8 @@ class Compiled(NamedTuple):
     run: Callable[[Sequence[Array]], list[Array]]
     check_shapes: Callable[[tuple[Shape, ...]], None] | None
     """Raises a QuantError for dynamic sizes that `run` must not be given."""
+    gives_copies: bool = False
+    """Whether each result of `run` is a new array."""
 
 
 def compile_bytecode(entry: "Entry", *, triple: str | None = None, cpu: str | None = None) -> bytes:
@@ -95,6 +97,8 @@ def load_bytecode(
         raise QuantError(f"this module is for another processor: it needs {', '.join(missing)}")
     signature = Signature.from_json(described["signature"])
     function = IreeFunction(module, signature.result_dtypes, device, threads)
+    if module.small_entry and signature.is_static:
+        return Compiled(signature, function.call_small, None, gives_copies=True)
     if signature.is_static:
         return Compiled(signature, function, None)
 

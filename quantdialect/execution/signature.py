@@ -141,6 +141,11 @@ class Signature:
         return arrays
 
     @cached_property
+    def gives_results_as_they_are(self) -> bool:
+        """Whether what an engine gives is what the caller gets, with no state among it."""
+        return not self.state and not any(self._needs_conversion)
+
+    @cached_property
     def _ready(self) -> list[tuple[DType, Shape] | None]:
         """The dtype and the shape in which an array needs no further look, for each input."""
         ready: list[tuple[DType, Shape] | None] = []

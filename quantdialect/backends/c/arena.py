@@ -7,8 +7,8 @@ from math import gcd
 from quantdialect.backends.c.lifetimes import Lifetimes
 from quantdialect.backends.c.memory import Buffer
 from quantdialect.backends.c.overlap import head_starts
-from quantdialect.backends.c.packing import Block, end_of, packed
 from quantdialect.backends.c.steps import LoopNest, Procedure, Step
+from quantdialect.support.placement import Block, end_of, packed
 
 _WORD = 4
 

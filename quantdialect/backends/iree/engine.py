@@ -1,11 +1,12 @@
 """The IREE engine: a compiled function, called on NumPy's own memory."""
 
 import ctypes
+import json
 import os
 import re
 import threading
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from quantdialect.support.arrays import Array, DType
 from quantdialect.support.diagnostics import QuantError, printable, shorten
 
 ENTRY = "main"
+SMALL_ENTRY = "main_into"
+"""Takes buffers for its results after its arguments. Only some modules have it."""
 DESCRIPTION = "quantdialect"
 """The key under which the entry's reflection data holds what its compiler had to say."""
 
@@ -42,6 +45,7 @@ class IreeModule:
             raise QuantError(f"IREE cannot load this module: {_cause(error)}") from None
         self.entry = self.module.lookup_function(ENTRY)
         self.description: str | None = self.entry and self.entry.reflection.get(DESCRIPTION)
+        self.small_entry = self.module.lookup_function(SMALL_ENTRY)
 
 
 class IreeFunction:
@@ -74,7 +78,34 @@ class IreeFunction:
             except _IREE_ERRORS as error:
                 raise QuantError(f"IREE cannot load this function: {_cause(error)}") from None
             self._calling, self._allocator = threading.Lock(), device.allocator
+            if self._module.small_entry:
+                self._stage(json.loads(self._module.small_entry.reflection[DESCRIPTION]))
             self._device = device
+
+    def _stage(self, layouts: Sequence[tuple[list[int], str]]) -> None:
+        """Gives the small entry arrays of its own, which IREE then knows from call to call."""
+        arrays = [np.zeros(shape, dtype) for shape, dtype in layouts]
+        count = len(arrays) - len(self._result_dtypes)
+        self._inputs, self._outputs = arrays[:count], arrays[count:]
+        buffers, results = (self._runtime.VmVariantList(len(arrays)) for _ in range(2))
+        for array in self._inputs:
+            buffers.push_ref(self._to_device(array))
+        for array in self._outputs:
+            buffers.push_ref(self._imported(array))
+        self._run_staged = partial(self._context.invoke, self._module.small_entry, buffers, results)
+
+    def call_small(self, arrays: Sequence[Array]) -> list[Array]:
+        """Runs the small entry, on arrays of exactly its shapes. The results are new arrays."""
+        if _inherited:
+            self._attach()
+        try:
+            with self._calling:
+                for number, staged in enumerate(self._inputs):
+                    staged[...] = arrays[number]
+                self._run_staged()
+                return [*map(np.ndarray.copy, self._outputs)]
+        except _IREE_ERRORS as error:
+            raise _failure(error) from None
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
         """Runs the function. A result may be an argument's own memory."""
@@ -87,9 +118,7 @@ class IreeFunction:
                 for number, dtype in enumerate(self._result_dtypes)
             ]
         except _IREE_ERRORS as error:
-            if failure := _FAILURE.search(str(error)):
-                raise QuantError(failure[1]) from None
-            raise QuantError(f"IREE cannot run this function: {_cause(error)}") from None
+            raise _failure(error) from None
         for original, array in zip(given, arrays, strict=True):
             if array is not original:
                 results = [r.copy() if np.may_share_memory(r, array) else r for r in results]
@@ -113,14 +142,16 @@ class IreeFunction:
         return results
 
     def _to_device(self, array: Array) -> Any:
-        data = _bytes_of(array)
         if self._shares_memory:
-            buffer = self._allocator.import_host_allocation(data, self._memory, self._usage)
+            buffer = self._imported(array)
         else:
             buffer = self._allocator.allocate_buffer_copy(
-                self._memory, self._usage, self._device, data
+                self._memory, self._usage, self._device, _bytes_of(array)
             )
         return self._runtime.HalBufferView(buffer, array.shape, _element_type(array.dtype))
+
+    def _imported(self, array: Array) -> Any:
+        return self._allocator.import_host_allocation(_bytes_of(array), self._memory, self._usage)
 
     def _to_host(self, view: Any, dtype: DType) -> Array:
         shape: list[int] = view.shape
@@ -218,6 +249,11 @@ def _abandon_devices() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_abandon_devices)
+
+
+def _failure(error: Exception) -> QuantError:
+    failure = _FAILURE.search(str(error))
+    return QuantError(failure[1] if failure else f"IREE cannot run this function: {_cause(error)}")
 
 
 def _cause(error: Exception) -> str:

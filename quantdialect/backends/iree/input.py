@@ -36,6 +36,7 @@ from quantdialect.backends.iree.kernels.processors import processor_with
 from quantdialect.backends.iree.long_sums import cut_long_sums, is_long
 from quantdialect.backends.iree.repairs import repair_loops
 from quantdialect.backends.iree.shaders import SHADER_FORMS, ForShaders, refuse_inexact_ops
+from quantdialect.backends.iree.small_calls import add_small_entry
 from quantdialect.backends.iree.target import IreeTarget
 from quantdialect.builder.editing import interpose, replace
 from quantdialect.builder.emitter import Emitter, Indexed, whole
@@ -68,6 +69,7 @@ def iree_module(functions: Sequence[func.FuncOp], target: IreeTarget, descriptio
         use_kernels(module, processor)
     repair_loops(module)
     thin_out_loops(module)
+    add_small_entry(module, main)
     if is_vulkan:
         cut_long_sums(module)
         PatternRewriteWalker(ForShaders(), apply_recursively=False).rewrite_module(module)

@@ -40,7 +40,7 @@ def make_strict(text: str, target: IreeTarget) -> str:
 
 def _edit_kernels(module: Any, target: IreeTarget) -> None:
     for name, kernel in _kernels(module):
-        ops = list(_walk(kernel))
+        ops = [op for function in (kernel, *_callees(name, kernel)) for op in _walk(function)]
         _forbid_contraction(name, ops, is_always_flagged=target.device == "cpu")
         if target.device == "cuda":
             _round_square_roots(ops)
@@ -78,6 +78,11 @@ def _kernels(module: Any) -> Iterator[tuple[str, Any]]:
                 if (name := export.attributes["sym_name"].value) not in functions:
                     raise MissingSiteError(f"kernel {name} has no translated function")
                 yield name, functions[name]
+
+
+def _callees(name: str, kernel: Any) -> list[Any]:
+    functions = _children(kernel.parent, "llvm.func")
+    return [op for op in functions if op.attributes["sym_name"].value.startswith(f"{name}_")]
 
 
 def _walk_functions(module: Any) -> Iterator[Any]:

@@ -9,8 +9,8 @@ from quantdialect.backends.c.indices import linear
 from quantdialect.backends.c.lifetimes import Lifetimes
 from quantdialect.backends.c.memory import Buffer, load
 from quantdialect.backends.c.overlap import head_starts
-from quantdialect.backends.c.packing import Block, end_of, packed
 from quantdialect.backends.c.steps import LoopNest, Procedure
+from quantdialect.support.placement import Block, end_of, packed
 
 from effort import ROUNDS
 

@@ -2,11 +2,10 @@
 
 import ctypes
 import mmap
-import re
 
 import numpy as np
 import pytest
-from kernel_cases import Layers, convolved, element_for
+from kernel_cases import Layers, convolved, element_for, kinds_in
 from xdsl.dialects.builtin import IndexType, TensorType, f32, i1, i8, i32
 
 import quantdialect
@@ -54,7 +53,7 @@ class Sized(Layers):
         def watched(lowered, processor):
             use_kernels(lowered, processor)
             text = quantdialect.print_module(lowered)
-            self.dispatched = set(re.findall(r"::@kernel_\d+_(\w+)", text))
+            self.dispatched = set(kinds_in(text))
             assert not [op for op in lowered.walk() if op.name == "linalg.generic"]
 
         monkeypatch.setattr(iree_input, "processor_with", lambda _: PROCESSORS[name].portable())

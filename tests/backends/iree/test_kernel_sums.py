@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from kernel_cases import Layers
+from kernel_cases import Layers, runnable
 from xdsl.dialects.builtin import IntegerType
 
 from quantdialect.backends.iree.kernels.processors import PROCESSORS, processor_with
@@ -19,11 +19,6 @@ pytest.importorskip("iree.compiler")
 
 SEEDS = range(ROUNDS)
 SAME = ((1, 1), (1, 1))
-
-
-def runnable(name):
-    """With the real instructions where this machine has them."""
-    return PROCESSORS[name] if name in find_target().features else PROCESSORS[name].portable()
 
 
 def tails_and_limits():
@@ -48,9 +43,25 @@ def tails_and_limits():
 @pytest.mark.parametrize("name", PROCESSORS)
 def test_tails_and_accumulator_limits(name, monkeypatch):
     kinds = tails_and_limits().check(monkeypatch, runnable(name))
-    assert "products" in kinds
+    assert {"products", "depthwise"} <= kinds
     assert ("winograd" in kinds) == (PROCESSORS[name].bytes is None)
-    assert ("depthwise" in kinds) == PROCESSORS[name].multiplies_slowly
+
+
+@pytest.mark.long(name="avxvnni")
+@pytest.mark.long(name="avx512bw")
+@pytest.mark.long(name="dotprod")
+@pytest.mark.parametrize("name", PROCESSORS)
+def test_depthwise_windows_and_half_vectors(name, monkeypatch):
+    layers = Layers()
+    codes = layers.codes
+    layers.convolution(codes("u1", 2, 7, 9, 8), codes("i1", 8, 3, 3, 1), (2, 2), padding=SAME)
+    layers.convolution(codes("i1", 1, 6, 9, 19), codes("i1", 19, 5, 4, 1), (1, 2), (1, 2))
+    layers.convolution(codes("i1", 1, 2, 13, 5), codes("i1", 10, 2, 9, 1))
+    layers.convolution(codes("i1", 1, 1, 9, 33), codes("u1", 33, 1, 6, 1))
+    layers.convolution(np.full((1, 3, 4, 3), 255, np.uint8), np.full((3, 3, 3, 1), -128, np.int8))
+    layers.matmul(codes("i1", 9, 6), codes("i1", 6, 40))
+    layers.matmul(codes("i2", 9, 6), codes("i1", 6, 21))
+    assert "depthwise" in layers.check(monkeypatch, runnable(name))
 
 
 @pytest.mark.long(name="dotprod")

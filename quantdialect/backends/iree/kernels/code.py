@@ -25,6 +25,10 @@ from quantdialect.backends.iree.kernels.extents import (
 from quantdialect.backends.iree.kernels.memory import DTYPES, KernelBuffer, bits_of
 from quantdialect.support.polynomials import Polynomial, terms_of
 
+_CALLER = "<caller>"
+"""Stands for an executable's name in those of its functions, which IREE links into one library."""
+_START = "%start = arith.constant 0 : index"
+
 
 class Value(NamedTuple):
     name: str
@@ -73,6 +77,7 @@ class Code:
         self._scratch: list[KernelBuffer] = []
         self._workgroups: dict[int, Count] = {}
         self._unknowns: dict[int, Value] = {}
+        self._functions: dict[str, str] = {}
         self._lines: list[str] = []
         self._known = ChainMap[str, Value]()
         self._prefix, self._names = prefix, 0
@@ -99,26 +104,51 @@ class Code:
             f" : !stream.binding -> {_memref(buffer)}{header._length_of(buffer)}"
             for number, buffer in enumerate(bound)
         ]
-        allocations = [
-            f'{self._memory(buffer)} = "memref.alloca"() <{{alignment = 64,'
-            f" operandSegmentSizes = array<i32: 0, 0>}}> : () -> {_memref(buffer)}"
-            for buffer in self._scratch
-        ]
         lines = [
             f"private @{name} {{",
             f"stream.executable.export public @{name} workgroups({', '.join(sizes)})",
             "-> (index, index, index) {",
             *workload._lines,
             f"stream.return {counts} : index, index, index }}",
-            f"builtin.module {{ func.func @{name}({arguments}) {{",
-            "%start = arith.constant 0 : index",
+            "builtin.module {",
+            *(f"func.func private @{callee}{text}" for text, callee in self._functions.items()),
+            f"func.func @{name}({arguments}) {{",
+            *(f"%group{n} = stream.dispatch.workgroup.id[{n}] : index" for n in range(2)),
+            _START,
             *header._lines,
             *spans,
-            *allocations,
-            *self._lines,
-            "return } } }",
+            *self._body(),
+            "} }",
         ]
-        return "\n".join(lines)
+        return "\n".join(lines).replace(_CALLER, name)
+
+    def _body(self) -> list[str]:
+        allocations = [
+            f'{self._memory(buffer)} = "memref.alloca"() <{{alignment = 64,'
+            f" operandSegmentSizes = array<i32: 0, 0>}}> : () -> {_memref(buffer)}"
+            for buffer in self._scratch
+        ]
+        return [*allocations, *self._lines, "return }"]
+
+    def call(self, kind: str, callee: "Code") -> None:
+        """Runs the workgroups of a kernel without dynamic sizes, one after another."""
+        buffers = [*callee.inputs, *callee.outputs]
+        types = [*map(_memref, buffers), "index", "index"]
+        names = [*map(callee._memory, buffers), "%group0", "%group1"]
+        arguments = ", ".join(f"{name}: {type}" for name, type in zip(names, types, strict=True))
+        text = "\n".join([f"({arguments}) attributes {{no_inline}} {{", _START, *callee._body()])
+        name = self._functions.setdefault(text, f"{_CALLER}_{len(self._functions)}_{kind}")
+        across, down = (callee._workgroups.get(axis, 1) for axis in range(2))
+        with self.loop(down) as y, self.loop(across) as x:
+            operands = [*map(self._memory, buffers), self.value_of(x).name, self.value_of(y).name]
+            call = f"func.call @{name}({', '.join(operands)}) : ({', '.join(types)}) -> ()"
+            self._lines.append(call)
+
+    def place(self, buffer: KernelBuffer, within: KernelBuffer, offset: int) -> None:
+        """Makes a buffer a part of one of bytes."""
+        view = f"memref.view {self._address(within, Index(offset))}[]"
+        self._memories[buffer] = name = f"%memory{len(self._memories)}"
+        self._lines.append(f"{name} = {view} : {_memref(within)} to {_memref(buffer)}")
 
     def _length_of(self, buffer: KernelBuffer) -> str:
         is_fixed = isinstance(buffer.size, int)
@@ -380,7 +410,7 @@ class Code:
             yield counter
 
     def _workgroup(self, axis: int) -> Index:
-        return Index.of(self.define(f"stream.dispatch.workgroup.id[{axis}] : index", "index"))
+        return Index.of(Value(f"%group{axis}", "index"))
 
     @contextmanager
     def first_workgroup(self) -> Generator[None]:

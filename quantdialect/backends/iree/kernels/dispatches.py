@@ -24,6 +24,7 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def
 from xdsl.printer import Printer
 
+from quantdialect.backends.iree.kernels.chains import Link, chains_in
 from quantdialect.backends.iree.kernels.code import Code
 from quantdialect.backends.iree.kernels.extents import Extent
 from quantdialect.backends.iree.kernels.kernel import MAX_BINDINGS, VectorKernel
@@ -70,15 +71,18 @@ class Dispatcher:
         sizes: CheckedSizes,
     ) -> None:
         """Emits each kernel before the op that it maps to, and leaves out what nothing reads."""
-        needed = {handover.view.buffer for handover in handovers}
-        codes: list[tuple[VectorKernel, Code]] = []
+        handed_over = {handover.view.buffer for handover in handovers}
+        needed = {*handed_over}
+        links: list[Link] = []
         for kernel in reversed(list(kernels)):
             if outputs := kernel.keep_only(needed):
+                kernel.shorten()
                 for code in _codes(kernel, outputs):
-                    codes.append((kernel, code))
+                    links.append(Link(kernel, code))
                     needed.update(code.inputs)
-        for kernel, code in reversed(codes):
-            self.call(Emitter.before(kernels[kernel]), kernel.kind, code, sizes)
+        for last, code in chains_in(links[::-1], handed_over):
+            kind = last.kernel.kind if code is last.code else "chain"
+            self.call(Emitter.before(kernels[last.kernel]), kind, code, sizes)
         for op, value, view in handovers:
             emit = Emitter.before(op)
             tensor = _tensor(emit, view.buffer)

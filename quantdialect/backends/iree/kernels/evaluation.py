@@ -134,6 +134,7 @@ class Evaluation:
             )
             if is_still or isinstance(part, Number):
                 fixed.add(part)
+                self._find(part)
             elif isinstance(part, Apply) and fixed.issuperset(part.operands):
                 fixed.add(part)
                 # LLVM picks a narrow multiply only if it sees the extension beside it.
@@ -155,7 +156,9 @@ class Evaluation:
             case Apply():
                 return self._apply(formula)
             case VectorLoad(view):
-                return self._load(view, place.offset(code, view), place.lane_stride(view))
+                value = self._load(view, place.offset(code, view), place.lane_stride(view))
+                is_wide_table = value.element == "i64" and view.buffer.constant is not None
+                return self._halves(value) if is_wide_table and value.lanes > 1 else value
             case LoopIndex(view):
                 first = code.value_of(place.offset(code, view))
                 if not (stride := place.lane_stride(view)):

@@ -1,6 +1,6 @@
 """What a kernel computes at each point of its loops."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, tensor
@@ -70,6 +70,8 @@ class Total:
     """The result of the kernel's reduction."""
 
     element: str
+    reach: int | None = None
+    """No total is further from zero."""
 
 
 Formula = Number | VectorLoad | LoopIndex | Lookup | Apply | Total
@@ -83,15 +85,26 @@ def element_in(formula: Formula) -> str:
             return formula.element
 
 
-def parts_in(*formulas: Formula) -> Iterator[Formula]:
-    """Yields each formula within these once, after its operands."""
+def operation(name: str, *operands: Formula) -> Apply:
+    """An op of `arith` on operands of one type."""
+    return Apply(f"arith.{name}", operands, element_in(operands[0]))
+
+
+def clamped(formula: Formula, least: float, most: float) -> Apply:
+    """Clamps a signed integer."""
+    low, high = (Number(int(bound), element_in(formula)) for bound in (least, most))
+    return operation("minsi", operation("maxsi", formula, low), high)
+
+
+def parts_in(*formulas: Formula, without: Container[Formula] = ()) -> Iterator[Formula]:
+    """Yields each formula within these once, after its operands. It does not enter `without`."""
     seen: set[Formula] = set()
     pending = [(formula, False) for formula in reversed(formulas)]
     while pending:
         formula, is_ready = pending.pop()
         if is_ready:
             yield formula
-        elif formula not in seen:
+        elif formula not in seen and formula not in without:
             seen.add(formula)
             pending.append((formula, True))
             pending += [(operand, False) for operand in reversed(_operands(formula))]

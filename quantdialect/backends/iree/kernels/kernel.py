@@ -7,7 +7,13 @@ from typing import NamedTuple
 from quantdialect.backends.iree.kernels.code import Code, Index, Value
 from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
 from quantdialect.backends.iree.kernels.extents import Extent
-from quantdialect.backends.iree.kernels.formulas import Formula, views_in
+from quantdialect.backends.iree.kernels.formulas import (
+    Formula,
+    Lookup,
+    VectorLoad,
+    parts_in,
+    views_in,
+)
 from quantdialect.backends.iree.kernels.memory import (
     KernelBuffer,
     Loops,
@@ -17,6 +23,7 @@ from quantdialect.backends.iree.kernels.memory import (
     parts_of,
 )
 from quantdialect.backends.iree.kernels.processors import Processor
+from quantdialect.backends.iree.kernels.shortening import Shortener
 from quantdialect.support.polynomials import product
 
 MAX_BINDINGS = 32
@@ -57,6 +64,11 @@ class VectorKernel:
         """A word for the kernel's name, which profiles show."""
         raise NotImplementedError
 
+    @property
+    def terms_in_a_lane(self) -> int:
+        """How many one instruction adds to a sum."""
+        return 1
+
     def write_loops(self, code: Code) -> None:
         raise NotImplementedError
 
@@ -65,6 +77,13 @@ class VectorKernel:
         self.stores = [store for store in self.stores if store.view.buffer in needed]
         self.borders = [border for border in self.borders if border.view.buffer in needed]
         return [store.view.buffer for store in self.stores]
+
+    def shorten(self) -> None:
+        """Rewrites the stores' formulas, unless their new tables would be too many buffers."""
+        shorter = Shortener(self.sizes, self.order)
+        stores = [Store(shorter.stored(formula), view) for formula, view in self.stores]
+        if _tables_in(stores) <= max(_tables_in(self.stores), MAX_BUFFERS // 2):
+            self.stores = stores
 
     def code(self, outputs: Sequence[KernelBuffer]) -> Code:
         code = Code(outputs)
@@ -115,8 +134,10 @@ class VectorKernel:
             if not width:
                 width = sum(value.lanes or 1 for value in totals[0])
                 tile = code.scratch(totals[0][0].element, height * width)
-            for number, value in enumerate(value for row in totals for value in row):
-                code.store(value, tile, start * width + number * (value.lanes or 1))
+            at = start * width
+            for value in (value for row in totals for value in row):
+                code.store(value, tile, at)
+                at += value.lanes or 1
 
         if (left := code.left(first, height, self.count(rows))) is None:
             compute(Index(), height)
@@ -140,3 +161,8 @@ class VectorKernel:
             start = Place().at(tuple(range(len(outer))), row)
             for place in start.vectors(code, (len(outer),), part, lanes, length):
                 place.store(code, value, rows)
+
+
+def _tables_in(stores: Sequence[Store]) -> int:
+    parts = parts_in(*(store.formula for store in stores))
+    return sum(isinstance(part, VectorLoad | Lookup) for part in parts)

@@ -56,7 +56,7 @@ IDENTITIES: dict[str, Callable[[int], float]] = {
 """The ops that a reduction may combine its terms with, in any order."""
 
 
-def _workgroups(kernel: VectorKernel) -> Count:
+def workgroups_for(kernel: VectorKernel) -> Count:
     return least(parts_of(product(kernel.sizes), _WORK_OF_A_WORKGROUP), _MAX_WORKGROUPS)
 
 
@@ -81,7 +81,7 @@ class Elementwise(VectorKernel):
 
     def write_loops(self, code: Code) -> None:
         rows, vector = _split_off_run(self.order, self.stored_views())
-        length, workgroups = self.count(vector), _workgroups(self)
+        length, workgroups = self.count(vector), workgroups_for(self)
         is_contiguous = all(view.strides[n] == 1 for _, view in self.stores for n in vector[-1:])
         lanes = lanes_for(length, 2 * self.processor.lanes) if is_contiguous else 1
         with (
@@ -248,7 +248,7 @@ class ReductionInLanes(VectorReduction):
         with code.shared_loop(parts_of(length, lanes), strips) as part:
             for place in Place().vectors(code, vector, part, lanes, length):
                 self.hoist(code, place, rows)
-                workgroups = whole_parts(_workgroups(self), strips)
+                workgroups = whole_parts(workgroups_for(self), strips)
                 with code.shared_loop(tiling.tiles, workgroups, 1) as tile:
                     inner, first = tiling.locate(code, place, tile)
                     sums = partial(self._sums, code, lanes)
@@ -301,7 +301,7 @@ class ReductionAcrossLanes(VectorReduction):
             totals = self._over(code, reduced, parts_of(length, lanes), inner, start, places)
             return [[self._end(code, self._across(code, total))] for total in totals]
 
-        with code.shared_loop(tiling.tiles, _workgroups(self)) as tile:
+        with code.shared_loop(tiling.tiles, workgroups_for(self)) as tile:
             place, first = tiling.locate(code, Place(), tile)
             self.run_tile(code, place, tiling.tiled, first, tiling.height, sums)
 

@@ -6,6 +6,9 @@ from dataclasses import dataclass, replace
 from quantdialect.backends.iree.kernels.code import Code, Value
 from quantdialect.backends.iree.kernels.memory import bits_of
 
+_HALF = 8
+_AVX2 = "llvm.x86.avx2.pmadd.wd"
+
 
 @dataclass(frozen=True)
 class DotStep:
@@ -17,11 +20,17 @@ class DotStep:
     accumulates: bool = True
     """Whether the instruction takes the running sum, or only gives the products."""
     has_signed_input: bool = True
+    half_intrinsic: str | None = None
+    """The same on 8 lanes, for a processor with 16. Some run two of these at a time."""
 
     @property
     def depth(self) -> int:
         """The products in a lane."""
         return 32 // bits_of(self.element)
+
+    def lanes_for(self, columns: int, lanes: int) -> int:
+        """The length of the vector for the last `columns`, if a register has that many `lanes`."""
+        return _HALF if self.half_intrinsic and columns <= _HALF else lanes
 
     def apply(self, code: Code, total: Value, x: Value, weights: Value) -> Value:
         if self.intrinsic is None:
@@ -32,9 +41,12 @@ class DotStep:
                 )
                 total = code.apply("arith.addi", total, code.apply("arith.muli", *factors))
             return total
+        name = (
+            self.half_intrinsic if self.half_intrinsic and total.lanes == _HALF else self.intrinsic
+        )
         if self.accumulates:
-            return code.intrinsic(self.intrinsic, [total, x, weights], total)
-        products = code.intrinsic(self.intrinsic, [x, weights], total)
+            return code.intrinsic(name, [total, x, weights], total)
+        products = code.intrinsic(name, [x, weights], total)
         # Left alone, LLVM multiplies far ahead of the additions, and runs out of registers.
         return code.pinned(code.apply("arith.addi", total, products))
 
@@ -65,16 +77,20 @@ class Processor:
 
 
 def _vnni(lanes: int, registers: int) -> Processor:
-    words = DotStep("i16", f"llvm.x86.avx512.vpdpwssd.{32 * lanes}")
-    bytes = DotStep("i8", f"llvm.x86.avx512.vpdpbusd.{32 * lanes}", has_signed_input=False)
-    return Processor(lanes, registers, words, bytes)
+    def step(element: str, name: str) -> DotStep:
+        whole, half = (f"llvm.x86.avx512.{name}.{32 * n}" for n in (lanes, _HALF))
+        return DotStep(element, whole, True, element != "i8", half if lanes > _HALF else None)
+
+    return Processor(lanes, registers, step("i16", "vpdpwssd"), step("i8", "vpdpbusd"))
 
 
 PROCESSORS = {
     "avx512vnni": _vnni(16, 32),
     "avxvnni": _vnni(8, 16),
-    "avx512bw": Processor(16, 32, DotStep("i16", "llvm.x86.avx512.pmaddw.d.512", False)),
-    "avx2": Processor(8, 16, DotStep("i16", "llvm.x86.avx2.pmadd.wd", False)),
+    "avx512bw": Processor(
+        16, 32, DotStep("i16", "llvm.x86.avx512.pmaddw.d.512", False, True, _AVX2)
+    ),
+    "avx2": Processor(8, 16, DotStep("i16", _AVX2, False)),
     "dotprod": Processor(
         4,
         32,

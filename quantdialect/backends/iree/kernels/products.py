@@ -38,8 +38,10 @@ from quantdialect.backends.iree.kernels.processors import DotStep, Processor
 from quantdialect.support.arrays import Array
 
 _MAX_TILE_ROWS = 8
-_MAX_TILE_VECTORS = 4
+_MAX_TILE_VECTORS = 6
 _CACHED_INPUT_BYTES = 128 << 10
+_LATENCY = 4
+"""Of a step, so fewer sums than this take as long."""
 _LONG_LOOP = 192
 _CACHED_WEIGHTS = 64 << 10
 _MAX_ROWS_OF_A_WORKGROUP = 192
@@ -50,10 +52,16 @@ class Tile(NamedTuple):
     rows: int
     vectors: int
     lanes: int
+    last_lanes: int
+    """Those of the last vector, which may have half as many."""
+
+    @property
+    def lengths(self) -> list[int]:
+        return [self.lanes] * (self.vectors - 1) + [self.last_lanes]
 
     @property
     def columns(self) -> int:
-        return self.vectors * self.lanes
+        return sum(self.lengths)
 
     @staticmethod
     def best(processor: Processor, step: DotStep, rows: Extent, columns: int) -> "Tile":
@@ -63,11 +71,13 @@ class Tile(NamedTuple):
             # Beside the sums: the weights, one input, and the products if they are apart.
             room = processor.registers - vectors - (1 if step.accumulates else 2)
             height = even_part(rows, min(room // vectors, _MAX_TILE_ROWS))
-            return Tile(height, vectors, processor.lanes)
+            last = step.lanes_for(columns - (vectors - 1) * processor.lanes, processor.lanes)
+            return Tile(height, vectors, processor.lanes, last)
 
         def cost(tile: Tile) -> float:
             count = parts_of(many, tile.rows) * parts_of(columns, tile.columns)
-            return count * (tile.rows * tile.vectors + (tile.rows + tile.vectors) / 2 + 1)
+            steps = max(tile.rows * tile.columns / tile.lanes, _LATENCY)
+            return count * (steps + (tile.rows + tile.vectors) / 2 + 1)
 
         return min(map(largest, range(1, _MAX_TILE_VECTORS + 1)), key=cost)
 
@@ -110,6 +120,10 @@ class Products(VectorKernel):
     @property
     def kind(self) -> str:
         return "products"
+
+    @property
+    def terms_in_a_lane(self) -> int:
+        return self.step.depth
 
     @property
     def rows(self) -> Loops:
@@ -188,7 +202,7 @@ class Products(VectorKernel):
         *outer, (run, _) = runs
         loops = [*outer, (parts_of(run, step.depth), step.depth)]
         _, panel_size, _, step_size, _, _ = map(fixed, weights.strides)
-        vector, steps = tile.lanes * step.depth, panel_size // step_size
+        steps = panel_size // step_size
         fetches_ahead = turn.shares != 1 and fixed(weights.buffer.size) > _CACHED_WEIGHTS
         share_size = parts_of(step_size, turn.shares)
         at_once = _steps_at_once(step, loops[-1][0])
@@ -199,7 +213,8 @@ class Products(VectorKernel):
                 code.prefetch(weights.buffer, (turn.panel + 1) * panel_size + fetched)
             at = turn.panel * panel_size + number * step_size
             loaded = [
-                code.load(weights.buffer, at + n, vector) for n in range(0, step_size, vector)
+                code.load(weights.buffer, at + n * tile.lanes * step.depth, lanes * step.depth)
+                for n, lanes in enumerate(tile.lengths)
             ]
             columns = [code.extend(column, step.element) for column in loaded]
             results: list[Value] = []
@@ -207,7 +222,8 @@ class Products(VectorKernel):
                 word = code.bitcast(code.load(x, row + offset, step.depth), "i32")
                 spread = code.bitcast(code.spread(word, tile.lanes), step.element)
                 for column in columns:
-                    results.append(step.apply(code, totals[len(results)], spread, column))
+                    part = code.shuffle(spread, range(column.lanes))
+                    results.append(step.apply(code, totals[len(results)], part, column))
             return results
 
         def over(level: int, offset: Index, number: Index, totals: list[Value]) -> list[Value]:
@@ -220,8 +236,8 @@ class Products(VectorKernel):
 
             return code.fold(count, totals, inner, at_once if level == len(loops) - 1 else 1)
 
-        zero = code.spread(code.constant(0, "i32"), tile.lanes)
-        totals = over(0, Index(), Index() + first_run, [zero] * (len(inputs) * tile.vectors))
+        zeros = [code.spread(code.constant(0, "i32"), lanes) for lanes in tile.lengths]
+        totals = over(0, Index(), Index() + first_run, zeros * len(inputs))
         return [totals[n : n + tile.vectors] for n in range(0, len(totals), tile.vectors)]
 
 

@@ -1,14 +1,14 @@
 """Which kernel a reduction gets, and how its operands must lie for that."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from xdsl.dialects.builtin import i32
 from xdsl.ir import SSAValue
 
 from quantdialect.backends.iree.kernels.bodies import Bodies
-from quantdialect.backends.iree.kernels.depthwise import Depthwise, in_low_halves
+from quantdialect.backends.iree.kernels.depthwise import MAX_COLUMN, Depthwise
 from quantdialect.backends.iree.kernels.extents import are_fixed, fixed, typical
 from quantdialect.backends.iree.kernels.formulas import (
     EXTENSIONS,
@@ -18,6 +18,7 @@ from quantdialect.backends.iree.kernels.formulas import (
     Total,
     VectorLoad,
     element_in,
+    operation,
 )
 from quantdialect.backends.iree.kernels.kernel import VectorKernel
 from quantdialect.backends.iree.kernels.loops import (
@@ -27,10 +28,12 @@ from quantdialect.backends.iree.kernels.loops import (
 )
 from quantdialect.backends.iree.kernels.memory import DTYPES, KernelBuffer, Loops, View, bits_of
 from quantdialect.backends.iree.kernels.nests import Nest, NestOperand
+from quantdialect.backends.iree.kernels.processors import DotStep
 from quantdialect.backends.iree.kernels.products import Products, runs_of
 from quantdialect.backends.iree.kernels.tensors import KernelTensors, StoredForm
 from quantdialect.backends.iree.kernels.winograd import Patches, TransformedInput, Winograd
 from quantdialect.support.arrays import Array
+from quantdialect.support.elements import largest_absolute_sum
 from quantdialect.support.polynomials import product
 
 _MIN_RUN = 8
@@ -80,25 +83,52 @@ class ReductionPlanner:
             if operand and is_narrow and weights is not None and weights.itemsize <= 2:
                 weights = weights.reshape(weights.shape or [1] * len(self.nest.sizes))
                 dense = self._dense(operand, *kind, weights)
-                return dense or self._depthwise(bodies, operand, x.name, weights)
+                return dense or self._depthwise(operand, x.name, weights)
         return None
 
-    def _depthwise(
-        self, bodies: Bodies, operand: NestOperand, extension: str, weights: Array
-    ) -> Planned | None:
+    def _depthwise(self, operand: NestOperand, extension: str, weights: Array) -> Planned | None:
         nest, processor = self.nest, self.tensors.processor
         channels = [loop for loop in nest.parallel if weights.shape[loop] > 1]
         channel = max(channels, key=lambda loop: typical(nest.sizes[loop]), default=None)
-        if channel is None or not processor.multiplies_slowly:
+        element, is_signed = str(operand.argument.type), extension == "arith.extsi"
+        step, form = self._step(element, is_signed, weights)
+        if channel is None or not (processor.multiplies_slowly or step is processor.bytes):
             return None
+        view = self.tensors.view(operand.value, form._replace(extension=None))
         axis = operand.axis_of(channel)
-        if axis is not None and bodies.seen(operand).strides[channel] not in (0, 1):
-            bodies.put_innermost(operand, axis)
-        x = Apply(extension, [bodies.argument(operand)], "i32")
-        term = Apply("arith.muli", [x, in_low_halves(weights, nest.sizes, channel)], "i32")
+        if axis is not None and nest.seen(operand, view).strides[channel] not in (0, 1):
+            view = self.tensors.with_innermost(view, axis)
+        x = nest.seen(operand, view)
+        taps = _as_they_lie(nest.reduced, x)
+        down, across = (taps, ()) if len(taps) < 2 else (taps[:-1], taps[-1:])
+        if math.prod(fixed(nest.sizes[loop]) for loop in down) > MAX_COLUMN:
+            return None
+        shape = [
+            fixed(nest.sizes[n]) if n in taps else size for n, size in enumerate(weights.shape)
+        ]
+        weights = np.broadcast_to(weights, shape)
         order = (*(loop for loop in nest.parallel if loop != channel), channel)
-        kernel = Depthwise(processor, nest.sizes, order, nest.reduced, "arith.addi", term)
-        return kernel, Total("i32")
+        signed = is_signed != form.flips_sign
+        kernel = Depthwise(processor, nest.sizes, order, step, x, signed, weights, down, across)
+        return kernel, self._total(weights, element, form, is_signed)
+
+    def _step(self, element: str, is_signed: bool, weights: Array) -> tuple[DotStep, StoredForm]:
+        processor = self.tensors.processor
+        if (step := processor.bytes) and element == "i8" and weights.itemsize == 1:
+            return step, StoredForm(flips_sign=is_signed != step.has_signed_input)
+        extension = "arith.extsi" if is_signed else "arith.extui"
+        return processor.words, StoredForm(extension if element == "i8" else None)
+
+    def _total(self, weights: Array, element: str, form: StoredForm, is_signed: bool) -> Formula:
+        """The sum of products, less what it gains where flipping the sign moves every input."""
+        reduced = self.nest.reduced
+        total = Total("i32", largest_absolute_sum(weights, reduced) << bits_of(element))
+        if not form.flips_sign:
+            return total
+        excess = weights.sum(reduced, np.int64, keepdims=True) * (128 if is_signed else -128)
+        table = View.of_array(excess.astype(np.int32), "i32")
+        seen = table.indexed(np.diag(np.array(excess.shape) > 1), self.nest.sizes)
+        return operation("subi", total, VectorLoad(seen))
 
     def _dense(
         self, operand: NestOperand, extension: str, element: str, weights: Array
@@ -117,31 +147,17 @@ class ReductionPlanner:
         shape = [1 if loop in rows else fixed(size) for loop, size in enumerate(nest.sizes)]
         weights, is_signed = np.broadcast_to(weights, shape), extension == "arith.extsi"
         common = processor, nest.sizes, (*rows, *groups, column)
-        total: Formula = Total("i32")
-
-        if processor.bytes and element == "i8" and weights.itemsize == 1:
-            step = processor.bytes
-            form = StoredForm(flips_sign=is_signed != step.has_signed_input)
-        else:
-            step = processor.words
-            form = StoredForm(extension if element == "i8" else None)
+        step, form = self._step(element, is_signed, weights)
+        total = self._total(weights, element, form, is_signed)
         if form.extension and not groups:
             x, reduced = self._input(operand, StoredForm(), 1)
             if patches := Patches.of(x, is_signed, weights, rows, reduced):
                 transformed = KernelBuffer("i16", patches.count * patches.stride)
                 self.tensors.finish(TransformedInput(processor, (), (), patches, transformed))
+                step = replace(step, half_intrinsic=None)
                 return Winograd(*common, step, x, weights, (), reduced, patches, transformed), total
         x, reduced = self._input(operand, form, step.depth)
-        if form.flips_sign:
-            excess = self._excess(weights, 128 if is_signed else -128)
-            total = Apply("arith.subi", [total, excess], "i32")
         return Products(*common, step, x, weights, groups, reduced), total
-
-    def _excess(self, weights: Array, shift: int) -> VectorLoad:
-        """What the sums gain when flipping the sign bit adds `shift` to every input."""
-        excess = weights.sum(self.nest.reduced, np.int64, keepdims=True) * shift
-        table = View.of_array(excess.astype(np.int32), "i32")
-        return VectorLoad(table.indexed(np.diag(np.array(excess.shape) > 1), self.nest.sizes))
 
     def _input(self, operand: NestOperand, form: StoredForm, depth: int) -> tuple[View, Loops]:
         """The input with long runs that a step may read past, and the loops along those runs."""
@@ -181,7 +197,8 @@ class ReductionPlanner:
             loop for loop in plain if max(typical(view.strides[loop]) for view in varying) == 1
         ]
         reduced = _as_they_lie(nest.reduced, varying[0])
-        if not adjacent and (len(varying) == 1 or not plain) and _has_long_run(views, reduced):
+        has_run = _has_run(views, reduced, _MIN_RUN if nest.parallel else 2)
+        if not adjacent and (len(varying) == 1 or not plain) and has_run:
             if terms > most * 2 * processor.lanes:
                 return None
             loops = nest.sizes, nest.parallel, reduced
@@ -215,11 +232,9 @@ def _is_large_float_weight(view: View, reduced: Loops) -> bool:
     )
 
 
-def _has_long_run(views: list[View], reduced: Loops) -> bool:
+def _has_run(views: list[View], reduced: Loops, least: int) -> bool:
     runs = [view.runs(reduced)[-1] for view in views if reduced]
-    return bool(runs) and all(
-        typical(size) >= _MIN_RUN and stride in (0, 1) for size, stride in runs
-    )
+    return bool(runs) and all(typical(size) >= least and stride in (0, 1) for size, stride in runs)
 
 
 def _numbers(formula: Formula) -> Array | None:

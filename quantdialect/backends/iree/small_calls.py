@@ -1,0 +1,57 @@
+"""
+A second entry for a function of a few microseconds, which writes into buffers that it is given.
+
+Wrapping an array for IREE, and a result for NumPy, takes far longer than copying them. So the
+engine wraps buffers of its own once, and copies.
+"""
+
+import json
+import math
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    IndexType,
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    UnregisteredAttr,
+)
+from xdsl.ir import Block, Region
+
+from quantdialect.backends.iree.engine import DESCRIPTION, ENTRY, SMALL_ENTRY
+from quantdialect.builder.shapes import element_of, is_static, shape_of
+from quantdialect.support.diagnostics import op_name
+from quantdialect.support.elements import dtype_of
+
+_MAX_BYTES = 64 << 10
+_MAX_DISPATCHES = 16
+"""The function is compiled a second time, apart from its kernels."""
+_BUFFER = UnregisteredAttr.with_name_and_type("hal.buffer", True)("hal.buffer", True, False, "")
+
+
+def add_small_entry(module: ModuleOp, main: func.FuncOp) -> None:
+    """Adds it if `main` is a few generated kernels on small tensors."""
+    arguments, results = main.function_type.inputs.data, main.function_type.outputs.data
+    types = [*arguments, *results]
+    names = [op_name(op) for op in main.body.ops]
+    if not 0 < names.count("flow.dispatch") <= _MAX_DISPATCHES or not all(map(is_static, types)):
+        return
+    if any(op.regions or isinstance(op, func.CallOp) for op in main.body.ops):
+        return
+    arrays = [(shape_of(type), dtype_of(element_of(type))) for type in types]
+    sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in arrays]
+    if 0 in sizes or sum(sizes) > _MAX_BYTES or any(d.kind not in "if" for _, d in arrays):
+        return
+    block = Block(arg_types=[*arguments, *[_BUFFER] * len(results)])
+    call = func.CallOp(ENTRY, block.args[: len(arguments)], results)
+    block.add_ops([call, func.ReturnOp(*call.results)])
+    marks = [{"iree.abi.output": IntegerAttr(n, IndexType())} for n in range(len(results))]
+    attributes = ArrayAttr(map(DictionaryAttr, [*({} for _ in arguments), *marks]))
+    entry = func.FuncOp(
+        SMALL_ENTRY, (block.arg_types, results), Region(block), arg_attrs=attributes
+    )
+    described = StringAttr(json.dumps([(shape, dtype.name) for shape, dtype in arrays]))
+    entry.attributes["iree.reflection"] = DictionaryAttr({DESCRIPTION: described})
+    module.body.block.add_op(entry)

@@ -1,0 +1,62 @@
+"""Small layers in one dispatch, and the entry that small functions are called by."""
+
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from kernel_cases import Layers, runnable
+from xdsl.dialects.builtin import i8, i32
+
+import quantdialect
+from quantdialect.backends.iree.kernels.processors import processor_with
+from quantdialect.backends.iree.target import find_target
+from quantdialect.builder.emitter import whole
+from quantdialect.builder.matmul import matmul
+from quantdialect.builder.reductions import Accumulator
+
+pytest.importorskip("iree.compiler")
+
+
+def perceptron(rows, widths):
+    """Gives the layers, and the same in NumPy. The last layer adds the first one's result."""
+    layers = Layers()
+    weights = [layers.codes("i1", a, b) for a, b in itertools.pairwise(widths)]
+    values = [layers.argument(layers.codes("i1", rows, widths[0]))]
+    for matrix in weights:
+        total = matmul(layers.emit, values[-1], layers.constant(matrix), Accumulator.products(i32))
+        values.append(layers.emit.elementwise(total, i8, lambda e, x: e.convert(x, i8)))
+    result = layers.emit.elementwise(values[-1], i8, lambda e, a, b: e.add(a, b), whole(values[1]))
+
+    def reference(x):
+        first = x = x @ weights[0]
+        for matrix in weights[1:]:
+            x = x @ matrix
+        return x + first
+
+    layers.expect("the last", result, reference(layers.inputs[0]))
+    return layers, reference
+
+
+@pytest.mark.parametrize(
+    ("rows", "widths", "dispatches"),
+    [(3, [9, 20, 33, 33, 33, 7, 20], 1), (500, [4, 24, 20, 4, 600, 4, 20, 24], 3)],
+)
+def test_small_layers_share_a_dispatch(rows, widths, dispatches, monkeypatch):
+    layers, _ = perceptron(rows, widths)
+    layers.check(monkeypatch, runnable("avx512vnni"), threads=2)
+    assert layers.text.count('"flow.dispatch"') == dispatches
+
+
+def test_a_small_function_keeps_no_array_of_its_callers():
+    layers, reference = perceptron(2, [6, 5, 5])
+    program = quantdialect.Program(layers.module(), engine="iree", threads=1)
+    assert program._latest.gives_copies == bool(processor_with(find_target().features))
+    inputs = layers.codes("i1", 400, 6, 2).transpose(0, 2, 1)
+    inputs.flags.writeable = False
+    with ThreadPoolExecutor(4) as pool:
+        results = [*pool.map(program, inputs)]
+    np.testing.assert_array_equal(results, reference(inputs))
+    assert results[0].flags.writeable
+    with pytest.raises(quantdialect.QuantError, match=r"has shape \[1, 6\]"):
+        program(inputs[0, :1])
