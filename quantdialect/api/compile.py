@@ -29,6 +29,7 @@ from quantdialect.backends.c.reading import read_function
 from quantdialect.backends.c.recomputation import recompute
 from quantdialect.backends.c.scratch import limit_scratch
 from quantdialect.backends.c.source import SourceFile
+from quantdialect.backends.c.state import renew_in_place
 from quantdialect.backends.c.tiles.cores import Core, core_named
 from quantdialect.backends.c.tiles.planning import plan_tiles
 from quantdialect.builder.shapes import element_of, shape_of
@@ -196,6 +197,7 @@ def _as_c(
     )
     if io_in_arena:
         recompute(procedure)
+    renew_in_place(procedure)
     shapes = [*map(shape_of, types.values()), *result_shapes]
     casts, test = lowered_casts(interface, shapes, dropped, runtime), None
     if self_test is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterator, Sequence
 
-from quantdialect.backends.c.expressions import Counter, Expr, nodes_of
+from quantdialect.backends.c.expressions import Counter, Expr, Reduction, nodes_of
 from quantdialect.backends.c.indices import terms_of
 from quantdialect.backends.c.lifetimes import Lifetimes
 from quantdialect.backends.c.memory import Buffer, Load
@@ -44,6 +44,11 @@ def overwritable_sources(
     return {
         x: max(lead, 0) for x, lead in leads.items() if lead is not None and lead < target.bytes
     }
+
+
+def can_run_in_place(layer: LoopNest, source: Buffer) -> bool:
+    """Whether its target may be the source itself. Sums are left out, since tiles reorder them."""
+    return not nodes_of(Reduction, layer.value) and not _head_start(scheduled(layer)[0], source)
 
 
 def _may_alias(target: Buffer, source: Buffer) -> bool:

@@ -1,12 +1,15 @@
 """State in the caller's memory: the steps that set it to its initial values, and that renew it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from quantdialect.backends.c import tensors
+from quantdialect.backends.c.expressions import Expr, rewrite, shared
 from quantdialect.backends.c.fusion import Tensors
-from quantdialect.backends.c.memory import Buffer, buffers_in
-from quantdialect.backends.c.steps import Call, Check, LoopNest, Step, walk
+from quantdialect.backends.c.indices import flatten
+from quantdialect.backends.c.memory import Buffer, Load, Memory, buffers_in
+from quantdialect.backends.c.overlap import can_run_in_place
+from quantdialect.backends.c.steps import Call, Check, LoopNest, Procedure, Step, inner_steps, walk
 from quantdialect.backends.c.tensors import LazyTensor
 from quantdialect.dialect.state import StateVariable
 
@@ -52,6 +55,59 @@ def renew(
             place -= 1
         known.steps.insert(place, step)
         effects.insert(place, new)
+
+
+def renew_in_place(procedure: Procedure) -> None:
+    """
+    Builds a next value in the state itself, and not in the arena, where nothing that follows needs
+    the old one or can fail. So a delay line is shifted where it lies.
+    """
+    steps, state = procedure.steps, {*procedure.state}
+    effects = [_Effects(step) for step in steps] if state else []
+    last_read = {x: number for number, each in enumerate(effects) for x in each.reads}
+    last_write = {x: number for number, each in enumerate(effects) for x in each.writes}
+    first_write = {x: number for number, each in [*enumerate(effects)][::-1] for x in each.writes}
+    last_failure = max((number for number, each in enumerate(effects) if each.may_fail), default=-1)
+    filled = (x for step in walk(steps) if isinstance(step, Call) for x in step.targets)
+    fixed = {*state, *procedure.inputs, *procedure.outputs, *filled}
+    homes: dict[Memory, Buffer] = {}
+    for number, step in enumerate(steps):
+        if not isinstance(step, LoopNest) or (old := step.target) not in state:
+            continue
+        if (new := _copied(step)) is None or new in fixed or new not in first_write:
+            continue
+        start, read = first_write[new], last_read.get(old, -1)
+        if last_failure >= start or last_write[new] > number or read > start:
+            continue
+        first = steps[start]
+        if read < start or (isinstance(first, LoopNest) and can_run_in_place(first, old)):
+            homes.setdefault(new, old)
+    blocks = [inner for step in walk(steps) for inner in inner_steps(step)]
+    for block in (steps, *blocks) if homes else ():
+        moved = (_moved(x, homes) if isinstance(x, LoopNest) else x for x in block)
+        block[:] = [x for x in moved if not isinstance(x, LoopNest) or _copied(x) is not x.target]
+
+
+def _copied(layer: LoopNest) -> Buffer | None:
+    """The buffer that a layer only copies, as a whole, to one of the same kind."""
+    value, target = layer.value, layer.target
+    if not isinstance(value, Load) or not isinstance(source := value.memory, Buffer):
+        return None
+    address = flatten(layer.loops, [loop.extent for loop in layer.loops])
+    is_whole = value.operands == (address,) == (layer.address,) and address.high + 1 == target.size
+    kinds = {(each.dtype, each.size, each.bounds) for each in (source, target)}
+    return source if is_whole and len(kinds) == 1 else None
+
+
+def _moved(layer: LoopNest, homes: Mapping[Memory, Buffer]) -> LoopNest:
+    def change(node: Expr) -> Expr:
+        if isinstance(node, Load) and node.memory in homes:
+            return shared(replace(node, memory=homes[node.memory]))
+        return node
+
+    address, value = rewrite(layer.address, change), rewrite(layer.value, change)
+    target = homes.get(layer.target, layer.target)
+    return replace(layer, target=target, address=address, value=value)
 
 
 class _Effects:
