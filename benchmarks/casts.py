@@ -17,6 +17,7 @@ import quantdialect
 from benchmarks.measure import Row, copier, onnx_runtime, program, race
 from quantdialect import Storage
 from quantdialect.backends.iree.engine import IreeFunction
+from quantdialect.backends.iree.target import find_target
 from quantdialect.execution.bytecode import compile_bytecode, load_bytecode
 from quantdialect.execution.entry import Entry
 
@@ -147,15 +148,17 @@ def beside_tensorflow() -> Iterator[Row]:
     yield Row("tf.FakeQuantWithMinMaxArgs", times["ours"], "TensorFlow", times["peer"])
 
 
-def compiled(text: str) -> IreeFunction:
+def compiled(text: str, cpu: str | None = None) -> IreeFunction:
     entry = Entry(quantdialect.parse(text))
     entry.lower()
-    return load_bytecode(compile_bytecode(entry), threads=1).run
+    return load_bytecode(compile_bytecode(entry, cpu=cpu), threads=1).run
 
 
-def beside_a_copy(name: str, text: str, inputs: list[np.ndarray], expected: np.ndarray) -> Row:
+def beside_a_copy(
+    name: str, text: str, inputs: list[np.ndarray], expected: np.ndarray, cpu: str | None = None
+) -> Row:
     # The kernel's own bf16, without the widening that `Program` adds for NumPy's sake.
-    ours = partial(compiled(text), inputs)
+    ours = partial(compiled(text, cpu), inputs)
     np.testing.assert_array_equal(ours()[0], expected)
     times = race({"ours": ours, "copy": copier(inputs[0].nbytes + expected.nbytes)})
     return Row(name, times["ours"], "A copy", times["copy"])
@@ -187,7 +190,10 @@ def packed_dequantize() -> Iterator[Row]:
         op = f"%y = quant.dequantize_packed %x {grid} : {source} to {result}"
         expected = codes.astype(real) * (real(7) / real((1 << bits) - 1)) + real(-3)
         work = f"Packed dequantize, {bits} bits to {element}"
-        yield beside_a_copy(work, function(source, result, op), [words], expected)
+        case = function(source, result, op), [words], expected
+        yield beside_a_copy(work, *case)
+        if element != "f32" and "avx512bw" in find_target().features:
+            yield beside_a_copy(f"{work}, compiled for AVX2", *case, "x86-64-v3")
 
 
 def rows(models: Path) -> Iterator[Row]:
