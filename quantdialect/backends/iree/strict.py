@@ -1,6 +1,8 @@
 """Edits to the kernels that IREE generates, for which it has no flags."""
 
 from collections.abc import Iterator
+from functools import cache
+from itertools import permutations
 from typing import Any
 
 from quantdialect.backends.iree.target import IreeTarget
@@ -9,6 +11,8 @@ from quantdialect.backends.iree.tool import import_iree
 _FLOAT_ARITHMETIC = ("llvm.fadd", "llvm.fsub", "llvm.fmul")
 _SHADER_ARITHMETIC = ("spirv.FAdd", "spirv.FSub", "spirv.FMul", "spirv.FDiv")
 _PREFETCH_BYTES = 8192
+_PREFETCH_BYTES_WITH_TABLES = 2048
+"""Lines fetched further ahead would push the tables out of the nearest cache."""
 _SET_MXCSR = """
     %ieee_mode = llvm.mlir.constant(0x1F80 : i32) : i32
     llvm.inline_asm has_side_effects "ldmxcsr $0", "m" %ieee_mode : (i32) -> ()"""
@@ -162,16 +166,33 @@ def _prefetch(ops: list[Any]) -> None:
     only delays the loads, unless the store moves more than they do.
     """
     ir = import_iree("compiler.ir")
+    streams = _streams(accesses := [op for op in ops if _vector_bits(op)])
+    distance = _PREFETCH_BYTES if len(streams) == len(accesses) else _PREFETCH_BYTES_WITH_TABLES
     offset = {
-        "rawConstantIndices": ir.DenseI32ArrayAttr.get([_PREFETCH_BYTES]),
+        "rawConstantIndices": ir.DenseI32ArrayAttr.get([distance]),
         "elem_type": ir.TypeAttr.get(ir.IntegerType.get_signless(8)),
     }
     settings = {"cache": 1, "hint": 3, "rw": 0}
     kind = {key: ir.Attribute.parse(f"{value} : i32") for key, value in settings.items()}
-    widest_load = max((_vector_bits(op) for op in ops if op.name == "llvm.load"), default=0)
-    for op in ops:
-        if _vector_bits(op) > (widest_load if op.name == "llvm.store" else 0):
+    widest_load = max((_vector_bits(op) for op in streams if op.name == "llvm.load"), default=0)
+    for op in streams:
+        if op.name == "llvm.load" or _vector_bits(op) > widest_load:
             address = op.operands[-1]
             with ir.InsertionPoint(op), op.location:
                 ahead = ir.Operation.create("llvm.getelementptr", [address.type], [address], offset)
                 ir.Operation.create("llvm.intr.prefetch", [], [ahead.result], kind)
+
+
+def _streams(accesses: list[Any]) -> list[Any]:
+    """Leaves out what a loop reads again on each turn, such as a row of scales. It is cached."""
+    ir = import_iree("compiler.ir")
+
+    @cache
+    def counters(value: Any) -> frozenset[Any]:
+        if isinstance(value.owner, ir.Block):
+            return frozenset([value])
+        return frozenset[Any]().union(*map(counters, value.owner.operands))
+
+    moves = [counters(op.operands[-1]) for op in accesses]
+    fewer = {own for own, other in permutations({*moves}, 2) if own < other}
+    return [op for op, own in zip(accesses, moves, strict=True) if own not in fewer]

@@ -15,7 +15,7 @@ from quantdialect.backends.iree.tool import iree_compile
 from quantdialect.execution.bytecode import bytecode_for
 from quantdialect.execution.entry import Entry
 
-from support import ENVIRONMENT, assert_same, onnx_model, run_in_onnx_runtime
+from support import ENVIRONMENT, assert_same, onnx_model, opt, run_in_onnx_runtime
 
 pytest.importorskip("iree.compiler")
 
@@ -153,14 +153,13 @@ def test_a_missing_site_is_loud(kernels, old, new, message):
         make_strict(kernels.replace(old, new), find_target())
 
 
-@pytest.mark.parametrize(
-    ("source", "result", "op", "prefetches"),
-    [("f32", "i8", "fptosi", 1), ("i8", "f32", "sitofp", 2)],
-)
-def test_a_store_is_prefetched_only_if_it_is_the_widest(source, result, op, prefetches):
-    source, result = (f"tensor<4096x{element}>" for element in (source, result))
-    body = f"%y = arith.{op} %x : {source} to {result}\nreturn %y : {result}"
-    text = f"func.func @main(%x: {source}) -> {result} {{\n{body}\n}}"
+@pytest.mark.parametrize(("cast", "prefetches"), [("qcast", 1), ("dcast", 2)])
+def test_scales_and_narrow_stores_are_not_prefetched(cast, prefetches):
+    scales = ", ".join(f"{scale}.0" for scale in range(1, 257))
+    types = ["tensor<64x256xf32>", f"tensor<64x256x!quant.uniform<i8:f32:1, {{{scales}}}>>"]
+    source, result = types if cast == "qcast" else types[::-1]
+    body = f"%y = quant.{cast} %x : {source} to {result}\nreturn %y : {result}"
+    text = opt(f"func.func @main(%x: {source}) -> {result} {{\n{body}\n}}", "--quant-to-arith")
     target = find_target("cpu", "x86_64-linux-gnu", "haswell")
     kernels = iree_compile(["-", *target.flags, "--compile-to=executable-targets"], text)
     assert make_strict(kernels, target).count("llvm.intr.prefetch") == prefetches
