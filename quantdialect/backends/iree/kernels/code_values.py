@@ -9,7 +9,6 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 
-import ml_dtypes
 import numpy as np
 from xdsl.dialects import arith, math
 from xdsl.dialects.builtin import UnknownLoc, bf16, f16, f32, i8, i32
@@ -21,8 +20,9 @@ from quantdialect.backends.iree.narrow_floats import encode_exact_bf16
 from quantdialect.builder.emitter import Body, Emitter
 from quantdialect.builder.values import constant_value
 from quantdialect.support.arrays import Array
-from quantdialect.support.elements import dtype_of
 
+_DROPPED_BITS: dict[Attribute, int] = {f16: 13, bf16: 16}
+"""How much shorter than an f32's the fraction is."""
 _CONVERSIONS = (arith.SIToFPOp, arith.UIToFPOp)
 _STEPS = (*_CONVERSIONS, arith.AddfOp, arith.MulfOp, arith.ConstantOp)
 
@@ -114,6 +114,5 @@ class CodeValues:
         pushes the other bits out, and is taken off again. That may overflow, and loses the sign
         of -0.
         """
-        dropped = np.finfo(np.float32).nmant - ml_dtypes.finfo(dtype_of(self.element)).nmant
-        large = factor * 2.0**dropped
+        large = factor * 2.0 ** _DROPPED_BITS[self.element]
         return emit.apply(math.FmaOp, x, -large, emit.mul(x, large + factor))
