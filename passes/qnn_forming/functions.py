@@ -1,4 +1,4 @@
-"""Recognizing a PReLU and a linear resize, for the runtimes that have kernels for them."""
+"""Recognizing a PReLU and a linear resize."""
 
 from dataclasses import replace
 from typing import NamedTuple

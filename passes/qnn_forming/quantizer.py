@@ -83,7 +83,8 @@ class CastFormer:
             return [self._by_name, *moves, self._by_table]
         if runtime is None:
             # A table is exact, where fixed point is within a code.
-            return [*moves, self._by_table, self._by_name, self._as_activation, self._as_softmax]
+            functions = [self._as_resize, self._as_activation, self._as_softmax]
+            return [*moves, self._by_table, self._by_name, *functions]
         kernels = [self._by_name, self._as_prelu, self._as_resize, self._as_activation]
         return [*moves, *kernels, self._by_table, self._as_softmax]
 

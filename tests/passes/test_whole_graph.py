@@ -44,7 +44,7 @@ def assert_whole(module, *expected):
         ("onnx/onnx_cnn_int8.onnx", "onnxruntime", "max_pool"),
         ("onnx/onnx_cnn_int16.onnx", None, "max_pool"),
         ("tensorflow_graphs/mobile.mlir", "litert", "max_pool"),
-        ("tensorflow_graphs/segmenter.mlir", "litert", "take"),
+        ("tensorflow_graphs/segmenter.mlir", "litert", "resize"),
         ("tensorflow/tf_fq_qat_conv_unfolded.mlir", "tflite-micro", "conv"),
         ("format2/unet_int8.imported.mlir", None, "take"),
     ],

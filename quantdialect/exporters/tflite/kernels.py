@@ -194,6 +194,8 @@ def _times_one(writer: OperatorWriter, x: FileTensor, to: ElementFormat) -> File
 def _arithmetic(kind: str, writer: OperatorWriter, step: Step, **options: Any) -> Placed:
     order = writer.common_order(step.inputs, step.result.rank)
     inputs, to = _operands(writer, step, order)
+    if any(len(x.scales) > 1 for x in (*inputs, to)):
+        raise Unwritable(f"{kind} takes one scale for each tensor")
 
     def layer(activation: int) -> FileTensor:
         return combined(writer, kind, inputs, to, FusedActivationFunction=activation, **options)

@@ -9,7 +9,7 @@ from quantdialect.support.diagnostics import op_name
 
 _TF_DEVICE_AND_TYPES = (
     "device dtype out_type N T U Ta Tb Tin Tout Tidx Tdim Index Tperm Tshape Tpaddings Tcrops "
-    "Tblock_shape SrcT DstT Tparams Tindices Taxis Tlen Tmultiples index_type output_type"
+    "Tblock_shape TI SrcT DstT Tparams Tindices Taxis Tlen Tmultiples index_type output_type"
 )
 """The types repeat those of the operands and results."""
 
@@ -37,7 +37,7 @@ _TF = {
     "Mean Sum Max Min Prod": "keep_dims",
     "Squeeze": "squeeze_dims",
     "StridedSlice": "begin_mask end_mask ellipsis_mask new_axis_mask shrink_axis_mask",
-    "Pack": "axis",
+    "Pack OneHot": "axis",
     "Unpack": "axis num",
     "Split SplitV": "num_split",
     "GatherV2": "batch_dims",

@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from xdsl.dialects.builtin import i1, i32
+from xdsl.dialects.builtin import i1, i32, i64
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.builder import reductions
 from quantdialect.builder.arithmetic import compare
 from quantdialect.builder.axes import axis_of
 from quantdialect.builder.broadcasting import broadcasting, mapped
-from quantdialect.builder.emitter import Body, Emitter
+from quantdialect.builder.emitter import Body, Emitter, Indexed, whole
 from quantdialect.builder.reductions import Accumulator
 from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import element_of, shape_of
@@ -91,6 +91,24 @@ def _select(emit: Emitter, op: Operation) -> SSAValue:
     return broadcasting(emit, Emitter.select, *_booleans(emit, op, 1), *choices, element=element)
 
 
+def _one_hot(emit: Emitter, op: Operation) -> SSAValue:
+    indices, on, off = (ranked_operand(emit, op, number) for number in (0, 2, 3))
+    sizes, depth = emit.sizes(indices), constant_integers(op, 1, "depth").item()
+    if element_of(indices.type) not in (i32, i64) or on.type != off.type or shape_of(on.type):
+        raise ValueError("it needs i32 or i64 indices, and two scalars of one type")
+    if depth < 0:
+        raise ValueError("its depth is negative")
+    axis = axis_of(attribute(op, "axis", -1), len(sizes) + 1)
+    chosen = Indexed(indices, [other for other in range(len(sizes) + 1) if other != axis])
+
+    def body(emit: Emitter, index: SSAValue, on: SSAValue, off: SSAValue) -> SSAValue:
+        here = emit.convert(emit.loop_index(axis), index.type)
+        return emit.select(emit.compare("eq", index, here), on, off)
+
+    sizes.insert(axis, depth)
+    return emit.map(sizes, element_of(on.type), body, chosen, whole(on), whole(off))
+
+
 def _place(emit: Emitter, op: Operation, is_maximum: bool) -> SSAValue:
     """Finds the first of the best. A NaN is never that, unless there is nothing else."""
     (value,) = number_operands(emit, op, 1)
@@ -121,6 +139,7 @@ IMPORTERS: Importers = {
     **{f"tf.{name}": (n, partial(_connective, body=f)) for name, (n, f) in _CONNECTIVES.items()},
     "tf.Cast": (1, _cast),
     "tf.SelectV2": (3, _select),
+    "tf.OneHot": (4, _one_hot),
     "tf.ArgMax": (2, partial(_place, is_maximum=True)),
     "tf.ArgMin": (2, partial(_place, is_maximum=False)),
 }

@@ -3,14 +3,17 @@ The integers that make up axes and shapes. With a dynamic batch, a graph compute
 Such a vector is a `tensor.from_elements`, so that each size can be followed back to its tensor.
 """
 
+from functools import partial
+
 import numpy as np
 from xdsl.dialects import arith, tensor
 from xdsl.dialects.builtin import IndexType, TensorType
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.analysis.constants import computed_constant
-from quantdialect.builder.emitter import Emitter, Size
-from quantdialect.builder.shapes import element_of, shape_of
+from quantdialect.builder.broadcasting import broadcast_to
+from quantdialect.builder.emitter import Emitter, Size, static_shape
+from quantdialect.builder.shapes import element_of, format_shape, merge_shapes, shape_of
 from quantdialect.builder.values import constant_value, defining_op
 from quantdialect.frontends.mlir.importers import Importers, Unsupported, attribute, ranked_operand
 from quantdialect.support.arrays import Array
@@ -61,6 +64,14 @@ def _size_in(emit: Emitter, scalar: SSAValue) -> Size:
     return cast.input if isinstance(cast, arith.IndexCastOp) else emit.convert(scalar, IndexType())
 
 
+def origin_of(size: Size) -> Size | tuple[SSAValue, int]:
+    """The tensor and the axis that a size was read off, or else the size itself."""
+    dim = None if isinstance(size, int) else defining_op(size)
+    if isinstance(dim, tensor.DimOp) and (axis := constant_value(dim.index)) is not None:
+        return dim.source, int(axis)
+    return size
+
+
 def vector(emit: Emitter, op: Operation, sizes: list[Size], is_scalar: bool = False) -> SSAValue:
     """Sizes in the type of the op's result."""
     element = element_of(op.results[0].type)
@@ -108,9 +119,25 @@ def _fill(emit: Emitter, op: Operation) -> SSAValue:
     return emit.filled(sizes, number, element_of(filler.type))
 
 
+def _filled_like(emit: Emitter, op: Operation, number: int) -> SSAValue:
+    value = ranked_operand(emit, op, 0)
+    return emit.filled(emit.sizes(value), number, element_of(value.type))
+
+
+def _broadcast_to(emit: Emitter, op: Operation) -> SSAValue:
+    value, sizes = ranked_operand(emit, op, 0), known_sizes(emit, op, 1, "shape")
+    result = broadcast_to(emit, value, sizes)
+    if merge_shapes(shape_of(result.type), shape := static_shape(sizes)) is None:
+        raise ValueError(f"{value.type} cannot be broadcast to {format_shape(shape)}")
+    return result
+
+
 IMPORTERS: Importers = {
     "tf.Range": (3, _range),
     "tf.Shape": (1, _shape),
     "tf.Prod": (2, _product),
     "tf.Fill": (2, _fill),
+    "tf.ZerosLike": (1, partial(_filled_like, number=0)),
+    "tf.OnesLike": (1, partial(_filled_like, number=1)),
+    "tf.BroadcastTo": (2, _broadcast_to),
 }

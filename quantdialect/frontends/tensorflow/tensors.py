@@ -9,8 +9,10 @@ from xdsl.dialects.builtin import ArrayAttr, IntegerAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 
+from quantdialect.analysis.constants import computed_constant
 from quantdialect.builder import movement, reductions
 from quantdialect.builder.activations import clamping, logistic
+from quantdialect.builder.arithmetic import floor_remainder
 from quantdialect.builder.axes import axes_of, permute, squeeze
 from quantdialect.builder.broadcasting import broadcasting, converted
 from quantdialect.builder.emitter import Body, Emitter, Size
@@ -18,12 +20,13 @@ from quantdialect.builder.reductions import Accumulator, promoted
 from quantdialect.builder.shapes import broadcast_shape, element_of, shape_of
 from quantdialect.builder.space import Margins, batch_to_space, space_to_batch
 from quantdialect.builder.values import constant_value
-from quantdialect.frontends.mlir.importers import Importers, attribute, ranked_operand
+from quantdialect.frontends.mlir.importers import Importers, Unsupported, attribute, ranked_operand
 from quantdialect.frontends.tensorflow.layers import float_operands, number_operands
 from quantdialect.frontends.tensorflow.sizes import (
     constant_integers,
     is_listed,
     known_sizes,
+    origin_of,
     sizes_in,
     vector,
 )
@@ -50,6 +53,12 @@ def _power(emit: Emitter, x: SSAValue, y: SSAValue) -> SSAValue:
     return emit.convert(emit.apply(math.PowFOp, *wide), x.type)
 
 
+def _floor_quotient(emit: Emitter, a: SSAValue, b: SSAValue) -> SSAValue:
+    truncated = emit.apply(arith.DivSIOp, a, b)
+    is_too_high = emit.compare("slt", emit.apply(arith.RemSIOp, a, b), 0)
+    return emit.select(is_too_high, emit.sub(truncated, 1), truncated)
+
+
 _UNARY: dict[str, Callable[[Emitter, SSAValue], SSAValue]] = {
     "Relu": lambda emit, x: emit.max(x, 0),
     "Relu6": clamping(0, 6),
@@ -70,6 +79,8 @@ _ARITHMETIC: dict[str, tuple[Body, Callable[[int, int], int]]] = {
     "AddV2": (Emitter.add, operator.add),
     "Sub": (Emitter.sub, operator.sub),
     "Mul": (Emitter.mul, operator.mul),
+    "FloorDiv": (_floor_quotient, operator.floordiv),
+    "FloorMod": (floor_remainder, operator.mod),
     "Maximum": (Emitter.max, max),
     "Minimum": (Emitter.min, min),
 }
@@ -88,6 +99,12 @@ def _elementwise(emit: Emitter, op: Operation, body: Body) -> SSAValue:
 def _arithmetic(emit: Emitter, op: Operation, name: str) -> SSAValue:
     """Emits arithmetic on floats, or on the integers that make up axes, shapes and indices."""
     values, (body, on_sizes) = number_operands(emit, op), _ARITHMETIC[name]
+    if name.startswith("Floor"):
+        divisors = computed_constant(values[1])
+        if divisors is None or divisors.dtype.kind != "i" or (divisors < 1).any():
+            raise Unsupported(
+                "it is imported only for a divisor that is a positive constant integer"
+            )
     if not any(map(is_listed, values)):
         return broadcasting(emit, body, *values)
     lhs, rhs = (sizes_in(emit, op, number) for number in range(2))
@@ -173,7 +190,11 @@ def _concatenate(emit: Emitter, op: Operation) -> SSAValue:
 
 
 def _reshape(emit: Emitter, op: Operation) -> SSAValue:
-    return movement.reshape(emit, ranked_operand(emit, op, 0), known_sizes(emit, op, 1, "shape"))
+    value, sizes = ranked_operand(emit, op, 0), known_sizes(emit, op, 1, "shape")
+    # A batch that both shapes have cancels, so that a size of -1 can be static.
+    given = {origin_of(size): size for size in sizes}
+    before = [given.get(origin_of(size), size) for size in emit.sizes(value)]
+    return movement.reshape(emit, value, sizes, before)
 
 
 def _blocks(op: Operation) -> tuple[list[int], Margins]:

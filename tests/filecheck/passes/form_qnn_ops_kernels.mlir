@@ -1,6 +1,7 @@
 // RUN: quant-opt %s --form-qnn-ops=runtime=tflite-micro | filecheck %s -DRUNTIME=tflite-micro --check-prefixes=CHECK,TFLITE
 // RUN: quant-opt %s --form-qnn-ops=runtime=litert | filecheck %s -DRUNTIME=litert --check-prefixes=CHECK,TFLITE
 // RUN: quant-opt %s --form-qnn-ops=runtime=onnxruntime | filecheck %s -DRUNTIME=onnxruntime --check-prefixes=CHECK,ORT
+// RUN: quant-opt %s --form-qnn-ops | filecheck %s --check-prefix=OWN
 
 // With a runtime, each op that rounds names it, and its kernels come before our tables.
 
@@ -171,6 +172,7 @@ func.func @prelu(%a: tensor<2x!x>, %b: tensor<2x!w>) -> tensor<2x!y> {
 }
 
 // A linear resize is a weighted sum of gathers. Its indices and weights tell the coordinates.
+// OWN: qnn.resize %q {axes = array<i64: 0>, coordinates = "half_pixel"}
 // CHECK-LABEL: @resize
 // TFLITE-NEXT: qnn.resize %q {axes = array<i64: 0>, coordinates = "half_pixel", runtime = "[[RUNTIME]]"}
 // ORT: arith.mulf

@@ -208,7 +208,7 @@ func.func @constant_weights() -> !any {
 func.func @flatten_a_dynamic_batch(%x: tensor<?x2x3xf32>) -> (!any, !any) {
   %zero = "tf.Const"() {value = dense<0> : !n1} : () -> !n1
   %one = "tf.Const"() {value = dense<1> : !n1} : () -> !n1
-  %rest = "tf.Const"() {value = dense<6> : !n} : () -> !n
+  %rest = "tf.Const"() {value = dense<-1> : !n} : () -> !n
   %six = "tf.Const"() {value = dense<6> : !n1} : () -> !n1
   %axis = "tf.Const"() {value = dense<0> : !n} : () -> !n
   %shape = "tf.Shape"(%x) : (tensor<?x2x3xf32>) -> tensor<3xi32>

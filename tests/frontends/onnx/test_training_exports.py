@@ -1,4 +1,4 @@
-"""QDQ graphs as torchao and Brevitas write them, against ONNX Runtime."""
+"""What torchao and Brevitas write, against PyTorch's recorded outputs and ONNX Runtime."""
 
 import numpy as np
 import pytest
@@ -7,6 +7,8 @@ from quantized_graphs import QuantizedGraph, random_codes, random_scales, sessio
 import quantdialect
 from quantdialect import Program
 from quantdialect.passes import FormQnnOpsPass
+
+from support import DATA
 
 F = np.float32
 
@@ -25,6 +27,17 @@ def rounded(graph, x, scale, zero):
     return graph.node(
         "DequantizeLinear", graph.node("QuantizeLinear", x, F(scale), zero), F(scale), zero
     )
+
+
+@pytest.mark.parametrize(("name", "weights"), [("pt2e", "i8"), ("qonnx", "i4"), ("qcdq", "i4")])
+def test_each_layer_of_a_recorded_export_is_integer(name, weights):
+    module = quantdialect.load(path := DATA / f"training/{name}.onnx")
+    FormQnnOpsPass().apply(quantdialect.make_context(), module)
+    layers = [op for op in module.walk() if op.name in ("qnn.conv", "qnn.matmul")]
+    assert [op.operands[1].type.element_type.storage.name for op in layers] == [weights] * 3
+    data = np.load(path.with_suffix(".npz"))
+    for program in Program(path), Program(module):
+        np.testing.assert_allclose([*map(program, data["inputs"])], data["outputs"], atol=1e-6)
 
 
 @pytest.mark.parametrize(("zero", "folds_weights"), [(np.uint8(130), True), (np.int8(-3), False)])
