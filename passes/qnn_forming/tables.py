@@ -110,7 +110,9 @@ class CodeFunction:
         loop = Structured.of(op) if op is not None and len(op.results) == 1 else None
         if loop is None or loop.reductions or loop.body.args[-1].first_use:
             raise Mismatch
-        for argument, operand, map_ in zip(loop.body.args, loop.inputs, loop.maps, strict=False):
+        inputs = zip(loop.body.args, loop.inputs, loop.maps, strict=False)
+        # Broadcast ones first: a norm's statistic ends the search before it climbs the residuals.
+        for argument, operand, map_ in sorted(inputs, key=lambda each: each[2] == loop.maps[-1]):
             if argument.first_use is None:
                 continue
             self._varies[argument] = self._trace(operand)

@@ -5,8 +5,9 @@ import pytest
 
 from quantdialect import calibrate
 from quantdialect.interpreter.engine import Interpreter
+from quantdialect.passes.qnn_forming.tables import CodeFunction
 
-from float_models import decibels, outputs
+from float_models import decibels, outputs, script
 from support import onnx_model, run_in_onnx_runtime
 
 onnx = pytest.importorskip("onnx")
@@ -50,3 +51,20 @@ def test_the_ops_that_are_run_grow_as_the_layers_do(tmp_path, monkeypatch):
         counts.append(0)
         calibrate(path, [[x] for x in X])
     assert 0 < counts[1] < 4 * counts[0]
+
+
+@pytest.mark.slow
+def test_the_search_for_tables_does_not_climb_a_residual_stream(tmp_path, monkeypatch):
+    stack = script("benchmarks/deep_calibration.py")["feed_forward_stack"]
+    counts, source = [], CodeFunction._source
+
+    def counted(*arguments):
+        counts[-1] += 1
+        return source(*arguments)
+
+    monkeypatch.setattr(CodeFunction, "_source", counted)
+    for layers in (4, 6, 8):
+        onnx.save(stack(layers, random := np.random.default_rng(0)), path := tmp_path / "m.onnx")
+        counts.append(0)
+        calibrate(path, [[random.standard_normal((8, 16))]])
+    assert 0 < counts[1] - counts[0] == counts[2] - counts[1]
