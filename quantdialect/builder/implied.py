@@ -64,6 +64,8 @@ def corrected_body(op: Operation) -> Block | None:
     xDSL does not convert the inputs to the type of the result, ignores `cast_unsigned`, adds
     booleans modulo 2, and pools the input with the window, whose values mean nothing.
     """
+    if isinstance(op, linalg.GenericOp):
+        return None
     own = op.regions[0].first_block if len(op.regions) == 1 else None
     if own is None or not all(isinstance(t, AnyFloat | IntegerType) for t in own.arg_types):
         return None
