@@ -12,7 +12,7 @@ import pytest
 
 import quantdialect
 from quantdialect.support.array_files import StoredSamples, open_arrays
-from quantdialect.tools import progress, quant_calibrate
+from quantdialect.tools import arrays, progress, quant_calibrate
 
 from float_models import cast_types, decibels, mlp, mlp_in_numpy, mlp_inputs, outputs
 from support import calibrate_command, opt_command, outside, run_command
@@ -120,7 +120,7 @@ def test_progress_names_the_sample(monkeypatch, capsys):
                 shown.append(capsys.readouterr().err)
 
     shown = []
-    monkeypatch.setattr(quant_calibrate, "StoredSamples", slowly)
+    monkeypatch.setattr(arrays, "StoredSamples", slowly)
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert quant_calibrate.main(["mlp.mlir", *SAMPLES, "-o", "q.mlir"]) == 0
