@@ -195,6 +195,8 @@ def _check_shape(type: Attribute) -> None:
 
 def _tosa_element(type: Attribute) -> IntegerType:
     element = element_of(type)
-    if not is_tensor(type) or not is_integer(element) or element not in (i1, i8, i16, i32):
+    if not is_tensor(type):
+        raise Unwritable(f"TOSA has only tensors, so put this {type} into one of rank 0")
+    if not is_integer(element) or element not in (i1, i8, i16, i32):
         raise Unwritable(f"TOSA passes tensors of i1, i8, i16 and i32, not {type}")
     return element

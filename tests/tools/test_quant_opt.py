@@ -167,8 +167,9 @@ def test_a_closed_pipe_is_quiet():
 def test_stock_xdsl_opt_has_the_dialect_and_the_passes():
     names = {getattr(passes, name).name for name in passes.__all__}
     assert names <= {*UNIVERSE.all_passes}
-    # These change what a function means, or need more than the IR.
-    pipeline = ",".join(sorted(names - {"integer-io", "record-quant-stats", "convert-quant-stats"}))
+    # These change what a function means, need more than the IR, or lower to something else.
+    names -= {"integer-io", "record-quant-stats", "convert-quant-stats", "convert-qnn-to-tosa"}
+    pipeline = ",".join(sorted(names))
     printed = outside("xdsl-opt", "-p", pipeline, stdin=FAKE_QUANT).out
     assert opt(printed) == opt(FAKE_QUANT, "--quant-to-arith")
 
