@@ -145,7 +145,7 @@ def marked_name(attributes: DictionaryAttr) -> str | None:
 
 
 CALIBRATED_MARK = "numerics.calibrated"
-"""On a function from ONNX whose casts are ours, and so stand for no nodes of that graph."""
+"""On a function from ONNX whose casts are ours or QONNX's, and so not ONNX Runtime's nodes."""
 
 
 def comes_from_onnx(function: func.FuncOp) -> bool:

@@ -231,3 +231,13 @@ def test_a_shape_that_the_user_fixes_flows_forward():
 def test_malformed_ops(op, message):
     with pytest.raises(QuantError, match=f":2:6: 'tf.*' cannot be imported: .*{message}"):
         Program(quantdialect.parse(graph(op)))
+
+
+def test_an_add_with_a_scale_for_each_channel_is_not_written_as_tflite(tmp_path):
+    with pytest.raises(QuantError, match="ADD takes one scale for each tensor"):
+        quantdialect.compile_model(
+            GRAPHS / "classifier.mlir",
+            tmp_path / "net.tflite",
+            approximate=True,
+            shapes={"x": [1, 6]},
+        )

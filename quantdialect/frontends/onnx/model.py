@@ -6,7 +6,7 @@ from typing import cast
 import onnx
 from google.protobuf.message import DecodeError
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, ModuleOp, TensorType, UnknownLoc
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, TensorType, UnitAttr, UnknownLoc
 from xdsl.ir import Attribute, Block, Region
 from xdsl.rewriter import InsertPoint
 
@@ -14,7 +14,14 @@ from quantdialect.builder.editing import erase_dead_ops
 from quantdialect.builder.emitter import Emitter
 from quantdialect.builder.shapes import DYNAMIC, element_of, is_unranked, shape_of
 from quantdialect.frontends.errors import DependsOnSizes, errors_about, refuse_unsupported
-from quantdialect.frontends.marks import NeedsStaticShapes, Shapes, marks, with_shapes
+from quantdialect.frontends.marks import (
+    CALIBRATED_MARK,
+    NeedsStaticShapes,
+    Shapes,
+    marks,
+    with_shapes,
+)
+from quantdialect.frontends.onnx.contrib import QONNX_DOMAINS
 from quantdialect.frontends.onnx.external import external_path, is_external, stored_tensors
 from quantdialect.frontends.onnx.graph import FunctionKey, Scope
 from quantdialect.frontends.onnx.ops import CONVERTERS, kind_of
@@ -150,13 +157,17 @@ def _function(
         marks("onnx", str(info.name), is_unsigned(output.data_type))
         for info, output in zip(graph.output, outputs, strict=True)
     ]
-    return func.FuncOp(
+    function = func.FuncOp(
         "main",
         (block.arg_types, cast(func.ReturnOp, block.last_op).operand_types),
         Region(block),
         arg_attrs=ArrayAttr(input_marks) if input_marks else None,
         res_attrs=ArrayAttr(output_marks) if output_marks else None,
     )
+    if any(node.domain in QONNX_DOMAINS for node in graph.node):
+        # ONNX Runtime cannot run it, so as for a calibrated model there is no session to follow.
+        function.attributes[CALIBRATED_MARK] = UnitAttr()
+    return function
 
 
 def _returned(

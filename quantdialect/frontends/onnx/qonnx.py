@@ -192,8 +192,12 @@ def _int_quant(node: Node) -> SSAValue:
 
 def _bipolar_quant(node: Node) -> SSAValue:
     _check_inputs(node)
+
+    def real(emit: Emitter, x: SSAValue, scale: SSAValue) -> SSAValue:
+        return emit.mul(_sign(emit, x), scale)
+
     if (grid := _grid(_SIGNS, _known(node, 1), np.zeros((), F32))) is None:
-        return _in_floats(node, lambda emit, x, scale: emit.mul(_sign(emit, x), scale))
+        return _in_floats(node, real)
     return _dequantized(node.on(node.tensor(0)), _sign, grid)
 
 

@@ -118,7 +118,7 @@ def _strided_slice(emit: Emitter, op: Operation) -> SSAValue:
     match cuts:
         case [int(index)] if listed is not None:
             return vector(emit, op, [listed[axis_of(index, len(listed))]], is_scalar=True)
-        case [_Cut() as cut] if listed is not None and (kept := _static_range(cut, len(listed))):
+        case [_Cut() as cut] if listed and (kept := _static_range(cut, len(listed))) is not None:
             return vector(emit, op, [listed[index] for index in kept])
         case _:
             pass

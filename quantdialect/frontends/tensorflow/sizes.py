@@ -88,10 +88,13 @@ def _range(emit: Emitter, op: Operation) -> SSAValue:
         case [int(start), int(stop), int(step)] if len(range(start, stop, step)) <= _MAX_RANGE:
             return emit.tensor_constant(np.arange(start, stop, step), element)
         case [int(start), SSAValue() as stop, 1]:
-            count = emit.max(emit.sub(stop, start), 0) if start else stop
-            return emit.map(
-                [count], element, lambda e: e.convert(e.add(e.loop_index(0), start), element)
-            )
+
+            def number(emit: Emitter) -> SSAValue:
+                return emit.convert(emit.add(emit.loop_index(0), start), element)
+
+            is_size = not start and isinstance(defining_op(stop), tensor.DimOp)
+            count = stop if is_size else emit.max(emit.sub(stop, start), 0)
+            return emit.map([count], element, number)
         case _:
             raise Unsupported(
                 f"it is imported only for up to {_MAX_RANGE} constant integers, or up to a size"

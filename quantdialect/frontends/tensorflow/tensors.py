@@ -79,7 +79,7 @@ _ARITHMETIC: dict[str, tuple[Body, Callable[[int, int], int]]] = {
     "AddV2": (Emitter.add, operator.add),
     "Sub": (Emitter.sub, operator.sub),
     "Mul": (Emitter.mul, operator.mul),
-    "FloorDiv": (_floor_quotient, operator.floordiv),
+    "FloorDiv": (_floor_quotient, lambda a, b: a // b),
     "FloorMod": (floor_remainder, operator.mod),
     "Maximum": (Emitter.max, max),
     "Minimum": (Emitter.min, min),

@@ -5,7 +5,7 @@ import itertools
 import ml_dtypes
 import numpy as np
 import pytest
-from quantized_graphs import QuantizedGraph
+from quantized_graphs import QuantizedGraph, session
 
 import quantdialect
 from quantdialect import Program, QuantError
@@ -166,6 +166,22 @@ def test_layers_become_integer(tmp_path, weight_bits, bits, zero, mode):
     # Fixed point rounds to nearest, so a directed mode is applied to floats.
     assert names(module).count("quant.qcast") == (3 if mode == "FLOOR" else 1)
     np.testing.assert_array_equal(Program(module)(*graph.feeds.values()), x)
+
+
+def test_an_eight_bit_layer_is_exported_to_onnx_runtime(tmp_path):
+    graph, random = QuantizedGraph(), np.random.default_rng(0)
+    x, w = F(random.normal(0, 1, (8, 6))), F(random.normal(0, 0.3, (6, 4)))
+    grids = [F([0.031, 0, 8]), F([0.007, 0, 8]), F([0.029, 0, 8])]
+    factors = (
+        graph.node(QONNX + "Quant", graph.input(x), *grids[0]),
+        graph.node(QONNX + "Quant", w, *grids[1]),
+    )
+    graph.output(QONNX + "Quant", graph.node("MatMul", *factors), *grids[2])
+    quantdialect.compile_model(graph.save(tmp_path), plain := tmp_path / "plain.onnx")
+    (actual,) = session(plain.read_bytes()).run(None, graph.feeds)
+    np.testing.assert_array_equal(
+        actual, quant(quant(x, *grids[0]) @ quant(w, *grids[1]), *grids[2])
+    )
 
 
 @pytest.mark.parametrize(
