@@ -11,7 +11,14 @@ from xdsl.dialects.builtin import FunctionType, IntegerType
 from xdsl.ir import Attribute
 from xdsl.parser import Parser
 
-from quantdialect.builder.shapes import Shape, element_of, is_static, shape_of
+from quantdialect.builder.shapes import (
+    Shape,
+    element_of,
+    is_static,
+    is_unranked,
+    merge_shapes,
+    shape_of,
+)
 from quantdialect.execution.arguments import from_engine, to_engine, travels_as_f32
 from quantdialect.frontends.marks import unaliased
 from quantdialect.support.arrays import Array, DType
@@ -109,9 +116,15 @@ class Signature:
                 value.__class__ is not np.ndarray
                 or (value.dtype, value.shape) != self._ready[number]
             ):
-                value = self._converted(number, value)
+                value = value if self._fits(number, value) else self._converted(number, value)
             arrays.append(value)
         return arrays
+
+    def _fits(self, number: int, value: Any) -> bool:
+        """Whether it is ready but for the dynamic sizes of the input."""
+        if value.__class__ is not np.ndarray or (ready := self._ready[number]) is None:
+            return False
+        return value.dtype == ready[0] and merge_shapes(ready[1], value.shape) is not None
 
     def _converted(self, number: int, value: Any) -> Array:
         type, is_signed = self.type.inputs.data[number], self._sign(number)
@@ -151,7 +164,7 @@ class Signature:
         ready: list[tuple[DType, Shape] | None] = []
         for number, type in enumerate(self.type.inputs):
             dtype = dtype_of(element := element_of(type))
-            is_plain = bit_width(element) == dtype.itemsize * 8 and is_static(type)
+            is_plain = bit_width(element) == dtype.itemsize * 8 and not is_unranked(type)
             is_ready = is_plain and self._sign(number) is not False
             ready.append((dtype, shape_of(type)) if is_ready else None)
         return ready

@@ -227,8 +227,9 @@ def _new_device(device: str, threads: int | None) -> Any:
     driver = device if device != "cpu" else "local-sync" if threads == 1 else "local-task"
     if driver == "local-task":
         binding.parse_flags(f"--task_topology_group_count={threads or 0}")
-    # The cache saves mapping fresh pages for every result. Vulkan cannot use its buffers.
-    allocators = [] if device == "vulkan" else ["caching"]
+    # The cache saves mapping fresh pages for every result. It has a limit, since each new length
+    # leaves buffers of another size in it. Vulkan cannot use its buffers.
+    allocators = [] if device == "vulkan" else ["caching:*=*;512mib;64"]
     try:
         return binding.create_hal_driver(driver).create_default_device(allocators=allocators)
     except _IREE_ERRORS:

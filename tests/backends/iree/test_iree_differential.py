@@ -4,6 +4,7 @@ import pytest
 
 import quantdialect
 from quantdialect import Program
+from quantdialect.backends.iree.kernels import planner
 from quantdialect.frontends.marks import NeedsStaticShapes
 
 from effort import DEVICE, ROUNDS
@@ -33,3 +34,11 @@ def test_a_random_graph_has_one_answer(seed, tmp_path):
         for x, expected in zip(graph.feeds, graph.expected, strict=True):
             # Adding 0 makes every zero positive.
             assert_same(program(x) + 0, expected + 0, f"{settings}\n{graph}")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(6 * ROUNDS))
+def test_kernels_run_any_graph_of_dynamic_sizes(seed, tmp_path, monkeypatch):
+    """Also one without integer weights, which would not get them."""
+    monkeypatch.setattr(planner, "_has_integer_weights", lambda *_: True)
+    test_a_random_graph_has_one_answer(1000 + seed // 2 * 4 + 2 + seed % 2, tmp_path)

@@ -8,6 +8,7 @@ import pytest
 
 import quantdialect
 from quantdialect import Program, QuantError
+from quantdialect.backends.iree.kernels import planner
 from quantdialect.frontends.marks import NeedsStaticShapes
 
 from effort import ROUNDS
@@ -135,8 +136,10 @@ def test_a_shape_fixes_every_size(name):
 
 
 @pytest.mark.long
-def test_the_same_on_iree():
+@pytest.mark.parametrize("has_kernels", [False, True])
+def test_the_same_on_iree(has_kernels, monkeypatch):
     pytest.importorskip("iree.compiler")
+    monkeypatch.setattr(planner, "_has_integer_weights", lambda *_: has_kernels)
     models = [graph(nodes) for nodes in CASES.values()]
     program = Program(side_by_side([*map(imported, models)]), engine="iree")
     for sizes in (SIZES, SIZES[::-1]):

@@ -146,7 +146,7 @@ def _dimensions(value: SSAValue, shape: Sequence[Extent], sizes: CheckedSizes) -
 
 def _own_sizes(emit: Emitter, buffer: KernelBuffer, sizes: CheckedSizes) -> list[SSAValue]:
     value = _tensor(emit, buffer)
-    if isinstance(value, BlockArgument):
+    if isinstance(value, BlockArgument) or is_static(value.type):
         # IREE would believe a formula, and drop the check that the argument fits it.
         return dynamic_sizes(emit.sizes(value))
     return _dimensions(value, sizes.shape(value) or [buffer.size + buffer.slack], sizes)

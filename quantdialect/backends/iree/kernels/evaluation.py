@@ -1,6 +1,6 @@
 """Formulas as vector code."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -117,9 +117,15 @@ class _Halves(NamedTuple):
 class Evaluation:
     """Formulas at one place. What is the same in all lanes stays a scalar."""
 
-    def __init__(self, code: Code, place: Place, total: Value | None = None):
+    def __init__(
+        self,
+        code: Code,
+        place: Place,
+        total: Value | None = None,
+        given: Mapping[Formula, Value] | None = None,
+    ):
         self.code, self.place, self._total = code, place, total
-        self._values: dict[Formula, Value | _Halves] = {}
+        self._values: dict[Formula, Value | _Halves] = dict(given or {})
 
     def __call__(self, formula: Formula) -> Value:
         value = self._find(formula)
@@ -143,9 +149,8 @@ class Evaluation:
 
     def _find(self, formula: Formula) -> Value | _Halves:
         if formula not in self._values:
-            for part in parts_in(formula):
-                if part not in self._values:
-                    self._values[part] = self._evaluate(part)
+            for part in parts_in(formula, without=self._values):
+                self._values[part] = self._evaluate(part)
         return self._values[formula]
 
     def _evaluate(self, formula: Formula) -> Value | _Halves:

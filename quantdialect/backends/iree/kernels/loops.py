@@ -33,6 +33,7 @@ from quantdialect.backends.iree.kernels.memory import (
     lanes_for,
     parts_of,
 )
+from quantdialect.backends.iree.kernels.nibbles import NibbleFunction
 from quantdialect.support.polynomials import product
 
 _WORK_OF_A_WORKGROUP = 1 << 14
@@ -40,6 +41,7 @@ _MAX_WORKGROUPS = 64
 _MAX_UNROLLED_TERMS = 36
 _TILE_ROWS = 4
 _F32_TERMS = 512
+_CACHED_ELEMENTS, _PREFETCH_BYTES = 1 << 14, 4096
 
 IDENTITIES: dict[str, Callable[[int], float]] = {
     "arith.addi": lambda bits: 0,
@@ -202,8 +204,15 @@ class VectorReduction(VectorKernel):
     def _combined(self, code: Code, total: Value, place: Place) -> Value:
         evaluate, term = Evaluation(code, place), self.term
         if self.combine == "arith.addf" and isinstance(term, Apply) and term.name == "arith.mulf":
-            return code.apply("math.fma", *map(evaluate, term.operands), total)
+            factors = [self._factor(evaluate, factor) for factor in term.operands]
+            return code.apply("math.fma", *factors, total)
         return code.apply(self.combine, total, evaluate(term))
+
+    def _factor(self, evaluate: Evaluation, factor: Formula) -> Value:
+        shuffle = self.processor.shuffle
+        if shuffle and (weights := NibbleFunction.of(factor, evaluate.place)):
+            return weights.evaluate(evaluate.code, evaluate.place, shuffle)
+        return evaluate(factor)
 
     def _over(
         self,
@@ -270,6 +279,32 @@ class ReductionInLanes(VectorReduction):
         return self._fold(code, self.sizes[self.reduced[-1]], totals, step)
 
 
+def _is_streamed(view: View, tiled: Loops) -> bool:
+    """Whether it is weights that are too large for the cache, and that each tile has its own of."""
+    is_large = view.buffer.constant is not None and fixed(view.buffer.size) > _CACHED_ELEMENTS
+    return is_large and any(view.strides[loop] for loop in tiled)
+
+
+class _Prefetcher:
+    """
+    Fetches weights in the order of memory. A tile reads several short rows side by side, which
+    the processor's own prefetcher does not follow.
+    """
+
+    def __init__(self, code: Code, views: Sequence[View], start: Place, rows: int):
+        self._code, self._rows = code, rows
+        self._starts = [(view, start.offset(code, view)) for view in views]
+        self._fetched: set[tuple[View, Index]] = set()
+
+    def fetch(self, place: Place) -> None:
+        for view, start in self._starts:
+            if (view, offset := place.offset(self._code, view)) not in self._fetched:
+                self._fetched.add((view, offset))
+                distance = _PREFETCH_BYTES * 8 // max(8, bits_of(view.buffer.element))
+                at = offset * self._rows + start * (1 - self._rows)
+                self._code.prefetch(view.buffer, at + distance)
+
+
 @dataclass(eq=False)
 class ReductionAcrossLanes(VectorReduction):
     """The lanes lie along the last reduced loop, and are combined at the end."""
@@ -294,10 +329,12 @@ class ReductionAcrossLanes(VectorReduction):
         length = self.count(vector)
         # A lone row has more lanes, so that no step waits for the one before.
         lanes = lanes_for(length, self._lanes() * (2 if tiling.height == 1 else 1))
+        streams = [view for view in views_in(self.term) if _is_streamed(view, tiling.tiled)]
 
         def sums(places: list[Place]) -> list[list[Value]]:
             start = [self._start(code, lanes)] * len(places)
-            inner = partial(self._add_run, code, vector, lanes)
+            ahead = _Prefetcher(code, streams if len(places) > 1 else [], places[0], len(places))
+            inner = partial(self._add_run, code, vector, lanes, ahead)
             totals = self._over(code, reduced, parts_of(length, lanes), inner, start, places)
             return [[self._end(code, self._across(code, total))] for total in totals]
 
@@ -311,10 +348,17 @@ class ReductionAcrossLanes(VectorReduction):
         return self.processor.registers // 8 if is_crowded else _TILE_ROWS
 
     def _add_run(
-        self, code: Code, vector: Loops, lanes: int, totals: list[Value], places: list[Place]
+        self,
+        code: Code,
+        vector: Loops,
+        lanes: int,
+        ahead: _Prefetcher,
+        totals: list[Value],
+        places: list[Place],
     ) -> list[Value]:
         def step(part: Index, totals: list[Value]) -> list[Value]:
             moved = [place.along(vector, part * lanes, lanes) for place in places]
+            ahead.fetch(moved[0])
             return self._add_terms(code, totals, moved)
 
         def last_step(_: Index, totals: list[Value]) -> list[Value]:

@@ -7,6 +7,7 @@ from quantdialect.backends.iree.kernels.code import Code, Value
 from quantdialect.backends.iree.kernels.memory import bits_of
 
 _HALF = 8
+_VPERMPS = "llvm.x86.avx512.permvar.sf.512"
 _AVX2 = "llvm.x86.avx2.pmadd.wd"
 
 
@@ -69,11 +70,13 @@ class Processor:
 
     multiplies_slowly: bool = True
     """Whether a 32-bit multiply costs more than the step on words."""
+    shuffle: str | None = None
+    """Picks one of 16 floats for each lane, by the four low bits of an index."""
 
     def portable(self) -> "Processor":
         """The same layouts and tiles, without the instructions."""
         bytes = self.bytes and replace(self.bytes, intrinsic=None)
-        return replace(self, words=replace(self.words, intrinsic=None), bytes=bytes)
+        return replace(self, words=replace(self.words, intrinsic=None), bytes=bytes, shuffle=None)
 
 
 def _vnni(lanes: int, registers: int) -> Processor:
@@ -81,14 +84,15 @@ def _vnni(lanes: int, registers: int) -> Processor:
         whole, half = (f"llvm.x86.avx512.{name}.{32 * n}" for n in (lanes, _HALF))
         return DotStep(element, whole, True, element != "i8", half if lanes > _HALF else None)
 
-    return Processor(lanes, registers, step("i16", "vpdpwssd"), step("i8", "vpdpbusd"))
+    steps = step("i16", "vpdpwssd"), step("i8", "vpdpbusd")
+    return Processor(lanes, registers, *steps, shuffle=_VPERMPS if lanes > _HALF else None)
 
 
 PROCESSORS = {
     "avx512vnni": _vnni(16, 32),
     "avxvnni": _vnni(8, 16),
     "avx512bw": Processor(
-        16, 32, DotStep("i16", "llvm.x86.avx512.pmaddw.d.512", False, True, _AVX2)
+        16, 32, DotStep("i16", "llvm.x86.avx512.pmaddw.d.512", False, True, _AVX2), shuffle=_VPERMPS
     ),
     "avx2": Processor(8, 16, DotStep("i16", _AVX2, False)),
     "dotprod": Processor(
