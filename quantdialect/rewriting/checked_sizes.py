@@ -1,5 +1,6 @@
 """The sizes of a lowered function as formulas, with every check that its ops need of them."""
 
+import math
 from collections.abc import Sequence
 
 from xdsl.dialects import arith, cf, func, tensor
@@ -13,14 +14,15 @@ from quantdialect.builder.shapes import is_static, is_tensor, is_unranked
 from quantdialect.builder.structured import Structured, plain_loop
 from quantdialect.builder.values import all_ops, defining_op
 from quantdialect.rewriting.size_table import MISFIT, Known, SizeTable
-from quantdialect.support.polynomials import Formula, product
+from quantdialect.support.polynomials import Formula, product, terms_of
 
 _PREDICATES = arith.CMPI_COMPARISON_OPERATIONS
+_MAX_TERMS = 32
+"""Of the product of a tensor's sizes, so that strides stay short formulas."""
 _CHECKED_BY_THEIR_SHAPES = (
     tensor.CastOp,
     tensor.CollapseShapeOp,
     tensor.ConcatOp,
-    tensor.ExpandShapeOp,
     func.ReturnOp,
 )
 
@@ -55,7 +57,8 @@ class CheckedSizes(SizeTable):
 
     def formulas(self, sizes: Sequence[Known]) -> tuple[Formula, ...] | None:
         known = tuple(self.simplified(size) for size in sizes if size is not None)
-        return known if len(known) == len(sizes) else None
+        terms = math.prod(len(terms_of(size)) for size in known)
+        return known if len(known) == len(sizes) and terms <= _MAX_TERMS else None
 
     def loop_sizes(self, loop: Structured) -> tuple[Formula, ...] | None:
         sources = map(loop.size_sources.get, range(loop.loops))
@@ -95,8 +98,8 @@ class CheckedSizes(SizeTable):
         if loop := Structured.of(op):
             return self._stays_inside(loop)
         match op:
-            case tensor.EmptyOp():
-                for size in self.shape(op.tensor) or ():
+            case tensor.EmptyOp() | tensor.ExpandShapeOp():
+                for size in self.shape(op.results[0]) or ():
                     self.require_at_most(0, size, MISFIT)
                 return True
             case tensor.ExtractSliceOp():
