@@ -161,7 +161,7 @@ def test_float_reductions_with_tails_and_nan(name, monkeypatch):
     x = layers.argument(special)
     layers.expect("maxima", reduce(emit, x, [1], Accumulator.maximum(f32)).value, special.max(1))
     layers.expect("minima", reduce(emit, x, [1], Accumulator.minimum(f32)).value, special.min(1))
-    queries, keys = whole_numbers(2, 7, 9), whole_numbers(2, 19, 9)
+    queries, keys = whole_numbers(2, 7, 18), whole_numbers(2, 19, 18)
     scores = matmul(emit, layers.argument(queries), layers.argument(keys), transpose_rhs=True)
     layers.expect("attention", scores, queries @ keys.transpose(0, 2, 1))
     assert {"rows", "window"} <= layers.check(monkeypatch, PROCESSORS[name].portable())

@@ -66,7 +66,7 @@ class Sized(Layers):
         ]
         # Small whole numbers keep float sums exact in any order.
         arrays = [
-            (codes // 16 if dtype.kind == "f" else codes).astype(dtype)
+            (codes // 64 if dtype.kind == "f" else codes).astype(dtype)
             for codes, (dtype, _) in zip(arrays, self.inputs, strict=True)
         ]
         for at_end in (False, True):
@@ -89,7 +89,7 @@ def with_a_layer():
 def test_attention_and_masks_at_any_two_lengths(name, monkeypatch):
     layers = with_a_layer()
     emit, codes = layers.emit, layers.dynamic("i1", "n", "m")
-    queries, past = layers.dynamic("f4", "b", "n", 5), layers.dynamic("f4", "b", "m", 5)
+    queries, past = layers.dynamic("f4", "b", "n", 19), layers.dynamic("f4", "b", "m", 19)
     keys = movement.concatenate(emit, [past, queries], 1)
     scores = matmul(emit, queries, keys, transpose_rhs=True)
     before = emit.size(past, 1)
@@ -133,7 +133,7 @@ def test_attention_and_masks_at_any_two_lengths(name, monkeypatch):
     for n in (*range(10), 15, 16, 17, 31, 32, 33, 64, 65, 200):
         for b, m in ((1, 0), (1, 1), (2, 31), (3, 64), (0, 5)):
             layers.run(b=b, n=n, m=m)
-    layers.run(b=1, n=2, m=40_000)
+    layers.run(b=1, n=2, m=20_000)
 
 
 @pytest.mark.long

@@ -80,8 +80,16 @@ def test_weights_that_did_not_arrive(folder, content, cause):
 
 @pytest.mark.parametrize("content", [None, np.float32([9, 9]).tobytes()])
 def test_new_sizes_never_get_other_weights(tmp_path, content):
-    nodes = [("Shape", "x", "size", {}), ("Tile", "w size", "y", {})]
-    model = onnx_model(nodes, {"x": (np.float32, ["n"])}, ["y"], {"w": X[:2]})
+    # A backward Slice needs fixed sizes.
+    nodes = [("Slice", "x last start first last", "r", {}), ("Shape", "r", "size", {})]
+    nodes += [("Tile", "w size", "y", {})]
+    constants = {
+        "w": X[:2],
+        "last": np.int64([-1]),
+        "start": np.int64([-99]),
+        "first": np.int64([0]),
+    }
+    model = onnx_model(nodes, {"x": (np.float32, ["n"])}, ["y"], constants)
     options = {"save_as_external_data": True, "location": "weights", "size_threshold": 0}
     onnx.save(model, tmp_path / "model.onnx", **options)
     program = Program(tmp_path / "model.onnx")

@@ -5,7 +5,8 @@ They are made from the lowered loops, whose scalar bodies they run on vectors. S
 comes from `semantics/`, and a kernel adds only its loops and its layout.
 
 `planner` walks a function, `reductions` picks a kernel for each sum, and `tensors` keeps track of
-where each value lies. The kernels are in `products`, `winograd`, `depthwise` and `loops`.
+where each value lies. The kernels are in `products`, `winograd`, `depthwise`,
+`vector_reductions` and `loops`. Any size in them may be dynamic: see `extents`.
 """
 
 __all__: list[str] = []

@@ -280,15 +280,16 @@ class Code:
         """
         if not isinstance(size, int) or size % length == 0:
             return tile * length
-        last = self.value_of(max(0, size - length))
-        return Index.of(self.apply("arith.minui", self.value_of(tile * length), last))
+        return self.least(tile * length, max(0, size - length))
+
+    def least(self, a: Index | Count, b: Index | Count) -> Index:
+        return Index.of(self.apply("arith.minui", self.value_of(a), self.value_of(b)))
 
     def left(self, start: Index, length: int, size: Extent) -> Index | None:
         """How much of a tile lies before `size`, or None if all of it always does."""
         if isinstance(size, int) or divided(size, length) is not None:
             return None
-        rest = self.value_of(start * -1 + size)
-        return Index.of(self.apply("arith.minui", rest, self.value_of(length)))
+        return self.least(start * -1 + size, length)
 
     def is_less(self, a: Index | Count, b: Index | Count) -> Value:
         names = f"{self.value_of(a).name}, {self.value_of(b).name}"

@@ -120,7 +120,14 @@ class VectorKernel:
             place.store(code, evaluate(formula), view)
 
     def run_tile(
-        self, code: Code, place: Place, rows: Loops, first: Index, height: int, sums: TileSums
+        self,
+        code: Code,
+        place: Place,
+        rows: Loops,
+        first: Index,
+        height: int,
+        sums: TileSums,
+        is_whole: bool = False,
     ) -> None:
         """
         Computes and stores a tile of rows. Each goes through memory, so the formulas are written
@@ -139,7 +146,7 @@ class VectorKernel:
                 code.store(value, tile, at)
                 at += value.lanes or 1
 
-        if (left := code.left(first, height, self.count(rows))) is None:
+        if (left := None if is_whole else code.left(first, height, self.count(rows))) is None:
             compute(Index(), height)
         else:
             for is_short in code.branches(code.is_less(left, height)):

@@ -1,73 +1,37 @@
-"""
-Kernels that run a loop's own body on vectors: elementwise ops, pooling, depthwise convolution,
-sums along rows, and products with weights that the body unpacks.
-"""
+"""Kernels without a reduction: elementwise loops and copies."""
 
-import math
-from collections.abc import Callable, Sequence, Set
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Sequence, Set
+from dataclasses import dataclass
 
-from quantdialect.backends.iree.kernels.code import Code, Index, LoopTurn, Value
-from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
+from quantdialect.backends.iree.kernels.code import Code, Value
+from quantdialect.backends.iree.kernels.evaluation import Place
 from quantdialect.backends.iree.kernels.extents import (
     Count,
-    Derived,
-    Extent,
     are_fixed,
-    divided,
     fixed,
     least,
-    times,
     whole_parts,
 )
-from quantdialect.backends.iree.kernels.formulas import Apply, Formula, element_in, views_in
-from quantdialect.backends.iree.kernels.kernel import COLUMNS_OF_A_WORKGROUP, VectorKernel
+from quantdialect.backends.iree.kernels.formulas import VectorLoad
+from quantdialect.backends.iree.kernels.kernel import VectorKernel
 from quantdialect.backends.iree.kernels.memory import (
     KernelBuffer,
     Loops,
     View,
-    bits_of,
-    even_part,
     lanes_for,
     parts_of,
 )
-from quantdialect.backends.iree.kernels.nibbles import NibbleFunction
 from quantdialect.support.polynomials import product
 
 _WORK_OF_A_WORKGROUP = 1 << 14
 _MAX_WORKGROUPS = 64
-_MAX_UNROLLED_TERMS = 36
-_TILE_ROWS = 4
-_F32_TERMS = 512
-_CACHED_ELEMENTS, _PREFETCH_BYTES = 1 << 14, 4096
-
-IDENTITIES: dict[str, Callable[[int], float]] = {
-    "arith.addi": lambda bits: 0,
-    "arith.addf": lambda bits: -0.0,
-    "arith.maxsi": lambda bits: -(1 << bits - 1),
-    "arith.minsi": lambda bits: (1 << bits - 1) - 1,
-    "arith.maxui": lambda bits: 0,
-    "arith.minui": lambda bits: -1,
-    "arith.maximumf": lambda bits: -math.inf,
-    "arith.minimumf": lambda bits: math.inf,
-    "arith.maxnumf": lambda bits: math.nan,
-    "arith.minnumf": lambda bits: math.nan,
-}
-"""The ops that a reduction may combine its terms with, in any order."""
 
 
 def workgroups_for(kernel: VectorKernel) -> Count:
     return least(parts_of(product(kernel.sizes), _WORK_OF_A_WORKGROUP), _MAX_WORKGROUPS)
 
 
-def _at_once(count: Count, terms: Count) -> int:
-    """A loop with few terms in all is unrolled."""
-    return fixed(count) if isinstance(terms, int) and terms <= _MAX_UNROLLED_TERMS else 1
-
-
-def _split_off_run(loops: Loops, views: Sequence[View]) -> tuple[Loops, Loops]:
+def split_off_run(loops: Loops, views: Sequence[View]) -> tuple[Loops, Loops]:
     """The outer loops, and the inner ones that every view sees as a single loop."""
     first = 0
     while any(len(view.runs(loops[first:])) > 1 for view in views):
@@ -82,9 +46,12 @@ class Elementwise(VectorKernel):
         return "map"
 
     def write_loops(self, code: Code) -> None:
-        rows, vector = _split_off_run(self.order, self.stored_views())
+        rows, vector = split_off_run(self.order, self.stored_views())
         length, workgroups = self.count(vector), workgroups_for(self)
         is_contiguous = all(view.strides[n] == 1 for _, view in self.stores for n in vector[-1:])
+        if is_contiguous and vector and (turned := self._turned(rows, vector)):
+            self._transpose(code, rows, vector, *turned)
+            return
         lanes = lanes_for(length, 2 * self.processor.lanes) if is_contiguous else 1
         with (
             code.shared_loop(self.count(rows), workgroups, 1) as row,
@@ -94,6 +61,49 @@ class Elementwise(VectorKernel):
         ):
             for place in Place().at(rows, row).vectors(code, vector, part, lanes, length):
                 self.finish(code, place)
+
+    def _turned(self, rows: Loops, vector: Loops) -> tuple[View, int] | None:
+        """The source of a copy that transposes 32-bit numbers, and its innermost loop."""
+        source, side = self.stores[0].formula, self.processor.lanes
+        if not isinstance(source, VectorLoad) or any(s.formula is not source for s in self.stores):
+            return None
+        view = source.view
+        if view.buffer.element not in ("i32", "f32") or lanes_for(self.count(vector), side) < side:
+            return None
+        inner = (n for n in rows if view.strides[n] == 1 and are_fixed(self.sizes[n]))
+        return next(((view, loop) for loop in inner if fixed(self.sizes[loop]) >= side), None)
+
+    def _transpose(self, code: Code, rows: Loops, vector: Loops, source: View, inner: int) -> None:
+        """Turns squares in registers, where picking each lane would take several times as long."""
+        side, length, depth = self.processor.lanes, self.count(vector), self.sizes[inner]
+        outer = tuple(loop for loop in rows if loop != inner)
+        with (
+            code.shared_loop(self.count(outer), workgroups_for(self), 1) as row,
+            code.shared_loop(parts_of(length, side), 1) as part,
+            code.loop(parts_of(depth, side)) as square,
+        ):
+            first = code.tile_start(square, side, depth)
+            for place in Place().at(outer, row).vectors(code, vector, part, side, length):
+                corner, stride = place.offset(code, source) + first, place.lane_stride(source)
+                starts = (corner + lane * stride for lane in place.lane_numbers(code))
+                lines = _transposed(code, [code.load(source.buffer, at, side) for at in starts])
+                for number, line in enumerate(lines):
+                    for _, view in self.stores:
+                        place.at((inner,), first + number).store(code, line, view)
+
+
+def _transposed(code: Code, lines: list[Value]) -> list[Value]:
+    """Each round interleaves the first half of the lines with the second."""
+    side, half = len(lines), len(lines) // 2
+    for _ in range(half.bit_length()):
+        lines = [
+            code.shuffle(
+                a, [n + other for n in range(start, start + half) for other in (0, side)], b
+            )
+            for a, b in zip(lines[:half], lines[half:], strict=True)
+            for start in (0, half)
+        ]
+    return lines
 
 
 @dataclass(eq=False)
@@ -111,278 +121,3 @@ class Concatenation(VectorKernel):
     def write_loops(self, code: Code) -> None:
         for part in self.parts:
             part.write(code)
-
-
-class _Tiling(NamedTuple):
-    outer: Loops
-    outer_count: Extent
-    tiled: Loops
-    length: Extent
-    height: int
-    rows_stay: bool = False
-    """Whether the outer loops run inside the tiled one, while its rows stay in the cache."""
-
-    @property
-    def tiles(self) -> Count:
-        return times(self.outer_count, parts_of(self.length, self.height))
-
-    def locate(self, code: Code, place: Place, tile: Index) -> tuple[Place, Index]:
-        """The tile's place in the outer loops, and its first row."""
-        parts = parts_of(self.length, self.height)
-        if self.rows_stay:
-            part, outer = code.split(tile, parts, self.outer_count)
-        else:
-            outer, part = code.split(tile, self.outer_count, parts)
-        return place.at(self.outer, outer), code.tile_start(part, self.height, self.length)
-
-
-@dataclass(eq=False)
-class VectorReduction(VectorKernel):
-    reduced: Loops
-    combine: str
-    term: Formula
-
-    def _tiling(
-        self, loops: Loops, height: Callable[[int], int], among: Loops | None = None
-    ) -> _Tiling:
-        """Tiles lie along the loop on which the terms share the most operands."""
-        if not loops:
-            return _Tiling((), 1, (), 1, 1)
-        views = views_in(self.term)
-
-        def shared(loop: int) -> list[bool]:
-            return [not view.strides[loop] for view in views]
-
-        best = max(reversed(among or loops), key=lambda loop: sum(shared(loop)))
-        tiled = (best,)
-        if not are_fixed(self.sizes[best]):
-            # Either of a batch and a length may be 1, so they count as one.
-            alike = tuple(loop for loop in loops if shared(loop) == shared(best))
-            tiled = alike if all(len(view.runs(alike)) == 1 for view in views) else tiled
-        outer, length = tuple(loop for loop in loops if loop not in tiled), self.count(tiled)
-        rows, rows_stay = even_part(length, height(best)), loops[-1] not in tiled
-        return _Tiling(outer, self.count(outer), tiled, length, rows, rows_stay)
-
-    @property
-    def _may_drift(self) -> bool:
-        """Whether it is an f32 sum of any length. Its pieces are then added in f64."""
-        is_sum = self.combine == "arith.addf" and element_in(self.term) == "f32"
-        return is_sum and not are_fixed(self.count(self.reduced))
-
-    def _start(self, code: Code, lanes: int) -> Value:
-        start = self._identity(code, lanes)
-        return code.apply("arith.extf", start, element="f64") if self._may_drift else start
-
-    def _end(self, code: Code, total: Value) -> Value:
-        return code.apply("arith.truncf", total, element="f32") if self._may_drift else total
-
-    def _fold(
-        self, code: Code, count: Count, totals: list[Value], step: LoopTurn, at_once: int = 1
-    ) -> list[Value]:
-        """The innermost loop over the terms."""
-        if not self._may_drift:
-            return code.fold(count, totals, step, at_once)
-
-        def piece(number: Index, totals: list[Value]) -> list[Value]:
-            first, start = number * _F32_TERMS, [self._identity(code, totals[0].lanes)]
-            rest = code.value_of(code.index(count) + first * -1)
-            turns = Index.of(code.apply("arith.minui", rest, code.value_of(_F32_TERMS)))
-            sums = code.fold(turns, start * len(totals), lambda n, sums: step(first + n, sums))
-            wide = (code.apply("arith.extf", value, element="f64") for value in sums)
-            return list(map(partial(code.apply, "arith.addf"), totals, wide))
-
-        return code.fold(parts_of(count, _F32_TERMS), totals, piece)
-
-    def _lanes(self) -> int:
-        return 2 * self.processor.lanes * 32 // max(16, bits_of(element_in(self.term)))
-
-    def _identity(self, code: Code, lanes: int) -> Value:
-        element = element_in(self.term)
-        number = IDENTITIES[self.combine](bits_of(element))
-        return code.spread(code.constant(number, element), lanes)
-
-    def _combined(self, code: Code, total: Value, place: Place) -> Value:
-        evaluate, term = Evaluation(code, place), self.term
-        if self.combine == "arith.addf" and isinstance(term, Apply) and term.name == "arith.mulf":
-            factors = [self._factor(evaluate, factor) for factor in term.operands]
-            return code.apply("math.fma", *factors, total)
-        return code.apply(self.combine, total, evaluate(term))
-
-    def _factor(self, evaluate: Evaluation, factor: Formula) -> Value:
-        shuffle = self.processor.shuffle
-        if shuffle and (weights := NibbleFunction.of(factor, evaluate.place)):
-            return weights.evaluate(evaluate.code, evaluate.place, shuffle)
-        return evaluate(factor)
-
-    def _over(
-        self,
-        code: Code,
-        loops: Loops,
-        terms: Count,
-        inner: Callable[[list[Value], list[Place]], list[Value]],
-        totals: list[Value],
-        places: list[Place],
-    ) -> list[Value]:
-        """Runs `inner`, which adds that many `terms` to each total, at each point of `loops`."""
-        if not loops:
-            return inner(totals, places)
-
-        def step(position: Index, totals: list[Value]) -> list[Value]:
-            moved = [place.at(loops[:1], position) for place in places]
-            return self._over(code, loops[1:], terms, inner, totals, moved)
-
-        count = self.sizes[loops[0]]
-        at_once = _at_once(count, times(self.count(loops) * len(totals), terms))
-        return code.fold(count, totals, step, at_once)
-
-    def _add_terms(self, code: Code, totals: list[Value], places: list[Place]) -> list[Value]:
-        return list(map(partial(self._combined, code), totals, places))
-
-
-@dataclass(eq=False)
-class ReductionInLanes(VectorReduction):
-    """A reduction in which each lane has a result of its own, as each channel has in a pool."""
-
-    @property
-    def kind(self) -> str:
-        return "window"
-
-    def write_loops(self, code: Code) -> None:
-        rows, vector = _split_off_run(self.order, [*self.stored_views(), *views_in(self.term)])
-        # A float sum waits longer for its last step, so more of them run side by side.
-        tiling = self._tiling(rows, lambda _: 6 if self.combine == "arith.addf" else _TILE_ROWS)
-        length = self.count(vector)
-        lanes = lanes_for(length, self._lanes())
-        strips = parts_of(length, COLUMNS_OF_A_WORKGROUP)
-        with code.shared_loop(parts_of(length, lanes), strips) as part:
-            for place in Place().vectors(code, vector, part, lanes, length):
-                self.hoist(code, place, rows)
-                workgroups = whole_parts(workgroups_for(self), strips)
-                with code.shared_loop(tiling.tiles, workgroups, 1) as tile:
-                    inner, first = tiling.locate(code, place, tile)
-                    sums = partial(self._sums, code, lanes)
-                    self.run_tile(code, inner, tiling.tiled, first, tiling.height, sums)
-
-    def _sums(self, code: Code, lanes: int, places: list[Place]) -> list[list[Value]]:
-        start = [self._start(code, lanes)] * len(places)
-        if self._may_drift:
-            outer, add = self.reduced[:-1], partial(self._add_line, code)
-        else:
-            outer, add = self.reduced, partial(self._add_terms, code)
-        return [[self._end(code, x)] for x in self._over(code, outer, 1, add, start, places)]
-
-    def _add_line(self, code: Code, totals: list[Value], places: list[Place]) -> list[Value]:
-        def step(position: Index, totals: list[Value]) -> list[Value]:
-            moved = [place.at(self.reduced[-1:], position) for place in places]
-            return self._add_terms(code, totals, moved)
-
-        return self._fold(code, self.sizes[self.reduced[-1]], totals, step)
-
-
-def _is_streamed(view: View, tiled: Loops) -> bool:
-    """Whether it is weights that are too large for the cache, and that each tile has its own of."""
-    is_large = view.buffer.constant is not None and fixed(view.buffer.size) > _CACHED_ELEMENTS
-    return is_large and any(view.strides[loop] for loop in tiled)
-
-
-class _Prefetcher:
-    """
-    Fetches weights in the order of memory. A tile reads several short rows side by side, which
-    the processor's own prefetcher does not follow.
-    """
-
-    def __init__(self, code: Code, views: Sequence[View], start: Place, rows: int):
-        self._code, self._rows = code, rows
-        self._starts = [(view, start.offset(code, view)) for view in views]
-        self._fetched: set[tuple[View, Index]] = set()
-
-    def fetch(self, place: Place) -> None:
-        for view, start in self._starts:
-            if (view, offset := place.offset(self._code, view)) not in self._fetched:
-                self._fetched.add((view, offset))
-                distance = _PREFETCH_BYTES * 8 // max(8, bits_of(view.buffer.element))
-                at = offset * self._rows + start * (1 - self._rows)
-                self._code.prefetch(view.buffer, at + distance)
-
-
-@dataclass(eq=False)
-class ReductionAcrossLanes(VectorReduction):
-    """The lanes lie along the last reduced loop, and are combined at the end."""
-
-    @property
-    def kind(self) -> str:
-        return "rows"
-
-    def write_loops(self, code: Code) -> None:
-        tiling = self._tiling(self.order, self._height)
-        others = tuple(loop for loop in self.order if are_fixed(self.sizes[loop]))
-        if are_fixed(tiling.length) or not others or len(views_in(self.term)) == 1:
-            self._write_tiles(code, tiling)
-            return
-        # A decoder's step has one row, so its tiles lie along the weights.
-        for has_few_rows in code.branches(code.is_less(tiling.length, tiling.height)):
-            few = self._tiling(self.order, self._height, others)
-            self._write_tiles(code, few if has_few_rows else tiling)
-
-    def _write_tiles(self, code: Code, tiling: _Tiling) -> None:
-        reduced, vector = _split_off_run(self.reduced, views_in(self.term))
-        length = self.count(vector)
-        # A lone row has more lanes, so that no step waits for the one before.
-        lanes = lanes_for(length, self._lanes() * (2 if tiling.height == 1 else 1))
-        streams = [view for view in views_in(self.term) if _is_streamed(view, tiling.tiled)]
-
-        def sums(places: list[Place]) -> list[list[Value]]:
-            start = [self._start(code, lanes)] * len(places)
-            ahead = _Prefetcher(code, streams if len(places) > 1 else [], places[0], len(places))
-            inner = partial(self._add_run, code, vector, lanes, ahead)
-            totals = self._over(code, reduced, parts_of(length, lanes), inner, start, places)
-            return [[self._end(code, self._across(code, total))] for total in totals]
-
-        with code.shared_loop(tiling.tiles, workgroups_for(self)) as tile:
-            place, first = tiling.locate(code, Place(), tile)
-            self.run_tile(code, place, tiling.tiled, first, tiling.height, sums)
-
-    def _height(self, tiled: int) -> int:
-        """Rows that each unpack weights of their own need more registers."""
-        is_crowded = sum(bool(view.strides[tiled]) for view in views_in(self.term)) > 1
-        return self.processor.registers // 8 if is_crowded else _TILE_ROWS
-
-    def _add_run(
-        self,
-        code: Code,
-        vector: Loops,
-        lanes: int,
-        ahead: _Prefetcher,
-        totals: list[Value],
-        places: list[Place],
-    ) -> list[Value]:
-        def step(part: Index, totals: list[Value]) -> list[Value]:
-            moved = [place.along(vector, part * lanes, lanes) for place in places]
-            ahead.fetch(moved[0])
-            return self._add_terms(code, totals, moved)
-
-        def last_step(_: Index, totals: list[Value]) -> list[Value]:
-            if isinstance(length, int):
-                # The last vector overlaps the one before, so only its new lanes count.
-                is_new = code.vector([int(n >= -length % lanes) for n in range(lanes)], "i1")
-                last = [place.along(vector, Index(length - lanes), lanes) for place in places]
-            else:
-                start = code.index(parts) * lanes
-                is_new = code.mask(used := start * -1 + length, lanes)
-                last = [replace(place.along(vector, start, lanes), used=used) for place in places]
-            pairs = zip(self._add_terms(code, totals, last), totals, strict=True)
-            return [code.apply("arith.select", is_new, *pair) for pair in pairs]
-
-        length = self.count(vector)
-        parts = whole_parts(length, lanes)
-        totals = self._fold(code, parts, totals, step, fixed(parts) if parts in (1, 2) else 1)
-        if divided(length, lanes) is not None:
-            return totals
-        rest = Derived("arith.remui", (length, lanes))
-        return self._fold(code, 1 if are_fixed(length) else least(rest, 1), totals, last_step)
-
-    def _across(self, code: Code, total: Value) -> Value:
-        while half := total.lanes // 2:
-            low, high = (code.shuffle(total, range(start, start + half)) for start in (0, half))
-            total = code.apply(self.combine, low, high)
-        return code.lane(total, 0)

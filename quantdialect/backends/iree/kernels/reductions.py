@@ -21,16 +21,16 @@ from quantdialect.backends.iree.kernels.formulas import (
     operation,
 )
 from quantdialect.backends.iree.kernels.kernel import VectorKernel
-from quantdialect.backends.iree.kernels.loops import (
-    IDENTITIES,
-    ReductionAcrossLanes,
-    ReductionInLanes,
-)
 from quantdialect.backends.iree.kernels.memory import DTYPES, KernelBuffer, Loops, View, bits_of
 from quantdialect.backends.iree.kernels.nests import Nest, NestOperand
 from quantdialect.backends.iree.kernels.processors import DotStep
 from quantdialect.backends.iree.kernels.products import Products, runs_of
 from quantdialect.backends.iree.kernels.tensors import KernelTensors, StoredForm
+from quantdialect.backends.iree.kernels.vector_reductions import (
+    IDENTITIES,
+    ReductionAcrossLanes,
+    ReductionInLanes,
+)
 from quantdialect.backends.iree.kernels.winograd import Patches, TransformedInput, Winograd
 from quantdialect.support.arrays import Array
 from quantdialect.support.elements import largest_absolute_sum

@@ -174,8 +174,7 @@ class Winograd(Products):
             rows = [turn.first_row + row for row in range(tile.rows)]
             if left := code.left(turn.first_row, tile.rows, patches.count):
                 # Rows past a dynamic end repeat the last one, and are not finished.
-                last = code.value_of(patches.count - 1)
-                rows = [Index.of(code.apply("arith.minui", code.value_of(n), last)) for n in rows]
+                rows = [code.least(row, patches.count - 1) for row in rows]
             with code.loop(_POINTS) as point:
                 inputs = [row * patches.stride + point * patches.channels for row in rows]
                 runs = [(patches.channels, 1)]
