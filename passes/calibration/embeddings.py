@@ -142,7 +142,8 @@ def _least_bits(values: Array, scheme: Scheme) -> int | None:
 
 def _is_clear(rows: Array, restored: Array) -> bool:
     noise, power = np.square(restored - rows), np.square(rows)
-    return all(np.mean(noise.sum(a) <= _TOLERATED_NOISE * power.sum(a)) >= 0.5 for a in (0, 1))
+    clear: list[Array] = [noise.sum(axis) <= _TOLERATED_NOISE * power.sum(axis) for axis in (0, 1)]
+    return all(each.mean() >= 0.5 for each in clear)
 
 
 def tie_unkept_weights(block: Block, scheme: Scheme) -> dict[Operation, str]:

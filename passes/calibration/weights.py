@@ -94,7 +94,7 @@ def _search(
     floor = np.broadcast_to(floor, steps.shape)
     middle = (storage.min + storage.max) / 2
 
-    def stretched(stretch: Array, part: slice) -> _Grids:
+    def stretched(stretch: Array | float, part: slice) -> _Grids:
         scales = round_to(np.maximum(steps[part] * stretch, floor[part]), dtype).astype(rows.dtype)
         zero_points = np.rint(middle - (lows[part] + highs[part]) / 2 / scales)
         return _Grids(storage, scales, np.clip(zero_points, storage.min, storage.max))
