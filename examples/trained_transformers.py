@@ -183,6 +183,7 @@ def their_settings(model: Path, output: Path, samples: list[Feeds]) -> Iterator[
                 output,
                 Reader(),
                 per_channel=True,
+                activation_type=quantization.QuantType.QUInt8,
                 op_types_to_quantize=["MatMul"],
                 calibrate_method=quantization.CalibrationMethod[method],
                 extra_options=inputs_only,
