@@ -69,6 +69,14 @@ class Place:
             yield first, Place(others).along(loops, start + first, lanes)
             done += lanes
 
+    def each_lane(self) -> list["Place"]:
+        """The points that its lanes stand for."""
+        if not self.lanes:
+            return [self]
+        others = Place(tuple(position for position in self.positions if position[0] != self.vector))
+        start = dict(self.positions)[self.vector]
+        return [others.at(self.vector, start + lane) for lane in range(self.lanes)]
+
     def offset(self, code: Code, view: View) -> Index:
         offset = Index(view.offset)
         for loops, position in self.positions:

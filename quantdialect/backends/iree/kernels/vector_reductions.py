@@ -31,6 +31,7 @@ from quantdialect.backends.iree.kernels.memory import (
     even_part,
     lanes_for,
     parts_of,
+    power_of_two_in,
 )
 from quantdialect.backends.iree.kernels.nibbles import NibbleFunction
 from quantdialect.backends.iree.kernels.prefetching import Prefetcher, is_streamed
@@ -262,20 +263,43 @@ class ReductionAcrossLanes(VectorReduction):
         length = self.count(vector)
         # A lone row has more lanes, so that no step waits for the one before.
         lanes = lanes_for(length, self._lanes() * (2 if tiling.height == 1 else 1))
-        streams = [view for view in views_in(self.term) if is_streamed(view, tiling.tiled)]
+        width = self._width(tiling, lanes)
+        columns = self.order[-1:] if width > 1 else ()
+        outer = tuple(loop for loop in tiling.outer if loop not in columns)
+        tiling = tiling._replace(outer=outer, outer_count=self.count(outer))
+        streams = [
+            view for view in views_in(self.term) if is_streamed(view, columns or tiling.tiled)
+        ]
 
-        def sums(places: list[Place]) -> list[list[Value]]:
+        def sums(rows: list[Place]) -> list[list[Value]]:
+            places = [place for row in rows for place in row.each_lane()]
             start = [self._start(code, lanes)] * len(places)
-            ahead = Prefetcher(code, streams if len(places) > 1 else [], places[0], len(places))
+            side_by_side = width if columns else len(rows)
+            ahead = Prefetcher(code, streams if side_by_side > 1 else [], places[0], side_by_side)
             inner = partial(self._add_run, code, vector, lanes, ahead)
             totals = self._over(code, reduced, parts_of(length, lanes), inner, start, places)
-            return [
-                [self._end(code, code.lane(self._halved(code, total, 1), 0))] for total in totals
-            ]
+            ends = [self._end(code, code.lane(self._halved(code, x, 1), 0)) for x in totals]
+            return [ends[n : n + width] for n in range(0, len(ends), width)]
 
-        with code.shared_loop(tiling.tiles, workgroups_for(self)) as tile:
+        parts = parts_of(self.count(columns), width)
+        with code.shared_loop(times(tiling.tiles, parts), workgroups_for(self)) as number:
+            tile, part = code.split(number, tiling.tiles, parts)
             place, first = tiling.locate(code, Place(), tile)
+            if columns:
+                start = code.tile_start(part, width, self.count(columns))
+                place = place.along(columns, start, width)
             self.run_tile(code, place, tiling.tiled, first, tiling.height, sums, tiling.is_long)
+
+    def _width(self, tiling: _Tiling, lanes: int) -> int:
+        """A product of many rows has several columns in a tile, which share its inputs."""
+        if not tiling.rows_stay or not are_fixed(size := self.sizes[column := self.order[-1]]):
+            return 1
+        if all(view.strides[column] for view in views_in(self.term)):
+            return 1
+        used = tiling.height * parts_of(lanes, self.processor.lanes)
+        return power_of_two_in(
+            max(1, min(self.processor.registers // 2 // used, fixed(size), _TILE_ROWS))
+        )
 
     def _height(self, tiled: int) -> int:
         """Rows that each unpack weights of their own need more registers."""
