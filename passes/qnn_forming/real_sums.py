@@ -69,15 +69,19 @@ def share_sums(
             behind = rank - 1 - twin.layout.index("C") if isinstance(twin, ConvOp) else 0
             bias = emit.expand(bias, [[*emit.sizes(bias), *[1] * behind]]) if behind else bias
             sums = broadcasting(emit, Emitter.sub, sums, bias)
-        for cast in [use.operation for use in op.results[0].uses]:
-            replace_op(cast, sums)
+        for reader in [use.operation for use in op.results[0].uses]:
+            if isinstance(reader, tensor.DimOp):
+                reader.operands[0] = twin.results[0]
+            else:
+                replace_op(reader, sums)
 
 
 def _has_sums_of(twin: Operation, op: Operation) -> bool:
+    readers = (use.operation for use in op.results[0].uses)
     return (
         twin.operand_types[:2] == op.operand_types
         and storage_of(twin.result_types[0]) == storage_of(op.result_types[0])
-        and all(isinstance(use.operation, StorageCastOp) for use in op.results[0].uses)
+        and all(isinstance(reader, StorageCastOp | tensor.DimOp) for reader in readers)
     )
 
 

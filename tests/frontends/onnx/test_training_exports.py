@@ -82,9 +82,11 @@ def test_each_layer_of_a_pt2e_export_is_one_integer_product(tmp_path, zero, fold
 
 
 @pytest.mark.long(engine="iree")
-def test_a_layer_that_a_quantizer_and_a_residual_share_keeps_its_floats_exact(tmp_path, engine):
+@pytest.mark.parametrize("batch", [5, "n"])
+def test_a_layer_that_a_quantizer_and_a_residual_share_is_computed_once(tmp_path, engine, batch):
     graph, random = QuantizedGraph(), np.random.default_rng(0)
-    x = rounded(graph, graph.input(F(random.normal(0, 1, (5, 6)))), 0.031, np.uint8(130))
+    x = graph.input(F(random.normal(0, 1, (5, 6))), (batch, 6))
+    x = rounded(graph, x, 0.031, np.uint8(130))
     w = graph.node("DequantizeLinear", random_codes(random, np.int8, 6, 4), F(0.004))
     y = graph.output("Gemm", x, w, F(random.normal(0, 1, 4)))
     graph.output("QuantizeLinear", y, F(0.037), np.int8(0))
