@@ -135,3 +135,16 @@ def test_an_elementwise_op_is_built_on_scalars(op, expected):
 def test_it_says_why_it_cannot(op, reason):
     with pytest.raises(QuantError, match=reason):
         rescale(op, 1)
+
+
+@pytest.mark.parametrize("weight", [0.4, 1e3, 2e5, 1e7])
+def test_a_weighted_sum_keeps_an_offset_that_is_no_whole_step_of_its_input(weight):
+    module = quantdialect.parse(f"""
+!q = tensor<256x!quant.uniform<i8:f32, 1.0>>
+func.func @main(%x: !q) -> !q {{
+  %y = qnn.weighted_sum %x {{weights = [dense<{weight:.1f}> : tensor<f64>],
+                            offset = dense<0.15> : tensor<f64>}} : (!q) -> !q
+  return %y : !q
+}}""")
+    codes = np.arange(-128, 128)
+    assert_same(Program(module)(np.int8(codes)), np.rint(codes * weight + 0.15).clip(-128, 127))

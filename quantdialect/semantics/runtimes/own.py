@@ -126,8 +126,7 @@ class OwnArithmetic(Arithmetic):
         self, emit: FormulaEmitter, terms: Sequence[Codes], to: Target, offset: Array | None = None
     ) -> SSAValue:
         """Emits the code of `sum(terms) + offset`. A term's scale may be negative or zero."""
-        # An offset of its own is kept to the last fraction bit, unless 64 bits might overflow.
-        is_exact = offset is not None and all(term.storage.bits <= 32 for term in terms)
+        is_exact = offset is not None and all(_has_room_for_fractions(term, to) for term in terms)
         slack = to.scale / (2**_FRACTION_BITS if is_exact else 4)
         offset = np.zeros(()) if offset is None else offset
         varying = [term for term in terms if term.constant is None] or list(terms[:1])
@@ -171,6 +170,11 @@ def product(emit: FormulaEmitter, a: Codes, b: Codes) -> Codes:
     value = emit.mul(a.centered(emit, type), b.centered(emit, type))
     storage = SumStorage.of(type.bitwidth)
     return Codes(value, storage, a.scale * b.scale, np.zeros((), np.int64), low, high)
+
+
+def _has_room_for_fractions(term: Codes, to: Target) -> bool:
+    """Whether the term is sure to fit a multiplier and 64 bits, in fractions of a code."""
+    return term.storage.bits <= 32 and bool((np.abs(term.scale / to.scale) < 2**13).all())
 
 
 def _with_bias(term: Codes, offset: Array, slack: Array) -> Codes | None:
