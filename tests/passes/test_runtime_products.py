@@ -41,8 +41,20 @@ def test_a_factor_is_rounded_into_the_scales_of_the_weights(runtime, tmp_path):
     assert_same(g.run(tmp_path, runtime=runtime)[0], model.run_on(runtime)[0])
 
 
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_factor_of_scores_is_rounded_into_the_scale_of_the_keys(runtime, tmp_path):
+    x, keys = np.arange(-128, 128).astype(np.int8)[:, None], np.int8([[1, -3]])
+    scale, factor = np.float32(1 + 2**-13), np.float32(0.5 - 2**-14)
+    g, model = QuantizedGraph(), Model()
+    factors = dequantized(g, g.input(x), 1, I8), dequantized(g, g.input(keys), scale, I8)
+    g.output("QuantizeLinear", g.node("Mul", g.node("MatMul", *factors), factor), np.float32(1), I8)
+    operands = [model.input(x, 1, 0), model.input(keys, scale * factor, 0)]
+    model.op("BATCH_MATMUL", operands, Tensor((256, 2), np.int8, 1, 0))
+    assert_same(g.run(tmp_path, runtime=runtime)[0], model.run_on(runtime)[0])
+
+
 NO_KERNEL = {
-    "scaled scores": (layer("MatMul", factor=0.3, has_weights=False), "scales a product"),
+    "scaled keys": (layer("MatMul", factor=[0.3, 2], has_weights=False), "scales a product"),
     "scaled rows": (layer("MatMul", factor=[[0.3], [2]]), "scales a product"),
     "wider sum": (layer("Add", y=I16), "one width"),
     "unlike factors": (layer("Mul", I16, I8, I16), "one width"),
