@@ -25,6 +25,7 @@ SUITES = (
 CHARTED_SUITES = ("models", "casts", "compiling")
 CHARTED_PEERS = {
     "ONNX Runtime": "o",
+    "OpenVINO": "X",
     "XNNPACK": "^",
     "A copy": "s",
     "mlir-opt-15": "D",
@@ -68,7 +69,7 @@ def draw(rows: Sequence[Row], path: Path) -> None:
     axes.set_yticks(range(len(works)), works, fontsize=9)
     axes.set_ylim(len(works) - 0.5, -0.5)
     axes.grid(color="0.9")
-    figure.legend(loc="outside upper center", ncols=6, frameon=False, fontsize=9)
+    figure.legend(loc="outside upper center", ncols=7, frameon=False, fontsize=9)
     figure.savefig(path, dpi=110)
 
 

@@ -1,5 +1,6 @@
-"""Whole models on the IREE engine, beside ONNX Runtime and LiteRT's XNNPACK."""
+"""Whole models on the IREE engine, beside ONNX Runtime, OpenVINO and LiteRT's XNNPACK."""
 
+import math
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -20,7 +21,14 @@ from examples import resnet18
 
 RANDOM = np.random.default_rng(0)
 MOBILE = Path(__file__).parent.parent / "tests" / "data" / "onnx" / "mobile_plain.onnx"
-TFLITE_MODELS = {"mobilenet_v2": "MobileNetV2", "pretrainedResnet_quant": "MLPerf Tiny's ResNet-8"}
+TFLITE_MODELS = {
+    "mobilenet_v2": "MobileNetV2",
+    "pretrainedResnet_quant": "MLPerf Tiny's ResNet-8",
+    "pretrainedResnet_large_int8": "MLPerf Tiny's large ResNet",
+    "vww_96_int8": "MLPerf Tiny's visual wake words",
+    "kws_ref_model": "MLPerf Tiny's keyword spotting",
+    "ad01_int8": "MLPerf Tiny's anomaly detection",
+}
 SENTENCE = [1996, 4248, 2829, 4419, 14523, 2058, 1996, 13971, 3899, 1012]
 """Token ids of a pangram, which is repeated between the marks for the start and the end."""
 
@@ -109,9 +117,30 @@ def are_aligned(a: np.ndarray, b: np.ndarray) -> bool:
     return bool(a @ b > 0.995 * np.linalg.norm(a) * np.linalg.norm(b))
 
 
+def rank_alike(a: np.ndarray, b: np.ndarray) -> bool:
+    """For the logits of a peer that rounds its layers in another way."""
+    return a.argmax() == b.argmax() and are_aligned(a[None], b[None])
+
+
+def openvino(path: Path, x: np.ndarray) -> Callable[[], np.ndarray]:
+    """One thread, with the input bound beforehand."""
+    # Without this package, importing OpenVINO reports nothing to its makers.
+    sys.modules["openvino_telemetry"] = None
+    from openvino import Core, Tensor
+
+    settings = {"INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1, "INFERENCE_PRECISION_HINT": "f32"}
+    request = Core().compile_model(path, "CPU", settings).create_infer_request()
+    request.set_input_tensor(Tensor(x))
+    return lambda: request.infer(share_outputs=True)[0]
+
+
 def beside_onnx_runtime(
-    work: str, path: Path, inputs: list[np.ndarray], agree: Agreement = np.array_equal
-) -> Row:
+    work: str,
+    path: Path,
+    inputs: list[np.ndarray],
+    agree: Agreement = np.array_equal,
+    with_openvino: bool = False,
+) -> Iterator[Row]:
     model = onnx.load(path)
     program = quantdialect.Program(path, engine="iree", runtime="onnxruntime", threads=1)
     ours, precise = partial(program, *inputs), onnx_runtime(model, *inputs, precise=True)
@@ -120,11 +149,17 @@ def beside_onnx_runtime(
     contenders, default = {"ours": ours, "precise": precise}, onnx_runtime(model, *inputs)
     if agree(default(), precise()):
         contenders["default"] = default
+    if with_openvino:
+        contenders["OpenVINO"] = openvino(path, *inputs)
+        assert rank_alike(contenders["OpenVINO"](), precise()), work
     times = race(contenders)
-    return Row(work, times.pop("ours"), "ONNX Runtime", min(times.values()))
+    fastest = min(times["precise"], times.get("default", math.inf))
+    yield Row(work, times["ours"], "ONNX Runtime", fastest)
+    if with_openvino:
+        yield Row(work, times["ours"], "OpenVINO", times["OpenVINO"])
 
 
-def beside_xnnpack(work: str, path: Path) -> Row:
+def beside_xnnpack(work: str, path: Path) -> Iterator[Row]:
     interpreter = Interpreter(str(path), num_threads=1)
     interpreter.allocate_tensors()
     (source,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
@@ -140,8 +175,11 @@ def beside_xnnpack(work: str, path: Path) -> Row:
     reference.set_input(x, 0)
     reference.invoke()
     np.testing.assert_array_equal(ours(), reference.get_output(0))
-    times = race({"ours": ours, "peer": peer})
-    return Row(work, times["ours"], "XNNPACK", times["peer"])
+    alike = partial(quantdialect.Program(path, engine="iree", runtime="xnnpack", threads=1), x)
+    np.testing.assert_array_equal(alike(), peer())
+    times = race({"TFLite Micro": ours, "XNNPACK": alike, "peer": peer})
+    for bits in ("TFLite Micro", "XNNPACK"):
+        yield Row(f"{work}, {bits}'s bits", times[bits], "XNNPACK", times["peer"])
 
 
 def rows(models: Path) -> Iterator[Row]:
@@ -149,27 +187,29 @@ def rows(models: Path) -> Iterator[Row]:
         path = Path(folder, "model.onnx")
         x = RANDOM.integers(0, 256, (256, 1024), np.uint8)
         onnx.save(int8_matmul(x), path)
-        yield beside_onnx_runtime("int8 matmul, 256x1024x1024", path, [x])
+        yield from beside_onnx_runtime("int8 matmul, 256x1024x1024", path, [x])
 
         x = RANDOM.standard_normal((1, 2048), np.float32)
         onnx.save(int4_product(x), path)
-        yield beside_onnx_runtime("1x2048x4096, 4-bit blocks of 32", path, [x], are_close)
+        yield from beside_onnx_runtime("1x2048x4096, 4-bit blocks of 32", path, [x], are_close)
 
         x = RANDOM.standard_normal((1, 3, 64, 64), np.float32)
         quantize_mobile(path, x.shape)
-        yield beside_onnx_runtime("A small MobileNet at 64x64, QDQ", path, [x])
+        yield from beside_onnx_runtime("A small MobileNet at 64x64, QDQ", path, [x])
 
     image = resnet18.crops(1, seed=1)
-    yield beside_onnx_runtime("ResNet-18, QDQ", resnet18.quantized_model(models), image)
+    yield from beside_onnx_runtime(
+        "ResNet-18, QDQ", resnet18.quantized_model(models), image, with_openvino=True
+    )
 
     tokens = np.array([[101, *np.resize(SENTENCE, 126), 102]])
     inputs = [tokens, np.ones_like(tokens), np.zeros_like(tokens)]
-    yield beside_onnx_runtime(
+    yield from beside_onnx_runtime(
         "MiniLM, dynamic int8, 128 tokens", minilm(models), inputs, are_aligned
     )
 
     for name, work in TFLITE_MODELS.items():
         if (path := models / f"{name}.tflite").exists():
-            yield beside_xnnpack(f"{work}, TFLite Micro's bits", path)
+            yield from beside_xnnpack(work, path)
         else:
             print(f"{path} is missing; docs/performance.md says where to get it", file=sys.stderr)
