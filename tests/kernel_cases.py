@@ -119,6 +119,8 @@ class Layers:
             for size, dilation, around in zip(window, dilations, padding, strict=True)
         ]
         image = self.codes(choose("u1", "i1", "i1", "i2"), choose(1, 1, 2), *sizes, groups * inputs)
+        # The first code pads, and kernels skip a padding that they read as 0.
+        image.flat[0] = choose(image.flat[0], 0, np.iinfo(image.dtype).min)
         taps = self.codes(choose("i1", "i1", "i1", "u1"), groups * outputs, *window, inputs)
         self.convolution(image, taps, strides, dilations, padding, choose("NHWC", "NCHW"))
 

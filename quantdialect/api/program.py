@@ -66,6 +66,8 @@ class Program:
             self._latest = runner.compiled(lowered(source, options))
             self._signature = self._latest.signature
         self._stream = Stream(self._signature.initial_state)
+        only = None if self._versions else self._latest
+        self._run_one = only.run_one if only else None
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -103,23 +105,22 @@ class Program:
             for name in self.input_names[: len(arguments)]:
                 if name in named:
                     raise QuantError(f"input '{name}' is given both by position and by name")
-        results = self._run(bind(self.input_names, arguments, named) if named else arguments)
+        elif self._run_one and len(arguments) == 1:
+            result = self._run_one(arguments[0])
+            if result is not None:
+                return result
+        results = self.run(bind(self.input_names, arguments, named) if named else arguments)
         return results[0] if len(results) == 1 else tuple(results)
 
     def run(self, arguments: Sequence[Any] | Mapping[str, Any]) -> list[Array]:
         """The results, always as a list."""
         if isinstance(arguments, Mapping):
             arguments = bind(self.input_names, (), arguments, self.input_aliases)
-        return self._run(arguments)
-
-    def _run(self, arguments: Sequence[Any]) -> list[Array]:
         arrays = self._signature.to_engine(arguments)
         version = self._latest
         if self._versions:
             self._latest = version = self._versions.for_shapes(_shapes_of(arrays))
         assert version is not None
-        if version.gives_copies and version.signature.gives_results_as_they_are:
-            return version.run(arrays)
         if version.check_shapes:
             version.check_shapes(_shapes_of([*arrays, *self._stream.values]))
         return version.signature.from_engine(self._stream.call(version.run, arrays), arrays)

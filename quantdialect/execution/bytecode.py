@@ -34,8 +34,8 @@ class Compiled(NamedTuple):
     run: Callable[[Sequence[Array]], list[Array]]
     check_shapes: Callable[[tuple[Shape, ...]], None] | None
     """Raises a QuantError for dynamic sizes that `run` must not be given."""
-    gives_copies: bool = False
-    """Whether each result of `run` is a new array."""
+    run_one: Callable[[Any], Array | None] | None = None
+    """A whole call of a small function of one array, or None if the argument needs a look."""
 
 
 def compile_bytecode(entry: "Entry", *, triple: str | None = None, cpu: str | None = None) -> bytes:
@@ -98,7 +98,8 @@ def load_bytecode(
     signature = Signature.from_json(described["signature"])
     function = IreeFunction(module, signature.result_dtypes, device, threads)
     if module.small_entry and signature.is_static:
-        return Compiled(signature, function.call_small, None, gives_copies=True)
+        run_one = function.call_one if signature.is_one_plain_array_to_another else None
+        return Compiled(signature, function.call_small, None, run_one)
     if signature.is_static:
         return Compiled(signature, function, None)
 

@@ -153,10 +153,11 @@ class Signature:
             arrays.append(np.array(array) if is_shared or not array.flags.writeable else array)
         return arrays
 
-    @cached_property
-    def gives_results_as_they_are(self) -> bool:
-        """Whether what an engine gives is what the caller gets, with no state among it."""
-        return not self.state and not any(self._needs_conversion)
+    @property
+    def is_one_plain_array_to_another(self) -> bool:
+        """Whether it has one input and one result, which callers hold as an engine does."""
+        takes_one = len(self._ready) == 1 and self._ready[0] is not None
+        return takes_one and self._needs_conversion == [False] and not self.state
 
     @cached_property
     def _ready(self) -> list[tuple[DType, Shape] | None]:

@@ -107,6 +107,21 @@ class IreeFunction:
         except _IREE_ERRORS as error:
             raise _failure(error) from None
 
+    def call_one(self, array: Any) -> Array | None:
+        """The same for one array and one result, in fewer steps. Gives None for any other array."""
+        staged = self._inputs[0]
+        if _inherited or array.__class__ is not np.ndarray:
+            return None
+        if array.dtype is not staged.dtype or array.shape != staged.shape:
+            return None
+        try:
+            with self._calling:
+                staged[...] = array
+                self._run_staged()
+                return self._outputs[0].copy()
+        except _IREE_ERRORS as error:
+            raise _failure(error) from None
+
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
         """Runs the function. A result may be an argument's own memory."""
         # IREE does not keep an array alive, so each copy is held here.

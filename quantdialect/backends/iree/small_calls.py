@@ -32,13 +32,14 @@ _BUFFER = UnregisteredAttr.with_name_and_type("hal.buffer", True)("hal.buffer", 
 
 
 def add_small_entry(module: ModuleOp, main: func.FuncOp) -> None:
-    """Adds it if `main` is a few generated kernels on small tensors."""
+    """Adds it if `main` is a few dispatches on small tensors, some of them generated kernels."""
     arguments, results = main.function_type.inputs.data, main.function_type.outputs.data
     types = [*arguments, *results]
     names = [op_name(op) for op in main.body.ops]
-    if not 0 < names.count("flow.dispatch") <= _MAX_DISPATCHES or not all(map(is_static, types)):
+    kernels, loops = names.count("flow.dispatch"), sum(n.startswith("linalg.") for n in names)
+    if not kernels or kernels + loops > _MAX_DISPATCHES or not all(map(is_static, types)):
         return
-    if any(op.regions or isinstance(op, func.CallOp) for op in main.body.ops):
+    if any(name.startswith(("scf.", "cf.", "func.call")) for name in names):
         return
     arrays = [(shape_of(type), dtype_of(element_of(type))) for type in types]
     sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in arrays]

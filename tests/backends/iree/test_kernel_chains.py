@@ -51,12 +51,13 @@ def test_small_layers_share_a_dispatch(rows, widths, dispatches, monkeypatch):
 def test_a_small_function_keeps_no_array_of_its_callers():
     layers, reference = perceptron(2, [6, 5, 5])
     program = quantdialect.Program(layers.module(), engine="iree", threads=1)
-    assert program._latest.gives_copies == bool(processor_with(find_target().features))
+    assert bool(program._run_one) == bool(processor_with(find_target().features))
     inputs = layers.codes("i1", 400, 6, 2).transpose(0, 2, 1)
     inputs.flags.writeable = False
     with ThreadPoolExecutor(4) as pool:
         results = [*pool.map(program, inputs)]
     np.testing.assert_array_equal(results, reference(inputs))
+    np.testing.assert_array_equal(program.run([inputs[1].tolist()]), results[1:2])
     assert results[0].flags.writeable
     with pytest.raises(quantdialect.QuantError, match=r"has shape \[1, 6\]"):
         program(inputs[0, :1])

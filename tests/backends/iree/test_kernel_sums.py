@@ -64,6 +64,27 @@ def test_depthwise_windows_and_half_vectors(name, monkeypatch):
     assert "depthwise" in layers.check(monkeypatch, runnable(name))
 
 
+@pytest.mark.long(name="avxvnni")
+@pytest.mark.long(name="avx512bw")
+@pytest.mark.long(name="avx2")
+@pytest.mark.long(name="dotprod")
+@pytest.mark.parametrize("name", PROCESSORS)
+def test_a_padding_of_zeros_is_skipped(name, monkeypatch):
+    layers = Layers()
+
+    def convolution(dtype, first, shape, taps, *window):
+        image = layers.codes(dtype, *shape)
+        image.flat[0] = first
+        layers.convolution(image, layers.codes("i1", *taps, shape[-1]), *window)
+
+    convolution("i1", -128, (2, 5, 7, 8), (32, 3, 3), (1, 1), (1, 1), SAME)
+    convolution("u1", 0, (1, 8, 16, 6), (16, 3, 3), (2, 2), (1, 1), ((0, 1), (0, 1)), "NCHW")
+    convolution("i2", 0, (1, 3, 20, 3), (70, 3, 2), (1, 1), (2, 1), ((6, 5), (2, 0)))
+    convolution("i1", 0, (1, 4, 4, 12), (16, 2, 3), (1, 1), (1, 1), SAME)
+    layers.check(monkeypatch, runnable(name))
+    assert "arith.maxui" in layers.text
+
+
 @pytest.mark.long(name="dotprod")
 @pytest.mark.long(name="avxvnni")
 @pytest.mark.long(name="avx512bw")

@@ -16,8 +16,8 @@ from quantdialect.backends.iree.kernels.kernel import MAX_BINDINGS, VectorKernel
 from quantdialect.backends.iree.kernels.memory import DTYPES, KernelBuffer, bits_of
 from quantdialect.support.placement import Block, end_of, packed
 
-_MAX_STEPS = 48 << 10
-"""Vector instructions, of which a core runs this many in 10 to 20 microseconds."""
+_MAX_STEPS = 64 << 10
+"""Vector instructions, of which a core runs this many in about 20 microseconds."""
 _STEPS_OF_A_RESULT = 8
 _MAX_COPIED_BYTES = 128 << 10
 _MAX_STACK_BYTES = 24 << 10

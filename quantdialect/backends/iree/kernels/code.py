@@ -421,9 +421,17 @@ class Code:
             yield
 
     def fold(
-        self, count: Index | Count, start: list[Value], step: LoopTurn, at_once: int = 1
+        self,
+        count: Index | Count,
+        start: list[Value],
+        step: LoopTurn,
+        at_once: int = 1,
+        skipped: Index | None = None,
     ) -> list[Value]:
-        """A loop that keeps running values in registers. `at_once` divides a fixed `count`."""
+        """
+        A loop that keeps running values in registers. `at_once` divides a fixed `count`. With 1 at
+        once, the first turns may be `skipped`.
+        """
 
         def turns(first: Index, values: list[Value]) -> list[Value]:
             for turn in range(at_once):
@@ -433,7 +441,7 @@ class Code:
         if at_once == count:
             return turns(Index(), start)
         stop = count // at_once if isinstance(count, int) else count
-        counter, header = self._counting(Index(), stop)
+        counter, header = self._counting(skipped or Index(), stop)
         running, results = ([self._fresh(v.element, v.lanes) for v in start] for _ in range(2))
         pairs = ", ".join(f"{a.name} = {b.name}" for a, b in zip(running, start, strict=True))
         types = ", ".join(value.type for value in start)

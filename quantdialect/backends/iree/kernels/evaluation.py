@@ -136,7 +136,7 @@ class Evaluation:
         self._values: dict[Formula, Value | _Halves] = dict(given or {})
 
     def __call__(self, formula: Formula) -> Value:
-        value = self._find(formula)
+        value = self.find(formula)
         return self.code.interleave(*value) if isinstance(value, _Halves) else value
 
     def hoist(self, formulas: Sequence[Formula], moving: Loops) -> None:
@@ -148,14 +148,14 @@ class Evaluation:
             )
             if is_still or isinstance(part, Number):
                 fixed.add(part)
-                self._find(part)
+                self.find(part)
             elif isinstance(part, Apply) and fixed.issuperset(part.operands):
                 fixed.add(part)
                 # LLVM picks a narrow multiply only if it sees the extension beside it.
                 if part.name not in EXTENSIONS:
-                    self._find(part)
+                    self.find(part)
 
-    def _find(self, formula: Formula) -> Value | _Halves:
+    def find(self, formula: Formula) -> Value | _Halves:
         if formula not in self._values:
             for part in parts_in(formula, without=self._values):
                 self._values[part] = self._evaluate(part)

@@ -115,9 +115,16 @@ class VectorKernel:
             self.finish(code, piece, code.load(totals, at + first, piece.lanes))
 
     def finish(self, code: Code, place: Place, total: Value | None = None) -> None:
-        evaluate = Evaluation(code, place, total)
-        for formula, view in self.stores:
-            place.store(code, evaluate(formula), view)
+        self.finish_together(code, [Evaluation(code, place, total)])
+
+    def finish_together(self, code: Code, evaluations: Sequence[Evaluation]) -> None:
+        """Writes each op for all places before the next, so that none waits for the one before."""
+        for part in parts_in(*(store.formula for store in self.stores)) if evaluations[1:] else ():
+            for evaluate in evaluations:
+                evaluate.find(part)
+        for evaluate in evaluations:
+            for formula, view in self.stores:
+                evaluate.place.store(code, evaluate(formula), view)
 
     def run_tile(
         self,

@@ -49,6 +49,8 @@ class KernelBuffer:
     constant: Array | None = None
     slack: int = 0
     """Elements after the end that may be read, and are then multiplied by zero."""
+    nonzero: "View | None" = None
+    """If it has fixed sizes and is padded with zeros, the rest."""
 
 
 @dataclass(frozen=True)

@@ -10,22 +10,26 @@ from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from quantdialect.backends.iree.kernels.code import Code, Index, Value
-from quantdialect.backends.iree.kernels.evaluation import Place
+from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
 from quantdialect.backends.iree.kernels.extents import (
     Count,
     Extent,
+    are_fixed,
     fixed,
     greatest,
     least,
     typical,
     whole_parts,
 )
+from quantdialect.backends.iree.kernels.formulas import Lookup, parts_in
 from quantdialect.backends.iree.kernels.kernel import COLUMNS_OF_A_WORKGROUP, VectorKernel
+from quantdialect.backends.iree.kernels.margins import Margins, Stretch
 from quantdialect.backends.iree.kernels.memory import (
     KernelBuffer,
     Loops,
@@ -33,6 +37,7 @@ from quantdialect.backends.iree.kernels.memory import (
     bits_of,
     even_part,
     parts_of,
+    power_of_two_in,
 )
 from quantdialect.backends.iree.kernels.processors import DotStep, Processor
 from quantdialect.support.arrays import Array
@@ -42,6 +47,7 @@ _MAX_TILE_VECTORS = 6
 _CACHED_INPUT_BYTES = 128 << 10
 _LATENCY = 4
 """Of a step, so fewer sums than this take as long."""
+_MAX_UNROLLED_OPS = 900
 _LONG_LOOP = 192
 _CACHED_WEIGHTS = 64 << 10
 _MAX_ROWS_OF_A_WORKGROUP = 192
@@ -64,22 +70,33 @@ class Tile(NamedTuple):
         return sum(self.lengths)
 
     @staticmethod
-    def best(processor: Processor, step: DotStep, rows: Extent, columns: int) -> "Tile":
+    def best(
+        processor: Processor, step: DotStep, rows: Extent, columns: int, margins: Margins | None
+    ) -> "Tile":
         many = rows if isinstance(rows, int) else _MAX_ROWS_OF_A_WORKGROUP
 
-        def largest(vectors: int) -> Tile:
+        line = margins.width if margins and margins.stretches else None
+
+        def tiles_of(vectors: int) -> list[Tile]:
             # Beside the sums: the weights, one input, and the products if they are apart.
             room = processor.registers - vectors - (1 if step.accumulates else 2)
             height = even_part(rows, min(room // vectors, _MAX_TILE_ROWS))
             last = step.lanes_for(columns - (vectors - 1) * processor.lanes, processor.lanes)
-            return Tile(height, vectors, processor.lanes, last)
+            heights = [height, line] if line and line * vectors <= room else [height]
+            return [Tile(height, vectors, processor.lanes, last) for height in heights]
+
+        # Beside a step of one instruction, the loads and the loop run almost for free.
+        overhead = 0.15 if step.accumulates else 1
 
         def cost(tile: Tile) -> float:
             count = parts_of(many, tile.rows) * parts_of(columns, tile.columns)
             steps = max(tile.rows * tile.columns / tile.lanes, _LATENCY)
-            return count * (steps + (tile.rows + tile.vectors) / 2 + 1)
+            if margins and tile.rows == line:
+                # It also skips more above and below than a tile that lies across lines.
+                count *= margins.share_of_a_line**2
+            return count * (steps + ((tile.rows + tile.vectors) / 2 + 1) * overhead)
 
-        return min(map(largest, range(1, _MAX_TILE_VECTORS + 1)), key=cost)
+        return min(chain(*map(tiles_of, range(1, _MAX_TILE_VECTORS + 1))), key=cost)
 
 
 class Turn(NamedTuple):
@@ -139,7 +156,13 @@ class Products(VectorKernel):
 
     @cached_property
     def tile(self) -> Tile:
-        return Tile.best(self.processor, self.step, self.row_count, fixed(self.count(self.columns)))
+        columns = fixed(self.count(self.columns))
+        return Tile.best(self.processor, self.step, self.row_count, columns, self.margins)
+
+    @cached_property
+    def margins(self) -> Margins | None:
+        terms = [(size, typical(stride)) for size, stride in runs_of(self.x, self.reduced)]
+        return Margins.of(self.x, self.rows, self.groups, terms, self.step.depth)
 
     def write_loops(self, code: Code) -> None:
         runs = runs_of(self.x, self.reduced)
@@ -148,9 +171,35 @@ class Products(VectorKernel):
 
             def sums(places: list[Place]) -> list[list[Value]]:
                 inputs = [place.offset(code, self.x) for place in places]
+                if (margins := self.margins) and margins.rows and margins.width % len(places) == 0:
+                    # They lie in one line, so one register can address them all.
+                    inputs = [inputs[0] + n * margins.rows[-1][1] for n in range(len(places))]
                 return self.sums(code, turn, self.x.buffer, inputs, runs, packed)
 
-            self.run_tile(code, turn.place, self.rows, turn.first_row, self.tile.rows, sums)
+            if not self._finishes_in_registers:
+                self.run_tile(code, turn.place, self.rows, turn.first_row, self.tile.rows, sums)
+                return
+            places = [turn.place.at(self.rows, turn.first_row + n) for n in range(self.tile.rows)]
+            rows = [
+                Evaluation(code, place, code.shuffle(row[0], range(place.lanes), row[-1]))
+                for place, row in zip(places, sums(places), strict=True)
+            ]
+            together = self.processor.registers // 4 // self.tile.vectors
+            for first in range(0, len(rows), together):
+                self.finish_together(code, rows[first : first + together])
+
+    @property
+    def _finishes_in_registers(self) -> bool:
+        """A loop over rows as short as these would leave the processor too little to overlap."""
+        lanes = min(self.tile.columns, fixed(self.count(self.columns)))
+        parts = [*parts_in(*(store.formula for store in self.stores))]
+        return (
+            self.tile.vectors <= 2
+            and lanes == power_of_two_in(lanes)
+            and are_fixed(self.row_count)
+            and len(parts) * self.tile.rows * self.tile.vectors <= _MAX_UNROLLED_OPS
+            and not any(isinstance(part, Lookup) for part in parts)
+        )
 
     def weights_by_column(self) -> Array:
         used = [*self.groups, *self.columns, *self.reduced]
@@ -200,17 +249,14 @@ class Products(VectorKernel):
         """A tile of sums. Each row's inputs lie in `runs`, from its offset in `inputs`."""
         tile, step = self.tile, self.step
         *outer, (run, _) = runs
-        loops = [*outer, (parts_of(run, step.depth), step.depth)]
+        margins, in_a_run = self.margins, parts_of(run, step.depth)
+        stretches = margins.stretches if margins and margins.width == len(inputs) else None
         _, panel_size, _, step_size, _, _ = map(fixed, weights.strides)
         steps = panel_size // step_size
         fetches_ahead = turn.shares != 1 and fixed(weights.buffer.size) > _CACHED_WEIGHTS
         share_size = parts_of(step_size, turn.shares)
-        at_once = _steps_at_once(step, loops[-1][0])
 
-        def one_step(offset: Index, number: Index, totals: list[Value]) -> list[Value]:
-            if fetches_ahead and fixed(number.constant) % at_once == 0:
-                fetched = code.scaled(turn.share * steps + number, share_size)
-                code.prefetch(weights.buffer, (turn.panel + 1) * panel_size + fetched)
+        def one_step(starts: Sequence[Index], number: Index, totals: list[Value]) -> list[Value]:
             at = turn.panel * panel_size + number * step_size
             loaded = [
                 code.load(weights.buffer, at + n * tile.lanes * step.depth, lanes * step.depth)
@@ -218,23 +264,43 @@ class Products(VectorKernel):
             ]
             columns = [code.extend(column, step.element) for column in loaded]
             results: list[Value] = []
-            for row in inputs:
-                word = code.bitcast(code.load(x, row + offset, step.depth), "i32")
+            for start in starts:
+                word = code.bitcast(code.load(x, start, step.depth), "i32")
                 spread = code.bitcast(code.spread(word, tile.lanes), step.element)
                 for column in columns:
                     part = code.shuffle(spread, range(column.lanes))
                     results.append(step.apply(code, totals[len(results)], part, column))
             return results
 
-        def over(level: int, offset: Index, number: Index, totals: list[Value]) -> list[Value]:
-            if level == len(loops):
-                return one_step(offset, number, totals)
-            count, stride = loops[level]
+        def along(stretch: Stretch, offset: Index, run: Index, totals: list[Value]) -> list[Value]:
+            at_once = _steps_at_once(step, len(stretch.steps))
 
             def inner(index: Index, totals: list[Value]) -> list[Value]:
-                return over(level + 1, offset + index * stride, number * count + index, totals)
+                position = index + stretch.steps.start
+                number = run * in_a_run + position
+                if fetches_ahead and index.constant == 0:
+                    fetched = code.scaled(turn.share * steps + number, share_size)
+                    code.prefetch(weights.buffer, (turn.panel + 1) * panel_size + fetched)
+                starts = [inputs[row] + offset + position * step.depth for row in stretch.rows]
+                return one_step(starts, number, totals)
 
-            return code.fold(count, totals, inner, at_once if level == len(loops) - 1 else 1)
+            used = [row * tile.vectors + n for row in stretch.rows for n in range(tile.vectors)]
+            results = code.fold(len(stretch.steps), [totals[n] for n in used], inner, at_once)
+            changed = dict(zip(used, results, strict=True))
+            return [changed.get(n, total) for n, total in enumerate(totals)]
+
+        def over(level: int, offset: Index, run: Index, totals: list[Value]) -> list[Value]:
+            if level == len(outer):
+                for stretch in stretches or [Stretch(range(in_a_run), range(len(inputs)))]:
+                    totals = along(stretch, offset, run, totals)
+                return totals
+            count, stride = outer[level]
+
+            def inner(index: Index, totals: list[Value]) -> list[Value]:
+                return over(level + 1, offset + index * stride, run * count + index, totals)
+
+            first, stop = margins.lines(code, inputs) if margins and not level else (None, count)
+            return code.fold(stop, totals, inner, skipped=first)
 
         zeros = [code.spread(code.constant(0, "i32"), lanes) for lanes in tile.lengths]
         totals = over(0, Index(), Index() + first_run, zeros * len(inputs))

@@ -208,7 +208,8 @@ class Shortener:
         r = r.flattened(*known.bounds(r.x))
         offset = np.where(r.multiplier, offset, 0)
         drop = r.down - r.up
-        if drop.any() or not lie_within((low + offset, high + offset), *limits_of(32)):
+        ends = np.minimum(low, 0) + offset, np.maximum(high, 0) + offset
+        if not lie_within(ends, 1 - 2**31, 2**31 - 1):
             base, offset, (low, high) = r.x, np.array(0), known.bounds(r.x)
         low, high = (np.where(r.multiplier, end, 0) for end in (low, high))
         # A larger x makes the shift, and each drop, reach the high word.
@@ -233,7 +234,8 @@ class Shortener:
         total = operation("addi", product, self._table(addend, "i64"))
         word = _to("i32", operation("shrui", total, half))
         if drop.any():
-            sign, drop = operation("shrsi", x, Number(31, "i32")), drop << more >> 32
+            is_negative = Apply("arith.cmpi", [x, self._table(-offset, "i32")], "i1", IS_LESS)
+            sign, drop = Apply("arith.extsi", [is_negative], "i32"), drop << more >> 32
             if (drop != -1).any():
                 sign = operation("andi", sign, self._table(drop, "i32"))
             word = operation("addi", word, sign)

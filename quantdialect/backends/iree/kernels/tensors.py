@@ -25,7 +25,12 @@ from quantdialect.backends.iree.kernels.formulas import (
 )
 from quantdialect.backends.iree.kernels.kernel import MAX_BUFFERS, Border, Store, VectorKernel
 from quantdialect.backends.iree.kernels.loops import Concatenation, Elementwise
-from quantdialect.backends.iree.kernels.memory import DTYPES, KernelBuffer, View, strides_of
+from quantdialect.backends.iree.kernels.memory import (
+    DTYPES,
+    KernelBuffer,
+    View,
+    strides_of,
+)
 from quantdialect.backends.iree.kernels.nests import fits_a_buffer, has_shape
 from quantdialect.backends.iree.kernels.processors import Processor
 from quantdialect.builder.shapes import element_of, shape_of
@@ -224,7 +229,9 @@ class KernelTensors:
                     border = Border(form.of(padding), whole.sliced(starts, sizes, steps))
                     source.kernel.borders.append(border)
             starts[axis], sizes[axis] = low[axis], source.shape[axis]
-        self._write(source, formula, whole.sliced(starts, sizes, steps))
+        self._write(source, formula, inside := whole.sliced(starts, sizes, steps))
+        if number is not None and number == (-128 if form.flips_sign else 0) and are_fixed(*shape):
+            whole.buffer.nonzero = inside
         return whole
 
     def _joined(self, parts: Sequence[View], axis: int, shape: Sequence[Extent]) -> View:

@@ -7,7 +7,7 @@ With the filter's transform doubled every step is on integers, and gives four ti
 import math
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from quantdialect.backends.iree.kernels.extents import (
     known_factor,
 )
 from quantdialect.backends.iree.kernels.kernel import VectorKernel
+from quantdialect.backends.iree.kernels.margins import Margins
 from quantdialect.backends.iree.kernels.memory import (
     KernelBuffer,
     Loops,
@@ -165,6 +166,10 @@ class Winograd(Products):
     @property
     def row_count(self) -> Extent:
         return self.patches.count
+
+    @cached_property
+    def margins(self) -> Margins | None:
+        return None
 
     def write_loops(self, code: Code) -> None:
         patches, tile, weights = self.patches, self.tile, self._transformed_weights()
