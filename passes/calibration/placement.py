@@ -50,9 +50,12 @@ def _before_pooling(value: SSAValue) -> SSAValue | None:
     return start
 
 
-def activations_to_quantize(flow: Dataflow) -> list[SSAValue]:
-    """The tensors that are to get a quantizer, in the order of their definitions."""
-    chosen = _Placement(flow).chosen
+def activations_to_quantize(flow: Dataflow, totals: set[SSAValue]) -> list[SSAValue]:
+    """
+    The tensors that are to get a quantizer, in the order of their definitions. `totals` are the
+    layers' sums with their groups merged, as a runtime rescales them.
+    """
+    chosen = _Placement(flow, totals).chosen
     values = [*flow.block.args, *(result for op in flow.block.ops for result in op.results)]
     return [value for value in values if value in chosen and _can_be_quantized(value)]
 
@@ -80,9 +83,9 @@ class _Placement:
     need floats, is left whole.
     """
 
-    def __init__(self, flow: Dataflow):
+    def __init__(self, flow: Dataflow, totals: set[SSAValue]):
         self.chosen: set[SSAValue] = set()
-        self._flow = flow
+        self._flow, self._totals = flow, totals
         self._required: set[SSAValue] = set()
         self._parent: dict[SSAValue, SSAValue] = {}
         """For each link in a chain of functions of one tensor, the link before it."""
@@ -111,7 +114,7 @@ class _Placement:
             if (value := pending.pop()) in self._required:
                 continue
             self._required.add(value)
-            op = defining_op(value)
+            op = None if value in self._totals else defining_op(value)
             # A move that a float residual shares is done in floats.
             if op is not None and kind_of(op) is Kind.MOVE and op not in self._whole:
                 sources = self._flow.inputs(op)

@@ -79,7 +79,8 @@ class Recording:
         self._weights = [*self._layers, *map(_mark_table, tables)]
         self._paddings = pooled_paddings(flow) if scheme.is_static else []
         self._floats = FloatReaders(flow)
-        marks = list(map(_mark, activations_to_quantize(flow) if scheme.is_static else ()))
+        totals = {layer.total for layer in layers}
+        marks = list(map(_mark, activations_to_quantize(flow, totals) if scheme.is_static else ()))
         self._floats.spare(Dataflow(function.body.block), marks)
         for op in [op for op in marks if _shares_an_argument(op)]:
             # Its range lets the function take codes all the same.
