@@ -24,6 +24,7 @@ from quantdialect.dialect.base import ARITHMETIC_TYPES
 from quantdialect.passes.calibration.kept import kept_ops
 from quantdialect.passes.calibration.layers import Layer, layers_of
 from quantdialect.passes.calibration.means import last_layers
+from quantdialect.passes.calibration.outliers import SMALLEST_MARK
 from quantdialect.passes.calibration.scheme import Scheme
 from quantdialect.passes.calibration.weights import Weights, block_length, in_blocks, per_channel
 from quantdialect.support.arrays import Array
@@ -123,7 +124,15 @@ def _is_learned(values: Array) -> bool:
     """Whole numbers are ids, masks or one-hot rows, which must stay exact."""
     if values.ndim != 2 or len(values) < 2 or values.shape[1] < _SHORTEST_ROW:
         return False
-    return bool(np.isfinite(values).all()) and any((row != np.rint(row)).any() for row in values)
+    if not np.isfinite(values).all() or _has_mask(values):
+        return False
+    return any((row != np.rint(row)).any() for row in values)
+
+
+def _has_mask(values: Array) -> bool:
+    """Whether its huge values are all alike, as in biases for attention with a causal mask."""
+    huge = np.abs(values[(values <= -SMALLEST_MARK) | (values >= SMALLEST_MARK)])
+    return bool(huge.size and huge.min() >= huge.max() / 2)
 
 
 def _least_bits(values: Array, scheme: Scheme) -> int | None:

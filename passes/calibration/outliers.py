@@ -20,7 +20,7 @@ _GAP = 8
 """A stray value is this many times the largest of the other samples'."""
 _MARK_GAP = 256
 """A mark is this many times any other value, so that 16 bits would leave the others only 8."""
-_SMALLEST_MARK = 999
+SMALLEST_MARK = 999
 """A smaller value that recurs is taken for data, such as a flag of 1 or a pixel of 255."""
 _RARE = 1 / 8
 _SILENCE = 0.01
@@ -117,7 +117,7 @@ def _stray_mark(input: int, levels: Sequence[_Levels]) -> float | None:
     mark = max((level.extreme for level in levels), key=abs)
     size = abs(mark)
     rest = max(e.runner_up if abs(e.extreme) == size else abs(e.extreme) for e in levels)
-    if size < _SMALLEST_MARK or not 0 < _MARK_GAP * rest <= size:
+    if size < SMALLEST_MARK or not 0 < _MARK_GAP * rest <= size:
         return None
     marked = sum(level.extreme_rows for level in levels if abs(level.extreme) == size)
     rows = sum(level.rows for level in levels)
@@ -145,7 +145,7 @@ def _outliers(input: int, levels: Sequence[_Levels]) -> list[int]:
     for count in range((len(numbers) - 1) // 2, 0, -1):
         # One value that recurs is a mark, such as -9999 for "missing", and need not be rare.
         if peaks[0] == peaks[count - 1]:
-            is_plausible = count == 1 or peaks[0] >= _SMALLEST_MARK
+            is_plausible = count == 1 or peaks[0] >= SMALLEST_MARK
         else:
             is_plausible = count <= _RARE * len(numbers)
         if not is_plausible or peaks[count - 1] < _GAP * peaks[count]:

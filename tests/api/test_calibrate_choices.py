@@ -188,6 +188,19 @@ def test_a_table_keeps_its_quiet_parts(table, runtime, bits, tmp_path):
     assert decibels(model.exact(ids), outputs(result.module, ids)) > 35
 
 
+@pytest.mark.parametrize("mask", [-1e4, np.finfo(np.float32).min])
+def test_a_table_of_masked_biases_stays_in_floats(mask, tmp_path):
+    table = np.float32(TABLE + np.triu(np.full(TABLE.shape, mask), 1))[:WIDTH]
+    nodes = [
+        NODES[0],
+        ("Softmax", "words", "shares", {}),
+        ("MatMul", "shares w", "y", {}),
+    ]
+    model, ids = LanguageModel(tmp_path, table, nodes), np.arange(8, 32)[None]
+    result = calibrate(model.path, weights_only=True)
+    assert decibels(model.exact(ids), outputs(result.module, ids)) > 40
+
+
 @pytest.mark.parametrize("runtime", [None, "litert"])
 def test_a_head_keeps_8_bits_among_4(runtime, model):
     result = calibrate(model.path, weight_bits=4, runtime=runtime)
@@ -203,3 +216,17 @@ def test_the_file_holds_each_code_once(bits, nodes, tmp_path):
     assert path.stat().st_size < 0.5 * model.path.stat().st_size
     assert_same(outputs(path, UNSEEN), outputs(result.module, UNSEEN))
     assert decibels(model.exact(), outputs(path, UNSEEN)) > 4 * bits - 2
+
+
+@pytest.mark.parametrize("groups", [2, 8])
+def test_a_grouped_convolution_without_a_bias_has_a_kernel(groups, tmp_path):
+    x, filter = TABLE[:8, :36].reshape(1, 8, 6, 6), W[:8, : 72 // groups].reshape(8, -1, 3, 3)
+    nodes = [
+        ("Conv", "x w", "conv", {"group": groups, "pads": [1] * 4}),
+        ("Add", "conv x", "y", {}),
+    ]
+    model = onnx_model(nodes, {"x": x}, ["y"], {"w": filter})
+    onnx.save(model, path := tmp_path / "m.onnx")
+    result = calibrate(path, [[x]], runtime="tflite-micro")
+    assert (result.left_in_floats, formed(result.module)["qnn.conv"]) == ((), 1)
+    assert decibels(run_in_onnx_runtime(model, {"x": x})[0], outputs(result.module, [x])[0]) > 33
