@@ -1,6 +1,7 @@
 """Small layers in one dispatch, and the entry that small functions are called by."""
 
 import itertools
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -46,6 +47,21 @@ def test_small_layers_share_a_dispatch(rows, widths, dispatches, monkeypatch):
     layers, _ = perceptron(rows, widths)
     layers.check(monkeypatch, runnable("avx512vnni"), threads=2)
     assert layers.text.count('"flow.dispatch"') == dispatches
+
+
+def test_equal_weights_are_held_once_and_results_may_be_anything(monkeypatch):
+    layers = Layers()
+    x, weights = layers.codes("i1", 1, 64), layers.codes("i1", 64, 64)
+    value = argument = layers.argument(x)
+    for _ in range(8):
+        total = matmul(layers.emit, value, layers.constant(weights), Accumulator.products(i32))
+        value, x = layers.emit.elementwise(total, i8, lambda e, x: e.convert(x, i8)), x @ weights
+    layers.expect("the last", value, x)
+    layers.expect("the same", value, x)
+    layers.expect("the argument", argument, layers.inputs[0])
+    layers.expect("a constant", layers.constant(weights[0]), weights[0])
+    layers.check(monkeypatch, runnable("avx512vnni"))
+    assert max(map(int, re.findall(r"tensor<(\d+)xi8>", layers.text))) < 2 * weights.size
 
 
 def test_a_small_function_keeps_no_array_of_its_callers():

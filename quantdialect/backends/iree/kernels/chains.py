@@ -97,12 +97,18 @@ def _chained(chain: Sequence[Link], outputs: Sequence[KernelBuffer]) -> Code:
 
 
 def _gather_constants(code: Code, buffers: Sequence[KernelBuffer]) -> None:
-    data = np.zeros(sum(map(_bytes_of, buffers)), np.int8)
-    whole, offset = KernelBuffer("i8", data.size, constant=data), 0
+    """Equal ones, such as the weights of each step of a recurrent layer, are held once."""
+    data, starts = bytearray(), dict[bytes, int]()
+    offsets: list[int] = []
     for buffer in buffers:
-        data[offset:].view(DTYPES[buffer.element])[: buffer.size] = buffer.constant
+        values = np.asarray(buffer.constant, DTYPES[buffer.element]).tobytes()
+        if values not in starts:
+            starts[values] = len(data)
+            data += values.ljust(_bytes_of(buffer), b"\0")
+        offsets.append(starts[values])
+    whole = KernelBuffer("i8", len(data), constant=np.frombuffer(data, np.int8))
+    for buffer, offset in zip(buffers, offsets, strict=True):
         code.place(buffer, whole, offset)
-        offset += _bytes_of(buffer)
 
 
 def _is_copied(buffer: KernelBuffer) -> bool:

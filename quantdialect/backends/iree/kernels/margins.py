@@ -87,7 +87,7 @@ class Margins:
             self.x.offset - self.inside.offset
         )
         is_inside = (np.arange(steps * self.depth)[:, None] + starts) % pitch < length
-        used = is_inside.reshape(steps, self.depth, -1).any(1)
+        used = np.asarray(is_inside.reshape(steps, self.depth, -1).any(1))
         stretches: list[Stretch] = []
         for rows, alike in groupby(range(steps), lambda step: np.flatnonzero(used[step]).tolist()):
             numbers = [*alike]

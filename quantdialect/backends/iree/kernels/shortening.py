@@ -73,9 +73,9 @@ class _Rescaling:
     def is_in_range(self) -> bool:
         """Whether nothing wraps in 64 bits."""
         return (
-            lie_within((self.multiplier,) * 2, *limits_of(32))
-            and all(lie_within((addend,) * 2, *limits_of(63)) for addend in (self.up, self.down))
-            and lie_within((self.shift,) * 2, 0, 62)
+            lie_within((self.multiplier, self.multiplier), *limits_of(32))
+            and all(lie_within((addend, addend), *limits_of(63)) for addend in (self.up, self.down))
+            and lie_within((self.shift, self.shift), 0, 62)
         )
 
 
