@@ -23,7 +23,7 @@ pytest.importorskip("iree.compiler")
     ],
 )
 def test_every_loop_gets_a_kernel(name, kinds, cpu):
-    pytest.importorskip(name.partition("/")[0])
+    pytest.importorskip("onnx" if name.endswith(".onnx") else "ai_edge_litert")
     entry = Entry(DATA / name, Options(fuse=True))
     entry.lower()
     target = find_target("cpu", "x86_64-unknown-linux-gnu", cpu)

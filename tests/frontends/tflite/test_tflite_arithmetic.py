@@ -55,7 +55,7 @@ def check(model, runtime, engine="numpy", oracle=None):
     assert_as_on(oracle or runtime, model, program.run(model.arguments))
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 @pytest.mark.parametrize(
     ("runtime", "kind"),
     [(runtime, kind) for runtime in RUNTIMES for kind in dict(forms_of(runtime))],

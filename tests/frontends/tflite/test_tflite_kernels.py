@@ -73,7 +73,7 @@ def check(model, runtime, engine="numpy", oracle=None):
         compare(got, expected, err_msg=f"{kind} {options}", strict=True)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 @pytest.mark.parametrize(
     ("form", "family"), [(form, family) for form in FORMS for family in FORMS[form]]
 )

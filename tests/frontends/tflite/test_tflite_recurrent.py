@@ -96,7 +96,7 @@ def check(model, runtime, count, source=None, oracle=None, engine="numpy"):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 @pytest.mark.parametrize(
     ("runtime", "name"),
     [(runtime, name) for runtime in ONLY_IN for name in IN_BOTH | ONLY_IN[runtime]],

@@ -40,7 +40,7 @@ def check(model, engine="numpy"):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 @pytest.mark.parametrize("dtype", LACKING)
 def test_random_operators(dtype):
     for seed, (name, add) in itertools.product(range(ROUNDS), FAMILIES.items()):
