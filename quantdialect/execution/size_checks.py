@@ -13,13 +13,22 @@ from quantdialect.builder.values import constant_value
 SizeSteps = list[list[Any]]
 """Each is a name and its operands, which number earlier steps. They are stored as JSON."""
 
+
+def _quotient(a: int, b: int) -> int:
+    return a // b if a >= 0 else -(-a // b)
+
+
+def _chosen(holds: int, a: int, b: int) -> int:
+    return a if holds else b
+
+
 _FUNCTIONS: dict[str, Callable[..., int]] = {
     "addi": operator.add,
     "muli": operator.mul,
     "minsi": min,
     "maxsi": max,
-    "divsi": lambda a, b: a // b if a >= 0 else -(-a // b),
-    "select": lambda holds, a, b: a if holds else b,
+    "divsi": _quotient,
+    "select": _chosen,
     "eq": operator.eq,
     "sle": operator.le,
     "slt": operator.lt,
@@ -53,7 +62,7 @@ def sizes_fit(steps: SizeSteps, shapes: Sequence[Shape]) -> bool:
     values: list[int] = []
     for name, *operands in steps:
         if name == "dim":
-            values.append(shapes[operands[0]][operands[1]])
+            values.append(shapes[int(operands[0])][int(operands[1])])
         elif name == "constant":
             values.append(operands[0])
         elif name != "assert":

@@ -102,7 +102,7 @@ class SizeTable(SizeArithmetic):
         if isinstance(op, arith.SelectOp):
             return self._chosen(op)
         operands = [self._numbers[each] for each in op.operands if each in self._numbers]
-        formulas: dict[type[Operation], Callable[[Formula, Formula], Formula]] = {
+        formulas: dict[type[Operation], Callable[..., Formula]] = {
             arith.AddiOp: operator.add,
             arith.SubiOp: operator.sub,
             arith.MuliOp: operator.mul,
@@ -128,7 +128,7 @@ class SizeTable(SizeArithmetic):
     def _result_shapes(self, op: Operation) -> list[Sequence[Known]]:
         if loop := Structured.of(op):
             return self._of_loop(loop)
-        source = self._shape(op.operands[0]) if op.operands else []
+        source = self._shape(op.operands[0]) if op.operands else ()
         match op:
             case tensor.EmptyOp():
                 return [self._filled_in(shape_of(op.tensor.type), op.dynamic_sizes)]

@@ -198,6 +198,13 @@ def test_a_decoder_runs_at_any_length(decoder_text, engine):
         program.run(decoder_inputs(1, 2, POSITIONS - 1))
 
 
+@pytest.mark.long
+def test_the_same_decoder_on_kernels(decoder_text, monkeypatch):
+    pytest.importorskip("iree.compiler")
+    monkeypatch.setattr(planner, "_has_integer_weights", lambda *_: True)
+    test_a_decoder_runs_at_any_length(decoder_text, "iree")
+
+
 def test_equal_sizes_are_one_value_and_are_checked_first(decoder_text):
     function = quantdialect.parse(decoder_text).body.ops.first
     ops = [op for op in function.body.ops if op.name != "arith.constant"]
