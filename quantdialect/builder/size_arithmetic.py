@@ -50,7 +50,8 @@ class SizeArithmetic:
         self.location: LocationAttr = UnknownLoc()
         """Of the op that is being read, which a failed check names."""
         self._unknowns: list[_Unknown] = []
-        self._functions: dict[Hashable, Formula] = {}
+        self._functions: dict[Hashable, Polynomial] = {}
+        self._quotients: dict[Polynomial, tuple[Formula, Formula]] = {}
         self._values: dict[Formula, SSAValue] = {}
         self._zeros: set[Formula] = {0}
         self._not_negative: set[Formula] = set()
@@ -145,10 +146,15 @@ class SizeArithmetic:
             return abs(a) // b * (1 if a > 0 else -1)
         low, high = self.range(a)
 
-        def divide(emit: Emitter, a: SSAValue, b: SSAValue) -> SSAValue:
-            return emit.apply(arith.DivSIOp, a, b)
+        def divide(emit: Emitter, above: SSAValue, below: SSAValue) -> SSAValue:
+            # An engine guards a divisor that may be 0, and the quotient then has no formula.
+            return emit.apply(
+                arith.DivSIOp, above, below if isinstance(b, int) else emit.max(below, 1)
+            )
 
-        return self._function("({}) / ({})", divide, (min(low, 0), max(high, 0)), a, b)
+        result = self._function("({}) / ({})", divide, (min(low, 0), max(high, 0)), a, b)
+        self._quotients[result] = a, b
+        return result
 
     def _function(
         self,
@@ -157,7 +163,7 @@ class SizeArithmetic:
         range: Interval,
         a: Formula,
         b: Formula,
-    ) -> Formula:
+    ) -> Polynomial:
         key = template, self.simplified(a), self.simplified(b)
         if key not in self._functions:
             name = template.format(self.text(a), self.text(b))
@@ -165,7 +171,7 @@ class SizeArithmetic:
             self._functions[key] = self._unknown(value, name, range)
         return self._functions[key]
 
-    def _unknown(self, value: SSAValue, name: str, range: Interval) -> Formula:
+    def _unknown(self, value: SSAValue, name: str, range: Interval) -> Polynomial:
         formula = Polynomial.unknown(len(self._unknowns))
         self._unknowns.append(_Unknown(value, name, range))
         self._values[formula] = value
@@ -223,3 +229,11 @@ class SizeArithmetic:
                 solutions, key=lambda n: (min(c for _, c in terms_of(solutions[n])) > 0, n)
             )
             self._unknowns[number].equal_to = solutions[number]
+            self._divide_again()
+
+    def _divide_again(self) -> None:
+        """An equality may make a quotient exact, as a mask's size over the batch of the tokens."""
+        for result, operands in self._quotients.items():
+            unknown = self._unknowns[result.unknowns[0]]
+            if unknown.equal_to is None:
+                unknown.equal_to = exact_quotient(*map(self.simplified, operands))

@@ -111,7 +111,7 @@ class SizeTable(SizeArithmetic):
         }
         if all(self.range(operand)[0] >= 0 for operand in operands):
             formulas[arith.DivUIOp] = self.quotient
-        if operands and self.range(operands[-1])[0] >= 1:
+        if operands and self.range(operands[-1])[0] >= 0:
             formulas[arith.DivSIOp] = self.quotient
         formula = formulas.get(type(op))
         return formula(*operands) if formula and len(operands) == 2 else None

@@ -69,6 +69,9 @@ CASES = {
     "swap": "t = Concat<axis = 0>(b, a)  y = Reshape(x, t)",
     "int32": "i = Cast<to = 6>(s)  j = Gather(i, c1)  k = Cast<to = 7>(j)"
     " t = Concat<axis = 0>(k, c_1)  y = Reshape(x, t)",
+    "flatten": "t = Concat<axis = 1>(x, x)  f = Flatten(t)  n = Shape(f)  y = Expand(half, n)",
+    "rows of z, then times z": "t = Concat<axis = 0>(c_1, c)  r = Reshape(x, t)  n = Neg(r)"
+    " m = Mul(x, z)  y = Concat<axis = 0>(n, m)",
     "rows of z": "t = Concat<axis = 0>(c, c_1)  y = Reshape(x, t)",
     "pairs": "h = Div(b, c2)  t = Concat<axis = 0>(c0, h, c2)  y = Reshape(x, t)",
     "expand": "t = Concat<axis = 0>(a, c1)  y = Expand(z, t)",
@@ -171,6 +174,14 @@ def test_what_has_no_formula_is_imported_for_each_size(nodes, tmp_path):
         quantdialect.load(path)
     inputs = arrays(3, 4, 1)
     np.testing.assert_array_equal(Program(path)(**inputs), reference(model, inputs))
+
+
+def test_a_quotient_that_turns_out_exact_sizes_no_tensor():
+    module = imported(graph(CASES["rows of z, then times z"]))
+    sizes = {
+        size.owner.name for op in module.walk() if op.name == "tensor.empty" for size in op.operands
+    }
+    assert sizes == {"tensor.dim"}
 
 
 def test_a_formula_that_would_explode_is_refused():
