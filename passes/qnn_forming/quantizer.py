@@ -82,8 +82,10 @@ class CastFormer:
         if linear is not None and linear.plain_term is not None:
             return [self._by_name, *moves, self._by_table]
         if runtime is None:
+            # A model's f32 weights differ from those of `qnn.resize` by several codes of 16 bits.
+            functions = [self._as_resize] if self._quantized.storage.bits <= 8 else []
+            functions += [self._as_activation, self._as_softmax]
             # A table is exact, where fixed point is within a code.
-            functions = [self._as_resize, self._as_activation, self._as_softmax]
             return [*moves, self._by_table, self._by_name, *functions]
         kernels = [self._by_name, self._as_prelu, self._as_resize, self._as_activation]
         return [*moves, *kernels, self._by_table, self._as_softmax]

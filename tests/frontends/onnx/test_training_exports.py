@@ -149,3 +149,17 @@ def test_to_a_named_runtime_they_are_still_bytes(tmp_path, has_floats):
     (saved := tmp_path / "saved.mlir").write_text(str(quantdialect.load(graph.save(tmp_path))))
     actual = Program(saved, runtime="onnxruntime")(*graph.feeds.values())
     np.testing.assert_array_equal(actual, expected_of(graph, is_optimized=True))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "name"), [(np.int8, "qnn.resize"), (np.int16, "qnn.weighted_sum")]
+)
+def test_a_formed_resize_is_within_one_code(tmp_path, dtype, name):
+    graph, limits = QuantizedGraph(), np.iinfo(dtype)
+    codes = np.random.default_rng(0).integers(limits.min, limits.max, (1, 4, 1, 300), dtype)
+    x = graph.node("DequantizeLinear", graph.input(codes), F(0.01))
+    resized = graph.node("Resize", x, None, None, np.int64([1, 4, 1, 701]), mode="linear")
+    graph.output("QuantizeLinear", resized, F(0.01), dtype(0))
+    module = formed(graph, tmp_path)
+    assert name in [op.name for op in module.walk()]
+    np.testing.assert_allclose(F(Program(module)(codes)), expected_of(graph), atol=1, rtol=0)
