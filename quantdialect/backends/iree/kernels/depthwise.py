@@ -11,13 +11,14 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from quantdialect.backends.iree.kernels.code import Code, Index, Value
+from quantdialect.backends.iree.kernels.code import Code
 from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
 from quantdialect.backends.iree.kernels.extents import divided, fixed, whole_parts
 from quantdialect.backends.iree.kernels.formulas import VectorLoad
 from quantdialect.backends.iree.kernels.kernel import COLUMNS_OF_A_WORKGROUP, VectorKernel
 from quantdialect.backends.iree.kernels.loops import workgroups_for
 from quantdialect.backends.iree.kernels.memory import DTYPES, Loops, View, lanes_for, parts_of
+from quantdialect.backends.iree.kernels.operations import Index, Value
 from quantdialect.backends.iree.kernels.processors import DotStep
 from quantdialect.support.arrays import Array
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from quantdialect.backends.iree.kernels.code import Code, Index, Value
+from quantdialect.backends.iree.kernels.code import Code
 from quantdialect.backends.iree.kernels.extents import Extent
 from quantdialect.backends.iree.kernels.formulas import (
     EXTENSIONS,
@@ -18,6 +18,7 @@ from quantdialect.backends.iree.kernels.formulas import (
     parts_in,
 )
 from quantdialect.backends.iree.kernels.memory import Loops, View, power_of_two_in
+from quantdialect.backends.iree.kernels.operations import Index, Value
 from quantdialect.support.polynomials import product
 
 _UP_TO_32_BITS = ("i8", "i16", "i32")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from quantdialect.backends.iree.kernels.code import Code, Index, Value
+from quantdialect.backends.iree.kernels.code import Code
 from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
 from quantdialect.backends.iree.kernels.extents import Extent
 from quantdialect.backends.iree.kernels.formulas import (
@@ -22,6 +22,7 @@ from quantdialect.backends.iree.kernels.memory import (
     lanes_for,
     parts_of,
 )
+from quantdialect.backends.iree.kernels.operations import Index, Value
 from quantdialect.backends.iree.kernels.processors import Processor
 from quantdialect.backends.iree.kernels.shortening import Shortener
 from quantdialect.support.polynomials import product

@@ -3,7 +3,7 @@
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
-from quantdialect.backends.iree.kernels.code import Code, Value
+from quantdialect.backends.iree.kernels.code import Code
 from quantdialect.backends.iree.kernels.evaluation import Place
 from quantdialect.backends.iree.kernels.extents import (
     Count,
@@ -21,6 +21,7 @@ from quantdialect.backends.iree.kernels.memory import (
     lanes_for,
     parts_of,
 )
+from quantdialect.backends.iree.kernels.operations import Value
 from quantdialect.support.polynomials import product
 
 _WORK_OF_A_WORKGROUP = 1 << 14

@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantdialect.backends.iree.kernels.code import Code, Index
+from quantdialect.backends.iree.kernels.code import Code
 from quantdialect.backends.iree.kernels.extents import are_fixed, fixed
 from quantdialect.backends.iree.kernels.memory import Loops, View, parts_of
+from quantdialect.backends.iree.kernels.operations import Index
 
 Runs = Sequence[tuple[int, int]]
 """The size and the stride of nested loops, the outermost first."""

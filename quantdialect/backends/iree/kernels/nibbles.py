@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from quantdialect.backends.iree.kernels.code import Code, Value
+from quantdialect.backends.iree.kernels.code import Code
 from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
 from quantdialect.backends.iree.kernels.formulas import (
     Apply,
@@ -14,6 +14,7 @@ from quantdialect.backends.iree.kernels.formulas import (
     element_in,
     parts_in,
 )
+from quantdialect.backends.iree.kernels.operations import Value
 
 _VALUES = 16
 

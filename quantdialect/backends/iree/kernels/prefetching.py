@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from quantdialect.backends.iree.kernels.code import Code, Index
+from quantdialect.backends.iree.kernels.code import Code
 from quantdialect.backends.iree.kernels.evaluation import Place
 from quantdialect.backends.iree.kernels.extents import (
     fixed,
@@ -12,6 +12,7 @@ from quantdialect.backends.iree.kernels.memory import (
     View,
     bits_of,
 )
+from quantdialect.backends.iree.kernels.operations import Index
 
 _CACHED_ELEMENTS, _PREFETCH_BYTES = 1 << 14, 4096
 

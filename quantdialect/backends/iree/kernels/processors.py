@@ -3,8 +3,9 @@
 from collections.abc import Set
 from dataclasses import dataclass, replace
 
-from quantdialect.backends.iree.kernels.code import Code, Value
+from quantdialect.backends.iree.kernels.code import Code
 from quantdialect.backends.iree.kernels.memory import bits_of
+from quantdialect.backends.iree.kernels.operations import Value
 
 _HALF = 8
 _VPERMPS = "llvm.x86.avx512.permvar.sf.512"

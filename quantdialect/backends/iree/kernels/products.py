@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantdialect.backends.iree.kernels.code import Code, Index, Value
+from quantdialect.backends.iree.kernels.code import Code
 from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
 from quantdialect.backends.iree.kernels.extents import (
     Count,
@@ -39,6 +39,7 @@ from quantdialect.backends.iree.kernels.memory import (
     parts_of,
     power_of_two_in,
 )
+from quantdialect.backends.iree.kernels.operations import Index, Value
 from quantdialect.backends.iree.kernels.processors import DotStep, Processor
 from quantdialect.support.arrays import Array
 

@@ -9,9 +9,10 @@ import numpy as np
 from xdsl.dialects.builtin import f16
 from xdsl.ir import Block, SSAValue
 
-from quantdialect.backends.iree.kernels.code import Code, Index, Value
+from quantdialect.backends.iree.kernels.code import Code
 from quantdialect.backends.iree.kernels.code_values import CodeValues
 from quantdialect.backends.iree.kernels.memory import KernelBuffer, parts_of
+from quantdialect.backends.iree.kernels.operations import Index, Value
 from quantdialect.builder.values import constant_value
 from quantdialect.support.arrays import Array
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from quantdialect.backends.iree.kernels.code import Code, Index, LoopTurn, Value
+from quantdialect.backends.iree.kernels.code import Code, LoopTurn
 from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
 from quantdialect.backends.iree.kernels.extents import (
     Count,
@@ -34,6 +34,7 @@ from quantdialect.backends.iree.kernels.memory import (
     power_of_two_in,
 )
 from quantdialect.backends.iree.kernels.nibbles import NibbleFunction
+from quantdialect.backends.iree.kernels.operations import Index, Value
 from quantdialect.backends.iree.kernels.prefetching import Prefetcher, is_streamed
 
 _MAX_UNROLLED_TERMS = 36

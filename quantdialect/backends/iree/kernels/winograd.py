@@ -11,7 +11,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from quantdialect.backends.iree.kernels.code import Code, Index, Value
+from quantdialect.backends.iree.kernels.code import Code
 from quantdialect.backends.iree.kernels.evaluation import Place
 from quantdialect.backends.iree.kernels.extents import (
     Extent,
@@ -29,6 +29,7 @@ from quantdialect.backends.iree.kernels.memory import (
     parts_of,
     power_of_two_in,
 )
+from quantdialect.backends.iree.kernels.operations import Index, Value
 from quantdialect.backends.iree.kernels.products import Products, panels
 from quantdialect.support.arrays import Array
 from quantdialect.support.polynomials import product

@@ -1,0 +1,64 @@
+"""Models that ONNX Runtime has quantized, compiled once and run at many sizes beside it."""
+
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from quantdialect import Program
+from quantdialect.backends.iree.compiler import CompilerInput
+
+from support import run_in_onnx_runtime
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
+quantization = pytest.importorskip("onnxruntime.quantization")
+pytest.importorskip("iree.compiler")
+
+DATA = Path(__file__).parents[2] / "data"
+
+
+@pytest.fixture
+def compilations():
+    with mock.patch.object(
+        CompilerInput, "compile", autospec=True, side_effect=CompilerInput.compile
+    ) as spy:
+        yield spy
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ["bert_script", "llama_dynamo"])
+def test_a_transformer_at_every_length(name, tmp_path, compilations):
+    model, path = onnx.load(DATA / "pytorch" / f"{name}.onnx"), tmp_path / "model.onnx"
+    del model.graph.value_info[:]
+    quantization.quantize_dynamic(model, path, reduce_range=True)
+    program = Program(path, engine="iree", runtime="onnxruntime", cache=False)
+    model, errors = onnx.load(path), []
+    for length in range(1, 33):
+        ids = np.random.default_rng(length).integers(0, 50, (1 + length % 3, length))
+        inputs = {"ids": ids, "mask": np.ones_like(ids)}
+        expected = run_in_onnx_runtime(model, inputs)[0]
+        errors.append(np.abs(program(**inputs) - expected).max() / np.abs(expected).max())
+    # A float sum in another order now and then moves a code by one.
+    assert np.median(errors) < 1e-6
+    assert max(errors) < 0.05
+    assert compilations.call_count == 1
+
+
+@pytest.mark.long
+def test_a_cnn_has_the_same_bits_at_every_batch(tmp_path, compilations):
+    model = onnx.load(DATA / "onnx" / "onnx_cnn_int8.onnx")
+    del model.graph.value_info[:]
+    for info in (*model.graph.input, *model.graph.output):
+        info.type.tensor_type.shape.dim[0].dim_param = "batch"
+    onnx.save(model, path := tmp_path / "model.onnx")
+    program = Program(path, engine="iree", runtime="onnxruntime", cache=False)
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    session = onnxruntime.InferenceSession(path, options)
+    for batch in (*range(1, 10), 33):
+        x = np.random.default_rng(batch).standard_normal((batch, 3, 8, 8), np.float32)
+        expected = session.run(None, {"x": x})[0]
+        np.testing.assert_array_equal(program(x), expected, strict=True)
+    assert compilations.call_count == 1
