@@ -96,11 +96,7 @@ def in_four_bits(model: onnx.ModelProto) -> onnx.ModelProto:
 def download(name: str, folder: Path) -> Path:
     from huggingface_hub import hf_hub_download
 
-    return (
-        folder / name
-        if (folder / name).exists()
-        else Path(hf_hub_download(GPT2, name, local_dir=folder))
-    )
+    return Path(hf_hub_download(GPT2, name, local_dir=folder))
 
 
 def quantized_model(folder: Path) -> Path:
@@ -143,7 +139,7 @@ def main() -> int:
     parser.add_argument("folder", type=Path, help="where the model is kept")
     folder = parser.parse_args().folder
     folder.mkdir(parents=True, exist_ok=True)
-    tokenizer = Tokenizer.from_file(str(download("tokenizer.json", folder)))
+    tokenizer = Tokenizer.from_file(str(download("tokenizer.json", folder))).compile()
     prompt, path = np.array([tokenizer.encode(PROMPT).ids]), quantized_model(folder)
     session, program = session_for(path), quantdialect.Program(path, engine="iree", threads=1)
     texts = []
