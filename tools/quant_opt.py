@@ -10,7 +10,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import fields
-from typing import IO, BinaryIO, cast
+from typing import IO, Any, BinaryIO, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -146,7 +146,7 @@ def _process(
     return result, not errors
 
 
-def _style(options: argparse.Namespace) -> dict[str, bool]:
+def _style(options: argparse.Namespace) -> dict[str, Any]:
     return {"generic": options.mlir_print_op_generic, "debuginfo": options.mlir_print_debuginfo}
 
 

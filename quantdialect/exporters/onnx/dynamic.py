@@ -34,7 +34,7 @@ def _dynamic_node(writer: NodeWriter, step: Step) -> list[str] | None:
 
 def _is_end(end: Wire, x: Wire, with_zero: str, reduction: str) -> bool:
     found = matched((with_zero, "end", 0), end)
-    step = found and _unconverted(found["end"], "reshape").made_by(reduction)
+    step = _unconverted(found["end"], "reshape").made_by(reduction) if found else None
     if not step or not {*step.result.shape} <= {1}:
         return False
     return _unconverted(step.inputs[0], "reshape") is _unconverted(x, "reshape")

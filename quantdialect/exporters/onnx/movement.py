@@ -117,8 +117,8 @@ def _rows_of_table(writer: NodeWriter, x: Wire, places: str, axis: int) -> str |
     if cast is None or axis != 0 or x.dtype != F32 or (codes := cast.inputs[0]).values is None:
         return None
     check_is_integer(codes)
-    if rows := gathered_blocks(writer, codes, places):
-        return rows
+    if blocks := gathered_blocks(writer, codes, places):
+        return blocks
     _, scale, zero_point = codes.grids
     if codes.dtype.itemsize > 2 or any(1 < len(t) < t.size for t in (scale, zero_point)):
         return None

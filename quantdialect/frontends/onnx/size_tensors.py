@@ -131,7 +131,7 @@ def _moved(node: Node, converter: Converter, count: int) -> list[Tensor] | None:
         return None
     return [
         node.size_tensor(
-            [elements[place] for place in places.flat], places.shape, node.data_type(0)
+            [elements[int(place)] for place in places.flat], places.shape, node.data_type(0)
         )
         for places in moved
     ]

@@ -109,6 +109,8 @@ def test_every_op_has_the_form_that_its_runtime_gives_it():
         for schema in state.get_all_operator_schema()
     }
     for kind, form in CONTRIB_FORMS.items():
+        if kind.startswith(("qonnx.", "finn.", "onnx.brevitas.")):  # No runtime has QONNX's ops.
+            continue
         schema = theirs[kind]
         types = {name: attribute.type.name for name, attribute in schema.attributes.items()}
         assert form == (schema.min_input, schema.max_input, types, schema.max_output), kind
