@@ -114,6 +114,7 @@ def test_a_diagonal_has_no_steps():
 
 
 def test_a_refusal_names_the_layer():
+    pytest.importorskip("ai_edge_litert")
     walk = Walk(choose_function(quantdialect.load(DATA / "tflite/mlp_int8.tflite"), None), "TOSA")
     product = walk.layers[0]
     assert walk.constant(product.operands[1]).dtype == np.int8

@@ -234,6 +234,7 @@ def test_malformed_ops(op, message):
 
 
 def test_an_add_with_a_scale_for_each_channel_is_not_written_as_tflite(tmp_path):
+    pytest.importorskip("ai_edge_litert")
     with pytest.raises(QuantError, match="ADD takes one scale for each tensor"):
         quantdialect.compile_model(
             GRAPHS / "classifier.mlir",

@@ -284,6 +284,7 @@ def test_what_has_literts_arithmetic_built_in_is_for_litert_alone(install, form,
 
 
 def test_a_runtime_may_refuse_tflite_files(install):
+    pytest.importorskip("ai_edge_litert")
     install("dsp", DSP + "    tflite = None\n", dsp="dsp:Dsp")
     with pytest.raises(QuantError, match="dsp does not run TFLite models"):
         quantdialect.load(DATA / "tflite/mlp_int8.tflite", runtime="dsp")

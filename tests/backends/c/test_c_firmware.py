@@ -194,6 +194,7 @@ def test_a_self_test_that_cannot_be_made_writes_nothing(output, settings, messag
 
 @pytest.mark.parametrize("compiler", ["arm-none-eabi-gcc", "clang"])
 def test_sections_take_every_function_and_array(compiler, tmp_path):
+    pytest.importorskip("ai_edge_litert")
     floats = _float_model("math.roundeven")
     compiled(tmp_path, str(floats), self_test=floats.inputs)
     (tmp_path / "net.c").rename(tmp_path / "floats.c")

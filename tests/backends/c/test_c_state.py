@@ -36,7 +36,7 @@ OPS = [
         lambda a, b: a + a @ b,
     ),
     (
-        f"""%v@ = scf.for %i@ = %zero to %two step %one iter_args(%last@ = %a) -> {TYPE} {{
+        f"""%v@ = scf.for %i@ = %zero to %two step %one iter_args(%last@ = %a) -> ({TYPE}) {{
           %next@ = arith.subi %last@, %b : {TYPE}
           scf.yield %next@ : {TYPE}
         }}""",
