@@ -96,7 +96,8 @@ def load_bytecode(
     if missing := [need for need in described["needs"] if need not in offered]:
         raise QuantError(f"this module is for another processor: it needs {', '.join(missing)}")
     signature = Signature.from_json(described["signature"])
-    function = IreeFunction(module, signature.result_dtypes, device, threads)
+    dtypes = signature.argument_dtypes, signature.result_dtypes
+    function = IreeFunction(module, *dtypes, device, threads)
     if module.small_entry and signature.is_static:
         run_one = function.call_one if signature.is_one_plain_array_to_another else None
         return Compiled(signature, function.call_small, None, run_one)

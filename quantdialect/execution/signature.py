@@ -100,10 +100,18 @@ class Signature:
     def initial_state(self) -> list[Array]:
         return [array for array in map(dense_to_array, self.state) if array is not None]
 
-    @cached_property
+    @property
+    def argument_dtypes(self) -> list[DType]:
+        """Of all that an engine takes."""
+        return self._with_state(self.type.inputs.data)
+
+    @property
     def result_dtypes(self) -> list[DType]:
         """Of all that an engine gives."""
-        dtypes = [dtype_of(element_of(type)) for type in self.type.outputs]
+        return self._with_state(self.type.outputs.data)
+
+    def _with_state(self, types: Sequence[Attribute]) -> list[DType]:
+        dtypes = [dtype_of(element_of(type)) for type in types]
         return dtypes + [array.dtype for array in self.initial_state]
 
     def to_engine(self, given: Sequence[Any]) -> list[Array]:

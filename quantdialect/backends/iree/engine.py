@@ -52,6 +52,7 @@ class IreeFunction:
     def __init__(
         self,
         module: IreeModule,
+        argument_dtypes: Sequence[DType],
         result_dtypes: Sequence[DType],
         device: str = "cpu",
         threads: int | None = None,
@@ -62,7 +63,8 @@ class IreeFunction:
         self._memory = int(runtime.MemoryType.DEVICE_LOCAL)
         if self._shares_memory:
             self._memory |= int(runtime.MemoryType.HOST_VISIBLE)
-        self._module, self._result_dtypes = module, result_dtypes
+        self._module = module
+        self._argument_dtypes, self._result_dtypes = argument_dtypes, result_dtypes
         self._device: Any = None
         self._attach()
 
@@ -82,10 +84,11 @@ class IreeFunction:
                 self._stage(json.loads(self._module.small_entry.reflection[DESCRIPTION]))
             self._device = device
 
-    def _stage(self, layouts: Sequence[tuple[list[int], str]]) -> None:
+    def _stage(self, shapes: Sequence[list[int]]) -> None:
         """Gives the small entry arrays of its own, which IREE then knows from call to call."""
-        arrays = [np.zeros(shape, dtype) for shape, dtype in layouts]
-        count = len(arrays) - len(self._result_dtypes)
+        # The dtypes are the caller's, since the module holds narrow floats as integers.
+        dtypes, count = [*self._argument_dtypes, *self._result_dtypes], len(self._argument_dtypes)
+        arrays = [np.zeros(shape, dtype) for shape, dtype in zip(shapes, dtypes, strict=True)]
         self._inputs, self._outputs = arrays[:count], arrays[count:]
         buffers, results = (self._runtime.VmVariantList(len(arrays)) for _ in range(2))
         for array in self._inputs:

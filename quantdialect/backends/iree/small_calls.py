@@ -53,6 +53,6 @@ def add_small_entry(module: ModuleOp, main: func.FuncOp) -> None:
     entry = func.FuncOp(
         SMALL_ENTRY, (block.arg_types, results), Region(block), arg_attrs=attributes
     )
-    described = StringAttr(json.dumps([(shape, dtype.name) for shape, dtype in arrays]))
+    described = StringAttr(json.dumps([shape for shape, _ in arrays]))
     entry.attributes["iree.reflection"] = DictionaryAttr({DESCRIPTION: described})
     module.body.block.add_op(entry)

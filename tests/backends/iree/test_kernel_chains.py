@@ -4,15 +4,16 @@ import itertools
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import ml_dtypes
 import numpy as np
 import pytest
 from kernel_cases import Layers, runnable
-from xdsl.dialects.builtin import i8, i32
+from xdsl.dialects.builtin import Float8E4M3FNType, TensorType, bf16, f32, i1, i8, i32
 
 import quantdialect
 from quantdialect.backends.iree.kernels.processors import processor_with
 from quantdialect.backends.iree.target import find_target
-from quantdialect.builder.emitter import whole
+from quantdialect.builder.emitter import Indexed, whole
 from quantdialect.builder.matmul import matmul
 from quantdialect.builder.reductions import Accumulator
 
@@ -62,6 +63,41 @@ def test_equal_weights_are_held_once_and_results_may_be_anything(monkeypatch):
     layers.expect("a constant", layers.constant(weights[0]), weights[0])
     layers.check(monkeypatch, runnable("avx512vnni"))
     assert max(map(int, re.findall(r"tensor<(\d+)xi8>", layers.text))) < 2 * weights.size
+
+
+def test_masks_in_the_workspace_take_a_byte_each(monkeypatch):
+    layers = Layers()
+    layers.matmul(layers.codes("i1", 32, 8), layers.codes("i1", 8, 32))
+    total, sums, _ = layers.results.pop(), layers.expected.pop(), layers.names.pop()
+    low, high = (
+        layers.emit.elementwise(total, i1, lambda e, x, n=n: e.compare("slt", x, n))
+        for n in (0, 5000)
+    )
+
+    def choose(emit, x, is_low, is_below_high):
+        return emit.select(is_low, x, emit.select(is_below_high, emit.add(x, 1), emit.add(x, 2)))
+
+    result = layers.emit.elementwise(total, i32, choose, *(Indexed(m, [1, 0]) for m in (low, high)))
+    layers.expect("chosen", result, sums + (sums.T >= 0) + (sums.T >= 5000))
+    layers.check(monkeypatch, runnable("avx2"))
+    assert layers.text.count('"flow.dispatch"') == 1
+
+
+def test_a_small_function_takes_and_gives_narrow_floats():
+    layers = Layers()
+    layers.matmul(layers.codes("i1", 4, 8) // 16, layers.codes("i1", 8, 8) // 16)
+    emit, reals = layers.emit, np.linspace(-3, 3, 32, dtype=np.float32).reshape(4, 8)
+    for element, dtype in (bf16, ml_dtypes.bfloat16), (Float8E4M3FNType(), ml_dtypes.float8_e4m3fn):
+        argument = layers.block.insert_arg(TensorType(element, reals.shape), len(layers.inputs))
+        layers.inputs.append(reals)
+        wide = emit.elementwise(argument, f32, lambda e, x: e.convert(x, f32))
+        narrow = emit.elementwise(
+            layers.results[0], element, lambda e, x, t=element: e.convert(x, t)
+        )
+        layers.expect("taken", wide, reals.astype(dtype).astype(np.float32))
+        layers.expect("given", narrow, layers.expected[0].astype(dtype).astype(np.float32))
+    results = quantdialect.Program(layers.module(), engine="iree").run(layers.inputs)
+    np.testing.assert_equal(results, layers.expected)
 
 
 def test_a_small_function_keeps_no_array_of_its_callers():

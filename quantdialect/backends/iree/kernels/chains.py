@@ -13,7 +13,7 @@ import numpy as np
 from quantdialect.backends.iree.kernels.code import Code
 from quantdialect.backends.iree.kernels.extents import are_fixed, fixed
 from quantdialect.backends.iree.kernels.kernel import MAX_BINDINGS, VectorKernel
-from quantdialect.backends.iree.kernels.memory import DTYPES, KernelBuffer, bits_of
+from quantdialect.backends.iree.kernels.memory import DTYPES, KernelBuffer
 from quantdialect.support.placement import Block, end_of, packed
 
 _MAX_STEPS = 64 << 10
@@ -116,5 +116,5 @@ def _is_copied(buffer: KernelBuffer) -> bool:
 
 
 def _bytes_of(buffer: KernelBuffer) -> int:
-    size = (fixed(buffer.size) + buffer.slack) * bits_of(buffer.element) // 8
+    size = (fixed(buffer.size) + buffer.slack) * np.dtype(DTYPES[buffer.element]).itemsize
     return size + -size % _CACHE_LINE

@@ -83,7 +83,7 @@ class Known:
                 if not are_few(*arrays) or element not in (*DTYPES, "i1"):
                     return None
                 values = np.asarray(_OPERATIONS[name + properties](*arrays))
-                return values if element == "i1" else _widened(values.astype(DTYPES[element]))
+                return values & 1 if element == "i1" else _widened(values.astype(DTYPES[element]))
             case _:
                 return None
 

@@ -206,8 +206,8 @@ class Shortener:
         if not are_few(low, high, offset, r.multiplier, r.up, r.down, r.shift, *known.bounds(r.x)):
             return None
         r = r.flattened(*known.bounds(r.x))
-        offset = np.where(r.multiplier, offset, 0)
         drop = r.down - r.up
+        offset = np.where(r.multiplier | drop, offset, 0)
         ends = np.minimum(low, 0) + offset, np.maximum(high, 0) + offset
         if not lie_within(ends, 1 - 2**31, 2**31 - 1):
             base, offset, (low, high) = r.x, np.array(0), known.bounds(r.x)
