@@ -39,7 +39,8 @@ def _means(total: Sum, term: ScaledTensor, scale: Array) -> tuple[Candidate, ...
     def mean(emit: Emitter, type: Attribute, options: Rescaling) -> MeanOp:
         return MeanOp(typed(emit, term), type, axes=axes, **options)
 
-    return (Candidate(scale / math.prod(op.sizes[loop] for loop in op.reductions), mean),)
+    count = math.prod(op.sizes[loop] for loop in op.reductions)
+    return (Candidate(scale / count, mean, count),)
 
 
 def _pools(
@@ -65,9 +66,8 @@ def _pools(
         )
 
     counts = window_counts(shape_of(source.type), window, layout)
-    whole = Candidate(
-        scale / math.prod(axis.size for axis in window), partial(pool, counts_padding=True)
-    )
+    size = math.prod(axis.size for axis in window)
+    whole = Candidate(scale / size, partial(pool, counts_padding=True), size)
     if not counts.all():
         return (whole,)
-    return Candidate(scale / counts, partial(pool, counts_padding=False)), whole
+    return Candidate(scale / counts, partial(pool, counts_padding=False), counts), whole

@@ -11,6 +11,8 @@ from xdsl.ir import SSAValue
 from quantdialect.builder.emitter import Emitter, Size
 from quantdialect.dialect import UniformQuantizedType
 from quantdialect.params import Storage
+from quantdialect.params.floats import lowest_bit
+from quantdialect.passes.qnn_forming.fixed_point import unit_of
 from quantdialect.passes.qnn_forming.rescaling import Rescaler
 from quantdialect.passes.qnn_forming.sums import AffineSum, FormingState, ScaledTensor, Unfusable
 from quantdialect.passes.qnn_forming.terms import holds, tensor_of
@@ -39,6 +41,10 @@ def on_one_grid(
         return grid, [tensor_of(emit, *pair) for pair in zip(kept, sizes, strict=True)]
 
     step = float(np.max([*map(_reach, linears)])) / _COMMON_GRID_STEPS
+    # In fixed point, a grid that holds every value keeps the ties.
+    unit = 0 if forming.runtime or forming.double_rounding else min(map(_unit, linears))
+    if is_exact := step <= unit < math.inf:
+        step = unit
     is_too_coarse = any(term.is_rounded and np.abs(term.scale).max() > step for term in terms)
     if is_too_coarse or not 1e-300 < step < math.inf:
         raise Unfusable("its operands have no common grid")
@@ -57,7 +63,7 @@ def on_one_grid(
         steps = np.rint(np.clip(offset, linear.low, linear.high) / step).astype(np.int32)
         return tensor_of(emit, common.on(steps), sizes)
 
-    return replace(common, is_rounded=True), list(map(codes, linears, sizes))
+    return replace(common, is_rounded=not is_exact), list(map(codes, linears, sizes))
 
 
 def _on_grid_of(grid: ScaledTensor, linear: AffineSum) -> ScaledTensor | None:
@@ -70,6 +76,13 @@ def _on_grid_of(grid: ScaledTensor, linear: AffineSum) -> ScaledTensor | None:
     ):
         return replace(grid.on(grid.zero_point), low=zero, high=zero)
     return linear.terms[0] if len(linear.terms) == 1 and grid.has_grid_of(linear.terms[0]) else None
+
+
+def _unit(linear: AffineSum) -> float:
+    """Finds a power of two that every value of a sum is a multiple of, or else gives 0."""
+    if (unit := unit_of(linear)) is None:
+        return 0
+    return float(lowest_bit(unit, np.array(linear.low), np.array(linear.high)).min())
 
 
 def _reach(linear: AffineSum) -> float:

@@ -29,6 +29,7 @@ from quantdialect.support.diagnostics import location_name, op_error, warn
 from quantdialect.support.runtime_registry import LITERT, ONNXRUNTIME, TFLITE_MICRO
 
 _REREAD = "give {} the model that it came from"
+_DIRECTED = "it rounds {}, and the runtime rounds to nearest"
 
 
 class InexactLayers:
@@ -64,7 +65,9 @@ class InexactLayers:
                 op.guarded = None
             if self._arithmetic.tflite is not None and _is_tflite_quantize(op):
                 op.runtime_attr = StringAttr(runtime)
-            if op.runtime != runtime:
+            if op.rounding and not op.rounding.is_nearest:
+                self._causes.setdefault(op, _DIRECTED.format(op.rounding))
+            elif op.runtime != runtime:
                 self._causes.setdefault(op, f"it holds {_describe(op.runtime)}, so {remedy}")
             elif runtime not in stored.fixed_by and (problem := self._imported_problem(op)):
                 self._causes.setdefault(op, problem)
@@ -92,7 +95,7 @@ class InexactLayers:
 
     def _round_as_the_runtime(self, op: QuantizeCastOp | QuantizeOp) -> None:
         if not (mode := op.rounding_mode()).is_nearest:
-            raise ValueError(f"it rounds {mode}, and the runtime rounds to nearest")
+            raise ValueError(_DIRECTED.format(mode))
         if isinstance(op, QuantizeOp):
             if not self._arithmetic.falls_back_to_floats:
                 raise ValueError("its scales are no constants along at most one axis")

@@ -20,6 +20,7 @@ from quantdialect.dialect.binding import OWN, mark_arithmetic
 from quantdialect.dialect.qnn import ActivationOp, LookupOp, PreluOp, ResizeOp, SoftmaxOp
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params.functions import COMMON_FUNCTIONS, Function
+from quantdialect.passes.qnn_forming.fixed_point import check_nearest
 from quantdialect.passes.qnn_forming.functions import prelu_terms, resized
 from quantdialect.passes.qnn_forming.reductions import integer_loop
 from quantdialect.passes.qnn_forming.rescaling import Rescaler
@@ -91,25 +92,18 @@ class CastFormer:
         return [*moves, *kernels, self._by_table, self._as_softmax]
 
     def _rescaler(self, value: SSAValue) -> Rescaler:
-        return Rescaler(self._emit, self._forming, self._quantized, self._emit.sizes(value))
-
-    def _check_mode(self) -> None:
-        if not (mode := self._op.rounding_mode()).is_nearest:
-            raise Unfusable(f"it rounds {mode}, and fixed point rounds to nearest")
+        sizes = self._emit.sizes(value)
+        return Rescaler(self._emit, self._forming, self._quantized, sizes, self._op)
 
     def _check_kernel_is_used(self, ops: Iterable[Operation]) -> None:
         if not self._forming.in_floats.isdisjoint(ops):
             raise Unfusable("the runtime computes it in floats")
 
-    def _rounded_sum(self, value: SSAValue) -> AffineSum:
-        self._check_mode()
-        return self._forming.sum(value)
-
     def _by_name(self, value: SSAValue) -> SSAValue:
-        return self._rescaler(value).by_name(self._rounded_sum(value))
+        return self._rescaler(value).by_name(self._forming.sum(value))
 
     def _as_weighted_sum(self, value: SSAValue) -> SSAValue:
-        return self._rescaler(value).weighted(self._rounded_sum(value))
+        return self._rescaler(value).weighted(self._forming.sum(value))
 
     def _of_constant(self, value: SSAValue) -> SSAValue:
         emit, element = self._emit, self._quantized.storage_type
@@ -162,7 +156,7 @@ class CastFormer:
         return codes_of(emit, emit.value(lookup))
 
     def _as_activation(self, value: SSAValue) -> SSAValue:
-        self._check_mode()
+        check_nearest(self._op)
         emit, function = self._emit, CodeFunction(value, self._forming)
         with having_matched(function.ops):
             self._check_kernel_is_used(function.ops)
@@ -184,7 +178,7 @@ class CastFormer:
             )
 
     def _as_prelu(self, value: SSAValue) -> SSAValue:
-        self._check_mode()
+        check_nearest(self._op)
         emit, (input, slope) = self._emit, prelu_terms(value, self._forming)
         x, alpha = typed(emit, input, tensor_of(emit, input, emit.sizes(value))), typed(emit, slope)
         return self._rescaler(value).build(
@@ -192,17 +186,18 @@ class CastFormer:
         )
 
     def _as_resize(self, value: SSAValue) -> SSAValue:
-        input, sizes, coordinates = resized(linear := self._rounded_sum(value))
-        x = typed(self._emit, input)
-        return self._rescaler(value).build(
+        input, sizes, coordinates = resized(linear := self._forming.sum(value))
+        x, rescaler = typed(self._emit, input), self._rescaler(value)
+        rounding = rescaler.rounding(linear)
+        return rescaler.build(
             lambda o: ResizeOp(x, self._quantized, sizes=sizes, coordinates=coordinates, **o),
-            {"runtime": self._forming.runtime, "clamp": (linear.low, linear.high)},
+            {"runtime": self._forming.runtime, "clamp": (linear.low, linear.high), **rounding},
         )
 
     def _as_softmax(self, value: SSAValue) -> SSAValue:
         emit, (input, axes, ops) = self._emit, softmax_of(value)
         with having_matched(ops):
-            self._check_mode()
+            check_nearest(self._op)
             self._check_kernel_is_used(ops)
             term = single_term(emit, self._forming.sum(input), sizes := emit.sizes(input))
             codes, first = tensor_of(emit, term, sizes), axes[0]

@@ -14,13 +14,14 @@ from quantdialect.builder.broadcasting import broadcast_to
 from quantdialect.builder.emitter import Emitter, Size, static_shape
 from quantdialect.builder.shapes import is_tensor, shape_of, with_element
 from quantdialect.builder.values import defining_op
-from quantdialect.dialect import StorageCastOp, qnn
+from quantdialect.dialect import QuantizeCastOp, StorageCastOp, qnn
 from quantdialect.dialect.binding import mark_inexact
 from quantdialect.dialect.qnn.base import Rescaling, RescalingOp
 from quantdialect.dialect.qnn.products import ProductOp
 from quantdialect.dialect.qnn.types import Grids, SumStorage, grids_of
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params import Storage
+from quantdialect.passes.qnn_forming.fixed_point import check_nearest, exact_rounding, undivided
 from quantdialect.passes.qnn_forming.sums import AffineSum, FormingState, ScaledTensor, Unfusable
 from quantdialect.passes.qnn_forming.terms import (
     scale_tolerance,
@@ -44,8 +45,14 @@ class Rescaler:
     """Rounds sums to plain codes of the type `quantized`, in a tensor of `sizes`."""
 
     def __init__(
-        self, emit: Emitter, forming: FormingState, quantized: UniformType, sizes: Sequence[Size]
+        self,
+        emit: Emitter,
+        forming: FormingState,
+        quantized: UniformType,
+        sizes: Sequence[Size],
+        cast: QuantizeCastOp | None = None,
     ):
+        self._cast = cast
         self._emit, self._forming, self._quantized, self._sizes = emit, forming, quantized, sizes
         self._is_per_tensor = not quantized.blocks()
         arithmetic = arithmetic_named(forming.runtime)
@@ -125,12 +132,24 @@ class Rescaler:
         whole = type if self._is_per_tensor else TensorType(type, static_shape(self._sizes))
         return Target(*grids_of(whole), (linear.low, linear.high))
 
-    def _options(self, linear: AffineSum) -> Rescaling:
+    def _exact_rounding(self, linear: AffineSum, count: Array | int = 1) -> Rescaling | None:
+        if self._cast is None or self._forming.runtime or self._forming.double_rounding:
+            return None
+        return exact_rounding(self._cast, undivided(linear, count), self._target(linear), count)
+
+    def rounding(self, linear: AffineSum, count: Array | int = 1) -> Rescaling:
+        """The cast's mode, if the sum is exact. Else it must be to nearest, and is left out."""
+        if (exact := self._exact_rounding(linear, count)) is None and self._cast:
+            check_nearest(self._cast)
+        return exact or {}
+
+    def _options(self, linear: AffineSum, count: Array | int = 1) -> Rescaling:
         runtime, clamp = self._forming.runtime, (linear.low, linear.high)
         return {
             "runtime": runtime,
             "clamp": clamp,
             "double_rounding": self._forming.double_rounding,
+            **self.rounding(linear, count),
         }
 
     def _check(self, linear: AffineSum) -> None:
@@ -158,7 +177,7 @@ class Rescaler:
 
     def _round(self, term: ScaledTensor, linear: AffineSum) -> SSAValue:
         """Rounds a sum in which only `term` varies, whose codes have the sum's axes."""
-        emit, target, options = self._emit, self._target(linear), self._options(linear)
+        emit, target = self._emit, self._target(linear)
         product = product_behind(term)
         if product is not None:
             term = self._with_bias(product, term, linear, target.scale)
@@ -166,13 +185,15 @@ class Rescaler:
             raise Unfusable("the runtime has no kernel that adds a real constant")
         codes = term.codes
         assert isinstance(codes, SSAValue)
-        if _is_unchanged(term, target):
+        if _is_unchanged(term, target) and not self.rounding(linear):
             self._forming.ranges[codes] = term.low, term.high
             return codes
-        for scale, build in term.origins:
+        for scale, build, count in term.origins:
             if (np.abs(term.scale / scale - 1) <= 4 * scale_tolerance(term)).all():
+                options = self._options(linear, count)
                 result = self.build(lambda o, build=build: build(emit, self._quantized, o), options)
                 return self._stretched(result, emit.sizes(codes))
+        options = self._options(linear)
         if product is None and not term.is_plain and options.get("runtime"):
             raise Unfusable("the runtime has no kernel that multiplies by a real constant")
         kernel = _kernel_of(product, linear) if options.get("runtime") else None
@@ -218,7 +239,8 @@ class Rescaler:
                 bias = np.rint(offset / given.scale)
         # Few bits make the sums' steps coarse, and a rounded bias would move many codes.
         is_coarse = min(grids_of(x.type).storage.bits for x in op.operands) < 8
-        is_near = (np.abs(bias * term.scale - offset) <= step / (2**12 if is_coarse else 4)).all()
+        slack = step / (2**12 if is_coarse else 4) if self._exact_rounding(linear) is None else 0
+        is_near = (np.abs(bias * term.scale - offset) <= slack).all()
         if not (np.abs(bias) < 2**53).all() or not (is_near or self._forming.runtime):
             raise Unfusable("its bias is not near a whole number of the sums' steps")
         bias = compact(bias).astype(np.int64)
@@ -330,7 +352,7 @@ def _mixes_widths(op: RescalingOp) -> bool:
 
 def _is_tame(op: RescalingOp) -> bool:
     """Whether our own arithmetic is sure to take the op, so that it is not worth a trial."""
-    if op.runtime or not isinstance(op, qnn.RequantizeOp | qnn.AddOp | qnn.SubOp):
+    if op.runtime or op.rounding or not isinstance(op, qnn.RequantizeOp | qnn.AddOp | qnn.SubOp):
         return False
     step = grids_of(op.result.type).scale.min()
     grids = [grids_of(operand.type) for operand in op.operands]

@@ -41,7 +41,7 @@ class _StablehloQuantizer(CastFormer):
         return [self._by_name, *exact] if is_cast else [*exact, self._by_name]
 
     def _by_name(self, value: SSAValue) -> SSAValue:
-        linear = self._rounded_sum(value)
+        linear = self._forming.sum(value)
         self._check_steps(linear)
         if self._quantized.storage.bits <= 16 or len(linear.terms) != 1 or linear.offset.any():
             return super()._by_name(value)

@@ -19,6 +19,7 @@ from quantdialect.rewriting.casts import codes_of
 from quantdialect.semantics.codes import Codes, Target, integer_type
 from quantdialect.semantics.runtimes import arithmetic_named
 from quantdialect.semantics.runtimes.arithmetic import Arithmetic
+from quantdialect.semantics.runtimes.exact import ExactArithmetic
 from quantdialect.semantics.runtimes.own import OwnArithmetic
 from quantdialect.support.arrays import Array
 from quantdialect.support.elements import without_offset, without_repeats
@@ -112,4 +113,6 @@ def arithmetic_of(op: RescalingOp) -> Arithmetic:
 
 
 def own_arithmetic_of(op: RescalingOp) -> OwnArithmetic:
+    if op.rounding is not None:
+        return ExactArithmetic(mode=op.rounding, add_before_rounding=is_set(op.add_before_rounding))
     return OwnArithmetic(double_rounding=is_set(op.double_rounding))

@@ -34,6 +34,7 @@ from quantdialect.dialect.qnn.types import grids_of
 from quantdialect.dialect.types import StoredType
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params.functions import PARTIAL_FUNCTIONS
+from quantdialect.params.rounding import Kernel
 from quantdialect.passes.quant_lowering.casts import uniform_element
 from quantdialect.rewriting.casts import codes_of
 from quantdialect.semantics.functions import real_activation, real_prelu
@@ -53,8 +54,16 @@ def expand_qnn_ops(root: Operation) -> None:
             if isinstance(op, RescalingOp) and (op.min or op.max):
                 value = _each(emit, clamping(*op.clamp), value)
             value = converted(emit, value, uniform_element(op.result).expressed_type)
-            codes = emit.value(QuantizeCastOp(value, element_of(op.result.type)))
+            codes = emit.value(_cast_like(op, value))
         replace(op, emit.as_type(codes, op.result.type))
+
+
+def _cast_like(op: RescalingOp | qnn.LookupOp, value: SSAValue) -> QuantizeCastOp:
+    type = element_of(op.result.type)
+    if not isinstance(op, RescalingOp):
+        return QuantizeCastOp(value, type)
+    kernel = Kernel.QONNX if is_set(op.add_before_rounding) else None
+    return QuantizeCastOp(value, type, rounding=op.rounding, kernel=kernel)
 
 
 def _meaning(emit: Emitter, op: Operation) -> SSAValue:

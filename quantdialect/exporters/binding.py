@@ -75,8 +75,9 @@ def _adopt_own_arithmetic(module: ModuleOp, runtime: str) -> Operation | None:
         product = defining_op(stored(op.operands[0]))
         if isinstance(op, RequantizeOp) and op.kernel is None and isinstance(product, ProductOp):
             op.kernel_attr = StringAttr(kernel_of_product(product))
-        if not _problem(op, runtime):
-            op.runtime_attr, op.double_rounding = StringAttr(runtime), None
+        # A runtime breaks ties in its own way, but stands in for no directed mode.
+        if (op.rounding is None or op.rounding.is_nearest) and not _problem(op, runtime):
+            op.adopt_runtime(runtime)
             first = first or op
     return first
 
@@ -84,7 +85,7 @@ def _adopt_own_arithmetic(module: ModuleOp, runtime: str) -> Operation | None:
 def _problem(op: Operation, runtime: str) -> str | None:
     if isinstance(op, WeightedSumOp) or not isinstance(trial := op.clone(), RescalingOp):
         return "it has no such kernel"
-    trial.runtime_attr, trial.double_rounding = StringAttr(runtime), None
+    trial.adopt_runtime(runtime)
     if (problem := lowering_problem(trial)) is None:
         trial.erase()
     return problem

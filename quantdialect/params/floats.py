@@ -48,3 +48,18 @@ def round_away(value: float) -> int:
     if abs(value - whole) < 0.5:
         return whole
     return whole + (1 if value > 0 else -1)
+
+
+def lowest_bit(*tables: Array) -> Array:
+    """The largest power of two that divides all the tables, which broadcast. 0 and inf give inf."""
+    least = np.array(np.inf)
+    for table in tables:
+        fraction, exponent = np.frexp(np.where(np.isfinite(table), table, 0).astype(np.float64))
+        digits = np.ldexp(fraction, 53).astype(np.int64)
+        bit = np.ldexp((digits & -digits).astype(np.float64), exponent - 53)
+        least = np.minimum(least, np.where(digits, bit, np.inf))
+    return np.asarray(least)
+
+
+def are_powers_of_two(values: Array) -> bool:
+    return bool((np.frexp(values)[0] == 0.5).all())

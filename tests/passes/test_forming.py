@@ -310,9 +310,8 @@ def test_a_table_has_the_codes_of_the_floats(storage, engine):
     # The root of a negative number is NaN, which gives the lowest code.
     roots = np.rint(np.sqrt(np.abs(values)) * 2) + 3
     f.expect(f.cast("qcast", root, result), np.where(values < 0, 0, roots))
-    f.expect(
-        f.cast("qcast", x, result, '{rounding = "up"}'), np.maximum(np.ceil(values * 2) + 3, 0)
-    )
+    upward = f.cast("qcast", x, uniform("u8", "f32", 0.75, 3), '{rounding = "up"}')
+    f.expect(upward, np.maximum(np.ceil(values / 0.75) + 3, 0))
     assert opt(str(f), "--form-qnn-ops").count("qnn.lookup") == 3
     f.check(engine, fuse=True)
 
@@ -351,7 +350,7 @@ def test_a_sum_of_dynamic_length_is_checked_only_if_it_is_fused(engine):
     with pytest.raises(QuantError, match="more than 16777216 terms"):
         program(np.full(2**24 + 1, -128, np.int8))
     assert "assert" not in opt(
-        text.replace("qcast %s", 'qcast %s {rounding = "up"}'), "--fuse-quant-ops"
+        text.replace("qcast %s", "qcast %s {keeps_floats = true}"), "--fuse-quant-ops"
     )
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC
 from collections.abc import Sequence
-from typing import Unpack
+from typing import ClassVar, Unpack
 
 from xdsl.dialects.builtin import BoolAttr
 from xdsl.ir import Attribute, SSAValue
@@ -35,6 +35,7 @@ class AveragePoolOp(RescalingOp, PoolOp):
     """The mean of each window. Padding is left out of it, or with `counts_padding` is zeros."""
 
     name = "qnn.average_pool"
+    TAKES_ROUNDING: ClassVar[bool] = True
 
     counts_padding = opt_prop_def(BoolAttr)
 
@@ -119,11 +120,13 @@ class TotalOp(RescalingOp, ABC):
 @irdl_op_definition
 class MeanOp(TotalOp):
     name = "qnn.mean"
+    TAKES_ROUNDING: ClassVar[bool] = True
 
 
 @irdl_op_definition
 class SumOp(TotalOp):
     name = "qnn.sum"
+    TAKES_ROUNDING: ClassVar[bool] = True
 
 
 def reduced_shape(shape: Sequence[int], axes: Sequence[int], keep_axes: bool) -> list[int]:

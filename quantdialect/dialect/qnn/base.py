@@ -3,7 +3,7 @@
 import math
 from abc import ABC
 from collections.abc import Iterable, Sequence
-from typing import TypedDict, Unpack
+from typing import ClassVar, TypedDict, Unpack
 
 from xdsl.dialects.builtin import (
     BoolAttr,
@@ -41,7 +41,8 @@ from quantdialect.builder.windows import WindowAxis, spatial_axes, window_of
 from quantdialect.dialect.base import flag, invalid_because, is_set
 from quantdialect.dialect.qnn.types import AccumulatorType, check_integer_grid, grids_of
 from quantdialect.dialect.uniform import UniformType
-from quantdialect.params.rounding import Kernel
+from quantdialect.params.floats import are_powers_of_two
+from quantdialect.params.rounding import Kernel, Rounding
 from quantdialect.support.elements import integers_of
 from quantdialect.support.limits import MAX_PADDING
 from quantdialect.support.runtime_registry import checked_runtime
@@ -90,6 +91,8 @@ class Rescaling(TypedDict, total=False):
     clamp: tuple[float, float] | None
     double_rounding: bool
     part_of: str | None
+    rounding: Rounding | str | None
+    add_before_rounding: bool
 
 
 class RescalingOp(QnnOp, ABC):
@@ -100,6 +103,11 @@ class RescalingOp(QnnOp, ABC):
     max = opt_prop_def(FloatAttr[Float64Type])
     double_rounding = opt_prop_def(BoolAttr)
     part_of_attr = opt_prop_def(StringAttr, prop_name="part_of")
+    rounding_attr = opt_prop_def(StringAttr, prop_name="rounding")
+    add_before_rounding = opt_prop_def(BoolAttr)
+
+    TAKES_ROUNDING: ClassVar[bool] = False
+    """Whether the op's real result is a fraction that integers can hold."""
 
     def _build(
         self,
@@ -109,12 +117,15 @@ class RescalingOp(QnnOp, ABC):
         **rescaling: Unpack[Rescaling],
     ) -> None:
         runtime, (low, high) = rescaling.get("runtime"), rescaling.get("clamp") or UNCLAMPED
+        mode = rescaling.get("rounding")
         properties |= {
             "runtime": None if runtime is None else StringAttr(_arithmetic_name(runtime)),
             "min": None if low == -math.inf else FloatAttr(float(low), f64),
             "max": None if high == math.inf else FloatAttr(float(high), f64),
             "double_rounding": flag(rescaling.get("double_rounding", False)),
             "part_of": StringAttr(layer) if (layer := rescaling.get("part_of")) else None,
+            "rounding": None if mode is None else StringAttr(Rounding(mode).value),
+            "add_before_rounding": flag(rescaling.get("add_before_rounding", False)),
         }
         super().__init__(operands=operands, result_types=[result], properties=properties)
 
@@ -122,6 +133,16 @@ class RescalingOp(QnnOp, ABC):
     def runtime(self) -> str | None:
         """Whose arithmetic the op means. None is this project's own."""
         return None if self.runtime_attr is None else _arithmetic_name(self.runtime_attr.data)
+
+    @property
+    def rounding(self) -> Rounding | None:
+        """The mode in which the exact result is rounded. None is to within one code."""
+        return None if self.rounding_attr is None else Rounding(self.rounding_attr.data)
+
+    def adopt_runtime(self, name: str) -> None:
+        """Names a runtime, in the place of all that says how our own arithmetic rounds."""
+        self.runtime_attr = StringAttr(name)
+        self.double_rounding = self.rounding_attr = self.add_before_rounding = None
 
     @property
     def part_of(self) -> str | None:
@@ -144,12 +165,25 @@ class RescalingOp(QnnOp, ABC):
         with invalid_because("has a bad 'runtime'"):
             if self.runtime is not None and is_set(self.double_rounding):
                 raise ValueError("a runtime rounds in its own way, so drop 'double_rounding'")
+        with invalid_because("has a bad 'rounding'"):
+            self._check_rounding(element)
         if self.part_of not in (None, *COMPOUND_LAYERS):
             listed = " or ".join(COMPOUND_LAYERS)
             raise VerifyException(f"needs a 'part_of' of {listed}, not {self.part_of!r}")
         low, high = self.clamp
         if not low <= high:
             raise VerifyException(f"has a 'min' of {low:g}, above its 'max' of {high:g}")
+
+    def _check_rounding(self, result: UniformType) -> None:
+        if self.rounding is None:
+            if is_set(self.add_before_rounding):
+                raise ValueError("'add_before_rounding' needs one")
+        elif not self.TAKES_ROUNDING:
+            raise ValueError("only sums, products and averages have an exact result to round")
+        elif self.runtime is not None or is_set(self.double_rounding):
+            raise ValueError("a 'runtime' or 'double_rounding' rounds in its own way")
+        elif not are_powers_of_two(result.scale_array):
+            raise ValueError("the result's scales must be powers of two")
 
 
 class WindowOp(QnnOp, ABC):

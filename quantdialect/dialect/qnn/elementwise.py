@@ -2,7 +2,7 @@
 
 from abc import ABC
 from collections.abc import Sequence
-from typing import Unpack, cast
+from typing import ClassVar, Unpack, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -61,6 +61,7 @@ class RequantizeOp(ElementwiseOp):
     """The same real values, rounded to the codes of another type."""
 
     name = "qnn.requantize"
+    TAKES_ROUNDING: ClassVar[bool] = True
 
     input = operand_def()
     kernel_attr = opt_prop_def(StringAttr, prop_name="kernel")
@@ -102,16 +103,19 @@ class BinaryOp(ElementwiseOp, ABC):
 @irdl_op_definition
 class AddOp(BinaryOp):
     name = "qnn.add"
+    TAKES_ROUNDING: ClassVar[bool] = True
 
 
 @irdl_op_definition
 class SubOp(BinaryOp):
     name = "qnn.sub"
+    TAKES_ROUNDING: ClassVar[bool] = True
 
 
 @irdl_op_definition
 class MulOp(BinaryOp):
     name = "qnn.mul"
+    TAKES_ROUNDING: ClassVar[bool] = True
 
 
 class NarrowBinaryOp(BinaryOp, ABC):
@@ -152,6 +156,7 @@ class WeightedSumOp(ElementwiseOp):
     """
 
     name = "qnn.weighted_sum"
+    TAKES_ROUNDING: ClassVar[bool] = True
 
     inputs = var_operand_def()
     weights_attr = prop_def(ArrayAttr[DenseIntOrFPElementsAttr], prop_name="weights")

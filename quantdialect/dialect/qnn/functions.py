@@ -3,7 +3,7 @@
 import math
 from abc import ABC
 from collections.abc import Mapping
-from typing import Unpack
+from typing import ClassVar, Unpack
 
 from xdsl.dialects.builtin import I64, Float64Type, FloatAttr, IntegerAttr, StringAttr, f64
 from xdsl.ir import Attribute, SSAValue
@@ -164,6 +164,7 @@ class ResizeOp(FunctionOp):
     """Linear interpolation along some axes, to the sizes of the result."""
 
     name = "qnn.resize"
+    TAKES_ROUNDING: ClassVar[bool] = True
 
     axes_attr = prop_def(Integers, prop_name="axes")
     coordinates_attr = prop_def(StringAttr, prop_name="coordinates")

@@ -18,7 +18,7 @@ from quantdialect.frontends.onnx.contrib import QONNX_DOMAINS
 from quantdialect.frontends.onnx.node import Converter, Node
 from quantdialect.frontends.onnx.tensors import Constant
 from quantdialect.params import Rounding, Storage
-from quantdialect.params.floats import F32
+from quantdialect.params.floats import F32, are_powers_of_two
 from quantdialect.params.promotion import compute_type
 from quantdialect.params.rounding import Kernel
 from quantdialect.params.storage import FLOAT_FORMATS, MAX_BITS
@@ -180,14 +180,16 @@ def _int_quant(node: Node) -> SSAValue:
         return _in_floats(node, real)
     if is_bipolar:
         return _dequantized(node, code, grid)
+    return _cast_pair(node.emit, node.input(0), grid, rounding)
+
+
+def _cast_pair(emit: Emitter, x: SSAValue, grid: UniformType, rounding: Rounding) -> SSAValue:
     # A plain cast rounds before it adds the zero point, and may divide in f64.
     kernel = Kernel.QONNX if grid.zero_point_array.any() else None
     compute = compute_type(F32, grid.storage, grid.scale_array, grid.zero_point_array)
     precision = None if kernel or compute == F32 else f32
-    cast = dialect.QuantizeCastOp(
-        node.input(0), grid, rounding=rounding, precision=precision, kernel=kernel
-    )
-    return node.emit.value(dialect.DequantizeCastOp(node.emit.insert(cast)))
+    cast = dialect.QuantizeCastOp(x, grid, rounding=rounding, precision=precision, kernel=kernel)
+    return emit.value(dialect.DequantizeCastOp(emit.insert(cast)))
 
 
 def _bipolar_quant(node: Node) -> SSAValue:
@@ -257,6 +259,14 @@ def _trunc_to_scale(node: Node, rounding: Rounding) -> SSAValue:
     grid = _grid(codes.storage(_known_bits(node, 5)), new_scales, new_zeros)
     if grid is None or grid.storage.bits > 24:
         return _in_floats(node, real)
+    # In fixed point it is two casts. The first has a bit to spare, so only the second saturates.
+    bits = grid.storage.bits + 2 + max(np.log2(divisors.max()), 0)
+    is_fixed_point = are_powers_of_two(scales) and are_powers_of_two(new_scales) and bits <= 24
+    if is_fixed_point and (
+        fine := _grid(Storage.signed(8 * int(np.ceil(bits / 8))), scales, zeros)
+    ):
+        whole = _cast_pair(node.emit, node.input(0), fine, Rounding.NEAREST_EVEN)
+        return _cast_pair(node.emit, whole, grid, rounding)
     return _dequantized(node, code, grid)
 
 

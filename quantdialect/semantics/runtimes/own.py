@@ -128,11 +128,7 @@ class OwnArithmetic(Arithmetic):
         """Emits the code of `sum(terms) + offset`. A term's scale may be negative or zero."""
         is_exact = offset is not None and all(_has_room_for_fractions(term, to) for term in terms)
         slack = to.scale / (2**_FRACTION_BITS if is_exact else 4)
-        offset = np.zeros(()) if offset is None else offset
-        varying = [term for term in terms if term.constant is None] or list(terms[:1])
-        for term in terms:
-            if term.constant is not None and not any(term is other for other in varying):
-                offset = offset + compact(term.constant) * term.scale
+        varying, offset = without_constants(terms, offset)
         if not (np.abs(offset / to.scale) < 2**40).all():
             raise ValueError("its bias is not finite, or is beyond 2^40 codes")
 
@@ -155,6 +151,16 @@ class OwnArithmetic(Arithmetic):
             total = value if total is None else emit.add(value, total)
         assert total is not None
         return to.saturate(emit, emit.shift_right(total, fraction_bits) if fraction_bits else total)
+
+
+def without_constants(terms: Sequence[Codes], offset: Array | None) -> tuple[list[Codes], Array]:
+    """Gives the terms that vary, or else the first, and the offset with the others in it."""
+    total = np.zeros(()) if offset is None else offset
+    varying = [term for term in terms if term.constant is None] or list(terms[:1])
+    for term in terms:
+        if term.constant is not None and not any(term is other for other in varying):
+            total = total + compact(term.constant) * term.scale
+    return varying, total
 
 
 def product_range(a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:

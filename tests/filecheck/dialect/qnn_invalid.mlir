@@ -299,3 +299,43 @@ func.func @f(%a: !quant.uniform<i8:f32, 0.5>) {
   %0 = qnn.requantize %a {minimum = 0.0} : (!quant.uniform<i8:f32, 0.5>) -> !quant.uniform<i8:f32, 0.5>
   return
 }
+
+// -----
+
+func.func @f(%a: tensor<2x!quant.uniform<i8:f32, 0.5>>) {
+  // expected-error @below {{unknown rounding mode 'floor'}}
+  %0 = qnn.requantize %a {rounding = "floor"} : (tensor<2x!quant.uniform<i8:f32, 0.5>>) -> tensor<2x!quant.uniform<i8:f32, 0.5>>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2x!quant.uniform<i8:f32, 0.5>>) {
+  // expected-error @below {{'add_before_rounding' needs one}}
+  %0 = qnn.requantize %a {add_before_rounding = true} : (tensor<2x!quant.uniform<i8:f32, 0.5>>) -> tensor<2x!quant.uniform<i8:f32, 0.5>>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2x!quant.uniform<i8:f32, 0.5>>) {
+  // expected-error @below {{a 'runtime' or 'double_rounding' rounds in its own way}}
+  %0 = qnn.requantize %a {rounding = "down", runtime = "litert"} : (tensor<2x!quant.uniform<i8:f32, 0.5>>) -> tensor<2x!quant.uniform<i8:f32, 0.5>>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2x!quant.uniform<i8:f32, 0.5>>) {
+  // expected-error @below {{the result's scales must be powers of two}}
+  %0 = qnn.requantize %a {rounding = "down"} : (tensor<2x!quant.uniform<i8:f32, 0.5>>) -> tensor<2x!quant.uniform<i8:f32, 0.3>>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2x!quant.uniform<i8:f32, 0.5>>) {
+  // expected-error @below {{only sums, products and averages have an exact result}}
+  %0 = qnn.activation %a {function = "tanh", rounding = "down"} : (tensor<2x!quant.uniform<i8:f32, 0.5>>) -> tensor<2x!quant.uniform<i8:f32, 0.5>>
+  return
+}

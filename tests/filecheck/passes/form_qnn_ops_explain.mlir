@@ -13,7 +13,7 @@ func.func @quantizers(%q: !q) -> (!q, !q, !quant.uniform<f8E4M3FN:f32, 0.5>, f32
   %wide = quant.qcast %x : f32 to !wide
   %y = quant.dcast %wide : !wide to f32
   // expected-warning @below {{it rounds up, and fixed point rounds to nearest}}
-  %1 = quant.qcast %y {rounding = "up"} : f32 to !q
+  %1 = quant.qcast %y {rounding = "up", precision = f16} : f32 to !q
   // expected-warning @below {{has no integer grid}}
   %2 = quant.qcast %x : f32 to !quant.uniform<f8E4M3FN:f32, 0.5>
   // expected-warning @below {{its result is not quantized}}
@@ -117,7 +117,9 @@ func.func @ranges(%a: !i32, %b: !q, %c: !wide) -> (f32, !q, f32, !fine) {
   %1 = quant.qcast %infinite : f32 to !q
   // expected-warning @below {{its operands have no common grid}}
   %2 = arith.maximumf %infinite, %x : f32
-  %greater = arith.maximumf %x, %y : f32
+  %tenth = arith.constant 0.1 : f32
+  %small = arith.mulf %y, %tenth : f32
+  %greater = arith.maximumf %x, %small : f32
   // expected-warning @below {{its steps are too fine for values of such different scales}}
   %3 = quant.qcast %greater : f32 to !fine
   return %0, %1, %2, %3 : f32, !q, f32, !fine

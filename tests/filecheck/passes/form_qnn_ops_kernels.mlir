@@ -172,7 +172,7 @@ func.func @prelu(%a: tensor<2x!x>, %b: tensor<2x!w>) -> tensor<2x!y> {
 }
 
 // A linear resize is a weighted sum of gathers. Its indices and weights tell the coordinates.
-// OWN: qnn.resize %q {axes = array<i64: 0>, coordinates = "half_pixel"}
+// OWN: qnn.resize %q {axes = array<i64: 0>, coordinates = "half_pixel", rounding = "nearest_even"}
 // CHECK-LABEL: @resize
 // TFLITE-NEXT: qnn.resize %q {axes = array<i64: 0>, coordinates = "half_pixel", runtime = "[[RUNTIME]]"}
 // ORT: arith.mulf

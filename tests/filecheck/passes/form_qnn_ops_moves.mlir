@@ -41,7 +41,7 @@ func.func @scales_follow_their_axis(%q: tensor<3x2x!quant.uniform<i8:f32:1, {0.5
 // Each part is brought to the result's grid, unless it is on it.
 // CHECK-LABEL: @concatenation
 // CHECK-NEXT: quant.scast %a
-// CHECK-NEXT: qnn.requantize %b :
+// CHECK-NEXT: qnn.requantize %b {rounding = "nearest_even"} :
 // CHECK: tensor.concat {{.*}} -> tensor<5xi8>
 func.func @concatenation(%a: tensor<2x!a>, %b: tensor<3x!b>) -> tensor<5x!a> {
   %head = quant.dcast %a : tensor<2x!a> to tensor<2xf32>

@@ -11,7 +11,7 @@
 // CHECK-LABEL: @fully_connected
 // CHECK:      %[[BIAS:.*]] = arith.constant dense<[128, -32]> : tensor<2xi32>
 // CHECK-NEXT: %[[SUMS:.*]] = qnn.matmul %a, %b, %[[BIAS]] :
-// CHECK-NEXT: qnn.requantize %[[SUMS]] {min = 0.000000e+00 : f64}
+// CHECK-NEXT: qnn.requantize %[[SUMS]] {min = 0.000000e+00 : f64, rounding = "nearest_even"}
 func.func @fully_connected(%a: tensor<1x3x!x>, %b: tensor<3x2x!w>) -> tensor<1x2x!y> {
   %x = quant.dcast %a : tensor<1x3x!x> to tensor<1x3xf32>
   %w = quant.dcast %b : tensor<3x2x!w> to tensor<3x2xf32>
@@ -121,7 +121,7 @@ func.func @no_matrix_product(%a: tensor<3x!x>, %b: tensor<2x!w>) -> tensor<!y> {
 // CHECK-LABEL: @conv_layer
 // CHECK:      %[[BIAS:.*]] = arith.constant dense<[128, -16]> : tensor<2xi32>
 // CHECK-NEXT: %[[SUMS:.*]] = qnn.conv %a, %b, %[[BIAS]] {layout = "NHWC", strides = array<i64: 2, 2>, padding = array<i64: 0, 1, 0, 1>, filter_layout = "OHWI"}
-// CHECK-NEXT: qnn.requantize %[[SUMS]] {min = 0.000000e+00 : f64, max = 6.000000e+00 : f64}
+// CHECK-NEXT: qnn.requantize %[[SUMS]] {min = 0.000000e+00 : f64, max = 6.000000e+00 : f64, rounding = "nearest_even"}
 func.func @conv_layer(%a: tensor<1x4x4x3x!x>, %b: tensor<2x3x3x3x!per_filter>) -> tensor<1x2x2x2x!x> {
   %x = quant.dcast %a : tensor<1x4x4x3x!x> to tensor<1x4x4x3xf32>
   %w = quant.dcast %b : tensor<2x3x3x3x!per_filter> to tensor<2x3x3x3xf32>

@@ -163,7 +163,7 @@ def test_layers_become_integer(tmp_path, weight_bits, bits, zero, mode):
     module = quantdialect.load(graph.save(tmp_path))
     FormQnnOpsPass().apply(quantdialect.make_context(), module)
     assert names(module).count("qnn.matmul") == 2
-    # Fixed point rounds to nearest, so a directed mode is applied to floats.
+    # These scales are no powers of two, so a directed mode is applied to floats.
     assert names(module).count("quant.qcast") == (3 if mode == "FLOOR" else 1)
     np.testing.assert_array_equal(Program(module)(*graph.feeds.values()), x)
 
