@@ -132,13 +132,23 @@ def test_on_iree(tmp_path, mode, zero):
 
 
 @pytest.mark.slow
-@pytest.mark.long(target="cortex-m55 clang-19 -O2")
-@pytest.mark.parametrize("target", ["sanitized tiles", "cortex-m55 clang-19 -O2"])
+@pytest.mark.long(target="cortex-m55 clang -O2")
+@pytest.mark.parametrize("target", ["sanitized tiles", "cortex-m55 clang -O2"])
 @cases(("ROUND", 3))
 def test_in_c(tmp_path, mode, zero, target):
     net, build = network(mode, zero), Build(tmp_path)
     build.add(net.graph.save(tmp_path), [list(net.graph.feeds.values())])
     assert_all_equal(build.run(target)[0][0], net.expected)
+
+
+def test_clang_keeps_a_shift_apart_from_a_scale_on_helium(tmp_path):
+    net, build = Network("FLOOR", 0), Build(tmp_path)
+    x, xs = net.codes(144, 1 / 4, 4, net.graph.input)
+    y, ys = net.codes(144, 1 / 16, 8, net.graph.input)
+    for scale in (1 / 4, 1 / 8):
+        net.give(net.graph.node("Add", x, y), xs + ys, scale)
+    build.add(net.graph.save(tmp_path), [list(net.graph.feeds.values())])
+    assert_all_equal(build.run("cortex-m55 clang -O2")[0][0], net.expected)
 
 
 @cases(("HALF_DOWN", 3))

@@ -3,6 +3,7 @@ MLIR's floats in C. f32 and f64 are C's own. A narrower float is held as its bit
 integer, and each operation on it runs in f32 and is rounded back.
 """
 
+import math
 import re
 from collections.abc import Sequence
 from functools import cache
@@ -115,9 +116,23 @@ def float_op(name: str, operands: Sequence[Expr], dtype: DType) -> Expr | None:
     if name == "math.fma" and not is_native(dtype):
         # The product is exact as a double, and the sum leaves a trace of what it drops.
         return encoded(formula("sum_to_odd((double){0} * {1}, {2})", operands, DOUBLE), dtype)
+    if name in ("arith.mulf", "arith.divf") and any(map(_is_converted_integer, operands)):
+        operands = [*map(_hidden_if_power_of_two, operands)]
     wide = operands[0].dtype
     template = _TEMPLATES[name].replace("@", "f" if wide == FLOAT else "")
     return encoded(formula(template, operands, wide, _bounds(name, operands)), dtype)
+
+
+def _is_converted_integer(x: Expr) -> bool:
+    """Also less a zero point, which a compiler may subtract before it converts."""
+    x = x.operands[0] if x.template in ("{0} - {1}", "{0} + {1}") else x
+    return x.template == "(float){0}" and x.operands[0].dtype.kind in "iu"
+
+
+def _hidden_if_power_of_two(x: Expr) -> Expr:
+    if isinstance(x, Literal) and math.frexp(np.float32(x.template.removesuffix("f")))[0] == 0.5:
+        return formula("power_of_two({0})", [x], FLOAT)
+    return x
 
 
 def _bounds(name: str, operands: Sequence[Expr]) -> tuple[int, int] | None:

@@ -73,6 +73,14 @@ static inline float multiply_addf(float a, float b, float c) {
 
 static inline double multiply_add(double a, double b, double c) { return fma(a, b, c); }
 
+/* For Helium, Clang folds such a factor into a conversion, and may encode the wrong power. */
+static inline float power_of_two(float x) {
+#if defined __clang__ && defined __ARM_FEATURE_MVE
+  __asm__("" : "+r"(x));
+#endif
+  return x;
+}
+
 static inline float float_of_half(uint32_t half) {
   const uint32_t sign = (half & 0x8000) << 16, size = half & 0x7FFF;
   if (size < 0x400) return of_bitsf(sign | bits_off((float)size / 16777216));

@@ -259,12 +259,11 @@ def _trunc_to_scale(node: Node, rounding: Rounding) -> SSAValue:
     grid = _grid(codes.storage(_known_bits(node, 5)), new_scales, new_zeros)
     if grid is None or grid.storage.bits > 24:
         return _in_floats(node, real)
-    # In fixed point it is two casts. The first has a bit to spare, so only the second saturates.
+    # In fixed point it is two casts. The first has bits to spare, so only the second saturates.
     bits = grid.storage.bits + 2 + max(np.log2(divisors.max()), 0)
     is_fixed_point = are_powers_of_two(scales) and are_powers_of_two(new_scales) and bits <= 24
-    if is_fixed_point and (
-        fine := _grid(Storage.signed(8 * int(np.ceil(bits / 8))), scales, zeros)
-    ):
+    storage = Storage.signed(16 if bits <= 16 else 24)
+    if is_fixed_point and (fine := _grid(storage, scales, zeros)):
         whole = _cast_pair(node.emit, node.input(0), fine, Rounding.NEAREST_EVEN)
         return _cast_pair(node.emit, whole, grid, rounding)
     return _dequantized(node, code, grid)
