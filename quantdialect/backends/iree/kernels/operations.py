@@ -170,7 +170,16 @@ class Operations:
             return index
         if not index.terms and isinstance(index.constant, int) and isinstance(divisor, int):
             return Index(index.constant // divisor)
-        return Index.of(self.apply("arith.divui", self.value_of(index), self.value_of(divisor)))
+        quotient = self.apply("arith.divui", self.value_of(index), self.value_of(divisor))
+        # LLVM hoists nothing that it sees depend on a division by what might be 0, so it would
+        # compute every address anew in the innermost loop.
+        return Index.of(quotient if isinstance(divisor, int) else self._hidden(quotient))
+
+    def _hidden(self, index: Value) -> Value:
+        """The same number, but LLVM does not know where it came from."""
+        word = self.apply("arith.index_castui", index, element="i64")
+        word = self.define(f'llvm.inline_asm "", "=r,0" {word.name} : (i64) -> i64', "i64")
+        return self.apply("arith.index_castui", word, element="index")
 
     def split(self, index: Index, outer: Count, inner: Count) -> tuple[Index, Index]:
         """The indices of two nested loops with these counts, from one that counts through both."""
