@@ -16,13 +16,19 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from quantdialect.backends.iree import powers, trigonometry
-from quantdialect.backends.iree.floats import magnitude, polynomial, signed_as
+from quantdialect.backends.iree.floats import fused_polynomial, magnitude, polynomial, signed_as
 from quantdialect.builder.scalars import ScalarEmitter
 from quantdialect.support.elements import bit_width
 
 _ERF_SERIES = [
     (-1) ** n / (math.factorial(n) * (2 * n + 1)) * (2 / math.sqrt(math.pi)) for n in range(25)
 ]
+_ERF_EXCESS = [0.12837917, -0.37612626, 0.11283579, -0.026853347, 0.005187162]
+_ERF_EXCESS += [-0.0007997853, 7.806903e-05]
+"""A minimax fit of erf(x) / x - 1 in x^2, up to 1."""
+_ERFC_ROOT = [0.6297695, -0.4154854, 0.0043242257, 0.050809886, -0.003728485, -0.00549253]
+_ERFC_ROOT += [0.0013283845, 2.174167e-05, -2.4998639e-05]
+"""A fit of the fourth root of 1 - erf(x) in x - 1, for the least error of erf from 1 to 4."""
 _ERFC_LEVELS = 80
 _LARGE = 2.0**28
 """Beside this, 1 is lost in a sum of squares."""
@@ -130,12 +136,9 @@ def _exp2(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
 
 
 def _erf(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
-    """
-    Emits erf. IREE's, in f32, loses the sign of -0. In f64 it is a series and then a continued
-    fraction.
-    """
+    """In f64 it is a series and then a continued fraction."""
     if x.type == f32:
-        return signed_as(emit, emit.apply(ops.ErfOp, x), x)
+        return _erf_in_f32(emit, x)
     size, square = magnitude(emit, x), emit.mul(x, x)
     near_zero = emit.mul(size, polynomial(emit, square, _ERF_SERIES))
     fraction = size
@@ -144,6 +147,18 @@ def _erf(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
     excess = emit.div(_exp(emit, emit.mul(square, -1)), emit.mul(fraction, -math.sqrt(math.pi)))
     value = emit.select(emit.compare("olt", size, 1.5), near_zero, emit.add(excess, 1))
     return signed_as(emit, value, x)
+
+
+def _erf_in_f32(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
+    """It needs no division, and is nearer than IREE's own, which also loses the sign of -0."""
+    size = magnitude(emit, x)
+    size = emit.select(emit.compare("ogt", size, 4), 4, size)
+    excess = fused_polynomial(emit, emit.mul(size, size), _ERF_EXCESS)
+    near_zero = emit.apply(ops.FmaOp, excess, size, size)
+    root = fused_polynomial(emit, emit.sub(size, 1), _ERFC_ROOT)
+    root = emit.mul(root, root)
+    near_one = emit.apply(ops.FmaOp, emit.apply(arith.NegfOp, root), root, 1)
+    return signed_as(emit, emit.select(emit.compare("olt", size, 1), near_zero, near_one), x)
 
 
 def _extremum(predicate: str, emit: ScalarEmitter, x: SSAValue, y: SSAValue) -> SSAValue:

@@ -40,6 +40,14 @@ def polynomial(emit: ScalarEmitter, x: SSAValue, coefficients: Sequence[float]) 
     return total
 
 
+def fused_polynomial(emit: ScalarEmitter, x: SSAValue, coefficients: Sequence[float]) -> SSAValue:
+    """The same by multiply-adds, which are fused where the processor has them."""
+    total = emit.constant(coefficients[-1], x.type)
+    for coefficient in reversed(coefficients[:-1]):
+        total = emit.apply(ops.FmaOp, total, x, coefficient)
+    return total
+
+
 class DoubleWord(NamedTuple):
     """A number as an f64, and what rounding to that left over."""
 

@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 from quantdialect.backends.iree.floats import (
     DoubleWord,
     from_bits,
+    fused_polynomial,
     is_whole,
     magnitude,
     polynomial,
@@ -44,9 +45,7 @@ def exp_in_f32(emit: ScalarEmitter, x: SSAValue) -> SSAValue:
     n = emit.sub(rounded, _ROUNDER)
     for part in _split(_LN_2, 15):
         x = emit.apply(ops.FmaOp, n, -part, x)
-    value = emit.constant(_EXPONENTIAL[-1], f32)
-    for coefficient in reversed(_EXPONENTIAL[:-1]):
-        value = emit.apply(ops.FmaOp, value, x, coefficient)
+    value = fused_polynomial(emit, x, _EXPONENTIAL)
     # 2^n may be no normal number, but each of its halves is. Shifting drops the rounder's bits.
     exponents = to_bits(emit, rounded)
     half = emit.shift_right(exponents, 1)

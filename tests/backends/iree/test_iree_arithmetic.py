@@ -59,6 +59,17 @@ def test_functions_are_right_to_the_last_bits(dtype, more):
             assert_same(actual[is_whole], expected[is_whole], name)
 
 
+def test_erf_in_f32_is_within_one_unit_and_ends_at_one():
+    x = np.float32([*np.linspace(-4.5, 4.5, 100_001), *np.nextafter(np.float32([1, 4]), 0), 1, 4])
+    function = Function()
+    a = function.argument(x)
+    function.expect(function.op(f"math.erf {a.name} : {a.type}", a.type))
+    (actual,) = function.run("iree")
+    np.testing.assert_array_max_ulp(actual, FUNCTIONS["erf"](x).astype(np.float32), 1)
+    assert (np.abs(actual) <= 1).all()
+    assert (np.abs(actual[np.abs(x) >= 4]) == 1).all()
+
+
 def test_integer_powers_of_narrow_and_wide_floats():
     function = Function()
     n = function.argument(np.int32([-1, 3, 0, -1074]))

@@ -28,7 +28,7 @@ _MATH = (
     "sqrt",
     "trunc",
 )
-_F32_MATH = ("erf", "tanh")
+_F32_MATH = ("tanh",)
 
 
 @dataclass(frozen=True, eq=False)
