@@ -8,9 +8,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 from c_support import Build
-from quantized_graphs import QuantizedGraph, random_codes
+from kernel_cases import runnable
+from quantized_graphs import QuantizedGraph, random_codes, session
 
 import quantdialect
+from quantdialect.backends.iree import input as iree_input
 
 from support import assert_same, opt_command, run_in_llvm
 
@@ -92,6 +94,30 @@ def test_products_equal_onnx_runtime(tmp_path, engine):
     )
     for name, actual, expected in graph.compared(tmp_path, engine):
         np.testing.assert_array_equal(actual, expected, name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    ["avx512vnni", *(pytest.param(name, marks=pytest.mark.long) for name in ("avx2", "dotprod"))],
+)
+def test_products_of_any_number_of_rows_equal_onnx_runtime(tmp_path, monkeypatch, name):
+    """Tiles, blocks of rows and strips of columns all have tails, and one sum has two pieces."""
+    pytest.importorskip("iree.compiler")
+    graph, random = QuantizedGraph(), np.random.default_rng(8)
+    long = graph.input(whole_numbers(random, 1, 1, 1280), ["batch", "count", 1280])
+    short = graph.input(whole_numbers(random, 13, 192))
+    add_n_bits(graph, random, long, 1280, block=32, zero_points="packed", bias=True, rows=37)
+    add_n_bits(graph, random, short, 192, bits=8, block=64, rows=16)
+    add_n_bits(graph, random, short, 192, bits=2, block=64, rows=19)
+    path = graph.save(tmp_path)
+    peer = session(path)
+    monkeypatch.setattr(iree_input, "processor_with", lambda _: runnable(name))
+    program = quantdialect.Program(path, engine="iree", threads=2)
+    for rows in (*((1, n) for n in (0, 1, 3, 5, 11, 12, 13, 14, 15, 144, 145)), (2, 7), (3, 101)):
+        feeds = graph.feeds | {long: whole_numbers(random, *rows, 1280)}
+        for actual, expected in zip(program.run(feeds), peer.run(None, feeds), strict=True):
+            np.testing.assert_array_equal(actual, expected, str(rows))
 
 
 def test_scales_that_arrive_at_run_time(tmp_path):

@@ -26,11 +26,8 @@ from quantdialect.backends.iree.kernels.nests import Nest, NestOperand
 from quantdialect.backends.iree.kernels.processors import DotStep
 from quantdialect.backends.iree.kernels.products import Products, runs_of
 from quantdialect.backends.iree.kernels.tensors import KernelTensors, StoredForm
-from quantdialect.backends.iree.kernels.vector_reductions import (
-    IDENTITIES,
-    ReductionAcrossLanes,
-    ReductionInLanes,
-)
+from quantdialect.backends.iree.kernels.unpacked_products import UnpackedProducts
+from quantdialect.backends.iree.kernels.vector_reductions import IDENTITIES, ReductionInLanes
 from quantdialect.backends.iree.kernels.winograd import Patches, TransformedInput, Winograd
 from quantdialect.support.arrays import Array
 from quantdialect.support.elements import largest_absolute_sum
@@ -202,7 +199,7 @@ class ReductionPlanner:
             if terms > most * 2 * processor.lanes:
                 return None
             loops = nest.sizes, nest.parallel, reduced
-            return ReductionAcrossLanes(processor, *loops, combine, bodies.formula(term)), total
+            return UnpackedProducts(processor, *loops, combine, bodies.formula(term)), total
         if terms > most or not nest.parallel:
             return None
         lanes = [*nest.parallel, *plain, *adjacent][-1]

@@ -279,8 +279,10 @@ class ReductionAcrossLanes(VectorReduction):
             ahead = Prefetcher(code, streams if side_by_side > 1 else [], places[0], side_by_side)
             inner = partial(self._add_run, code, vector, lanes, ahead)
             totals = self._over(code, reduced, parts_of(length, lanes), inner, start, places)
-            ends = [self._end(code, code.lane(self._halved(code, x, 1), 0)) for x in totals]
-            return [ends[n : n + width] for n in range(0, len(ends), width)]
+            ends = (
+                self._halved(code, totals[n : n + width], 1) for n in range(0, len(totals), width)
+            )
+            return [[self._end(code, x) for x in row] for row in ends]
 
         parts = parts_of(self.count(columns), width)
         with code.shared_loop(times(tiling.tiles, parts), workgroups_for(self)) as number:
@@ -346,10 +348,17 @@ class ReductionAcrossLanes(VectorReduction):
         )
 
     def _widened(self, code: Code, total: Value) -> Value:
-        return super()._widened(code, self._halved(code, total, _WIDE_LANES))
+        return super()._widened(code, *self._halved(code, [total], _WIDE_LANES))
 
-    def _halved(self, code: Code, total: Value, lanes: int) -> Value:
-        while (half := total.lanes // 2) >= lanes:
-            low, high = (code.shuffle(total, range(start, start + half)) for start in (0, half))
-            total = code.apply(self.combine, low, high)
-        return total
+    def _halved(self, code: Code, totals: list[Value], lanes: int) -> list[Value]:
+        """Leaves each total that many `lanes`. As they shrink, they share vectors."""
+
+        def halve(pair: list[Value], half: int) -> Value:
+            low = [n for n in range(len(pair) * pair[0].lanes) if not n & half]
+            parts = (code.shuffle(pair[0], [n + up for n in low], pair[-1]) for up in (0, half))
+            return code.apply(self.combine, *parts)
+
+        half = totals[0].lanes
+        while (half := half // 2) >= lanes:
+            totals = [halve(totals[n : n + 2], half) for n in range(0, len(totals), 2)]
+        return totals
