@@ -187,9 +187,46 @@ def test_each_mode_on_every_code_and_in_tosa(mode):
     assert_all_equal(run_by_specification(module, [codes]), [expected])
 
 
+def test_a_qdq_graph_has_the_bits_of_onnx_runtimes_floats(tmp_path):
+    graph, random = QuantizedGraph(), np.random.default_rng(0)
+
+    def pair(x, scale, zero):
+        codes = graph.node("QuantizeLinear", x, F(scale), zero)
+        return graph.node("DequantizeLinear", codes, F(scale), zero)
+
+    x = pair(graph.input(F(random.normal(0, 1, (64, 4)))), 1 / 4, np.uint8(101))
+    sums = graph.node("MatMul", x, pair(F(random.normal(0, 1, (4, 4))), 1 / 4, np.int8(0)))
+    y = pair(sums, [1 / 2, 1 / 4, 1 / 8, 1 / 32], np.int8([1, 2, -3, 0]))
+    graph.outputs += [y, pair(graph.node("Add", x, y), 1 / 2, np.uint8(77))]
+    module = formed(path := graph.save(tmp_path))
+    assert [op.name for op in module.walk()].count("quant.qcast") == 1
+    expected = session(path.read_bytes()).run(None, graph.feeds)
+    assert_all_equal(Program(module)(*graph.feeds.values()), expected)
+
+
+def test_tensorflows_ties_go_up_however_fine_the_addends():
+    def fake_quant(x, low, high):
+        return f""" "tf.FakeQuantWithMinMaxArgs"({x}) {{min = {low} : f32, max = {high} : f32}}
+                  : (tensor<256xf32>) -> tensor<256xf32>"""
+
+    text = f"""func.func @main(%a: tensor<256xf32>, %b: tensor<256xf32>) -> tensor<256xf32> {{
+      %x = {fake_quant("%a", -64.0, 63.5)}
+      %y = {fake_quant("%b", -(2.0**-8), 127 * 2.0**-15)}
+      %sum = arith.addf %x, %y : tensor<256xf32>
+      %z = {fake_quant("%sum", -128.0, 127.0)}
+      return %z : tensor<256xf32>
+    }}"""
+    a, b = np.arange(-128, 128) / 2, (np.arange(256) % 3 - 1) * 2.0**-15
+    text = opt(text, "--form-qnn-ops")
+    assert "qnn.add" in text
+    actual = Program(quantdialect.parse(text))(F(a), F(b))
+    np.testing.assert_array_equal(actual, rounded(a + b, "nearest_up"))
+
+
 def one_layer(mode, folder):
-    net = Network(mode, 0)
+    net = Network("ROUND", 0)
     (x, xs), (w, ws) = net.codes((16, 4), 1 / 4, 8, net.graph.input), net.codes((4, 4), 1 / 4, 8)
+    net.mode = mode
     net.give(net.graph.node("MatMul", x, w), xs @ ws, 4, 8)
     return net, formed(net.graph.save(folder))
 
@@ -203,8 +240,11 @@ def test_the_report_sees_the_mode_of_a_formed_layer(tmp_path):
 
 @pytest.mark.parametrize("file", ["model.onnx", "model.tflite"])
 def test_an_export_refuses_a_directed_mode(tmp_path, file):
-    with pytest.raises(QuantError, match="it rounds down, and the runtime rounds to nearest"):
-        quantdialect.compile_model(one_layer("FLOOR", tmp_path)[1], tmp_path / f"new_{file}")
+    cause, path = "it rounds down, and the runtime rounds to nearest", tmp_path / f"new_{file}"
+    with pytest.raises(QuantError, match=cause):
+        quantdialect.compile_model(one_layer("FLOOR", tmp_path)[1], path)
+    with pytest.warns(QuantWarning, match=cause):
+        quantdialect.compile_model(one_layer("FLOOR", tmp_path)[1], path, approximate=True)
 
 
 def test_an_export_says_that_it_takes_the_runtimes_ties(tmp_path):

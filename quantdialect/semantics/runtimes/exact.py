@@ -66,7 +66,8 @@ class ExactArithmetic(OwnArithmetic):
         result, type = emit.convert(result, wide), wide
         halves = (np.clip(2 * bound / to.scale, -(2**40), 2**40) + 2 * before for bound in to.clamp)
         quarters = (emit.table(_whole(np.floor(each) + np.ceil(each)), wide) for each in halves)
-        result = emit.clamp(result, *(code(each, np.array(4)) for each in quarters))
+        low, high = (code(each, np.array(4)) for each in quarters)
+        result = emit.clamp(result, low, high)
         return replace(to, clamp=(-np.inf, np.inf)).saturate(emit, result)
 
 
