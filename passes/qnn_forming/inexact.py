@@ -68,7 +68,12 @@ class InexactLayers:
             if op.rounding and not op.rounding.is_nearest:
                 self._causes.setdefault(op, _DIRECTED.format(op.rounding))
             elif op.runtime != runtime:
-                self._causes.setdefault(op, f"it holds {_describe(op.runtime)}, so {remedy}")
+                # Reading the model again helps only if there is a kernel. Forming would name a
+                # requantization's, and might find a weighted sum to be an add.
+                is_open = isinstance(op, qnn.RequantizeOp | qnn.WeightedSumOp)
+                problem = None if is_open else self._kernel_problem(op)
+                held = f"it holds {_describe(op.runtime)}, so {remedy}"
+                self._causes.setdefault(op, problem or held)
             elif runtime not in stored.fixed_by and (problem := self._imported_problem(op)):
                 self._causes.setdefault(op, problem)
                 op.runtime_attr = None

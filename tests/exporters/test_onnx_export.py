@@ -258,7 +258,7 @@ def test_ops_without_a_kernel_are_approximated_in_floats(tmp_path):
     module = quantdialect.parse(
         f"func.func @main(%a: {Q}, %b: {Q}) -> ({types}) {{\n{body}\nreturn {names} : {types}\n}}"
     )
-    with pytest.raises(QuantError, match=r"'qnn\.sub' cannot have the bits of onnxruntime"):
+    with pytest.raises(QuantError, match=r"'qnn\.sub' cannot have the bits .* subtracts in floats"):
         quantdialect.compile_model(module, tmp_path / "net.onnx")
     with warnings.catch_warnings(action="ignore", category=QuantWarning):
         exported = ExportedOnnx(module, tmp_path, approximate=True)
