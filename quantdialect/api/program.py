@@ -45,8 +45,9 @@ class Program:
         runs `fuse-quant-ops`, and `runtime` does so with that runtime's bits. A layer that cannot
         have them is an error, or with `approximate` a warning. `rounding` is the mode of the ops
         that name none. `shapes` fixes the sizes of named inputs. `device`, `threads` and `cache`
-        are for the IREE engine, which by default uses every core. `externals` has a callable for
-        each function that is only declared, and for each TFLite custom op, on the NumPy engine.
+        are for the IREE engine, which by default uses every core, or one for a small model.
+        `externals` has a callable for each function that is only declared, and for each TFLite
+        custom op, on the NumPy engine.
         """
         path = "" if isinstance(source, ModuleOp) else os.fspath(source)
         if is_bytecode(path) and engine in ENGINES:

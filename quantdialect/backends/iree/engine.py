@@ -20,6 +20,8 @@ SMALL_ENTRY = "main_into"
 """Takes buffers for its results after its arguments. Only some modules have it."""
 DESCRIPTION = "quantdialect"
 """The key under which the entry's reflection data holds what its compiler had to say."""
+THREADS = "quantdialect.threads"
+"""The key for how many threads it uses by default, if not one for each core."""
 
 # IREE reports a failed assertion inside a longer message of its own.
 _FAILURE = re.compile(r"<<(.*)>>")
@@ -58,6 +60,8 @@ class IreeFunction:
         threads: int | None = None,
     ):
         self._runtime = runtime = import_iree("runtime")
+        if threads is None and THREADS in module.entry.reflection:
+            threads = int(module.entry.reflection[THREADS])
         self._choice, self._shares_memory = (device, threads), device == "cpu"
         self._usage = int(runtime.BufferUsage.DEFAULT)
         self._memory = int(runtime.MemoryType.DEVICE_LOCAL)

@@ -29,14 +29,14 @@ from quantdialect.backends.iree.carriers import is_arithmetic, needs_carrier, us
 from quantdialect.backends.iree.crowded_loops import thin_out_loops
 from quantdialect.backends.iree.divisions import guard_division, guard_loop, may_trap
 from quantdialect.backends.iree.elementary import ExpandFunctions, has_formula
-from quantdialect.backends.iree.engine import DESCRIPTION, ENTRY, marked_failure
+from quantdialect.backends.iree.engine import DESCRIPTION, ENTRY, THREADS, marked_failure
 from quantdialect.backends.iree.kernels.packed_loops import use_unpacking_kernels
 from quantdialect.backends.iree.kernels.planner import use_kernels
 from quantdialect.backends.iree.kernels.processors import processor_with
 from quantdialect.backends.iree.long_sums import cut_long_sums, is_long
 from quantdialect.backends.iree.repairs import repair_loops
 from quantdialect.backends.iree.shaders import SHADER_FORMS, ForShaders, refuse_inexact_ops
-from quantdialect.backends.iree.small_calls import add_small_entry
+from quantdialect.backends.iree.small_calls import add_small_entry, needs_no_threads
 from quantdialect.backends.iree.target import IreeTarget
 from quantdialect.builder.editing import interpose, replace
 from quantdialect.builder.emitter import Emitter, Indexed, whole
@@ -54,7 +54,6 @@ def iree_module(functions: Sequence[func.FuncOp], target: IreeTarget, descriptio
     """
     copies = _plain_copies(functions)
     module, main = ModuleOp([*copies]), copies[0]
-    main.attributes["iree.reflection"] = DictionaryAttr({DESCRIPTION: StringAttr(description)})
     _box_signature(main)
     if is_vulkan := target.device == "vulkan":
         refuse_inexact_ops(module)
@@ -69,6 +68,10 @@ def iree_module(functions: Sequence[func.FuncOp], target: IreeTarget, descriptio
         use_kernels(module, processor)
     repair_loops(module)
     thin_out_loops(module)
+    reflection = {DESCRIPTION: StringAttr(description)}
+    if needs_no_threads(main):
+        reflection[THREADS] = StringAttr("1")
+    main.attributes["iree.reflection"] = DictionaryAttr(reflection)
     add_small_entry(module, main)
     if is_vulkan:
         cut_long_sums(module)

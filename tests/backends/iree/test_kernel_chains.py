@@ -9,8 +9,11 @@ import numpy as np
 import pytest
 from kernel_cases import Layers, runnable
 from xdsl.dialects.builtin import Float8E4M3FNType, TensorType, bf16, f32, i1, i8, i32
+from xdsl.dialects.math import LogOp
 
 import quantdialect
+from quantdialect.backends.iree.engine import THREADS, open_device
+from quantdialect.backends.iree.input import iree_module
 from quantdialect.backends.iree.kernels.processors import processor_with
 from quantdialect.backends.iree.target import find_target
 from quantdialect.builder.emitter import Indexed, whole
@@ -102,8 +105,9 @@ def test_a_small_function_takes_and_gives_narrow_floats():
 
 def test_a_small_function_keeps_no_array_of_its_callers():
     layers, reference = perceptron(2, [6, 5, 5])
-    program = quantdialect.Program(layers.module(), engine="iree", threads=1)
-    assert bool(program._run_one) == bool(processor_with(find_target().features))
+    program = quantdialect.Program(layers.module(), engine="iree")
+    if processor_with(find_target().features):
+        assert program._run_one.__self__._device is open_device("cpu", 1)
     inputs = layers.codes("i1", 400, 6, 2).transpose(0, 2, 1)
     inputs.flags.writeable = False
     with ThreadPoolExecutor(4) as pool:
@@ -113,3 +117,15 @@ def test_a_small_function_keeps_no_array_of_its_callers():
     assert results[0].flags.writeable
     with pytest.raises(quantdialect.QuantError, match=r"has shape \[1, 6\]"):
         program(inputs[0, :1])
+
+
+@pytest.mark.parametrize(
+    ("rows", "others", "is_small"), [(2, 100, True), (2, 100_000, False), (100_000, 100, False)]
+)
+def test_only_small_work_needs_no_threads(rows, others, is_small):
+    layers, _ = perceptron(rows, [6, 5, 5])
+    reals = layers.argument(np.zeros(others, np.float32))
+    layers.expect("logarithms", layers.emit.elementwise(reals, f32, lambda e, x: e.apply(LogOp, x)))
+    target = find_target("cpu", "x86_64-unknown-linux-gnu", "haswell")
+    text = quantdialect.print_module(iree_module([*layers.module().ops], target, ""))
+    assert (THREADS in text) == is_small

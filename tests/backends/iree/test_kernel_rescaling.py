@@ -124,6 +124,25 @@ def test_sums_that_wrap_or_fill_64_bits(monkeypatch):
     layers.check(monkeypatch, runnable("avx2"))
 
 
+def test_a_channel_without_a_multiplier_keeps_its_sign(monkeypatch):
+    layers = Rescalings()
+    total, sums = layers.sums()
+    bias, mantissa = np.arange(CHANNELS, dtype=np.int32) + 9, np.int32(np.arange(CHANNELS) << 26)
+
+    def body(emit, x, bias, mantissa):
+        x, mantissa = (emit.convert(value, i64) for value in (emit.add(x, bias), mantissa))
+        nudges = (emit.constant(nudge, i64) for nudge in (-1 << 33, 1 << 33))
+        nudge = emit.select(emit.compare("slt", x, 0), *nudges)
+        return emit.convert(emit.shift_right(emit.add(emit.mul(x, mantissa), nudge), 34), i32)
+
+    x = (sums + bias).astype(np.int64)
+    expected = x * mantissa + np.where(x < 0, -1 << 33, 1 << 33) >> 34
+    result = layers.emit.elementwise(total, i32, body, *layers.columns(bias, mantissa))
+    layers.expect("away from zero", result, expected.astype(np.int32))
+    layers.check(monkeypatch, runnable("avx2"))
+    assert not WIDE_COMPARISON.search(layers.text)
+
+
 @pytest.mark.parametrize("seed", range(ROUNDS))
 def test_residual_adds_on_every_pair_of_codes(seed, monkeypatch):
     layers = Rescalings(seed)

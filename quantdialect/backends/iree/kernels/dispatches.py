@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
     SymbolRefAttr,
     TensorType,
+    UnitAttr,
     UnregisteredOp,
     f32,
     f64,
@@ -35,6 +36,8 @@ from quantdialect.builder.shapes import DYNAMIC, is_static, shape_of
 from quantdialect.rewriting.checked_sizes import CheckedSizes
 from quantdialect.support.polynomials import Polynomial
 
+SMALL_KERNELS = "small_kernels"
+"""Marks a dispatch whose kernels each take less time than threads need to share one."""
 _DispatchOp = UnregisteredOp.with_name("flow.dispatch")
 _ReshapeOp = UnregisteredOp.with_name("flow.tensor.reshape")
 
@@ -82,7 +85,9 @@ class Dispatcher:
                     needed.update(code.inputs)
         for last, code in chains_in(links[::-1], handed_over):
             kind = last.kernel.kind if code is last.code else "chain"
-            self.call(Emitter.before(kernels[last.kernel]), kind, code, sizes)
+            op = self.call(Emitter.before(kernels[last.kernel]), kind, code, sizes)
+            if last.is_small:
+                op.attributes[SMALL_KERNELS] = UnitAttr()
         for op, value, view in handovers:
             emit = Emitter.before(op)
             tensor = _tensor(emit, view.buffer)
@@ -102,7 +107,9 @@ class Dispatcher:
             self._module.body.block.add_op(ExecutableOp.create(properties={"source": source}))
         return self._names[text]
 
-    def call(self, emit: Emitter, kind: str, code: Code, sizes: CheckedSizes | None = None) -> None:
+    def call(
+        self, emit: Emitter, kind: str, code: Code, sizes: CheckedSizes | None = None
+    ) -> Operation:
         """
         Emits one dispatch, whose results become the values of the code's outputs. Code for fixed
         sizes needs no `sizes`.
@@ -125,6 +132,7 @@ class Dispatcher:
         )
         for buffer, result in zip(code.outputs, emit.insert(op).results, strict=True):
             buffer.value = result
+        return op
 
 
 def _codes(kernel: VectorKernel, outputs: Sequence[KernelBuffer]) -> Iterator[Code]:
