@@ -3,13 +3,14 @@
 import math
 from functools import partial
 
+from xdsl.dialects import tensor
 from xdsl.ir import Attribute, SSAValue
 
 from quantdialect.analysis.mismatch import Mismatch
 from quantdialect.analysis.reductions import Sum
 from quantdialect.analysis.windows import Slide, pooling_layout, reduced_axes, slides_of
 from quantdialect.builder.emitter import Emitter
-from quantdialect.builder.shapes import shape_of
+from quantdialect.builder.shapes import DYNAMIC, shape_of
 from quantdialect.builder.windows import window_counts
 from quantdialect.dialect.qnn import AveragePoolOp, MeanOp
 from quantdialect.dialect.qnn.base import Rescaling, window_options
@@ -68,6 +69,8 @@ def _pools(
     counts = window_counts(shape_of(source.type), window, layout)
     size = math.prod(axis.size for axis in window)
     whole = Candidate(scale / size, partial(pool, counts_padding=True), size)
-    if not counts.all():
+    # A dynamic image keeps its padding, which then counts.
+    is_dynamic = any(shape_of(source.type)[axis] == DYNAMIC for axis in slides)
+    if not counts.all() or (is_dynamic and isinstance(term.codes.owner, tensor.PadOp)):
         return (whole,)
     return Candidate(scale / counts, partial(pool, counts_padding=False), counts), whole

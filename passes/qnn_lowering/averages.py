@@ -1,5 +1,6 @@
 """An exact sum, and then the runtime's way to divide it."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -7,13 +8,14 @@ from functools import partial
 from itertools import product
 
 import numpy as np
+from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 
 from quantdialect.builder.editing import erase_unused
 from quantdialect.builder.emitter import Size
 from quantdialect.builder.formulas import FormulaEmitter
 from quantdialect.builder.reductions import Accumulator, reduce, with_unit_axes
-from quantdialect.builder.shapes import shape_of
+from quantdialect.builder.shapes import DYNAMIC, shape_of
 from quantdialect.builder.windows import Window, WindowAxis, pool, spatial_axes
 from quantdialect.dialect.base import is_set
 from quantdialect.dialect.qnn import AveragePoolOp, MeanOp, SumOp
@@ -28,14 +30,29 @@ def lower_average_pool(lowering: Lowering, op: AveragePoolOp) -> SSAValue:
     emit, window, x = lowering.emit, op.window, lowering.codes(op.input)
     padded, axes = paddable(emit, x), tuple(spatial_axes(op.layout))
     terms, shape = partial(_window_terms, padded, axes, window), shape_of(op.input.type)
-    extents = [(moves.before, moves.size, moves.after) for moves in window]
-    is_global = extents == [(0, shape[axis], 0) for axis in axes]
+    along = dict(zip(axes, window, strict=True))
+    dynamic = [axis for axis in axes if shape[axis] == DYNAMIC]
+    may_be_whole = all(
+        moves.before == moves.after == 0 and shape[axis] in (moves.size, DYNAMIC)
+        for axis, moves in along.items()
+    )
+    # Forming leaves the padding of a dynamic image in it, and says so by counting it.
+    may_be_whole &= not (dynamic and is_set(op.counts_padding))
+
+    def is_whole(body: FormulaEmitter) -> SSAValue:
+        lengths = {axis: emit.index(emit.size(x.value, axis)) for axis in dynamic}
+        fits = (body.compare("eq", length, along[axis].size) for axis, length in lengths.items())
+        return functools.reduce(partial(body.apply, arith.AndIOp), fits)
 
     def add_up(accumulator: Accumulator) -> SSAValue:
         return pool(emit, padded.value, window, op.layout, accumulator, padded.zero_point.item())
 
     def formula(emit: FormulaEmitter, total: Codes) -> SSAValue:
-        average = Average(total, op.counts, x, axes, None if is_global else terms)
+        average = Average(total, op.counts, x, axes, terms)
+        if may_be_whole and dynamic:
+            average = replace(average, is_whole=is_whole)
+        elif may_be_whole:
+            average = replace(average, terms=None)
         return arithmetic_of(op).average_pool(emit, average, target_of(op))
 
     total = summed(padded, math.prod(axis.size for axis in window), add_up)

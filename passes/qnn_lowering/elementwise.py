@@ -1,13 +1,16 @@
 """The ops that are one formula in one loop."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from xdsl.dialects.builtin import i32
 from xdsl.ir import SSAValue
 
 from quantdialect.analysis.walk import stored
+from quantdialect.builder.broadcasting import broadcast_sizes
+from quantdialect.builder.emitter import Size
 from quantdialect.builder.formulas import FormulaEmitter
-from quantdialect.builder.shapes import element_of, shape_of
+from quantdialect.builder.shapes import DYNAMIC, element_of, shape_of
 from quantdialect.dialect.base import is_set
 from quantdialect.dialect.casts import storage_of
 from quantdialect.dialect.qnn import (
@@ -66,9 +69,41 @@ def lower_binary(
     if a is b:
         # A runtime may have another kernel for a square, so the formula gets one operand twice.
         return each(lowering.emit, of_one, lowering.codes(a))
-    if isinstance(op, AddOp) and arithmetic.exchanges_addends(shape_of(a.type), shape_of(b.type)):
-        a, b = b, a
+    if isinstance(op, AddOp):
+        return _lower_add(lowering, op)
     return each(lowering.emit, formula, lowering.codes(a), lowering.codes(b))
+
+
+def _lower_add(lowering: Lowering, op: AddOp) -> SSAValue:
+    """The order of the addends may change at run time, as the innermost dynamic sizes become 1."""
+    arithmetic, result = arithmetic_of(op), shape_of(op.result.type)
+    dynamic = [-back for back in range(1, len(result) + 1) if result[-back] == DYNAMIC]
+
+    def with_ones(addend: SSAValue, axes: Sequence[int]) -> list[int]:
+        shape = shape_of(addend.type)
+        return [1 if axis in axes else shape[axis] for axis in range(-len(shape), 0)]
+
+    exchanges = [
+        arithmetic.exchanges_addends(*(with_ones(x, dynamic[:count]) for x in op.operands))
+        for count in range(len(dynamic) + 1)
+    ]
+    a, b = map(lowering.codes, op.operands[::-1] if exchanges[0] else op.operands)
+    sizes: Sequence[Size] = ()
+    if len({*exchanges}) > 1:
+        sizes, _ = broadcast_sizes(lowering.emit.sizes(a.value), lowering.emit.sizes(b.value))
+
+    def formula(emit: FormulaEmitter, a: Codes, b: Codes) -> SSAValue:
+        usual = arithmetic.add(emit, a, b, target_of(op))
+        if not sizes:
+            return usual
+        other = arithmetic.add(emit, b, a, target_of(op))
+        *earlier, total = (usual if case == exchanges[0] else other for case in exchanges)
+        for axis, unless_one in zip(reversed(dynamic), reversed(earlier), strict=True):
+            is_one = emit.compare("eq", emit.index(sizes[axis]), 1)
+            total = emit.select(is_one, total, unless_one)
+        return total
+
+    return each(lowering.emit, formula, a, b)
 
 
 def lower_weighted_sum(lowering: Lowering, op: WeightedSumOp) -> SSAValue:

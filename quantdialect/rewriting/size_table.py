@@ -14,9 +14,10 @@ from quantdialect.builder.shapes import DYNAMIC, is_static, is_unranked, shape_o
 from quantdialect.builder.size_arithmetic import SizeArithmetic
 from quantdialect.builder.structured import Structured
 from quantdialect.builder.values import all_ops, constant_value, defining_op, same_shaped_source
+from quantdialect.builder.windows import WindowAxis, spatial_axes
 from quantdialect.dialect import QuantizeOp, qnn
 from quantdialect.dialect.qnn.averages import TotalOp
-from quantdialect.dialect.qnn.base import WindowOp
+from quantdialect.dialect.qnn.base import PoolOp
 from quantdialect.dialect.qnn.elementwise import ElementwiseOp
 from quantdialect.support.polynomials import Formula, product
 
@@ -176,9 +177,11 @@ class SizeTable(SizeArithmetic):
                 return self._broadcast([*map(self._shape, op.operands)])
             case QuantizeOp() | qnn.LookupOp() | qnn.SoftmaxOp():
                 return source
-            case WindowOp():
+            case qnn.ConvOp() | PoolOp():
+                slid = dict(zip(spatial_axes(op.layout), op.window, strict=True))
                 return [
-                    n if role == "N" else None for n, role in zip(source, op.layout, strict=True)
+                    size if role == "N" else self._positions(size, slid.get(axis))
+                    for axis, (size, role) in enumerate(zip(source, op.layout, strict=True))
                 ]
             case TotalOp() | qnn.ReduceMaxOp():
                 sizes = [1 if axis in op.axes else size for axis, size in enumerate(source)]
@@ -186,6 +189,12 @@ class SizeTable(SizeArithmetic):
                 return sizes if rank == len(source) else kept
             case _:
                 return [None] * rank
+
+    def _positions(self, length: Known, moves: WindowAxis | None) -> Known:
+        if length is None or moves is None or moves.input_dilation > 1:
+            return None
+        beyond_first = length + moves.before + moves.after - moves.extent + moves.stride
+        return self.quotient(self.maximum(beyond_first, 0), moves.stride)
 
     def _broadcast(self, shapes: Sequence[Sequence[Known]]) -> list[Known]:
         rank = max(map(len, shapes))

@@ -1,11 +1,12 @@
 """Convolution and pooling."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from xdsl.ir import SSAValue
 
-from quantdialect.builder.movement import static_size
+from quantdialect.builder.movement import DynamicSizeError, static_size
 from quantdialect.builder.reductions import Accumulator
 from quantdialect.builder.shapes import DYNAMIC
 from quantdialect.builder.windows import (
@@ -70,9 +71,15 @@ def _disputed(mode: str, what: str) -> str:
 def sliding_window(node: Node, kernel: Sequence[int]) -> list[WindowAxis]:
     """Reads the window from a node's strides, dilations, pads, auto_pad and ceil_mode."""
     window = _padded_window(node, kernel)
-    if not node.attribute("ceil_mode", 0) or _auto_pad(node).startswith("SAME"):
-        return window
-    return list(map(_rounded_up, window, node.shape()[2:]))
+    if node.attribute("ceil_mode", 0) and not _auto_pad(node).startswith("SAME"):
+        window = list(map(_rounded_up, window, node.shape()[2:]))
+    for number, axis in enumerate(window, 2):
+        if node.shape()[number] == DYNAMIC:
+            # The loops would give an empty result, where ONNX Runtime fails or has one position.
+            with suppress(DynamicSizeError):
+                padded = node.length(number) + axis.before + axis.after
+                node.sizes.require_at_most(axis.extent, padded, "its window does not fit")
+    return window
 
 
 def _rounded_up(axis: WindowAxis, length: int) -> WindowAxis:

@@ -31,6 +31,8 @@ class Average:
     axes: tuple[int, ...]
     terms: Callable[[FormulaEmitter], Iterator[Codes]] | None = None
     """Reads a window's codes in row-major order. None if whole axes are averaged."""
+    is_whole: Callable[[FormulaEmitter], SSAValue] | None = None
+    """Emits whether the window is the whole image. None unless dynamic sizes decide that."""
 
 
 class Arithmetic:

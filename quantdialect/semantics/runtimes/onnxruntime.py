@@ -105,7 +105,10 @@ class OnnxRuntime(Runtime):
             raise ValueError(f"its window has more than {_MAX_WINDOW} elements")
         total = reduce(emit.add, (_real(emit, term) for term in of.terms(emit)))
         mean = emit.div(total, emit.table(of.count, f32))
-        return affine.quantize(emit, mean, _grid(emit, to), Rounding.NEAREST_EVEN, add_first=True)
+        code = affine.quantize(emit, mean, _grid(emit, to), Rounding.NEAREST_EVEN, add_first=True)
+        if of.is_whole is None:
+            return code
+        return emit.select(of.is_whole(emit), self.mean(emit, of, to), code)
 
     def mean(self, emit: FormulaEmitter, of: Average, to: Target) -> SSAValue:
         """Emits round(f32(sum(x - zx)) * (sx / (sy * count))) + zy."""

@@ -258,7 +258,7 @@ func.func @crop_as_negative_padding(%a: tensor<1x4x3x1x!x>, %b: tensor<1x2x2x1x!
   return %y : tensor<1x2x2x1x!y>
 }
 
-// An image of dynamic size is cropped to what the loop reads.
+// An image of dynamic size is cropped to the windows that the loop reads.
 // CHECK-LABEL: @dynamic_image
 // CHECK: tensor.extract_slice
 // CHECK: qnn.conv {{.*}} : (tensor<1x?x?x1x
