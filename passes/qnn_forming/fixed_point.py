@@ -60,16 +60,26 @@ def exact_rounding(
     terms, offset = linear.without_constant_terms()
     reach = np.abs(offset) + sum(np.abs(term.scale) * term.magnitude for term in terms)
     span = (max(-to.storage.min, to.storage.max) + np.abs(to.zero_point)) * to.scale * count
-    is_exact = np.minimum(reach, span) <= unit * _F32_STEPS
-    for term in terms:
+    mode, kernel = cast.rounding_mode(), kernel_of(cast)
+    # Floats that lose bits in this sum would pass a directed mode's threshold.
+    addend = 0 if mode.is_nearest else _added_first(kernel, to) * to.scale * count
+    is_exact = np.minimum(reach + addend, span) <= unit * _F32_STEPS
+    for term in [] if np.any(addend) else terms:
         # Integer sums are exact at any length, if nothing finer is added to them.
         is_exact = is_exact | ((np.abs(term.scale) == unit) & isinstance(term.storage, SumStorage))
     if not (is_exact & (reach + span < np.minimum(unit, to.scale) * 2.0**60)).all():
         return None
     if np.all(count == 1) and (lowest_bit(unit, *map(np.array, to.clamp)) >= to.scale).all():
         return {}
-    adds_first = kernel_of(cast) == Kernel.QONNX and bool(to.zero_point.any())
-    return {"rounding": cast.rounding_mode(), "add_before_rounding": adds_first}
+    adds_first = kernel == Kernel.QONNX and bool(to.zero_point.any())
+    return {"rounding": mode, "add_before_rounding": adds_first}
+
+
+def _added_first(kernel: Kernel | None, to: Target) -> Array | int:
+    """How many codes a cast adds in floats before it rounds."""
+    if kernel == Kernel.TF_FAKE_QUANT:
+        return np.abs(to.zero_point - to.storage.min)
+    return np.abs(to.zero_point) if kernel == Kernel.QONNX else 0
 
 
 def _divides_exactly(cast: QuantizeCastOp) -> bool:

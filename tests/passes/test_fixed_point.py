@@ -187,6 +187,22 @@ def test_each_mode_on_every_code_and_in_tosa(mode):
     assert_all_equal(run_by_specification(module, [codes]), [expected])
 
 
+@pytest.mark.parametrize("kernel", ["qonnx", "tf-fake-quant"])
+def test_a_zero_point_that_swallows_fine_steps_keeps_a_directed_mode_in_floats(kernel):
+    x = f"tensor<256x!quant.uniform<i8:f32, {2**-12}>>"
+    y = "tensor<256x!quant.uniform<u16:f32, 1.0:40000>>"
+    text = f"""func.func @main(%p: {x}, %q: {x}) -> {y} {{
+      %a = quant.dcast %p : {x} to tensor<256xf32>
+      %b = quant.dcast %q : {x} to tensor<256xf32>
+      %x = arith.addf %a, %b : tensor<256xf32>
+      %y = quant.qcast %x {{rounding = "down", kernel = "{kernel}"}} : tensor<256xf32> to {y}
+      return %y : {y}
+    }}"""
+    codes = np.arange(-128, 128, dtype=np.int8)
+    actual = Program(quantdialect.parse(opt(text, "--form-qnn-ops")))(codes, codes)
+    np.testing.assert_array_equal(actual, np.floor(F(codes / 2**11) + F(40000)))
+
+
 def test_a_qdq_graph_has_the_bits_of_onnx_runtimes_floats(tmp_path):
     graph, random = QuantizedGraph(), np.random.default_rng(0)
 
