@@ -3,7 +3,6 @@ MLIR's floats in C. f32 and f64 are C's own. A narrower float is held as its bit
 integer, and each operation on it runs in f32 and is rounded back.
 """
 
-import math
 import re
 from collections.abc import Sequence
 from functools import cache
@@ -30,8 +29,8 @@ from quantdialect.backends.c.integers import (
     unsigned,
     wrapped,
 )
-from quantdialect.backends.c.memory import ConstantBuffer, load
-from quantdialect.support.arrays import DType
+from quantdialect.backends.c.memory import ConstantBuffer, Load, load
+from quantdialect.support.arrays import Array, DType
 
 FLOAT: DType = np.dtype(np.float32)
 DOUBLE: DType = np.dtype(np.float64)
@@ -116,11 +115,31 @@ def float_op(name: str, operands: Sequence[Expr], dtype: DType) -> Expr | None:
     if name == "math.fma" and not is_native(dtype):
         # The product is exact as a double, and the sum leaves a trace of what it drops.
         return encoded(formula("sum_to_odd((double){0} * {1}, {2})", operands, DOUBLE), dtype)
-    if name in ("arith.mulf", "arith.divf") and any(map(_is_converted_integer, operands)):
-        operands = [*map(_hidden_if_power_of_two, operands)]
     wide = operands[0].dtype
+    if wide == FLOAT and name in ("arith.addf", "arith.mulf", "arith.divf"):
+        name, operands = _with_powers_of_two_hidden(name, *operands)
     template = _TEMPLATES[name].replace("@", "f" if wide == FLOAT else "")
     return encoded(formula(template, operands, wide, _bounds(name, operands)), dtype)
+
+
+def _with_powers_of_two_hidden(name: str, a: Expr, b: Expr) -> tuple[str, list[Expr]]:
+    """The same operation, with no factor that Clang can fold into a conversion for Helium."""
+    if name == "arith.addf":
+        if a is not b:
+            return name, [a, b]
+        name, b = "arith.mulf", literal(2, FLOAT)
+    if name == "arith.divf" and isinstance(b, Literal) and _is_foldable(divisor := _value(b)):
+        name, b = "arith.mulf", literal(1 / divisor.item(), FLOAT)
+
+    def hidden(x: Expr, other: Expr) -> Expr:
+        # A table's entries become constants where a loop is unrolled.
+        if isinstance(x, Load) and isinstance(x.memory, ConstantBuffer):
+            is_foldable = _is_converted_integer(other) and _is_foldable(x.memory.values)
+        else:
+            is_foldable = isinstance(x, Literal) and _is_foldable(_value(x))
+        return formula("power_of_two({0})", [x], FLOAT) if is_foldable else x
+
+    return name, [hidden(a, b), hidden(b, a)]
 
 
 def _is_converted_integer(x: Expr) -> bool:
@@ -129,10 +148,14 @@ def _is_converted_integer(x: Expr) -> bool:
     return x.template == "(float){0}" and x.operands[0].dtype.kind in "iu"
 
 
-def _hidden_if_power_of_two(x: Expr) -> Expr:
-    if isinstance(x, Literal) and math.frexp(np.float32(x.template.removesuffix("f")))[0] == 0.5:
-        return formula("power_of_two({0})", [x], FLOAT)
-    return x
+def _value(x: Literal) -> Array:
+    return np.array(float(x.template.removesuffix("f")), FLOAT)
+
+
+def _is_foldable(factors: Array) -> bool:
+    """Whether one of them moves the binary point by 1 to 32 places."""
+    fraction, exponent = np.frexp(np.abs(factors))
+    return bool(((fraction == 0.5) & (exponent != 1) & (np.abs(exponent - 1) <= 32)).any())
 
 
 def _bounds(name: str, operands: Sequence[Expr]) -> tuple[int, int] | None:

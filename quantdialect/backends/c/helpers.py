@@ -83,7 +83,8 @@ static inline float power_of_two(float x) {
 
 static inline float float_of_half(uint32_t half) {
   const uint32_t sign = (half & 0x8000) << 16, size = half & 0x7FFF;
-  if (size < 0x400) return of_bitsf(sign | bits_off((float)size / 16777216));
+  const float least = power_of_two(1.0f / 16777216);
+  if (size < 0x400) return of_bitsf(sign | bits_off((float)size * least));
   return of_bitsf(sign | ((size << 13) + (size < 0x7C00 ? 0x38000000u : 0x70000000u)));
 }
 
