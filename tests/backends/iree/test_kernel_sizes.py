@@ -133,7 +133,8 @@ def test_attention_and_masks_at_any_two_lengths(name, monkeypatch):
     for n in (*range(10), 15, 16, 17, 31, 32, 33, 64, 65, 200):
         for b, m in ((1, 0), (1, 1), (2, 31), (3, 64), (0, 5)):
             layers.run(b=b, n=n, m=m)
-    layers.run(b=1, n=2, m=20_000)
+    for m in (509, 510, 511, 20_000):
+        layers.run(b=1, n=2, m=m)
 
 
 @pytest.mark.long

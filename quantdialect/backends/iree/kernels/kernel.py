@@ -1,6 +1,6 @@
 """One dispatch: loops, perhaps a reduction, and the values that it stores."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from quantdialect.backends.iree.kernels.memory import (
     parts_of,
 )
 from quantdialect.backends.iree.kernels.operations import Index, Value
+from quantdialect.backends.iree.kernels.prefetching import fetch_run, is_large
 from quantdialect.backends.iree.kernels.processors import Processor
 from quantdialect.backends.iree.kernels.shortening import Shortener
 from quantdialect.support.polynomials import product
@@ -33,6 +34,7 @@ MAX_BUFFERS = MAX_BINDINGS - 2
 """Those that the loops of one kernel may name. It adds some of its own."""
 COLUMNS_OF_A_WORKGROUP = 64
 """A cache line of codes, so that no two threads write to the same one."""
+_MAX_UNPAIRED_ROWS = 4
 
 TileSums = Callable[[list[Place]], Sequence[list[Value]]]
 """From the places of some rows to the totals of each."""
@@ -111,6 +113,13 @@ class VectorKernel:
         for _, piece in place.pieces():
             Evaluation(code, piece).hoist([store.formula for store in self.stores], moving)
 
+    def fetch_rows(self, code: Code, rows: Sequence[Place]) -> None:
+        """Fetches what finishing will touch in rows too far apart for the processor to foresee."""
+        for view in dict.fromkeys(self.stored_views()):
+            if is_large(view) and view.buffer.constant is None and rows[0].lane_stride(view) == 1:
+                for place in rows:
+                    fetch_run(code, view, place.offset(code, view), place.lanes)
+
     def finish_from(self, code: Code, place: Place, totals: KernelBuffer, at: Index) -> None:
         for first, piece in place.pieces():
             self.finish(code, piece, code.load(totals, at + first, piece.lanes))
@@ -139,27 +148,19 @@ class VectorKernel:
     ) -> None:
         """
         Computes and stores a tile of rows. Each goes through memory, so the formulas are written
-        once. If a dynamic size cuts the tile short, its rows are computed one by one.
+        once.
         """
         tile, width = KernelBuffer("", 0), 0
-
-        def compute(start: Index, count: int) -> None:
-            nonlocal tile, width
-            totals = sums([place.at(rows, first + start + row) for row in range(count)])
+        left = None if is_whole else code.left(first, height, self.count(rows))
+        for group in rows_in_groups(code, height, left):
+            totals = sums([place.at(rows, first + row) for row in group])
             if not width:
                 width = sum(value.lanes or 1 for value in totals[0])
                 tile = code.scratch(totals[0][0].element, height * width)
-            at = start * width
+            at = group[0] * width
             for value in (value for row in totals for value in row):
                 code.store(value, tile, at)
                 at += value.lanes or 1
-
-        if (left := None if is_whole else code.left(first, height, self.count(rows))) is None:
-            compute(Index(), height)
-        else:
-            for is_short in code.branches(code.is_less(left, height)):
-                with code.loop(left if is_short else 1) as row:
-                    compute(row, 1 if is_short else height)
         with code.loop(left or height) as row:
             self.finish_from(code, place.at(rows, first + row), tile, row * width)
 
@@ -176,6 +177,22 @@ class VectorKernel:
             start = Place().at(tuple(range(len(outer))), row)
             for place in start.vectors(code, (len(outer),), part, lanes, length):
                 place.store(code, value, rows)
+
+
+def rows_in_groups(code: Code, height: int, left: Index | None) -> Iterator[list[Index]]:
+    """Yields the rows of a tile that are computed together: all, unless fewer are `left`."""
+    for is_short in [False] if left is None else code.branches(code.is_less(left, height)):
+        if left is None or not is_short:
+            yield [*map(Index, range(height))]
+            continue
+        paired = Index()
+        # A lone row of a tall tile waits for its weights as long as two do.
+        if height > _MAX_UNPAIRED_ROWS:
+            with code.loop(pairs := code.quotient(left, 2)) as pair:
+                yield [pair * 2, pair * 2 + 1]
+            paired = pairs * 2
+        with code.loop(left + paired * -1) as row:
+            yield [paired + row]
 
 
 def _tables_in(stores: Sequence[Store]) -> int:

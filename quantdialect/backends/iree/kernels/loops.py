@@ -90,7 +90,10 @@ class Elementwise(VectorKernel):
                 lines = _transposed(code, [code.load(source.buffer, at, side) for at in starts])
                 for number, line in enumerate(lines):
                     for _, view in self.stores:
-                        place.at((inner,), first + number).store(code, line, view)
+                        at = place.at((inner,), first + number)
+                        at.store(code, line, view)
+                        # The lines are scattered, so those of the next matrix are fetched.
+                        code.prefetch(view.buffer, at.offset(code, view) + depth * length)
 
 
 def _transposed(code: Code, lines: list[Value]) -> list[Value]:

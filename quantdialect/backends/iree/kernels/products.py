@@ -171,6 +171,8 @@ class Products(VectorKernel):
         with self.turns(code, self.x.buffer) as turn:
 
             def sums(places: list[Place]) -> list[list[Value]]:
+                if fixed(self.count(self.columns)) > self.tile.columns and self._has_wide_results:
+                    self.fetch_rows(code, places)
                 inputs = [place.offset(code, self.x) for place in places]
                 if (margins := self.margins) and margins.rows and margins.width % len(places) == 0:
                     # They lie in one line, so one register can address them all.
@@ -188,6 +190,10 @@ class Products(VectorKernel):
             together = self.processor.registers // 4 // self.tile.vectors
             for first in range(0, len(rows), together):
                 self.finish_together(code, rows[first : first + together])
+
+    @property
+    def _has_wide_results(self) -> bool:
+        return any(bits_of(view.buffer.element) >= 32 for _, view in self.stores)
 
     @property
     def _finishes_in_registers(self) -> bool:

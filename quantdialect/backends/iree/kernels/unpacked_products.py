@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 
 from quantdialect.backends.iree.kernels.code import Code
 from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
@@ -98,12 +97,7 @@ class UnpackedProducts(ReductionAcrossLanes):
                     self._unpack(code, weights, place, piece, panel, own)
                 with code.loop(count) as tile:
                     places = [Place().at(rows, top(tile) + row) for row in range(_TILE_ROWS)]
-                    for place, (_, view) in product(places, self.stores):
-                        # Rows lie far apart, so the processor does not fetch ahead for them.
-                        code.prefetch(
-                            view.buffer,
-                            place.at(columns, column + (_COLUMNS - 1)).offset(code, view),
-                        )
+                    self.fetch_rows(code, [row.along(columns, column, _COLUMNS) for row in places])
                     totals = self._multiply(code, x, places, piece, panel)
                     self._add_to(code, sums, tile * (_TILE_ROWS * _COLUMNS) + part * width, totals)
             with code.loop(count) as tile, code.loop(_TILE_ROWS) as row:
@@ -111,12 +105,9 @@ class UnpackedProducts(ReductionAcrossLanes):
                 self.finish_from(code, place, sums, (tile * _TILE_ROWS + row) * _COLUMNS)
 
     def _add_to(self, code: Code, sums: KernelBuffer, at: Index, totals: list[Value]) -> None:
-        width = self._panel_columns
-        for vector in self._halved(code, totals, 1):
-            for first in range(0, vector.lanes, width):
-                row = code.shuffle(vector, range(first, first + width))
-                code.store(code.apply(self.combine, code.load(sums, at, width), row), sums, at)
-                at += _COLUMNS
+        for row in self._rows_of(code, totals, self._panel_columns):
+            code.store(code.apply(self.combine, code.load(sums, at, row.lanes), row), sums, at)
+            at += _COLUMNS
 
     def _vectors(self, place: Place, piece: Index, turn: Index) -> list[tuple[Place, Index]]:
         """Those in a turn of the first reduced loop, each with where a panel's columns have it."""

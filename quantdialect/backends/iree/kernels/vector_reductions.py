@@ -5,7 +5,8 @@ with weights that the body unpacks.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -22,8 +23,18 @@ from quantdialect.backends.iree.kernels.extents import (
     times,
     whole_parts,
 )
-from quantdialect.backends.iree.kernels.formulas import Apply, Formula, element_in, views_in
-from quantdialect.backends.iree.kernels.kernel import COLUMNS_OF_A_WORKGROUP, VectorKernel
+from quantdialect.backends.iree.kernels.formulas import (
+    Apply,
+    Formula,
+    element_in,
+    parts_in,
+    views_in,
+)
+from quantdialect.backends.iree.kernels.kernel import (
+    COLUMNS_OF_A_WORKGROUP,
+    VectorKernel,
+    rows_in_groups,
+)
 from quantdialect.backends.iree.kernels.loops import split_off_run, workgroups_for
 from quantdialect.backends.iree.kernels.memory import (
     Loops,
@@ -39,6 +50,7 @@ from quantdialect.backends.iree.kernels.prefetching import Prefetcher, is_stream
 
 _MAX_UNROLLED_TERMS = 36
 _TILE_ROWS = 4
+_SHORT_SUM, _SHORT_FORMULA = 128, 24
 _F32_TERMS, _WIDE_LANES = 512, 4
 
 IDENTITIES: dict[str, Callable[[int], float]] = {
@@ -94,6 +106,16 @@ class VectorReduction(VectorKernel):
     reduced: Loops
     combine: str
     term: Formula
+    _is_one_piece: bool = field(default=False, init=False)
+
+    def write(self, code: Code) -> None:
+        if not self._may_drift:
+            super().write(code)
+            return
+        for is_one_piece in code.branches(code.is_less(self.count(self.reduced), _F32_TERMS + 1)):
+            case = copy(self)
+            case._is_one_piece = is_one_piece
+            VectorKernel.write(case, code)
 
     def _tiling(
         self, loops: Loops, height: Callable[[int], int], among: Loops | None = None
@@ -120,7 +142,7 @@ class VectorReduction(VectorKernel):
     def _may_drift(self) -> bool:
         """Whether it is an f32 sum of any length. Its pieces are then added in f64."""
         is_sum = self.combine == "arith.addf" and element_in(self.term) == "f32"
-        return is_sum and not are_fixed(self.count(self.reduced))
+        return is_sum and not self._is_one_piece and not are_fixed(self.count(self.reduced))
 
     def _start(self, code: Code, lanes: int) -> Value:
         start = self._identity(code, lanes)
@@ -211,9 +233,13 @@ class ReductionInLanes(VectorReduction):
     def write_loops(self, code: Code) -> None:
         rows, vector = split_off_run(self.order, [*self.stored_views(), *views_in(self.term)])
         # A float sum waits longer for its last step, so more of them run side by side.
-        tiling = self._tiling(rows, lambda _: 6 if self.combine == "arith.addf" else _TILE_ROWS)
+        is_float_sum = self.combine == "arith.addf"
+        tiling = self._tiling(rows, lambda _: 6 if is_float_sum else _TILE_ROWS)
         length = self.count(vector)
         lanes = lanes_for(length, self._lanes())
+        if is_float_sum and self._is_bound_by_stores:
+            self._write_by_rows(code, tiling, vector, lanes)
+            return
         strips = parts_of(length, COLUMNS_OF_A_WORKGROUP)
         with code.shared_loop(parts_of(length, lanes), strips) as part:
             for place in Place().vectors(code, vector, part, lanes, length):
@@ -223,6 +249,26 @@ class ReductionInLanes(VectorReduction):
                     inner, first = tiling.locate(code, place, tile)
                     sums = partial(self._sums, code, lanes)
                     self.run_tile(code, inner, tiling.tiled, first, tiling.height, sums)
+
+    @property
+    def _is_bound_by_stores(self) -> bool:
+        """Whether a result takes little work, as each of attention's scores does."""
+        terms, ops = self.count(self.reduced), [*parts_in(*(s.formula for s in self.stores))]
+        return isinstance(terms, int) and terms <= _SHORT_SUM and len(ops) <= _SHORT_FORMULA
+
+    def _write_by_rows(self, code: Code, tiling: _Tiling, vector: Loops, lanes: int) -> None:
+        """Stores each tile's rows from end to end, straight from the registers."""
+        length, workgroups = self.count(vector), workgroups_for(self)
+        strips = whole_parts(workgroups, tiling.tiles)
+        with code.shared_loop(tiling.tiles, workgroups, 1) as tile:
+            outer, first = tiling.locate(code, Place(), tile)
+            left = code.left(first, tiling.height, tiling.length)
+            for group in rows_in_groups(code, tiling.height, left):
+                with code.shared_loop(parts_of(length, lanes), strips) as part:
+                    for place in outer.vectors(code, vector, part, lanes, length):
+                        rows = [place.at(tiling.tiled, first + row) for row in group]
+                        for row, (total,) in zip(rows, self._sums(code, lanes, rows), strict=True):
+                            self.finish(code, row, total)
 
     def _sums(self, code: Code, lanes: int, places: list[Place]) -> list[list[Value]]:
         start = [self._start(code, lanes)] * len(places)
@@ -268,9 +314,10 @@ class ReductionAcrossLanes(VectorReduction):
         columns = self.order[-1:] if width > 1 else ()
         outer = tuple(loop for loop in tiling.outer if loop not in columns)
         tiling = tiling._replace(outer=outer, outer_count=self.count(outer))
-        streams = [
-            view for view in views_in(self.term) if is_streamed(view, columns or tiling.tiled)
-        ]
+        views = views_in(self.term)
+        # Beside weights, an input is read many times, so it is in the cache.
+        fresh = [view for view in views if view.buffer.constant is not None] or views
+        streams = [view for view in fresh if is_streamed(view, columns or tiling.tiled)]
 
         def sums(rows: list[Place]) -> list[list[Value]]:
             places = [place for row in rows for place in row.each_lane()]
@@ -279,10 +326,7 @@ class ReductionAcrossLanes(VectorReduction):
             ahead = Prefetcher(code, streams if side_by_side > 1 else [], places[0], side_by_side)
             inner = partial(self._add_run, code, vector, lanes, ahead)
             totals = self._over(code, reduced, parts_of(length, lanes), inner, start, places)
-            ends = (
-                self._halved(code, totals[n : n + width], 1) for n in range(0, len(totals), width)
-            )
-            return [[self._end(code, x) for x in row] for row in ends]
+            return [[self._end(code, x)] for x in self._rows_of(code, totals, width)]
 
         parts = parts_of(self.count(columns), width)
         with code.shared_loop(times(tiling.tiles, parts), workgroups_for(self)) as number:
@@ -350,6 +394,15 @@ class ReductionAcrossLanes(VectorReduction):
     def _widened(self, code: Code, total: Value) -> Value:
         return super()._widened(code, *self._halved(code, [total], _WIDE_LANES))
 
+    def _rows_of(self, code: Code, totals: list[Value], width: int) -> list[Value]:
+        """Combines the lanes of each total, and gives a vector for each row of `width` totals."""
+        vectors = self._halved(code, totals, 1)
+        return [
+            code.shuffle(vector, range(first, first + width))
+            for vector in vectors
+            for first in range(0, vector.lanes, width)
+        ][: len(totals) // width]
+
     def _halved(self, code: Code, totals: list[Value], lanes: int) -> list[Value]:
         """Leaves each total that many `lanes`. As they shrink, they share vectors."""
 
@@ -360,5 +413,6 @@ class ReductionAcrossLanes(VectorReduction):
 
         half = totals[0].lanes
         while (half := half // 2) >= lanes:
+            totals = totals + totals[-1:] if len(totals) > 1 and len(totals) % 2 else totals
             totals = [halve(totals[n : n + 2], half) for n in range(0, len(totals), 2)]
         return totals
