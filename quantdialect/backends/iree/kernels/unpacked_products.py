@@ -11,7 +11,7 @@ from quantdialect.backends.iree.kernels.loops import split_off_run, workgroups_f
 from quantdialect.backends.iree.kernels.memory import KernelBuffer, parts_of
 from quantdialect.backends.iree.kernels.operations import Index, Value
 from quantdialect.backends.iree.kernels.prefetching import Prefetcher, is_streamed
-from quantdialect.backends.iree.kernels.vector_reductions import ReductionAcrossLanes
+from quantdialect.backends.iree.kernels.row_reductions import ReductionAcrossLanes
 
 _MIN_ROWS = 12
 """Fewer are faster with weights that each tile dequantizes in its registers."""
