@@ -67,7 +67,7 @@ class Engine:
         return Cache.of_user() if self.use_cache and self.name == "iree" else None
 
     def prefers_fixed_sizes(self, entry: "Entry") -> bool:
-        """Whether IREE's own code would run it, which is several times faster for fixed sizes."""
+        """Whether IREE's own code does much of it, which is far faster for fixed sizes."""
         if self.name != "iree" or entry.signature.is_static:
             return False
         from quantdialect.backends.iree.kernels.planner import gets_kernels

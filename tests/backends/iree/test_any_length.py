@@ -5,6 +5,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from quantized_graphs import QuantizedGraph
 
 from quantdialect import Program
 from quantdialect.backends.iree.compiler import CompilerInput
@@ -61,4 +62,21 @@ def test_a_cnn_has_the_same_bits_at_every_batch(tmp_path, compilations):
         x = np.random.default_rng(batch).standard_normal((batch, 3, 8, 8), np.float32)
         expected = session.run(None, {"x": x})[0]
         np.testing.assert_array_equal(program(x), expected, strict=True)
+    assert compilations.call_count == 1
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("channels", "before_a_call"), [(8, 1), (256, 0)])
+def test_a_large_convolution_of_floats_waits_for_its_sizes(
+    channels, before_a_call, tmp_path, compilations
+):
+    g, random = QuantizedGraph(), np.random.default_rng(0)
+    x = g.input(random.integers(0, 2, (1, channels, 5)).astype("f4"), ["n", channels, "length"])
+    taps = random.integers(-1, 2, (channels, channels, 3)).astype("f4")
+    rows = g.node("Transpose", g.node("Conv", x, taps), perm=[0, 2, 1])
+    codes = g.node("QuantizeLinear", rows, np.float32(1), np.uint8(128))
+    g.output("MatMulInteger", codes, random.integers(-9, 9, (channels, 4)).astype("i1"))
+    program = Program(g.save(tmp_path), engine="iree", cache=False)
+    assert compilations.call_count == before_a_call
+    np.testing.assert_array_equal(program.run(g.feeds), run_in_onnx_runtime(g.model(), g.feeds))
     assert compilations.call_count == 1

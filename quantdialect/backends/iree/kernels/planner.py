@@ -1,6 +1,7 @@
 """Gives each loop of a function a kernel, or a place in the kernel before it."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 from xdsl.dialects import cf, func, tensor
@@ -10,16 +11,18 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from quantdialect.analysis.constants import splat_of
 from quantdialect.analysis.dataflow import operands_of
+from quantdialect.analysis.windows import sliding_axes
 from quantdialect.backends.iree.engine import marked_failure
 from quantdialect.backends.iree.kernels.bodies import Bodies
 from quantdialect.backends.iree.kernels.dispatches import Dispatcher, Handover
+from quantdialect.backends.iree.kernels.extents import typical
 from quantdialect.backends.iree.kernels.formulas import Formula, tables_in
 from quantdialect.backends.iree.kernels.kernel import MAX_BUFFERS, VectorKernel
 from quantdialect.backends.iree.kernels.loops import Elementwise
 from quantdialect.backends.iree.kernels.memory import Loops
 from quantdialect.backends.iree.kernels.nests import Nest, NestOperand
 from quantdialect.backends.iree.kernels.processors import Processor
-from quantdialect.backends.iree.kernels.reductions import ReductionPlanner
+from quantdialect.backends.iree.kernels.reductions import MAX_FLOAT_WEIGHTS, ReductionPlanner
 from quantdialect.backends.iree.kernels.tensors import InRegisters, KernelTensors, is_movement
 from quantdialect.builder.editing import erase_unused
 from quantdialect.builder.shapes import shape_of
@@ -43,12 +46,24 @@ def use_kernels(module: ModuleOp, processor: Processor) -> None:
 
 
 def gets_kernels(function: func.FuncOp) -> bool:
+    """Whether it does, and they leave IREE no large convolution of floats."""
     block, *others = function.body.blocks
-    return not others and _has_integer_weights(block, CheckedSizes(block))
+    if others or not _has_integer_weights(block, sizes := CheckedSizes(block)):
+        return False
+    return not any(
+        not is_integer(weights.argument.type)
+        and typical(product(weights.shape)) > MAX_FLOAT_WEIGHTS
+        and sliding_axes(nest.structured, 0)
+        for nest, weights in _weights_in(block, sizes)
+    )
 
 
 def _has_integer_weights(block: Block, sizes: CheckedSizes) -> bool:
-    """Whether it has a sum over them that a kernel can run."""
+    return any(is_integer(weights.argument.type) for _, weights in _weights_in(block, sizes))
+
+
+def _weights_in(block: Block, sizes: CheckedSizes) -> Iterator[tuple[Nest, NestOperand]]:
+    """Yields the constants of each sum of products that has the form that kernels run."""
 
     def is_constant(value: SSAValue) -> bool:
         op = defining_op(value)
@@ -56,14 +71,11 @@ def _has_integer_weights(block: Block, sizes: CheckedSizes) -> bool:
             return is_constant(op.operands[0])
         return constant_value(value) is not None
 
-    def has_them(op: Operation) -> bool:
+    for op in block.ops:
         structured = Structured.of(op) if op.results else None
         nest = Nest.of(op, sizes) if structured and structured.reductions else None
-        operands = nest.operands if nest else []
-        weights = (o for o in operands if is_integer(o.argument.type) and is_constant(o.value))
-        return len(operands) > 1 and any(weights)
-
-    return any(map(has_them, block.ops))
+        if nest and len(nest.operands) > 1:
+            yield from ((nest, operand) for operand in nest.operands if is_constant(operand.value))
 
 
 class _Planner:

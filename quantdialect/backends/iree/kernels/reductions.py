@@ -34,7 +34,7 @@ from quantdialect.support.elements import largest_absolute_sum
 from quantdialect.support.polynomials import product
 
 _MIN_RUN = 8
-_MAX_FLOAT_WEIGHTS = 1 << 16
+MAX_FLOAT_WEIGHTS = 1 << 16
 _MIN_COLUMNS_IN_A_GROUP = 4
 _MAX_FLOATS_IN_A_LANE = 2048
 """A longer float sum would drift, so the engine's own route splits it."""
@@ -224,9 +224,7 @@ def _is_large_float_weight(view: View, reduced: Loops) -> bool:
     """Whether it is a large constant of floats, which IREE packs and multiplies by faster."""
     buffer = view.buffer
     is_weight = buffer.constant is not None and all(view.strides[loop] for loop in reduced)
-    return (
-        is_weight and buffer.element.startswith("f") and typical(buffer.size) > _MAX_FLOAT_WEIGHTS
-    )
+    return is_weight and buffer.element.startswith("f") and typical(buffer.size) > MAX_FLOAT_WEIGHTS
 
 
 def _has_run(views: list[View], reduced: Loops, least: int) -> bool:
