@@ -23,11 +23,27 @@ from quantdialect.support.elements import bit_width
 _ERF_SERIES = [
     (-1) ** n / (math.factorial(n) * (2 * n + 1)) * (2 / math.sqrt(math.pi)) for n in range(25)
 ]
-_ERF_EXCESS = [0.12837917, -0.37612626, 0.11283579, -0.026853347, 0.005187162]
-_ERF_EXCESS += [-0.0007997853, 7.806903e-05]
+_ERF_EXCESS = [
+    0.12837917,
+    -0.37612626,
+    0.11283579,
+    -0.026853347,
+    0.005187162,
+    -0.0007997853,
+    7.806903e-05,
+]
 """A minimax fit of erf(x) / x - 1 in x^2, up to 1."""
-_ERFC_ROOT = [0.6297695, -0.4154854, 0.0043242257, 0.050809886, -0.003728485, -0.00549253]
-_ERFC_ROOT += [0.0013283845, 2.174167e-05, -2.4998639e-05]
+_ERFC_ROOT = [
+    0.6297695,
+    -0.4154854,
+    0.0043242257,
+    0.050809886,
+    -0.003728485,
+    -0.00549253,
+    0.0013283845,
+    2.174167e-05,
+    -2.4998639e-05,
+]
 """A fit of the fourth root of 1 - erf(x) in x - 1, for the least error of erf from 1 to 4."""
 _ERFC_LEVELS = 80
 _LARGE = 2.0**28
