@@ -100,7 +100,7 @@ def fuse_arithmetic(
     if name in ("extf", "truncf"):
         return _converted(lookup(op.operands[0]), op)
     if prelu := prelu_sums(op, lookup):
-        return _prelu(emit, *prelu, sizes)
+        return prelu_as_sum(emit, *prelu, sizes)
     if name == "negf":
         return lookup(op.operands[0]).times(np.array(-1.0))
     if is_maximum is None and name not in ("addf", "subf", "mulf", "divf"):
@@ -144,7 +144,7 @@ def prelu_sums(select: Operation | None, lookup: SumOf) -> tuple[AffineSum, Affi
     return (lookup(x), lookup(slope)) if lookup(bound).scalar == 0 else None
 
 
-def _prelu(emit: Emitter, x: AffineSum, slope: AffineSum, sizes: Sequence[Size]) -> AffineSum:
+def prelu_as_sum(emit: Emitter, x: AffineSum, slope: AffineSum, sizes: Sequence[Size]) -> AffineSum:
     """Writes a PReLU as the sum x * slope + max(x, 0) * (1 - slope)."""
     varying, slopes = slope.without_constant_terms()
     if varying or slope.is_clamped:

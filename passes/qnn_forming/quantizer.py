@@ -20,6 +20,7 @@ from quantdialect.dialect.binding import OWN, mark_arithmetic
 from quantdialect.dialect.qnn import ActivationOp, LookupOp, PreluOp, ResizeOp, SoftmaxOp
 from quantdialect.dialect.uniform import UniformType
 from quantdialect.params.functions import COMMON_FUNCTIONS, Function
+from quantdialect.passes.qnn_forming.elementwise import prelu_as_sum
 from quantdialect.passes.qnn_forming.fixed_point import check_nearest
 from quantdialect.passes.qnn_forming.functions import prelu_terms, resized
 from quantdialect.passes.qnn_forming.reductions import integer_loop
@@ -167,11 +168,17 @@ class CastFormer:
             known = arithmetic_named(self._forming.runtime).functions
             step = self._quantized.scale_array.min()
             name, slope = function.activation(step, known if is_alike else COMMON_FUNCTIONS)
-            x = typed(
-                emit, function.argument, tensor_of(emit, function.argument, emit.sizes(value))
-            )
+            sizes, rescaler = emit.sizes(value), self._rescaler(value)
+            codes = tensor_of(emit, function.argument, sizes)
             alpha = slope if name == Function.LEAKY_RELU else None
-            return self._rescaler(value).build(
+            if alpha is not None:
+                # In fixed point its two pieces have ties, which an activation's knots lose.
+                linear, slopes = AffineSum.of(function.argument.on(codes)), np.array(alpha)
+                if rescaler.is_exact(linear.times(slopes).plus(linear.times(1 - slopes))):
+                    pieces = prelu_as_sum(emit, linear, AffineSum.of_constant(slopes), sizes)
+                    return rescaler.weighted(pieces)
+            x = typed(emit, function.argument, codes)
+            return rescaler.build(
                 lambda options: ActivationOp(
                     x, self._quantized, function=name, alpha=alpha, **options
                 )

@@ -137,6 +137,10 @@ class Rescaler:
             return None
         return exact_rounding(self._cast, undivided(linear, count), self._target(linear), count)
 
+    def is_exact(self, linear: AffineSum) -> bool:
+        """Whether the sum is in fixed point, so that its op rounds it just as the cast does."""
+        return self._exact_rounding(linear) is not None
+
     def rounding(self, linear: AffineSum, count: Array | int = 1) -> Rescaling:
         """The cast's mode, if the sum is exact. Else it must be to nearest, and is left out."""
         if (exact := self._exact_rounding(linear, count)) is None and self._cast:
@@ -239,7 +243,7 @@ class Rescaler:
                 bias = np.rint(offset / given.scale)
         # Few bits make the sums' steps coarse, and a rounded bias would move many codes.
         is_coarse = min(grids_of(x.type).storage.bits for x in op.operands) < 8
-        slack = step / (2**12 if is_coarse else 4) if self._exact_rounding(linear) is None else 0
+        slack = 0 if self.is_exact(linear) else step / (2**12 if is_coarse else 4)
         is_near = (np.abs(bias * term.scale - offset) <= slack).all()
         if not (np.abs(bias) < 2**53).all() or not (is_near or self._forming.runtime):
             raise Unfusable("its bias is not near a whole number of the sums' steps")

@@ -203,6 +203,15 @@ def test_a_zero_point_that_swallows_fine_steps_keeps_a_directed_mode_in_floats(k
     np.testing.assert_array_equal(actual, np.floor(F(codes / 2**11) + F(40000)))
 
 
+def test_a_leaky_relu_of_16_bits_keeps_its_ties(tmp_path):
+    net = Network("ROUND", 3)
+    x, xs = net.codes((4, 64), 1 / 16, 16, net.graph.input)
+    net.give(net.graph.node("LeakyRelu", x, alpha=0.125), np.maximum(xs, xs / 8), 1 / 4, 16)
+    module = formed(net.graph.save(tmp_path))
+    assert [op.name for op in module.walk()].count("quant.qcast") == 1
+    np.testing.assert_array_equal(Program(module)(*net.graph.feeds.values()), *net.expected)
+
+
 def test_a_qdq_graph_has_the_bits_of_onnx_runtimes_floats(tmp_path):
     graph, random = QuantizedGraph(), np.random.default_rng(0)
 

@@ -76,8 +76,21 @@ func.func @hard_swish(%q: !wide) -> !wide {
 }
 
 // CHECK-LABEL: @leaky_relu
-// CHECK-NEXT: qnn.activation %q {function = "leaky_relu", alpha = 2.500000e-01 : f64}
+// CHECK-NEXT: qnn.activation %q {function = "leaky_relu", alpha = {{0.1000000.*}} : f64}
 func.func @leaky_relu(%q: !wide) -> !wide {
+  %x = quant.dcast %q : !wide to f32
+  %zero = arith.constant 0.0 : f32
+  %alpha = arith.constant 0.1 : f32
+  %is_negative = arith.cmpf olt, %x, %zero : f32
+  %leak = arith.mulf %x, %alpha : f32
+  %chosen = arith.select %is_negative, %leak, %x : f32
+  %y = quant.qcast %chosen : f32 to !wide
+  return %y : !wide
+}
+
+// CHECK-LABEL: @leaky_relu_in_fixed_point
+// CHECK: qnn.weighted_sum {{.*}}rounding = "nearest_even"
+func.func @leaky_relu_in_fixed_point(%q: !wide) -> !wide {
   %x = quant.dcast %q : !wide to f32
   %zero = arith.constant 0.0 : f32
   %alpha = arith.constant 0.25 : f32
