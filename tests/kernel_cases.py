@@ -1,6 +1,8 @@
 """Integer layers in one function, each with the result that plain NumPy gives."""
 
+import ctypes
 import itertools
+import mmap
 import re
 
 import numpy as np
@@ -31,6 +33,18 @@ def runnable(name):
 def kinds_in(text):
     """The kind of each kernel that is dispatched, or called in a chain."""
     return re.findall(r"(?:::|call )@kernel_\d+_(?:chain_\d+_)?(?!chain)([a-z]+)", text)
+
+
+def fenced(array, at_end):
+    """A copy that touches a page which may not be read."""
+    page, size = mmap.PAGESIZE, array.nbytes + -array.nbytes % mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
+    for offset in (0, page + size):
+        assert not ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + offset), page, 0)
+    start = page + (size - array.nbytes) * at_end
+    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
 
 
 def convolved(image, taps, strides, dilations, padding, groups, zero):

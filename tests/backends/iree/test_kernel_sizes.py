@@ -1,11 +1,8 @@
 """Kernels for dynamic sizes: one compilation, and then every kind of tail."""
 
-import ctypes
-import mmap
-
 import numpy as np
 import pytest
-from kernel_cases import Layers, convolved, element_for, kinds_in
+from kernel_cases import Layers, convolved, element_for, fenced, kinds_in
 from xdsl.dialects.builtin import IndexType, TensorType, f32, i1, i8, i32
 
 import quantdialect
@@ -24,18 +21,6 @@ LAYOUTS = [
     "avx512vnni",
     *(pytest.param(name, marks=pytest.mark.long) for name in PROCESSORS if name != "avx512vnni"),
 ]
-
-
-def fenced(array, at_end):
-    """A copy that touches a page which may not be read."""
-    page, size = mmap.PAGESIZE, array.nbytes + -array.nbytes % mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
-    for offset in (0, page + size):
-        assert not ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + offset), page, 0)
-    start = page + (size - array.nbytes) * at_end
-    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
 
 
 class Sized(Layers):

@@ -5,11 +5,14 @@ import re
 
 import numpy as np
 import pytest
-from kernel_cases import Layers, runnable
-from xdsl.dialects.builtin import IntegerType
+from kernel_cases import Layers, fenced, runnable
+from xdsl.dialects.builtin import IntegerType, f32, i32
 
+import quantdialect
+from quantdialect.backends.iree import input as iree_input
 from quantdialect.backends.iree.kernels.processors import PROCESSORS, processor_with
 from quantdialect.backends.iree.target import find_target
+from quantdialect.builder.emitter import Indexed
 from quantdialect.execution.bytecode import bytecode_for
 from quantdialect.execution.entry import Entry
 
@@ -139,3 +142,51 @@ def test_other_processors_have_no_kernels():
     assert (
         processor_with(find_target("cpu", "x86_64-unknown-linux-gnu", "nehalem").features) is None
     )
+
+
+@pytest.mark.long(name="avx2")
+@pytest.mark.parametrize("name", ["avx512vnni", "avx2"])
+def test_a_product_whose_runs_are_shorter_than_its_tile_is_wide(name, monkeypatch):
+    """Reading the index of the innermost loop keeps a vector within that loop."""
+    layers = Layers()
+    emit, scales = layers.emit, np.arange(1, 10, dtype="f4")
+
+    def body(emit, x, code, scale, total):
+        weight = emit.add(emit.convert(code, i32), emit.convert(emit.loop_index(3), i32))
+        return emit.add(total, emit.mul(x, emit.mul(emit.convert(weight, f32), scale)))
+
+    for run in (2, 3, 4):
+        x, codes = layers.codes("i1", 7, 8, run).astype("f4"), layers.codes("i1", 9, 8, run)
+        operands = [
+            Indexed(layers.argument(x), [0, 2, 3]),
+            Indexed(layers.constant(codes), [1, 2, 3]),
+            Indexed(layers.constant(scales), [1]),
+        ]
+        total = emit.loop(operands, Indexed(emit.filled([7, 9], 0, f32), [0, 1]), body, 4)
+        expected = np.einsum("ikl,jkl,j->ij", x, codes + np.arange(run), scales)
+        layers.expect(f"runs of {run}", total, expected.astype("f4"))
+    assert layers.check(monkeypatch, runnable(name)) == {"rows"}
+
+
+@pytest.mark.long(name="avx2")
+@pytest.mark.long(name="dotprod")
+@pytest.mark.parametrize("name", ["avx512vnni", "avx2", "dotprod"])
+def test_fixed_sizes_read_nothing_around_an_argument(name, monkeypatch):
+    layers = Layers()
+    codes = layers.codes
+    layers.matmul(codes("u1", 7, 13), codes("i1", 13, 21))
+    layers.matmul(codes("i2", 3, 5), codes("i1", 5, 9))
+    layers.convolution(codes("u1", 1, 4, 5, 3), codes("i1", 9, 2, 3, 3))
+    layers.convolution(codes("u1", 1, 5, 6, 19), codes("i1", 19, 3, 3, 1))
+    image = codes("u1", 1, 4, 9, 7)
+    image.flat[0] = 0
+    layers.convolution(image, codes("i1", 7, 3, 3, 1), (2, 2), padding=SAME)
+    layers.convolution(image, codes("i1", 5, 3, 3, 7), padding=SAME)
+    monkeypatch.setattr(iree_input, "processor_with", lambda _: runnable(name))
+    # The small entry would copy the arguments.
+    monkeypatch.setattr(iree_input, "add_small_entry", lambda *_: None)
+    program = quantdialect.Program(layers.module(), engine="iree")
+    for at_end in (False, True):
+        results = program.run([fenced(array, at_end) for array in layers.inputs])
+        for result, expected in zip(results, layers.expected, strict=True):
+            np.testing.assert_array_equal(result, expected)

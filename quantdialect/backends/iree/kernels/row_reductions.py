@@ -14,9 +14,7 @@ from quantdialect.backends.iree.kernels.extents import (
     times,
     whole_parts,
 )
-from quantdialect.backends.iree.kernels.formulas import (
-    views_in,
-)
+from quantdialect.backends.iree.kernels.formulas import views_in
 from quantdialect.backends.iree.kernels.loops import split_off_run, workgroups_for
 from quantdialect.backends.iree.kernels.memory import (
     Loops,
@@ -93,9 +91,9 @@ class ReductionAcrossLanes(VectorReduction):
         if all(view.strides[column] for view in views_in(self.term)):
             return 1
         used = tiling.height * parts_of(lanes, self.processor.lanes)
-        return power_of_two_in(
-            max(1, min(self.processor.registers // 2 // used, fixed(size), TILE_ROWS))
-        )
+        fitting = max(1, self.processor.registers // 2 // used)
+        # A row's totals end up in one vector, so they are no more than its lanes.
+        return power_of_two_in(min(fitting, fixed(size), TILE_ROWS, lanes))
 
     def _height(self, tiled: int) -> int:
         """Rows that each unpack weights of their own need more registers."""
