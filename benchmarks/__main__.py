@@ -22,20 +22,24 @@ SUITES = (
     "arenas",
     "c_memory",
 )
-CHARTED_SUITES = ("models", "casts", "compiling")
+CHARTED_SUITES = ("models", "lengths", "casts")
 CHARTED_PEERS = {
     "ONNX Runtime": "o",
     "OpenVINO": "X",
     "XNNPACK": "^",
     "A copy": "s",
-    "mlir-opt-15": "D",
-    "mlir-opt-22": "v",
-    "xdsl-opt": "P",
 }
 
 
 def figure_of(value: float, unit: str) -> str:
     return f"{value:,.{max(0, 2 - math.floor(math.log10(value)))}f} {unit}"
+
+
+def typical(runs: Sequence[Sequence[Row]]) -> Iterator[Row]:
+    """For each piece of work, the rows of the run whose ratio to the first peer is the median."""
+    for key in dict.fromkeys((row.work, row.unit) for row in runs[0]):
+        each = [[row for row in run if (row.work, row.unit) == key] for run in runs]
+        yield from sorted(each, key=lambda rows: rows[0].ratio)[len(runs) // 2]
 
 
 def table(rows: Sequence[Row]) -> Iterator[str]:
@@ -84,10 +88,14 @@ def main() -> None:
         help="where the public models are, or are downloaded to (default: %(default)s)",
     )
     parser.add_argument("--chart", metavar="FILE", type=Path, help="also draw the ratios")
+    parser.add_argument(
+        "--runs", type=int, choices=(1, 3, 5), default=1, help="give the median of this many runs"
+    )
     options = parser.parse_args()
     charted: list[Row] = []
     for suite in options.only or SUITES:
-        rows = list(importlib.import_module(f"benchmarks.{suite}").rows(options.models))
+        measure = importlib.import_module(f"benchmarks.{suite}").rows
+        rows = list(typical([list(measure(options.models)) for _ in range(options.runs)]))
         if rows:
             print(f"\n## {suite}\n", *table(rows), sep="\n", flush=True)
         if suite in CHARTED_SUITES:

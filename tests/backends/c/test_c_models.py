@@ -44,16 +44,17 @@ def is_dynamic(type):
     return is_unranked(type) or DYNAMIC in shape_of(type)
 
 
-def fixed(type):
+def fixed(type, length):
     shape = () if is_unranked(type) else shape_of(type)
-    return [size if size != DYNAMIC else 16 if axis else 2 for axis, size in enumerate(shape)]
+    return [size if size != DYNAMIC else length if axis else 2 for axis, size in enumerate(shape)]
 
 
 def engine_case(path, **settings):
     """Arguments, and the NumPy engine's results for them."""
     program = quantdialect.Program(path, fuse=True, **settings)
     types = dict(zip(program.input_names, program.argument_types, strict=True))
-    if shapes := {name: fixed(type) for name, type in types.items() if is_dynamic(type)}:
+    length = 8 if path.stem == "any_length" else 16  # It has a table of 9 positions.
+    if shapes := {name: fixed(type, length) for name, type in types.items() if is_dynamic(type)}:
         return engine_case(path, shapes=shapes, **settings)
     rng = np.random.default_rng(0)
     calls = [[random_input(rng, type) for type in types.values()] for _ in range(2)]
