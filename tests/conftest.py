@@ -11,6 +11,8 @@ import effort
 # The tests of the cache switch it on, in a folder of their own.
 os.environ["QUANTDIALECT_CACHE"] = "off"
 os.environ["QUANTDIALECT_TRACEBACK"] = "1"
+# A make that a test starts cannot reach the job server of the one that runs the tests.
+os.environ.pop("MAKEFLAGS", None)
 # Each core has a worker already.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # IR is a large graph, which frequent collections walk for nothing.

@@ -35,7 +35,7 @@ class Candidate(NamedTuple):
     scale: Array
     """A table along the axes of the codes."""
     build: Callable[[Emitter, Attribute, Rescaling], RescalingOp]
-    count: Array | int = 1
+    divisor: Array | int = 1
     """What an average divides its sums by."""
 
 
