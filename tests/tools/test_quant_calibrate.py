@@ -111,20 +111,21 @@ def test_a_mistake_gives_one_line_and_loses_nothing(arguments, message):
 
 
 def test_progress_names_the_sample(monkeypatch, capsys):
-    def slowly(stored):
-        for number, sample in enumerate(StoredSamples(stored), 1):
-            yield sample
-            deadline = time.monotonic() + 20
-            while number == 3 and "sample 3" not in "".join(shown) and time.monotonic() < deadline:
-                time.sleep(0.02)
-                shown.append(capsys.readouterr().err)
+    class SlowSamples(StoredSamples):
+        def __iter__(self):
+            for sample in super().__iter__():
+                yield sample
+                deadline = time.monotonic() + 20
+                while "sample 1" not in "".join(shown) and time.monotonic() < deadline:
+                    time.sleep(0.02)
+                    shown.append(capsys.readouterr().err)
 
     shown = []
-    monkeypatch.setattr(arrays, "StoredSamples", slowly)
+    monkeypatch.setattr(arrays, "StoredSamples", SlowSamples)
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert quant_calibrate.main(["mlp.mlir", *SAMPLES, "-o", "q.mlir"]) == 0
-    assert "recording ranges, sample 3..." in "".join(shown)
+    assert "recording ranges, sample 1..." in "".join(shown)
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
