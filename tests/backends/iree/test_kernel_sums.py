@@ -67,6 +67,22 @@ def test_depthwise_windows_and_half_vectors(name, monkeypatch):
     assert "depthwise" in layers.check(monkeypatch, runnable(name))
 
 
+@pytest.mark.long(name="avx512bw")
+@pytest.mark.parametrize("name", ["avx512vnni", "avx512bw"])
+def test_a_half_vector_takes_two_steps_at_once(name, monkeypatch):
+    layers = Layers()
+    codes = layers.codes
+    layers.matmul(codes("u1", 9, 16), codes("i1", 16, 40))
+    layers.matmul(codes("i1", 70, 7), codes("i1", 7, 3))
+    layers.matmul(codes("i2", 5, 11), codes("i1", 11, 21))
+    image = codes("u1", 1, 5, 6, 8)
+    image.flat[0] = 0
+    layers.convolution(image, codes("i1", 24, 3, 3, 8), padding=SAME)
+    assert layers.check(monkeypatch, runnable(name)) >= {"products"}
+    # Two steps' inputs are spread as one 64-bit word.
+    assert "vector<1xi64> to vector<8xi64>" in layers.text
+
+
 @pytest.mark.long(name="avxvnni")
 @pytest.mark.long(name="avx512bw")
 @pytest.mark.long(name="avx2")

@@ -10,10 +10,7 @@ from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
 from typing import NamedTuple
-
-import numpy as np
 
 from quantdialect.backends.iree.kernels.code import Code
 from quantdialect.backends.iree.kernels.evaluation import Evaluation, Place
@@ -35,69 +32,25 @@ from quantdialect.backends.iree.kernels.memory import (
     Loops,
     View,
     bits_of,
-    even_part,
     parts_of,
     power_of_two_in,
 )
 from quantdialect.backends.iree.kernels.operations import Index, Value
-from quantdialect.backends.iree.kernels.processors import DotStep, Processor
+from quantdialect.backends.iree.kernels.processors import DotStep
+from quantdialect.backends.iree.kernels.tiles import (
+    MAX_ROWS_OF_A_WORKGROUP,
+    Registers,
+    Tile,
+    panels,
+    sums_of_pairs,
+)
 from quantdialect.support.arrays import Array
 
-_MAX_TILE_ROWS = 8
-_MAX_TILE_VECTORS = 6
 _CACHED_INPUT_BYTES = 128 << 10
-_LATENCY = 4
-"""Of a step, so fewer sums than this take as long."""
 _MAX_UNROLLED_OPS = 900
 _LONG_LOOP = 192
 _CACHED_WEIGHTS = 64 << 10
-_MAX_ROWS_OF_A_WORKGROUP = 192
 _MIN_ROWS_FOR_WIDE_WEIGHTS = 64
-
-
-class Tile(NamedTuple):
-    rows: int
-    vectors: int
-    lanes: int
-    last_lanes: int
-    """Those of the last vector, which may have half as many."""
-
-    @property
-    def lengths(self) -> list[int]:
-        return [self.lanes] * (self.vectors - 1) + [self.last_lanes]
-
-    @property
-    def columns(self) -> int:
-        return sum(self.lengths)
-
-    @staticmethod
-    def best(
-        processor: Processor, step: DotStep, rows: Extent, columns: int, margins: Margins | None
-    ) -> "Tile":
-        many = rows if isinstance(rows, int) else _MAX_ROWS_OF_A_WORKGROUP
-
-        line = margins.width if margins and margins.stretches else None
-
-        def tiles_of(vectors: int) -> list[Tile]:
-            # Beside the sums: the weights, one input, and the products if they are apart.
-            room = processor.registers - vectors - (1 if step.accumulates else 2)
-            height = even_part(rows, min(room // vectors, _MAX_TILE_ROWS))
-            last = step.lanes_for(columns - (vectors - 1) * processor.lanes, processor.lanes)
-            heights = [height, line] if line and line * vectors <= room else [height]
-            return [Tile(height, vectors, processor.lanes, last) for height in heights]
-
-        # Beside a step of one instruction, the loads and the loop run almost for free.
-        overhead = 0.15 if step.accumulates else 1
-
-        def cost(tile: Tile) -> float:
-            count = parts_of(many, tile.rows) * parts_of(columns, tile.columns)
-            steps = max(tile.rows * tile.columns / tile.lanes, _LATENCY)
-            if margins and tile.rows == line:
-                # It also skips more above and below than a tile that lies across lines.
-                count *= margins.share_of_a_line**2
-            return count * (steps + ((tile.rows + tile.vectors) / 2 + 1) * overhead)
-
-        return min(chain(*map(tiles_of, range(1, _MAX_TILE_VECTORS + 1))), key=cost)
 
 
 class Turn(NamedTuple):
@@ -109,17 +62,6 @@ class Turn(NamedTuple):
     share: Index
     shares: Count
     """The tiles that use a panel each fetch a share of the next one into the cache."""
-
-
-def panels(weights: Array, tile: Tile, depth: int) -> Array:
-    """Packs (groups, columns, runs, run) as (groups, panels, runs, steps, tile columns, depth)."""
-    groups, columns, runs, run = weights.shape
-    missing = [(0, 0), (0, max(0, tile.columns - columns)), (0, 0), (0, -run % depth)]
-    weights = np.pad(weights, missing)
-    starts = [min(n, max(0, columns - tile.columns)) for n in range(0, columns, tile.columns)]
-    chosen = np.stack([weights[:, start : start + tile.columns] for start in starts], 1)
-    steps = chosen.reshape(groups, len(starts), tile.columns, runs, -1, depth)
-    return steps.transpose(0, 1, 3, 4, 2, 5)
 
 
 @dataclass(eq=False)
@@ -228,7 +170,7 @@ class Products(VectorKernel):
         lanes = min(tile.columns, columns)
         blocks = greatest(
             parts_of(x.size * (bits_of(x.element) // 8), _CACHED_INPUT_BYTES),
-            parts_of(rows, _MAX_ROWS_OF_A_WORKGROUP),
+            parts_of(rows, MAX_ROWS_OF_A_WORKGROUP),
         )
         blocks = least(blocks, parts_of(rows, 4 * tile.rows))
         row_tiles = parts_of(rows, tile.rows)
@@ -258,47 +200,49 @@ class Products(VectorKernel):
         *outer, (run, _) = runs
         margins, in_a_run = self.margins, parts_of(run, step.depth)
         stretches = margins.stretches if margins and margins.width == len(inputs) else None
+        stretches = stretches or [Stretch(range(in_a_run), range(len(inputs)))]
+        is_paired = tile.last_lanes < tile.lanes and not any(len(s.steps) % 2 for s in stretches)
+        in_a_turn = 2 if is_paired else 1
         _, panel_size, _, step_size, _, _ = map(fixed, weights.strides)
         steps = panel_size // step_size
         fetches_ahead = turn.shares != 1 and fixed(weights.buffer.size) > _CACHED_WEIGHTS
         share_size = parts_of(step_size, turn.shares)
 
-        def one_step(starts: Sequence[Index], number: Index, totals: list[Value]) -> list[Value]:
+        def columns_of(number: Index) -> list[Value]:
             at = turn.panel * panel_size + number * step_size
             loaded = [
                 code.load(weights.buffer, at + n * tile.lanes * step.depth, lanes * step.depth)
                 for n, lanes in enumerate(tile.lengths)
             ]
-            columns = [code.extend(column, step.element) for column in loaded]
-            results: list[Value] = []
-            for start in starts:
-                word = code.bitcast(code.load(x, start, step.depth), "i32")
-                spread = code.bitcast(code.spread(word, tile.lanes), step.element)
-                for column in columns:
-                    part = code.shuffle(spread, range(column.lanes))
-                    results.append(step.apply(code, totals[len(results)], part, column))
-            return results
+            return [code.extend(column, step.element) for column in loaded]
 
         def along(stretch: Stretch, offset: Index, run: Index, totals: list[Value]) -> list[Value]:
-            at_once = _steps_at_once(step, len(stretch.steps))
+            turns = len(stretch.steps) // in_a_turn
 
             def inner(index: Index, totals: list[Value]) -> list[Value]:
-                position = index + stretch.steps.start
+                position = index * in_a_turn + stretch.steps.start
                 number = run * in_a_run + position
                 if fetches_ahead and index.constant == 0:
                     fetched = code.scaled(turn.share * steps + number, share_size)
                     code.prefetch(weights.buffer, (turn.panel + 1) * panel_size + fetched)
                 starts = [inputs[row] + offset + position * step.depth for row in stretch.rows]
-                return one_step(starts, number, totals)
+                registers = Registers(code, step, tile, x, starts, list(totals))
+                if is_paired:
+                    registers.two_steps(lambda n: columns_of(number + n))
+                else:
+                    registers.one_step(columns_of(number))
+                return registers.totals
 
             used = [row * tile.vectors + n for row in stretch.rows for n in range(tile.vectors)]
-            results = code.fold(len(stretch.steps), [totals[n] for n in used], inner, at_once)
+            results = code.fold(
+                turns, [totals[n] for n in used], inner, _steps_at_once(step, turns)
+            )
             changed = dict(zip(used, results, strict=True))
             return [changed.get(n, total) for n, total in enumerate(totals)]
 
         def over(level: int, offset: Index, run: Index, totals: list[Value]) -> list[Value]:
             if level == len(outer):
-                for stretch in stretches or [Stretch(range(in_a_run), range(len(inputs)))]:
+                for stretch in stretches:
                     totals = along(stretch, offset, run, totals)
                 return totals
             count, stride = outer[level]
@@ -309,8 +253,12 @@ class Products(VectorKernel):
             first, stop = margins.lines(code, inputs) if margins and not level else (None, count)
             return code.fold(stop, totals, inner, skipped=first)
 
-        zeros = [code.spread(code.constant(0, "i32"), lanes) for lanes in tile.lengths]
+        lengths = [*tile.lengths[:-1], tile.last_lanes * in_a_turn]
+        zeros = [code.spread(code.constant(0, "i32"), lanes) for lanes in lengths]
         totals = over(0, Index(), Index() + first_run, zeros * len(inputs))
+        if is_paired:
+            last = slice(tile.vectors - 1, None, tile.vectors)
+            totals[last] = [sums_of_pairs(code, total) for total in totals[last]]
         return [totals[n : n + tile.vectors] for n in range(0, len(totals), tile.vectors)]
 
 

@@ -30,7 +30,8 @@ from quantdialect.backends.iree.kernels.memory import (
     power_of_two_in,
 )
 from quantdialect.backends.iree.kernels.operations import Index, Value
-from quantdialect.backends.iree.kernels.products import Products, panels
+from quantdialect.backends.iree.kernels.products import Products
+from quantdialect.backends.iree.kernels.tiles import panels
 from quantdialect.support.arrays import Array
 from quantdialect.support.polynomials import product
 
