@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 from kernel_cases import Layers, fenced, runnable
+from xdsl.dialects import arith, math
 from xdsl.dialects.builtin import IntegerType, f32, i32
 
 import quantdialect
@@ -114,6 +115,26 @@ def test_random_convolutions(name, seed, monkeypatch):
     for _ in range(6):
         layers.random_convolution()
     assert layers.check(monkeypatch, runnable(name), threads=2)
+
+
+@pytest.mark.parametrize("name", ["avx512vnni", "avx2"])
+def test_a_short_row_of_bytes_keeps_all_of_its_terms(name, monkeypatch):
+    """These are the sums that LLVM has x86 instructions for."""
+    layers = Layers()
+    emit, codes = layers.emit, layers.codes
+
+    def distance(emit, a, b, total):
+        a, b = (emit.insert(arith.ExtUIOp(code, i32)).result for code in (a, b))
+        return emit.add(total, emit.insert(math.AbsIOp(emit.sub(a, b))).result)
+
+    for rows, terms in [(1, 8), (1, 16), (1, 64), (2, 32)]:
+        layers.matmul(codes("u1", rows, terms), codes("i1", terms, 1))
+        layers.matmul(codes("i1", rows, terms), codes("u1", terms, 1))
+        a, b = codes("u1", rows, terms), codes("u1", terms)
+        operands = [Indexed(layers.argument(a), [0, 1]), Indexed(layers.argument(b), [1])]
+        total = emit.loop(operands, Indexed(emit.filled([rows], 0, i32), [0]), distance, 2)
+        layers.expect(f"distance of {a.shape}", total, abs(a.astype("i4") - b).sum(1, "i4"))
+    assert "rows" in layers.check(monkeypatch, runnable(name))
 
 
 @pytest.mark.parametrize(("channels", "kind"), [(1826, "winograd"), (1828, "products")])

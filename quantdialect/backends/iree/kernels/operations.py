@@ -129,6 +129,10 @@ class Operations:
         text = f"vector.extract {value.name}[{lane}] : {value.element} from {value.type}"
         return self.define(text, value.element)
 
+    def sum_of_lanes(self, value: Value) -> Value:
+        text = f"vector.reduction <add>, {value.name} : {value.type} into {value.element}"
+        return self.define(text, value.element)
+
     def intrinsic(self, name: str, operands: Sequence[Value], like: Value) -> Value:
         names = ", ".join(operand.name for operand in operands)
         types = ", ".join(operand.type for operand in operands)

@@ -143,6 +143,9 @@ class ReductionAcrossLanes(VectorReduction):
 
     def _rows_of(self, code: Code, totals: list[Value], width: int) -> list[Value]:
         """Combines the lanes of each total, and gives a vector for each row of `width` totals."""
+        if self.combine == "arith.addi" and width == 1:
+            # On x86, LLVM takes halved bytes for `vpdpbusd` or `psadbw`, and then drops lanes.
+            return [code.spread(code.sum_of_lanes(total), 1) for total in totals]
         vectors = self._halved(code, totals, 1)
         return [
             code.shuffle(vector, range(first, first + width))
