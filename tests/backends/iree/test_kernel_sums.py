@@ -68,20 +68,21 @@ def test_depthwise_windows_and_half_vectors(name, monkeypatch):
     assert "depthwise" in layers.check(monkeypatch, runnable(name))
 
 
-@pytest.mark.long(name="avx512bw")
-@pytest.mark.parametrize("name", ["avx512vnni", "avx512bw"])
-def test_a_half_vector_takes_two_steps_at_once(name, monkeypatch):
+def test_a_half_vector_takes_two_steps_at_once(monkeypatch):
     layers = Layers()
     codes = layers.codes
     layers.matmul(codes("u1", 9, 16), codes("i1", 16, 40))
     layers.matmul(codes("i1", 70, 7), codes("i1", 7, 3))
     layers.matmul(codes("i2", 5, 11), codes("i1", 11, 21))
-    image = codes("u1", 1, 5, 6, 8)
-    image.flat[0] = 0
-    layers.convolution(image, codes("i1", 24, 3, 3, 8), padding=SAME)
-    assert layers.check(monkeypatch, runnable(name)) >= {"products"}
+    wide, narrow = codes("u1", 1, 5, 6, 8), codes("u1", 1, 6, 4, 4)
+    wide.flat[0] = narrow.flat[0] = 0
+    layers.convolution(wide, codes("i1", 24, 3, 3, 8), padding=SAME)
+    # Skipping this padding makes pairs that start at an odd step.
+    layers.convolution(narrow, codes("i1", 24, 2, 5, 4), (1, 2), padding=((1, 1), (3, 1)))
+    layers.check(monkeypatch, runnable("avx512vnni"))
     # Two steps' inputs are spread as one 64-bit word.
-    assert "vector<1xi64> to vector<8xi64>" in layers.text
+    kernels = re.split(r"func\.func (?:private )?@kernel_", layers.text)
+    assert sum("vector<1xi64> to vector<8xi64>" in kernel for kernel in kernels) == 5
 
 
 @pytest.mark.long(name="avxvnni")
@@ -161,6 +162,8 @@ def test_each_step_compiles_to_its_instruction(triple, cpu, name, instructions, 
     layers = Layers()
     for dtype in ("u1", "i2"):
         layers.matmul(layers.codes(dtype, 96, 64), layers.codes("i1", 64, 192))
+    if name == "avx512vnni":
+        layers.matmul(layers.codes("u1", 96, 256), layers.codes("i1", 256, 40))
     entry = Entry(layers.module())
     entry.lower()
     dump = f"--iree-hal-dump-executable-intermediates-to={tmp_path}"

@@ -42,7 +42,7 @@ from quantdialect.backends.iree.kernels.tiles import (
     Registers,
     Tile,
     panels,
-    sums_of_pairs,
+    unpaired,
 )
 from quantdialect.support.arrays import Array
 
@@ -201,8 +201,8 @@ class Products(VectorKernel):
         margins, in_a_run = self.margins, parts_of(run, step.depth)
         stretches = margins.stretches if margins and margins.width == len(inputs) else None
         stretches = stretches or [Stretch(range(in_a_run), range(len(inputs)))]
-        is_paired = tile.last_lanes < tile.lanes and not any(len(s.steps) % 2 for s in stretches)
-        in_a_turn = 2 if is_paired else 1
+        is_paired = tile.can_pair(step, stretches)
+        together = 2 if is_paired else 1
         _, panel_size, _, step_size, _, _ = map(fixed, weights.strides)
         steps = panel_size // step_size
         fetches_ahead = turn.shares != 1 and fixed(weights.buffer.size) > _CACHED_WEIGHTS
@@ -217,13 +217,13 @@ class Products(VectorKernel):
             return [code.extend(column, step.element) for column in loaded]
 
         def along(stretch: Stretch, offset: Index, run: Index, totals: list[Value]) -> list[Value]:
-            turns = len(stretch.steps) // in_a_turn
+            count = len(stretch.steps) // together
 
             def inner(index: Index, totals: list[Value]) -> list[Value]:
-                position = index * in_a_turn + stretch.steps.start
+                position = index * together + stretch.steps.start
                 number = run * in_a_run + position
-                if fetches_ahead and index.constant == 0:
-                    fetched = code.scaled(turn.share * steps + number, share_size)
+                for n in range(together if fetches_ahead and index.constant == 0 else 0):
+                    fetched = code.scaled(turn.share * steps + number + n, share_size)
                     code.prefetch(weights.buffer, (turn.panel + 1) * panel_size + fetched)
                 starts = [inputs[row] + offset + position * step.depth for row in stretch.rows]
                 registers = Registers(code, step, tile, x, starts, list(totals))
@@ -234,9 +234,8 @@ class Products(VectorKernel):
                 return registers.totals
 
             used = [row * tile.vectors + n for row in stretch.rows for n in range(tile.vectors)]
-            results = code.fold(
-                turns, [totals[n] for n in used], inner, _steps_at_once(step, turns)
-            )
+            at_once = _steps_at_once(step, count)
+            results = code.fold(count, [totals[n] for n in used], inner, at_once)
             changed = dict(zip(used, results, strict=True))
             return [changed.get(n, total) for n, total in enumerate(totals)]
 
@@ -253,13 +252,11 @@ class Products(VectorKernel):
             first, stop = margins.lines(code, inputs) if margins and not level else (None, count)
             return code.fold(stop, totals, inner, skipped=first)
 
-        lengths = [*tile.lengths[:-1], tile.last_lanes * in_a_turn]
+        lengths = [tile.lanes] * tile.vectors if is_paired else tile.lengths
         zeros = [code.spread(code.constant(0, "i32"), lanes) for lanes in lengths]
         totals = over(0, Index(), Index() + first_run, zeros * len(inputs))
-        if is_paired:
-            last = slice(tile.vectors - 1, None, tile.vectors)
-            totals[last] = [sums_of_pairs(code, total) for total in totals[last]]
-        return [totals[n : n + tile.vectors] for n in range(0, len(totals), tile.vectors)]
+        rows = [totals[n : n + tile.vectors] for n in range(0, len(totals), tile.vectors)]
+        return [unpaired(code, row) for row in rows] if is_paired else rows
 
 
 def _steps_at_once(step: DotStep, count: int) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from quantdialect.backends.iree.kernels.code import Code
 from quantdialect.backends.iree.kernels.extents import Extent
-from quantdialect.backends.iree.kernels.margins import Margins
+from quantdialect.backends.iree.kernels.margins import Margins, Stretch
 from quantdialect.backends.iree.kernels.memory import KernelBuffer, even_part, parts_of
 from quantdialect.backends.iree.kernels.operations import Index, Value
 from quantdialect.backends.iree.kernels.processors import DotStep, Processor
@@ -36,6 +36,11 @@ class Tile(NamedTuple):
     @property
     def columns(self) -> int:
         return sum(self.lengths)
+
+    def can_pair(self, step: DotStep, stretches: Sequence[Stretch]) -> bool:
+        """Whether `two_steps` serves. A step of two instructions leaves it too few registers."""
+        are_even = all(len(stretch.steps) % 2 == 0 for stretch in stretches)
+        return self.last_lanes < self.lanes and step.accumulates and are_even
 
     @staticmethod
     def best(
@@ -108,7 +113,7 @@ class Registers:
     def _add(self, columns: dict[int, Value], steps: range) -> None:
         """Adds each row's inputs of these steps, times the columns, to their vectors."""
         code, step, tile = self.code, self.step, self.tile
-        for row, start in enumerate(self.starts if columns else ()):
+        for row, start in enumerate(self.starts):
             inputs = code.load(self.x, start + steps.start * step.depth, len(steps) * step.depth)
             word = code.bitcast(inputs, f"i{32 * len(steps)}")
             spread = code.bitcast(code.spread(word, tile.lanes // len(steps)), step.element)
@@ -117,7 +122,10 @@ class Registers:
                 self.totals[at] = step.apply(code, self.totals[at], part, column)
 
 
-def sums_of_pairs(code: Code, total: Value) -> Value:
-    """Joins the lanes that `two_steps` kept apart."""
-    even, odd = (code.shuffle(total, range(first, total.lanes, 2)) for first in range(2))
-    return code.apply("arith.addi", even, odd)
+def unpaired(code: Code, row: Sequence[Value]) -> list[Value]:
+    """Adds the lanes that `two_steps` kept apart in a row's last vector."""
+    # Shuffles would become `vphaddd`, which has only 16 registers, so the tile would spill.
+    pairs = code.bitcast(row[-1], "i64")
+    upper = code.apply("arith.shrui", pairs, code.constant(32, "i64"))
+    sums = code.apply("arith.addi", pairs, upper)
+    return [*row[:-1], code.apply("arith.trunci", sums, element="i32")]
