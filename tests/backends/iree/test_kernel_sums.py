@@ -73,7 +73,7 @@ def test_a_half_vector_takes_two_steps_at_once(monkeypatch):
     codes = layers.codes
     layers.matmul(codes("u1", 9, 16), codes("i1", 16, 40))
     layers.matmul(codes("i1", 70, 7), codes("i1", 7, 3))
-    layers.matmul(codes("i2", 5, 11), codes("i1", 11, 21))
+    layers.matmul(codes("u1", 5, 23), codes("i1", 23, 21))
     wide, narrow = codes("u1", 1, 5, 6, 8), codes("u1", 1, 6, 4, 4)
     wide.flat[0] = narrow.flat[0] = 0
     layers.convolution(wide, codes("i1", 24, 3, 3, 8), padding=SAME)
@@ -176,6 +176,10 @@ def test_each_step_compiles_to_its_instruction(triple, cpu, name, instructions, 
         # The tile must stay in registers.
         assert not any(re.search(r"mm\d+, -?\d*\(%r[sb]p\)|\tst[rp]\s+q", body) for body in inner)
     assert "vpmaddubsw" not in assembly
+    # The 40 columns take paired steps, whose loop was among those checked.
+    assert any("vpbroadcastq" in body and "vpdpbusd" in body for _, body in loops) == (
+        name == "avx512vnni"
+    )
 
 
 def test_other_processors_have_no_kernels():

@@ -38,9 +38,9 @@ class Tile(NamedTuple):
         return sum(self.lengths)
 
     def can_pair(self, step: DotStep, stretches: Sequence[Stretch]) -> bool:
-        """Whether `two_steps` serves. A step of two instructions leaves it too few registers."""
+        """Whether `two_steps` serves. On words, it would spill or lose `vpdpwssd` on Intel."""
         are_even = all(len(stretch.steps) % 2 == 0 for stretch in stretches)
-        return self.last_lanes < self.lanes and step.accumulates and are_even
+        return self.last_lanes < self.lanes and step.element == "i8" and are_even
 
     @staticmethod
     def best(
