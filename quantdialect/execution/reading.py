@@ -1,10 +1,8 @@
 """From MLIR text, an MLIR file or a model to a verified module."""
 
 import io
-import mmap
 import os
 import sys
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from xdsl.context import Context
@@ -54,21 +52,14 @@ def display_name(path: str) -> str:
 
 def read_source(path: str) -> Source:
     # Bytes that are not UTF-8 are harmless in a comment, and the lexer refuses them elsewhere.
-    with file_errors("read", path):
-        text = str(_contents(path), "utf-8-sig", "surrogateescape")
-    text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
+    with (
+        file_errors("read", path),
+        sys.stdin.buffer if path == "-" else open(path, "rb") as file,
+        io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape") as reader,
+    ):
+        text = reader.read()
     refuse_placeholder(text[:1024].encode(errors="replace"), display_name(path))
     return Source(display_name(path), text)
-
-
-def _contents(path: str) -> bytes | mmap.mmap:
-    """Mapping a file halves the time to decode it. A pipe or an empty file cannot be mapped."""
-    if path == "-":
-        return sys.stdin.buffer.read()
-    with open(path, "rb") as file:
-        with suppress(OSError, ValueError):
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        return file.read()
 
 
 def parse_source(ctx: Context, source: Source, shapes: "Shapes | None" = None) -> ModuleOp:
