@@ -15,7 +15,12 @@ from quantdialect.builder.scalars import is_float_type
 from quantdialect.builder.shapes import element_of, shape_of
 from quantdialect.frontends.mlir.importers import Importers, Unsupported, attribute, ranked_operand
 from quantdialect.frontends.tensorflow.layers import number_operands
-from quantdialect.frontends.tensorflow.sizes import constant_integers, listed_sizes, vector
+from quantdialect.frontends.tensorflow.sizes import (
+    constant_axis,
+    constant_integers,
+    listed_sizes,
+    vector,
+)
 from quantdialect.frontends.tensorflow.unsigned import is_signed
 from quantdialect.support.elements import bit_width, is_integer
 
@@ -113,7 +118,7 @@ def _place(emit: Emitter, op: Operation, is_maximum: bool) -> SSAValue:
     """Finds the first of the best. A NaN is never that, unless there is nothing else."""
     (value,) = number_operands(emit, op, 1)
     element, shape = element_of(value.type), shape_of(value.type)
-    axis, index = axis_of(constant_integers(op, 1, "axis").item(), len(shape)), op.results[0].type
+    axis, index = constant_axis(op, 1, value), op.results[0].type
     if shape[axis] == 0:
         raise ValueError("its axis is empty")
     start = (Accumulator.maximum if is_maximum else Accumulator.minimum)(element).start

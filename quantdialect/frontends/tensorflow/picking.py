@@ -23,6 +23,7 @@ from quantdialect.builder.resizing import resize_nearest
 from quantdialect.builder.shapes import element_of, format_shape, merge_shapes, shape_of
 from quantdialect.frontends.mlir.importers import Importers, attribute, ranked_operand
 from quantdialect.frontends.tensorflow.sizes import (
+    constant_axis,
     constant_integers,
     known_sizes,
     listed_sizes,
@@ -173,19 +174,15 @@ def _slice(emit: Emitter, op: Operation) -> SSAValue:
     return slice_of(emit, value, starts, lengths)
 
 
-def _axis(op: Operation, number: int, value: SSAValue) -> int:
-    return axis_of(constant_integers(op, number, "axis").item(), len(shape_of(value.type)))
-
-
 def _split(emit: Emitter, op: Operation) -> list[SSAValue]:
     value, count = ranked_operand(emit, op, 1), len(op.results)
-    axis = _axis(op, 0, value)
+    axis = constant_axis(op, 0, value)
     return split(emit, value, axis, [static_size(shape_of(value.type)[axis]) // count] * count)
 
 
 def _split_by_lengths(emit: Emitter, op: Operation) -> list[SSAValue]:
     value, lengths = ranked_operand(emit, op, 0), constant_integers(op, 1, "sizes").ravel()
-    axis = _axis(op, 2, value)
+    axis = constant_axis(op, 2, value)
     rest = static_size(shape_of(value.type)[axis]) - lengths.sum() - 1
     return split(emit, value, axis, np.where(lengths == -1, rest, lengths).tolist())
 
@@ -208,7 +205,7 @@ def _gather(emit: Emitter, op: Operation) -> SSAValue:
     """An index outside its axis stops the call, as it does on TensorFlow's CPU."""
     value, indices = ranked_operand(emit, op, 0), ranked_operand(emit, op, 1)
     shape, own = shape_of(value.type), shape_of(indices.type)
-    axis, batch_axes = _axis(op, 2, value), attribute(op, "batch_dims", 0)
+    axis, batch_axes = constant_axis(op, 2, value), attribute(op, "batch_dims", 0)
     batch_axes += len(own) * (batch_axes < 0)
     if not is_integer(element_of(indices.type)):
         raise ValueError(f"its indices must be integers, not {indices.type}")

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import IndexType, TensorType
 from xdsl.ir import Operation, SSAValue
 
 from quantdialect.analysis.constants import computed_constant
+from quantdialect.builder.axes import axis_of
 from quantdialect.builder.broadcasting import broadcast_to
 from quantdialect.builder.emitter import Emitter, Size, static_shape
 from quantdialect.builder.shapes import element_of, format_shape, merge_shapes, shape_of
@@ -28,6 +29,10 @@ def constant_integers(op: Operation, number: int, role: str) -> Array:
     if values.dtype.kind != "i":
         raise ValueError(f"its {role} must be integers, not {op.operands[number].type}")
     return values
+
+
+def constant_axis(op: Operation, number: int, value: SSAValue) -> int:
+    return axis_of(constant_integers(op, number, "axis").item(), len(shape_of(value.type)))
 
 
 def sizes_in(emit: Emitter, op: Operation, number: int) -> list[Size] | None:

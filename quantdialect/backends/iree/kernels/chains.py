@@ -13,7 +13,7 @@ import numpy as np
 from quantdialect.backends.iree.kernels.code import Code
 from quantdialect.backends.iree.kernels.extents import are_fixed, fixed
 from quantdialect.backends.iree.kernels.kernel import MAX_BINDINGS, VectorKernel
-from quantdialect.backends.iree.kernels.memory import DTYPES, KernelBuffer
+from quantdialect.backends.iree.kernels.memory import CACHE_LINE_BYTES, DTYPES, KernelBuffer
 from quantdialect.support.placement import Block, end_of, packed
 
 _MAX_STEPS = 64 << 10
@@ -22,7 +22,6 @@ _STEPS_OF_A_RESULT = 8
 _MAX_COPIED_BYTES = 128 << 10
 _MAX_STACK_BYTES = 24 << 10
 """More goes in a buffer, which IREE takes a microsecond to provide."""
-_CACHE_LINE = 64
 
 
 class Link(NamedTuple):
@@ -78,7 +77,7 @@ def _end_of_chain(
 def _chained(chain: Sequence[Link], outputs: Sequence[KernelBuffer]) -> Code:
     last_uses = {b: n for n, (_, code) in enumerate(chain) for b in (*code.inputs, *code.outputs)}
     blocks = {
-        buffer: Block(_bytes_of(buffer), _CACHE_LINE, number, last_uses[buffer])
+        buffer: Block(_bytes_of(buffer), CACHE_LINE_BYTES, number, last_uses[buffer])
         for number, link in enumerate(chain)
         for buffer in link.code.outputs
         if buffer not in outputs
@@ -117,4 +116,4 @@ def _is_copied(buffer: KernelBuffer) -> bool:
 
 def _bytes_of(buffer: KernelBuffer) -> int:
     size = (fixed(buffer.size) + buffer.slack) * np.dtype(DTYPES[buffer.element]).itemsize
-    return size + -size % _CACHE_LINE
+    return size + -size % CACHE_LINE_BYTES

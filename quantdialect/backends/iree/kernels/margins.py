@@ -61,7 +61,7 @@ class Margins:
         def turns_before(limit: int, offset: Index) -> Index:
             ends = code.value_of(offset), code.value_of(max(limit + stride - 1, 0))
             turns = code.quotient(Index.of(code.apply("arith.maxui", *ends)) + offset * -1, stride)
-            return Index.of(code.apply("arith.minui", code.value_of(turns), code.value_of(count)))
+            return code.least(turns, count)
 
         first = turns_before(start - _span(self.terms[1:]) + 1, inputs[-1])
         return first, turns_before(start + _span(self._inside_runs), inputs[0])

@@ -32,6 +32,8 @@ DTYPES: dict[str, Any] = {
 }
 """The element types that kernels read and write. An `i1` takes a byte."""
 
+CACHE_LINE_BYTES = 64
+
 Loops = tuple[int, ...]
 """Several loops that count as one, the outermost first."""
 

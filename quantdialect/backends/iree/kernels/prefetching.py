@@ -5,14 +5,10 @@ from collections.abc import Sequence
 from quantdialect.backends.iree.kernels.code import Code
 from quantdialect.backends.iree.kernels.evaluation import Place
 from quantdialect.backends.iree.kernels.extents import typical
-from quantdialect.backends.iree.kernels.memory import (
-    Loops,
-    View,
-    bits_of,
-)
+from quantdialect.backends.iree.kernels.memory import CACHE_LINE_BYTES, Loops, View, bits_of
 from quantdialect.backends.iree.kernels.operations import Index
 
-_CACHED_ELEMENTS, _PREFETCH_BYTES, _LINE_BYTES = 1 << 14, 4096, 64
+_CACHED_ELEMENTS, _PREFETCH_BYTES = 1 << 14, 4096
 
 
 def is_large(view: View) -> bool:
@@ -25,7 +21,7 @@ def _elements_in(view: View, size: int) -> int:
 
 def fetch_run(code: Code, view: View, start: Index, length: int) -> None:
     """A line that it shares with the run before may be left out."""
-    for last in range(length - 1, -1, -_elements_in(view, _LINE_BYTES)):
+    for last in range(length - 1, -1, -_elements_in(view, CACHE_LINE_BYTES)):
         code.prefetch(view.buffer, start + last)
 
 

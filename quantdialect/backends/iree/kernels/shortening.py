@@ -281,7 +281,8 @@ class Shortener:
         if (np.maximum(-low, high) * np.abs(factors)).max() > 1 << 21:
             value = operation("maxnumf", value, Number(-(2.0**21), "f32"))
             value = operation("minnumf", value, Number(2.0**21, "f32"))
-        bits = Apply("arith.bitcast", [operation("addf", value, Number(3 << 22, "f32"))], "i32")
+        rounded = operation("addf", value, Number(_ROUNDER.item(), "f32"))
+        bits = Apply("arith.bitcast", [rounded], "i32")
         code = operation("addi", bits, Number(int(zero) - int(_ROUNDER.view(np.int32)), "i32"))
         return _to(formula.element, clamped(code, least, most))
 
